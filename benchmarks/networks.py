@@ -1,0 +1,77 @@
+"""Training and prediction against PyTorch: python benchmarks/networks.py [NAME ...].
+
+Ours is timed as whole calls of `fit` and `predict`. Its batch-norm statistics are per micro-batch
+of 32, PyTorch's per batch of 128. Speed does not depend on the pixels, so they are random.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import torch
+from common import describe_machine, race, report
+from peers import as_tensors, ours, sgd, theirs, torch_epoch
+from sklearn import neural_network
+from torch.nn.utils import fuse_conv_bn_eval
+
+from skvision import MLPClassifier
+
+rng = np.random.default_rng(0)
+
+
+def images(count, shape=(32, 32, 3)):
+    return rng.integers(256, size=(count, *shape), dtype=np.uint8), rng.integers(10, size=count)
+
+
+def train(name):
+    count = {"medium": 4096, "wide": 2048}.get(name, 25600)
+    X, y = images(count, (28, 28, 1)) if name == "lenet" else images(count)
+    tensors = as_tensors(X, y)
+    model = theirs(name, tensors[0])
+    optimizer = sgd(model)
+    contenders = {
+        "skvision": lambda: ours(name).fit(X, y),
+        "PyTorch": lambda: torch_epoch(model, optimizer, *tensors),
+    }
+    if name == "medium":
+        contenders["skvision, one thread"] = lambda: ours(name, n_jobs=1).fit(X, y)
+    report(f"train {name}", race(contenders), count)
+
+
+def predict():
+    X, y = images(8192)
+    fitted, (tensor, _) = ours("medium").fit(X[:256], y[:256]), as_tensors(X, y)
+    model = theirs("medium", tensor).eval()
+    for index in range(1, len(model)):
+        if isinstance(model[index], torch.nn.BatchNorm2d):
+            model[index - 1] = fuse_conv_bn_eval(model[index - 1], model[index])
+            model[index] = torch.nn.Identity()
+
+    @torch.inference_mode()
+    def peer(size):
+        return [model(batch) for batch in tensor.split(size)]
+
+    contenders = {f"PyTorch, folded, batch {n}": lambda n=n: peer(n) for n in (32, 128)}
+    report("predict medium", race({"skvision": lambda: fitted.predict(X), **contenders}), len(X))
+
+
+def mlp():
+    X, y = rng.random((60000, 784), np.float32), rng.integers(10, size=60000)
+    linear, relu = torch.nn.Linear, torch.nn.ReLU
+    model = torch.nn.Sequential(linear(784, 512), relu(), linear(512, 256), relu(), linear(256, 10))
+    optimizer = torch.optim.Adam(model.parameters(), weight_decay=1e-4, fused=True)
+    torch.set_flush_denormal(True)
+    peer = neural_network.MLPClassifier((512, 256), batch_size=128, max_iter=1)
+    warnings.filterwarnings("ignore", "Stochastic Optimizer")
+    contenders = {
+        "skvision": lambda: MLPClassifier((512, 256), batch_size=128, max_iter=1).fit(X, y),
+        "PyTorch": lambda: torch_epoch(model, optimizer, torch.from_numpy(X), torch.from_numpy(y)),
+        "scikit-learn": lambda: peer.fit(X, y),
+    }
+    report("train mlp", race(contenders), len(X))
+
+
+if __name__ == "__main__":
+    describe_machine()
+    for name in sys.argv[1:] or ["small", "medium", "wide", "lenet", "predict", "mlp"]:
+        {"predict": predict, "mlp": mlp}.get(name, lambda name=name: train(name))()

@@ -1,0 +1,76 @@
+"""Image classification the scikit-learn way.
+
+Names are imported when first used, so that the command line starts at once.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from skvision._runtime.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from skvision import datasets, images, nn, plotting
+    from skvision.classifiers import CNNClassifier, LinearClassifier, MLPClassifier
+    from skvision.evaluation import CalibratedClassifier, Comparison, ModelResult, compare, make_recipe
+    from skvision.features import (
+        VLAD,
+        BagOfVisualWords,
+        ColorStatistics,
+        DenseSIFT,
+        FisherVector,
+        KeypointSIFT,
+        Patches,
+        PolarCoordinates,
+        PolarWarp,
+        PretrainedFeatures,
+        RawPixels,
+    )
+    from skvision.persistence import load, save
+
+__all__ = [
+    "VLAD",
+    "BagOfVisualWords",
+    "CNNClassifier",
+    "CalibratedClassifier",
+    "ColorStatistics",
+    "Comparison",
+    "DenseSIFT",
+    "FisherVector",
+    "KeypointSIFT",
+    "LinearClassifier",
+    "MLPClassifier",
+    "ModelResult",
+    "Patches",
+    "PolarCoordinates",
+    "PolarWarp",
+    "PretrainedFeatures",
+    "RawPixels",
+    "__version__",
+    "compare",
+    "datasets",
+    "images",
+    "load",
+    "make_recipe",
+    "nn",
+    "plotting",
+    "save",
+]
+
+_HOMES = {
+    "classifiers": ("CNNClassifier", "LinearClassifier", "MLPClassifier"),
+    "evaluation": ("CalibratedClassifier", "Comparison", "ModelResult", "compare", "make_recipe"),
+    "persistence": ("load", "save"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("datasets", "images", "nn", "plotting"):
+        return importlib.import_module(f"skvision.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'skvision' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names), "features")
+    return getattr(importlib.import_module(f"skvision.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,59 @@
+"""Progress bars on standard error."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from skvision._runtime.text import printable
+
+# A terminal has room for one live display, so nested bars join the outer one.
+_display: ContextVar[Any] = ContextVar("display", default=None)
+
+
+@contextmanager
+def progress(title: str, total: int, verbose: int) -> Iterator[Callable[..., None]]:
+    """Yield ``advance(steps=1, note="")``.
+
+    A bar shows when `verbose` is set or an outer bar shows. Where standard error is no terminal,
+    `verbose` prints each note on a line instead.
+    """
+    display = _display.get()
+    if display is None and not verbose:
+        yield lambda steps=1, note="": None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    with ExitStack() as stack:
+        if display is None:
+            console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+            live = console.is_terminal or console.is_jupyter
+            display = Progress(
+                TextColumn("{task.description}", markup=False),
+                BarColumn(),
+                TextColumn("{task.percentage:3.0f}%"),
+                TimeElapsedColumn(),
+                TextColumn("{task.fields[note]}", markup=False),
+                console=console,
+                transient=True,
+                redirect_stdout=False,
+                refresh_per_second=2,
+                disable=not live or threading.current_thread() is not threading.main_thread(),
+            )
+            if not display.disable:
+                stack.enter_context(display)
+            stack.callback(_display.reset, _display.set(display))
+        task = display.add_task(printable(title), total=total, note="")
+        stack.callback(display.remove_task, task)
+
+        def advance(steps: int = 1, note: str = "") -> None:
+            display.advance(task, steps)
+            if note:
+                display.update(task, note=printable(note))
+                if verbose and display.disable:
+                    display.console.print(printable(f"{title}: {note}"), soft_wrap=True)
+
+        yield advance

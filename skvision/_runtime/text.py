@@ -1,0 +1,32 @@
+"""Users' text, made safe to show."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def printable(value: object) -> str:
+    """Spell out control characters, which could move a terminal's cursor or break a line."""
+    return "".join(
+        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char
+        for char in str(value)
+    )
+
+
+def some(names: Sequence[object], most: int = 3) -> str:
+    """List the first few names."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(printable(name) for name in names[:most]) + rest
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    """Lay out rows as plain text, the first column flush left and the others flush right."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        lines.append("  ".join([row[0] + gaps[0], *others]).rstrip())
+    return "\n".join(lines)

@@ -1,0 +1,74 @@
+"""Checks of parameters, with messages that name the parameter and what it accepts."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from skvision._runtime.types import Seed
+
+
+def _refuse(name: str, value: Any, wanted: list[str]) -> ValueError:
+    listed = wanted[0] if len(wanted) == 1 else f"{', '.join(wanted[:-1])} or {wanted[-1]}"
+    return ValueError(f"{name} must be {listed}; got {value!r}.")
+
+
+def _is_among(value: Any, options: Collection[Any]) -> bool:
+    return (value is None or isinstance(value, str)) and value in options
+
+
+def check_choice(name: str, value: Any, options: Collection[str | None]) -> None:
+    """Raise unless `value` is one of `options`."""
+    if not _is_among(value, options):
+        raise _refuse(name, value, [repr(option) for option in options])
+
+
+def check_flags(owner: object, *names: str) -> None:
+    """Raise unless these attributes are booleans: the string "False" would count as true."""
+    for name in names:
+        if not isinstance(getattr(owner, name), bool | np.bool_):
+            raise _refuse(name, getattr(owner, name), ["True", "False"])
+
+
+def check_integer(
+    name: str, value: Any, low: int = 1, high: float = math.inf, also: Collection[str | None] = ()
+) -> None:
+    """Raise unless `value` is an integer in [low, high], or among `also`."""
+    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (_is_among(value, also) or (is_integer and low <= value <= high)):
+        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise _refuse(name, value, [f"an integer {bounds}", *map(repr, also)])
+
+
+def check_number(
+    name: str, value: Any, interval: str = "[0, inf)", also: Collection[str | None] = ()
+) -> None:
+    """Raise unless `value` lies in an interval written like "[0, 1)", or among `also`."""
+    low, high = map(float, interval[1:-1].split(","))
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    above = number >= low if interval[0] == "[" else number > low
+    below = number <= high if interval[-1] == "]" else number < high
+    if not (_is_among(value, also) or (above and below)):
+        raise _refuse(name, value, [f"a number in {interval}", *map(repr, also)])
+
+
+def per_axis(name: str, value: Any, axes: int, low: int = 1) -> tuple[int, ...]:
+    """Expand an integer to one for each axis, or check a sequence of them."""
+    values = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value,) * axes
+    if len(values) != axes:
+        raise _refuse(name, value, ["an integer", f"{axes} of them, one for each axis"])
+    for item in values:
+        check_integer(name, item, low)
+    return tuple(map(int, values))
+
+
+def draw_seed(random_state: Seed) -> int:
+    """Turn a `random_state` into the one integer from which all else is seeded."""
+    try:
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError:
+        wanted = ["a non-negative integer", "a RandomState", "None"]
+        raise _refuse("random_state", random_state, wanted) from None

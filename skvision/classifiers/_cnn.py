@@ -1,0 +1,268 @@
+"""The convolutional network."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array
+
+from skvision import nn
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array, Seed, Shape, Size, StrPath
+from skvision._runtime.validation import check_flags, check_integer, check_number
+from skvision.classifiers._architecture import design
+from skvision.classifiers._base import epochs_for
+from skvision.classifiers._labels import Labelled
+from skvision.classifiers._networks import RESERVED, NetworkClassifier
+from skvision.classifiers._samples import ImageSamples, Samples
+from skvision.images._input import FixedSizeMixin
+from skvision.nn._chain import Chain
+from skvision.nn._naming import NestedLayersMixin, named_layers
+
+_WORKING_AREA = 64 * 64
+
+
+class CNNClassifier(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    NestedLayersMixin,
+    FixedSizeMixin,
+    NetworkClassifier,
+):
+    """A convolutional network for images, signals or clips.
+
+    `X` is a batch of images in any form: an array (n, H, W[, C]), or paths, PIL images and arrays
+    of mixed sizes. Files and memory maps are read a batch at a time.
+
+    Parameters
+    ----------
+    layers : list of Layer or of (str, Layer), optional
+        The hidden layers; their parameters are nested ones, as in ``conv1__filters``. The
+        estimator standardises the input, and appends flattening and the class scores. By default
+        it designs a network for the input's size.
+    size : int, (height, width), "auto" or None, default=None
+        The size to which images are brought. "auto" is their median size, shrunk to the area of
+        64x64. None keeps a size that all share, up to the area of 256x256, and is else "auto".
+    augment : nn.Augment, optional
+        Random changes to the training batches.
+    spatial_dims : {1, 2, 3}, default=2
+        1 takes an array of signals (n, T[, C]), and 3 one of clips (n, D, H, W[, C]).
+    width : int, default=32
+        In a designed network, the filters of the first stage.
+    depth : int or "auto", default="auto"
+        Its stages. "auto" halves the input until no side is above 11.
+    resize_mode : {"stretch", "crop", "pad"}, default="stretch"
+        What happens to images of other proportions.
+    shorter_side : int, optional
+        Scale the shorter side to this and cut out `size`: at random in training, and from the
+        centre in prediction. ImageNet's convention is ``size=224, shorter_side=256``.
+    color : {"auto", "gray", "rgb", "keep"}, default="auto"
+        "auto" is RGB if the images have colour. "keep" takes a fourth channel as data, not alpha.
+    image_shape : tuple of int, optional
+        The (height, width[, channels]) of flat rows.
+    value_range : (low, high), optional
+        The values of black and white, if the dtype and the data do not tell.
+    cache_size : float, default=400
+        The megabytes of resized images kept during `fit`.
+    average_mirrored : bool, default=False
+        Predict from the mean scores of an image and its mirror image.
+    loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
+        The loss of one sample.
+    alpha : float, default=5e-4
+        The objective is the weighted mean loss plus ``alpha / 2`` times the squared weights.
+    solver : {"auto", "sgd", "adam"}, default="auto"
+        "auto" is SGD for a designed network under "log_loss", and else the more forgiving Adam.
+    max_iter : int or "auto", default="auto"
+        Epochs. "auto" is 10, and up to 40 for small sets.
+    batch_size : int, "auto" or None, default="auto"
+        "auto" grows from 32 to 256 with the number of samples; None is all of them.
+    micro_batch_size : int, "auto" or None, default="auto"
+        The part of a batch that one thread runs, and over which batch statistics are taken.
+        "auto" is at most 32 on a CPU, and the whole batch on a GPU; None is the whole batch.
+    learning_rate : float or "auto", default="auto"
+        The peak rate. "auto" suits the solver and the batch size.
+    label_smoothing : float, default=0.1
+        The share of each target spread over all classes. The hinge losses have no targets.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the network runs.
+    {shared parameters}
+
+    Attributes
+    ----------
+    {shared attributes}
+    layers_ : list of (str, Layer)
+        The whole network.
+    params_, state_ : dict
+        Its arrays by layer and name, as in ``params_["conv1"]["weight"]``.
+    input_shape_ : tuple of int
+        The shape of one sample as the network sees it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import CNNClassifier
+    >>> digits = load_digits()
+    >>> cnn = CNNClassifier(width=16, max_iter=5, random_state=0)
+    >>> cnn.fit(digits.images[::2], digits.target[::2]).transform(digits.images[:3]).shape
+    (3, 32)
+    >>> cnn.score(digits.images[1::2], digits.target[1::2]) > 0.95
+    True
+    """
+
+    def __init__(
+        self,
+        layers: Any = None,
+        size: Size = None,
+        augment: nn.Augment | None = None,
+        spatial_dims: int = 2,
+        *,
+        width: int = 32,
+        depth: int | str = "auto",
+        resize_mode: str = "stretch",
+        shorter_side: int | None = None,
+        color: str = "auto",
+        image_shape: Shape | None = None,
+        value_range: tuple[float, float] | None = None,
+        cache_size: float = 400,
+        average_mirrored: bool = False,
+        loss: str = "log_loss",
+        alpha: float = 5e-4,
+        solver: str = "auto",
+        max_iter: int | str = "auto",
+        batch_size: int | str | None = "auto",
+        micro_batch_size: int | str | None = "auto",
+        learning_rate: float | str = "auto",
+        label_smoothing: float = 0.1,
+        device: str = "cpu",
+        schedule: Any = "triangle",
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        margin: float = 1.0,
+        class_weight: Any = None,
+        remove_prior: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
+        checkpoint: StrPath | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.layers = layers
+        self.size = size
+        self.augment = augment
+        self.spatial_dims = spatial_dims
+        self.width = width
+        self.depth = depth
+        self.resize_mode = resize_mode
+        self.shorter_side = shorter_side
+        self.color = color
+        self.image_shape = image_shape
+        self.value_range = value_range
+        self.cache_size = cache_size
+        self.average_mirrored = average_mirrored
+        self.loss = loss
+        self.alpha = alpha
+        self.solver = solver
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.micro_batch_size = micro_batch_size
+        self.learning_rate = learning_rate
+        self.label_smoothing = label_smoothing
+        self.device = device
+        self.schedule = schedule
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.margin = margin
+        self.class_weight = class_weight
+        self.remove_prior = remove_prior
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def set_params(self, **params: Any) -> Any:
+        """Set parameters, those of layers and of `augment` too, even while that is None."""
+        if params.get("augment", self.augment) is None and any(k.startswith("augment__") for k in params):
+            params["augment"] = nn.Augment()
+        return super().set_params(**params)
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_integer("spatial_dims", self.spatial_dims, 1, 3)
+        check_integer("width", self.width)
+        check_integer("depth", self.depth, also=("auto",))
+        check_integer("shorter_side", self.shorter_side, also=(None,))
+        check_number("cache_size", self.cache_size)
+        check_flags(self, "average_mirrored")
+        if self.augment is not None and not isinstance(self.augment, nn.Augment):
+            raise ValueError(f"augment must be an nn.Augment or None; got {self.augment!r}.")
+
+    def _samples(self, X: Any, reset: bool) -> Samples:
+        if self.spatial_dims != 2:
+            return self._array_samples(X, reset)
+        images = self._fit_fixed_size(X, _WORKING_AREA) if reset else self._check_images(X)
+        if self.shorter_side and self.shorter_side < max(self.image_shape_[:2]):
+            raise ValueError(f"shorter_side must be at least the size, {self.image_shape_[:2]}.")
+        geometry = replace(self._geometry(), shorter_side=self.shorter_side)
+        cache = self.cache_size * 1e6 if reset or self.warm_start else 0
+        return ImageSamples(images, geometry, self.image_shape_, cache)
+
+    def _array_samples(self, X: Any, reset: bool) -> Samples:
+        """Signals or clips, which are taken as they are."""
+        for name in ("size", "shorter_side", "image_shape", "value_range"):
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} applies to images only, not to spatial_dims={self.spatial_dims}.")
+        X = check_array(X, allow_nd=True, input_name="X")
+        if X.ndim - self.spatial_dims not in (1, 2):
+            wanted = "(n, T[, C])" if self.spatial_dims == 1 else "(n, D, H, W[, C])"
+            raise ValueError(f"spatial_dims={self.spatial_dims} needs X of shape {wanted}; got {X.shape}.")
+        samples = Samples(X[..., None] if X.ndim == self.spatial_dims + 1 else X, np.float32)
+        if reset:
+            self.input_shape_ = samples.shape
+        elif samples.shape != self.input_shape_:
+            raise ValueError(f"Samples have shape {samples.shape}; in fit, {self.input_shape_}.")
+        return samples
+
+    def _hidden_layers(self, shape: Shape) -> Chain:
+        if self.layers is None:
+            return design(shape, self.width, self.depth)
+        return named_layers(self.layers, (*RESERVED, *self.get_params(deep=False)))
+
+    def _automatic(self, data: Labelled) -> dict[str, Any]:
+        count, designed = len(data.rows), self.layers is None and self.loss == "log_loss"
+        batch_size = self._batch_size(count, min(256, 32 * max(1, round(math.sqrt(count / 800)))))
+        solver = self.solver if self.solver != "auto" else "sgd" if designed else "adam"
+        sgd_rate = (0.2 if designed else 0.03) * math.sqrt(min(batch_size, 512) / 256)
+        sgd_rate /= len(self.classes_) if "hinge" in self.loss else 1
+        return {
+            "solver": solver,
+            "batch_size": batch_size,
+            "max_iter": epochs_for(count, batch_size, least=10, steps=1000, most=40),
+            "learning_rate": sgd_rate if solver == "sgd" else 3e-3,
+        }
+
+    def _trainer_options(self, batch_size: int, team: Team) -> dict[str, Any]:
+        # Two micro-batches at least, for two cores; fewer samples in each if they are large.
+        pixels = math.prod(self.input_shape_[:-1])
+        automatic = max(8, min(32, -(-batch_size // 2), 2**16 // pixels))
+        size = self._micro_batch_size(batch_size, automatic)
+        return {"micro_batch_size": size, "augment": self.augment, "threads": team.size}
+
+    def _scores(self, X: Any) -> Array:
+        return self._run(X, slice(None), self.average_mirrored)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.params_["scores"]["weight"])
+
+    def transform(self, X: Any) -> Array:
+        """Return the learned features, the input of the class scores: (n_samples, n_features)."""
+        return self._run(X, slice(-1), self.average_mirrored)

@@ -1,0 +1,166 @@
+"""The multi-layer perceptron."""
+
+from typing import Any
+
+import numpy as np
+
+from skvision import nn
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array, Seed, Shape, StrPath
+from skvision._runtime.validation import check_choice, check_number, per_axis
+from skvision.classifiers._base import epochs_for
+from skvision.classifiers._labels import Labelled
+from skvision.classifiers._matrix import MatrixInputMixin
+from skvision.classifiers._networks import NetworkClassifier
+from skvision.nn._chain import Chain
+
+_ACTIVATIONS = {
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "sigmoid": nn.Sigmoid,
+    "logistic": nn.Sigmoid,
+    "tanh": nn.Tanh,
+    "identity": nn.Scale,
+}
+
+
+class MLPClassifier(MatrixInputMixin, NetworkClassifier):
+    """A network of dense layers.
+
+    `X` is a dense or sparse matrix (n_samples, n_features); arrays with more axes are flattened.
+    It is centred and divided by one common deviation, so its unit does not matter.
+
+    Two parameters differ from those of scikit-learn's ``MLPClassifier``. There `alpha` is divided
+    by the batch size, so its ``alpha`` is ``alpha * batch_size`` of ours. And there
+    `learning_rate` names a schedule; here it is the number, its ``learning_rate_init``.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or tuple of int, default=(512, 256)
+        The units of each hidden layer.
+    activation : {"relu", "leaky_relu", "sigmoid", "tanh", "identity"}, default="relu"
+        What follows each. "logistic" is "sigmoid".
+    dropout : float, default=0.0
+        The share of hidden units dropped in training.
+    loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
+        The loss of one sample.
+    alpha : float, default=1e-4
+        The objective is the weighted mean loss plus ``alpha / 2`` times the squared weights.
+    solver : {"auto", "adam", "sgd"}, default="auto"
+        "auto" is Adam.
+    max_iter : int or "auto", default="auto"
+        Epochs. "auto" is 20, and up to 100 for small sets.
+    batch_size : int, "auto" or None, default="auto"
+        "auto" is 128; None is all samples.
+    micro_batch_size : int, "auto" or None, default="auto"
+        The part of a batch that one thread runs. "auto" is 64; None is the whole batch.
+    learning_rate : float or "auto", default="auto"
+        The peak rate. "auto" is 0.001 for Adam and 0.05 for SGD.
+    label_smoothing : float, default=0.0
+        The share of each target spread over all classes. The hinge losses have no targets.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the network runs.
+    {shared parameters}
+
+    Attributes
+    ----------
+    {shared attributes}
+    layers_ : list of (str, Layer)
+        The whole network.
+    params_, state_ : dict
+        Its arrays by layer and name, as in ``params_["dense1"]["weight"]``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import MLPClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> mlp = MLPClassifier(64, random_state=0).fit(X[::2], y[::2])
+    >>> mlp.score(X[1::2], y[1::2]) > 0.93
+    True
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Shape = (512, 256),
+        activation: str = "relu",
+        dropout: float = 0.0,
+        *,
+        loss: str = "log_loss",
+        alpha: float = 1e-4,
+        solver: str = "auto",
+        max_iter: int | str = "auto",
+        batch_size: int | str | None = "auto",
+        micro_batch_size: int | str | None = "auto",
+        learning_rate: float | str = "auto",
+        label_smoothing: float = 0.0,
+        device: str = "cpu",
+        schedule: Any = "triangle",
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        margin: float = 1.0,
+        class_weight: Any = None,
+        remove_prior: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
+        checkpoint: StrPath | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.dropout = dropout
+        self.loss = loss
+        self.alpha = alpha
+        self.solver = solver
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.micro_batch_size = micro_batch_size
+        self.learning_rate = learning_rate
+        self.label_smoothing = label_smoothing
+        self.device = device
+        self.schedule = schedule
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.margin = margin
+        self.class_weight = class_weight
+        self.remove_prior = remove_prior
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _hidden_layers(self, shape: Shape) -> Chain:
+        check_choice("activation", self.activation, _ACTIVATIONS)
+        check_number("dropout", self.dropout, "[0, 1)")
+        sizes = per_axis("hidden_layer_sizes", self.hidden_layer_sizes, np.size(self.hidden_layer_sizes))
+        chain: Chain = []
+        for number, units in enumerate(sizes, 1):
+            chain.append((f"dense{number}", nn.Dense(units)))
+            chain.append((f"activation{number}", _ACTIVATIONS[self.activation]()))
+            chain.append((f"dropout{number}", nn.Dropout(self.dropout)))
+        return chain
+
+    def _automatic(self, data: Labelled) -> dict[str, Any]:
+        batch_size = self._batch_size(len(data.rows), 128)
+        sgd_rate = 0.05 / (len(self.classes_) if "hinge" in self.loss else 1)
+        return {
+            "solver": "sgd" if self.solver == "sgd" else "adam",
+            "batch_size": batch_size,
+            "max_iter": epochs_for(len(data.rows), batch_size, least=20, steps=600, most=100),
+            "learning_rate": sgd_rate if self.solver == "sgd" else 1e-3,
+        }
+
+    def _trainer_options(self, batch_size: int, team: Team) -> dict[str, Any]:
+        size = self._micro_batch_size(batch_size, 64)
+        return super()._trainer_options(batch_size, team) | {"micro_batch_size": size}
+
+    def _scores(self, X: Any) -> Array:
+        return self._run(X, slice(None))

@@ -1,0 +1,110 @@
+"""Recognising the forms in which users hand over images, and the usual mistakes."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from sklearn.utils import check_array
+
+from skvision._runtime.types import Array, Shape
+from skvision._runtime.validation import per_axis
+from skvision.images._batch import is_path
+
+_CHANNELS = (1, 3, 4)
+
+
+def check_image_shape(image_shape: Any) -> Shape | None:
+    """Return (H, W, C), or None."""
+    if image_shape is None:
+        return None
+    if np.ndim(image_shape) != 1 or len(image_shape) not in (2, 3):
+        raise ValueError(
+            f"image_shape must be (height, width) or (height, width, channels); got {image_shape!r}."
+        )
+    return (*per_axis("image_shape", image_shape, len(image_shape)), 1)[:3]
+
+
+def _is_picture(item: Any) -> bool:
+    return is_path(item) or isinstance(item, Image.Image) or getattr(item, "ndim", 0) >= 2
+
+
+def as_objects(items: Any) -> Array:
+    """A 1-D object array. `numpy.array` would try to stack, and so decode, the items."""
+    return np.fromiter(items, object, len(items))
+
+
+def to_array(X: Any) -> Array:
+    """Return an array of numbers of any rank, or a 1-D array of pictures."""
+    if is_path(X) and Path(X).is_dir():
+        raise ValueError(f"X is the folder {X}. List it with datasets.load_image_folder first.")
+    if is_path(X) or isinstance(X, Image.Image):
+        raise ValueError("X is a single image where a batch belongs. Pass [X].")
+    if hasattr(X, "to_numpy"):
+        X = X.to_numpy()
+    if hasattr(X, "__next__"):
+        X = list(X)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and _is_picture(X.flat[0]):
+        if X.shape[1:] not in ((), (1,)):
+            raise ValueError(f"X must be one column of paths or images; got shape {X.shape}.")
+        return as_objects(X.ravel().tolist())
+    if isinstance(X, list | tuple) and any(map(_is_picture, X)):
+        return as_objects(X)
+    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1:
+        return to_array(X.tolist())
+    return check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
+
+
+def _check_channels_last(shape: Shape, what: str, cure: str) -> None:
+    if shape[0] in _CHANNELS and shape[2] > 4:
+        raise ValueError(
+            f"{what} looks channels-first, but channels come last here. Use {cure}, or set "
+            f"image_shape={shape} if that really is (height, width, channels)."
+        )
+
+
+def check_stack(X: Array, shape: Shape | None) -> Array:
+    """View an array of numbers as (n, H, W, C)."""
+    what = f"X of shape {X.shape}"
+    if 0 in X.shape:
+        raise ValueError(f"{what} has no pixels.")
+    if shape is not None:
+        fits = X.shape[1] == math.prod(shape) if X.ndim == 2 else (*X.shape[1:], 1)[:3] == shape
+        if not fits or X.ndim > 4:
+            single = " It is a single image: pass [X]." if (*X.shape, 1)[:3] == shape else ""
+            raise ValueError(f"{what} does not match image_shape={shape}.{single}")
+        return X.reshape(len(X), *shape)
+    if X.ndim == 2:
+        return X[:, None, :, None]
+    if X.ndim == 3:
+        if X.shape[2] in _CHANNELS and X.shape[1] > 4:
+            raise ValueError(
+                f"{what} looks like a single image where a batch belongs. Pass [X], or set "
+                f"image_shape={X.shape[1:]} if these are {len(X)} narrow grey images."
+            )
+        return X[..., None]
+    if X.ndim > 4:
+        raise ValueError(f"{what} has too many axes. Clips go to CNNClassifier(spatial_dims=3).")
+    _check_channels_last(X.shape[1:], what, "X.transpose(0, 2, 3, 1)")
+    return X
+
+
+def check_pictures(items: Array, shape: Shape | None) -> Array:
+    """Check a 1-D object array, and give its arrays a channel axis."""
+    checked = items.copy()
+    for index, item in enumerate(items):
+        if is_path(item) or isinstance(item, Image.Image):
+            continue
+        pixels = np.asarray(item) if _is_picture(item) else np.empty(0)
+        if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or not pixels.size:
+            found = f"an array of {pixels.dtype}, {pixels.shape}" if pixels.ndim > 1 else repr(item)
+            raise ValueError(
+                f"Cannot use image {index}: expected a path, a PIL image, or numbers of shape "
+                f"(height, width) or (height, width, channels); got {found[:80]}."
+            )
+        checked[index] = pixels = np.atleast_3d(pixels)
+        if pixels.shape != shape:
+            what = f"The shape {pixels.shape} of image {index}"
+            _check_channels_last(pixels.shape, what, "image.transpose(1, 2, 0)")
+    return checked

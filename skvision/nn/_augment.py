@@ -1,0 +1,73 @@
+"""Random changes to training samples."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from skvision._runtime.types import Array
+from skvision._runtime.validation import check_flags, check_integer
+
+
+class Augment(BaseEstimator):
+    """Shifts, flips and cutout, drawn anew for each training sample in each epoch.
+
+    Parameters
+    ----------
+    shift : int, default=0
+        Move by up to this many positions along each spatial axis, reflecting at the borders.
+    flip : bool, default=False
+        Mirror the last spatial axis in half of the samples. That ruins digits and text.
+    cutout : int, default=0
+        The side of a box that is filled with the sample's mean (DeVries and Taylor, 2017).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import nn
+    >>> nn.Augment(shift=2, flip=True)(np.zeros((5, 8, 8, 3)), np.random.default_rng(0)).shape
+    (5, 8, 8, 3)
+    """
+
+    def __init__(self, shift: int = 0, flip: bool = False, cutout: int = 0) -> None:
+        self.shift = shift
+        self.flip = flip
+        self.cutout = cutout
+
+    def _check(self) -> None:
+        check_integer("shift", self.shift, 0)
+        check_integer("cutout", self.cutout, 0)
+        check_flags(self, "flip")
+
+    def __call__(self, x: Array, rng: np.random.Generator, mirrored: Any = None) -> Array:
+        """Return a changed copy of a batch of shape (n_samples, *spatial, channels).
+
+        `mirrored`, of shape (n_samples,), says which samples to flip, in place of a draw.
+        """
+        self._check()
+        count, *spatial, channels = x.shape
+
+        def along(axis: int, values: Array) -> Array:
+            """Lay (count, size) along one spatial axis, on the device of x."""
+            shape = [count] + [-1 if other == axis else 1 for other in range(len(spatial))]
+            return np.asarray(values.reshape(shape), like=x)
+
+        source: Any = along(0, np.arange(count))  # grows into the flat index of each pixel
+        covered: Any = True
+        for axis, size in enumerate(spatial):
+            moved = np.arange(size) + rng.integers(-self.shift, self.shift + 1, (count, 1))
+            period = max(1, 2 * size - 2)
+            moved = np.minimum(moved % period, -moved % period)
+            if self.flip and axis == len(spatial) - 1:
+                mirrored = rng.random(count) < 0.5 if mirrored is None else mirrored
+                moved = np.where(mirrored[:, None], moved[:, ::-1], moved)
+            source = source * size + along(axis, moved)
+            if self.cutout:
+                offsets = np.arange(size) - rng.integers(max(1, size - self.cutout + 1), size=(count, 1))
+                covered = covered & along(axis, (offsets >= 0) & (offsets < self.cutout))
+        y = x.reshape(-1, channels).take(source, axis=0)
+        if self.cutout:
+            flat = x.reshape(count, -1, channels)
+            means = np.ones_like(flat[0, :, 0]) @ flat / flat.shape[1]
+            y = np.where(covered[..., None], means.reshape(count, *[1] * len(spatial), -1), y)
+        return y

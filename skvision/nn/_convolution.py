@@ -1,0 +1,218 @@
+"""Convolution in one, two and three dimensions."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
+
+from skvision._runtime.types import Array, Shape
+from skvision._runtime.validation import check_flags, check_integer, per_axis
+from skvision.nn._dense import initial_params
+from skvision.nn._kernels.window import Window, make_window
+from skvision.nn._layer import Arrays, Context, Layer
+
+
+def fitting_output(window: Window, shape: Shape) -> Shape:
+    """The window's positions on a sample of this shape; there must be some."""
+    output = window.output(shape[:-1])
+    if min(output) < 1:
+        raise ValueError(
+            f"a window of {window.kernel} leaves nothing of an input of shape {shape}. "
+            "Use larger inputs, padding='same', or fewer layers that shrink."
+        )
+    return output
+
+
+class Convolution(Layer):
+    """Cross-correlation with learned filters of shape (*kernel, channels, filters)."""
+
+    _dims: ClassVar[int]
+
+    def __init__(
+        self,
+        filters: int = 32,
+        kernel_size: int | Shape = 3,
+        *,
+        stride: int | Shape = 1,
+        padding: str | int | Shape = "valid",
+        bias: bool = True,
+        whiten: bool = False,
+    ) -> None:
+        self.filters = filters
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.bias = bias
+        self.whiten = whiten
+
+    def _window(self) -> Window:
+        kernel = per_axis("kernel_size", self.kernel_size, self._dims)
+        return make_window(kernel, self.stride, self.padding)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        check_integer("filters", self.filters)
+        check_flags(self, "bias", "whiten")
+        if len(shape) != self._dims + 1:
+            raise ValueError(
+                f"it needs {self._dims} spatial axes and channels, but its input has shape "
+                f"{shape}. Match the layer to spatial_dims, and put it before any flattening."
+            )
+        return (*fitting_output(self._window(), shape), int(self.filters))
+
+    def macs(self, shape: Shape) -> int:
+        return math.prod(self.output_shape(shape)) * shape[-1] * math.prod(self._window().kernel)
+
+    def reach(self, shape: Shape) -> tuple[Shape, Shape]:
+        return self._window()[:2]
+
+    def init(self, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
+        inputs = (*self._window().kernel, shape[-1])
+        state = {"whitening": np.eye(math.prod(inputs))} if self.whiten else {}
+        return initial_params((*inputs, self.filters), self.bias, rng), state
+
+    def adapt(self, x: Array, state: Arrays) -> Arrays:
+        window = self._window()
+        if not self.whiten:
+            return state
+        padded = np.pad(x, [*zip(window.before, window.after, strict=True), (0, 0), (0, 0)])
+        views = sliding_window_view(padded, window.kernel, tuple(range(self._dims)))
+        views = np.moveaxis(views, self._dims + 1, -1)  # (*positions, N, *kernel, C)
+        places = views.shape[: self._dims + 1]
+        chosen = np.random.default_rng(0).permutation(math.prod(places))[:50_000]
+        patches = views[np.unravel_index(chosen, places)].reshape(len(chosen), -1).astype(float)
+        variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+        floor = 5e-4 * variances.mean() + 1e-12  # do not blow up directions that hold only noise
+        return {"whitening": (axes / np.sqrt(variances + floor) @ axes.T).astype(x.dtype)}
+
+    def _effective_weight(self, params: Arrays, state: Arrays) -> Array:
+        """Whitening a patch and then filtering it is one filter."""
+        weight = params["weight"]
+        if not self.whiten:
+            return weight
+        return (state["whitening"] @ weight.reshape(-1, self.filters)).reshape(weight.shape)
+
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+        weight, window = self._effective_weight(params, state), self._window()
+        y, cache = context._kernels.convolve(x, weight, params.get("bias"), window, context)
+        return y, (cache, weight, window, state)
+
+    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+        cache, weight, window, state = cache
+        grad_x, grad_w = context._kernels.convolve_backward(grad, cache, weight, window, context)
+        if self.whiten:
+            grad_w = (state["whitening"].T @ grad_w.reshape(-1, self.filters)).reshape(grad_w.shape)
+        grads = {"weight": grad_w}
+        if self.bias:
+            grads["bias"] = context._kernels.channel_sum(grad)
+        return grad_x, grads
+
+
+class Conv1D(Convolution):
+    """Convolution of signals: ``(T, channels)`` to ``(T', filters)``. Parameters as `Conv2D`.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.Conv1D(8, 5, stride=2).output_shape((100, 3))
+    (48, 8)
+    """
+
+    _dims = 1
+
+
+class Conv2D(Convolution):
+    """Convolution of images: ``(H, W, channels)`` to ``(H', W', filters)``.
+
+    It is a cross-correlation: the filters, of shape ``(*kernel_size, channels, filters)``, are
+    not flipped. 3x3 filters with stride 1 are much the fastest.
+
+    Parameters
+    ----------
+    filters : int, default=32
+        The number of output channels.
+    kernel_size : int or tuple of int, default=3
+        The size of a filter.
+    stride : int or tuple of int, default=1
+        The distance between two positions of a filter.
+    padding : {"valid", "same"}, int or tuple of int, default="valid"
+        Zeros on each side. "same" adds ``kernel_size - 1`` in all, any odd one at the end.
+    bias : bool, default=True
+        Whether each filter has a bias. One before `BatchNorm` has no effect.
+    whiten : bool, default=False
+        Learn the filters on patches whitened with the training data's statistics. In a first
+        layer this speeds up learning, and costs nothing when the network runs.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.Conv2D(16, (3, 5), padding="same").output_shape((28, 28, 1))
+    (28, 28, 16)
+    """
+
+    _dims = 2
+
+
+class Conv3D(Convolution):
+    """Convolution of clips: ``(D, H, W, channels)`` to ``(D', H', W', filters)``.
+
+    Parameters as `Conv2D`.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.Conv3D(4, 3).output_shape((8, 16, 16, 3))
+    (6, 14, 14, 4)
+    """
+
+    _dims = 3
+
+
+def convolution_matrix(
+    weight: Any, input_shape: Shape, *, stride: int | Shape = 1, padding: str | int | Shape = "valid"
+) -> Any:
+    """Write a convolution as the sparse matrix that it is.
+
+    Parameters
+    ----------
+    weight : array-like of shape (*kernel, channels, filters)
+        The filters.
+    input_shape : tuple of int
+        One sample's shape, ``(*spatial, channels)``.
+    stride, padding
+        As in `Conv2D`.
+
+    Returns
+    -------
+    scipy.sparse.csr_array of shape (prod(output_shape), prod(input_shape))
+        ``matrix @ sample.ravel()`` is the flattened output, without biases.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import nn
+    >>> nn.convolution_matrix(np.reshape([1, -1], (2, 1, 1)), (4, 1)).toarray()
+    array([[ 1, -1,  0,  0],
+           [ 0,  1, -1,  0],
+           [ 0,  0,  1, -1]])
+    """
+    weight, shape = np.asarray(weight), tuple(input_shape)
+    if len(shape) < 2 or weight.ndim != len(shape) + 1 or weight.shape[-2] != shape[-1]:
+        raise ValueError(
+            "weight must have shape (*kernel, channels, filters) for an input_shape of "
+            f"(*spatial, channels); got {weight.shape} and {shape}."
+        )
+    window = make_window(weight.shape[:-2], stride, padding)
+    output = fitting_output(window, shape)
+    total = None
+    for offset in np.ndindex(window.kernel):
+        term = sparse.csr_array(weight[offset].T)
+        for axis in reversed(range(len(output))):  # which input each output reads at this offset
+            start = offset[axis] - window.before[axis]
+            reads = start + window.stride[axis] * np.arange(output[axis])
+            rows = np.flatnonzero((reads >= 0) & (reads < shape[axis]))
+            entries = (np.ones(len(rows), weight.dtype), (rows, reads[rows]))
+            term = sparse.kron(sparse.csr_array(entries, (output[axis], shape[axis])), term, "csr")
+        total = term if total is None else total + term
+    return sparse.csr_array(total)

@@ -1,0 +1,110 @@
+"""Per-channel arithmetic: the passes over memory that batch normalisation and ReLU make.
+
+NumPy is fastest on long rows that are in cache. So (..., C) is viewed as rows of several thousand
+entries, vectors of C entries are tiled to that length, and the rows are taken a block at a time.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.types import Array
+
+_ROW = 8192  # NumPy copies shorter broadcast rows into a buffer first
+_BLOCK = 2**16
+
+
+@lru_cache(maxsize=256)
+def _row_length(size: int, channels: int) -> int:
+    count = size // channels
+    fitting = [n for n in range(1, min(count, 2 * _ROW // channels) + 1) if count % n == 0] or [1]
+    return channels * next((n for n in fitting if n * channels >= _ROW), fitting[-1])
+
+
+def _blocks(*arrays: Array) -> list[tuple[Array, ...]]:
+    """Cut arrays of one shape into matching blocks of long rows."""
+    length = _row_length(arrays[0].size, arrays[0].shape[-1])
+    views = [array.reshape(-1, length) for array in arrays]
+    step = max(1, _BLOCK // length)
+    return [tuple(v[i : i + step] for v in views) for i in range(0, len(views[0]), step)]
+
+
+def _tile(vector: Array, x: Array) -> Array:
+    repeats = _row_length(x.size, x.shape[-1]) // len(vector)
+    return vector.astype(x.dtype)[None].repeat(repeats, axis=0).ravel()
+
+
+@lru_cache(maxsize=64)
+def _constant(value: int, length: int, dtype: Any) -> Array:
+    return np.full(length, value, dtype)
+
+
+def channel_sum(x: Array) -> Array:
+    """Sum (..., C) to (C,)."""
+    rows = x.reshape(-1, x.shape[-2] * x.shape[-1] if x.ndim > 2 else x.shape[-1])
+    sums = _constant(1, len(rows), x.dtype) @ rows
+    return sums.reshape(-1, x.shape[-1]).sum(axis=0)
+
+
+def channel_moments(a: Array, b: Array) -> tuple[Array, Array]:
+    """Sum `a` and ``a * b`` over all but the channels, in float64."""
+    channels = a.shape[-1]
+    shape = (-1, a.shape[-2] * channels if a.ndim > 2 else channels)
+    products = np.einsum("ij,ij->j", a.reshape(shape), b.reshape(shape))
+    return channel_sum(a).astype(float), products.reshape(-1, channels).sum(axis=0, dtype=float)
+
+
+def mean_and_variance(x: Array) -> tuple[Array, Any, Array, Array]:
+    """Return ``x - offset``, the offset, and the former's mean and variance for each channel.
+
+    The one-pass formula loses its digits if the mean dwarfs the spread. Only then is the offset
+    other than zero.
+    """
+    count, offset = x.size // x.shape[-1], np.zeros(1, x.dtype)
+    mean, square = (total / count for total in channel_moments(x, x))
+    if (mean * mean > 0.99 * square).any():
+        offset = mean.astype(x.dtype)
+        x = x - offset
+        mean, square = (total / count for total in channel_moments(x, x))
+    return x, offset, mean, np.maximum(square - mean * mean, 0)
+
+
+def affine(x: Array, scale: Array, shift: Array, context: Any) -> Array:
+    """Return ``x * scale + shift``."""
+    y = context.like(x)
+    scales, shifts = _tile(scale, x), _tile(shift, x)
+    for source, target in _blocks(x, y):
+        np.multiply(source, scales, out=target)
+        target += shifts
+    return y
+
+
+def combine(a: Array, scale_a: Array, b: Array, scale_b: Array, shift: Array, context: Any) -> Array:
+    """Return ``a * scale_a + b * scale_b + shift``."""
+    y = context.like(a)
+    scales_a, scales_b, shifts = _tile(scale_a, a), _tile(scale_b, a), _tile(shift, a)
+    blocks = _blocks(a, b, y)
+    scratch = context.like(blocks[0][0])
+    for block_a, block_b, target in blocks:
+        np.multiply(block_a, scales_a, out=target)
+        target += np.multiply(block_b, scales_b, out=scratch[: len(target)])
+        target += shifts
+    return y
+
+
+def relu(x: Array, out: Array) -> Array:
+    """Write ``max(x, 0)`` to `out`, which may be `x`."""
+    length = _row_length(x.size, x.shape[-1])
+    # Against a row of zeros, `maximum` is three times as fast as against the scalar.
+    np.maximum(x.reshape(-1, length), _constant(0, length, x.dtype), out=out.reshape(-1, length))
+    return out
+
+
+def relu_backward(grad: Array, y: Array, context: Any) -> Array:
+    """Return the gradient where the output was positive, and zero elsewhere."""
+    grad_x = context.like(grad)
+    for source, output, target in _blocks(grad, y, grad_x):
+        np.copyto(target, output > 0)
+        target *= source
+    return grad_x

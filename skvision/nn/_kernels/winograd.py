@@ -1,0 +1,151 @@
+"""3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016).
+
+A 4x4 tile of outputs depends on a 6x6 tile of inputs ``d`` and the filter ``g``::
+
+    y = A^T [(G g G^T) * (B^T d B)] A
+
+That takes 36 multiplications where the definition takes 144. Summed over input channels, the
+elementwise product becomes 36 matrix products. With activations laid out as (H, W, N, C), each
+transform is a small matrix times a strided view, so nothing is ever gathered or padded.
+
+Names: ``U = G g G^T``, ``V = B^T d B``, ``M = V U``.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision.nn._kernels.window import Window
+
+_BT = [
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+]
+_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_AT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+
+
+@cache
+def _matrices(dtype: Any) -> tuple[Array, Array, Array, Array]:
+    """B^T, A^T, A, and G applied to both axes of a flattened filter (36, 9)."""
+    at = np.array(_AT, dtype)
+    return np.array(_BT, dtype), at, at.T.copy(), np.kron(_G, _G).astype(dtype)
+
+
+def suits(x: Array, window: Window) -> bool:
+    """Whether this path applies, with enough channels and pixels to repay its transforms."""
+    return (
+        window.kernel == (3, 3)
+        and window.stride == (1, 1)
+        and max(window.before) <= 1
+        and x.shape[-1] >= 8
+        and min(x.shape[:2]) >= 3
+    )
+
+
+def _filters(weight: Array, context: Any, flipped: bool) -> Array:
+    """U (36, C, K) from weights (3, 3, C, K); `flipped` gives the input gradient's (36, K, C)."""
+
+    def transform() -> Array:
+        g = weight[::-1, ::-1].swapaxes(2, 3) if flipped else weight
+        u = context.empty((36, *g.shape[2:]), g.dtype)
+        np.matmul(_matrices(g.dtype)[3], g.reshape(9, -1), out=u.reshape(36, -1))
+        return u
+
+    return context.once(("winograd", flipped), weight, transform)
+
+
+def _blocks(x: Array, height: int, width: int) -> Iterator[range]:
+    """Groups of tile rows: few enough to stay in cache, enough for efficient matrix products."""
+    down, across = -(-height // 4), -(-width // 4)
+    step = max(1, 4 * x.shape[3] // (across * x.shape[2]))
+    return (range(start, min(start + step, down)) for start in range(0, down, step))
+
+
+def _to_tiles(x: Array, matrix: Array, rows: range, across: int, pad: Any, context: Any) -> Array:
+    """Apply `matrix` (6, side) to both axes of tiles that start 4 apart: (36, tiles * N, C)."""
+    height, width, batch, channels = x.shape
+    side, depth = matrix.shape[1], batch * channels
+    pixels = x.reshape(height, width, depth)
+    tiles = context.empty((6, 6, len(rows), across, depth), x.dtype)
+    strip = context.empty((6, 4 * (across - 1) + side, depth), x.dtype)
+    strip[:, : pad[1]] = strip[:, pad[1] + width :] = 0
+    inside = strip[:, pad[1] : pad[1] + width].swapaxes(0, 1)  # (W, 6, depth)
+    row, column, item = strip.strides
+    windows = np.ndarray((6, across, side, depth), x.dtype, strip, 0, (row, 4 * column, column, item))
+    for index, tile_row in enumerate(rows):
+        top = 4 * tile_row - pad[0]
+        low, high = max(top, 0), min(top + side, height)  # rows of padding drop out of the sum
+        np.matmul(matrix[:, low - top : high - top], pixels[low:high].swapaxes(0, 1), out=inside)
+        np.matmul(matrix, windows, out=tiles[:, :, index].swapaxes(1, 2))
+    return tiles.reshape(36, -1, channels)
+
+
+def _from_tiles(m: Array, y: Array, rows: range, context: Any) -> None:
+    """Write A^T M A, for M (36, tiles * N, K), into these tile rows of y (H, W, N, K)."""
+    at = _matrices(y.dtype)[1]
+    height, width, batch, filters = y.shape
+    across, depth = -(-width // 4), batch * filters
+    tiles = m.reshape(6, 6, len(rows), across, depth)
+    strip = context.empty((6, across, 4, depth), y.dtype)
+    inside = strip.reshape(6, -1, depth)[:, :width].swapaxes(0, 1)  # (W, 6, depth)
+    for index, tile_row in enumerate(rows):
+        np.matmul(at, tiles[:, :, index].swapaxes(1, 2), out=strip)
+        target = y.reshape(height, width, depth)[4 * tile_row : 4 * tile_row + 4]
+        np.matmul(at[: len(target)], inside, out=target.swapaxes(0, 1))
+
+
+def _correlate(
+    x: Array, u: Array, bias: Array | None, pad: Any, context: Any, keep: bool
+) -> tuple[Array, list[Array]]:
+    height, width = x.shape[0] + 2 * pad[0] - 2, x.shape[1] + 2 * pad[1] - 2
+    y = context.empty((height, width, x.shape[2], u.shape[2]), x.dtype)
+    kept = []
+    for rows in _blocks(x, height, width):
+        v = _to_tiles(x, _matrices(x.dtype)[0], rows, -(-width // 4), pad, context)
+        m = np.matmul(v, u, out=context.empty((36, v.shape[1], u.shape[2]), x.dtype))
+        if bias is not None:
+            m[7] += bias  # column 1 of A^T is all ones, so entry (1, 1) reaches every output
+        _from_tiles(m, y, rows, context)
+        if keep:
+            kept.append(v)
+        del v, m  # the next block reuses their memory while it is in cache
+    return y, kept
+
+
+def forward(
+    x: Array, weight: Array, bias: Array | None, window: Window, context: Any
+) -> tuple[Array, list[Array]]:
+    """Return the output (H', W', N, K), and V block by block for the backward pass."""
+    u = _filters(weight, context, flipped=False)
+    return _correlate(x, u, bias, window.before, context, keep=context.training)
+
+
+def backward(
+    grad: Array, x: Array, kept: list[Array], weight: Array, window: Window, context: Any
+) -> tuple[Array | None, Array]:
+    """Return the gradients of the input and of the weights."""
+    _, _, a, gg = _matrices(grad.dtype)
+    height, width = grad.shape[:2]
+    grad_u = context.empty((36, *weight.shape[2:]), grad.dtype)
+    for rows, v in zip(_blocks(x, height, width), kept, strict=True):
+        grad_m = _to_tiles(grad, a, rows, -(-width // 4), (0, 0), context)
+        if rows.start == 0:
+            np.matmul(v.swapaxes(1, 2), grad_m, out=grad_u)
+        else:
+            grad_u += np.matmul(v.swapaxes(1, 2), grad_m, out=context.like(grad_u))
+        del grad_m
+    grad_weight = context.like(weight)
+    np.matmul(gg.T, grad_u.reshape(36, -1), out=grad_weight.reshape(9, -1))
+    if not context.needs_input_grad:
+        return None, grad_weight
+    pad = [2 - before for before in window.before]
+    u = _filters(weight, context, flipped=True)
+    return _correlate(grad, u, None, pad, context, keep=False)[0], grad_weight

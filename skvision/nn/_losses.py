@@ -1,0 +1,124 @@
+"""Losses. Each returns one loss for each sample, and its gradient in that sample's scores."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from skvision._runtime.types import Array
+
+Loss: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+LOSSES = ("log_loss", "hinge", "squared_hinge", "rmse")
+
+
+def _floats(scores: Any) -> Array:
+    is_float = hasattr(scores, "dtype") and scores.dtype.kind == "f"
+    return scores if is_float else np.asarray(scores, float)
+
+
+def targets(scores: Array, y: Any, smoothing: float = 0.0) -> Array:
+    """One-hot rows shaped like `scores`, with a share `smoothing` spread over all classes."""
+    classes = np.arange(scores.shape[1], like=scores)
+    onehot = np.empty_like(scores)
+    np.equal(np.asarray(y, like=scores)[:, None], classes, out=onehot, casting="unsafe")
+    return onehot * (1 - smoothing) + smoothing / len(classes) if smoothing else onehot
+
+
+def violations(scores: Array, onehot: Array, margin: float) -> Array:
+    """``s_j - s_y + margin`` for the wrong classes, and 0 for the true one."""
+    return scores - (scores * onehot).sum(axis=1, keepdims=True) + margin * (1 - onehot)
+
+
+def through_violations(slopes: Array, onehot: Array) -> Array:
+    """Turn a gradient in the violations into one in the scores."""
+    return slopes - onehot * slopes.sum(axis=1, keepdims=True)
+
+
+def log_loss(scores: Any, y: Any, label_smoothing: float = 0.0) -> tuple[Array, Array]:
+    """Cross-entropy of the softmax: ``logsumexp(s) - s_y``.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_samples, n_classes)
+        Class scores.
+    y : array-like of shape (n_samples,)
+        The index of each true class.
+    label_smoothing : float, default=0.0
+        The share of the target that is spread evenly over all classes.
+
+    Returns
+    -------
+    losses : ndarray of shape (n_samples,)
+    gradient : ndarray of shape (n_samples, n_classes)
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> losses, gradient = nn.log_loss([[1, -2, 0]], [0])
+    >>> gradient.round(3)
+    array([[-0.295,  0.035,  0.259]])
+    """
+    scores = _floats(scores)
+    target = targets(scores, y, label_smoothing)
+    shifted = scores - scores.max(axis=1, keepdims=True)  # so that exp cannot overflow
+    powers = np.exp(np.maximum(shifted, -50))  # nor give denormal numbers, which are slow
+    total = powers.sum(axis=1, keepdims=True)
+    return np.log(total[:, 0]) - (target * shifted).sum(axis=1), powers / total - target
+
+
+def hinge_loss(scores: Any, y: Any, margin: float = 1.0) -> tuple[Array, Array]:
+    """Weston and Watkins's SVM loss: the sum over ``j != y`` of ``max(0, s_j - s_y + margin)``.
+
+    Shapes as in `log_loss`.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.hinge_loss([[13, -7, 11]], [0], margin=10)
+    (array([8.]), array([[-1.,  0.,  1.]]))
+    """
+    scores = _floats(scores)
+    onehot = targets(scores, y)
+    excess = np.maximum(violations(scores, onehot, margin), 0)
+    return excess.sum(axis=1), through_violations((excess > 0).astype(scores.dtype), onehot)
+
+
+def squared_hinge_loss(scores: Any, y: Any, margin: float = 1.0) -> tuple[Array, Array]:
+    """The terms of `hinge_loss`, squared. Shapes as in `log_loss`.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.squared_hinge_loss([[13, -7, 11]], [0], margin=10)[0]
+    array([64.])
+    """
+    scores = _floats(scores)
+    onehot = targets(scores, y)
+    excess = np.maximum(violations(scores, onehot, margin), 0)
+    return (excess * excess).sum(axis=1), through_violations(2 * excess, onehot)
+
+
+def rmse_loss(scores: Any, y: Any, label_smoothing: float = 0.0) -> tuple[Array, Array]:
+    """The Euclidean norm of ``s - onehot(y)``, with gradient 0 where it is 0.
+
+    Parameters and shapes as in `log_loss`.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.rmse_loss([[1, -2, 0]], [0])[0]
+    array([2.])
+    """
+    scores = _floats(scores)
+    errors = scores - targets(scores, y, label_smoothing)
+    norms = np.sqrt((errors * errors).sum(axis=1))
+    return norms, errors / (norms + (norms == 0))[:, None]
+
+
+def make_loss(name: str, margin: float, label_smoothing: float) -> Loss:
+    """The loss that a classifier's parameters describe."""
+    if name in ("hinge", "squared_hinge"):
+        return partial(hinge_loss if name == "hinge" else squared_hinge_loss, margin=float(margin))
+    function = log_loss if name == "log_loss" else rmse_loss
+    return partial(function, label_smoothing=float(label_smoothing))

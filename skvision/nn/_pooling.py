@@ -1,0 +1,142 @@
+"""Pooling, for any number of spatial axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.types import Array, Shape
+from skvision._runtime.validation import per_axis
+from skvision.nn._convolution import fitting_output
+from skvision.nn._kernels.window import Window, make_window
+from skvision.nn._layer import Arrays, Context, Layer
+
+
+def _check_spatial(shape: Shape) -> None:
+    if len(shape) < 2:
+        raise ValueError(f"its input of shape {shape} is flat. Pool before flattening.")
+
+
+class _Pool(Layer):
+    def __init__(
+        self,
+        size: int | Shape = 2,
+        *,
+        stride: int | Shape | None = None,
+        padding: str | int | Shape = "valid",
+    ) -> None:
+        self.size = size
+        self.stride = stride
+        self.padding = padding
+
+    def _window(self, dims: int) -> Window:
+        size = per_axis("size", self.size, dims)
+        return make_window(size, size if self.stride is None else self.stride, self.padding)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        _check_spatial(shape)
+        window = self._window(len(shape) - 1)
+        if any(pad >= size for pad, size in zip(window.after, window.kernel, strict=True)):
+            raise ValueError(f"padding must be less than size; got {self.padding!r}.")
+        return (*fitting_output(window, shape), shape[-1])
+
+    def reach(self, shape: Shape) -> tuple[Shape, Shape]:
+        return self._window(len(shape) - 1)[:2]
+
+
+class MaxPool(_Pool):
+    """Each channel's maximum in a sliding window: ``(*spatial, C)`` to ``(*smaller, C)``.
+
+    Of equal maxima, the first gets the gradient.
+
+    Parameters
+    ----------
+    size : int or tuple of int, default=2
+        The window.
+    stride : int or tuple of int, optional
+        The distance between windows; by default `size`.
+    padding : {"valid", "same"}, int or tuple of int, default="valid"
+        As in `Conv2D`. Padding never wins the maximum.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.MaxPool(3, stride=2, padding=1).output_shape((112, 112, 64))
+    (56, 56, 64)
+    """
+
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+        return context._kernels.pool(x, self._window(x.ndim - 2), True, context)
+
+    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+        return context._kernels.pool_backward(grad, cache, self._window(grad.ndim - 2), context), {}
+
+
+class MeanPool(_Pool):
+    """Each channel's mean in a sliding window: ``(*spatial, C)`` to ``(*smaller, C)``.
+
+    Parameters as `MaxPool`. Padding counts as zeros, as in a convolution with a constant kernel.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.MeanPool(2).output_shape((100, 3))
+    (50, 3)
+    """
+
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+        window = self._window(x.ndim - 2)
+        sums, cache = context._kernels.pool(x, window, False, context)
+        sums /= math.prod(window.kernel)
+        return sums, cache
+
+    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+        window = self._window(grad.ndim - 2)
+        share = grad / math.prod(window.kernel)
+        return context._kernels.pool_backward(share, cache, window, context), {}
+
+
+class _GlobalPool(Layer):
+    def output_shape(self, shape: Shape) -> Shape:
+        _check_spatial(shape)
+        return shape[-1:]
+
+    def reach(self, shape: Shape) -> tuple[Shape, Shape]:
+        return shape[:-1], shape[:-1]
+
+
+class GlobalMaxPool(_GlobalPool):
+    """Each channel's maximum over all positions: ``(*spatial, C)`` to ``(C,)``.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.GlobalMaxPool().output_shape((7, 7, 64))
+    (64,)
+    """
+
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+        window = make_window((math.prod(x.shape[:-2]),), 1, "valid")
+        y, cache = context._kernels.pool(x.reshape(-1, *x.shape[-2:]), window, True, context)
+        return y[0], (cache, window, x.shape)
+
+    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+        cache, window, shape = cache
+        return context._kernels.pool_backward(grad[None], cache, window, context).reshape(shape), {}
+
+
+class GlobalMeanPool(_GlobalPool):
+    """Each channel's mean over all positions: ``(*spatial, C)`` to ``(C,)``.
+
+    Examples
+    --------
+    >>> from skvision import nn
+    >>> nn.GlobalMeanPool().output_shape((7, 7, 64))
+    (64,)
+    """
+
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+        return x.reshape(-1, *x.shape[-2:]).mean(axis=0), x.shape
+
+    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+        return np.broadcast_to(grad / math.prod(cache[:-2]), cache).copy(), {}

@@ -1,0 +1,180 @@
+"""The training loop: batches in, updated weights out.
+
+A batch is cut into micro-batches, which threads run forward and backward on their own. The cuts,
+the seeds and the order of every sum are fixed beforehand, so the number of threads never changes
+a result.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array
+from skvision.nn import _chain
+from skvision.nn._augment import Augment
+from skvision.nn._layer import Arrays, Memo
+from skvision.nn._losses import Loss
+from skvision.nn._network import Network
+from skvision.nn._optimizers import SGD, Adam
+
+_CHECK_EVERY = 32  # steps between looks at the loss, each of which makes a GPU wait
+
+
+class Batch(NamedTuple):
+    """Samples (N, *spatial, C), and for each its class index, weight and turn to be mirrored."""
+
+    x: Array
+    y: Array
+    weight: Array
+    mirrored: Array
+
+
+class _Result(NamedTuple):
+    """What one micro-batch gives."""
+
+    grads: dict[str, Array]
+    state: dict[str, Array]
+    loss: Any
+    correct: Any
+
+
+@dataclass
+class Trainer:
+    """Minimises the weighted mean loss plus ``alpha / 2`` times the squared weights."""
+
+    network: Network
+    loss: Loss
+    optimizer: SGD | Adam
+    alpha: float
+    batch_size: int
+    micro_batch_size: int
+    augment: Augment | None
+    team: Team
+    threads: int
+    moments: Arrays  # the optimizer's, by the path of the parameter
+    steps: int
+
+    def __post_init__(self) -> None:
+        kernels = self.network.kernels
+        self.params = dict(_chain.leaves(self.network.params))
+        self.moments = {
+            path: kernels.to_device(self.moments[path])
+            if path in self.moments
+            else np.zeros_like(value, shape=(self.optimizer.n_moments, value.size))
+            for path, value in self.params.items()
+        }
+        blocks = [
+            (path, slice(start, start + kernels.UPDATE_BLOCK))
+            for path, value in self.params.items()
+            for start in range(0, value.size, kernels.UPDATE_BLOCK)
+        ]
+        # Small parameters go to one thread together: on many, they would only fight for the GIL.
+        small = [block for block in blocks if self.params[block[0]].size < 2**14]
+        self.jobs = [small, *([block] for block in blocks if block not in small)]
+        self.ceiling = math.inf
+
+    def penalty(self) -> float:
+        """The regularisation term."""
+        weights = (value for path, value in self.params.items() if path.endswith("/weight"))
+        return self.alpha / 2 * sum(float(np.square(value).sum()) for value in weights)
+
+    def epoch(
+        self,
+        batches: Iterable[Batch],
+        rates: Iterable[float],
+        seed: list[int],
+        advance: Callable[[], None],
+    ) -> tuple[float, float]:
+        """Take a step for each batch. Return the objective and the accuracy seen on the way."""
+        loss, correct, total = 0.0, 0.0, 0.0
+        for index, (batch, rate) in enumerate(zip(batches, rates, strict=True)):
+            for result in self._step(batch, rate, [*seed, index]):
+                loss, correct = loss + result.loss, correct + result.correct
+            total += float(batch.weight.sum())
+            if index % _CHECK_EVERY == 0 and total:
+                self._check(float(loss) / total)
+            advance()
+        with np.errstate(all="ignore"):
+            penalty = self.penalty()
+        self._check(float(loss) / total + (0 if math.isfinite(penalty) else math.inf))
+        return float(loss) / total + penalty, float(correct) / total
+
+    def _check(self, loss: float) -> None:
+        if not loss < self.ceiling:
+            raise ValueError(
+                f"Training diverged: the loss reached {loss:.3g} after {self.steps} steps. "
+                "Lower learning_rate."
+            )
+        if self.ceiling == math.inf:
+            self.ceiling = 1e3 * max(loss, 1.0)
+
+    def _step(self, batch: Batch, rate: float, seed: list[int]) -> list[_Result]:
+        count = len(batch.y)
+        pieces = -(-count // self.micro_batch_size)
+        cuts = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+        def run(index: int) -> _Result:
+            part = Batch(*(array[cuts[index]] for array in batch))
+            return self._micro_batch(part, np.random.default_rng([*seed, index]))
+
+        results: list[_Result] = []
+        grads: list[dict[str, Array]] = []
+        wave = max(16, self.threads)
+        for start in range(0, pieces, wave):
+            for extra in grads[1:]:  # a huge batch must not hold all its gradients at once
+                for path, grad in extra.items():
+                    grads[0][path] += grad
+            new = self.team.map(run, range(start, min(start + wave, pieces)), self.threads)
+            grads = grads[:1] + [result.grads for result in new]
+            results += [result._replace(grads={}) for result in new]
+
+        self.steps += 1
+        self.network.memo = Memo()
+        self.team.map(lambda job: self._update(job, grads, rate), self.jobs, min(self.threads, 4))
+        self._merge_state([result.state for result in results])
+        return results
+
+    @np.errstate(all="ignore")  # overflow is reported once, as divergence
+    def _micro_batch(self, batch: Batch, rng: np.random.Generator) -> _Result:
+        network = self.network
+        x, y, weight = map(network.kernels.to_device, batch[:3])
+        if self.augment is not None:
+            x = self.augment(x, rng, batch.mirrored)
+        context = network.context(True, rng)
+        state = _chain.map_leaves(lambda array: array, network.state)  # new dicts, shared arrays
+        scores, tape = network.forward(x, state, context)
+        losses, grad = self.loss(scores, y)
+        # Dividing by the full batch size keeps a short last batch from taking an outsized step.
+        grad *= (weight / self.batch_size)[:, None]
+        _, grads = _chain.backward(grad, tape, network.params, context)
+        flat = {path: array.ravel() for path, array in _chain.leaves(grads)}
+        correct = (weight * (scores.argmax(axis=1) == y)).sum()
+        return _Result(flat, dict(_chain.leaves(state)), (weight * losses).sum(), correct)
+
+    @np.errstate(all="ignore")
+    def _update(self, job: list[tuple[str, slice]], grads: list[Arrays], rate: float) -> None:
+        for path, block in job:
+            grad = grads[0][path][block]
+            for other in grads[1:]:
+                grad += other[path][block]
+            weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
+            decay = self.alpha if path.endswith("/weight") else 0.0
+            arrays = [weight, grad, *moments]
+            self.optimizer.update(self.network.kernels, arrays, rate, decay, self.steps)
+            if self.steps % 64 == 0:  # unused weights decay into denormal numbers, which are slow
+                weight *= abs(weight) > 1e-15
+                moments *= abs(moments) > 1e-30
+
+    def _merge_state(self, states: list[dict[str, Array]]) -> None:
+        for path, old in list(_chain.leaves(self.network.state)):
+            new = [state[path] for state in states]
+            if any(value is not old for value in new):
+                *parents, name = path.split("/")
+                owner = self.network.state
+                for parent in parents:
+                    owner = owner[parent]
+                owner[name] = new[0] if len(new) == 1 else sum(new[1:], new[0]) / len(new)
