@@ -18,7 +18,7 @@ from skvision.classifiers._labels import Labelled
 from skvision.classifiers._networks import RESERVED, NetworkClassifier
 from skvision.classifiers._samples import ImageSamples, Samples
 from skvision.images._input import FixedSizeMixin
-from skvision.nn._chain import Chain
+from skvision.nn._chain import Chain, shapes
 from skvision.nn._naming import NestedLayersMixin, named_layers
 
 _WORKING_AREA = 64 * 64
@@ -80,7 +80,7 @@ class CNNClassifier(
         "auto" grows from 32 to 256 with the number of samples; None is all of them.
     micro_batch_size : int, "auto" or None, default="auto"
         The part of a batch that one thread runs, and over which batch statistics are taken.
-        "auto" is at most 32 on a CPU, and the whole batch on a GPU; None is the whole batch.
+        "auto" is 8 to 64 on a CPU, by the network's size. On a GPU it is, like None, the batch.
     learning_rate : float or "auto", default="auto"
         The peak rate. "auto" suits the solver and the batch size.
     label_smoothing : float, default=0.1
@@ -250,9 +250,10 @@ class CNNClassifier(
         }
 
     def _trainer_options(self, batch_size: int, team: Team) -> dict[str, Any]:
-        # Two micro-batches at least, for two cores; fewer samples in each if they are large.
-        pixels = math.prod(self.input_shape_[:-1])
-        automatic = max(8, min(32, -(-batch_size // 2), 2**16 // pixels))
+        # Enough work in each to outweigh Python's share, and two at least, for two cores.
+        values = sum(map(math.prod, shapes(self._hidden_layers(self.input_shape_), self.input_shape_)))
+        wanted = 64 if values < 2**17 else 32 if values < 2**20 else 16 if values < 2**21 else 8
+        automatic = max(8, min(wanted, -(-batch_size // 2)))
         size = self._micro_batch_size(batch_size, automatic)
         return {"micro_batch_size": size, "augment": self.augment, "threads": team.size}
 

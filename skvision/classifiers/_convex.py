@@ -47,12 +47,14 @@ class Problem:
         count, features = self.space.X.shape
         dtype = self.space.X.dtype
         self.weight = (self.weight / self.weight.sum()).astype(dtype)
-        self.kinked = self.loss in ("hinge", "rmse")
-        self.width = self.margin if self.loss == "hinge" else 0.3
+        self.kinked = self.loss != "log_loss"
+        self.width, self.unit = 1.0, 1.0 if self.loss == "rmse" else self.margin
         self.anchor = np.zeros((count * self.kinked, self.n_classes), dtype, order="F")
         self.slopes = self.anchor.copy(order="F")
-        self.slack = 0.0  # how far the slopes are from being the true loss's
-        step = max(512, min(4096, 2**20 // max(1, features)))
+        self.piece = min(128, 10**6 // max(1, features * self.n_classes) // 16 * 16)
+        self.piece *= self.piece >= 32
+        step = max(512, min(4096, 2**22 // max(1, features)))
+        step -= step % max(1, self.piece)
         blocks = [slice(start, start + step) for start in range(0, count, step)]
         self.blocks = [(rows, self.space.X[rows]) for rows in blocks]
         self.jobs = np.array_split(np.arange(len(blocks)), min(len(blocks), 16))
@@ -63,60 +65,74 @@ class Problem:
 
     def scores(self, x: Array, X: Any) -> Array:
         """Scores (samples, classes), stored class by class: sums over classes are then fast."""
-        return np.asfortranarray((x[:, :-1] @ X.T).T + (x[:, -1] - x[:, :-1] @ self.space.mean))
+        products = self._pieces(X) @ np.ascontiguousarray(x[:, :-1].T)
+        scores = np.asfortranarray(products.reshape(-1, self.n_classes))
+        scores += x[:, -1] - x[:, :-1] @ self.space.mean
+        return scores
 
-    def _terms(self, scores: Array, rows: slice) -> tuple[Array, Array, Array, Any]:
-        """Sample losses and gradients, the weighted curvature across classes, and the slack."""
+    def _pieces(self, X: Any) -> Any:
+        """Rows as a stack of small matrices, which BLAS multiplies without repacking them."""
+        fits = self.piece and isinstance(X, np.ndarray) and len(X) % self.piece == 0
+        return X.reshape(len(X) // self.piece, self.piece, -1) if fits and X.size else X
+
+    def _products(self, gradient: Array, X: Any) -> Array:
+        """``gradient.T @ X``."""
+        pieces = self._pieces(X)
+        if pieces is X:
+            return gradient.T @ X
+        return (gradient.T.reshape(self.n_classes, -1, self.piece).swapaxes(0, 1) @ pieces).sum(0)
+
+    def _terms(self, scores: Array, rows: slice) -> tuple[list[Array], Array, Array]:
+        """Sample losses (smoothed, linearised, exact), gradients, and the class curvature."""
         y, weight = self.y[rows], self.weight[rows, None]
         if self.loss == "log_loss":
             losses, gradient = log_loss(scores, y, self.smoothing)
             p = gradient + targets(scores, y, self.smoothing)
-            return losses, gradient, _laplacian((p * weight).T @ p / 2), 0
+            return [losses] * 3, gradient, _laplacian((p * weight).T @ p / 2)
         if self.loss == "rmse":
             z = scores - targets(scores, y, self.smoothing)
             free = self.anchor[rows] + z / self.width
             norms = np.maximum(np.linalg.norm(free, axis=1, keepdims=True), 1)
-            slopes, exact = free / norms, np.linalg.norm(z, axis=1)
-            gradient, curvature = slopes, np.eye(self.n_classes) * (weight / norms).sum()
+            gradient = slopes = free / norms
+            exact, bound = np.linalg.norm(z, axis=1), (slopes * z).sum(axis=1)
+            curvature = np.eye(self.n_classes) * (weight / norms).sum() / self.width
         else:
             onehot = targets(scores, y)
             z = violations(scores, onehot, self.margin)
-            excess = np.maximum(z, 0)
-            if self.loss == "squared_hinge":
-                curvature = _laplacian((onehot * weight).T @ (z > 0).astype(z.dtype) * 2)
-                return (excess**2).sum(axis=1), through_violations(2 * excess, onehot), curvature, 0
-            slopes, exact = np.clip(self.anchor[rows] + z / self.width, 0, 1), excess.sum(axis=1)
-            bending = ((slopes > 0) & (slopes < 1)).astype(z.dtype)
+            # max(0, z)^2 is the maximum of a z - a^2 / 4 over a >= 0; max(0, z) of a z over [0, 1].
+            power, softness, top = (1, 0, 1) if self.loss == "hinge" else (2, 0.5, np.inf)
+            slopes = np.clip((z + self.width * self.anchor[rows]) / (self.width + softness), 0, top)
+            exact = (np.maximum(z, 0) ** power).sum(axis=1)
+            bound = (slopes * (z - softness / 2 * slopes)).sum(axis=1)
+            bending = ((slopes > 0) & (slopes < top)).astype(z.dtype)
             gradient = through_violations(slopes, onehot)
-            curvature = _laplacian((onehot * weight).T @ bending)
+            curvature = _laplacian((onehot * weight).T @ bending) / (self.width + softness)
         self.slopes[rows] = slopes
-        linear = (slopes * z).sum(axis=1)
-        losses = linear - self.width / 2 * ((slopes - self.anchor[rows]) ** 2).sum(axis=1)
-        return losses, gradient, curvature / self.width, weight[:, 0] @ (exact - linear)
+        losses = bound - self.width / 2 * ((slopes - self.anchor[rows]) ** 2).sum(axis=1)
+        return [losses, bound, exact], gradient, curvature
 
     def evaluate(self, x: Array, alpha: float) -> Point:
         """The objective, in one pass over the samples."""
 
         def part(job: Array) -> list[Any]:
-            totals: list[Any] = [0] * 6
+            totals: list[Any] = [0] * 5
             for rows, X in (self.blocks[index] for index in job):
                 scores, weight = self.scores(x, X), self.weight[rows]
-                losses, gradient, curvature, slack = self._terms(scores, rows)
+                losses, gradient, curvature = self._terms(scores, rows)
                 gradient = gradient * weight[:, None]
                 right = scores[np.arange(len(scores)), self.y[rows]] >= scores.max(axis=1)
-                value = losses.astype(float) @ weight
-                terms = value, gradient.T @ X, gradient.sum(axis=0), curvature, slack, weight @ right
+                values = np.array(losses, float) @ weight
+                terms = values, self._products(gradient, X), gradient.sum(axis=0), curvature, weight @ right
                 totals = [total + term for total, term in zip(totals, terms, strict=True)]
             return totals
 
         parts = self.space.team.map(part, self.jobs)
-        value, products, sums, curvature, slack, accuracy = map(sum, zip(*parts, strict=True))
+        values, products, sums, curvature, accuracy = map(sum, zip(*parts, strict=True))
         weights, gradient = x[:, :-1], np.empty_like(x)
         gradient[:, :-1] = products - np.outer(sums, self.space.mean) + alpha * weights
         gradient[:, -1] = sums * self.fit_intercept
-        value += alpha / 2 * float(np.square(weights).sum(dtype=float))
-        self.slack = float(slack)
-        return Point(x, float(value), gradient, self._inverse(curvature, alpha), float(accuracy))
+        value, lower, upper = (values + alpha / 2 * np.square(weights).sum(dtype=float)).tolist()
+        return Point(x, value, gradient, self._inverse(curvature, alpha), lower, upper, float(accuracy))
 
     def _inverse(self, curvature: Array, alpha: float) -> Callable[[Array], Array]:
         space, dtype = self.space, self.space.X.dtype
@@ -152,23 +168,42 @@ class Problem:
         self, x: Array, alpha: float, tol: float, max_iter: int, report: Callable[[Point], None]
     ) -> tuple[Array, bool]:
         """Minimise from `x`. Return the result, and whether it is within `tol` of the minimum."""
-        iterations = 0
+        iterations, last_gap = 0, np.inf
+        self.width = self._first_width(alpha)
         while True:
             calm = 0
             for point, remaining in minimize(lambda x: self.evaluate(x, alpha), x):
                 iterations += 1
                 report(point)
-                # Early rounds of the method of multipliers need not be solved precisely.
-                goal = max(tol * point.value / (10 if self.kinked else 1), self.slack / 30, 1e-14)
-                calm = calm + 1 if remaining <= goal else 0
+                goal = tol * point.upper
+                if self.kinked:  # a round need only be as precise as its slopes are settled
+                    close = point.upper - point.lower < goal / 2
+                    moved = min(point.lower - point.value, point.upper)
+                    goal = goal / 100 if close else max(goal * tol / 10, moved / 10)
+                calm = calm + 1 if remaining <= max(goal, 1e-15) else 0
                 if calm == 3:
                     break
                 if iterations >= max_iter:
                     return point.x, False
-            x = point.x
-            if not self.kinked or self.slack <= max(tol * point.value / 2, 1e-12):
+            x, slopes = point.x, self.slopes.copy(order="F")
+            if not self.kinked:
                 return x, True
+            # Margins that fall short by a hair are met by stretching the weights a hair.
+            best = min(point, self.evaluate(x * (1 + tol / 4), alpha), key=lambda p: p.upper)
+            gap = best.upper - point.lower + remaining
+            if gap <= max(tol * best.upper, 1e-12):
+                return best.x, True
             if iterations >= max_iter:
-                return x, False
-            self.anchor[...] = self.slopes
-            self.width = max(self.width * 0.6, (self.margin if self.loss == "hinge" else 1) * 0.02)
+                return best.x, False
+            if gap > last_gap / 4:  # progress is slow: trade smoothness for accuracy
+                narrowest = 0.03 * self.unit / max(float(np.abs(slopes).max()), 1e-9)
+                self.width = min(self.width, max(self.width / 2, narrowest))
+            self.anchor, last_gap = slopes, gap
+
+    def _first_width(self, alpha: float) -> float:
+        """Wide under a weak penalty, where the slopes are tiny if the classes can be separated."""
+        if self.loss == "rmse":
+            return 0.3
+        weakness = self.space.variances.sum() * (self.weight @ self.weight) / (alpha or np.inf)
+        width = float(min(weakness / 300, 1e6))
+        return self.margin * max(width, 1) if self.loss == "hinge" else width

@@ -21,6 +21,8 @@ class Point(NamedTuple):
     value: float
     gradient: Array
     precondition: Callable[[Array], Array]  # applies a guess at the inverse Hessian
+    lower: float  # if `value` is smoothed: the objective with the loss linearised,
+    upper: float  # and the exact objective
     accuracy: float
 
 
@@ -57,7 +59,7 @@ def minimize(evaluate: Callable[[Array], Point], x: Array) -> Iterator[tuple[Poi
         yield point, slope / 2
         length = 1.0
         while True:
-            if not length * slope > noise * point.value:
+            if not length * slope > noise * abs(point.value):
                 return
             trial = evaluate(point.x - length * direction)
             drop = point.value - trial.value

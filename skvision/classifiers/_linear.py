@@ -47,9 +47,10 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         Whether to learn `intercept_`, which is not penalised.
     tol : float or "auto", default="auto"
         "lbfgs" stops when it expects the objective to fall by less than this share. "auto" is
-        1e-10 for float64 and 1e-5 for float32; for "hinge" and "rmse", 3e-4 and 3e-3.
+        1e-10 for "log_loss", 1e-6 for "squared_hinge" and else 3e-4; in float32 it is 1e-5, 1e-3
+        and 3e-3.
     max_iter : int or "auto", default="auto"
-        Iterations of "lbfgs" ("auto": 3,000), or epochs ("auto": 20, up to 200 for small sets).
+        Iterations of "lbfgs" ("auto": 5,000), or epochs ("auto": 20, up to 200 for small sets).
     batch_size : int, "auto" or None, default="auto"
         For the stochastic solvers. "auto" is 128; None is all samples.
     learning_rate : float or "auto", default="auto"
@@ -169,18 +170,19 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
 
     def _solve(self, problem: Problem, alpha: float, start: Array | None) -> None:
         single = problem.space.X.dtype == np.float32
-        automatic = (3e-3 if single else 3e-4) if problem.kinked else 1e-5 if single else 1e-10
+        loose, tight = {"log_loss": (1e-5, 1e-10), "squared_hinge": (1e-3, 1e-6)}.get(self.loss, (3e-3, 3e-4))
+        automatic = loose if single else tight
         tol = automatic if isinstance(self.tol, str) else float(self.tol)
-        max_iter = 3000 if isinstance(self.max_iter, str) else self.max_iter
+        max_iter = 5000 if isinstance(self.max_iter, str) else self.max_iter
         history, times = empty_history(), [time.perf_counter()]
         with progress(type(self).__name__, max_iter, self.verbose) as advance:
 
             def report(point: Point) -> None:
                 times.append(time.perf_counter())
-                figures = point.value, point.accuracy, *[math.nan] * 3, times[-1] - times[-2]
+                figures = point.upper, point.accuracy, *[math.nan] * 3, times[-1] - times[-2]
                 for key, figure in zip(HISTORY, figures, strict=True):
                     history[key].append(figure)
-                advance(1, f"iteration {len(times) - 1}: loss {point.value:.6f}")
+                advance(1, f"iteration {len(times) - 1}: loss {point.upper:.6f}")
 
             x, converged = problem.solve(problem.zeros() if start is None else start, alpha, tol, max_iter, report)
         if not converged:

@@ -11,7 +11,7 @@ from skvision.nn._activations import InPlaceReLU, ReLU
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D
 from skvision.nn._dense import Dense
 from skvision.nn._layer import Arrays, Context, Layer
-from skvision.nn._normalization import BatchNorm
+from skvision.nn._normalization import BatchNorm, PooledBatchNorm
 from skvision.nn._pooling import MaxPool
 
 Chain: TypeAlias = list[tuple[str, Layer]]
@@ -85,16 +85,20 @@ def adapt(chain: Chain, x: Array, params: Arrays, state: Arrays) -> None:
             x, _ = layer.forward(x, params[name], state[name], Context())
 
 
-def _streamlined(chain: Chain) -> Chain:
-    """The same function with less traffic: ReLU moves behind max pooling, and works in place."""
+def _streamlined(chain: Chain, params: Arrays, context: Context) -> Chain:
+    """The same function with less traffic: max pooling comes first, and ReLU works in place."""
     steps = list(chain)
     for i in range(len(steps) - 1):
         if type(steps[i][1]) is ReLU and type(steps[i + 1][1]) is MaxPool:
             steps[i], steps[i + 1] = steps[i + 1], steps[i]
-        if type(steps[i + 1][1]) is ReLU and type(steps[i][1]) in DISPOSABLE_OUTPUT:
-            followed_by_pool = i + 2 < len(steps) and type(steps[i + 2][1]) is MaxPool
-            if not followed_by_pool:
-                steps[i + 1] = steps[i + 1][0], InPlaceReLU()
+    for i in reversed(range(len(steps) - 1)):
+        (name, first), (next_name, second) = steps[i : i + 2]
+        if type(second) is ReLU and type(first) in DISPOSABLE_OUTPUT:
+            steps[i + 1] = next_name, InPlaceReLU()
+        elif type(first) is BatchNorm and type(second) is MaxPool:
+            # Looking at gamma would make a GPU wait.
+            if context._kernels.THREADED and params[name]["gamma"].min() > 0:
+                steps[i : i + 2] = [(name, PooledBatchNorm(first, second))]
     return steps
 
 
@@ -103,7 +107,7 @@ def forward(
 ) -> tuple[Array, list[Any]]:
     """Return the output, and in training the tape that `backward` reads."""
     tape = []
-    for name, layer in _streamlined(chain):
+    for name, layer in _streamlined(chain, params, context):
         x, cache = layer.forward(x, params[name], state[name], context)
         if context.training:
             tape.append((name, layer, cache))

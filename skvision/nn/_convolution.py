@@ -48,8 +48,7 @@ class Convolution(Layer):
         self.whiten = whiten
 
     def _window(self) -> Window:
-        kernel = per_axis("kernel_size", self.kernel_size, self._dims)
-        return make_window(kernel, self.stride, self.padding)
+        return make_window(self._dims, ("kernel_size", self.kernel_size), self.stride, self.padding)
 
     def output_shape(self, shape: Shape) -> Shape:
         check_integer("filters", self.filters)
@@ -203,7 +202,7 @@ def convolution_matrix(
             "weight must have shape (*kernel, channels, filters) for an input_shape of "
             f"(*spatial, channels); got {weight.shape} and {shape}."
         )
-    window = make_window(weight.shape[:-2], stride, padding)
+    window = make_window(len(shape) - 1, ("kernel", weight.shape[:-2]), stride, padding)
     output = fitting_output(window, shape)
     total = None
     for offset in np.ndindex(window.kernel):

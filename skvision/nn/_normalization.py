@@ -52,7 +52,9 @@ class BatchNorm(Layer):
         scale = params["gamma"] / np.sqrt(var + self.eps)
         return scale, params["beta"] - mean * scale
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context, pool: Layer | None = None
+    ) -> Any:
         count = x.size // x.shape[-1]
         from_batch = context.training and count > 1
         mean, var = state["mean"], state["var"]
@@ -60,13 +62,14 @@ class BatchNorm(Layer):
             x, removed, mean, var = context._kernels.mean_and_variance(x)
             for name, new in ("mean", removed + mean), ("var", var * (count / (count - 1))):
                 state[name] = (state[name] + self.momentum * (new - state[name])).astype(x.dtype)
-        y = context._kernels.affine(x, *self._as_affine(params, mean, var), context)
-        return y, (x, mean, var, from_batch)
+        kept, pooling = (x, None) if pool is None else pool.forward(x, {}, {}, context)
+        y = context._kernels.affine(kept, *self._as_affine(params, mean, var), context)
+        return y, (x, mean, var, from_batch, kept, pool, pooling)
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        x, mean, var, from_batch = cache
+        x, mean, var, from_batch, kept, pool, pooling = cache
         inverse_std = (var + self.eps) ** -0.5
-        grad_beta, products = context._kernels.channel_moments(grad, x)
+        grad_beta, products = context._kernels.channel_moments(grad, kept)
         grad_gamma = (products - mean * grad_beta) * inverse_std
         # With z the normalised input, grad_x = scale * (grad - mean(grad) - z * mean(grad * z)).
         # The two means come from the batch statistics. Collect the terms in grad, x and 1:
@@ -74,8 +77,28 @@ class BatchNorm(Layer):
         share = scale * (-x.shape[-1] / x.size if from_batch else 0.0)
         slope = share * grad_gamma * inverse_std
         shift = share * grad_beta - slope * mean
-        grad_x = context._kernels.combine(grad, scale, x, slope, shift, context)
+        grad_x = context._kernels.multiply(grad, scale, context)
+        if pool is not None:
+            grad_x, _ = pool.backward(grad_x, pooling, {}, context)
+        context._kernels.add_affine(grad_x, x, slope, shift, context)
         return grad_x, {"gamma": grad_gamma.astype(x.dtype), "beta": grad_beta.astype(x.dtype)}
+
+
+class PooledBatchNorm(Layer):
+    """Stands in for `BatchNorm` and then max pooling, while every gamma is positive.
+
+    An increasing map commutes with a maximum, so only the maxima need to be normalised.
+    """
+
+    def __init__(self, norm: BatchNorm, pool: Layer) -> None:
+        self.norm = norm
+        self.pool = pool
+
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+        return self.norm.forward(x, params, state, context, self.pool)
+
+    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+        return self.norm.backward(grad, cache, params, context)
 
 
 class Standardize(Layer):

@@ -30,8 +30,8 @@ class _Pool(Layer):
         self.padding = padding
 
     def _window(self, dims: int) -> Window:
-        size = per_axis("size", self.size, dims)
-        return make_window(size, size if self.stride is None else self.stride, self.padding)
+        stride = self.size if self.stride is None else self.stride
+        return make_window(dims, ("size", self.size), stride, self.padding)
 
     def output_shape(self, shape: Shape) -> Shape:
         _check_spatial(shape)
@@ -116,13 +116,16 @@ class GlobalMaxPool(_GlobalPool):
     """
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        window = make_window((math.prod(x.shape[:-2]),), 1, "valid")
-        y, cache = context._kernels.pool(x.reshape(-1, *x.shape[-2:]), window, True, context)
-        return y[0], (cache, window, x.shape)
+        positions = x.reshape(-1, x.shape[-2] * x.shape[-1])
+        winners = positions.argmax(axis=0) if context.training else None
+        return positions.max(axis=0).reshape(x.shape[-2:]), (winners, x.shape)
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        cache, window, shape = cache
-        return context._kernels.pool_backward(grad[None], cache, window, context).reshape(shape), {}
+        winners, shape = cache
+        grad_x = context.empty(shape, grad.dtype)
+        grad_x.fill(0)
+        grad_x.reshape(-1, grad.size)[winners, np.arange(grad.size, like=grad)] = grad.ravel()
+        return grad_x, {}
 
 
 class GlobalMeanPool(_GlobalPool):

@@ -73,7 +73,7 @@ class Trainer:
             for start in range(0, value.size, kernels.UPDATE_BLOCK)
         ]
         # Small parameters go to one thread together: on many, they would only fight for the GIL.
-        small = [block for block in blocks if self.params[block[0]].size < 2**14]
+        small = [block for block in blocks if self.params[block[0]].size < 2**16]
         self.jobs = [small, *([block] for block in blocks if block not in small)]
         self.ceiling = math.inf
 
@@ -134,7 +134,8 @@ class Trainer:
 
         self.steps += 1
         self.network.memo = Memo()
-        self.team.map(lambda job: self._update(job, grads, rate), self.jobs, min(self.threads, 4))
+        threads = min(self.threads, len(self.jobs) - 1, 4)
+        self.team.map(lambda job: self._update(job, grads, rate), self.jobs, threads)
         self._merge_state([result.state for result in results])
         return results
 

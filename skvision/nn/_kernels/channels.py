@@ -12,7 +12,7 @@ import numpy as np
 from skvision._runtime.types import Array
 
 _ROW = 8192  # NumPy copies shorter broadcast rows into a buffer first
-_BLOCK = 2**16
+_BLOCK = 2**18  # smaller blocks suit one thread; two then lose more waiting for the GIL
 
 
 @lru_cache(maxsize=256)
@@ -80,17 +80,20 @@ def affine(x: Array, scale: Array, shift: Array, context: Any) -> Array:
     return y
 
 
-def combine(a: Array, scale_a: Array, b: Array, scale_b: Array, shift: Array, context: Any) -> Array:
-    """Return ``a * scale_a + b * scale_b + shift``."""
-    y = context.like(a)
-    scales_a, scales_b, shifts = _tile(scale_a, a), _tile(scale_b, a), _tile(shift, a)
-    blocks = _blocks(a, b, y)
-    scratch = context.like(blocks[0][0])
-    for block_a, block_b, target in blocks:
-        np.multiply(block_a, scales_a, out=target)
-        target += np.multiply(block_b, scales_b, out=scratch[: len(target)])
-        target += shifts
+def multiply(x: Array, scale: Array, context: Any) -> Array:
+    """Return ``x * scale``."""
+    scales, y = _tile(scale, x), context.like(x)
+    np.multiply(x.reshape(-1, len(scales)), scales, out=y.reshape(-1, len(scales)))
     return y
+
+
+def add_affine(total: Array, x: Array, scale: Array, shift: Array, context: Any) -> None:
+    """Add ``x * scale + shift`` to `total`."""
+    scales, shifts, blocks = _tile(scale, x), _tile(shift, x), _blocks(x, total)
+    scratch = context.like(blocks[0][0])
+    for source, target in blocks:
+        target += np.multiply(source, scales, out=scratch[: len(target)])
+        target += shifts
 
 
 def relu(x: Array, out: Array) -> Array:
@@ -103,8 +106,5 @@ def relu(x: Array, out: Array) -> Array:
 
 def relu_backward(grad: Array, y: Array, context: Any) -> Array:
     """Return the gradient where the output was positive, and zero elsewhere."""
-    grad_x = context.like(grad)
-    for source, output, target in _blocks(grad, y, grad_x):
-        np.copyto(target, output > 0)
-        target *= source
-    return grad_x
+    positive = np.greater(y, 0, out=context.empty(y.shape, bool))
+    return np.multiply(grad, positive, out=context.like(grad))

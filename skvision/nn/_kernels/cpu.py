@@ -7,10 +7,11 @@ import numpy as np
 from skvision._runtime.types import Array, Shape
 from skvision.nn._kernels import im2col, winograd
 from skvision.nn._kernels.channels import (
+    add_affine,
     affine,
     channel_moments,
     channel_sum,
-    combine,
+    multiply,
     mean_and_variance,
     relu,
     relu_backward,
@@ -21,10 +22,11 @@ from skvision.nn._kernels.window import Window
 
 __all__ = [
     "Pool",
+    "add_affine",
     "affine",
     "channel_moments",
     "channel_sum",
-    "combine",
+    "multiply",
     "mean_and_variance",
     "pool",
     "pool_backward",

@@ -1,6 +1,6 @@
 """Any convolution as a matrix product: each row holds the inputs under one window.
 
-The rows are built for a few output rows at a time, so that they stay in cache.
+The matrix is built for some output rows at a time, so that it stays in cache.
 """
 
 import math
@@ -13,27 +13,37 @@ from numpy.lib.stride_tricks import as_strided
 from skvision._runtime.types import Array, Shape
 from skvision.nn._kernels.window import Window
 
-_BLOCK = 2**16  # elements of the unrolled matrix at a time
+_BLOCK = 2**21  # entries of the matrix at a time
 _FEW_CHANNELS = 16
 
 
 def _empty(shape: Shape, tail: int, like: Array, context: Any) -> Array:
-    """An array whose last `tail` axes come first in memory if there are few channels.
+    """An array whose last `tail` axes follow the first in memory, if there are few channels.
 
-    Copies then move long runs of samples and columns, not three channels at a time.
+    Copies then move long runs of columns and samples, not three channels at a time.
     """
     if like.shape[-1] >= _FEW_CHANNELS:
         return context.empty(shape, like.dtype)
-    array = context.empty(shape[-tail:] + shape[:-tail], like.dtype)
-    return array.transpose(*range(tail, len(shape)), *range(tail))
+    array = context.empty(shape[:1] + shape[-tail:] + shape[1:-tail], like.dtype)
+    return array.transpose(0, *range(tail + 1, len(shape)), *range(1, tail + 1))
+
+
+def _as_matrices(array: Array, length: int, like: Array) -> Array:
+    """View an array as rows of this length: a matrix for each output row if channels are few.
+
+    BLAS multiplies such small matrices without repacking them.
+    """
+    return array.reshape(len(array) if like.shape[-1] < _FEW_CHANNELS else 1, -1, length)
 
 
 def _pad(x: Array, window: Window, context: Any) -> Array:
     size = x.shape[:-2]
-    if window.padded(size) == size and x.shape[-1] >= _FEW_CHANNELS:
+    padded_size = window.padded(size)
+    if padded_size == size and x.shape[-1] >= _FEW_CHANNELS:
         return x
-    padded = _empty(window.padded(size) + x.shape[-2:], 1, x, context)
-    padded.fill(0)
+    padded = _empty(padded_size + x.shape[-2:], 1, x, context)
+    if padded_size != size:
+        padded.fill(0)
     padded[window.inside(size)] = x
     return padded
 
@@ -47,55 +57,55 @@ def _windows(padded: Array, output: Shape, window: Window) -> Array:
 
 
 def _unrolled(padded: Array, output: Shape, window: Window, context: Any) -> Iterator[Any]:
-    """Yield a slice of output rows, and their windows as (positions * N, prod(kernel) * C)."""
+    """Yield a slice of output rows, and their windows as rows of prod(kernel) * C entries."""
     windows = _windows(padded, output, window)
     length = math.prod(window.kernel) * padded.shape[-1]
-    step = max(1, max(_BLOCK, 512 * length) // windows[0].size)
+    step = max(1, _BLOCK // windows[0].size)
     for start in range(0, output[0], step):
         block = windows[start : start + step]
         if not block.flags.c_contiguous:  # a 1x1 convolution needs no copy
             copy = _empty(block.shape, len(output) + 1, padded, context)
             copy[...] = block
             block = copy
-        yield slice(start, start + step), block.reshape(-1, length)
+        yield slice(start, start + step), _as_matrices(block, length, padded)
 
 
 def forward(
     x: Array, weight: Array, bias: Array | None, window: Window, context: Any
-) -> tuple[Array, Array]:
-    """Return the output (*output, N, K), and the padded input for the backward pass."""
+) -> tuple[Array, Any]:
+    """Return the output (*output, N, K), and what the backward pass needs."""
     filters = weight.shape[-1]
     output = window.output(x.shape[:-2])
     padded = _pad(x, window, context)
     y = context.empty((*output, x.shape[-2], filters), x.dtype)
-    biases = None if bias is None else np.tile(bias, y[0].size // filters)
     for rows, matrix in _unrolled(padded, output, window, context):
-        np.matmul(matrix, weight.reshape(-1, filters), out=y[rows].reshape(-1, filters))
-        if biases is not None:
-            y.reshape(len(y), -1)[rows] += biases
-    return y, padded
+        np.matmul(matrix, weight.reshape(-1, filters), out=_as_matrices(y[rows], filters, x))
+    if bias is not None:
+        y.reshape(len(y), -1)[...] += bias[None].repeat(y[0].size // filters, axis=0).ravel()
+    return y, (padded, [(rows, matrix)] if rows.start == 0 else None)  # one block is worth keeping
 
 
 def backward(
-    grad: Array, x: Array, padded: Array, weight: Array, window: Window, context: Any
+    grad: Array, x: Array, cache: Any, weight: Array, window: Window, context: Any
 ) -> tuple[Array | None, Array]:
     """Return the gradients of the input and of the weights."""
+    padded, blocks = cache
     filters, output = weight.shape[-1], grad.shape[:-2]
     flat = weight.reshape(-1, filters)
-    grad_weight = np.zeros_like(flat)
+    grad_weight: Any = 0
     if context.needs_input_grad:
         grad_padded = _empty(padded.shape, 1, x, context)
         grad_padded.fill(0)
         targets = _windows(grad_padded, output, window)
-    for rows, matrix in _unrolled(padded, output, window, context):
-        block = grad[rows].reshape(-1, filters)
-        grad_weight += matrix.T @ block
+    for rows, matrix in blocks or _unrolled(padded, output, window, context):
+        block = _as_matrices(grad[rows], filters, x)
+        grad_weight += (matrix.swapaxes(1, 2) @ block).sum(axis=0)
         if context.needs_input_grad:
-            target = targets[rows]
-            shares = _empty(target.shape, len(output) + 1, x, context)
-            np.matmul(block, flat.T, out=shares.reshape(len(block), -1))
+            shares = _empty(targets[rows].shape, len(output) + 1, x, context)
+            np.matmul(block, flat.T, out=_as_matrices(shares, len(flat), x))
             for offset in np.ndindex(window.kernel):  # windows overlap, one offset of them does not
-                target[..., *offset, :] += shares[..., *offset, :]
+                target = targets[rows, ..., *offset, :]
+                target += shares[..., *offset, :]
     if not context.needs_input_grad:
         return None, grad_weight.reshape(weight.shape)
     grad_x = context.like(x)

@@ -13,25 +13,26 @@ _ALIGNMENT = 64  # one cache line, one AVX-512 vector
 
 
 class Pool:
-    """Lends arrays, and takes their memory back when the last view of them is dropped."""
+    """Lends arrays to one thread. Their memory is free again when no view of them is left."""
 
     def __init__(self) -> None:
-        self._free: dict[int, list[memoryview]] = defaultdict(list)
+        self._blocks: dict[int, list[list[Any]]] = defaultdict(list)  # size: [memory, loan]
 
     def empty(self, shape: Shape, dtype: Any) -> Array:
         """Like `numpy.empty`."""
         count = math.prod(shape)
         size = count * np.dtype(dtype).itemsize
-        if size < 2**15:
+        if size < 2**16:
             return np.empty(shape, dtype)
         grain = 1 << (size.bit_length() - 2)  # two sizes an octave, so that blocks get reused
         size = -(-size // grain) * grain
-        free = self._free[size]
-        if free:
-            block = free.pop()  # the most recently used is the likeliest to be in cache
+        for block in self._blocks[size]:
+            if block[1]() is None:
+                break
         else:
             raw = np.empty(size + _ALIGNMENT, np.uint8)
-            block = raw[-raw.ctypes.data % _ALIGNMENT :].data
-        loan = np.frombuffer(block, dtype, count)  # every view keeps this array alive
-        weakref.finalize(loan, free.append, block).atexit = False
+            block = [raw[-raw.ctypes.data % _ALIGNMENT :].data, None]
+            self._blocks[size].append(block)
+        loan = np.frombuffer(block[0], dtype, count)  # every view keeps this array alive
+        block[1] = weakref.ref(loan)
         return loan.reshape(shape)

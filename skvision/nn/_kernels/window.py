@@ -1,6 +1,9 @@
 """The geometry of a sliding window."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice, per_axis
@@ -28,8 +31,15 @@ class Window(NamedTuple):
         return tuple((n - k) // s + 1 for n, k, s in axes)
 
 
-def make_window(kernel: Shape, stride: Any, padding: Any) -> Window:
-    """Check a layer's `stride` and `padding`, and spell them out for each axis."""
+def make_window(axes: int, size: tuple[str, Any], stride: Any, padding: Any) -> Window:
+    """Check a layer's named size, stride and padding, and spell them out for each axis."""
+    settings = (tuple(v) if isinstance(v, list | np.ndarray) else v for v in (size[1], stride, padding))
+    return _window(axes, size[0], *settings)
+
+
+@lru_cache(maxsize=256, typed=True)  # layers ask in every pass
+def _window(axes: int, name: str, size: Any, stride: Any, padding: Any) -> Window:
+    kernel = per_axis(name, size, axes)
     if isinstance(padding, str):
         check_choice("padding (unless a number)", padding, ("valid", "same"))
         before = tuple((k - 1) // 2 if padding == "same" else 0 for k in kernel)

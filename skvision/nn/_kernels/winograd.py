@@ -11,15 +11,17 @@ transform is a small matrix times a strided view, so nothing is ever gathered or
 Names: ``U = G g G^T``, ``V = B^T d B``, ``M = V U``.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Shape
 from skvision.nn._kernels.window import Window
 
+_BLOCK = 2**19  # entries of V at a time
 _BT = [
     [4, 0, -5, 0, 1, 0],
     [0, -4, -4, 1, 1, 0],
@@ -55,7 +57,7 @@ def _filters(weight: Array, context: Any, flipped: bool) -> Array:
 
     def transform() -> Array:
         g = weight[::-1, ::-1].swapaxes(2, 3) if flipped else weight
-        u = context.empty((36, *g.shape[2:]), g.dtype)
+        u = _planes((36, *g.shape[2:]), g.dtype, context)
         np.matmul(_matrices(g.dtype)[3], g.reshape(9, -1), out=u.reshape(36, -1))
         return u
 
@@ -65,27 +67,39 @@ def _filters(weight: Array, context: Any, flipped: bool) -> Array:
 def _blocks(x: Array, height: int, width: int) -> Iterator[range]:
     """Groups of tile rows: few enough to stay in cache, enough for efficient matrix products."""
     down, across = -(-height // 4), -(-width // 4)
-    step = max(1, 4 * x.shape[3] // (across * x.shape[2]))
+    samples, channels = across * x.shape[2], x.shape[3]
+    step = max(1, 4 * channels // samples, _BLOCK // (36 * samples * channels))
     return (range(start, min(start + step, down)) for start in range(0, down, step))
+
+
+def _planes(shape: Shape, dtype: Any, context: Any) -> Array:
+    """An array with gaps along its first axis.
+
+    A transform reads six planes at once. At power-of-two distances they would evict each other
+    from the cache.
+    """
+    size = math.prod(shape[1:])
+    return context.empty((shape[0], size + 80), dtype)[:, :size].reshape(shape)
 
 
 def _to_tiles(x: Array, matrix: Array, rows: range, across: int, pad: Any, context: Any) -> Array:
     """Apply `matrix` (6, side) to both axes of tiles that start 4 apart: (36, tiles * N, C)."""
     height, width, batch, channels = x.shape
     side, depth = matrix.shape[1], batch * channels
-    pixels = x.reshape(height, width, depth)
-    tiles = context.empty((6, 6, len(rows), across, depth), x.dtype)
-    strip = context.empty((6, 4 * (across - 1) + side, depth), x.dtype)
-    strip[:, : pad[1]] = strip[:, pad[1] + width :] = 0
-    inside = strip[:, pad[1] : pad[1] + width].swapaxes(0, 1)  # (W, 6, depth)
-    row, column, item = strip.strides
-    windows = np.ndarray((6, across, side, depth), x.dtype, strip, 0, (row, 4 * column, column, item))
-    for index, tile_row in enumerate(rows):
+    columns = x.reshape(height, width, depth).swapaxes(0, 1)
+    strips = _planes((6, len(rows), 4 * (across - 1) + side, depth), x.dtype, context)
+    strips[:, :, : pad[1]] = strips[:, :, pad[1] + width :] = 0
+    inside = strips[:, :, pad[1] : pad[1] + width].transpose(1, 2, 0, 3)  # (rows, W, 6, depth)
+    for target, tile_row in zip(inside, rows, strict=True):
         top = 4 * tile_row - pad[0]
         low, high = max(top, 0), min(top + side, height)  # rows of padding drop out of the sum
-        np.matmul(matrix[:, low - top : high - top], pixels[low:high].swapaxes(0, 1), out=inside)
-        np.matmul(matrix, windows, out=tiles[:, :, index].swapaxes(1, 2))
-    return tiles.reshape(36, -1, channels)
+        np.matmul(matrix[:, low - top : high - top], columns[:, low:high], out=target)
+    plane, row, column, item = strips.strides
+    shape = (6, len(rows), across, side, depth)
+    windows = np.ndarray(shape, x.dtype, strips.base, 0, (plane, row, 4 * column, column, item))
+    tiles = _planes((36, len(rows) * across * batch, channels), x.dtype, context)
+    np.matmul(matrix, windows, out=tiles.reshape(6, 6, -1, across, depth).transpose(0, 2, 3, 1, 4))
+    return tiles
 
 
 def _from_tiles(m: Array, y: Array, rows: range, context: Any) -> None:
@@ -93,13 +107,14 @@ def _from_tiles(m: Array, y: Array, rows: range, context: Any) -> None:
     at = _matrices(y.dtype)[1]
     height, width, batch, filters = y.shape
     across, depth = -(-width // 4), batch * filters
-    tiles = m.reshape(6, 6, len(rows), across, depth)
-    strip = context.empty((6, across, 4, depth), y.dtype)
-    inside = strip.reshape(6, -1, depth)[:, :width].swapaxes(0, 1)  # (W, 6, depth)
-    for index, tile_row in enumerate(rows):
-        np.matmul(at, tiles[:, :, index].swapaxes(1, 2), out=strip)
-        target = y.reshape(height, width, depth)[4 * tile_row : 4 * tile_row + 4]
-        np.matmul(at[: len(target)], inside, out=target.swapaxes(0, 1))
+    strips = _planes((6, len(rows), across, 4, depth), y.dtype, context)
+    np.matmul(at, m.reshape(6, 6, -1, across, depth).transpose(0, 2, 3, 1, 4), out=strips)
+    inside = strips.reshape(6, len(rows), -1, depth)[:, :, :width].transpose(1, 2, 0, 3)
+    target = y.reshape(height, width, depth)[4 * rows.start : 4 * rows.stop]
+    whole, rest = divmod(len(target), 4)
+    np.matmul(at, inside[:whole], out=target[: 4 * whole].reshape(whole, 4, width, depth).swapaxes(1, 2))
+    if rest:
+        np.matmul(at[:rest], inside[whole], out=target[4 * whole :].swapaxes(0, 1))
 
 
 def _correlate(
@@ -110,7 +125,7 @@ def _correlate(
     kept = []
     for rows in _blocks(x, height, width):
         v = _to_tiles(x, _matrices(x.dtype)[0], rows, -(-width // 4), pad, context)
-        m = np.matmul(v, u, out=context.empty((36, v.shape[1], u.shape[2]), x.dtype))
+        m = np.matmul(v, u, out=_planes((36, v.shape[1], u.shape[2]), x.dtype, context))
         if bias is not None:
             m[7] += bias  # column 1 of A^T is all ones, so entry (1, 1) reaches every output
         _from_tiles(m, y, rows, context)
@@ -134,7 +149,7 @@ def backward(
     """Return the gradients of the input and of the weights."""
     _, _, a, gg = _matrices(grad.dtype)
     height, width = grad.shape[:2]
-    grad_u = context.empty((36, *weight.shape[2:]), grad.dtype)
+    grad_u = _planes((36, *weight.shape[2:]), grad.dtype, context)
     for rows, v in zip(_blocks(x, height, width), kept, strict=True):
         grad_m = _to_tiles(grad, a, rows, -(-width // 4), (0, 0), context)
         if rows.start == 0:
