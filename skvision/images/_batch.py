@@ -32,7 +32,7 @@ class Images:
     forced: bool = False  # whether `value_range` holds for all dtypes
     channels: int | None = None  # convert to so many
     alpha: bool = True  # whether a fourth channel is opacity
-    first: int = 0  # the index of items[0] in the user's batch
+    numbers: Any = None  # each image's index in the user's batch, if this is a part of it
 
     def __len__(self) -> int:
         return len(self.items)
@@ -45,11 +45,18 @@ class Images:
     def name(self, index: int) -> str:
         """How messages refer to an image."""
         item = self.items[index]
-        return f"image {os.fspath(item) if is_path(item) else self.first + index}"
+        number = index if self.numbers is None else self.numbers[index]
+        return f"image {os.fspath(item) if is_path(item) else number}"
 
     def chunk(self, start: int, stop: int) -> "Images":
         """Some consecutive images."""
-        return replace(self, items=self.items[start:stop], first=self.first + start)
+        numbers = range(len(self)) if self.numbers is None else self.numbers
+        return replace(self, items=self.items[start:stop], numbers=numbers[start:stop])
+
+    def pick(self, indices: Array) -> "Images":
+        """Some images, without copying their pixels."""
+        items = np.fromiter((self.items[index] for index in indices), object, len(indices))
+        return replace(self, items=items, numbers=indices)
 
     def header(self, index: int) -> Header:
         """One image's size and channels."""

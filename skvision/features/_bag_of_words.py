@@ -1,0 +1,197 @@
+"""Histograms of visual words."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.types import Array, Seed, Shape
+from skvision._runtime.validation import check_choice, check_flags
+from skvision.features._encoder import Encode, Encoder, Source
+from skvision.features._pyramid import all_levels, cell_weights
+from skvision.features._vectors import (
+    distance_matrix,
+    k_means,
+    nearest_words,
+    squared_distances,
+    unit_length,
+)
+
+
+class BagOfVisualWords(Encoder):
+    """Cluster local descriptors into words, and count each image's words in a pyramid of cells.
+
+    Parameters
+    ----------
+    descriptor : descriptor, "precomputed" or None, default=None
+        An object with ``fit(images)`` and ``describe(image)``; None is ``DenseSIFT()``. With
+        "precomputed", `X` holds for each image an array (n_regions, n_dimensions), or a pair of
+        that and the positions.
+    n_words : int or "auto", default="auto"
+        The size of the codebook. "auto" grows from 200 to 1,000 with the descriptors an image.
+    pyramid_levels : int or "auto", default="auto"
+        0 is the whole image. 2 adds 4 and 16 cells, and weights the levels 1/4, 1/4 and 1/2.
+        "auto" is 2 for photos and 1 for thumbnails.
+    assignment : {"hard", "soft", "triangle"}, default="hard"
+        A descriptor votes for its nearest word; or shares one vote among the near ones; or gives
+        each word the amount by which it is nearer than the mean word.
+    pooling : {"sum", "max"}, default="sum"
+        How the votes in a cell are combined.
+    tfidf : bool, default=False
+        Weight a word by ``1 + log((1 + n) / (1 + n_with_word))``, over the n training images.
+    norm : {"hellinger", "l1", "l2"} or None, default="hellinger"
+        For the whole vector. "hellinger" is the root of "l1".
+    pca_dims : int, optional
+        Reduce the descriptors to so many principal components.
+    coordinates : bool, default=False
+        Append each descriptor's position to it.
+    max_descriptors : int, default=100_000
+        The size of the random sample from which the codebook is learned.
+    max_area : int or None, default=90_000
+        Images with more pixels are shrunk to this area first.
+    image_shape, value_range
+        As in `RawPixels`.
+    memory : path or joblib.Memory, optional
+        Keeps codebooks and encodings on disk, by the content of the images.
+    n_jobs : int, optional
+        Workers; by default this process's share of the machine. It never changes the result.
+    random_state : int or RandomState, optional
+        Fixes the sample and the clustering.
+    verbose : int, default=0
+        Whether to show progress.
+
+    Attributes
+    ----------
+    codebook_ : ndarray of shape (n_words_, n_dimensions)
+        The words.
+    descriptor_ : descriptor
+        The fitted descriptor.
+    n_words_, pyramid_levels_ : int
+        The settings in use. There are never more words than distinct descriptors.
+    idf_ : ndarray of shape (n_words_,)
+        The weights of the words; ones without `tfidf`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import BagOfVisualWords
+    >>> words = BagOfVisualWords(n_words=20, pyramid_levels=1, random_state=0)
+    >>> words.fit_transform(load_digits().images[:50]).shape
+    (50, 100)
+    """
+
+    def __init__(
+        self,
+        descriptor: Any = None,
+        n_words: int | str = "auto",
+        pyramid_levels: int | str = "auto",
+        *,
+        assignment: str = "hard",
+        pooling: str = "sum",
+        tfidf: bool = False,
+        norm: str | None = "hellinger",
+        pca_dims: int | None = None,
+        coordinates: bool = False,
+        max_descriptors: int = 100_000,
+        max_area: int | None = 90_000,
+        image_shape: Shape | None = None,
+        value_range: tuple[float, float] | None = None,
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.descriptor = descriptor
+        self.n_words = n_words
+        self.pyramid_levels = pyramid_levels
+        self.assignment = assignment
+        self.pooling = pooling
+        self.tfidf = tfidf
+        self.norm = norm
+        self.pca_dims = pca_dims
+        self.coordinates = coordinates
+        self.max_descriptors = max_descriptors
+        self.max_area = max_area
+        self.image_shape = image_shape
+        self.value_range = value_range
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_choice("assignment", self.assignment, ("hard", "soft", "triangle"))
+        check_choice("pooling", self.pooling, ("sum", "max"))
+        check_choice("norm", self.norm, ("hellinger", "l1", "l2", None))
+        check_flags(self, "tfidf")
+
+    def _automatic(self, per_image: float) -> tuple[int, int]:
+        words = 1000 if per_image >= 400 else 500 if per_image >= 100 else 200
+        return words, 2 if per_image >= 1000 else 1
+
+    def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
+        words = k_means(sample, self.n_words_, seed)
+        matrix = distance_matrix(words)
+        # Soft votes fall by a factor e over the usual lead of the nearest word over the next.
+        nearest = np.sort(squared_distances(sample[:1000], matrix), axis=1)[:, :2]
+        self.bandwidth_ = float(np.ptp(nearest, axis=1).mean()) or 1.0
+        self.idf_ = np.ones(self.n_words_, np.float32)
+        if self.tfidf:
+            chunks = self._stream(source, partial(self._presence, matrix), self.n_words_)
+            images_with_word = sum(rows.sum(axis=0, dtype=float) for rows, _ in chunks)
+            self.idf_ += np.log((1 + len(source)) / (1 + images_with_word))
+        self.codebook_ = words
+
+    def _presence(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
+        return self._counts(matrix, descriptors, cells).any(axis=1)
+
+    def _counts(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
+        """Hard votes in the finest cells: (n, cells, words)."""
+        shape = len(descriptors), 4**self.pyramid_levels_, self.n_words_
+        index = np.arange(shape[0])[:, None], cells, nearest_words(descriptors, matrix)
+        counts = np.bincount(np.ravel_multi_index(index, shape).ravel(), minlength=np.prod(shape))
+        return counts.reshape(shape).astype(np.float32)
+
+    def _votes(self, matrix: Array, descriptors: Array) -> Array:
+        """Soft or triangle votes (n, m, words)."""
+        votes, words = squared_distances(descriptors, matrix), self.n_words_
+        if self.assignment == "soft":
+            votes -= votes.min(axis=2, keepdims=True)
+            votes *= -1 / self.bandwidth_
+            np.exp(np.maximum(votes, np.full(words, -30, np.float32), out=votes), out=votes)
+            return np.divide(votes, votes.sum(axis=2, keepdims=True), out=votes)
+        np.sqrt(np.abs(votes, out=votes), out=votes)  # rounding can make a square negative
+        np.subtract(votes @ np.full((words, 1), 1 / words, np.float32), votes, out=votes)
+        return np.maximum(votes, np.zeros(words, np.float32), out=votes)
+
+    def _pooled_votes(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
+        if self.assignment == "hard":
+            counts = self._counts(matrix, descriptors, cells)
+            return counts if self.pooling == "sum" else np.minimum(counts, 1)
+        pooled = np.zeros((len(descriptors), 4**self.pyramid_levels_, self.n_words_), np.float32)
+        for cell in np.unique(cells):
+            members = np.flatnonzero(cells == cell)
+            for part in np.array_split(members, 1 + len(members) // 512):
+                votes = self._votes(matrix, descriptors[:, part])
+                if self.pooling == "sum":
+                    pooled[:, cell] += np.ones(len(part), np.float32) @ votes
+                else:
+                    pooled[:, cell] = np.maximum(pooled[:, cell], votes.max(axis=1))
+        return pooled
+
+    def _histograms(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
+        levels, merge = self.pyramid_levels_, np.sum if self.pooling == "sum" else np.max
+        pyramid = all_levels(self._pooled_votes(matrix, descriptors, cells), levels, merge)
+        rows = (pyramid * cell_weights(levels)[:, None] * self.idf_).reshape(len(pyramid), -1)
+        if self.norm in ("l1", "hellinger"):
+            rows /= np.maximum(rows.sum(axis=1, keepdims=True), 1e-20)
+        if self.norm == "hellinger":
+            return np.sqrt(rows)
+        return unit_length(rows) if self.norm == "l2" else rows
+
+    def _make_encode(self) -> Encode:
+        return partial(self._histograms, distance_matrix(self.codebook_))
+
+    def _cell_features(self) -> list[str]:
+        return [f"word{word}" for word in range(self.n_words_)]

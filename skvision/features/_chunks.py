@@ -1,0 +1,39 @@
+"""Working through a batch in chunks, spread by joblib."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from skvision._runtime.progress import progress
+from skvision._runtime.threads import Team, spread
+from skvision._runtime.types import Array
+
+T = TypeVar("T")
+
+
+def chunk_size(batch: Any, pixels: float) -> int:
+    """Images in a chunk: enough to repay a task, and few enough to share among workers."""
+    return int(max(4, min(2**21 / pixels, 512, len(batch) / 8)))
+
+
+def each_chunk(owner: Any, function: Callable[[Any], T], batch: Any, size: int) -> Iterator[T]:
+    """Yield ``function(chunk)`` in order, under the owner's `n_jobs` and `verbose`."""
+    starts = range(0, len(batch), size)
+    tasks = ((batch.chunk(start, start + size),) for start in starts)
+    with Team(owner.n_jobs), progress(type(owner).__name__, len(starts), owner.verbose) as advance:
+        for done, result in enumerate(spread(function, tasks, len(starts), owner.n_jobs), 1):
+            tenth = done * 10 // len(starts) > (done - 1) * 10 // len(starts)
+            advance(1, f"{min(done * size, len(batch))}/{len(batch)} images" if tenth else "")
+            yield result
+
+
+def gather(chunks: Iterator[Array], count: int) -> Array:
+    """Fill one array as the chunks arrive; concatenating would hold everything twice."""
+    first = next(chunks)
+    result = np.empty((count, *first.shape[1:]), first.dtype)
+    result[: len(first)], done = first, len(first)
+    for chunk in chunks:
+        result[done : done + len(chunk)] = chunk
+        done += len(chunk)
+    return result

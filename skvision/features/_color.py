@@ -1,0 +1,57 @@
+"""Local colour statistics (Clinchant and others, 2007), in Lab."""
+
+import cv2
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision._runtime.validation import check_integer
+from skvision.features._descriptor import Descriptor
+from skvision.features._grid import automatic_step, cell_means
+
+
+class ColorStatistics(Descriptor):
+    """The mean and the deviation of L, a and b in each of 4x4 cells: 96 numbers, on a grid.
+
+    The values are ``(L - 50) / 100``, ``a / 100`` and ``b / 100``.
+
+    Parameters
+    ----------
+    step : int or "auto", default="auto"
+        Pixels between regions. "auto" is about a 64th of the images' side.
+    bin_size : int or "auto", default="auto"
+        Pixels between the cells of a region. "auto" is the automatic step.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import ColorStatistics
+    >>> white = np.ones((16, 16, 3))
+    >>> descriptors, _ = ColorStatistics(step=4, bin_size=4).describe(white)
+    >>> descriptors.shape, round(float(descriptors[0, 0]), 2)
+    ((1, 96), 0.5)
+    """
+
+    _channels = 3
+
+    def __init__(self, step: int | str = "auto", bin_size: int | str = "auto") -> None:
+        self.step = step
+        self.bin_size = bin_size
+
+    def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
+        check_integer("step", self.step, also=("auto",))
+        check_integer("bin_size", self.bin_size, also=("auto",))
+        self.step_, self.bin_size_ = (
+            automatic_step(side) if isinstance(value, str) else int(value)
+            for value in (self.step, self.bin_size)
+        )
+
+    def _extent(self) -> float:
+        return 4 * self.bin_size_
+
+    def _describe(self, stack: Array) -> tuple[Array, Array]:
+        lab = cv2.cvtColor(stack.reshape(1, -1, 3).clip(0, 1), cv2.COLOR_RGB2Lab).reshape(stack.shape)
+        lab[..., 0] -= 50
+        lab = lab / 100
+        cells, index, positions = cell_means(np.concat([lab, lab * lab], 3), self.step_, self.bin_size_)
+        cells[..., 3:] = np.sqrt(np.maximum(cells[..., 3:] - cells[..., :3] ** 2, 0))
+        return cells.take(index, axis=1).reshape(len(stack), -1, 96), positions

@@ -1,0 +1,127 @@
+"""SIFT descriptors on a grid (Lowe, 2004), with a flat window as in VLFeat."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision._runtime.validation import check_flags, check_integer, check_number, per_axis
+from skvision.features._descriptor import Descriptor
+from skvision.features._grid import automatic_step, cell_means
+
+# Lowe's Gaussian window, with a deviation of two cells, taken at the centre of each cell.
+_FALLOFF = np.exp(-((np.arange(4) - 1.5) ** 2) / 8)
+_WINDOW = np.outer(_FALLOFF, _FALLOFF).repeat(8).astype(np.float32)
+
+
+def orientation_planes(grey: Array) -> Array:
+    """Share each pixel's gradient length between its two nearest of 8 directions: (n, H, W, 8)."""
+    dy, dx = (
+        np.gradient(grey, axis=axis) if grey.shape[axis] > 1 else np.zeros_like(grey)
+        for axis in (1, 2)
+    )
+    length, angle = (a.ravel() for a in cv2.cartToPolar(dx.reshape(1, -1), dy.reshape(1, -1)))
+    angle *= 4 / np.pi
+    lower = np.floor(angle)
+    upper_share = (angle - lower) * length
+    direction, pixels = lower.astype(np.uint8), np.arange(0, 8 * grey.size, 8)
+    planes = np.zeros(8 * grey.size, np.float32)
+    planes[pixels + (direction & 7)] = length - upper_share
+    planes[pixels + (direction + 1 & 7)] = upper_share
+    return planes.reshape(*grey.shape, 8)
+
+
+def normalize_sift(descriptors: Array, threshold: float, root: bool) -> None:
+    """In place: unit length, entries clipped at 0.2, unit length again. Faint ones become zero."""
+    lengths = np.sqrt(np.vecdot(descriptors, descriptors))
+    np.minimum(descriptors, 0.2 * lengths[..., None], out=descriptors)
+    if root:
+        totals = descriptors @ np.ones(128, np.float32)
+    else:
+        totals = np.sqrt(np.vecdot(descriptors, descriptors))
+    descriptors *= ((lengths > threshold) / np.maximum(totals, 1e-20))[..., None]
+    if root:
+        np.sqrt(descriptors, out=descriptors)
+
+
+class DenseSIFT(Descriptor):
+    """Histograms of gradient directions, 4x4 cells by 8 directions, on a regular grid.
+
+    Parameters
+    ----------
+    step : int or "auto", default="auto"
+        Pixels between regions. "auto" is about a 64th of the images' side.
+    bin_sizes : int, tuple of int or "auto", default="auto"
+        Pixels between the cells of a region; each size gives a grid of its own. "auto" is the
+        automatic step and twice that.
+    root : bool, default=True
+        Return RootSIFT (Arandjelović and Zisserman, 2012), the root of the L1-normalised vector.
+    smoothing : float, default=0.15
+        Blur the image first, with a deviation of this share of the bin size.
+    min_contrast : float, default=0.01
+        A region fainter than this, relative to the training images, gets the zero vector.
+
+    Attributes
+    ----------
+    step_ : int
+    bin_sizes_ : tuple of int
+        The settings in use.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import DenseSIFT
+    >>> image = np.random.default_rng(0).random((32, 32))
+    >>> descriptors, positions = DenseSIFT(step=4, bin_sizes=4).describe(image)
+    >>> descriptors.shape, positions.shape
+    ((25, 128), (25, 2))
+    """
+
+    _channels = 1
+
+    def __init__(
+        self,
+        step: int | str = "auto",
+        bin_sizes: Any = "auto",
+        *,
+        root: bool = True,
+        smoothing: float = 0.15,
+        min_contrast: float = 0.01,
+    ) -> None:
+        self.step = step
+        self.bin_sizes = bin_sizes
+        self.root = root
+        self.smoothing = smoothing
+        self.min_contrast = min_contrast
+
+    def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
+        check_integer("step", self.step, also=("auto",))
+        check_number("smoothing", self.smoothing)
+        check_number("min_contrast", self.min_contrast)
+        check_flags(self, "root")
+        unit = automatic_step(side)
+        self.step_ = unit if isinstance(self.step, str) else int(self.step)
+        if isinstance(self.bin_sizes, str) and self.bin_sizes == "auto":
+            largest = max(1, int(shortest - 1) // 3)
+            self.bin_sizes_ = tuple(sorted({min(size, largest) for size in (unit, 2 * unit)}))
+        else:
+            self.bin_sizes_ = per_axis("bin_sizes", self.bin_sizes, max(1, np.size(self.bin_sizes)))
+
+    def _extent(self) -> float:
+        return 4 * float(np.mean(self.bin_sizes_))
+
+    def _describe(self, stack: Array) -> tuple[Array, Array]:
+        scales = []
+        for size in self.bin_sizes_:
+            grey, sigma = stack[..., 0], self.smoothing * size
+            if sigma > 0.4:  # less changes nothing
+                grey = np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in grey])
+            scales.append(cell_means(orientation_planes(grey), self.step_, size))
+        cells, indices, positions = zip(*scales, strict=True)
+        firsts = np.cumsum([0] + [part.shape[1] for part in cells])
+        index = np.concatenate([part + first for part, first in zip(indices, firsts, strict=False)])
+        descriptors = np.concatenate(cells, axis=1).take(index, axis=1).reshape(len(stack), -1, 128)
+        descriptors *= _WINDOW
+        normalize_sift(descriptors, self.min_contrast * self.contrast_ + 1e-7, self.root)
+        return descriptors, np.concatenate(positions)

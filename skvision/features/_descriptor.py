@@ -1,0 +1,71 @@
+"""What the built-in local descriptors share."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from skvision._runtime.types import Array
+from skvision.images._batch import Images
+from skvision.images._geometry import Geometry
+from skvision.images._input import as_images, typical_size, with_own_range
+from skvision.images._values import UNIT
+
+SAMPLED_IMAGES = 64
+
+
+class Descriptor(BaseEstimator):
+    """Describes many small regions of an image, each by a vector."""
+
+    _channels: ClassVar[int | None]  # what it needs; None: whatever the training images have
+    _stacks: ClassVar[bool] = True  # whether images of one size get the same positions
+
+    def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
+        """Settle the parameters. `side` is the root of the images' typical area."""
+        raise NotImplementedError
+
+    def _describe(self, stack: Array) -> tuple[Array, Array]:
+        """From float32 (n, H, W, C) to descriptors (n, m, d) and positions (m, 2)."""
+        raise NotImplementedError
+
+    def _extent(self) -> float:
+        """The side of a typical region, in pixels."""
+        raise NotImplementedError
+
+    def fit(self, images: Any) -> Self:
+        """Adapt to a batch of images, in any form."""
+        return self._fit_batch(with_own_range(as_images(images)), Geometry())
+
+    def _fit_batch(self, images: Images, geometry: Geometry) -> Self:
+        headers = images.survey()
+        self.value_range_ = images.value_range
+        self.channels_ = self._channels or images.channels or max(h.channels for h in headers)
+        images = replace(images, channels=self.channels_)
+        chosen = np.random.default_rng(0).permutation(len(images))[:SAMPLED_IMAGES]
+        sample = [images.scaled(index, geometry) for index in chosen]
+        # Thresholds follow the data's contrast: a 16-bit scan may use a hundredth of its range.
+        self.contrast_ = float(np.mean([image.std() for image in sample])) or 0.25
+        height, width = geometry.scaled(*map(round, typical_size(headers)))
+        self._fit(sample, (height * width) ** 0.5, min(height, width))
+        return self
+
+    def describe(self, image: Any) -> tuple[Array, Array]:
+        """Describe one image at its own size. Before `fit`, adapt to this image alone.
+
+        Parameters
+        ----------
+        image : path, PIL image, or array of shape (height, width[, channels])
+
+        Returns
+        -------
+        descriptors : float32 ndarray of shape (n_regions, n_dimensions)
+        positions : ndarray of shape (n_regions, 2)
+            The (row, column) of each region's centre, in [0, 1).
+        """
+        fitted = self if hasattr(self, "contrast_") else clone(self).fit([image])
+        images = replace(with_own_range(as_images([image])), channels=fitted.channels_)
+        if fitted.value_range_ != UNIT:
+            images = replace(images, value_range=fitted.value_range_)
+        descriptors, positions = fitted._describe(images.scaled(0)[None])
+        return descriptors[0], positions.copy()

@@ -1,0 +1,267 @@
+"""What the encoders share: sampling descriptors, and streaming images past a codebook."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin, clone
+from sklearn.decomposition import PCA
+from sklearn.utils.validation import check_is_fitted
+
+from skvision._runtime.cache import cached
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array, Seed
+from skvision._runtime.validation import check_choice, check_flags, check_integer, draw_seed
+from skvision.features._chunks import chunk_size, each_chunk, gather
+from skvision.features._dense_sift import DenseSIFT
+from skvision.features._descriptor import SAMPLED_IMAGES, Descriptor
+from skvision.features._local import DescribedImages, Precomputed
+from skvision.features._names import feature_names
+from skvision.features._pyramid import cell_names, finest_cells
+from skvision.images._geometry import Geometry
+from skvision.images._input import ImageInputMixin
+
+Source = DescribedImages | Precomputed
+Encode = Callable[[Array, Array], Array]  # descriptors (n, m, d) and cells (m,) to rows (n, F)
+
+
+def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, Any, int]]:
+    """For each image: some descriptors, their positions, and how many it has."""
+    rng, found = np.random.default_rng(seed), []
+    for stack, positions in source:
+        for descriptors in stack:
+            if descriptors.any():
+                chosen = rng.permutation(len(descriptors))[:quota]
+                where = None if positions is None else positions[chosen]
+                found.append((descriptors[chosen], where, len(descriptors)))
+    return found
+
+
+class Encoder(TransformerMixin, ImageInputMixin):
+    """Turns an image's local descriptors into one vector. Subclasses bring the codebook."""
+
+    descriptor: Any
+    n_words: int | str
+    pyramid_levels: int | str
+    pca_dims: int | None
+    coordinates: bool
+    max_descriptors: int
+    max_area: int | None
+    memory: Any
+    n_jobs: int | None
+    random_state: Seed
+    verbose: int
+
+    def _automatic(self, per_image: float) -> tuple[int, int]:
+        """The words and the pyramid levels that suit so many descriptors an image."""
+        raise NotImplementedError
+
+    def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
+        """Learn from descriptors (m, d), after `_project`."""
+        raise NotImplementedError
+
+    def _make_encode(self) -> Encode:
+        """Prepare the codebook for a run of images."""
+        raise NotImplementedError
+
+    def _cell_features(self) -> list[str]:
+        """The names of the features of one cell of the pyramid."""
+        raise NotImplementedError
+
+    def _check_params(self) -> None:
+        if self.descriptor is None or isinstance(self.descriptor, str):
+            check_choice("descriptor (unless a descriptor)", self.descriptor, ("precomputed", None))
+        elif isinstance(self.descriptor, type) or not hasattr(self.descriptor, "describe"):
+            raise ValueError(
+                "descriptor must be an object with fit and describe, such as DenseSIFT(); got "
+                f"{self.descriptor!r}."
+            )
+        check_integer("n_words", self.n_words, also=("auto",))
+        check_integer("pyramid_levels", self.pyramid_levels, 0, 4, also=("auto",))
+        check_integer("pca_dims", self.pca_dims, also=(None,))
+        check_integer("max_descriptors", self.max_descriptors)
+        check_integer("max_area", self.max_area, also=(None,))
+        check_flags(self, "coordinates")
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; those of the descriptor too, even while it is None."""
+        nested = any(name.startswith("descriptor__") for name in params)
+        if nested and params.get("descriptor", self.descriptor) is None:
+            params["descriptor"] = DenseSIFT()
+        super().set_params(**params)
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; with `deep`, those of the descriptor too."""
+        params: dict[str, Any] = super().get_params(deep)
+        implied = DenseSIFT().get_params() if deep and self.descriptor is None else {}
+        return params | {f"descriptor__{name}": value for name, value in implied.items()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "codebook_")
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the codebook from a batch of images. `y` is ignored."""
+        self._check_params()
+        for name in self._fitted_state():
+            delattr(self, name)
+        batch = Precomputed.check(X) if self.descriptor == "precomputed" else self._fit_images(X)[0]
+        own = self._fitted_state()
+        with Team(self.n_jobs):
+            learned = cached(self.memory, lambda: (self, batch.fingerprint()), partial(self._learn, batch))
+        for name in set(learned) - set(own):  # the form of X is no part of the key
+            if name not in ("n_features_in_", "feature_names_in_"):
+                setattr(self, name, learned[name])
+        return self
+
+    def _learn(self, batch: Any) -> dict[str, Any]:
+        seed = draw_seed(self.random_state)
+        rng, geometry = np.random.default_rng(seed), Geometry(max_area=self.max_area)
+        self.descriptor_: Any = None
+        self.image_area_ = 1
+        if not isinstance(batch, Precomputed):
+            self.descriptor_ = clone(DenseSIFT() if self.descriptor is None else self.descriptor, safe=False)
+            self.image_area_ = max(np.prod(geometry.scaled(*h[:2])).item() for h in batch.survey())
+            if isinstance(self.descriptor_, Descriptor) and type(self.descriptor_).fit is Descriptor.fit:
+                self.descriptor_._fit_batch(batch, geometry)
+            else:
+                chosen = rng.permutation(len(batch))[:SAMPLED_IMAGES]
+                self.descriptor_.fit(list(batch.pick(chosen).each(geometry)))
+        source = self._source(batch)
+        sample, positions, per_image = self._sample(source, rng)
+
+        words, levels = self._automatic(per_image)
+        self.n_words_ = words if isinstance(self.n_words, str) else int(self.n_words)
+        levels *= positions is not None
+        self.pyramid_levels_ = levels if isinstance(self.pyramid_levels, str) else int(self.pyramid_levels)
+        self.coordinates_ = bool(self.coordinates) and positions is not None
+        self.descriptor_dims_ = sample.shape[1]
+        self._check_stack(sample[None], positions)
+        distinct = len(np.unique(sample @ rng.random(sample.shape[1])))
+        if distinct < self.n_words_:
+            if self.n_words != "auto":
+                warnings.warn(
+                    f"n_words={self.n_words} exceeds the {distinct} distinct descriptors that were "
+                    f"sampled, so the codebook has {distinct} words.",
+                    stacklevel=2,
+                )
+            self.n_words_ = distinct
+        self.pca_mean_ = self.pca_axes_ = None
+        if self.pca_dims and self.pca_dims < min(distinct, sample.shape[1]):
+            pca = PCA(self.pca_dims, svd_solver="covariance_eigh").fit(sample)
+            self.pca_mean_, self.pca_axes_ = pca.mean_, np.ascontiguousarray(pca.components_.T)
+        self._fit_codebook(self._project(sample, positions), seed, source)
+        return self._fitted_state()
+
+    def _source(self, batch: Any) -> Source:
+        if isinstance(batch, Precomputed):
+            return batch
+        return DescribedImages(batch, self.descriptor_, Geometry(max_area=self.max_area))
+
+    def _sample(self, source: Source, rng: np.random.Generator) -> tuple[Array, Any, float]:
+        """Draw descriptors from random images: them, their positions, and the count an image."""
+        order, found, total = rng.permutation(len(source)), [], 0
+        # A few hundred images fill the sample, unless each has few descriptors.
+        quota, step = -(-self.max_descriptors // min(len(source), 400)), 400
+        for start in range(0, min(len(source), 50 * step), step):
+            some = source.pick(order[start : start + step])
+            draw = partial(_sample_chunk, quota, int(rng.integers(2**31)))
+            for chunk in each_chunk(self, draw, some, chunk_size(some, self.image_area_)):
+                found += chunk
+                total += sum(len(descriptors) for descriptors, _, _ in chunk)
+            if total >= self.max_descriptors:
+                break
+        if not found:
+            size = " (n_features=1)" if getattr(self, "n_features_in_", 0) == 1 else ""
+            raise ValueError(
+                f"None of the {len(source)} training images has a descriptor: they are blank or "
+                f"too small{size}. Check the images, or try another descriptor."
+            )
+        parts, places, counts = zip(*found, strict=True)
+        if len({part.shape[1] for part in parts}) > 1:
+            raise ValueError("All descriptors must have the same number of dimensions.")
+        kept = rng.permutation(total)[: self.max_descriptors]
+        placed = all(place is not None for place in places)
+        positions = np.concatenate(places)[kept] if placed else None
+        return np.concatenate(parts)[kept], positions, float(np.mean(counts))
+
+    def _check_stack(self, descriptors: Array, positions: Array | None) -> None:
+        if descriptors.shape[2] != self.descriptor_dims_:
+            raise ValueError(
+                f"Descriptors have {descriptors.shape[2]} dimensions; in fit, {self.descriptor_dims_}."
+            )
+        if positions is None and (self.pyramid_levels_ or self.coordinates_):
+            raise ValueError(
+                "A pyramid or coordinates need (descriptors, positions) for each image. Without "
+                "positions, set pyramid_levels=0 and coordinates=False."
+            )
+
+    def _project(self, descriptors: Array, positions: Any) -> Array:
+        """Apply the PCA, and append the positions."""
+        if self.pca_axes_ is not None:
+            descriptors = descriptors @ self.pca_axes_
+            descriptors -= self.pca_mean_ @ self.pca_axes_
+        if self.coordinates_:
+            places = np.broadcast_to(positions - 0.5, (*descriptors.shape[:-1], 2))
+            descriptors = np.concatenate([descriptors, places], axis=-1, dtype=np.float32)
+        return descriptors
+
+    def _encode_chunk(self, encode: Encode, width: int, source: Source) -> tuple[Array, int]:
+        """The rows of some images, and how many of these have no descriptors."""
+        rows, done, empty = np.zeros((len(source), width), np.float32), 0, 0
+        for stack, positions in source:
+            count, regions, _ = stack.shape
+            present = np.array([image[:8].any() or image.any() for image in stack])
+            if present.any():
+                self._check_stack(stack, positions)
+                cells = finest_cells(positions, regions, self.pyramid_levels_)
+                rows[done : done + count] = encode(self._project(stack, positions), cells)
+                rows[done : done + count][~present] = 0
+            done, empty = done + count, empty + count - int(present.sum())
+        return rows, empty
+
+    def _stream(self, source: Source, encode: Encode, width: int) -> Iterator[tuple[Array, int]]:
+        size = chunk_size(source, max(self.image_area_, width / 2))
+        return each_chunk(self, partial(self._encode_chunk, encode, width), source, size)
+
+    def _encode(self, source: Source) -> tuple[Array, int]:
+        width = len(cell_names(self.pyramid_levels_)) * len(self._cell_features())
+        empty = []
+
+        def rows() -> Iterator[Array]:
+            for chunk, count in self._stream(source, self._make_encode(), width):
+                empty.append(count)
+                yield chunk
+
+        return gather(rows(), len(source)), sum(empty)
+
+    def _cache_key(self) -> Any:
+        return self, self._fitted_state(), getattr(self.descriptor_, "__dict__", None)
+
+    def transform(self, X: Any) -> Array:
+        """Return float32 (n_images, n_features). An image without descriptors gives zeros."""
+        check_is_fitted(self)
+        source = self._source(Precomputed.check(X) if self.descriptor_ is None else self._check_images(X))
+        rows, empty = cached(
+            self.memory, lambda: (self._cache_key(), source.fingerprint()), partial(self._encode, source)
+        )
+        if empty:
+            warnings.warn(
+                f"{empty} of {len(rows)} images have no descriptors, so their features are zero.",
+                stacklevel=2,
+            )
+        return rows
+
+    def _names(self) -> Iterator[str]:
+        features = self._cell_features()
+        return (f"{cell}_{name}" for cell in cell_names(self.pyramid_levels_) for name in features)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return a name for each feature, which starts with its cell of the pyramid."""
+        check_is_fitted(self)
+        return feature_names(self, input_features, self._names())

@@ -1,0 +1,72 @@
+"""Regions of 4x4 cells on a regular grid, as dense SIFT and the colour statistics use them.
+
+A cell is a weighted mean of the pixels around its centre, with weights that fall linearly to zero
+at the neighbouring centres. That is separable, and neighbouring regions share cells.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from skvision._runtime.types import Array
+
+_BAND = 16  # cells that one matrix product makes
+
+
+class _Axis(NamedTuple):
+    bands: list[tuple[slice, slice, Array]]  # cells, the pixels under them, and the weights
+    cells: Array  # (regions, 4): the cells of each region
+    centres: Array  # (regions,) in [0, 1)
+
+
+@lru_cache(maxsize=512)
+def _axis(length: int, step: int, bin_size: int) -> _Axis:
+    slack = length - 1 - 3 * bin_size
+    starts = np.arange(0, slack + 1, step) if slack >= 0 else np.array([slack // 2])
+    places, cells = np.unique(starts[:, None] + bin_size * np.arange(4), return_inverse=True)
+    offsets = np.arange(1 - bin_size, bin_size)
+    bands = []
+    for first in range(0, len(places), _BAND):
+        pixels = np.clip(places[first : first + _BAND, None] + offsets, 0, length - 1)
+        weights = np.zeros((len(pixels), np.ptp(pixels) + 1), np.float32)
+        entries = np.arange(len(pixels))[:, None], pixels - pixels.min()
+        np.add.at(weights, entries, (bin_size - abs(offsets)) / bin_size**2)  # borders repeat
+        bands.append((slice(first, first + _BAND), slice(pixels.min(), pixels.max() + 1), weights))
+    return _Axis(bands, cells.reshape(-1, 4), (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length)
+
+
+def _pool(planes: Array, axis: _Axis) -> Array:
+    """Reduce (batch, pixels, depth) to (batch, cells, depth)."""
+    pooled = np.empty((len(planes), axis.cells.max() + 1, planes.shape[2]), np.float32)
+    for cells, pixels, weights in axis.bands:
+        np.matmul(weights, planes[:, pixels], out=pooled[:, cells])
+    return pooled
+
+
+def positions_of(rows: Array, columns: Array) -> Array:
+    """All pairs (row, column), row by row."""
+    return np.column_stack([rows.repeat(len(columns)), np.tile(columns, len(rows))])
+
+
+@lru_cache(maxsize=16)
+def _layout(height: int, width: int, step: int, bin_size: int) -> tuple[Array, Array]:
+    down, across = _axis(height, step, bin_size), _axis(width, step, bin_size)
+    index = down.cells[:, None, :, None] * (across.cells.max() + 1) + across.cells[:, None]
+    return index.reshape(-1, 16), positions_of(down.centres, across.centres)
+
+
+def cell_means(planes: Array, step: int, bin_size: int) -> tuple[Array, Array, Array]:
+    """Pool planes (n, H, W, D).
+
+    Return the cells (n, cells, D), the 16 that each region takes (m, 16), and positions (m, 2).
+    """
+    count, height, width, depth = planes.shape
+    rows = _pool(planes.reshape(count, height, -1), _axis(height, step, bin_size))
+    cells = _pool(rows.reshape(-1, width, depth), _axis(width, step, bin_size))
+    return cells.reshape(count, -1, depth), *_layout(height, width, step, bin_size)
+
+
+def automatic_step(side: float) -> int:
+    """A step that gives a few thousand regions in a photo, and enough in a thumbnail."""
+    return 1 if side < 20 else max(2, round(side / 64))

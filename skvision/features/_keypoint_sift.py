@@ -1,0 +1,71 @@
+"""OpenCV's SIFT."""
+
+import cv2
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision._runtime.validation import check_flags, check_integer, check_number
+from skvision.features._descriptor import Descriptor
+
+_SMALLEST_SIDE = 96  # the detector ignores a border, and finds little in less
+
+
+class KeypointSIFT(Descriptor):
+    """SIFT at the blobs that OpenCV's detector finds, each at its own scale and direction.
+
+    For classification `DenseSIFT` is usually better and faster. Images with a side under 96
+    pixels are enlarged first.
+
+    Parameters
+    ----------
+    max_keypoints : int or None, default=1000
+        Keep so many of the strongest.
+    contrast_threshold : float, default=0.02
+        OpenCV's ``contrastThreshold``; lower finds more.
+    root : bool, default=True
+        Return RootSIFT.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_image
+    >>> from skvision import KeypointSIFT
+    >>> KeypointSIFT(max_keypoints=50).describe(load_sample_image("china.jpg"))[0].shape
+    (50, 128)
+    """
+
+    _channels = 1
+    _stacks = False
+
+    def __init__(
+        self, max_keypoints: int | None = 1000, *, contrast_threshold: float = 0.02, root: bool = True
+    ) -> None:
+        self.max_keypoints = max_keypoints
+        self.contrast_threshold = contrast_threshold
+        self.root = root
+
+    def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
+        check_integer("max_keypoints", self.max_keypoints, also=(None,))
+        check_number("contrast_threshold", self.contrast_threshold)
+        check_flags(self, "root")
+        low, high = float(min(map(np.min, sample))), float(max(map(np.max, sample)))
+        # OpenCV takes 8 bits, which would crush images that use little of their range.
+        self.window_ = (low, high) if 0 < high - low < 0.25 else (0.0, 1.0)
+
+    def _extent(self) -> float:
+        return 24
+
+    def _describe(self, stack: Array) -> tuple[Array, Array]:
+        grey, (low, high) = stack[0, ..., 0], self.window_
+        if max(grey.shape) < _SMALLEST_SIDE:
+            zoom = _SMALLEST_SIDE / max(grey.shape)
+            grey = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        grey = np.rint((grey - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
+        sift = cv2.SIFT.create(self.max_keypoints or 0, contrastThreshold=self.contrast_threshold)
+        keypoints, found = sift.detectAndCompute(grey, None)
+        if not keypoints:
+            return np.empty((1, 0, 128), np.float32), np.empty((0, 2))
+        keys = np.array([(point.angle, *point.pt, -point.response) for point in keypoints])
+        order = np.lexsort(keys.T)[: self.max_keypoints]  # OpenCV's own order is not repeatable
+        powers = np.asarray(found, np.float32)[order] ** (0.5 if self.root else 1)
+        descriptors = powers / np.maximum(np.linalg.norm(powers, axis=1, keepdims=True), 1e-12)
+        return descriptors[None], ((keys[order, 2:0:-1] + 0.5) / grey.shape).clip(0, 1 - 1e-9)

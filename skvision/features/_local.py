@@ -1,0 +1,114 @@
+"""Streams of local descriptors: from images and a descriptor, or precomputed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.types import Array
+from skvision.features._descriptor import Descriptor
+from skvision.images._batch import Images
+from skvision.images._geometry import Geometry
+
+_STACKED_PIXELS = 2**13  # thumbnails are described several at a time
+
+Described = tuple[Array, Array | None]  # descriptors (n, m, d) and their positions (m, 2)
+
+
+def _checked(descriptors: Any, positions: Any, source: str) -> Described:
+    """Check what a user supplies for one image."""
+    if descriptors is None or np.size(descriptors) == 0:
+        return np.empty((1, 0, 0), np.float32), np.empty((0, 2))
+    found = np.asarray(descriptors)
+    if found.ndim != 2 or found.dtype.kind not in "buif" or not np.isfinite(found).all():
+        raise ValueError(
+            f"The descriptors of {source} must be finite numbers of shape (n_regions, "
+            f"n_dimensions); got {found.dtype} of shape {found.shape}."
+        )
+    if positions is not None:
+        positions = np.asarray(positions, float)
+        if positions.shape != (len(found), 2) or not ((positions >= 0) & (positions <= 1)).all():
+            raise ValueError(
+                f"The positions of {source} must have shape ({len(found)}, 2), and be (row, "
+                "column) as shares of the image's size, in [0, 1)."
+            )
+    return found[None].astype(np.float32), positions
+
+
+@dataclass(frozen=True)
+class DescribedImages:
+    """Images, with the fitted descriptor that is to describe them."""
+
+    images: Images
+    descriptor: Any
+    geometry: Geometry
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def chunk(self, start: int, stop: int) -> "DescribedImages":
+        """Some consecutive images."""
+        return replace(self, images=self.images.chunk(start, stop))
+
+    def pick(self, indices: Array) -> "DescribedImages":
+        """Some images."""
+        return replace(self, images=self.images.pick(indices))
+
+    def fingerprint(self) -> str:
+        """A hash of the images."""
+        return self.images.fingerprint()
+
+    def __iter__(self) -> Iterator[Described]:
+        descriptor, images = self.descriptor, self.images
+        if type(descriptor).describe is not Descriptor.describe:
+            for index, image in enumerate(images.each(self.geometry)):
+                result = descriptor.describe(image)
+                if not isinstance(result, tuple | list) or len(result) != 2:
+                    raise ValueError("A descriptor's describe must return (descriptors, positions).")
+                yield _checked(result[0], result[1], images.name(index))
+            return
+        images = replace(images, channels=descriptor.channels_)
+        for (height, width, _), alike in groupby(images.each(self.geometry), np.shape):
+            count = max(1, _STACKED_PIXELS // (height * width)) if descriptor._stacks else 1
+            while stack := [image for _, image in zip(range(count), alike, strict=False)]:  # noqa: B031
+                yield descriptor._describe(np.stack(stack))
+
+
+@dataclass(frozen=True)
+class Precomputed:
+    """For each image an array of descriptors, or a pair of descriptors and positions."""
+
+    items: list[Described]
+
+    @classmethod
+    def check(cls, X: Any) -> "Precomputed":
+        """Wrap a user's `X`."""
+        items = []
+        for index, item in enumerate(X):
+            is_pair = isinstance(item, tuple | list) and len(item) == 2 and np.ndim(item[0]) == 2
+            descriptors, positions = item if is_pair else (item, None)
+            items.append(_checked(descriptors, positions, f"image {index}"))
+        if not items:
+            raise ValueError("X holds no images.")
+        return cls(items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def chunk(self, start: int, stop: int) -> "Precomputed":
+        """Some consecutive images."""
+        return Precomputed(self.items[start:stop])
+
+    def pick(self, indices: Array) -> "Precomputed":
+        """Some images."""
+        return Precomputed([self.items[index] for index in indices])
+
+    def fingerprint(self) -> str:
+        """A hash of the descriptors."""
+        return fingerprint(self.items)
+
+    def __iter__(self) -> Iterator[Described]:
+        return iter(self.items)

@@ -1,0 +1,146 @@
+"""Pixels as features."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from skvision._runtime.types import Array, Shape, Size
+from skvision._runtime.validation import check_flags
+from skvision.features._chunks import chunk_size, each_chunk, gather
+from skvision.features._names import feature_names
+from skvision.images._batch import Images
+from skvision.images._input import FixedSizeMixin
+
+_WORKING_AREA = 32 * 32
+
+
+class RawPixels(TransformerMixin, FixedSizeMixin):
+    """Each image's pixels in one row, on the scale 0 to 1, minus the training set's mean image.
+
+    Parameters
+    ----------
+    size : int, (height, width), "auto" or None, default=None
+        The size to which images are brought. "auto" is their median size, shrunk to the area of
+        32x32. None keeps a size that all share, up to the area of 256x256, and is else "auto".
+    color : {"auto", "gray", "rgb", "keep"}, default="auto"
+        "auto" is RGB if the images have colour. "keep" takes a fourth channel as data, not alpha.
+    center : bool, default=True
+        Whether to subtract the mean image.
+    scale : bool, default=False
+        Whether to stretch the values to [-1, 1]: the centred training set, or else 0 to 1.
+    resize_mode : {"stretch", "crop", "pad"}, default="stretch"
+        What happens to images of other proportions.
+    image_shape : tuple of int, optional
+        The (height, width[, channels]) of flat rows.
+    value_range : (low, high), optional
+        The values of black and white, if the dtype and the data do not tell.
+    n_jobs : int, optional
+        Workers; by default this process's share of the machine.
+    verbose : int, default=0
+        Whether to show progress.
+
+    Attributes
+    ----------
+    image_shape_ : (height, width, channels)
+        The shape of a row as an image.
+    mean_ : ndarray of shape (height * width * channels,)
+        What is subtracted.
+    scale_ : float
+        What the difference is divided by.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import RawPixels
+    >>> RawPixels().fit_transform(np.array([[[0, 255]], [[255, 255]]], np.uint8))
+    array([[-0.5,  0. ],
+           [ 0.5,  0. ]], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        size: Size = None,
+        color: str = "auto",
+        center: bool = True,
+        *,
+        scale: bool = False,
+        resize_mode: str = "stretch",
+        image_shape: Shape | None = None,
+        value_range: tuple[float, float] | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.size = size
+        self.color = color
+        self.center = center
+        self.scale = scale
+        self.resize_mode = resize_mode
+        self.image_shape = image_shape
+        self.value_range = value_range
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _rows(self, images: Images) -> Array:
+        return images.read(np.arange(len(images)), self._geometry()).reshape(len(images), -1)
+
+    def _chunks(self, images: Images) -> Iterator[Array]:
+        return each_chunk(self, self._rows, images, chunk_size(images, np.prod(self.image_shape_)))
+
+    def _start(self, X: Any) -> Images:
+        check_flags(self, "center", "scale")
+        return self._fit_fixed_size(X, _WORKING_AREA)
+
+    def _learn(self, chunks: Any, count: int) -> None:
+        self.mean_: Array = np.full(np.prod(self.image_shape_), 0.5 * self.scale, np.float32)
+        self.scale_ = 0.5 if self.scale else 1.0
+        if self.center:
+            total, low, high = np.zeros(len(self.mean_)), np.inf, -np.inf
+            for rows in chunks:
+                total += rows.sum(axis=0, dtype=float)
+                low, high = np.minimum(low, rows.min(axis=0)), np.maximum(high, rows.max(axis=0))
+            self.mean_ = (total / count).astype(np.float32)
+            reach = float(np.maximum(high - self.mean_, self.mean_ - low).max())
+            self.scale_ = reach if self.scale and reach else 1.0
+
+    def _normalize(self, rows: Array) -> Array:
+        rows -= self.mean_
+        rows /= self.scale_
+        return rows
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the size and the mean of a batch of images. `y` is ignored."""
+        images = self._start(X)
+        self._learn(self._chunks(images), len(images))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Do `fit` and `transform`, reading each image once."""
+        images = self._start(X)
+        rows = gather(self._chunks(images), len(images))
+        self._learn([rows], len(rows))
+        return self._normalize(rows)
+
+    def transform(self, X: Any) -> Array:
+        """Return float32 of shape (n_images, height * width * channels)."""
+        images = self._check_images(X)
+        return self._normalize(gather(self._chunks(images), len(images)))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Turn rows back into images (n, H, W[, C]) on the scale 0 to 1; flat if `fit`'s were."""
+        check_is_fitted(self)
+        rows = check_array(X, dtype=np.float32)
+        if rows.shape[1] != len(self.mean_):
+            raise ValueError(f"X must have {len(self.mean_)} columns; got {rows.shape[1]}.")
+        rows = rows * self.scale_ + self.mean_
+        shape = self.image_shape_[:2] if self.channels_ == 1 else self.image_shape_
+        return rows if hasattr(self, "n_features_in_") else rows.reshape(-1, *shape)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return "pixel_<row>_<column>_<channel>" for each feature."""
+        check_is_fitted(self)
+        names = ("pixel_{}_{}_{}".format(*index) for index in np.ndindex(self.image_shape_))
+        return feature_names(self, input_features, names)

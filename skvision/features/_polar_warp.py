@@ -1,0 +1,133 @@
+"""Images resampled on a polar grid."""
+
+import math
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import fft, sparse
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skvision._runtime.types import Array, Shape, Size
+from skvision._runtime.validation import check_flags, check_integer
+from skvision.features._chunks import chunk_size, each_chunk, gather
+from skvision.features._names import feature_names
+from skvision.images._batch import Images
+from skvision.images._input import FixedSizeMixin
+
+_WORKING_AREA = 64 * 64
+
+
+class PolarWarp(TransformerMixin, FixedSizeMixin):
+    """Unroll the central disc of each image: a row is a ring, a column a direction.
+
+    Turning the image shifts the columns. The magnitudes of each ring's Fourier transform do not
+    notice a shift, so they describe the disc however it is turned.
+
+    Parameters
+    ----------
+    n_radii, n_angles : int or "auto", default="auto"
+        The grid. "auto" is a ring for each pixel of the radius, up to 32, and four times as many
+        directions. The first direction points right, and the next ones turn clockwise.
+    log : bool, default=False
+        Space the rings geometrically, so that zooming shifts the rows.
+    invariant : bool, default=False
+        Return the Fourier magnitudes, as one vector.
+    size, resize_mode, color, image_shape, value_range, n_jobs, verbose
+        As in `RawPixels`. An automatic size has at most the area of 64x64.
+
+    Attributes
+    ----------
+    radii_, angles_ : ndarray of shape (n_radii,) and (n_angles,)
+        The grid, in pixels and radians.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import PolarWarp
+    >>> image = np.random.default_rng(0).random((32, 32))
+    >>> PolarWarp().fit_transform([image]).shape
+    (1, 16, 64, 1)
+    >>> a, b = PolarWarp(invariant=True).fit_transform([image, np.rot90(image)])
+    >>> np.allclose(a, b, atol=1e-5)
+    True
+    """
+
+    def __init__(
+        self,
+        n_radii: int | str = "auto",
+        n_angles: int | str = "auto",
+        *,
+        log: bool = False,
+        invariant: bool = False,
+        size: Size = None,
+        resize_mode: str = "stretch",
+        color: str = "auto",
+        image_shape: Shape | None = None,
+        value_range: tuple[float, float] | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_radii = n_radii
+        self.n_angles = n_angles
+        self.log = log
+        self.invariant = invariant
+        self.size = size
+        self.resize_mode = resize_mode
+        self.color = color
+        self.image_shape = image_shape
+        self.value_range = value_range
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Lay out the grid for a batch of images. `y` is ignored."""
+        check_integer("n_radii", self.n_radii, also=("auto",))
+        check_integer("n_angles", self.n_angles, also=("auto",))
+        check_flags(self, "log", "invariant")
+        self._fit_fixed_size(X, _WORKING_AREA)
+        radius = min(self.image_shape_[:2]) / 2
+        rings = min(32, math.ceil(radius)) if isinstance(self.n_radii, str) else self.n_radii
+        rays = 4 * rings if isinstance(self.n_angles, str) else self.n_angles
+        shares = (np.arange(rings) + 0.5) / rings
+        self.radii_ = (2 * radius) ** shares / 2 if self.log else radius * shares
+        self.angles_ = 2 * np.pi * np.arange(rays) / rays
+        return self
+
+    def _sampler(self) -> Any:
+        """Bilinear interpolation, as a sparse matrix from pixels to grid points."""
+        height, width, _ = self.image_shape_
+        offsets = np.outer(self.radii_, np.exp(1j * self.angles_)).ravel()
+        rows = np.clip((height - 1) / 2 + offsets.imag, 0, height - 1)
+        columns = np.clip((width - 1) / 2 + offsets.real, 0, width - 1)
+        near_rows = np.floor(rows) + np.array([[0], [0], [1], [1]])
+        near_columns = np.floor(columns) + np.array([[0], [1], [0], [1]])
+        weights = (1 - abs(near_rows - rows)) * (1 - abs(near_columns - columns))
+        pixels = np.minimum(near_rows, height - 1) * width + np.minimum(near_columns, width - 1)
+        entries = np.tile(np.arange(len(rows)), 4), pixels.ravel().astype(int)
+        return sparse.csr_array((weights.ravel(), entries), (len(rows), height * width), np.float32)
+
+    def _warp(self, sampler: Any, images: Images) -> Array:
+        count = len(images)
+        pixels = np.moveaxis(images.read(np.arange(count), self._geometry()), 0, 2)
+        points = sampler @ pixels.reshape(sampler.shape[1], -1)
+        polar = np.moveaxis(points.reshape(len(self.radii_), len(self.angles_), count, -1), 2, 0)
+        if self.invariant:
+            return np.abs(fft.rfft(polar, axis=2, norm="forward")).reshape(count, -1)
+        return polar
+
+    def transform(self, X: Any) -> Array:
+        """Return float32 images (n, n_radii, n_angles, C), or invariant vectors (n, n_features)."""
+        images = self._check_images(X)
+        size = chunk_size(images, np.prod(self.image_shape_))
+        chunks = each_chunk(self, partial(self._warp, self._sampler()), images, size)
+        return gather(chunks, len(images))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return a name for each value of the flattened output."""
+        check_is_fitted(self)
+        rays = len(self.angles_)
+        kind, count = ("frequency", rays // 2 + 1) if self.invariant else ("angle", rays)
+        grid = np.ndindex(len(self.radii_), count, self.channels_)
+        return feature_names(self, input_features, (f"ring{r}_{kind}{a}_{c}" for r, a, c in grid))

@@ -1,0 +1,150 @@
+"""The features of a network that was trained on ImageNet."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+from scipy.special import softmax
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skvision._runtime.threads import Team, configured_backend
+from skvision._runtime.types import Array, Shape, StrPath
+from skvision._runtime.validation import check_choice, check_integer
+from skvision.features import _resnet
+from skvision.features._chunks import each_chunk, gather
+from skvision.features._names import feature_names
+from skvision.images._batch import Images
+from skvision.images._geometry import Geometry
+from skvision.images._input import ImageInputMixin
+from skvision.nn._folding import fold
+from skvision.nn._kernels import kernels_for, usable_device
+from skvision.nn._network import Network
+
+_PRESHRINK = Geometry(max_area=2**21)
+_CHUNK = 8
+
+
+class PretrainedFeatures(TransformerMixin, ImageInputMixin):
+    """The pooled features of one of timm's ImageNet ResNets, run by `skvision.nn`.
+
+    Images are prepared as the model's ``config.json`` says: scaled to a shorter side of 235, and
+    cut to the central 224x224. It needs the ``pretrained`` extra.
+
+    Parameters
+    ----------
+    model : {"resnet18", "resnet50"}, default="resnet18"
+        ``timm/resnet18.a1_in1k``, with 512 features, or ``timm/resnet50.a1_in1k``, with 2,048.
+    weights : path, optional
+        A folder with ``config.json`` and ``model.safetensors``. By default `fit` downloads them
+        from the Hugging Face Hub, once.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the network runs.
+    image_shape, value_range, n_jobs, verbose
+        As in `RawPixels`.
+
+    Attributes
+    ----------
+    class_names_ : ndarray of shape (1000,)
+        The ImageNet classes, in the order of their synsets. With `weights` they are the
+        ``label_names`` in its ``config.json``, or else numbers.
+    layers_ : list of (str, Layer)
+        The network.
+    params_, state_ : dict
+        Its arrays by layer and name.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_image
+    >>> from skvision import PretrainedFeatures
+    >>> photos = [load_sample_image("flower.jpg")]
+    >>> PretrainedFeatures().fit_transform(photos).shape
+    (1, 512)
+    """
+
+    def __init__(
+        self,
+        model: str = "resnet18",
+        *,
+        weights: StrPath | None = None,
+        device: str = "cpu",
+        image_shape: Shape | None = None,
+        value_range: tuple[float, float] | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.model = model
+        self.weights = weights
+        self.device = device
+        self.image_shape = image_shape
+        self.value_range = value_range
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "params_")
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Load the weights, and learn the scale of a batch of images. `y` is ignored."""
+        check_choice("model", self.model, _resnet.BLOCKS)
+        kernels_for(self.device)
+        self._fit_images(X, "rgb")
+        tensors, config, names = _resnet.fetch(self.model, self.weights)
+        keys = ("input_size", "interpolation", "crop_pct", "mean", "std")
+        self.preprocessing_ = {key: config[key] for key in keys}
+        self.class_names_, self.layers_ = np.array(names), _resnet.layers(self.model)
+        self.params_, self.state_ = _resnet.convert(self.layers_, tensors)
+        return self
+
+    def _prepare(self, images: Images, index: int) -> Array:
+        """One image as the network takes it. Pillow resizes, as it did for the training set."""
+        config, pixels = self.preprocessing_, images.scaled(index, _PRESHRINK)
+        side, size = config["input_size"][-1], np.array(pixels.shape[1::-1])
+        scaled = int(side / config["crop_pct"]) * size // size.min()
+        corner = np.rint((scaled - side) / 2)
+        box = tuple(np.concatenate([corner, corner + side]) * np.tile(size, 2) / np.tile(scaled, 2))
+        picture = Image.fromarray(np.rint(pixels * 255).clip(0, 255).astype(np.uint8))
+        picture = picture.resize((side, side), Image.Resampling[config["interpolation"].upper()], box)
+        mean, deviation = (255 * np.tile(np.float32(config[key]), side) for key in ("mean", "std"))
+        return ((np.asarray(picture).reshape(side, -1) - mean) / deviation).reshape(side, side, 3)
+
+    def _network(self) -> Network:
+        side = self.preprocessing_["input_size"][-1]
+        folded = fold(self.layers_[:-1], self.params_, self.state_, (side, side, 3))
+        return Network(*folded, usable_device(self.device))
+
+    def _features(self, network: Network | None, images: Images) -> Array:
+        network = network or self._network()
+        groups = np.split(np.arange(len(images)), range(_CHUNK, len(images), _CHUNK))
+        batches = (np.stack([self._prepare(images, index) for index in group]) for group in groups)
+        return np.concatenate([network.predict(batch) for batch in batches])
+
+    def _transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        images = self._check_images(X)
+        remote = configured_backend()  # a running network cannot travel; its weights can
+        with Team(self.n_jobs):
+            run = partial(self._features, None if remote else self._network())
+            return gather(each_chunk(self, run, images, _CHUNK * (16 if remote else 1)), len(images))
+
+    def transform(self, X: Any) -> Array:
+        """Return float32 of shape (n_images, 512) or (n_images, 2048)."""
+        return self._transform(X)
+
+    def predict_logits(self, X: Any) -> Array:
+        """Return the scores of the ImageNet classes, of shape (n_images, 1000)."""
+        return self._transform(X) @ self.params_["fc"]["weight"] + self.params_["fc"]["bias"]
+
+    def predict_top(self, X: Any, k: int = 5) -> tuple[Array, Array]:
+        """Return the likeliest ImageNet classes' names and probabilities, each (n_images, k)."""
+        check_integer("k", k, 1, 1000)
+        probabilities = softmax(self.predict_logits(X), axis=1)
+        best = np.argsort(-probabilities, axis=1)[:, :k]
+        return self.class_names_[best], np.take_along_axis(probabilities, best, axis=1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return "<model>_<channel>" for each feature."""
+        check_is_fitted(self)
+        channels = range(len(self.params_["fc"]["weight"]))
+        return feature_names(self, input_features, (f"{self.model}_{index}" for index in channels))

@@ -1,0 +1,44 @@
+"""The spatial pyramid (Lazebnik, Schmid and Ponce, 2006): level l cuts an image 2^l by 2^l."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from skvision._runtime.types import Array
+
+
+def finest_cells(positions: Array | None, count: int, levels: int) -> Array:
+    """The cell of the finest level, counted row by row, that holds each of `count` positions."""
+    if positions is None or not levels:
+        return np.zeros(count, np.intp)
+    side = 2**levels
+    rows, columns = np.minimum(positions * side, side - 1).astype(np.intp).T
+    return rows * side + columns
+
+
+def by_cell(cells: Array, levels: int, statistic: Callable[[Array | slice], Array]) -> Array:
+    """Stack ``statistic(members)``, each (n, ...), of the finest cells: (n, cells, ...)."""
+    if not levels:
+        return statistic(slice(None))[:, None]
+    return np.stack([statistic(np.flatnonzero(cells == cell)) for cell in range(4**levels)], axis=1)
+
+
+def all_levels(finest: Array, levels: int, merge: Callable[..., Array] = np.sum) -> Array:
+    """Extend (n, 4^levels, ...) by the coarser levels, which come first."""
+    count, rest = len(finest), finest.shape[2:]
+    parts = [finest]
+    for level in reversed(range(levels)):
+        quads = parts[0].reshape(count, 2**level, 2, 2**level, 2, *rest)
+        parts.insert(0, merge(quads, axis=(2, 4)).reshape(count, -1, *rest))
+    return np.concatenate(parts, axis=1)
+
+
+def cell_weights(levels: int) -> Array:
+    """Finer cells count more: for two levels 1/4, 1/4 and 1/2."""
+    weights = [0.5 ** (levels - max(level - 1, 0)) for level in range(levels + 1)]
+    return np.repeat(np.array(weights, np.float32), 4 ** np.arange(levels + 1))
+
+
+def cell_names(levels: int) -> list[str]:
+    """A name for each cell of all levels."""
+    return [f"level{level}_cell{cell}" for level in range(levels + 1) for cell in range(4**level)]

@@ -1,0 +1,120 @@
+"""The vector of locally aggregated descriptors (Jégou, Douze, Schmid and Pérez, 2010)."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skvision._runtime.types import Array, Seed, Shape
+from skvision._runtime.validation import check_choice
+from skvision.features._encoder import Encode, Encoder, Source
+from skvision.features._pyramid import all_levels
+from skvision.features._vectors import (
+    distance_matrix,
+    k_means,
+    nearest_words,
+    signed_root,
+    unit_length,
+)
+
+
+class VLAD(Encoder):
+    """For each word, the sum of the differences between it and the descriptors nearest to it.
+
+    Parameters
+    ----------
+    descriptor : descriptor, "precomputed" or None, default=None
+        As in `BagOfVisualWords`.
+    n_words : int or "auto", default="auto"
+        The size of the codebook. "auto" is 256 for photos and 64 for thumbnails.
+    pyramid_levels : int or "auto", default=0
+        As in `BagOfVisualWords`; here the cells count alike. "auto" is 0.
+    norm : {"intra", "power", "l2"} or None, default="intra"
+        "l2" gives each cell, and then the whole vector, unit length. "power" takes signed square
+        roots before that, and "intra" also gives each word's part unit length.
+    pca_dims : int or None, default=64
+        Reduce the descriptors to so many principal components.
+    coordinates : bool, default=True
+        Append each descriptor's position to it, if it has one.
+    max_descriptors, max_area, image_shape, value_range, memory, n_jobs, random_state, verbose
+        As in `BagOfVisualWords`.
+
+    Attributes
+    ----------
+    codebook_ : ndarray of shape (n_words_, n_dimensions)
+        The words.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import VLAD
+    >>> VLAD(n_words=4, pca_dims=8).fit_transform(load_digits().images[:50]).shape
+    (50, 40)
+    """
+
+    def __init__(
+        self,
+        descriptor: Any = None,
+        n_words: int | str = "auto",
+        pyramid_levels: int | str = 0,
+        *,
+        norm: str | None = "intra",
+        pca_dims: int | None = 64,
+        coordinates: bool = True,
+        max_descriptors: int = 100_000,
+        max_area: int | None = 90_000,
+        image_shape: Shape | None = None,
+        value_range: tuple[float, float] | None = None,
+        memory: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.descriptor = descriptor
+        self.n_words = n_words
+        self.pyramid_levels = pyramid_levels
+        self.norm = norm
+        self.pca_dims = pca_dims
+        self.coordinates = coordinates
+        self.max_descriptors = max_descriptors
+        self.max_area = max_area
+        self.image_shape = image_shape
+        self.value_range = value_range
+        self.memory = memory
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_choice("norm", self.norm, ("intra", "power", "l2", None))
+
+    def _automatic(self, per_image: float) -> tuple[int, int]:
+        return 256 if per_image >= 1000 else 64 if per_image >= 100 else 32, 0
+
+    def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
+        self.codebook_ = k_means(sample, self.n_words_, seed)
+
+    def _residuals(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
+        count, _, dims = descriptors.shape
+        words = nearest_words(descriptors, matrix)
+        shape = count, 4**self.pyramid_levels_, self.n_words_
+        bins = np.ravel_multi_index((np.arange(count)[:, None], cells, words), shape).ravel()
+        entries = np.ones(len(bins), np.float32), bins, np.arange(len(bins) + 1)
+        members = sparse.csc_array(entries, (np.prod(shape), len(bins)))
+        sums = members @ (descriptors - self.codebook_[words]).reshape(-1, dims)
+        parts = all_levels(sums.reshape(*shape, dims), self.pyramid_levels_)
+        if self.norm is None:
+            return parts.reshape(count, -1)
+        if self.norm != "l2":
+            parts = signed_root(parts)
+        if self.norm == "intra":
+            parts = unit_length(parts)
+        return unit_length(unit_length(parts.reshape(*parts.shape[:2], -1)).reshape(count, -1))
+
+    def _make_encode(self) -> Encode:
+        return partial(self._residuals, distance_matrix(self.codebook_))
+
+    def _cell_features(self) -> list[str]:
+        return [f"word{word}_{dim}" for word, dim in np.ndindex(self.codebook_.shape)]
