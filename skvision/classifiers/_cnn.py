@@ -75,7 +75,7 @@ class CNNClassifier(
     solver : {"auto", "sgd", "adam"}, default="auto"
         "auto" is SGD for a designed network under "log_loss", and else the more forgiving Adam.
     max_iter : int or "auto", default="auto"
-        Epochs. "auto" is 10, and up to 40 for small sets.
+        Epochs. "auto" is 6, and up to 40 for small sets.
     batch_size : int, "auto" or None, default="auto"
         "auto" grows from 32 to 256 with the number of samples; None is all of them.
     micro_batch_size : int, "auto" or None, default="auto"
@@ -245,7 +245,7 @@ class CNNClassifier(
         return {
             "solver": solver,
             "batch_size": batch_size,
-            "max_iter": epochs_for(count, batch_size, least=10, steps=1000, most=40),
+            "max_iter": epochs_for(count, batch_size, least=6, steps=1000, most=40),
             "learning_rate": sgd_rate if solver == "sgd" else 3e-3,
         }
 

@@ -10,7 +10,7 @@ from skvision.nn import _chain
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D, Convolution
 from skvision.nn._dense import Dense
 from skvision.nn._layer import Arrays
-from skvision.nn._normalization import BatchNorm
+from skvision.nn._normalization import BatchNorm, as_affine
 from skvision.nn._pooling import MaxPool
 from skvision.nn._residual import Residual
 
@@ -52,7 +52,7 @@ def fold(
 
 def _absorb(chain: _chain.Chain, name: str, norm: BatchNorm, params: Arrays, state: Arrays) -> bool:
     """Fold `norm` into the end of the chain, if that is exact."""
-    scale, shift = norm._as_affine(params[name], state[name]["mean"], state[name]["var"])
+    scale, shift = as_affine(**params[name], **state[name], eps=norm.eps)
     # A maximum commutes with an increasing map only.
     pooled = bool(chain) and type(chain[-1][1]) is MaxPool and bool((scale > 0).all())
     index = len(chain) - 1 - pooled

@@ -9,6 +9,32 @@ from skvision._runtime.validation import check_flags, check_number
 from skvision.nn._layer import Arrays, Context, Layer
 
 
+def as_affine(gamma: Array, beta: Array, mean: Array, var: Array, eps: float) -> tuple[Array, Array]:
+    """Write batch normalisation as ``x * scale + shift``."""
+    scale = gamma / np.sqrt(var + eps)
+    return scale, beta - mean * scale
+
+
+def _running(old: Array, new: Array, factor: float, offset: Any, momentum: float) -> Array:
+    return (old + momentum * (new * factor + offset - old)).astype(old.dtype)
+
+
+def _gradient_terms(
+    sums: Array, products: Array, gamma: Array, mean: Array, var: Array, eps: float, share: float
+) -> tuple[Array, ...]:
+    """The gradients of gamma and beta, and that of x as ``scale * grad + slope * x + shift``.
+
+    With z the normalised input, ``grad_x = scale * (grad - mean(grad) - z * mean(grad * z))``.
+    The two means are the paths through the batch's statistics; `share` turns sums into them.
+    """
+    inverse_std = 1 / np.sqrt(var + eps)
+    grad_gamma = (products - mean * sums) * inverse_std
+    scale = gamma * inverse_std
+    slope = -scale * share * grad_gamma * inverse_std
+    shift = -scale * share * sums - slope * mean
+    return grad_gamma.astype(gamma.dtype), sums.astype(gamma.dtype), scale, slope, shift
+
+
 class BatchNorm(Layer):
     """``gamma * (x - mean) / sqrt(var + eps) + beta`` for each channel. Keeps the shape.
 
@@ -47,41 +73,33 @@ class BatchNorm(Layer):
         params = {"gamma": np.ones(shape[-1]), "beta": np.zeros(shape[-1])}
         return params, {"mean": np.zeros(shape[-1]), "var": np.ones(shape[-1])}
 
-    def _as_affine(self, params: Arrays, mean: Array, var: Array) -> tuple[Array, Array]:
-        """The layer as ``x * scale + shift``."""
-        scale = params["gamma"] / np.sqrt(var + self.eps)
-        return scale, params["beta"] - mean * scale
-
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context, pool: Layer | None = None
     ) -> Any:
-        count = x.size // x.shape[-1]
+        kernels, count = context._kernels, x.size // x.shape[-1]
         from_batch = context.training and count > 1
         mean, var = state["mean"], state["var"]
         if from_batch:
-            x, removed, mean, var = context._kernels.mean_and_variance(x)
-            for name, new in ("mean", removed + mean), ("var", var * (count / (count - 1))):
-                state[name] = (state[name] + self.momentum * (new - state[name])).astype(x.dtype)
+            x, removed, mean, var = kernels.mean_and_variance(x)
+            running, momentum = kernels.fused(_running), float(self.momentum)
+            state["mean"] = running(state["mean"], mean, 1.0, removed, momentum)
+            state["var"] = running(state["var"], var, count / (count - 1), 0.0, momentum)
         kept, pooling = (x, None) if pool is None else pool.forward(x, {}, {}, context)
-        y = context._kernels.affine(kept, *self._as_affine(params, mean, var), context)
+        terms = kernels.fused(as_affine)(params["gamma"], params["beta"], mean, var, self.eps)
+        y = kernels.affine(kept, *terms, context)
         return y, (x, mean, var, from_batch, kept, pool, pooling)
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
         x, mean, var, from_batch, kept, pool, pooling = cache
-        inverse_std = (var + self.eps) ** -0.5
-        grad_beta, products = context._kernels.channel_moments(grad, kept)
-        grad_gamma = (products - mean * grad_beta) * inverse_std
-        # With z the normalised input, grad_x = scale * (grad - mean(grad) - z * mean(grad * z)).
-        # The two means come from the batch statistics. Collect the terms in grad, x and 1:
-        scale = params["gamma"] * inverse_std
-        share = scale * (-x.shape[-1] / x.size if from_batch else 0.0)
-        slope = share * grad_gamma * inverse_std
-        shift = share * grad_beta - slope * mean
-        grad_x = context._kernels.multiply(grad, scale, context)
+        kernels, share = context._kernels, x.shape[-1] / x.size if from_batch else 0.0
+        grad_gamma, grad_beta, scale, slope, shift = kernels.fused(_gradient_terms)(
+            *kernels.channel_moments(grad, kept), params["gamma"], mean, var, self.eps, share
+        )
+        grad_x = kernels.multiply(grad, scale, context)
         if pool is not None:
             grad_x, _ = pool.backward(grad_x, pooling, {}, context)
-        context._kernels.add_affine(grad_x, x, slope, shift, context)
-        return grad_x, {"gamma": grad_gamma.astype(x.dtype), "beta": grad_beta.astype(x.dtype)}
+        kernels.add_affine(grad_x, x, slope, shift, context)
+        return grad_x, {"gamma": grad_gamma, "beta": grad_beta}
 
 
 class PooledBatchNorm(Layer):

@@ -54,6 +54,11 @@ def batch_inward(samples: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(pixels, 0, -2)).view(samples.dtype)
 
 
+def fused(function: Any) -> Any:
+    """Return elementwise arithmetic as it is; a GPU compiles it into one kernel."""
+    return function
+
+
 def uniform(shape: Shape, rng: np.random.Generator) -> Array:
     """Draw float32 from [0, 1)."""
     return rng.random(shape, np.float32)

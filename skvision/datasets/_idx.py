@@ -1,0 +1,107 @@
+"""MNIST and Fashion-MNIST, in the IDX format."""
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.types import Array, StrPath
+from skvision._runtime.validation import check_choice
+from skvision.datasets._bunch import existing, labelled
+from skvision.datasets._download import download
+
+_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_MOST_BYTES = 2**33
+_FASHION = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
+
+
+def read_idx(path: Path) -> Array:
+    """Read an IDX file, gzipped or not. Memory follows the data found, not the header's claim."""
+    with path.open("rb") as raw:
+        packed = raw.peek(2)[:2] == b"\x1f\x8b"  # browsers unpack files and keep the name
+        file: Any = gzip.GzipFile(fileobj=raw) if packed else raw
+        try:
+            zero, code, rank = struct.unpack(">HBB", file.read(4))
+            if zero or code not in _DTYPES or not 1 <= rank <= 4:
+                raise ValueError(f"{path} is not an IDX file: its magic number is wrong.")
+            shape, dtype = struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(_DTYPES[code])
+            size = math.prod(shape) * dtype.itemsize
+            if not 0 < size <= _MOST_BYTES:
+                raise ValueError(f"{path} claims shape {shape}: empty, or past the limit of 8 GiB.")
+            content = bytearray()
+            while len(content) <= size and (piece := file.read(2**20)):
+                content += piece
+        except (struct.error, EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"{path} is truncated or damaged.") from error
+    if len(content) != size:
+        fault = "truncated" if len(content) < size else "too long"
+        raise ValueError(f"{path} is {fault}: its header promises {size:,} bytes of data.")
+    return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
+
+
+def find_idx(folder: Path, subset: str, kind: str) -> Path | None:
+    """The file of a subset's "images" or "labels", under any of its usual names."""
+    pattern = rf"({'train' if subset == 'train' else 't10k|test'})-{kind}[-.]idx\d-ubyte(\.gz)?"
+    found = (path for path in sorted(folder.iterdir()) if re.fullmatch(pattern, path.name))
+    return next((path for path in found if path.is_file()), None)
+
+
+def _load(source: str, path: StrPath | None, subset: str) -> tuple[Array, Array]:
+    check_choice("subset", subset, ("train", "test"))
+    arrays = []
+    for kind, rank in ("images", 3), ("labels", 1):
+        name = f"{'train' if subset == 'train' else 't10k'}-{kind}-idx{rank}-ubyte.gz"
+        file = download(source, name) if path is None else find_idx(existing(path), subset, kind)
+        if file is None:
+            raise FileNotFoundError(f"There is no {name} in {path}, packed or unpacked.")
+        arrays.append(read_idx(file))
+        if arrays[-1].ndim != rank or len(arrays[-1]) != len(arrays[0]):
+            raise ValueError(f"{file} has shape {arrays[-1].shape}, which does not suit these {kind}.")
+    return arrays[0], arrays[1].astype(np.int64)
+
+
+def load_mnist(path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False) -> Any:
+    """Load the handwritten digits of LeCun, Cortes and Burges.
+
+    Parameters
+    ----------
+    path : str or path-like, optional
+        A folder with the IDX files, packed or not. By default they are downloaded, checked and
+        cached, which needs the ``download`` extra. ``SKVISION_DATA`` moves the cache.
+    subset : {"train", "test"}, default="train"
+        Which part.
+    return_X_y : bool, default=False
+        Return ``(data, target)`` in place of a Bunch.
+
+    Returns
+    -------
+    Bunch
+        ``data`` (also as ``images``), uint8 of shape (n_images, 28, 28); ``target``, integers of
+        shape (n_images,); ``target_names``, the name of each integer.
+
+    Examples
+    --------
+    >>> from skvision.datasets import load_mnist
+    >>> load_mnist("no/such/folder")
+    Traceback (most recent call last):
+    FileNotFoundError: There is no file or folder ...
+    """
+    return labelled(*_load("mnist", path, subset), return_X_y, list("0123456789"))
+
+
+def load_fashion_mnist(path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False) -> Any:
+    """Load Zalando's pictures of clothes. Parameters and result as for `load_mnist`.
+
+    Examples
+    --------
+    >>> from skvision.datasets import load_fashion_mnist
+    >>> load_fashion_mnist(subset="val")
+    Traceback (most recent call last):
+    ValueError: subset must be 'train' or 'test'; got 'val'.
+    """
+    return labelled(*_load("fashion-mnist", path, subset), return_X_y, _FASHION)

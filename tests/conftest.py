@@ -1,0 +1,70 @@
+import json
+import os
+
+# Without this, scikit-learn skips its array API check.
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+from sklearn.datasets import load_digits, load_sample_image
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """300 images as uint8, and their labels."""
+    data = load_digits()
+    return (data.images[:300] * 15).astype(np.uint8), data.target[:300]
+
+
+@pytest.fixture(scope="session")
+def photo():
+    return load_sample_image("china.jpg")
+
+
+def stripes(label, rng, size=(24, 24)):
+    """A noisy colour image whose stripes run in the label's direction."""
+    rows, columns = np.indices(size)
+    along = {"flat": rows, "upright": columns, "slanted": rows + columns}[label]
+    wave = 128 + 80 * np.sin(along * rng.uniform(0.8, 0.9) + rng.uniform(0, 1))
+    return (wave[..., None] + rng.normal(0, 12, (*size, 3))).clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="session")
+def striped():
+    """36 images of 24x24 in three classes, and their labels."""
+    rng, labels = np.random.default_rng(0), np.repeat(["flat", "slanted", "upright"], 12)
+    return np.stack([stripes(label, rng) for label in labels]), labels
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory, striped):
+    """Those images as a folder of class folders. Tests must not change it."""
+    root = tmp_path_factory.mktemp("stripes")
+    for index, (image, label) in enumerate(zip(*striped, strict=True)):
+        (root / label).mkdir(exist_ok=True)
+        Image.fromarray(image).save(root / label / f"{index:02}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def resnet_folder(tmp_path_factory):
+    """A ResNet-18 with random weights, in timm's files."""
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import save_file
+
+    from tests.torch_resnet import ResNet
+
+    torch.manual_seed(0)
+    root = tmp_path_factory.mktemp("resnet")
+    save_file(ResNet("resnet18").state_dict(), root / "model.safetensors")
+    preprocessing = {"input_size": [3, 64, 64], "interpolation": "bicubic", "crop_pct": 0.95}
+    preprocessing |= {"mean": [0.5, 0.4, 0.3], "std": [0.2, 0.25, 0.3]}
+    config = {"architecture": "resnet18", "pretrained_cfg": preprocessing}
+    (root / "config.json").write_text(json.dumps(config))
+    return root
