@@ -20,6 +20,8 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
+from skvision._runtime.cluster import in_dask_worker, share
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -88,7 +90,7 @@ def _process_cores() -> int:
 def configured_backend() -> bool:
     """Whether the caller chose a joblib backend, such as Dask, and is not itself a worker."""
     backend, _ = get_active_backend(prefer="threads")
-    return not backend.nesting_level and not getattr(backend, "uses_threads", False)
+    return not (backend.nesting_level or getattr(backend, "uses_threads", False) or in_dask_worker())
 
 
 @contextmanager
@@ -113,7 +115,7 @@ class Team:
             n_jobs = self._outer._fixed
         if n_jobs is None:
             n_jobs = getattr(_local, "allowance", None)
-        if n_jobs is None and not backend.nesting_level:
+        if n_jobs is None and not backend.nesting_level and not in_dask_worker():
             n_jobs = configured
         if n_jobs is not None and n_jobs < 0:
             n_jobs = max(1, _machine_cores() + 1 + n_jobs)
@@ -198,4 +200,5 @@ def spread(
         return_as="generator",
         batch_size=1,
     )
-    yield from parallel(delayed(_in_worker)(function, *task) for task in tasks)
+    shared = share(function) if remote else function
+    yield from parallel(delayed(_in_worker)(shared, *task) for task in tasks)

@@ -241,7 +241,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
     def _fit(self, data: Labelled, validation: Labelled | None, resume: bool, team: Team) -> None:
         self._descend(data, validation, resume, team, float(self.alpha))
 
-    def _trainer_options(self, batch_size: int, team: Team) -> dict[str, Any]:
+    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
         """The device, the augmentation, and how a batch is spread over threads."""
         return {"micro_batch_size": 1024, "augment": None, "threads": team.size}
 
@@ -287,7 +287,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
             team=team,
             moments=moments,
             steps=run.steps,
-            **self._trainer_options(plan["batch_size"], team),
+            **self._trainer_options(plan, team),
         )
         shape = SCHEDULES["constant"] if partial else SCHEDULES.get(self.schedule, self.schedule)
         weight = data.weight / data.weight[data.rows].mean()

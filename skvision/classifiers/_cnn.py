@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from skvision import nn
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Seed, Shape, Size, StrPath
-from skvision._runtime.validation import check_flags, check_integer, check_number
+from skvision._runtime.validation import check_choice, check_flags, check_integer, check_number
 from skvision.classifiers._architecture import design
 from skvision.classifiers._base import epochs_for
 from skvision.classifiers._labels import Labelled
@@ -45,8 +45,9 @@ class CNNClassifier(
     size : int, (height, width), "auto" or None, default=None
         The size to which images are brought. "auto" is their median size, shrunk to the area of
         64x64. None keeps a size that all share, up to the area of 256x256, and is else "auto".
-    augment : nn.Augment, optional
-        Random changes to the training batches.
+    augment : nn.Augment or "auto", optional
+        Random changes to the training batches. "auto" shifts by a 16th of the shortest side when
+        training is long enough to gain from it, 15 epochs or more. It never flips.
     spatial_dims : {1, 2, 3}, default=2
         1 takes an array of signals (n, T[, C]), and 3 one of clips (n, D, H, W[, C]).
     width : int, default=32
@@ -115,7 +116,7 @@ class CNNClassifier(
         self,
         layers: Any = None,
         size: Size = None,
-        augment: nn.Augment | None = None,
+        augment: nn.Augment | str | None = None,
         spatial_dims: int = 2,
         *,
         width: int = 32,
@@ -189,10 +190,16 @@ class CNNClassifier(
         self.verbose = verbose
 
     def set_params(self, **params: Any) -> Any:
-        """Set parameters, those of layers and of `augment` too, even while that is None."""
-        if params.get("augment", self.augment) is None and any(k.startswith("augment__") for k in params):
+        """Set parameters, those of layers and of `augment` too, even while that is no object."""
+        nested = any(name.startswith("augment__") for name in params)
+        if nested and params.get("augment", self.augment) in (None, "auto"):
             params["augment"] = nn.Augment()
         return super().set_params(**params)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; with `deep`, those of the layers and of `augment` too."""
+        implied = nn.Augment().get_params() if deep else {}
+        return {f"augment__{name}": value for name, value in implied.items()} | super().get_params(deep)
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -202,8 +209,8 @@ class CNNClassifier(
         check_integer("shorter_side", self.shorter_side, also=(None,))
         check_number("cache_size", self.cache_size)
         check_flags(self, "average_mirrored")
-        if self.augment is not None and not isinstance(self.augment, nn.Augment):
-            raise ValueError(f"augment must be an nn.Augment or None; got {self.augment!r}.")
+        if not isinstance(self.augment, nn.Augment):
+            check_choice("augment (unless an nn.Augment)", self.augment, ("auto", None))
 
     def _samples(self, X: Any, reset: bool) -> Samples:
         if self.spatial_dims != 2:
@@ -249,13 +256,17 @@ class CNNClassifier(
             "learning_rate": sgd_rate if solver == "sgd" else 3e-3,
         }
 
-    def _trainer_options(self, batch_size: int, team: Team) -> dict[str, Any]:
+    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
+        batch_size = plan["batch_size"]
         # Enough work in each to outweigh Python's share, and two at least, for two cores.
         values = sum(map(math.prod, shapes(self._hidden_layers(self.input_shape_), self.input_shape_)))
         wanted = 64 if values < 2**17 else 32 if values < 2**20 else 16 if values < 2**21 else 8
         automatic = max(8, min(wanted, -(-batch_size // 2)))
         size = self._micro_batch_size(batch_size, automatic)
-        return {"micro_batch_size": size, "augment": self.augment, "threads": team.size}
+        augment = self.augment
+        if augment == "auto":
+            augment = nn.Augment(shift=min(self.input_shape_[:-1]) // 16 * (plan["max_iter"] >= 15))
+        return {"micro_batch_size": size, "augment": augment, "threads": team.size}
 
     def _scores(self, X: Any) -> Array:
         return self._run(X, slice(None), self.average_mirrored)

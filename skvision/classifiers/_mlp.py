@@ -158,9 +158,9 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
             "learning_rate": sgd_rate if self.solver == "sgd" else 1e-3,
         }
 
-    def _trainer_options(self, batch_size: int, team: Team) -> dict[str, Any]:
-        size = self._micro_batch_size(batch_size, 64)
-        return super()._trainer_options(batch_size, team) | {"micro_batch_size": size}
+    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
+        size = self._micro_batch_size(plan["batch_size"], 64)
+        return super()._trainer_options(plan, team) | {"micro_batch_size": size}
 
     def _scores(self, X: Any) -> Array:
         return self._run(X, slice(None))

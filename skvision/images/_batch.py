@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from skvision._runtime.fingerprint import file_fingerprint, fingerprint
 from skvision._runtime.types import Array
@@ -139,11 +141,12 @@ class Images:
 
     def fingerprint(self) -> str:
         """A hash of the pixels or files, and of how they are read."""
-        content = self.items if self.stacked else list(map(_content, self.items))
+        content = self.items if self.stacked else list(map(content_hash, self.items))
         return fingerprint(content, self.value_range, self.forced, self.channels, self.alpha)
 
 
-def _content(item: Any) -> Any:
+def content_hash(item: Any) -> str:
+    """A hash of one image's file or pixels."""
     if is_path(item):
-        return file_fingerprint(os.path.expanduser(item))  # noqa: PTH111
-    return fingerprint(item if isinstance(item, np.ndarray) else decode(item, _AS_IS.scaled)[0])
+        return file_fingerprint(Path(item).expanduser())
+    return fingerprint(decode(item, _AS_IS.scaled)[0] if isinstance(item, Image.Image) else item)

@@ -26,7 +26,8 @@ def check_image_shape(image_shape: Any) -> Shape | None:
     return (*per_axis("image_shape", image_shape, len(image_shape)), 1)[:3]
 
 
-def _is_picture(item: Any) -> bool:
+def is_picture(item: Any) -> bool:
+    """Whether an item of a batch is an image, and no row of numbers."""
     return is_path(item) or isinstance(item, Image.Image) or getattr(item, "ndim", 0) >= 2
 
 
@@ -45,11 +46,11 @@ def to_array(X: Any) -> Array:
         X = X.to_numpy()
     if hasattr(X, "__next__"):
         X = list(X)
-    if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and _is_picture(X.flat[0]):
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and is_picture(X.flat[0]):
         if X.shape[1:] not in ((), (1,)):
             raise ValueError(f"X must be one column of paths or images; got shape {X.shape}.")
         return as_objects(X.ravel().tolist())
-    if isinstance(X, list | tuple) and any(map(_is_picture, X)):
+    if isinstance(X, list | tuple) and any(map(is_picture, X)):
         return as_objects(X)
     if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1:
         return to_array(X.tolist())
@@ -96,7 +97,7 @@ def check_pictures(items: Array, shape: Shape | None) -> Array:
     for index, item in enumerate(items):
         if is_path(item) or isinstance(item, Image.Image):
             continue
-        pixels = np.asarray(item) if _is_picture(item) else np.empty(0)
+        pixels = np.asarray(item) if is_picture(item) else np.empty(0)
         if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or not pixels.size:
             found = f"an array of {pixels.dtype}, {pixels.shape}" if pixels.ndim > 1 else repr(item)
             raise ValueError(

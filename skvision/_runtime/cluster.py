@@ -1,0 +1,54 @@
+"""The little that skvision must know about Dask. joblib does the scheduling."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from joblib import parallel_config
+from joblib.parallel import get_active_backend
+
+from skvision._runtime.extras import require
+
+
+def in_dask_worker() -> bool:
+    """Whether this thread runs a task of a cluster, whose work should then stay here."""
+    try:
+        sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError, AttributeError):
+        return False
+    return True
+
+
+def _first(box: Any) -> Any:
+    return box.args[0]
+
+
+def share(value: Any) -> Any:
+    """Under Dask, send a value once for all tasks that take the result as an argument.
+
+    It becomes a task of its own. Unlike scattered data, that outlives a worker.
+    """
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None or in_dask_worker():
+        return value
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_first, partial(print, value), pure=False)  # Dask leaves it unopened
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Send joblib's work to the Dask scheduler at this address, if there is one."""
+    if address is None:
+        yield
+        return
+    distributed = require("distributed", "dask", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise OSError(f"No Dask scheduler answers at {address}. Start one: dask scheduler") from error
+    with client, parallel_config(backend="dask", n_jobs=-1, wait_for_workers_timeout=30):
+        yield

@@ -1,0 +1,125 @@
+"""The commands' arguments. This imports nothing heavy, so that --help answers at once."""
+
+import argparse
+import ast
+import re
+from typing import Any, NoReturn
+
+from skvision._runtime.text import printable
+from skvision._runtime.version import VERSION
+
+_DATA = (
+    "a folder of class folders; one with train/ and test/ or val/; a label table (.csv); IDX or "
+    "CIFAR files; or mnist, fashion-mnist, cifar10, cifar100 or imagenet, each with an optional :PATH"
+)
+_RECIPES = (
+    "pixels-softmax, pixels-svm, polar, bovw, vlad, fisher, patches, mlp, cnn, cnn-features, "
+    "pretrained; + joins their features"
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"skvision: error: {printable(message)} (see {self.prog} --help)\n")
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _values(text: str) -> list[Any]:
+    return [_value(part.strip()) for part in re.split(r",(?![^()\[\]{}]*[)\]}])", text)]
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    if not (name and sign and value):
+        raise argparse.ArgumentTypeError(f"expected name=value, got {text!r}")
+    return name.strip(), value
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, value = _pair(text)
+    return name, _value(value)
+
+
+def _grid(text: str) -> tuple[str, list[Any]]:
+    name, values = _pair(text)
+    return name, _values(values)
+
+
+def _add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+    suffix = " (default: scikit-learn's digits)" if optional else ""
+    parser.add_argument("data", metavar="DATA", nargs="?" if optional else None, help=_DATA + suffix)
+    group = parser.add_argument_group("reading DATA")
+    group.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
+    for role in ("file", "label", "group"):
+        group.add_argument(f"--{role}-column", metavar="NAME", help=f"a table's column of {role}s")
+    group.add_argument("--images", metavar="DIR", help="the folder of a table's images")
+    group.add_argument("--encoding", metavar="NAME", help="a table's encoding, such as cp1251")
+
+
+def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
+    parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="where networks run")
+    if learns:
+        parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+        parser.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Build the parser of all commands."""
+    parser = _Parser(prog="skvision", description="Image classification the scikit-learn way.")
+    parser.add_argument("--version", action="version", version=f"skvision {VERSION}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        # No abbreviations: a new flag would break the scripts that used one.
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    sub = command("compare", "Score recipes on the same folds, and say which gaps are real.")
+    _add_data(sub, optional=True)
+    sub.add_argument("--models", metavar="A,B", help=_RECIPES)
+    split = sub.add_mutually_exclusive_group()
+    split.add_argument("--cv", type=int, metavar="N", help="folds (default: DATA's own split, or 5)")
+    split.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
+    sub.add_argument("--scoring", metavar="NAME", help="rank by this scikit-learn score")
+    sub.add_argument("--train-sizes", type=_values, metavar="A,B", help="counts or shares, for learning curves")
+    sub.add_argument("--json", metavar="FILE", help="write all results and predictions")
+    sub.add_argument("--report", metavar="FILE", help="write an HTML page with pictures")
+    sub.add_argument("--cache", metavar="DIR", help="keep finished folds, to resume or extend a run")
+    sub.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    _add_compute(sub, learns=True)
+
+    sub = command("check", "Look for unreadable files, duplicates and leaks.")
+    _add_data(sub)
+    sub.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
+
+    sub = command("train", "Fit a recipe, calibrate its confidences and save it.")
+    _add_data(sub)
+    sub.add_argument("--model", required=True, metavar="RECIPE", help=_RECIPES)
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    sub.add_argument("--set", type=_setting, metavar="NAME=VALUE", help="set a parameter", **repeated)
+    sub.add_argument("--grid", type=_grid, metavar="NAME=A,B", help="search its values", **repeated)
+    sub.add_argument("-o", "--output", required=True, metavar="FILE", help="the model file to write")
+    _add_compute(sub, learns=True)
+
+    sub = command("predict", "Label images with a saved model.")
+    sub.add_argument("file", metavar="FILE", help="the model file")
+    sub.add_argument("sources", nargs="+", metavar="IMAGES_OR_FOLDERS")
+    sub.add_argument("--top", type=int, default=1, metavar="K", help="labels for each image")
+    sub.add_argument("--min-confidence", type=float, default=0.0, metavar="P", help="below it, give no label")
+    sub.add_argument("--csv", metavar="FILE", help="write the predictions as a table")
+    _add_compute(sub)
+
+    sub = command("evaluate", "Score a saved model, at several confidence thresholds.")
+    sub.add_argument("file", metavar="FILE", help="the model file")
+    _add_data(sub)
+    _add_compute(sub)
+
+    command("describe", "Show what a model file holds.").add_argument("file", metavar="FILE")
+    return parser

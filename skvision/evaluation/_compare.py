@@ -1,0 +1,223 @@
+"""Several models on the same folds."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from joblib.parallel import get_active_backend
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils.parallel import Parallel, delayed
+
+from skvision._runtime.cluster import share
+from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.progress import progress
+from skvision._runtime.text import some
+from skvision._runtime.threads import Team, configured_backend
+from skvision._runtime.types import Array, Seed
+from skvision._runtime.validation import draw_seed
+from skvision.classifiers._labels import check_labels
+from skvision.evaluation import _splits
+from skvision.evaluation._folds import Study, run_family
+from skvision.evaluation._recipes import default_recipes, full_name, make_recipe
+from skvision.evaluation._result import Comparison
+from skvision.evaluation._scoring import make_scorers
+from skvision.evaluation._sharing import families
+from skvision.evaluation._summary import summarize
+from skvision.images._forms import is_picture, to_array
+
+_SMALL = 5000  # up to so many images, folds run side by side; more would multiply the memory
+
+
+def _named_models(models: Any, X: Any, seed: int) -> dict[str, Any]:
+    if models is None:
+        models = default_recipes(X)
+    if isinstance(models, str):
+        models = models.split(",")
+    if isinstance(models, list | tuple) and all(isinstance(name, str) for name in models):
+        models = {name.strip(): name for name in models}
+    if not isinstance(models, Mapping) or not models:
+        raise ValueError("models must be recipe names, or a dict of names and estimators.")
+    for name, model in models.items():
+        if not isinstance(model, str) and (isinstance(model, type) or not hasattr(model, "fit")):
+            raise ValueError(f"models[{name!r}] must be an estimator or a recipe name; got {model!r}.")
+    return {
+        str(name): make_recipe(model, random_state=seed) if isinstance(model, str) else model
+        for name, model in models.items()
+    }
+
+
+def _checked(X: Any, y: Any, name: str) -> tuple[Any, Array]:
+    """Make a batch of images an array, which is cheap to index; leave other data as it is."""
+    first = X if is_picture(X) and not hasattr(X, "shape") else None
+    if isinstance(X, list | tuple) or np.ndim(X) == 1:
+        first = next(iter(X), None)
+    if is_picture(first):
+        alike = isinstance(X, list | tuple) and all(
+            isinstance(item, np.ndarray) and (item.shape, item.dtype) == (first.shape, first.dtype)  # type: ignore[union-attr]
+            for item in X
+        )
+        X = np.stack(X) if alike else to_array(X)
+    return X, check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X), name)
+
+
+def _grids(param_grids: Any, models: dict[str, Any]) -> dict[str, Any]:
+    if unknown := [name for name in param_grids or {} if name not in models]:
+        raise ValueError(f"param_grids names {some(unknown)}, but the models are {some(list(models), 12)}.")
+    return {
+        name: [
+            {full_name(models[name], key): values for key, values in part.items()}
+            for part in ParameterGrid(grid).param_grid
+        ]
+        for name, grid in (param_grids or {}).items()
+    }
+
+
+def _sizes(train_sizes: Any, available: int, n_classes: int) -> list[int]:
+    sizes = set()
+    for size in np.atleast_1d(np.asarray([] if train_sizes is None else train_sizes, object)):
+        is_share = isinstance(size, float | np.floating) and 0 < size <= 1
+        count = max(n_classes, round(size * available)) if is_share else size
+        if not isinstance(count, int | np.integer) or not n_classes <= count <= available:
+            raise ValueError(
+                f"train_sizes must hold shares in (0, 1] or counts from {n_classes} to {available}; "
+                f"got {size!r}."
+            )
+        sizes.add(int(count))
+    return sorted(sizes)
+
+
+def _run(study: Study, tasks: list[Any], side_by_side: bool, n_jobs: int | None) -> Iterator[Any]:
+    """Yield each task's outcomes. Alone, a task gets all the cores; beside others, its share."""
+    remote = configured_backend() and n_jobs != 1
+    cores = Team(n_jobs).size
+    workers = min(cores, len(tasks))
+    if not remote and (workers == 1 or not side_by_side):
+        return (run_family(study, *task, n_jobs) for task in tasks)
+    shared, threads = share(study), None if remote else cores // workers
+    n_workers = (n_jobs or get_active_backend()[1] or -1) if remote else workers
+    # Folds travel as lists: Dask would scatter arrays, and lose them with a worker.
+    calls = (
+        delayed(run_family)(shared, names, tuple(train.tolist()), tuple(test.tolist()), first, threads)
+        for names, train, test, first in tasks
+    )
+    return iter(Parallel(n_workers, return_as="generator", batch_size=1)(calls))
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any,
+    cv: Any = 5,
+    groups: Any = None,
+    test: Any = None,
+    n_jobs: int | None = None,
+    *,
+    scoring: Any = None,
+    param_grids: Any = None,
+    train_sizes: Any = None,
+    memory: Any = None,
+    random_state: Seed = 0,
+    verbose: int = 0,
+) -> Comparison:
+    """Score models on the same folds, and test whether the best one's lead is real.
+
+    Steps that pipelines share are computed once. A model that fails is reported with its error,
+    and the others go on; if all fail, the first error is raised.
+
+    Parameters
+    ----------
+    models : list of str, dict or None
+        Names for `make_recipe`, or a dict of names and any estimators. None is the default set.
+    X : n_images images
+        In any form that the models take.
+    y : array-like of shape (n_images,)
+        The labels.
+    cv : int, splitter or iterable of splits, default=5
+        A number gives shuffled, stratified folds.
+    groups : array-like of shape (n_images,), optional
+        Images of one group stay within one fold.
+    test : (X, y), optional
+        A test set, which replaces cross-validation.
+    n_jobs : int, optional
+        Cores; by default this process's share of the machine.
+    scoring : str, scorer, or a list or dict of them, optional
+        Further scores. The first ranks the models, in place of mean per-class accuracy.
+    param_grids : dict, optional
+        For some of the models, a grid to search by three-fold cross-validation within each
+        training set.
+    train_sizes : list of int or float, optional
+        Numbers or shares of training images, for learning curves.
+    memory : path or joblib.Memory, optional
+        Keeps each finished fold of each model, so that no run repeats it.
+    random_state : int, RandomState or None, default=0
+        Fixes the folds, and seeds the recipes.
+    verbose : int, default=0
+        Whether to show progress.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import compare
+    >>> digits = load_digits()
+    >>> result = compare(["pixels-softmax", "polar"], digits.images, digits.target, cv=3, n_jobs=1)
+    >>> result["pixels-softmax"].accuracy > 0.95
+    True
+    """
+    seed = int(random_state) if isinstance(random_state, int) and random_state >= 0 else draw_seed(random_state)
+    X, y = _checked(X, y, "y")
+    if len(set(y.tolist())) < 2:
+        raise ValueError(f"A comparison needs two classes, but all images have the label {y[0]}.")
+    if groups is not None and np.shape(groups) != y.shape:
+        raise ValueError(f"groups must have shape {y.shape}, like y; got {np.shape(groups)}.")
+    groups = None if groups is None else np.asarray(groups)
+    models, scorers = _named_models(models, X, seed), make_scorers(scoring)
+    grids, hashes = _grids(param_grids, models), _splits.image_hashes(X)
+    if test is None:
+        X_test, y_test, test_hashes, splits = X, y, hashes, _splits.make_splits(cv, X, y, groups, seed)
+    else:
+        if not isinstance(test, tuple | list) or len(test) != 2:
+            raise ValueError("test must be a pair (X, y).")
+        X_test, y_test = _checked(test[0], test[1], "the test labels")
+        test_hashes, splits = _splits.image_hashes(X_test), [(np.arange(len(y)), np.arange(len(y_test)))]
+        _check_test_labels(y, y_test)
+    _splits.warn_of_leaks(hashes, test_hashes, splits)
+    n_classes, available = len(set(y.tolist())), min(len(train) for train, _ in splits)
+    sizes = _sizes(train_sizes, available, n_classes)
+
+    data_key = "" if memory is None else fingerprint(hashes or X, y, groups, test_hashes or X_test, y_test)
+    metric = next(iter(scorers), "balanced_accuracy")
+    data = X, y, groups, X_test, y_test, n_classes
+    study = Study(models, grids, scorers, metric, *data, len(splits) == 1, seed, memory, data_key)
+    plan = [
+        (names, size, number, train if size is None else _splits.subsample(train, y, size, seed), rows)
+        for size in (None, *(size for size in sizes if size < available))
+        for names in families(models)
+        for number, (train, rows) in enumerate(splits)
+    ]
+    tasks = [(names, train, rows, size is None and not number) for names, size, number, train, rows in plan]
+    side_by_side = len(splits) > 1 and (n_jobs is not None or len(y) <= _SMALL)
+    outcomes: dict[Any, list[Any]] = {}
+    with progress("compare", len(tasks), verbose) as advance:
+        for found, (names, size, number, *_) in zip(_run(study, tasks, side_by_side, n_jobs), plan, strict=True):
+            for name, outcome in found.items():
+                outcomes.setdefault((name, size), []).append(outcome)
+            part = "" if size is None else f" on {size} images"
+            advance(1, f"{', '.join(names)}{part} done" if number == len(splits) - 1 else "")
+    return summarize(study, splits, sizes, outcomes)
+
+
+def _check_test_labels(y: Array, y_test: Array) -> None:
+    tested = set(y_test.tolist())
+    unknown = sorted(tested - set(y.tolist()))
+    if len(unknown) == len(tested):
+        raise ValueError(f"None of the test labels ({some(unknown)}) occurs in the training set.")
+    if unknown:
+        warnings.warn(
+            f"The training set lacks these test classes, which no model can get right: {some(unknown)}.",
+            stacklevel=3,
+        )

@@ -1,0 +1,83 @@
+"""The folds that all models share, and what is wrong with them."""
+
+import warnings
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+
+from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.text import some
+from skvision._runtime.types import Array
+from skvision._runtime.validation import check_integer
+from skvision.images._batch import content_hash, is_path
+
+Split = tuple[Array, Array]
+
+
+def stratified(y: Array, groups: Any, count: int, seed: int) -> list[Split]:
+    """Shuffled, stratified folds that keep groups whole; fewer if the data allows no more."""
+    codes = np.unique(y, return_inverse=True)[1]
+    count = min(count, np.bincount(codes).max(), len(y) if groups is None else len(set(groups)))
+    if count < 2:
+        raise ValueError("Cross-validation needs two images of some class, and two groups if any.")
+    kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of small classes
+        folds = kind(count, shuffle=True, random_state=seed).split(codes, codes, groups)
+        return [(train, test) for train, test in folds if len(test)]
+
+
+def make_splits(cv: Any, X: Any, y: Array, groups: Any, seed: int) -> list[Split]:
+    """The splits that `cv` describes."""
+    if not isinstance(cv, Integral | float | str):
+        splits = check_cv(cv, y, classifier=True).split(X, y, groups)
+        return [(np.arange(len(y))[train], np.arange(len(y))[test]) for train, test in splits]
+    check_integer("cv (unless a splitter)", cv, 2)
+    folds = stratified(y, groups, int(cv), seed)
+    classes, counts = np.unique(y, return_counts=True)
+    if small := classes[counts < int(cv)].tolist():
+        warnings.warn(
+            f"{len(small)} classes have fewer images than the {cv} folds, so some folds cannot "
+            f"test them: {some(small)}.",
+            stacklevel=3,
+        )
+    if len(folds) < int(cv):
+        warnings.warn(f"The data allows only {len(folds)} folds, not {cv}.", stacklevel=3)
+    return folds
+
+
+def subsample(train: Array, y: Array, size: int, seed: int) -> Array:
+    """A stratified part of a training set, with every class first. Smaller parts lie in larger."""
+    shuffled = np.random.default_rng(seed).permutation(train)
+    codes, places = np.unique(y[shuffled], return_inverse=True)[1], np.empty(len(train))
+    for code, count in enumerate(np.bincount(codes)):
+        places[codes == code] = np.arange(count) / count
+    return np.sort(shuffled[np.argsort(places, kind="stable")[:size]])
+
+
+def image_hashes(X: Any) -> list[str] | None:
+    """A hash of each image's file or pixels; None if `X` is a table of features."""
+    if not isinstance(X, np.ndarray) or not (X.ndim > 2 or (X.ndim == 1 and X.dtype == object)):
+        return None
+    return [
+        fingerprint(item) if is_path(item) and not Path(item).expanduser().is_file() else content_hash(item)
+        for item in X
+    ]
+
+
+def warn_of_leaks(train_hashes: Any, test_hashes: Any, splits: list[Split]) -> None:
+    """Warn if a test image also stands in the training set that goes with it."""
+    if train_hashes is None or test_hashes is None:
+        return
+    leaked: set[int] = set()
+    for train, test in splits:
+        seen = {train_hashes[index] for index in train}
+        leaked.update(index for index in test if test_hashes[index] in seen)
+    if leaked:
+        warnings.warn(
+            f"{len(leaked)} test images have an identical duplicate among the training images; "
+            "this leak flatters every score. 'skvision check' or check_dataset lists them.",
+            stacklevel=3,
+        )

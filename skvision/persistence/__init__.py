@@ -1,0 +1,5 @@
+"""Model files."""
+
+from skvision.persistence._file import load, save
+
+__all__ = ["load", "save"]

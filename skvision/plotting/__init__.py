@@ -1,0 +1,34 @@
+"""Figures of fitted models and their data.
+
+Each function draws on `ax`, or on a new figure, and returns the Axes. They need the ``plot``
+extra. For a confusion matrix use scikit-learn's ``ConfusionMatrixDisplay``.
+"""
+
+from skvision.plotting._comparison import (
+    plot_accuracy_against_time,
+    plot_grid_search,
+    plot_learning_curves,
+)
+from skvision.plotting._features import plot_image_words, plot_polar_warp, plot_visual_words
+from skvision.plotting._models import (
+    plot_activations,
+    plot_filters,
+    plot_templates,
+    plot_training_curves,
+)
+from skvision.plotting._predictions import plot_mistakes, plot_occlusion
+
+__all__ = [
+    "plot_accuracy_against_time",
+    "plot_activations",
+    "plot_filters",
+    "plot_grid_search",
+    "plot_image_words",
+    "plot_learning_curves",
+    "plot_mistakes",
+    "plot_occlusion",
+    "plot_polar_warp",
+    "plot_templates",
+    "plot_training_curves",
+    "plot_visual_words",
+]

@@ -1,0 +1,117 @@
+"""Figures of searches and comparisons."""
+
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.validation import check_choice
+from skvision.plotting._axes import axes, literal
+
+_MARKERS = "osD^vP*X<>"
+
+
+def plot_grid_search(search: Any, x: str | None = None, y: str | None = None, *, ax: Any = None) -> Any:
+    """Draw a search's mean scores over two parameters, each at the best setting of any others.
+
+    Parameters
+    ----------
+    search : GridSearchCV
+        Fitted.
+    x, y : str, optional
+        The parameters; by default the first two.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from skvision import LinearClassifier, plotting
+    >>> grid = {"alpha": [0.01, 0.1, 1], "loss": ["log_loss", "hinge"]}
+    >>> search = GridSearchCV(LinearClassifier(), grid).fit(*load_iris(return_X_y=True))
+    >>> plotting.plot_grid_search(search).images[0].get_array().shape
+    (2, 3)
+    """
+    results = search.cv_results_
+    names = list(dict.fromkeys(name for point in results["params"] for name in point))
+    x = x or next((name for name in names if name != y), None)
+    y = y or next((name for name in names if name != x), None)
+    check_choice("x", x, names)
+    check_choice("y", y, [*names, None])
+    across, down = ([str(point.get(name, "")) for point in results["params"]] for name in (x, y))
+    columns, rows = list(dict.fromkeys(across)), list(dict.fromkeys(down))
+    key = f"mean_test_{search.refit}" if isinstance(search.refit, str) else "mean_test_score"
+    scores = np.full((len(rows), len(columns)), np.nan)
+    cells = list(map(rows.index, down)), list(map(columns.index, across))
+    np.fmax.at(scores, cells, results.get(key, results.get("mean_test_score")))
+    ax = axes(ax)
+    heat = ax.imshow(scores, aspect="auto")
+    for (row, column), score in np.ndenumerate(scores):
+        color = "white" if heat.norm(score) < 0.6 else "black"
+        ax.text(column, row, f"{score:.3f}", ha="center", va="center", color=color)
+    ax.set(xticks=range(len(columns)), xticklabels=list(map(literal, columns)), xlabel=literal(x, 60))
+    ax.set(yticks=range(len(rows)), yticklabels=list(map(literal, rows)), ylabel=literal(y or "", 60))
+    return ax
+
+
+def _draw_models(ax: Any, comparison: Any, points: dict[str, Any], xlabel: str) -> Any:
+    ax, lines = axes(ax, (8, 4)), []
+    for index, (across, scores) in enumerate(points.values()):
+        lines += ax.plot(across, scores, marker=_MARKERS[index % len(_MARKERS)], markersize=7)
+    labels = list(map(literal, points))
+    if comparison.metric in comparison.chance:
+        lines.append(ax.axhline(comparison.chance[comparison.metric], color="gray", linestyle=":"))
+        labels.append("chance")
+        ax.yaxis.set_major_formatter("{x:.0%}")
+    title = "mean per-class accuracy" if comparison.metric == "balanced_accuracy" else comparison.metric
+    ax.set(xscale="log", xlabel=xlabel, ylabel=literal(title))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.grid(alpha=0.25)
+    ax.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def plot_accuracy_against_time(comparison: Any, *, ax: Any = None) -> Any:
+    """Draw each model's ranking score against its fitting time.
+
+    Parameters
+    ----------
+    comparison : Comparison
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import compare, plotting
+    >>> result = compare(["polar"], load_digits().images, load_digits().target, cv=2, n_jobs=1)
+    >>> ax = plotting.plot_accuracy_against_time(result)
+    """
+    working = (result for result in comparison.values() if result.error is None)
+    points = {r.name: ([r.fit_time], [r.scores[comparison.metric]]) for r in working}
+    return _draw_models(ax, comparison, points, "seconds to fit")
+
+
+def plot_learning_curves(comparison: Any, *, ax: Any = None) -> Any:
+    """Draw each model's ranking score against the number of training images.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        Made with ``train_sizes=``.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import compare, plotting
+    >>> X, y = load_digits().images, load_digits().target
+    >>> result = compare(["polar"], X, y, cv=2, n_jobs=1, train_sizes=[50, 200])
+    >>> ax = plotting.plot_learning_curves(result)
+    """
+    curves = {name: r.learning_curve for name, r in comparison.items() if r.learning_curve}
+    if not curves:
+        raise ValueError("This comparison has no learning curves. Pass train_sizes= to compare.")
+    points = {name: (list(curve), list(curve.values())) for name, curve in curves.items()}
+    ax = _draw_models(ax, comparison, points, "training images")
+    ax.set_xticks(list(curves[comparison.best]))
+    ax.minorticks_off()
+    return ax

@@ -1,0 +1,100 @@
+"""Figures of transformers."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from skvision.plotting._axes import axes, show
+from skvision.plotting._tiles import as_rgb, mosaic, step_with, word_distances, word_patches
+
+
+def plot_visual_words(model: Any, X: Any, *, n_words: int = 16, n_patches: int = 8, ax: Any = None) -> Any:
+    """Draw the commonest visual words, each as a column of the patches nearest to it.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted encoder, or a pipeline with one.
+    X : n_images images
+        Up to 40 of them are searched.
+    n_words, n_patches : int, default=16 and 8
+        The columns and the rows.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from skvision import BagOfVisualWords, plotting
+    >>> photos = load_sample_images().images
+    >>> ax = plotting.plot_visual_words(BagOfVisualWords(n_words=20).fit(photos), photos)
+    """
+    words, tiles = word_patches(step_with(model, "codebook_", "encoder"), X, n_words, n_patches)
+    ax, edges = axes(ax, (8, 4.6)), (-0.5, len(words) - 0.5, tiles.shape[1] - 0.5, -0.5)
+    ax.imshow(mosaic(tiles.swapaxes(0, 1)).clip(0, 1), extent=edges)
+    ax.set(xticks=range(len(words)), xticklabels=words, yticks=[], xlabel="word", frame_on=False)
+    ax.tick_params(labelsize=8)
+    return ax
+
+
+def plot_image_words(model: Any, image: Any, *, ax: Any = None) -> Any:
+    """Draw an image with a dot for each region, coloured by its word, beside their histogram.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted encoder, or a pipeline with one.
+    image : path, PIL image or array of shape (height, width[, channels])
+    ax : matplotlib.axes.Axes, optional
+        The two panels become its ``child_axes``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from skvision import BagOfVisualWords, plotting
+    >>> photos = load_sample_images().images
+    >>> ax = plotting.plot_image_words(BagOfVisualWords(n_words=20).fit(photos), photos[0])
+    """
+    ((pixels, positions, distances),) = word_distances(step_with(model, "codebook_", "encoder"), [image])
+    words, count, ax = distances.argmin(axis=1), distances.shape[1], axes(ax, (9, 3.6))
+    ax.set_axis_off()
+    left, right = ax.inset_axes((0, 0, 0.5, 1)), ax.inset_axes((0.58, 0.1, 0.42, 0.85))
+    show(left, pixels)
+    rows, columns = (positions * pixels.shape[:2] - 0.5).T
+    size = min(30, 8000 / max(1, len(words)))
+    dots = left.scatter(columns, rows, size, words, cmap="turbo", vmin=0, vmax=count - 1, linewidths=0)
+    right.bar(range(count), np.bincount(words, minlength=count), 1, color=dots.to_rgba(np.arange(count)))
+    right.set(xlabel="word", ylabel="regions")
+    return ax
+
+
+def plot_polar_warp(model: Any, image: Any, *, ax: Any = None) -> Any:
+    """Draw an image with the disc that `PolarWarp` unrolls, beside the result.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `PolarWarp`, or a pipeline with one.
+    image : path, PIL image or array of shape (height, width[, channels])
+    ax : matplotlib.axes.Axes, optional
+        The two panels become its ``child_axes``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_image
+    >>> from skvision import PolarWarp, plotting
+    >>> flower = load_sample_image("flower.jpg")
+    >>> ax = plotting.plot_polar_warp(PolarWarp().fit([flower]), flower)
+    """
+    warp = step_with(model, "radii_", "PolarWarp")
+    pixels = warp._check_images([image]).read([0], warp._geometry())[0]
+    polar = copy.copy(warp).set_params(invariant=False).transform([image])[0]
+    ax = axes(ax, (9, 3.4))
+    ax.set_axis_off()
+    left, right = ax.inset_axes((0, 0, 0.4, 1)), ax.inset_axes((0.48, 0.12, 0.52, 0.8))
+    show(left, as_rgb(pixels))
+    ring = warp.radii_[-1] * np.exp(2j * np.pi * np.linspace(0, 1, 100))
+    left.plot((pixels.shape[1] - 1) / 2 + ring.real, (pixels.shape[0] - 1) / 2 + ring.imag, "w--")
+    right.imshow(as_rgb(polar).clip(0, 1), extent=(0, 360, len(polar), 0), aspect="auto")
+    right.set(xlabel="angle in degrees", ylabel="ring", xticks=range(0, 361, 90))
+    return ax

@@ -1,0 +1,121 @@
+"""Figures of classifiers."""
+
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.types import Shape
+from skvision._runtime.validation import check_choice
+from skvision.plotting._axes import axes, literal, show, show_captioned
+from skvision.plotting._tiles import as_rgb, filter_images, mosaic, step_with, weight_images
+
+
+def plot_templates(model: Any, *, image_shape: Shape | None = None, ax: Any = None) -> Any:
+    """Draw each row of a linear classifier's weights as an image; zero is grey.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted linear classifier on pixels, or a pipeline that ends in one.
+    image_shape : tuple of int, optional
+        The (height, width[, channels]) of the features, if the model does not know it.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import LinearClassifier, plotting
+    >>> digits = load_digits()
+    >>> len(plotting.plot_templates(LinearClassifier(alpha=1).fit(digits.images, digits.target)).images)
+    10
+    """
+    linear = step_with(model, "coef_", "linear classifier")
+    names = [literal(name, 14) for name in linear.classes_[-len(linear.coef_) :]]
+    return show_captioned(ax, weight_images(model, linear.coef_, image_shape), names)
+
+
+def plot_filters(model: Any, *, n_filters: int = 64, ax: Any = None) -> Any:
+    """Draw the weights of a network's first layer; zero is grey.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted CNN, `PretrainedFeatures`, or MLP on pixels; or a pipeline with one.
+    n_filters : int, default=64
+        The most to draw.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import CNNClassifier, plotting
+    >>> digits = load_digits()
+    >>> ax = plotting.plot_filters(CNNClassifier(max_iter=1).fit(digits.images, digits.target))
+    """
+    tiles, ax = filter_images(model)[:n_filters], axes(ax)
+    show(ax, mosaic(tiles))
+    return ax
+
+
+def plot_activations(model: Any, image: Any, *, layer: str | None = None, ax: Any = None) -> Any:
+    """Draw each channel of a layer's output for one image, from its least to its greatest value.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `CNNClassifier`, or a pipeline with one.
+    image : path, PIL image or array of shape (height, width[, channels])
+        The CNN's input.
+    layer : str, optional
+        A name in ``layers_``; by default the first layer with weights.
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import CNNClassifier, plotting
+    >>> digits = load_digits()
+    >>> cnn = CNNClassifier(max_iter=1).fit(digits.images, digits.target)
+    >>> ax = plotting.plot_activations(cnn, digits.images[0], layer="relu1")
+    """
+    cnn = step_with(model, "input_shape_", "CNNClassifier")
+    rows = cnn.summary().layers
+    spatial = [row.name for row in rows if len(row.output_shape) == 3]
+    layer = layer or next(row.name for row in rows if row.parameters)
+    check_choice("layer", layer, spatial or ["a layer with two spatial axes"])
+    output = cnn._run([image], slice([row.name for row in rows].index(layer) + 1))[0]
+    maps = np.moveaxis(output, 2, 0)[:64, ..., None]
+    maps = maps - maps.min(axis=(1, 2), keepdims=True)
+    ax = axes(ax)
+    show(ax, mosaic(as_rgb(maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), 1e-30))))
+    ax.set_title(literal(layer))
+    return ax
+
+
+def plot_training_curves(model: Any, *, metric: str = "loss", ax: Any = None) -> Any:
+    """Draw a classifier's `history_`, on the validation data too if there was any.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, or a pipeline with one.
+    metric : {"loss", "accuracy", "learning_rate"}, default="loss"
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import MLPClassifier, plotting
+    >>> mlp = MLPClassifier(16, max_iter=5, early_stopping=True).fit(*load_digits(return_X_y=True))
+    >>> len(plotting.plot_training_curves(mlp).lines)
+    2
+    """
+    check_choice("metric", metric, ("loss", "accuracy", "learning_rate"))
+    history, ax = step_with(model, "history_", "classifier").history_, axes(ax)
+    for key, label in (metric, "training"), (f"val_{metric}", "validation"):
+        if np.isfinite(history.get(key, np.nan)).any():
+            ax.plot(np.arange(len(history[key])) + 1, history[key], ".-", label=label)
+    ax.set(xlabel="epoch" if np.isfinite(history["learning_rate"]).any() else "iteration", ylabel=metric)
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.legend()
+    return ax
