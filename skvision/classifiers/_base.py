@@ -49,7 +49,8 @@ schedule : {"triangle", "linear", "cosine", "step", "constant"} or callable
         Multiplies the sample weights.
     remove_prior : bool, default=False
         Subtract the log of each class's share of the training set from its score. This raises
-        mean per-class accuracy when some classes are rare. Needs ``loss="log_loss"``.
+        mean per-class accuracy when some classes are rare. Networks need "log_loss" for it; the
+        linear classifier's `fit` scales it to any loss by an inner validation.
     early_stopping : bool, default=False
         Stop when validation accuracy stalls, and restore the best epoch's weights.
     validation_fraction : float, default=0.1
@@ -153,9 +154,11 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         check_number("validation_fraction", self.validation_fraction, "(0, 1)")
         check_integer("n_iter_no_change", self.n_iter_no_change)
         check_flags(self, "nesterovs_momentum", "remove_prior", "early_stopping", "warm_start")
+
+    def _check_scores_are_logits(self) -> None:
         if self.remove_prior and self.loss != "log_loss":
             raise ValueError(
-                "remove_prior needs loss='log_loss', whose scores are log-probabilities. "
+                "remove_prior needs loss='log_loss' here, whose scores are log-probabilities. "
                 "With other losses, use class_weight='balanced'."
             )
 
@@ -232,6 +235,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
                 "partial_fit sees only part of the data, so it cannot use early_stopping, "
                 "class_weight='balanced' or alpha='auto'."
             )
+        self._check_scores_are_logits()
         data = self._labelled(X, y, sample_weight, resume, classes)
         self._class_mass = self._class_mass + np.bincount(data.y, data.weight, len(self.classes_))
         with Team(self.n_jobs) as team:
@@ -239,6 +243,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _fit(self, data: Labelled, validation: Labelled | None, resume: bool, team: Team) -> None:
+        self._check_scores_are_logits()
         self._descend(data, validation, resume, team, float(self.alpha))
 
     def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:

@@ -78,7 +78,7 @@ class CNNClassifier(
     max_iter : int or "auto", default="auto"
         Epochs. "auto" is 6, and up to 40 for small sets.
     batch_size : int, "auto" or None, default="auto"
-        "auto" grows from 32 to 256 with the number of samples; None is all of them.
+        "auto" grows from 32 to 128 with the number of samples; None is all of them.
     micro_batch_size : int, "auto" or None, default="auto"
         The part of a batch that one thread runs, and over which batch statistics are taken.
         "auto" is 8 to 64 on a CPU, by the network's size. On a GPU it is, like None, the batch.
@@ -245,7 +245,7 @@ class CNNClassifier(
 
     def _automatic(self, data: Labelled) -> dict[str, Any]:
         count, designed = len(data.rows), self.layers is None and self.loss == "log_loss"
-        batch_size = self._batch_size(count, min(256, 32 * max(1, round(math.sqrt(count / 800)))))
+        batch_size = self._batch_size(count, min(128, 32 * max(1, round(math.sqrt(count / 800)))))
         solver = self.solver if self.solver != "auto" else "sgd" if designed else "adam"
         sgd_rate = (0.2 if designed else 0.03) * math.sqrt(min(batch_size, 512) / 256)
         sgd_rate /= len(self.classes_) if "hinge" in self.loss else 1

@@ -79,6 +79,8 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
     ((10, 64), True)
     """
 
+    _temperature = 1.0
+
     def __init__(
         self,
         loss: str = "log_loss",
@@ -142,12 +144,13 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         if needs_epochs and self.solver == "lbfgs":
             raise ValueError("early_stopping, X_val and checkpoint need solver='sgd' or 'adam'.")
         stochastic = needs_epochs or self.solver in ("sgd", "adam")
-        alpha, start = self.alpha, None
-        if alpha == "auto" or not stochastic:
+        alpha, start, self._temperature = None if self.alpha == "auto" else self.alpha, None, 1.0
+        validates = alpha is None or (self.remove_prior and self.loss != "log_loss")
+        if validates or not stochastic:
             problem = self._problem(data, team)
-        if alpha == "auto":
+        if validates:
             masks = validation_masks(problem.y, np.random.default_rng(draw_seed(self.random_state)))
-            alpha, start = choose_alpha(problem, masks, self._log_prior)
+            alpha, start, self._temperature = choose_alpha(problem, alpha, masks, self._log_prior)
         if stochastic:
             self._descend(data, validation, resume, team, float(alpha))
         else:
@@ -197,7 +200,7 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         self._finish(history, len(times) - 1)
 
     def _set_coefficients(self, coef: Array, intercept: Array) -> None:
-        self._removed = self._log_prior(self._class_mass).astype(coef.dtype)
+        self._removed = (self._temperature * self._log_prior(self._class_mass)).astype(coef.dtype)
         self.coef_, self.intercept_ = coef, intercept - self._removed
 
     def _raw_intercept(self) -> Array:

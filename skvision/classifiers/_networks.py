@@ -21,7 +21,7 @@ from skvision.nn._layer import Arrays
 from skvision.nn._network import Network
 
 RESERVED = ("standardize", "features", "scores")  # the layers that the estimator adds
-_ADAPTATION_VALUES = 2**21
+_ADAPTATION_VALUES = 2**20
 
 
 class NetworkClassifier(BaseClassifier):

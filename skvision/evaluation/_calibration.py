@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
@@ -15,7 +14,7 @@ from skvision._runtime.validation import draw_seed
 from skvision.classifiers._labels import check_labels
 from skvision.evaluation._scoring import class_scores
 from skvision.evaluation._splits import stratified
-from skvision.nn import log_loss
+from skvision.classifiers._temperature import fit_temperature
 
 _ENOUGH = 300  # held-out predictions for one number
 _LARGE = 5000  # from so many samples on, a tenth is not worth a second fit
@@ -26,19 +25,6 @@ def _logits(model: Any, X: Any) -> Array:
     if scores is None:
         raise ValueError("estimator must have decision_function or predict_proba.")
     return scores if hasattr(model, "decision_function") else np.log(scores + 1e-12)
-
-
-def _temperature(held_out: list[tuple[Array, Array]]) -> float:
-    count = sum(len(y) for _, y in held_out)
-    spread = np.mean([scores.std() for scores, _ in held_out if len(scores)] or [0]) or 1.0
-    # As in Platt's method, targets are softened: n right answers do not prove certainty.
-    smoothing = 2 / (count + 2)
-
-    def loss(log_temperature: float) -> float:
-        scale = np.exp(-log_temperature) / spread
-        return sum(float(log_loss(s.astype(float) * scale, y, smoothing)[0].sum()) for s, y in held_out)
-
-    return float(spread * np.exp(minimize_scalar(loss, bounds=(-7, 7)).x)) if count else 1.0
 
 
 class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -106,7 +92,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 break
         complete = large and fitted is not None and len(fitted.classes_) == n_classes
         self.estimator_: Any = fitted if complete else model.fit(X, y)
-        self.classes_, self.temperature_ = self.estimator_.classes_, _temperature(held_out)
+        self.classes_, self.temperature_ = self.estimator_.classes_, fit_temperature(held_out)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))

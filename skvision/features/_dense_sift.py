@@ -57,7 +57,7 @@ class DenseSIFT(Descriptor):
         automatic step and twice that.
     root : bool, default=True
         Return RootSIFT (Arandjelović and Zisserman, 2012), the root of the L1-normalised vector.
-    smoothing : float, default=0.15
+    smoothing : float, default=0.0
         Blur the image first, with a deviation of this share of the bin size.
     min_contrast : float, default=0.01
         A region fainter than this, relative to the training images, gets the zero vector.
@@ -86,7 +86,7 @@ class DenseSIFT(Descriptor):
         bin_sizes: Any = "auto",
         *,
         root: bool = True,
-        smoothing: float = 0.15,
+        smoothing: float = 0.0,
         min_contrast: float = 0.01,
     ) -> None:
         self.step = step
@@ -112,12 +112,13 @@ class DenseSIFT(Descriptor):
         return 4 * float(np.mean(self.bin_sizes_))
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:
-        scales = []
+        grey, scales = stack[..., 0], []
+        planes = None if self.smoothing else orientation_planes(grey)
         for size in self.bin_sizes_:
-            grey, sigma = stack[..., 0], self.smoothing * size
-            if sigma > 0.4:  # less changes nothing
-                grey = np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in grey])
-            scales.append(cell_means(orientation_planes(grey), self.step_, size))
+            if self.smoothing:
+                blurred = [cv2.GaussianBlur(image, (0, 0), self.smoothing * size) for image in grey]
+                planes = orientation_planes(np.stack(blurred))
+            scales.append(cell_means(planes, self.step_, size))
         cells, indices, positions = zip(*scales, strict=True)
         firsts = np.cumsum([0] + [part.shape[1] for part in cells])
         index = np.concatenate([part + first for part, first in zip(indices, firsts, strict=False)])

@@ -152,9 +152,10 @@ class Standardize(Layer):
         return {}, {"mean": np.zeros(shape[-1]), "scale": np.ones(1)}
 
     def adapt(self, x: Array, state: Arrays) -> Arrays:
-        rows = x.reshape(-1, x.shape[-1])
-        mean = rows.mean(axis=0, dtype=float)
-        deviation = np.sqrt(rows.var(axis=0, dtype=float).mean()) if self.scale else 1.0
+        rows = x.reshape(-1, x.shape[-1]).astype(float)
+        mean = np.ones(len(rows)) @ rows / len(rows)
+        rows -= mean
+        deviation = np.linalg.norm(rows) / np.sqrt(rows.size) if self.scale else 1.0
         varies = deviation > 1e-6 * np.abs(mean).mean()  # else it is rounding error
         return {"mean": mean.astype(x.dtype), "scale": np.full(1, 1 / deviation if varies else 1, x.dtype)}
 

@@ -36,7 +36,7 @@ __all__ = [
 
 THREADED = True
 CHUNK_VALUES, CHUNK_SAMPLES = 2**19, 256  # the most in one activation when predicting
-UPDATE_BLOCK = 2**16  # weights updated at a time: they and their moments fit in cache
+UPDATE_BLOCK = 2**18  # weights that one thread updates at a time
 
 to_device = to_host = np.asarray
 matmul = np.matmul

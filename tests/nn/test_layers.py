@@ -1,0 +1,194 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+
+from skvision import nn
+from skvision.nn import _chain
+from skvision.nn._folding import fold
+from skvision.nn._kernels import im2col, winograd
+from skvision.nn._naming import named_layers
+from tests.layer_cases import CASES
+
+CONVS = {1: nn.Conv1D, 2: nn.Conv2D, 3: nn.Conv3D}
+
+
+def run(layer, x, params=None, state=None, training=False):
+    return layer.forward(x, params or {}, state or {}, nn.Context(training))[0]
+
+
+@pytest.mark.parametrize(("layer", "shape"), [*CASES, (nn.Dropout(0.3), (20,))], ids=str)
+def test_gradients_match_finite_differences(layer, shape):
+    assert max(nn.check_gradients(layer, shape).values()) < 1e-5
+
+
+@pytest.mark.parametrize(("layer", "shape"), CASES, ids=str)
+def test_float32_stays_float32_and_inputs_stay_untouched(layer, shape):
+    rng = np.random.default_rng(0)
+    params, state = (_chain.map_leaves(np.float32, t) for t in layer.init(shape, rng))
+    x, context = rng.normal(size=(*shape[:-1], 3, shape[-1])).astype(np.float32), nn.Context(True)
+    x.flags.writeable = False
+    y, cache = layer.forward(x, params, state, context)
+    grad = np.ones_like(y)
+    grad.flags.writeable = False
+    grad_x, grads = layer.backward(grad, cache, params, context)
+    assert {a.dtype for _, a in _chain.leaves({"y": y, "x": grad_x, "g": grads, "s": state})} == {x.dtype}
+
+
+def test_the_gradient_check_catches_a_wrong_layer():
+    class Wrong(nn.Tanh):
+        def backward(self, grad, cache, params, context):
+            return grad * (1 - cache), {}
+
+    class Forgetful(nn.Dense):
+        def backward(self, grad, cache, params, context):
+            return super().backward(grad, cache, params, context)[0], {}
+
+    class Misshapen(nn.Flatten):
+        def output_shape(self, shape):
+            return shape
+
+    for layer, message in (Wrong(), "input is off"), (Forgetful(), "weight"), (Misshapen(), "output_shape"):
+        with pytest.raises(AssertionError, match=message):
+            nn.check_gradients(layer, (2, 4))
+
+
+def naive_convolution(x, weight, stride, padding):
+    padded = np.pad(x, [*padding, (0, 0), (0, 0)])
+    steps = tuple(slice(None, None, s) for s in stride)
+    planes = [
+        [signal.correlate(padded[..., n, :], weight[..., k], "valid", "direct")[..., 0][steps] for k in range(weight.shape[-1])]
+        for n in range(x.shape[-2])
+    ]
+    return np.moveaxis(np.array(planes), (0, 1), (-2, -1))
+
+
+@given(st.data(), st.integers(1, 3), st.sampled_from([1, 3, 16]))
+def test_any_convolution_matches_its_definition_and_its_matrix(data, dims, channels):
+    def draw(low, high):
+        return data.draw(st.tuples(*[st.integers(low, high)] * dims))
+
+    kernel, stride, size = draw(1, 4), draw(1, 3), draw(4, 7)
+    padding = data.draw(st.sampled_from(["same", "valid", 1]))
+    sides = [{"same": ((k - 1) // 2, k // 2), "valid": (0, 0), 1: (1, 1)}[padding] for k in kernel]
+    rng = np.random.default_rng(0)
+    x, weight = rng.normal(size=(*size, 2, channels)), rng.normal(size=(*kernel, channels, 2))
+    layer = CONVS[dims](2, kernel, stride=stride, padding=padding)
+    y = run(layer, x, {"weight": weight, "bias": np.array([1.0, -2.0])}) - [1, -2]
+    np.testing.assert_allclose(y, naive_convolution(x, weight, stride, sides), atol=1e-10)
+    matrix = nn.convolution_matrix(weight, (*size, channels), stride=stride, padding=padding)
+    np.testing.assert_allclose(matrix @ x[..., 0, :].ravel(), y[..., 0, :].ravel(), atol=1e-10)
+
+
+@given(st.integers(3, 19), st.integers(3, 19), st.integers(1, 5), st.integers(0, 1), st.booleans())
+def test_winograd_matches_im2col_in_blocks_of_any_size(height, width, batch, padding, tiny):
+    rng, layer = np.random.default_rng(0), nn.Conv2D(5, 3, padding=padding)
+    x, weight = rng.normal(size=(height, width, batch, 8)), rng.normal(size=(3, 3, 8, 5))
+    window, results = layer._window(), []
+    assert winograd.suits(x, window)
+    with pytest.MonkeyPatch.context() as patch:
+        for method in (winograd, im2col):
+            patch.setattr(method, "_BLOCK", 1 if tiny else method._BLOCK)
+            context = nn.Context(True)
+            y, cache = method.forward(x, weight, np.arange(5.0), window, context)
+            results.append([y, *method.backward(np.cos(y), x, cache, weight, window, context)])
+    for fast, plain in zip(*results, strict=True):
+        np.testing.assert_allclose(fast, plain, atol=1e-9)
+
+
+@given(st.integers(3, 9), st.integers(3, 9), st.integers(1, 3), st.integers(1, 3))
+def test_pooling_matches_its_definition(height, width, size, stride):
+    x = np.random.default_rng(0).normal(size=(height, width, 2, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (size, size), (0, 1))[::stride, ::stride]
+    np.testing.assert_array_equal(run(nn.MaxPool(size, stride=stride), x), windows.max(axis=(4, 5)))
+    np.testing.assert_allclose(run(nn.MeanPool(size, stride=stride), x), windows.mean(axis=(4, 5)))
+
+
+def test_mean_pooling_is_a_convolution_and_convolution_is_equivariant():
+    x = np.random.default_rng(0).normal(size=(8, 8, 1, 1))
+    conv, constant = nn.Conv2D(1, 2, stride=2, bias=False), {"weight": np.full((2, 2, 1, 1), 0.25)}
+    np.testing.assert_allclose(run(nn.MeanPool(2), x), run(conv, x, constant))
+    np.testing.assert_allclose(run(conv, x[2:], constant), run(conv, x, constant)[1:])
+
+
+def test_activations_at_worked_points():
+    x, context = np.array([[-2.0, 0.0, 3.0]]), nn.Context(True)
+    for layer, y, slopes in [
+        (nn.ReLU(), [0, 0, 3], [0, 0, 1]),
+        (nn.LeakyReLU(), [-0.02, 0, 3], [0.01, 1, 1]),
+        (nn.Sigmoid(), [0.1192, 0.5, 0.9526], [0.105, 0.25, 0.0452]),
+    ]:
+        output, cache = layer.forward(x, {}, {}, context)
+        np.testing.assert_allclose(output, [y], atol=1e-4)
+        np.testing.assert_allclose(layer.backward(x * 0 + 1, cache, {}, context)[0], [slopes], atol=1e-4)
+
+
+def test_dropout_keeps_the_mean_and_is_off_in_prediction():
+    x = np.ones((400, 100))
+    y = run(nn.Dropout(0.25), x, training=True)
+    assert ((y == 0).mean(), y.mean()) == pytest.approx((0.25, 1), abs=0.02)
+    np.testing.assert_array_equal(run(nn.Dropout(0.25), x), x)
+
+
+def test_batch_norm_at_a_worked_value_far_from_zero():
+    params, state = (_chain.map_leaves(np.float32, t) for t in nn.BatchNorm().init((1,), None))
+    y = run(nn.BatchNorm(), np.float32([[99999], [100001]]), params, state, training=True)
+    np.testing.assert_allclose(y, [[-1], [1]], atol=1e-4)
+    np.testing.assert_allclose([state["mean"][0], state["var"][0]], [10000, 0.9 + 0.1 * 2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("gamma", [1.5, -1.5])
+def test_shortcuts_in_a_chain_change_nothing(gamma):
+    """Reordering and folding against the layers run one by one."""
+    block = nn.Residual([nn.Conv2D(4, 3, padding=1), nn.BatchNorm()], projection=True)
+    first = [nn.BatchNorm(), nn.Conv2D(3, 3, whiten=True, bias=False), nn.MaxPool(2), nn.BatchNorm()]
+    last = [block, nn.BatchNorm(), nn.ReLU(), nn.MaxPool(2), nn.Flatten(), nn.Dense(3), nn.BatchNorm()]
+    chain, rng = named_layers(first + last), np.random.default_rng(0)
+    params, state = (_chain.map_leaves(lambda a: a + rng.random(a.shape), t) for t in _chain.init(chain, (10, 10, 2), rng))
+    params["batchnorm-2"]["gamma"][0] = params["batchnorm-3"]["gamma"][0] = gamma
+    expected = x = rng.normal(size=(10, 10, 3, 2))
+    for name, layer in chain:
+        expected = run(layer, expected, params[name], state[name])
+    folded, *weights = fold(chain, params, state, (10, 10, 2))
+    assert len(chain) - len(folded) == (2 if gamma > 0 else 1)
+    for arguments in (chain, x, params, state), (folded, x, *weights):
+        np.testing.assert_allclose(_chain.forward(*arguments, nn.Context())[0], expected)
+
+
+def test_summary_at_worked_values():
+    layers = [nn.Conv2D(8, (3, 5), stride=2), nn.BatchNorm(), nn.MaxPool(2), nn.Conv2D(4, 3), nn.Flatten(), nn.Dense(2)]
+    rows = nn.summary(layers, (33, 37, 3)).layers
+    assert rows[0][1:] == ((16, 17, 8), 8 * 46, 8 * 16 * 17 * 45, 16 * 16 * 17 * 45, (3, 5))
+    assert (rows[1].parameters, rows[3].receptive_field) == (16, (13, 15))
+    assert (rows[5].parameters, rows[5].macs) == (290, 288)
+    block = nn.Residual([nn.Conv1D(4, 3, stride=2, padding=1)], projection=True)
+    found = nn.summary([block, nn.Conv1D(1, 3), nn.GlobalMeanPool()], (10, 2)).layers
+    assert (found[0].macs, found[1].receptive_field) == (5 * 4 * (6 + 2), (7,))
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        ([("deep", nn.Conv2D(2, 9))], r"'deep'.*\(8, 8, 1\)"),
+        ([nn.Conv1D(2)], "spatial_dims"),
+        ([nn.Conv2D(0)], "filters must be"),
+        ([nn.Conv2D(2, (3, 3, 3))], "kernel_size must be"),
+        ([nn.Conv2D(2, padding="full")], "padding"),
+        ([nn.MaxPool(2, padding=2)], "less than size"),
+        ([nn.Flatten(), nn.MaxPool()], "before flattening"),
+        ([nn.Dropout(1)], "rate must be"),
+        ([nn.Residual([nn.Conv2D(4, 3)])], "projection=True"),
+        ([nn.ReLU], "must hold layers"),
+        ([("a", nn.ReLU()), ("a", nn.ReLU())], "unique"),
+        (nn.ReLU(), "must be a list"),
+    ],
+)
+def test_bad_layers_are_named(layers, message):
+    with pytest.raises(ValueError, match=message):
+        nn.summary(layers, (8, 8, 1))
+
+
+def test_convolution_matrix_checks_shapes():
+    with pytest.raises(ValueError, match="weight must have shape"):
+        nn.convolution_matrix(np.ones((3, 3)), (8, 8, 1))

@@ -1,0 +1,55 @@
+"""scikit-learn's contract, in full, for every estimator."""
+
+import pytest
+from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
+
+import skvision as sv
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+ONE = {"n_jobs": 1}
+ESTIMATORS = [
+    sv.RawPixels(**ONE),
+    sv.PolarCoordinates(),
+    sv.PolarWarp(**ONE),
+    sv.PolarWarp(invariant=True, **ONE),
+    sv.BagOfVisualWords(n_words=5, **ONE),
+    sv.BagOfVisualWords(sv.Patches(), 5, assignment="triangle", **ONE),
+    sv.VLAD(n_words=3, **ONE),
+    sv.FisherVector(n_words=3, **ONE),
+    sv.LinearClassifier(**ONE),
+    sv.LinearClassifier("squared_hinge", alpha=0.01, **ONE),
+    sv.LinearClassifier(solver="sgd", max_iter=20, **ONE),
+    sv.MLPClassifier(32, max_iter=20, learning_rate=0.02, **ONE),
+    sv.CNNClassifier(width=4, max_iter=8, **ONE),
+    sv.CalibratedClassifier(sv.LinearClassifier(alpha=0.01, **ONE)),
+]
+
+
+def excused(estimator):
+    """What scikit-learn excuses for its own stochastic solvers."""
+    stochastic = isinstance(estimator, sv.MLPClassifier | sv.CNNClassifier)
+    if not stochastic and getattr(estimator, "solver", None) != "sgd":
+        return {}
+    reason = "repeating a sample changes the mini-batches"
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=excused)
+def test_contract(estimator, check):
+    check(estimator)
+
+
+def test_contract_of_pretrained_features(resnet_folder, monkeypatch):
+    from skvision.features import _resnet
+
+    # One block of the network, so that its many fits are quick.
+    monkeypatch.setitem(_resnet.BLOCKS, "resnet18", (1,))
+    model = sv.PretrainedFeatures(weights=resnet_folder, **ONE)
+    for estimator, check in estimator_checks_generator(model):
+        check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
+def test_the_full_set_of_checks_is_generated(estimator):
+    assert len(list(estimator_checks_generator(estimator))) >= 45
