@@ -29,7 +29,10 @@ def draw_split(folder, count):
     X, y = load_image_folder(folder, return_X_y=True)
     rng, classes = np.random.default_rng(0), sorted(set(y) - {"BACKGROUND_Google"})
     shuffled = [rng.permutation(np.flatnonzero(y == label)) for label in classes]
-    parts = (np.concatenate([rows[s] for rows in shuffled]) for s in (slice(count), slice(count, count + 20)))
+    parts = (
+        np.concatenate([rows[s] for rows in shuffled])
+        for s in (slice(count), slice(count, count + 20))
+    )
     return [(X[rows], y[rows]) for rows in parts]
 
 
@@ -45,7 +48,9 @@ if __name__ == "__main__":
     elif arguments.arrays:
         train, test = load_split(arguments.folder)
     else:
-        train, test = (load_image_folder(arguments.folder / s, return_X_y=True) for s in ("train", "test"))
+        train, test = (
+            load_image_folder(arguments.folder / s, return_X_y=True) for s in ("train", "test")
+        )
     describe_machine()
     for name in arguments.models:
         model = SETTINGS[name]() if name in SETTINGS else make_recipe(name)

@@ -57,7 +57,9 @@ def fisher_encoding():
 
 def workers():
     words = BagOfVisualWords(random_state=0).fit(X[::10])
-    contenders = {f"n_jobs={n}": lambda n=n: words.set_params(n_jobs=n).transform(X[::6]) for n in (2, 1)}
+    contenders = {
+        f"n_jobs={n}": lambda n=n: words.set_params(n_jobs=n).transform(X[::6]) for n in (2, 1)
+    }
     report("transform", race(contenders, rounds=2), len(X[::6]))
 
 

@@ -41,5 +41,7 @@ alpha = 1e-3
 peer_time, peer = timed(LinearSVC(C=1 / (alpha * len(y))).fit, X, y)
 for loss in ("hinge", "squared_hinge"):
     seconds, model = timed(LinearClassifier(loss, alpha).fit, X, y)
-    print(f"accuracy: {model.score(X_test, y_test):.2%}, LinearSVC {peer.score(X_test, y_test):.2%}")
+    print(
+        f"accuracy: {model.score(X_test, y_test):.2%}, LinearSVC {peer.score(X_test, y_test):.2%}"
+    )
     report(loss, {"skvision": seconds, "LinearSVC": peer_time})

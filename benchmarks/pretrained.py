@@ -46,14 +46,20 @@ def compare(name):
 
     @torch.inference_mode()
     def peer(size, images=batch):
-        return torch.cat([theirs(prepare(images[i : i + size])) for i in range(0, len(images), size)])
+        return torch.cat(
+            [theirs(prepare(images[i : i + size])) for i in range(0, len(images), size)]
+        )
 
     photos = np.stack([Image.open(path).convert("RGB").resize((224, 224)) for path in paths[:16]])
     gap = np.abs(ours.predict_logits(photos) - peer(8, photos).numpy()).max()
     contenders = {f"PyTorch, batch {n}": lambda n=n: peer(n) for n in (4, 16)}
-    report(name, race({"skvision": lambda: ours.predict_logits(batch), **contenders}, 2), len(batch))
+    report(
+        name, race({"skvision": lambda: ours.predict_logits(batch), **contenders}, 2), len(batch)
+    )
     hits = np.argsort(-ours.predict_logits(paths), axis=1)[:, :5] == truth[:, None]
-    print(f"{name}: logits within {gap:.1e}, top-1 {hits[:, 0].mean():.1%}, top-5 {hits.any(1).mean():.1%}")
+    print(
+        f"{name}: logits within {gap:.1e}, top-1 {hits[:, 0].mean():.1%}, top-5 {hits.any(1).mean():.1%}"
+    )
 
 
 describe_machine()

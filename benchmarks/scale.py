@@ -18,7 +18,9 @@ from skvision.datasets import load_image_folder
 
 JOBS = {
     "list": lambda X, y: None,
-    "cnn, 10 MB cache": lambda X, y: CNNClassifier(width=8, max_iter=1, cache_size=10).fit(X, y).predict(X),
+    "cnn, 10 MB cache": lambda X, y: (
+        CNNClassifier(width=8, max_iter=1, cache_size=10).fit(X, y).predict(X)
+    ),
     "100 words": lambda X, y: BagOfVisualWords(n_words=100, pyramid_levels=0).fit_transform(X),
     "bovw": lambda X, y: make_recipe("bovw").fit(X, y).predict(X),
     "cnn": lambda X, y: make_recipe("cnn").fit(X, y).predict(X),
@@ -41,7 +43,9 @@ def measure(folder, job):
     before = peak_megabytes()
     listing, (X, y) = timed(lambda: load_image_folder(folder, return_X_y=True))
     seconds = listing + timed(JOBS[job], X, y)[0]
-    print(f"{Path(folder).name}, {job}: {seconds:.1f} s, peak {peak_megabytes():.0f} MB ({before:.0f} after imports)")
+    print(
+        f"{Path(folder).name}, {job}: {seconds:.1f} s, peak {peak_megabytes():.0f} MB ({before:.0f} after imports)"
+    )
 
 
 if len(sys.argv) > 2:

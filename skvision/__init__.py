@@ -11,7 +11,13 @@ from skvision._runtime.version import VERSION as __version__
 if TYPE_CHECKING:
     from skvision import datasets, images, nn, plotting
     from skvision.classifiers import CNNClassifier, LinearClassifier, MLPClassifier
-    from skvision.evaluation import CalibratedClassifier, Comparison, ModelResult, compare, make_recipe
+    from skvision.evaluation import (
+        CalibratedClassifier,
+        Comparison,
+        ModelResult,
+        compare,
+        make_recipe,
+    )
     from skvision.features import (
         VLAD,
         BagOfVisualWords,

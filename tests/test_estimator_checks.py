@@ -19,6 +19,7 @@ ESTIMATORS = [
     sv.FisherVector(n_words=3, **ONE),
     sv.LinearClassifier(**ONE),
     sv.LinearClassifier("squared_hinge", alpha=0.01, **ONE),
+    sv.LinearClassifier("hinge", alpha=0.01, **ONE),
     sv.LinearClassifier(solver="sgd", max_iter=20, **ONE),
     sv.MLPClassifier(32, max_iter=20, learning_rate=0.02, **ONE),
     sv.CNNClassifier(width=4, max_iter=8, **ONE),
@@ -32,7 +33,9 @@ def excused(estimator):
     if not stochastic and getattr(estimator, "solver", None) != "sgd":
         return {}
     reason = "repeating a sample changes the mini-batches"
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=excused)

@@ -34,9 +34,14 @@ def data(request, folder, striped):
 @pytest.mark.parametrize("name", TRANSFORMERS)
 def test_transformers_in_a_parallel_search(name, data):
     transformer, grid = TRANSFORMERS[name]
-    heads = [sv.LinearClassifier(), sv.MLPClassifier(16, max_iter=30, learning_rate=0.02, random_state=0)]
+    heads = [
+        sv.LinearClassifier(),
+        sv.MLPClassifier(16, max_iter=30, learning_rate=0.02, random_state=0),
+    ]
     model = Pipeline([("features", transformer), ("head", heads[0])])
-    search = GridSearchCV(model, grid | {"head": heads}, cv=2, n_jobs=2, error_score="raise").fit(*data)
+    search = GridSearchCV(model, grid | {"head": heads}, cv=2, n_jobs=2, error_score="raise").fit(
+        *data
+    )
     assert search.cv_results_["mean_test_score"].min() > 0.8
     assert set(search.predict(data[0])) == set(data[1])
 
@@ -53,7 +58,9 @@ def test_polar_images_into_a_cnn_with_nested_parameters(data):
 def test_several_labels_an_image(data):
     X, y = data
     targets = np.column_stack([y != "flat", y != "upright"]).astype(int)
-    model = Pipeline([("pixels", sv.RawPixels()), ("each", OneVsRestClassifier(sv.LinearClassifier()))])
+    model = Pipeline(
+        [("pixels", sv.RawPixels()), ("each", OneVsRestClassifier(sv.LinearClassifier()))]
+    )
     search = GridSearchCV(model, {"each__estimator__alpha": [0.01]}, cv=2, n_jobs=2).fit(X, targets)
     np.testing.assert_array_equal(search.predict(X), targets)
 

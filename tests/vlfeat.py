@@ -53,7 +53,13 @@ def dense_sift(shape, step, bin_size):
 
 def fisher(descriptors, means, variances, weights, flags=IMPROVED):
     result, (count, dims) = np.zeros(2 * means.size, np.float32), means.shape
-    mixture = _pointer(means), c_size_t(dims), c_size_t(count), _pointer(variances), _pointer(weights)
+    mixture = (
+        _pointer(means),
+        c_size_t(dims),
+        c_size_t(count),
+        _pointer(variances),
+        _pointer(weights),
+    )
     data = _pointer(descriptors), c_size_t(len(descriptors))
     _library().vl_fisher_encode(_pointer(result), FLOAT, *mixture, *data, flags)
     return result

@@ -12,15 +12,11 @@ from skvision._runtime.fingerprint import fingerprint, versions
 T = TypeVar("T")
 
 
-def _result(key: str, compute: Callable[[], T]) -> T:
-    return compute()
-
-
 def cached(memory: Any, key: Callable[[], Any], compute: Callable[[], T]) -> T:
     """Return ``compute()``, from `memory` if it ran before with this key and these versions."""
     if memory is None:
         return compute()
-    folder = str(Path(memory).expanduser()) if isinstance(memory, str | PathLike) else memory
-    stored = check_memory(folder).cache(_result, ignore=["compute"], verbose=0)
-    result: T = stored(fingerprint(key(), versions()), compute)
-    return result
+str(Path(memory).expanduser()) if isinstance(memory, str | PathLike) else memory
+    stored = check_memory(folder).cache(result, ignore=["compute"], verbose=0)
+    found: T = stored(fingerprint(key(), versions()), compute)
+    return found

@@ -49,6 +49,8 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         client = distributed.Client(address, timeout=10)
     except (OSError, ValueError) as error:
-        raise OSError(f"No Dask scheduler answers at {address}. Start one: dask scheduler") from error
+        raise OSError(
+            f"No Dask scheduler answers at {address}. Start one: dask scheduler"
+        ) from error
     with client, parallel_config(backend="dask", n_jobs=-1, wait_for_workers_timeout=30):
         yield

@@ -90,7 +90,9 @@ def _process_cores() -> int:
 def configured_backend() -> bool:
     """Whether the caller chose a joblib backend, such as Dask, and is not itself a worker."""
     backend, _ = get_active_backend(prefer="threads")
-    return not (backend.nesting_level or getattr(backend, "uses_threads", False) or in_dask_worker())
+    return not (
+        backend.nesting_level or getattr(backend, "uses_threads", False) or in_dask_worker()
+    )
 
 
 @contextmanager

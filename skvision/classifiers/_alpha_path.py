@@ -56,8 +56,12 @@ def choose_alpha(
         for index, fold in enumerate(folds):
             points[index], _ = fold.solve(points[index], alpha, _TOL, _MAX_ITER, lambda point: None)
             scores.append(fold.scores(points[index], held[index]))
-        temperature = fit_temperature(list(zip(scores, labels, strict=True))) if needs_temperature else 1.0
-        guesses = [(s - temperature * p).argmax(axis=1) for s, p in zip(scores, priors, strict=True)]
+        temperature = (
+            fit_temperature(list(zip(scores, labels, strict=True))) if needs_temperature else 1.0
+        )
+        guesses = [
+            (s - temperature * p).argmax(axis=1) for s, p in zip(scores, priors, strict=True)
+        ]
         accuracy = float(np.average(np.concatenate(guesses) == truth, weights=weight))
         if accuracy >= best:  # a tie goes to the weaker penalty, whose probabilities are less timid
             result = Choice(alpha, np.mean(points, axis=0), temperature)

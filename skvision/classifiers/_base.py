@@ -265,7 +265,9 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
             run.history = copy.deepcopy(self.history_)
         if self.checkpoint is not None and not partial:
             sets = [(s.samples.fingerprint(), s.y, s.weight) for s in (data, validation) if s]
-            start = self._starting_weights(data, True, np.random.default_rng(0))[1:] if resume else None
+            start = (
+                self._starting_weights(data, True, np.random.default_rng(0))[1:] if resume else None
+            )
             path = checkpoint_file(self.checkpoint, fingerprint(self, sets, start))
             run = read_run(path) if path.exists() else run
         rng = np.random.default_rng([run.seed, 0, 0, 0, 1])
@@ -279,8 +281,12 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
             params, state = run.get("params", params), run.get("state", state)
         network = Network(chain, params, state, getattr(self, "device", "cpu"))
         plan = self._plan(data, resume, partial)
-        optimizer = Adam() if plan["solver"] == "adam" else SGD(self.momentum, self.nesterovs_momentum)
-        moments = {name[8:]: value for name, value in run.arrays.items() if name.startswith("moments/")}
+        optimizer = (
+            Adam() if plan["solver"] == "adam" else SGD(self.momentum, self.nesterovs_momentum)
+        )
+        moments = {
+            name[8:]: value for name, value in run.arrays.items() if name.startswith("moments/")
+        }
         if partial and resume and self._optimizer.get("solver") == plan["solver"]:
             moments, run.steps = copy.deepcopy(self._optimizer["moments"]), self._optimizer["steps"]
         trainer = Trainer(

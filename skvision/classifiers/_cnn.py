@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import check_array
 
 from skvision import nn
@@ -17,7 +17,7 @@ from skvision.classifiers._base import epochs_for
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._networks import RESERVED, NetworkClassifier
 from skvision.classifiers._samples import ImageSamples, Samples
-from skvision.images._input import FixedSizeMixin
+from skvision.images._input import FixedSizeMixin, ImageTransformerMixin
 from skvision.nn._chain import Chain, shapes
 from skvision.nn._naming import NestedLayersMixin, named_layers
 
@@ -26,7 +26,7 @@ _WORKING_AREA = 64 * 64
 
 class CNNClassifier(
     ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
+    ImageTransformerMixin,
     NestedLayersMixin,
     FixedSizeMixin,
     NetworkClassifier,
@@ -199,7 +199,9 @@ class CNNClassifier(
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; with `deep`, those of the layers and of `augment` too."""
         implied = nn.Augment().get_params() if deep else {}
-        return {f"augment__{name}": value for name, value in implied.items()} | super().get_params(deep)
+        return {f"augment__{name}": value for name, value in implied.items()} | super().get_params(
+            deep
+        )
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -226,11 +228,15 @@ class CNNClassifier(
         """Signals or clips, which are taken as they are."""
         for name in ("size", "shorter_side", "image_shape", "value_range"):
             if getattr(self, name) is not None:
-                raise ValueError(f"{name} applies to images only, not to spatial_dims={self.spatial_dims}.")
+                raise ValueError(
+                    f"{name} applies to images only, not to spatial_dims={self.spatial_dims}."
+                )
         X = check_array(X, allow_nd=True, input_name="X")
         if X.ndim - self.spatial_dims not in (1, 2):
             wanted = "(n, T[, C])" if self.spatial_dims == 1 else "(n, D, H, W[, C])"
-            raise ValueError(f"spatial_dims={self.spatial_dims} needs X of shape {wanted}; got {X.shape}.")
+            raise ValueError(
+                f"spatial_dims={self.spatial_dims} needs X of shape {wanted}; got {X.shape}."
+            )
         samples = Samples(X[..., None] if X.ndim == self.spatial_dims + 1 else X, np.float32)
         if reset:
             self.input_shape_ = samples.shape
@@ -259,7 +265,9 @@ class CNNClassifier(
     def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
         batch_size = plan["batch_size"]
         # Enough work in each to outweigh Python's share, and two at least, for two cores.
-        values = sum(map(math.prod, shapes(self._hidden_layers(self.input_shape_), self.input_shape_)))
+        values = sum(
+            map(math.prod, shapes(self._hidden_layers(self.input_shape_), self.input_shape_))
+        )
         wanted = 64 if values < 2**17 else 32 if values < 2**20 else 16 if values < 2**21 else 8
         automatic = max(8, min(wanted, -(-batch_size // 2)))
         size = self._micro_batch_size(batch_size, automatic)

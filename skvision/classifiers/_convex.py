@@ -42,6 +42,7 @@ class Problem:
     margin: float
     smoothing: float
     fit_intercept: bool
+    mass: float  # the number of samples that the weights stand for
 
     def __post_init__(self) -> None:
         count, features = self.space.X.shape
@@ -122,7 +123,13 @@ class Problem:
                 gradient = gradient * weight[:, None]
                 right = scores[np.arange(len(scores)), self.y[rows]] >= scores.max(axis=1)
                 values = np.array(losses, float) @ weight
-                terms = values, self._products(gradient, X), gradient.sum(axis=0), curvature, weight @ right
+                terms = (
+                    values,
+                    self._products(gradient, X),
+                    gradient.sum(axis=0),
+                    curvature,
+                    weight @ right,
+                )
                 totals = [total + term for total, term in zip(totals, terms, strict=True)]
             return totals
 
@@ -132,7 +139,9 @@ class Problem:
         gradient[:, :-1] = products - np.outer(sums, self.space.mean) + alpha * weights
         gradient[:, -1] = sums * self.fit_intercept
         value, lower, upper = (values + alpha / 2 * np.square(weights).sum(dtype=float)).tolist()
-        return Point(x, value, gradient, self._inverse(curvature, alpha), lower, upper, float(accuracy))
+        return Point(
+            x, value, gradient, self._inverse(curvature, alpha), lower, upper, float(accuracy)
+        )
 
     def _inverse(self, curvature: Array, alpha: float) -> Callable[[Array], Array]:
         space, dtype = self.space, self.space.X.dtype
@@ -144,7 +153,9 @@ class Problem:
                 return np.full((self.n_classes, 1), mean, dtype), None
             # Moving all scores together changes nothing; do not stride off in that direction.
             values, vectors = np.linalg.eigh(curvature + mean / self.n_classes)
-            return (np.maximum(values, 0) + 0.01 * mean).astype(dtype)[:, None], vectors.astype(dtype)
+            return (np.maximum(values, 0) + 0.01 * mean).astype(dtype)[:, None], vectors.astype(
+                dtype
+            )
 
         def apply(gradient: Array) -> Array:
             values, vectors = class_axes()
@@ -191,7 +202,8 @@ class Problem:
             # Margins that fall short by a hair are met by stretching the weights a hair.
             best = min(point, self.evaluate(x * (1 + tol / 4), alpha), key=lambda p: p.upper)
             gap = best.upper - point.lower + remaining
-            if gap <= max(tol * best.upper, 1e-12):
+            rounding = 100 * float(np.finfo(x.dtype).eps) if self.loss == "rmse" else 1e-12
+            if gap <= max(tol * best.upper, rounding):
                 return best.x, True
             if iterations >= max_iter:
                 return best.x, False
@@ -204,6 +216,6 @@ class Problem:
         """Wide under a weak penalty, where the slopes are tiny if the classes can be separated."""
         if self.loss == "rmse":
             return 0.3
-        weakness = self.space.variances.sum() * (self.weight @ self.weight) / (alpha or np.inf)
+        weakness = self.space.variances.sum() / max(self.mass, 1) / (alpha or np.inf)
         width = float(min(weakness / 300, 1e6))
         return self.margin * max(width, 1) if self.loss == "hinge" else width

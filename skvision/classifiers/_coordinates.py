@@ -72,7 +72,11 @@ class Coordinates:
             return total
 
         starts = np.arange(0, X.shape[1], _BLOCK)
-        return sum(self.team.map(part, np.array_split(starts, min(4, len(starts))))) * scale * scale[:, None]
+        return (
+            sum(self.team.map(part, np.array_split(starts, min(4, len(starts)))))
+            * scale
+            * scale[:, None]
+        )
 
     def _principal(self, X: Any, weight: Array) -> tuple[Array, Array]:
         """Variances, and for each axis the combination of the centred samples that makes it."""

@@ -14,7 +14,7 @@ from skvision._runtime.types import Array
 from skvision.classifiers._checkpoint import HISTORY, Run, write_run
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._samples import Samples
-from skvision.nn._network import Network
+from skvision.nn._network import ONE_BY_ONE, Network
 from skvision.nn._training import Batch, Trainer
 
 
@@ -22,7 +22,7 @@ def run_network(
     network: Network, samples: Samples, rows: Array, team: Team, mirrored: bool = False
 ) -> Array:
     """The network's output for these rows, a chunk at a time, optionally averaged over mirrors."""
-    size = network.chunk_size(samples.shape)
+    size = 1 if len(rows) <= ONE_BY_ONE else network.chunk_size(samples.shape)
 
     def run(start: int) -> Array:
         x = samples.take(rows[start : start + size])
@@ -107,6 +107,8 @@ class Descent:
                     self._record()
                     write_run(self.checkpoint, run)
                 shown = zip(HISTORY[:4], figures, strict=False)
-                note = ", ".join(f"{key} {value:.4f}" for key, value in shown if not math.isnan(value))
+                note = ", ".join(
+                    f"{key} {value:.4f}" for key, value in shown if not math.isnan(value)
+                )
                 advance(0, f"epoch {run.epoch}/{self.epochs}: {note}")
         self._record()

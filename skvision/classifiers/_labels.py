@@ -24,8 +24,12 @@ class Labelled(NamedTuple):
 def check_labels(y: Any, count: int, name: str = "y") -> Array:
     """Return one class label for each of `count` samples."""
     if y is None:
-        raise ValueError(f"The classifier requires {name} to be passed, but the target {name} is None.")
-    if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        raise ValueError(
+            f"The classifier requires {name} to be passed, but the target {name} is None."
+        )
+    y = np.asarray(y)
+    y = y.astype(object) if y.dtype.kind == "T" else y  # model files cannot hold StringDType
+    if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError(
             f"{name} should be a 1d array of labels; got shape {np.shape(y)}. For one-hot rows pass "
             f"{name}.argmax(axis=1); for several labels a sample, use OneVsRestClassifier."
@@ -37,7 +41,9 @@ def check_labels(y: Any, count: int, name: str = "y") -> Array:
         )
     if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
         index = next(i for i, label in enumerate(labels) if not isinstance(label, str))
-        raise ValueError(f"{name}[{index}] is {labels[index]!r} among text labels. Label it or drop it.")
+        raise ValueError(
+            f"{name}[{index}] is {labels[index]!r} among text labels. Label it or drop it."
+        )
     assert_all_finite(labels, input_name=name)
     check_classification_targets(labels)
     return labels
@@ -59,7 +65,9 @@ def sample_weights(y: Array, classes: Array, sample_weight: Any, class_weight: A
     if np.isscalar(sample_weight):
         weight = weight * sample_weight
     elif sample_weight is not None:
-        weight = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+        weight = check_array(
+            sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
+        )
         if weight.shape != y.shape:
             raise ValueError(f"sample_weight must have shape {y.shape}; got {weight.shape}.")
     if isinstance(class_weight, dict):
@@ -70,7 +78,7 @@ def sample_weights(y: Array, classes: Array, sample_weight: Any, class_weight: A
         check_choice("class_weight (unless a dict)", class_weight, ("balanced", None))
         if class_weight:
             totals = np.bincount(y, weight)
-            weight = weight / np.where(totals > 0, totals, 1)[y]
+            weight = weight * totals.mean() / np.where(totals > 0, totals, 1)[y]
     if not (weight >= 0).all() or not weight.any():
         raise ValueError("Sample and class weights must not be negative, nor all be zero.")
     return weight

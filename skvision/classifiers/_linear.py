@@ -26,6 +26,8 @@ from skvision.classifiers._matrix import MatrixInputMixin
 from skvision.nn._chain import Chain
 from skvision.nn._layer import Arrays
 
+_SMALL = 2000  # entries of X
+
 
 class LinearClassifier(MatrixInputMixin, BaseClassifier):
     """Scores ``W x + b``: the softmax classifier, or with a hinge loss the multiclass SVM.
@@ -159,10 +161,19 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
 
     def _problem(self, data: Labelled, team: Team) -> Problem:
         X, rows = data.samples.data, data.rows
-        X = X if len(rows) == X.shape[0] else X[rows]
-        space = Coordinates(X, data.weight[rows], self.fit_intercept, team)
+        X, y, weight = X if len(rows) == X.shape[0] else X[rows], data.y[rows], data.weight[rows]
+        if math.prod(X.shape) <= _SMALL:
+            # Merge and sort the samples. Near a kink the solver magnifies rounding, so otherwise
+            # their order, or a repeat in place of a weight, would show in the fifth digit.
+            dense = X.toarray() if sparse.issparse(X) else X
+            merged, index = np.unique(np.column_stack([dense, y]), axis=0, return_inverse=True)
+            X, y = merged[:, :-1].astype(X.dtype), merged[:, -1].astype(int)
+            weight = np.bincount(index.ravel(), weight)
+        space = Coordinates(X, weight, self.fit_intercept, team)
         settings = self.loss, float(self.margin), float(self.label_smoothing), self.fit_intercept
-        return Problem(space, data.y[rows], data.weight[rows], len(self.classes_), *settings)
+        return Problem(
+            space, y, weight, len(self.classes_), *settings, weight.sum()
+        )
 
     def _point(self, problem: Problem) -> Array:
         """The present weights in the solver's coordinates."""
@@ -173,7 +184,9 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
 
     def _solve(self, problem: Problem, alpha: float, start: Array | None) -> None:
         single = problem.space.X.dtype == np.float32
-        loose, tight = {"log_loss": (1e-5, 1e-10), "squared_hinge": (1e-3, 1e-6)}.get(self.loss, (3e-3, 3e-4))
+        loose, tight = {"log_loss": (1e-5, 1e-10), "squared_hinge": (1e-3, 1e-6)}.get(
+            self.loss, (3e-3, 3e-4)
+        )
         automatic = loose if single else tight
         tol = automatic if isinstance(self.tol, str) else float(self.tol)
         max_iter = 5000 if isinstance(self.max_iter, str) else self.max_iter
@@ -187,7 +200,9 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
                     history[key].append(figure)
                 advance(1, f"iteration {len(times) - 1}: loss {point.upper:.6f}")
 
-            x, converged = problem.solve(problem.zeros() if start is None else start, alpha, tol, max_iter, report)
+            x, converged = problem.solve(
+                problem.zeros() if start is None else start, alpha, tol, max_iter, report
+            )
         if not converged:
             warnings.warn(
                 f"lbfgs stopped at max_iter={max_iter}, short of the minimum. Raise max_iter, "
@@ -218,7 +233,9 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         coef = self.coef_ if resume else np.zeros((len(self.classes_), len(mean)))
         params = {"weight": coef.T.astype(mean.dtype, order="C")}
         if self.fit_intercept:
-            params["bias"] = (coef @ mean + (self._raw_intercept() if resume else 0)).astype(mean.dtype)
+            params["bias"] = (coef @ mean + (self._raw_intercept() if resume else 0)).astype(
+                mean.dtype
+            )
         chain: Chain = [
             ("center", nn.Standardize(scale=False)),
             ("scores", nn.Dense(len(self.classes_), bias=self.fit_intercept)),
@@ -228,7 +245,9 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
 
     def _keep_weights(self, chain: Chain, params: Arrays, state: Arrays) -> None:
         coef = params["scores"]["weight"].T.copy()
-        self._set_coefficients(coef, params["scores"].get("bias", 0) - coef @ state["center"]["mean"])
+        self._set_coefficients(
+            coef, params["scores"].get("bias", 0) - coef @ state["center"]["mean"]
+        )
         if not isinstance(self.alpha, str):
             self.alpha_ = float(self.alpha)
 

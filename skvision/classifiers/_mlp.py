@@ -140,7 +140,9 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
     def _hidden_layers(self, shape: Shape) -> Chain:
         check_choice("activation", self.activation, _ACTIVATIONS)
         check_number("dropout", self.dropout, "[0, 1)")
-        sizes = per_axis("hidden_layer_sizes", self.hidden_layer_sizes, np.size(self.hidden_layer_sizes))
+        sizes = per_axis(
+            "hidden_layer_sizes", self.hidden_layer_sizes, np.size(self.hidden_layer_sizes)
+        )
         chain: Chain = []
         for number, units in enumerate(sizes, 1):
             chain.append((f"dense{number}", nn.Dense(units)))

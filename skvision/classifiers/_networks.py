@@ -50,7 +50,9 @@ class NetworkClassifier(BaseClassifier):
         if resume:
             old, new = ({k: v.shape for k, v in _chain.leaves(p)} for p in (self.params_, params))
             if old != new or params.keys() != self.params_.keys():
-                raise ValueError("The layers changed, so training cannot go on. Use a new estimator.")
+                raise ValueError(
+                    "The layers changed, so training cannot go on. Use a new estimator."
+                )
             params, state = self.params_, self.state_
         params, state = (_chain.map_leaves(lambda a: a.astype(dtype), t) for t in (params, state))
         if not resume:

@@ -40,7 +40,9 @@ class Samples:
         if self.random or self.count * each > kernels.room():
             return self
         data = kernels.Pool().empty((self.count, *self.shape), self.dtype)
-        chunks = np.array_split(np.arange(self.count), min(self.count, 1 + self.count * each // 2**25))
+        chunks = np.array_split(
+            np.arange(self.count), min(self.count, 1 + self.count * each // 2**25)
+        )
         for chunk, rows in zip(chunks, self.stream(((c, None) for c in chunks), team), strict=True):
             data[chunk[0] : chunk[-1] + 1] = kernels.to_device(rows)
         return Samples(data, self.dtype)
@@ -73,7 +75,9 @@ class ImageSamples(Samples):
     Every epoch reads each image once, so no rule of eviction would give more hits.
     """
 
-    def __init__(self, images: Images, geometry: Geometry, shape: Shape, cache_bytes: float) -> None:
+    def __init__(
+        self, images: Images, geometry: Geometry, shape: Shape, cache_bytes: float
+    ) -> None:
         self.images, self.geometry, self.shape = images, geometry, shape
         self.count, self.dtype = len(images), np.float32
         self.slow = not images.is_ready(geometry)

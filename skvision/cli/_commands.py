@@ -25,9 +25,13 @@ from skvision.persistence._types import estimators_in
 
 
 def _open(options: Namespace, data: str | None) -> list[Part]:
-    columns = {name: getattr(options, name) for name in ("file_column", "label_column", "group_column")}
+    columns = {
+        name: getattr(options, name) for name in ("file_column", "label_column", "group_column")
+    }
     on_error = "skip" if options.skip_bad else None
-    return open_data(data, on_error, image_folder=options.images, encoding=options.encoding, **columns)
+    return open_data(
+        data, on_error, image_folder=options.images, encoding=options.encoding, **columns
+    )
 
 
 def _parts(options: Namespace) -> list[Part]:
@@ -114,7 +118,11 @@ def train(options: Namespace) -> int:
         persistence.save(model, options.output)
         for name, value in chosen.items():
             print(printable(f"Chose {name}={value}"))
-        print(printable(f"Trained {options.model} on {len(data.y):,} images and saved {options.output}"))
+        print(
+            printable(
+                f"Trained {options.model} on {len(data.y):,} images and saved {options.output}"
+            )
+        )
         if test:
             print("On the test part,", _deployment.evaluation(model, test[0]))
     return 0
@@ -134,26 +142,38 @@ def predict(options: Namespace) -> int:
     check_number("--min-confidence", options.min_confidence, "[0, 1]")
     model, paths = _load(options), _deployment.image_files(options.sources)
     if options.min_confidence and not hasattr(model, "predict_proba"):
-        raise ValueError("--min-confidence needs a model with probabilities, as 'skvision train' makes.")
+        raise ValueError(
+            "--min-confidence needs a model with probabilities, as 'skvision train' makes."
+        )
     top = min(options.top, len(getattr(model, "classes_", [None])))
     ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
-    rows, failed = [["path", *(f"{key}{rank}" for rank in ranks for key in ("label", "confidence")), "note"]], 0
+    rows, failed = (
+        [["path", *(f"{key}{rank}" for rank in ranks for key in ("label", "confidence")), "note"]],
+        0,
+    )
     with allowance(options.jobs):
         for path, labels, confidences, error in _deployment.predict_files(model, paths, top):
             unsure = bool(labels) and confidences[0] < options.min_confidence
             numbers = ["" if math.isnan(value) else f"{value:.3f}" for value in confidences]
             pairs = [("", numbers[0])] if unsure else list(zip(labels, numbers, strict=True))
             cells = [cell for pair in pairs for cell in pair]
-            rows.append([path, *cells, *[""] * (2 * top - len(cells)), error or "uncertain" * unsure])
+            rows.append(
+                [path, *cells, *[""] * (2 * top - len(cells)), error or "uncertain" * unsure]
+            )
             if error:
                 say("error", error)
                 failed += 1
             else:
-                print(*map(printable, [path, *(["uncertain", numbers[0]] if unsure else cells)]), sep="\t")
+                print(
+                    *map(printable, [path, *(["uncertain", numbers[0]] if unsure else cells)]),
+                    sep="\t",
+                )
     if options.csv:
         text = io.StringIO()
         # All cells are quoted, so that a semicolon in a name starts no new one.
-        csv.writer(text, quoting=csv.QUOTE_ALL).writerows([_cell(cell) for cell in row] for row in rows)
+        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(
+            [_cell(cell) for cell in row] for row in rows
+        )
         write_text(options.csv, text.getvalue())
     return int(failed > 0)
 

@@ -54,7 +54,9 @@ def _grid(text: str) -> tuple[str, list[Any]]:
 
 def _add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     suffix = " (default: scikit-learn's digits)" if optional else ""
-    parser.add_argument("data", metavar="DATA", nargs="?" if optional else None, help=_DATA + suffix)
+    parser.add_argument(
+        "data", metavar="DATA", nargs="?" if optional else None, help=_DATA + suffix
+    )
     group = parser.add_argument_group("reading DATA")
     group.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
     for role in ("file", "label", "group"):
@@ -65,7 +67,9 @@ def _add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="where networks run")
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="where networks run"
+    )
     if learns:
         parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
         parser.add_argument("--quiet", action="store_true", help="show no progress")
@@ -85,13 +89,19 @@ def make_parser() -> argparse.ArgumentParser:
     _add_data(sub, optional=True)
     sub.add_argument("--models", metavar="A,B", help=_RECIPES)
     split = sub.add_mutually_exclusive_group()
-    split.add_argument("--cv", type=int, metavar="N", help="folds (default: DATA's own split, or 5)")
+    split.add_argument(
+        "--cv", type=int, metavar="N", help="folds (default: DATA's own split, or 5)"
+    )
     split.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
     sub.add_argument("--scoring", metavar="NAME", help="rank by this scikit-learn score")
-    sub.add_argument("--train-sizes", type=_values, metavar="A,B", help="counts or shares, for learning curves")
+    sub.add_argument(
+        "--train-sizes", type=_values, metavar="A,B", help="counts or shares, for learning curves"
+    )
     sub.add_argument("--json", metavar="FILE", help="write all results and predictions")
     sub.add_argument("--report", metavar="FILE", help="write an HTML page with pictures")
-    sub.add_argument("--cache", metavar="DIR", help="keep finished folds, to resume or extend a run")
+    sub.add_argument(
+        "--cache", metavar="DIR", help="keep finished folds, to resume or extend a run"
+    )
     sub.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     _add_compute(sub, learns=True)
 
@@ -103,16 +113,22 @@ def make_parser() -> argparse.ArgumentParser:
     _add_data(sub)
     sub.add_argument("--model", required=True, metavar="RECIPE", help=_RECIPES)
     repeated: dict[str, Any] = {"action": "append", "default": []}
-    sub.add_argument("--set", type=_setting, metavar="NAME=VALUE", help="set a parameter", **repeated)
+    sub.add_argument(
+        "--set", type=_setting, metavar="NAME=VALUE", help="set a parameter", **repeated
+    )
     sub.add_argument("--grid", type=_grid, metavar="NAME=A,B", help="search its values", **repeated)
-    sub.add_argument("-o", "--output", required=True, metavar="FILE", help="the model file to write")
+    sub.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help="the model file to write"
+    )
     _add_compute(sub, learns=True)
 
     sub = command("predict", "Label images with a saved model.")
     sub.add_argument("file", metavar="FILE", help="the model file")
     sub.add_argument("sources", nargs="+", metavar="IMAGES_OR_FOLDERS")
     sub.add_argument("--top", type=int, default=1, metavar="K", help="labels for each image")
-    sub.add_argument("--min-confidence", type=float, default=0.0, metavar="P", help="below it, give no label")
+    sub.add_argument(
+        "--min-confidence", type=float, default=0.0, metavar="P", help="below it, give no label"
+    )
     sub.add_argument("--csv", metavar="FILE", help="write the predictions as a table")
     _add_compute(sub)
 

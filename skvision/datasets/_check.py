@@ -86,7 +86,9 @@ class DataCheck:
         if len(self.duplicates) > _LISTED:
             lines.append(f"  and {len(self.duplicates) - _LISTED} more")
         chance = 1 / len(counts)
-        if self.size_accuracy > chance + max(0.1 * (1 - chance), 3 * (chance / counts.sum()) ** 0.5):
+        if self.size_accuracy > chance + max(
+            0.1 * (1 - chance), 3 * (chance / counts.sum()) ** 0.5
+        ):
             lines.append(
                 f"Warning: image size alone predicts the class with {self.size_accuracy:.0%} mean "
                 f"per-class accuracy (chance: {chance:.0%}). A model may learn the source, not the subject."
@@ -102,7 +104,11 @@ def _inspect(item: Any) -> tuple[Any, ...] | str:
         mode = f"{item.dtype} x {item.shape[2]}" if is_array else read_header(item).mode
     except (ValueError, OSError, ImportError) as error:
         return str(error)
-    return (hashlib.sha256(np.ascontiguousarray(pixels)).digest(), pixels.shape), pixels.shape[:2], mode
+    return (
+        (hashlib.sha256(np.ascontiguousarray(pixels)).digest(), pixels.shape),
+        pixels.shape[:2],
+        mode,
+    )
 
 
 def _size_accuracy(sizes: Array, codes: Array) -> float:
@@ -148,23 +154,40 @@ def check_dataset(X: Any, y: Any, *, test: Any = None, n_jobs: int | None = None
     for part, (batch, labels) in enumerate(parts):
         items = as_images(batch).items
         if np.shape(labels) != (len(items),):
-            raise ValueError(f"There are {len(items)} images, but labels of shape {np.shape(labels)}.")
+            raise ValueError(
+                f"There are {len(items)} images, but labels of shape {np.shape(labels)}."
+            )
         with Team(n_jobs) as team:
             results = team.map(_inspect, list(items))
-        for index, (label, result) in enumerate(zip(np.asarray(labels).tolist(), results, strict=True)):
+        for index, (label, result) in enumerate(
+            zip(np.asarray(labels).tolist(), results, strict=True)
+        ):
             counts[label][part] += 1
             if isinstance(result, str):
                 unreadable.append(result)
                 continue
             number = f"{'test ' * part}image {index}"
-            copies[result[0]].append((os.fspath(items[index]) if is_path(items[index]) else number, label, part))
+            copies[result[0]].append(
+                (os.fspath(items[index]) if is_path(items[index]) else number, label, part)
+            )
             readable.append((*result[1:], str(label)))
     duplicates = [
-        Duplicate([name for name, _, _ in same], [label for _, label, _ in same], same[0][2] != same[-1][2])
+        Duplicate(
+            [name for name, _, _ in same],
+            [label for _, label, _ in same],
+            same[0][2] != same[-1][2],
+        )
         for same in copies.values()
         if len(same) > 1
     ]
     duplicates.sort(key=lambda found: (len(set(found.labels)) == 1, not found.crosses_split))
     sizes, modes, names = zip(*readable, strict=True) if readable else ((), (), ())
     accuracy = _size_accuracy(np.array(sizes), np.unique(names, return_inverse=True)[1])
-    return DataCheck(dict(sorted(counts.items())), Counter(sizes), Counter(modes), unreadable, duplicates, accuracy)
+    return DataCheck(
+        dict(sorted(counts.items())),
+        Counter(sizes),
+        Counter(modes),
+        unreadable,
+        duplicates,
+        accuracy,
+    )

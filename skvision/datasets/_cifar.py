@@ -99,28 +99,40 @@ def _load(classes: int, path: StrPath | None, subset: str, kind: str, return_X_y
     else:
         stems, metas, folders = [subset], (f"{kind}label_names.txt", "meta"), ["binary", "python"]
     editions = [[*(f"{stem}.bin" for stem in stems), metas[0]], [*stems, metas[1]]]
-    inside = (root / f"cifar-{classes}-{end}" for end in (*folders, "binary.tar.gz", "python.tar.gz"))
+    inside = (
+        root / f"cifar-{classes}-{end}" for end in (*folders, "binary.tar.gz", "python.tar.gz")
+    )
     root = next((place for place in inside if place.exists()), root)
     contents = dict(_contents(root, editions[0] + editions[1]))
     names = max(editions, key=lambda edition: sum(name in contents for name in edition))
     if missing := [name for name in names if name not in contents]:
-        raise FileNotFoundError(f"{root} lacks {missing[0]}. Give CIFAR-{classes}'s folder or archive.")
+        raise FileNotFoundError(
+            f"{root} lacks {missing[0]}. Give CIFAR-{classes}'s folder or archive."
+        )
     binary, name, batches = names is editions[0], names[-1], []
     try:
         meta = contents[name]
-        titles = meta.decode().split() if binary else list(map(_text, _unpickle(meta)[f"{kind}label_names"]))
+        titles = (
+            meta.decode().split()
+            if binary
+            else list(map(_text, _unpickle(meta)[f"{kind}label_names"]))
+        )
         for name in names[:-1]:
             pixels, labels = _batch(contents.pop(name), binary, kind)
             if not 0 <= labels.min() <= labels.max() < len(titles):
                 raise ValueError(f"it has labels outside 0 to {len(titles) - 1}")
             batches.append((pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1).copy(), labels))
     except Exception as error:  # a damaged pickle can raise any type
-        raise ValueError(f"{name} in {root} is damaged, or not CIFAR-{classes}: {error}.") from error
+        raise ValueError(
+            f"{name} in {root} is damaged, or not CIFAR-{classes}: {error}."
+        ) from error
     X, y = map(np.concatenate, zip(*batches, strict=True))
     return labelled(X, y, return_X_y, titles)
 
 
-def load_cifar10(path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False) -> Any:
+def load_cifar10(
+    path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False
+) -> Any:
     """Load Krizhevsky's CIFAR-10.
 
     Parameters
@@ -149,7 +161,11 @@ def load_cifar10(path: StrPath | None = None, *, subset: str = "train", return_X
 
 
 def load_cifar100(
-    path: StrPath | None = None, *, subset: str = "train", labels: str = "fine", return_X_y: bool = False
+    path: StrPath | None = None,
+    *,
+    subset: str = "train",
+    labels: str = "fine",
+    return_X_y: bool = False,
 ) -> Any:
     """Load Krizhevsky's CIFAR-100.
 

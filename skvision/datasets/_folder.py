@@ -88,7 +88,9 @@ def warn_left_out(left_out: list[str], root: Path) -> None:
         )
 
 
-def load_image_folder(path: StrPath, *, return_X_y: bool = False, on_error: str | None = None) -> Any:
+def load_image_folder(
+    path: StrPath, *, return_X_y: bool = False, on_error: str | None = None
+) -> Any:
     """List the images in a folder that holds one folder for each class.
 
     Folders within a class belong to it, and links are followed. Hidden files and folders,
@@ -146,7 +148,9 @@ def load_image_folder(path: StrPath, *, return_X_y: bool = False, on_error: str 
         )
     names = {label.lower() for label in set(labels)}
     if "train" in names and names & {"test", "val", "valid", "validation"} and len(names) <= 3:
-        warnings.warn(f"The classes of {root} look like a split. Load {root / 'train'}.", stacklevel=2)
+        warnings.warn(
+            f"The classes of {root} look like a split. Load {root / 'train'}.", stacklevel=2
+        )
     X, y = np.array(paths, object), np.array(labels, object)
     keep = readable(X, on_error, left_out)
     warn_left_out(left_out, root)

@@ -17,7 +17,18 @@ from skvision.datasets._download import download
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MOST_BYTES = 2**33
-_FASHION = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
+_FASHION = [
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
 
 
 def read_idx(path: Path) -> Array:
@@ -61,11 +72,15 @@ def _load(source: str, path: StrPath | None, subset: str) -> tuple[Array, Array]
             raise FileNotFoundError(f"There is no {name} in {path}, packed or unpacked.")
         arrays.append(read_idx(file))
         if arrays[-1].ndim != rank or len(arrays[-1]) != len(arrays[0]):
-            raise ValueError(f"{file} has shape {arrays[-1].shape}, which does not suit these {kind}.")
+            raise ValueError(
+                f"{file} has shape {arrays[-1].shape}, which does not suit these {kind}."
+            )
     return arrays[0], arrays[1].astype(np.int64)
 
 
-def load_mnist(path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False) -> Any:
+def load_mnist(
+    path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False
+) -> Any:
     """Load the handwritten digits of LeCun, Cortes and Burges.
 
     Parameters
@@ -94,7 +109,9 @@ def load_mnist(path: StrPath | None = None, *, subset: str = "train", return_X_y
     return labelled(*_load("mnist", path, subset), return_X_y, list("0123456789"))
 
 
-def load_fashion_mnist(path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False) -> Any:
+def load_fashion_mnist(
+    path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False
+) -> Any:
     """Load Zalando's pictures of clothes. Parameters and result as for `load_mnist`.
 
     Examples

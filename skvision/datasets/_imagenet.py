@@ -23,20 +23,26 @@ def _find(root: Path, given: StrPath | None, *names: str) -> Path | None:
     if given is not None:
         return existing(given)
     parts = ("", "data", "ILSVRC2012_devkit_t12/data", "devkit/data")
-    places = (base / part / name for name in names for base in (root, root.parent) for part in parts)
+    places = (
+        base / part / name for name in names for base in (root, root.parent) for part in parts
+    )
     return next((place for place in places if place.is_file()), None)
 
 
 def _synsets(meta: Path) -> Any:
     try:
-        return np.atleast_1d(loadmat(meta, squeeze_me=True)["synsets"])[["ILSVRC2012_ID", "WNID", "words"]]
+        return np.atleast_1d(loadmat(meta, squeeze_me=True)["synsets"])[
+            ["ILSVRC2012_ID", "WNID", "words"]
+        ]
     except Exception as error:  # SciPy's reader raises many types
         raise ValueError(f"{meta} is damaged, or not the devkit's meta.mat: {error}.") from error
 
 
 def _pairs(path: Path) -> list[list[str]]:
     """The lines of a file of a synset, white space and some text."""
-    lines = [line.split(None, 1) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    lines = [
+        line.split(None, 1) for line in path.read_text("utf-8-sig").splitlines() if line.strip()
+    ]
     for pair in lines:
         if len(pair) != 2 or not _SYNSET.fullmatch(pair[0]):
             raise ValueError(f"Each line of {path} must be a synset and its text; got {pair}.")
@@ -53,11 +59,17 @@ def _flat_labels(paths: list[str], labels: Path) -> list[str]:
         lines = labels.read_text("utf-8-sig").split()
         if not all(map(_SYNSET.fullmatch, lines)):
             if not (meta := labels.with_name("meta.mat")).is_file():
-                raise FileNotFoundError(f"The ids in {labels} need the devkit's meta.mat beside them.")
+                raise FileNotFoundError(
+                    f"The ids in {labels} need the devkit's meta.mat beside them."
+                )
             by_id = {str(int(number)): str(synset) for number, synset, _ in _synsets(meta)}
             lines = [by_id.get(line, "") for line in lines]
         numbers = [int(match[0]) if (match := re.search(r"\d+$", stem)) else 0 for stem in stems]
-        known = {stem: lines[n - 1] for stem, n in zip(stems, numbers, strict=True) if 0 < n <= len(lines)}
+        known = {
+            stem: lines[n - 1]
+            for stem, n in zip(stems, numbers, strict=True)
+            if 0 < n <= len(lines)
+        }
     if missing := [stem for stem in stems if not known.get(stem)]:
         raise ValueError(f"{labels} has no label for {len(missing)} images, such as {missing[0]}.")
     return [known[stem] for stem in stems]
@@ -86,7 +98,9 @@ def _images(root: Path, subset: str, labels_file: StrPath | None) -> tuple[Array
             f"{folder} has no synset folders. A flat validation folder needs subset='val', and "
             f"LOC_val_solution.csv or the devkit's {_GROUND_TRUTH} (labels_file=)."
         )
-    warn_left_out([path for path in left_out if Path(path).suffix not in (".txt", ".csv", ".mat")], folder)
+    warn_left_out(
+        [path for path in left_out if Path(path).suffix not in (".txt", ".csv", ".mat")], folder
+    )
     return np.array(paths, object), np.array(synsets, object)
 
 
@@ -139,7 +153,9 @@ def load_imagenet(
     X, y = _images(root, subset, labels_file)
     names: dict[str, str] = {}
     if file := _find(root, names_file, "LOC_synset_mapping.txt", "words.txt", "meta.mat"):
-        pairs = [tuple(row)[1:] for row in _synsets(file)] if file.suffix == ".mat" else _pairs(file)
+        pairs = (
+            [tuple(row)[1:] for row in _synsets(file)] if file.suffix == ".mat" else _pairs(file)
+        )
         names = {str(synset): str(words) for synset, words in pairs}
     parents = defaultdict(list)
     if file := _find(root, is_a_file, "wordnet.is_a.txt"):

@@ -55,12 +55,19 @@ def _standard(name: str, path: Any) -> list[Part]:
 def _kind(path: Path) -> str | None:
     """The standard format that a file or folder is in, if any."""
     names = {path.name} | ({entry.name for entry in entries(path)} if path.is_dir() else set())
-    for classes, marks in (100, {"meta", "fine_label_names.txt"}), (10, {"batches.meta", "batches.meta.txt"}):
-        official = {f"cifar-{classes}-{end}" for end in ("binary", "python", "batches-bin", "batches-py")}
+    for classes, marks in (
+        (100, {"meta", "fine_label_names.txt"}),
+        (10, {"batches.meta", "batches.meta.txt"}),
+    ):
+        official = {
+            f"cifar-{classes}-{end}" for end in ("binary", "python", "batches-bin", "batches-py")
+        }
         packed = {f"{name}.tar.gz" for name in official}
         if names & (official | packed) or any((path / mark).is_file() for mark in marks):
             return f"cifar{classes}"
-    has_idx = path.is_dir() and any(find_idx(path, subset, "images") for subset in ("train", "test"))
+    has_idx = path.is_dir() and any(
+        find_idx(path, subset, "images") for subset in ("train", "test")
+    )
     return "mnist" if has_idx else None
 
 
@@ -78,7 +85,9 @@ def open_data(data: str | None, on_error: str | None = None, **table_options: An
         return _standard(kind, path)
     if path.is_file():
         if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-            raise ValueError(f"{path} is no folder or label table (.csv). Unpack it, or save it as CSV.")
+            raise ValueError(
+                f"{path} is no folder or label table (.csv). Unpack it, or save it as CSV."
+            )
         table = load_image_table(path, on_error=on_error, **table_options)
         return [Part(table.data, table.target, table.groups)]
 
@@ -86,15 +95,23 @@ def open_data(data: str | None, on_error: str | None = None, **table_options: An
         return any(Path(entry).is_dir() for entry in entries(folder))
 
     inner = {entry.name.lower(): entry.path for entry in entries(path) if Path(entry).is_dir()}
-    splits = [inner[name] for name in ("train", *_TESTS) if name in inner and has_classes(inner[name])]
+    splits = [
+        inner[name] for name in ("train", *_TESTS) if name in inner and has_classes(inner[name])
+    ]
     is_split = "train" in inner and splits[:1] == [inner["train"]]
     # "train" may be a class beside "car"; then the others hold images themselves.
     if is_split and len(splits) == 1 and set(inner) - {"train", *_TESTS}:
         is_split = False
     folders = splits[:2] if is_split else [path]
-    return [Part(*load_image_folder(folder, return_X_y=True, on_error=on_error)) for folder in folders]
+    return [
+        Part(*load_image_folder(folder, return_X_y=True, on_error=on_error)) for folder in folders
+    ]
 
 
 def joined(parts: list[Part]) -> Part:
     """Put a split together again, for cross-validation."""
-    return parts[0] if len(parts) == 1 else Part(*map(np.concatenate, list(zip(*parts, strict=True))[:2]))
+    return (
+        parts[0]
+        if len(parts) == 1
+        else Part(*map(np.concatenate, list(zip(*parts, strict=True))[:2]))
+    )

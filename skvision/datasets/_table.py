@@ -22,7 +22,18 @@ from skvision.images._decode import SUFFIXES
 _MOST_BYTES = 2**30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
 _USUAL = {
-    "file": {"file", "filename", "filepath", "path", "image", "imageid", "imagename", "imagepath", "img", "id"},
+    "file": {
+        "file",
+        "filename",
+        "filepath",
+        "path",
+        "image",
+        "imageid",
+        "imagename",
+        "imagepath",
+        "img",
+        "id",
+    },
     "label": {"label", "labels", "class", "classname", "category", "target"},
     "group": {"group", "groups", "groupid"},
 }
@@ -35,7 +46,9 @@ def read_rows(path: Path, encoding: str | None) -> list[Row]:
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} is larger than 1 GiB, the limit for a label table.")
     encodings = [encoding] if encoding else _ENCODINGS
-    text = str(from_path(path, cp_isolation=encodings, threshold=100, enable_fallback=False).best() or "\0")
+    text = str(
+        from_path(path, cp_isolation=encodings, threshold=100, enable_fallback=False).best() or "\0"
+    )
     if "\0" in text:
         raise ValueError(
             f"{path} is not text in {' or '.join(encodings)}. Save it as 'CSV UTF-8', or name its "
@@ -43,12 +56,18 @@ def read_rows(path: Path, encoding: str | None) -> list[Row]:
         )
 
     def split(separator: str) -> list[Row]:
-        reader = csv.reader(io.StringIO(text.lstrip("\ufeff"), newline=None), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text.lstrip("\ufeff"), newline=None),
+            delimiter=separator,
+            skipinitialspace=True,
+        )
         rows = ((reader.line_num, [normal(cell.strip()) for cell in row]) for row in reader)
         try:
             return [row for row in rows if any(row[1])]
         except csv.Error as error:
-            raise ValueError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from None
+            raise ValueError(
+                f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
+            ) from None
 
     # A comma may be part of every name; a tab or a semicolon hardly is, so they win a tie.
     return max(map(split, "\t;,|"), key=lambda rows: sum(len(cells) > 1 for _, cells in rows))
@@ -78,16 +97,22 @@ class _Files:
             return [exact]
         found = self._index.get(name.name.lower(), [])
         parents = [(path, normal(str(Path(path).parent)).lower()) for path in found]
-        here = [path for path, parent in parents if parent == normal(str(Path(exact).parent)).lower()]
+        here = [
+            path for path, parent in parents if parent == normal(str(Path(exact).parent)).lower()
+        ]
         tail = str(Path("/", name.parent)).lower()
-        return here or [path for path, parent in parents if len(name.parts) == 1 or parent.endswith(tail)]
+        return here or [
+            path for path, parent in parents if len(name.parts) == 1 or parent.endswith(tail)
+        ]
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def _column(role: str, given: Any, header: list[str], candidates: list[int], path: Path) -> int | None:
+def _column(
+    role: str, given: Any, header: list[str], candidates: list[int], path: Path
+) -> int | None:
     """The column that was asked for, or the one with a usual name, or the only candidate."""
     if given is not None:
         named = [i for i, name in enumerate(header) if given == i or _key(str(given)) == _key(name)]
@@ -114,7 +139,9 @@ def _split_header(rows: list[Row], files: _Files, path: Path) -> tuple[list[str]
         raise ValueError(f"{path} needs a column of file names and one of labels.")
 
     def is_data(cells: list[str]) -> bool:
-        return any(Path(cell).suffix.lower() in SUFFIXES or files.find(cell) for cell in cells if cell)
+        return any(
+            Path(cell).suffix.lower() in SUFFIXES or files.find(cell) for cell in cells if cell
+        )
 
     first = next((i for i in wide if is_data(rows[i][1])), None)
     if first is None:
@@ -183,13 +210,17 @@ def load_image_table(
     header, rows = _split_header(read_rows(table, encoding), files, table)
     for line, cells in rows:
         if any(cells[len(header) :]):
-            raise ValueError(f"{table}, line {line}: more cells than the {len(header)} columns. Quote names that hold the separator.")
+            raise ValueError(
+                f"{table}, line {line}: more cells than the {len(header)} columns. Quote names that hold the separator."
+            )
         cells.extend([""] * (len(header) - len(cells)))
 
     filled = [i for i in range(len(header)) if any(cells[i] for _, cells in rows)]
     filled = [i for i in filled if header[i]] or filled  # pandas writes its index without a name
     sample = [cells for _, cells in rows[:: 1 + len(rows) // 200]]
-    hits = {i: len({cells[i] for cells in sample if cells[i] and files.find(cells[i])}) for i in filled}
+    hits = {
+        i: len({cells[i] for cells in sample if cells[i] and files.find(cells[i])}) for i in filled
+    }
     best = [i for i in filled if hits[i] == max(hits.values())]
     name_at = _column("file", file_column, header, best, table)
     group_at = _column("group", group_column, header, [i for i in filled if i != name_at], table)
@@ -199,23 +230,35 @@ def load_image_table(
     found: dict[str, tuple[int, list[str]]] = {}
     left_out: list[str] = []
     for line, cells in rows:
-        where, (name, *values) = f"{table}, line {line}", [cells[i] for i in columns if i is not None]
+        where, (name, *values) = (
+            f"{table}, line {line}",
+            [cells[i] for i in columns if i is not None],
+        )
         if not all([name, *values]) or "\n" in name + "".join(values):
-            raise ValueError(f"{where}: a file name, label or group is empty or spans lines. Mend or delete the row.")
+            raise ValueError(
+                f"{where}: a file name, label or group is empty or spans lines. Mend or delete the row."
+            )
         matches = files.find(name)
         if not matches and on_error == "skip":
             left_out.append(str(files.folder / name))
         elif not matches:
             raise FileNotFoundError(f"{where}: there is no image {name!r} in {files.folder}.")
         elif len(matches) > 1:
-            raise ValueError(f"{where}: {name!r} fits {some(matches)}. Give its folder and extension, or image_folder= (--images).")
+            raise ValueError(
+                f"{where}: {name!r} fits {some(matches)}. Give its folder and extension, or image_folder= (--images)."
+            )
         elif found.setdefault(matches[0], (line, values))[1] != values:
-            raise ValueError(f"{where}: {name!r} has another label or group on line {found[matches[0]][0]}.")
+            raise ValueError(
+                f"{where}: {name!r} has another label or group on line {found[matches[0]][0]}."
+            )
         elif found[matches[0]][0] != line:
             left_out.append(matches[0])
     if not found:
         raise ValueError(f"{table} names no image in {files.folder}. Set image_folder= (--images).")
-    X, cells_by_image = np.array(list(found), object), np.array([v for _, v in found.values()], object)
+    X, cells_by_image = (
+        np.array(list(found), object),
+        np.array([v for _, v in found.values()], object),
+    )
     _check_spellings(cells_by_image[:, 0], table)
     keep = readable(X, on_error, left_out)
     warn_left_out(left_out, files.folder)
@@ -229,4 +272,7 @@ def _check_spellings(labels: Any, path: Path) -> None:
     counts = Counter(name.casefold() for name in names)
     alike = [name for name in names if counts[name.casefold()] > 1 and len(name) > 1]
     if alike:
-        warnings.warn(f"Labels in {path} differ only in case, and count as different classes: {some(alike, 6)}.", stacklevel=3)
+        warnings.warn(
+            f"Labels in {path} differ only in case, and count as different classes: {some(alike, 6)}.",
+            stacklevel=3,
+        )

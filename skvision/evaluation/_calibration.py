@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.types import Array, Seed
 from skvision._runtime.validation import draw_seed
 from skvision.classifiers._labels import check_labels
+from skvision.classifiers._temperature import fit_temperature
 from skvision.evaluation._scoring import class_scores
 from skvision.evaluation._splits import stratified
-from skvision.classifiers._temperature import fit_temperature
 
-_ENOUGH = 300  # held-out predictions for one number
-_LARGE = 5000  # from so many samples on, a tenth is not worth a second fit
+_ENOUGH = 1000  # held-out predictions for one number
+_LARGE = 10_000  # from so many samples on, a tenth is not worth a second fit
 
 
 def _logits(model: Any, X: Any) -> Array:
@@ -31,8 +31,8 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Divide a classifier's scores by a temperature that is fitted on held-out samples.
 
     The predictions stay the same, and their probabilities come to match how often they are right
-    (Guo and others, 2017). Fifths of the data are held out in turn until there are 300 held-out
-    predictions, and then the classifier is fitted on all of it. From 5,000 samples on, one tenth
+    (Guo and others, 2017). Fifths of the data are held out in turn until there are 1,000 held-out
+    predictions, and then the classifier is fitted on all of it. From 10,000 samples on, one tenth
     is held out for good.
 
     Parameters
@@ -71,7 +71,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit on samples and labels (n_samples,). `groups` are never split by a fold."""
-        (X,) = indexable(X)
+        (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
         y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
         model, held_out, large = clone(self.estimator), [], len(y) >= _LARGE
         n_classes, fitted = len(np.unique(y)), None

@@ -40,7 +40,9 @@ def _named_models(models: Any, X: Any, seed: int) -> dict[str, Any]:
         raise ValueError("models must be recipe names, or a dict of names and estimators.")
     for name, model in models.items():
         if not isinstance(model, str) and (isinstance(model, type) or not hasattr(model, "fit")):
-            raise ValueError(f"models[{name!r}] must be an estimator or a recipe name; got {model!r}.")
+            raise ValueError(
+                f"models[{name!r}] must be an estimator or a recipe name; got {model!r}."
+            )
     return {
         str(name): make_recipe(model, random_state=seed) if isinstance(model, str) else model
         for name, model in models.items()
@@ -63,7 +65,9 @@ def _checked(X: Any, y: Any, name: str) -> tuple[Any, Array]:
 
 def _grids(param_grids: Any, models: dict[str, Any]) -> dict[str, Any]:
     if unknown := [name for name in param_grids or {} if name not in models]:
-        raise ValueError(f"param_grids names {some(unknown)}, but the models are {some(list(models), 12)}.")
+        raise ValueError(
+            f"param_grids names {some(unknown)}, but the models are {some(list(models), 12)}."
+        )
     return {
         name: [
             {full_name(models[name], key): values for key, values in part.items()}
@@ -98,7 +102,9 @@ def _run(study: Study, tasks: list[Any], side_by_side: bool, n_jobs: int | None)
     n_workers = (n_jobs or get_active_backend()[1] or -1) if remote else workers
     # Folds travel as lists: Dask would scatter arrays, and lose them with a worker.
     calls = (
-        delayed(run_family)(shared, names, tuple(train.tolist()), tuple(test.tolist()), first, threads)
+        delayed(run_family)(
+            shared, names, tuple(train.tolist()), tuple(test.tolist()), first, threads
+        )
         for names, train, test, first in tasks
     )
     return iter(Parallel(n_workers, return_as="generator", batch_size=1)(calls))
@@ -168,7 +174,11 @@ def compare(
     >>> result["pixels-softmax"].accuracy > 0.95
     True
     """
-    seed = int(random_state) if isinstance(random_state, int) and random_state >= 0 else draw_seed(random_state)
+    seed = (
+        int(random_state)
+        if isinstance(random_state, int) and random_state >= 0
+        else draw_seed(random_state)
+    )
     X, y = _checked(X, y, "y")
     if len(set(y.tolist())) < 2:
         raise ValueError(f"A comparison needs two classes, but all images have the label {y[0]}.")
@@ -178,32 +188,53 @@ def compare(
     models, scorers = _named_models(models, X, seed), make_scorers(scoring)
     grids, hashes = _grids(param_grids, models), _splits.image_hashes(X)
     if test is None:
-        X_test, y_test, test_hashes, splits = X, y, hashes, _splits.make_splits(cv, X, y, groups, seed)
+        X_test, y_test, test_hashes, splits = (
+            X,
+            y,
+            hashes,
+            _splits.make_splits(cv, X, y, groups, seed),
+        )
     else:
         if not isinstance(test, tuple | list) or len(test) != 2:
             raise ValueError("test must be a pair (X, y).")
         X_test, y_test = _checked(test[0], test[1], "the test labels")
-        test_hashes, splits = _splits.image_hashes(X_test), [(np.arange(len(y)), np.arange(len(y_test)))]
+        test_hashes, splits = (
+            _splits.image_hashes(X_test),
+            [(np.arange(len(y)), np.arange(len(y_test)))],
+        )
         _check_test_labels(y, y_test)
     _splits.warn_of_leaks(hashes, test_hashes, splits)
     n_classes, available = len(set(y.tolist())), min(len(train) for train, _ in splits)
     sizes = _sizes(train_sizes, available, n_classes)
 
-    data_key = "" if memory is None else fingerprint(hashes or X, y, groups, test_hashes or X_test, y_test)
+    data_key = (
+        "" if memory is None else fingerprint(hashes or X, y, groups, test_hashes or X_test, y_test)
+    )
     metric = next(iter(scorers), "balanced_accuracy")
     data = X, y, groups, X_test, y_test, n_classes
     study = Study(models, grids, scorers, metric, *data, len(splits) == 1, seed, memory, data_key)
     plan = [
-        (names, size, number, train if size is None else _splits.subsample(train, y, size, seed), rows)
+        (
+            names,
+            size,
+            number,
+            train if size is None else _splits.subsample(train, y, size, seed),
+            rows,
+        )
         for size in (None, *(size for size in sizes if size < available))
         for names in families(models)
         for number, (train, rows) in enumerate(splits)
     ]
-    tasks = [(names, train, rows, size is None and not number) for names, size, number, train, rows in plan]
+    tasks = [
+        (names, train, rows, size is None and not number)
+        for names, size, number, train, rows in plan
+    ]
     side_by_side = len(splits) > 1 and (n_jobs is not None or len(y) <= _SMALL)
     outcomes: dict[Any, list[Any]] = {}
     with progress("compare", len(tasks), verbose) as advance:
-        for found, (names, size, number, *_) in zip(_run(study, tasks, side_by_side, n_jobs), plan, strict=True):
+        for found, (names, size, number, *_) in zip(
+            _run(study, tasks, side_by_side, n_jobs), plan, strict=True
+        ):
             for name, outcome in found.items():
                 outcomes.setdefault((name, size), []).append(outcome)
             part = "" if size is None else f" on {size} images"

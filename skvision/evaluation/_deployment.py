@@ -28,7 +28,10 @@ def train(recipe: Pipeline, data: Part, grid: dict[str, Any], seed: int) -> tupl
     chosen = best_settings(recipe, grid, *data, "balanced_accuracy", seed) if grid else {}
     *features, (_, last) = recipe.set_params(**chosen).steps
     # Features that saw the labels would make held-out images look easy, so they are held out too.
-    if features and any(hasattr(step, "predict") and is_classifier(step) for step in recipe[:-1].get_params().values()):
+    if features and any(
+        hasattr(step, "predict") and is_classifier(step)
+        for step in recipe[:-1].get_params().values()
+    ):
         features, last = [], recipe
     model = Pipeline([*features, ("classifier", CalibratedClassifier(last, random_state=seed))])
     return model.fit(data.X, data.y, classifier__groups=data.groups), chosen
@@ -95,22 +98,35 @@ def evaluation(model: Any, data: Part) -> str:
     classes, y = np.asarray(model.classes_).astype(str), data.y.astype(str)
     unknown = sorted(set(y.tolist()) - set(classes.tolist()))
     if len(unknown) == len(set(y)):
-        raise ValueError(f"The model knows {some(classes.tolist())}, but the data has {some(unknown)}.")
+        raise ValueError(
+            f"The model knows {some(classes.tolist())}, but the data has {some(unknown)}."
+        )
     hits = classes[np.argsort(-scores, axis=1, kind="stable")[:, :5]] == y[:, None]
     found = _scoring.accuracies(np.unique(y, return_inverse=True)[1], hits[:, 0])
     lines = [
         f"{len(y):,} images: accuracy {found['accuracy']:.1%}, mean per-class accuracy "
-        f"{found['balanced_accuracy']:.1%}" + f", top-5 {hits.any(axis=1).mean():.1%}" * (len(classes) > 10)
+        f"{found['balanced_accuracy']:.1%}"
+        + f", top-5 {hits.any(axis=1).mean():.1%}"
+        * (len(classes) > 10)
     ]
     if unknown:
-        lines.append(f"The model does not know these classes, so they count as wrong: {some(unknown)}.")
+        lines.append(
+            f"The model does not know these classes, so they count as wrong: {some(unknown)}."
+        )
     if calibrated:
         confidence = scores.max(axis=1)
         rows = [["min. confidence", "accuracy", "kept", "turned away"]]
         for threshold in _THRESHOLDS:
             kept = confidence >= threshold
             accuracy = f"{hits[kept, 0].mean():.1%}" if kept.any() else "-"
-            rows.append([f"{threshold:.2f}", accuracy, f"{kept.sum():,}", f"{(~kept).sum():,} ({(~kept).mean():.0%})"])
+            rows.append(
+                [
+                    f"{threshold:.2f}",
+                    accuracy,
+                    f"{kept.sum():,}",
+                    f"{(~kept).sum():,} ({(~kept).mean():.0%})",
+                ]
+            )
         lines += [f"Mean confidence {confidence.mean():.1%}\n", table(rows)]
     return "\n".join(lines)
 
@@ -131,7 +147,11 @@ def description(model: Any) -> str:
         else:
             lines.append(printable(" ".join(repr(step).split())))
             settled = ("image_shape_", "n_words_", "pyramid_levels_", "alpha_", "n_iter_")
-            lines += [f"  {name[:-1]}: {printable(getattr(step, name))}" for name in settled if hasattr(step, name)]
+            lines += [
+                f"  {name[:-1]}: {printable(getattr(step, name))}"
+                for name in settled
+                if hasattr(step, name)
+            ]
             if hasattr(step, "summary") and hasattr(step, "layers_"):
                 lines.append(str(step.summary()))
     return "\n".join(lines)

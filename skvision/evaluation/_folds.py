@@ -58,7 +58,9 @@ def _measure(study: Study, name: str, bench: Workbench, train: Array, y: Array, 
         groups = None if study.groups is None else study.groups[train]
         scoring = study.scorers.get(study.metric, study.metric)
         grid = study.grids[name]
-        settings = best_settings(model, grid, bench.start.train, bench.y, groups, scoring, study.seed)
+        settings = best_settings(
+            model, grid, bench.start.train, bench.y, groups, scoring, study.seed
+        )
         model = clone(model).set_params(**clone(settings, safe=False))
     search_time = time.perf_counter() - start
     fitted, last, stage = bench.fit(model)
@@ -90,7 +92,12 @@ def _measure(study: Study, name: str, bench: Workbench, train: Array, y: Array, 
 
 
 def run_family(
-    study: Study, names: list[str], train_rows: Any, test_rows: Any, first: bool, threads: int | None
+    study: Study,
+    names: list[str],
+    train_rows: Any,
+    test_rows: Any,
+    first: bool,
+    threads: int | None,
 ) -> dict[str, Any]:
     """Return each model's measurements, or the exception that it raised."""
     train, test = np.asarray(train_rows), np.asarray(test_rows)

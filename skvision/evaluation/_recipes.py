@@ -52,7 +52,7 @@ _RECIPES: dict[str, tuple[Callable[[], Any] | None, Callable[[], Any]]] = {
     "pixels-softmax": (_pixels, _softmax),
     "pixels-svm": (_pixels, _svm),
     "polar": (lambda: PolarWarp(size="auto"), _softmax),
-    "bovw": (BagOfVisualWords, _head),
+    "bovw": (lambda: BagOfVisualWords(pca_dims=64), _head),
     "vlad": (VLAD, _head),
     "fisher": (lambda: FisherVector(add_color=True), _head),
     "patches": (_patches, _head),
@@ -100,7 +100,7 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     --------
     >>> from skvision import make_recipe
     >>> make_recipe("bovw").set_params(features__n_words=200)["features"]
-    BagOfVisualWords(n_words=200, random_state=0)
+    BagOfVisualWords(n_words=200, pca_dims=64, random_state=0)
     """
     parts = [part.strip() for part in str(name).split("+")]
     if len(parts) > 1:
@@ -134,7 +134,16 @@ def full_name(model: Any, name: str) -> str:
 
 def default_recipes(X: Any) -> list[str]:
     """What `compare` runs when it is not told."""
-    names = ["pixels-softmax", "pixels-svm", "polar", "bovw", "fisher", "mlp", "cnn", "cnn-features"]
+    names = [
+        "pixels-softmax",
+        "pixels-svm",
+        "polar",
+        "bovw",
+        "fisher",
+        "mlp",
+        "cnn",
+        "cnn-features",
+    ]
     installed = find_spec("huggingface_hub") and find_spec("safetensors")
     large = installed and min(typical_size(as_images(X).survey())) >= 64
     return [*names, "pretrained"] if large else names

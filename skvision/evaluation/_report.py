@@ -57,7 +57,9 @@ def _confusion(y_true: Array, predictions: Array) -> dict[str, Any]:
     def draw(ax: Any) -> None:
         display = ConfusionMatrixDisplay(shares, display_labels=[literal(c, 16) for c in classes])
         settings = {"include_values": len(classes) <= 8, "values_format": ".0%", "colorbar": False}
-        display.plot(ax=ax, cmap="Blues", xticks_rotation=90, im_kw={"vmin": 0, "vmax": 1}, **settings)
+        display.plot(
+            ax=ax, cmap="Blues", xticks_rotation=90, im_kw={"vmin": 0, "vmax": 1}, **settings
+        )
         ax.tick_params(labelsize=7)
         if len(classes) > _NAMED_CLASSES:
             ax.set(xticks=[], yticks=[])
@@ -83,7 +85,9 @@ def _disputed(comparison: Any, predictions: dict[str, Array]) -> list[dict[str, 
             picture = None
         name = f"image {index}" if comparison.paths is None else Path(comparison.paths[row]).name
         said = {model: labels[row] for model, labels in predictions.items()}
-        found.append({"picture": picture, "name": name, "label": comparison.y_true[row], "said": said})
+        found.append(
+            {"picture": picture, "name": name, "label": comparison.y_true[row], "said": said}
+        )
     return found
 
 
@@ -96,15 +100,22 @@ def render(comparison: Any) -> str:
     has_curves = bool(comparison[comparison.best].learning_curve)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.filters["text"] = printable
-    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    template = environment.from_string(
+        files(__package__).joinpath("report.html").read_text("utf-8")
+    )
     page: str = template.render(
         comparison=comparison,
         results=list(comparison.values()),
         table=comparison._html_table(),
         costs=_figure(lambda ax: plot_accuracy_against_time(comparison, ax=ax), (8, 4)),
         curves=has_curves and _figure(lambda ax: plot_learning_curves(comparison, ax=ax), (8, 4)),
-        confusions={name: _confusion(comparison.y_true, found) for name, found in predictions.items()},
-        learned={name: (title, _picture(mosaic(tiles))) for name, (title, tiles) in comparison._learned.items()},
+        confusions={
+            name: _confusion(comparison.y_true, found) for name, found in predictions.items()
+        },
+        learned={
+            name: (title, _picture(mosaic(tiles)))
+            for name, (title, tiles) in comparison._learned.items()
+        },
         disagreement={
             name: [(ours != theirs).mean() for theirs in predictions.values()]
             for name, ours in predictions.items()

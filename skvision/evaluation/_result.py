@@ -159,15 +159,33 @@ class Comparison(Mapping[str, ModelResult]):
         tested = f"{len(self.indices):,} images in {len(np.unique(self.y_true))} classes"
         if self.n_splits == 1:
             return f"Trained on {self.n_train:,} images, tested on {tested}; ± is a bootstrap deviation."
-        return f"{self.n_splits} folds of {tested}; ± is the deviation over folds, times are for one."
+        return (
+            f"{self.n_splits} folds of {tested}; ± is the deviation over folds, times are for one."
+        )
 
     def _rows(self) -> list[list[str]]:
         """The table's cells, header first."""
         more = [key for key in self[self.best].scores if key not in _ACCURACIES[:2]]
         titles = ["top-5" if key == "top5_accuracy" else key for key in more]
-        rows = [["model", "per-class", "accuracy", "95% CI", *titles, "fit", "predict", "size", "features"]]
+        rows = [
+            [
+                "model",
+                "per-class",
+                "accuracy",
+                "95% CI",
+                *titles,
+                "fit",
+                "predict",
+                "size",
+                "features",
+            ]
+        ]
         for r in self.values():
-            size = f"{r.model_size / 1e6:.1f} MB" if r.model_size > 1e6 else f"{r.model_size / 1e3:.0f} kB"
+            size = (
+                f"{r.model_size / 1e6:.1f} MB"
+                if r.model_size > 1e6
+                else f"{r.model_size / 1e3:.0f} kB"
+            )
             cells = [
                 f"{r.balanced_accuracy:.1%} ± {100 * r.balanced_accuracy_std:.1f}",
                 f"{r.accuracy:.1%} ± {100 * r.accuracy_std:.1f}",
@@ -187,7 +205,10 @@ class Comparison(Mapping[str, ModelResult]):
         parts = [self._caption(), table(self._rows())]
         if sizes := list(self[self.best].learning_curve):
             curves = [
-                [r.name, *(percent_or_number(self.metric, value) for value in r.learning_curve.values())]
+                [
+                    r.name,
+                    *(percent_or_number(self.metric, value) for value in r.learning_curve.values()),
+                ]
                 for r in self.values()
                 if r.learning_curve
             ]
@@ -207,7 +228,9 @@ class Comparison(Mapping[str, ModelResult]):
 
     def _repr_html_(self) -> str:
         items = "".join(f"<li>{html.escape(printable(r.verdict))}</li>" for r in self.values())
-        return f'<div class="tex2jax_ignore mathjax_ignore">{self._html_table()}<ul>{items}</ul></div>'
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{self._html_table()}<ul>{items}</ul></div>'
+        )
 
     def to_frame(self) -> Any:
         """Return a pandas DataFrame with a row for each model."""
@@ -226,7 +249,9 @@ class Comparison(Mapping[str, ModelResult]):
 
     def to_json(self, path: StrPath | None = None) -> str:
         """Return the attributes as JSON, with the results under "models"; also write to `path`."""
-        fields = {key: value for key, value in vars(self).items() if key[0] != "_" and key != "results"}
+        fields = {
+            key: value for key, value in vars(self).items() if key[0] != "_" and key != "results"
+        }
         models = {name: vars(result) for name, result in self.items()}
         text = json.dumps(_plain({"best": self.best, "models": models, **fields}), default=repr)
         if path is not None:

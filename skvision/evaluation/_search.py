@@ -23,6 +23,8 @@ def best_settings(
                 step.memory = folder
         folds = stratified(y, groups, 3, seed)
         # One candidate at a time: each uses all the cores, and finds the last one's features.
-        search = GridSearchCV(model, grid, scoring=scoring, cv=folds, n_jobs=1, refit=False, error_score="raise")
+        search = GridSearchCV(
+            model, grid, scoring=scoring, cv=folds, n_jobs=1, refit=False, error_score="raise"
+        )
         with parallel_config(backend="sequential"):
             return dict(search.fit(X, y).best_params_)

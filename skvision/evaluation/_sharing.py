@@ -110,7 +110,10 @@ class Workbench:
                 train = fitted.fit(stage.train, self.y).transform(stage.train)
             middle = time.perf_counter()
             test = fitted.transform(stage.test)
-            times = stage.fit_time + middle - start, stage.predict_time + time.perf_counter() - middle
+            times = (
+                stage.fit_time + middle - start,
+                stage.predict_time + time.perf_counter() - middle,
+            )
             self._transformed[key] = fitted, Stage(key, _read_only(train), _read_only(test), *times)
         return self._transformed[key]
 
@@ -123,8 +126,14 @@ class Workbench:
             parts.append((part, weights.get(name)))
 
         def joined(side: int) -> Any:
-            blocks = [part[side] if weight is None else part[side] * weight for part, weight in parts]
-            return sparse.hstack(blocks).tocsr() if any(map(sparse.issparse, blocks)) else np.hstack(blocks)
+            blocks = [
+                part[side] if weight is None else part[side] * weight for part, weight in parts
+            ]
+            return (
+                sparse.hstack(blocks).tocsr()
+                if any(map(sparse.issparse, blocks))
+                else np.hstack(blocks)
+            )
 
         times = (stage[i] + sum(part[i] - stage[i] for part, _ in parts) for i in (3, 4))
         return fitted, Stage(key, joined(1), joined(2), *times)

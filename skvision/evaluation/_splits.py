@@ -62,7 +62,9 @@ def image_hashes(X: Any) -> list[str] | None:
     if not isinstance(X, np.ndarray) or not (X.ndim > 2 or (X.ndim == 1 and X.dtype == object)):
         return None
     return [
-        fingerprint(item) if is_path(item) and not Path(item).expanduser().is_file() else content_hash(item)
+        fingerprint(item)
+        if is_path(item) and not Path(item).expanduser().is_file()
+        else content_hash(item)
         for item in X
     ]
 

@@ -14,7 +14,9 @@ from skvision.evaluation._splits import Split
 from skvision.images._batch import is_path
 
 
-def _model_result(name: str, folds: list[Any], order: Array, n_tested: int, share: float) -> ModelResult:
+def _model_result(
+    name: str, folds: list[Any], order: Array, n_tested: int, share: float
+) -> ModelResult:
     for fold in folds:
         if isinstance(fold, Exception):
             return ModelResult(name, error=f"{type(fold).__name__}: {fold}")
@@ -50,13 +52,21 @@ def _judge(ranked: list[ModelResult], metric: str, draws: dict[str, Any], share:
             resampled = draws[best.name][metric] - draws[other.name][metric]
             raw.append(_statistics.bootstrap_p_value(gaps[0], resampled))
     title = "mean per-class accuracy" if metric == "balanced_accuracy" else metric
-    best.verdict = f"{best.name} scores best, with {title} {percent_or_number(metric, best.scores[metric])}."
+    best.verdict = (
+        f"{best.name} scores best, with {title} {percent_or_number(metric, best.scores[metric])}."
+    )
     for other, p in zip(others, _statistics.holm(np.array(raw)).tolist(), strict=True):
-        gap = percent_or_number(metric, best.scores[metric] - other.scores[metric]).replace("%", " points")
+        gap = percent_or_number(metric, best.scores[metric] - other.scores[metric]).replace(
+            "%", " points"
+        )
         evidence = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-        outcome = f"the gap is real ({evidence})" if p < 0.05 else f"that could be chance ({evidence})"
+        outcome = (
+            f"the gap is real ({evidence})" if p < 0.05 else f"that could be chance ({evidence})"
+        )
         other.p_value = p
-        other.verdict = f"{other.name} is {gap} behind {best.name}: {'untested' if np.isnan(p) else outcome}."
+        other.verdict = (
+            f"{other.name} is {gap} behind {best.name}: {'untested' if np.isnan(p) else outcome}."
+        )
 
 
 def summarize(study: Study, splits: list[Split], sizes: list[int], outcomes: Any) -> Comparison:
@@ -77,7 +87,9 @@ def summarize(study: Study, splits: list[Split], sizes: list[int], outcomes: Any
     for result in ranked:
         for size in sizes:  # the full size was not run a second time
             folds = outcomes.get((result.name, size), outcomes[result.name, None])
-            scores = [np.nan if isinstance(f, Exception) else f["scores"][study.metric] for f in folds]
+            scores = [
+                np.nan if isinstance(f, Exception) else f["scores"][study.metric] for f in folds
+            ]
             result.learning_curve[size] = float(np.mean(scores))
     failed = [result for result in results if result.error is not None]
     for result in failed:
@@ -89,7 +101,10 @@ def summarize(study: Study, splits: list[Split], sizes: list[int], outcomes: Any
     return Comparison(
         results={result.name: result for result in (*ranked, *failed)},
         metric=study.metric,
-        chance={"accuracy": float(counts.max() / counts.sum()), "balanced_accuracy": 1 / len(counts)},
+        chance={
+            "accuracy": float(counts.max() / counts.sum()),
+            "balanced_accuracy": 1 / len(counts),
+        },
         n_splits=len(splits),
         n_train=round(np.mean([len(train) for train, _ in splits])),
         indices=indices,

@@ -17,7 +17,7 @@ class ColorStatistics(Descriptor):
     Parameters
     ----------
     step : int or "auto", default="auto"
-        Pixels between regions. "auto" is about a 64th of the images' side.
+        Pixels between regions. "auto" is about a 52nd of the images' side.
     bin_size : int or "auto", default="auto"
         Pixels between the cells of a region. "auto" is the automatic step.
 
@@ -49,9 +49,13 @@ class ColorStatistics(Descriptor):
         return 4 * self.bin_size_
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:
-        lab = cv2.cvtColor(stack.reshape(1, -1, 3).clip(0, 1), cv2.COLOR_RGB2Lab).reshape(stack.shape)
+        lab = cv2.cvtColor(stack.reshape(1, -1, 3).clip(0, 1), cv2.COLOR_RGB2Lab).reshape(
+            stack.shape
+        )
         lab[..., 0] -= 50
         lab = lab / 100
-        cells, index, positions = cell_means(np.concat([lab, lab * lab], 3), self.step_, self.bin_size_)
+        cells, index, positions = cell_means(
+            np.concat([lab, lab * lab], 3), self.step_, self.bin_size_
+        )
         cells[..., 3:] = np.sqrt(np.maximum(cells[..., 3:] - cells[..., :3] ** 2, 0))
         return cells.take(index, axis=1).reshape(len(stack), -1, 96), positions

@@ -51,14 +51,15 @@ class DenseSIFT(Descriptor):
     Parameters
     ----------
     step : int or "auto", default="auto"
-        Pixels between regions. "auto" is about a 64th of the images' side.
+        Pixels between regions. "auto" is about a 52nd of the images' side.
     bin_sizes : int, tuple of int or "auto", default="auto"
-        Pixels between the cells of a region; each size gives a grid of its own. "auto" is the
-        automatic step and twice that.
+        Pixels between the cells of a region; each size gives a grid of its own. "auto" is 4, 8
+        and 12 for a side of 256, and follows the side.
     root : bool, default=True
         Return RootSIFT (Arandjelović and Zisserman, 2012), the root of the L1-normalised vector.
-    smoothing : float, default=0.0
-        Blur the image first, with a deviation of this share of the bin size.
+    smoothing : float, default=0.15
+        The smallest bin size sees the image as it is, and so its texture. Larger ones see shape:
+        the image is blurred, with a deviation of this share of their excess in size.
     min_contrast : float, default=0.01
         A region fainter than this, relative to the training images, gets the zero vector.
 
@@ -86,7 +87,7 @@ class DenseSIFT(Descriptor):
         bin_sizes: Any = "auto",
         *,
         root: bool = True,
-        smoothing: float = 0.0,
+        smoothing: float = 0.15,
         min_contrast: float = 0.01,
     ) -> None:
         self.step = step
@@ -100,11 +101,12 @@ class DenseSIFT(Descriptor):
         check_number("smoothing", self.smoothing)
         check_number("min_contrast", self.min_contrast)
         check_flags(self, "root")
-        unit = automatic_step(side)
-        self.step_ = unit if isinstance(self.step, str) else int(self.step)
+        self.step_ = automatic_step(side) if isinstance(self.step, str) else int(self.step)
         if isinstance(self.bin_sizes, str) and self.bin_sizes == "auto":
             largest = max(1, int(shortest - 1) // 3)
-            self.bin_sizes_ = tuple(sorted({min(size, largest) for size in (unit, 2 * unit)}))
+            unit = 1 if side < 20 else max(2, round(side / 64))
+            sizes = range(unit, (4 if side >= 64 else 3) * unit, unit)
+            self.bin_sizes_ = tuple(sorted({min(size, largest) for size in sizes}))
         else:
             self.bin_sizes_ = per_axis("bin_sizes", self.bin_sizes, max(1, np.size(self.bin_sizes)))
 
@@ -112,13 +114,12 @@ class DenseSIFT(Descriptor):
         return 4 * float(np.mean(self.bin_sizes_))
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:
-        grey, scales = stack[..., 0], []
-        planes = None if self.smoothing else orientation_planes(grey)
+        scales = []
         for size in self.bin_sizes_:
-            if self.smoothing:
-                blurred = [cv2.GaussianBlur(image, (0, 0), self.smoothing * size) for image in grey]
-                planes = orientation_planes(np.stack(blurred))
-            scales.append(cell_means(planes, self.step_, size))
+            grey, sigma = stack[..., 0], self.smoothing * (size - min(self.bin_sizes_))
+            if sigma:
+                grey = np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in grey])
+            scales.append(cell_means(orientation_planes(grey), self.step_, size))
         cells, indices, positions = zip(*scales, strict=True)
         firsts = np.cumsum([0] + [part.shape[1] for part in cells])
         index = np.concatenate([part + first for part, first in zip(indices, firsts, strict=False)])

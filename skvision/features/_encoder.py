@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin, clone
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,7 +21,7 @@ from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
 from skvision.images._geometry import Geometry
-from skvision.images._input import ImageInputMixin
+from skvision.images._input import ImageInputMixin, ImageTransformerMixin
 
 Source = DescribedImages | Precomputed
 Encode = Callable[[Array, Array], Array]  # descriptors (n, m, d) and cells (m,) to rows (n, F)
@@ -39,7 +39,7 @@ def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, An
     return found
 
 
-class Encoder(TransformerMixin, ImageInputMixin):
+class Encoder(ImageTransformerMixin, ImageInputMixin):
     """Turns an image's local descriptors into one vector. Subclasses bring the codebook."""
 
     descriptor: Any
@@ -113,7 +113,9 @@ class Encoder(TransformerMixin, ImageInputMixin):
         batch = Precomputed.check(X) if self.descriptor == "precomputed" else self._fit_images(X)[0]
         own = self._fitted_state()
         with Team(self.n_jobs):
-            learned = cached(self.memory, lambda: (self, batch.fingerprint()), partial(self._learn, batch))
+            learned = cached(
+                self.memory, lambda: (self, batch.fingerprint()), partial(self._learn, batch)
+            )
         for name in set(learned) - set(own):  # the form of X is no part of the key
             if name not in ("n_features_in_", "feature_names_in_"):
                 setattr(self, name, learned[name])
@@ -125,9 +127,14 @@ class Encoder(TransformerMixin, ImageInputMixin):
         self.descriptor_: Any = None
         self.image_area_ = 1
         if not isinstance(batch, Precomputed):
-            self.descriptor_ = clone(DenseSIFT() if self.descriptor is None else self.descriptor, safe=False)
+            self.descriptor_ = clone(
+                DenseSIFT() if self.descriptor is None else self.descriptor, safe=False
+            )
             self.image_area_ = max(np.prod(geometry.scaled(*h[:2])).item() for h in batch.survey())
-            if isinstance(self.descriptor_, Descriptor) and type(self.descriptor_).fit is Descriptor.fit:
+            if (
+                isinstance(self.descriptor_, Descriptor)
+                and type(self.descriptor_).fit is Descriptor.fit
+            ):
                 self.descriptor_._fit_batch(batch, geometry)
             else:
                 chosen = rng.permutation(len(batch))[:SAMPLED_IMAGES]
@@ -138,7 +145,9 @@ class Encoder(TransformerMixin, ImageInputMixin):
         words, levels = self._automatic(per_image)
         self.n_words_ = words if isinstance(self.n_words, str) else int(self.n_words)
         levels *= positions is not None
-        self.pyramid_levels_ = levels if isinstance(self.pyramid_levels, str) else int(self.pyramid_levels)
+        self.pyramid_levels_ = (
+            levels if isinstance(self.pyramid_levels, str) else int(self.pyramid_levels)
+        )
         self.coordinates_ = bool(self.coordinates) and positions is not None
         self.descriptor_dims_ = sample.shape[1]
         self._check_stack(sample[None], positions)
@@ -246,9 +255,13 @@ class Encoder(TransformerMixin, ImageInputMixin):
     def transform(self, X: Any) -> Array:
         """Return float32 (n_images, n_features). An image without descriptors gives zeros."""
         check_is_fitted(self)
-        source = self._source(Precomputed.check(X) if self.descriptor_ is None else self._check_images(X))
+        source = self._source(
+            Precomputed.check(X) if self.descriptor_ is None else self._check_images(X)
+        )
         rows, empty = cached(
-            self.memory, lambda: (self._cache_key(), source.fingerprint()), partial(self._encode, source)
+            self.memory,
+            lambda: (self._cache_key(), source.fingerprint()),
+            partial(self._encode, source),
         )
         if empty:
             warnings.warn(

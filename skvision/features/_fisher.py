@@ -19,8 +19,7 @@ from skvision.features._color import ColorStatistics
 from skvision.features._encoder import Encode, Encoder, Source
 from skvision.features._local import DescribedImages
 from skvision.features._pyramid import all_levels, by_cell
-from skvision.features._vectors import signed_root, unit_length
-
+from skvision.features._vectors import k_means, signed_root, unit_length
 
 _COLOR_WEIGHT = 0.6
 
@@ -36,7 +35,7 @@ class FisherVector(Encoder):
     descriptor : descriptor, "precomputed" or None, default=None
         As in `BagOfVisualWords`.
     n_words : int or "auto", default="auto"
-        The number of Gaussians. "auto" is 128 for photos and 32 for thumbnails.
+        The number of Gaussians. "auto" is 256 for photos and 32 for thumbnails.
     pyramid_levels : int or "auto", default=0
         As in `BagOfVisualWords`; here the cells count alike. "auto" is 0.
     norm : {"power", "l2"} or None, default="power"
@@ -111,8 +110,8 @@ class FisherVector(Encoder):
         check_flags(self, "add_color")
 
     def _automatic(self, per_image: float) -> tuple[int, int]:
-        words = 128 if per_image >= 1000 else 32 if per_image >= 100 else 16
-        return words // 2 if isinstance(self.descriptor, ColorStatistics) else words, 0
+        words = 256 if per_image >= 1000 else 32 if per_image >= 100 else 16
+        return min(words // 2, 64) if isinstance(self.descriptor, ColorStatistics) else words, 0
 
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
         mixture = GaussianMixture(
@@ -121,7 +120,8 @@ class FisherVector(Encoder):
             reg_covar=1e-2 * float(sample.var(axis=0).mean()) + 1e-6,  # flat regions all coincide
             max_iter=15,
             tol=0.05,
-            init_params="k-means++",
+            init_params="random_from_data",
+            means_init=k_means(sample, self.n_words_, seed),
             random_state=seed,
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -157,7 +157,9 @@ class FisherVector(Encoder):
         means, scale = self.codebook_, (self.weights_[:, None] ** -0.5) / regions
         shifts = first - mass * means
         by_mean = shifts * (scale / np.sqrt(self.variances_))
-        by_deviation = ((second - means * (first + shifts)) / self.variances_ - mass) * (scale / 2**0.5)
+        by_deviation = ((second - means * (first + shifts)) / self.variances_ - mass) * (
+            scale / 2**0.5
+        )
         parts = np.stack([by_mean, by_deviation], axis=2).reshape(*sums.shape[:2], -1)
         if self.norm is None:
             return parts.reshape(count, -1)
@@ -184,7 +186,9 @@ class FisherVector(Encoder):
 
     def _cell_features(self) -> list[str]:
         entries = list(np.ndindex(self.codebook_.shape))
-        return [f"word{word}_{kind}{dim}" for kind in ("mean", "deviation") for word, dim in entries]
+        return [
+            f"word{word}_{kind}{dim}" for kind in ("mean", "deviation") for word, dim in entries
+        ]
 
     def _names(self) -> Iterator[str]:
         colors = self.color_._names() if self.color_ else ()

@@ -33,7 +33,9 @@ def _axis(length: int, step: int, bin_size: int) -> _Axis:
         entries = np.arange(len(pixels))[:, None], pixels - pixels.min()
         np.add.at(weights, entries, (bin_size - abs(offsets)) / bin_size**2)  # borders repeat
         bands.append((slice(first, first + _BAND), slice(pixels.min(), pixels.max() + 1), weights))
-    return _Axis(bands, cells.reshape(-1, 4), (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length)
+    return _Axis(
+        bands, cells.reshape(-1, 4), (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length
+    )
 
 
 def _pool(planes: Array, axis: _Axis) -> Array:
@@ -69,4 +71,4 @@ def cell_means(planes: Array, step: int, bin_size: int) -> tuple[Array, Array, A
 
 def automatic_step(side: float) -> int:
     """A step that gives a few thousand regions in a photo, and enough in a thumbnail."""
-    return 1 if side < 20 else max(2, round(side / 64))
+    return 1 if side < 20 else max(2, round(side / 52))

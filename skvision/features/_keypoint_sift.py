@@ -37,7 +37,11 @@ class KeypointSIFT(Descriptor):
     _stacks = False
 
     def __init__(
-        self, max_keypoints: int | None = 1000, *, contrast_threshold: float = 0.02, root: bool = True
+        self,
+        max_keypoints: int | None = 1000,
+        *,
+        contrast_threshold: float = 0.02,
+        root: bool = True,
     ) -> None:
         self.max_keypoints = max_keypoints
         self.contrast_threshold = contrast_threshold

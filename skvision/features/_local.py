@@ -67,13 +67,15 @@ class DescribedImages:
             for index, image in enumerate(images.each(self.geometry)):
                 result = descriptor.describe(image)
                 if not isinstance(result, tuple | list) or len(result) != 2:
-                    raise ValueError("A descriptor's describe must return (descriptors, positions).")
+                    raise ValueError(
+                        "A descriptor's describe must return (descriptors, positions)."
+                    )
                 yield _checked(result[0], result[1], images.name(index))
             return
         images = replace(images, channels=descriptor.channels_)
         for (height, width, _), alike in groupby(images.each(self.geometry), np.shape):
             count = max(1, _STACKED_PIXELS // (height * width)) if descriptor._stacks else 1
-            while stack := [image for _, image in zip(range(count), alike, strict=False)]:  # noqa: B031
+            while stack := [image for _, image in zip(range(count), alike, strict=False)]:
                 yield descriptor._describe(np.stack(stack))
 
 

@@ -67,7 +67,9 @@ class Patches(Descriptor):
         variances = np.vecdot(patches, patches)[..., None] / length
         floor = 0.004 * self.contrast_**2  # keeps the noise in flat patches small
         patches *= (variances > 1e-6 * floor) / np.sqrt(variances + floor)
-        rows, columns = ((np.arange(0, n - size + 1, step) + size / 2) / n for n in stack.shape[1:3])
+        rows, columns = (
+            (np.arange(0, n - size + 1, step) + size / 2) / n for n in stack.shape[1:3]
+        )
         return patches, positions_of(rows, columns)
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,12 +12,12 @@ from skvision._runtime.validation import check_flags
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._names import feature_names
 from skvision.images._batch import Images
-from skvision.images._input import FixedSizeMixin
+from skvision.images._input import FixedSizeMixin, ImageTransformerMixin
 
 _WORKING_AREA = 32 * 32
 
 
-class RawPixels(TransformerMixin, FixedSizeMixin):
+class RawPixels(ImageTransformerMixin, FixedSizeMixin):
     """Each image's pixels in one row, on the scale 0 to 1, minus the training set's mean image.
 
     Parameters

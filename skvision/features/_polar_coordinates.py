@@ -72,4 +72,6 @@ class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return "radius", "angle" and the names of the other columns."""
-        return np.array(["radius", "angle", *super().get_feature_names_out(input_features)[2:]], object)
+        return np.array(
+            ["radius", "angle", *super().get_feature_names_out(input_features)[2:]], object
+        )

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import fft, sparse
-from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.types import Array, Shape, Size
@@ -14,12 +13,12 @@ from skvision._runtime.validation import check_flags, check_integer
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._names import feature_names
 from skvision.images._batch import Images
-from skvision.images._input import FixedSizeMixin
+from skvision.images._input import FixedSizeMixin, ImageTransformerMixin
 
 _WORKING_AREA = 64 * 64
 
 
-class PolarWarp(TransformerMixin, FixedSizeMixin):
+class PolarWarp(ImageTransformerMixin, FixedSizeMixin):
     """Unroll the central disc of each image: a row is a ring, a column a direction.
 
     Turning the image shifts the columns. The magnitudes of each ring's Fourier transform do not

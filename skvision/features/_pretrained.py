@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 from scipy.special import softmax
-from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.threads import Team, configured_backend
@@ -17,16 +16,16 @@ from skvision.features._chunks import each_chunk, gather
 from skvision.features._names import feature_names
 from skvision.images._batch import Images
 from skvision.images._geometry import Geometry
-from skvision.images._input import ImageInputMixin
+from skvision.images._input import ImageInputMixin, ImageTransformerMixin
 from skvision.nn._folding import fold
 from skvision.nn._kernels import kernels_for, usable_device
-from skvision.nn._network import Network
+from skvision.nn._network import ONE_BY_ONE, Network
 
 _PRESHRINK = Geometry(max_area=2**21)
 _CHUNK = 8
 
 
-class PretrainedFeatures(TransformerMixin, ImageInputMixin):
+class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
     """The pooled features of one of timm's ImageNet ResNets, run by `skvision.nn`.
 
     Images are prepared as the model's ``config.json`` says: scaled to a shorter side of 235, and
@@ -101,11 +100,13 @@ class PretrainedFeatures(TransformerMixin, ImageInputMixin):
         """One image as the network takes it. Pillow resizes, as it did for the training set."""
         config, pixels = self.preprocessing_, images.scaled(index, _PRESHRINK)
         side, size = config["input_size"][-1], np.array(pixels.shape[1::-1])
-        scaled = int(side / config["crop_pct"]) * size // size.min()
-        corner = np.rint((scaled - side) / 2)
-        box = tuple(np.concatenate([corner, corner + side]) * np.tile(size, 2) / np.tile(scaled, 2))
         picture = Image.fromarray(np.rint(pixels * 255).clip(0, 255).astype(np.uint8))
-        picture = picture.resize((side, side), Image.Resampling[config["interpolation"].upper()], box)
+        kept = np.minimum(size, 8 * size.min())  # a thin strip must not be enlarged whole
+        picture = picture.crop((*(size - kept) // 2, *(size - kept) // 2 + kept))
+        scaled = int(side / config["crop_pct"]) * kept // kept.min()
+        picture = picture.resize(scaled.tolist(), Image.Resampling[config["interpolation"].upper()])
+        corner = np.rint((scaled - side) / 2)
+        picture = picture.crop((*corner, *corner + side))
         mean, deviation = (255 * np.tile(np.float32(config[key]), side) for key in ("mean", "std"))
         return ((np.asarray(picture).reshape(side, -1) - mean) / deviation).reshape(side, side, 3)
 
@@ -126,7 +127,8 @@ class PretrainedFeatures(TransformerMixin, ImageInputMixin):
         remote = configured_backend()  # a running network cannot travel; its weights can
         with Team(self.n_jobs):
             run = partial(self._features, None if remote else self._network())
-            return gather(each_chunk(self, run, images, _CHUNK * (16 if remote else 1)), len(images))
+            size = 1 if len(images) <= ONE_BY_ONE else _CHUNK * (16 if remote else 1)
+            return gather(each_chunk(self, run, images, size), len(images))
 
     def transform(self, X: Any) -> Array:
         """Return float32 of shape (n_images, 512) or (n_images, 2048)."""

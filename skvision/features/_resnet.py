@@ -87,11 +87,17 @@ def fetch(model: str, folder: StrPath | None) -> tuple[Arrays, dict[str, Any], l
     """Return a model's tensors, its preprocessing and its class names."""
     safetensors = require("safetensors", "pretrained", "PretrainedFeatures")
     load_file = require("safetensors.numpy", "pretrained", "PretrainedFeatures").load_file
-    locate = _downloader(f"timm/{model}.a1_in1k") if folder is None else Path(folder).expanduser().joinpath
+    locate = (
+        _downloader(f"timm/{model}.a1_in1k")
+        if folder is None
+        else Path(folder).expanduser().joinpath
+    )
     paths = [locate(name) for name in ("config.json", "model.safetensors")]
     for path in paths:
         if not path.is_file():
-            raise FileNotFoundError(f"weights must be a folder with {path.name}; there is no {path}.")
+            raise FileNotFoundError(
+                f"weights must be a folder with {path.name}; there is no {path}."
+            )
     try:
         config, tensors = json.loads(paths[0].read_bytes()), load_file(paths[1])
         architecture, preprocessing = config["architecture"], config["pretrained_cfg"]

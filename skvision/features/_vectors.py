@@ -30,7 +30,9 @@ def squared_distances(descriptors: Array, matrix: Array) -> Array:
 def nearest_words(descriptors: Array, matrix: Array) -> Array:
     """The index (n, m) of the nearest word, in blocks that stay in cache."""
     step = max(64, 2**19 // matrix.shape[1])
-    blocks = (descriptors[:, start : start + step] for start in range(0, descriptors.shape[1], step))
+    blocks = (
+        descriptors[:, start : start + step] for start in range(0, descriptors.shape[1], step)
+    )
     return np.concatenate([squared_distances(block, matrix).argmin(axis=2) for block in blocks], 1)
 
 

@@ -18,7 +18,9 @@ def resize(image: Array, size: tuple[int, int]) -> Array:
         return image
     if channels > 4:  # OpenCV's limit
         return np.dstack([resize(image[..., c : c + 1], size) for c in range(channels)])
-    image = cv2.resize(image, (min(width, size[1]), min(height, size[0])), interpolation=cv2.INTER_AREA)
+    image = cv2.resize(
+        image, (min(width, size[1]), min(height, size[0])), interpolation=cv2.INTER_AREA
+    )
     if image.shape[:2] != size:
         image = cv2.resize(image, size[::-1], interpolation=cv2.INTER_LINEAR)
     return image.reshape(*size, channels)

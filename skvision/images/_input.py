@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skvision._runtime.types import Shape, Size
@@ -50,6 +50,15 @@ def _check_value_range(value_range: Any) -> Range:
     return low, high
 
 
+class ImageTransformerMixin(TransformerMixin):
+    """A transformer whose output is always float32."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
 class ImageInputMixin(BaseEstimator):
     """Learns in `fit` how the images are to be read, and reads later ones the same way."""
 
@@ -59,8 +68,6 @@ class ImageInputMixin(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
-        if tags.transformer_tags is not None:
-            tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
     def _wrap(self, X: Any, reset: bool) -> Images:

@@ -63,7 +63,9 @@ class Augment(BaseEstimator):
                 moved = np.where(mirrored[:, None], moved[:, ::-1], moved)
             source = source * size + along(axis, moved)
             if self.cutout:
-                offsets = np.arange(size) - rng.integers(max(1, size - self.cutout + 1), size=(count, 1))
+                offsets = np.arange(size) - rng.integers(
+                    max(1, size - self.cutout + 1), size=(count, 1)
+                )
                 covered = covered & along(axis, (offsets >= 0) & (offsets < self.cutout))
         y = x.reshape(-1, channels).take(source, axis=0)
         if self.cutout:

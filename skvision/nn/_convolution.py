@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from skvision._runtime.types import Array, Shape
-from skvision._runtime.validation import check_flags, check_integer, per_axis
+from skvision._runtime.validation import check_flags, check_integer
 from skvision.nn._dense import initial_params
 from skvision.nn._kernels.window import Window, make_window
 from skvision.nn._layer import Arrays, Context, Layer
@@ -169,7 +169,11 @@ class Conv3D(Convolution):
 
 
 def convolution_matrix(
-    weight: Any, input_shape: Shape, *, stride: int | Shape = 1, padding: str | int | Shape = "valid"
+    weight: Any,
+    input_shape: Shape,
+    *,
+    stride: int | Shape = 1,
+    padding: str | int | Shape = "valid",
 ) -> Any:
     """Write a convolution as the sparse matrix that it is.
 

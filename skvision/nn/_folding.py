@@ -19,6 +19,7 @@ class _FoldedResidual(Residual):
     """A residual block whose branches are given outright."""
 
     def __init__(self, branches: dict[str, _chain.Chain]) -> None:
+        super().__init__(branches["main"])
         self.branches = branches
 
     def _branches(self, shape: Shape) -> dict[str, _chain.Chain]:

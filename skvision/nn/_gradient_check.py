@@ -14,7 +14,12 @@ _MOST_ENTRIES = 40
 
 
 def check_gradients(
-    layers: Any, input_shape: Shape, *, batch_size: int = 3, tol: float = 1e-5, random_state: int = 0
+    layers: Any,
+    input_shape: Shape,
+    *,
+    batch_size: int = 3,
+    tol: float = 1e-5,
+    random_state: int = 0,
 ) -> dict[str, float]:
     """Compare `Layer.backward` with central differences, in float64 and in training mode.
 
@@ -61,7 +66,9 @@ def check_gradients(
         context = Context(True, np.random.default_rng(random_state))  # the same dropout each time
         y, tape = _chain.forward(chain, x, params, _chain.map_leaves(np.copy, state), context)
         if y.shape != direction.shape:
-            raise AssertionError(f"forward gave shape {y.shape}; output_shape says {direction.shape}.")
+            raise AssertionError(
+                f"forward gave shape {y.shape}; output_shape says {direction.shape}."
+            )
         return float((y * direction).sum()), tape, context
 
     _, tape, context = run()
@@ -70,7 +77,9 @@ def check_gradients(
     errors = {}
     for name, value in [("input", x), *_chain.leaves(params)]:
         if analytic.get(name) is None or analytic[name].shape != value.shape:
-            raise AssertionError(f"backward must return a gradient of shape {value.shape} for {name}.")
+            raise AssertionError(
+                f"backward must return a gradient of shape {value.shape} for {name}."
+            )
         entries = rng.permutation(value.size)[:_MOST_ENTRIES]
         numeric = np.empty(len(entries))
         for index, entry in enumerate(entries):

@@ -65,7 +65,9 @@ class Context:
         if self._memo is None:
             return compute()
         with self._memo.lock:  # the entry holds `weight`, so that its id stays unique
-            entry = self._memo.entries.setdefault((name, id(weight)), (weight, threading.Lock(), []))
+            entry = self._memo.entries.setdefault(
+                (name, id(weight)), (weight, threading.Lock(), [])
+            )
         _, lock, result = entry
         with lock:
             if not result:

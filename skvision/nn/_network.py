@@ -11,6 +11,10 @@ from skvision.nn import _chain
 from skvision.nn._kernels import kernels_for
 from skvision.nn._layer import Arrays, Context, Memo
 
+# BLAS may round a row by its place in a matrix. Up to so many samples are predicted one by one,
+# so that neighbours cannot change even the last bit, as scikit-learn's contract asks.
+ONE_BY_ONE = 24
+
 
 class Network:
     """A chain ready to run from many threads. It lives for one call and is never saved."""

@@ -9,7 +9,9 @@ from skvision._runtime.validation import check_flags, check_number
 from skvision.nn._layer import Arrays, Context, Layer
 
 
-def as_affine(gamma: Array, beta: Array, mean: Array, var: Array, eps: float) -> tuple[Array, Array]:
+def as_affine(
+    gamma: Array, beta: Array, mean: Array, var: Array, eps: float
+) -> tuple[Array, Array]:
     """Write batch normalisation as ``x * scale + shift``."""
     scale = gamma / np.sqrt(var + eps)
     return scale, beta - mean * scale
@@ -157,7 +159,10 @@ class Standardize(Layer):
         rows -= mean
         deviation = np.linalg.norm(rows) / np.sqrt(rows.size) if self.scale else 1.0
         varies = deviation > 1e-6 * np.abs(mean).mean()  # else it is rounding error
-        return {"mean": mean.astype(x.dtype), "scale": np.full(1, 1 / deviation if varies else 1, x.dtype)}
+        return {
+            "mean": mean.astype(x.dtype),
+            "scale": np.full(1, 1 / deviation if varies else 1, x.dtype),
+        }
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
         scale = np.broadcast_to(state["scale"], state["mean"].shape)

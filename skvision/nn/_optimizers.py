@@ -16,7 +16,9 @@ class SGD:
     nesterov: bool = True
     n_moments: ClassVar[int] = 1
 
-    def update(self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int) -> None:
+    def update(
+        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
+    ) -> None:
         """Update `arrays` in place: the weights, their gradient and their velocity."""
         kernels.sgd_update(*arrays, rate, decay, self.momentum, self.nesterov)
 
@@ -34,7 +36,9 @@ class Adam:
     epsilon: float = 1e-8
     n_moments: ClassVar[int] = 2
 
-    def update(self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int) -> None:
+    def update(
+        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
+    ) -> None:
         """Update `arrays` in place: the weights, their gradient and its two sums."""
         first = (1 - self.beta_1**step) / (1 - self.beta_1)
         second = math.sqrt((1 - self.beta_2**step) / (1 - self.beta_2))

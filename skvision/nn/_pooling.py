@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
-from skvision._runtime.validation import per_axis
 from skvision.nn._convolution import fitting_output
 from skvision.nn._kernels.window import Window, make_window
 from skvision.nn._layer import Arrays, Context, Layer

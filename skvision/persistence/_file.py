@@ -111,7 +111,9 @@ def load(path: StrPath, *, trusted: Iterable[type | str] = ()) -> Any:
     """
     library, file = skops(), Path(path).expanduser()
     read_header(file)
-    allowed = TRUSTED + [t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in trusted]
+    allowed = TRUSTED + [
+        t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in trusted
+    ]
     try:
         unknown = sorted(set(library.get_untrusted_types(file=file)) - set(allowed))
         if not unknown:

@@ -39,7 +39,9 @@ def use_public_paths(node: Any) -> None:
         module, name = node.get("__module__"), node.get("__class__")
         if isinstance(module, str) and module.startswith("skvision.") and name in PUBLIC_MODULE:
             node["__module__"] = PUBLIC_MODULE[name]
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+    for child in (
+        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    ):
         use_public_paths(child)
 
 

@@ -41,6 +41,13 @@ def show_captioned(ax: Any, tiles: Array, captions: Sequence[str]) -> Any:
     for index, (tile, caption) in enumerate(zip(tiles, captions, strict=True)):
         left, top = 1.1 * (index % columns), pitch * (index // columns + 1) - height
         show(ax, tile, extent=(left, left + 1, top + height, top))
-        ax.text(left + 0.5, top - 0.02, caption, ha="center", va="bottom", size=np.clip(points / 9, 4, 10))
+        ax.text(
+            left + 0.5,
+            top - 0.02,
+            caption,
+            ha="center",
+            va="bottom",
+            size=np.clip(points / 9, 4, 10),
+        )
     ax.set(xlim=(-0.05, 1.1 * columns - 0.05), ylim=(pitch * rows, 0))
     return ax

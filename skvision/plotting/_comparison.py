@@ -10,7 +10,9 @@ from skvision.plotting._axes import axes, literal
 _MARKERS = "osD^vP*X<>"
 
 
-def plot_grid_search(search: Any, x: str | None = None, y: str | None = None, *, ax: Any = None) -> Any:
+def plot_grid_search(
+    search: Any, x: str | None = None, y: str | None = None, *, ax: Any = None
+) -> Any:
     """Draw a search's mean scores over two parameters, each at the best setting of any others.
 
     Parameters
@@ -48,8 +50,12 @@ def plot_grid_search(search: Any, x: str | None = None, y: str | None = None, *,
     for (row, column), score in np.ndenumerate(scores):
         color = "white" if heat.norm(score) < 0.6 else "black"
         ax.text(column, row, f"{score:.3f}", ha="center", va="center", color=color)
-    ax.set(xticks=range(len(columns)), xticklabels=list(map(literal, columns)), xlabel=literal(x, 60))
-    ax.set(yticks=range(len(rows)), yticklabels=list(map(literal, rows)), ylabel=literal(y or "", 60))
+    ax.set(
+        xticks=range(len(columns)), xticklabels=list(map(literal, columns)), xlabel=literal(x, 60)
+    )
+    ax.set(
+        yticks=range(len(rows)), yticklabels=list(map(literal, rows)), ylabel=literal(y or "", 60)
+    )
     return ax
 
 
@@ -62,7 +68,9 @@ def _draw_models(ax: Any, comparison: Any, points: dict[str, Any], xlabel: str) 
         lines.append(ax.axhline(comparison.chance[comparison.metric], color="gray", linestyle=":"))
         labels.append("chance")
         ax.yaxis.set_major_formatter("{x:.0%}")
-    title = "mean per-class accuracy" if comparison.metric == "balanced_accuracy" else comparison.metric
+    title = (
+        "mean per-class accuracy" if comparison.metric == "balanced_accuracy" else comparison.metric
+    )
     ax.set(xscale="log", xlabel=xlabel, ylabel=literal(title))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.grid(alpha=0.25)

@@ -9,7 +9,9 @@ from skvision.plotting._axes import axes, show
 from skvision.plotting._tiles import as_rgb, mosaic, step_with, word_distances, word_patches
 
 
-def plot_visual_words(model: Any, X: Any, *, n_words: int = 16, n_patches: int = 8, ax: Any = None) -> Any:
+def plot_visual_words(
+    model: Any, X: Any, *, n_words: int = 16, n_patches: int = 8, ax: Any = None
+) -> Any:
     """Draw the commonest visual words, each as a column of the patches nearest to it.
 
     Parameters
@@ -55,15 +57,21 @@ def plot_image_words(model: Any, image: Any, *, ax: Any = None) -> Any:
     >>> photos = load_sample_images().images
     >>> ax = plotting.plot_image_words(BagOfVisualWords(n_words=20).fit(photos), photos[0])
     """
-    ((pixels, positions, distances),) = word_distances(step_with(model, "codebook_", "encoder"), [image])
+    ((pixels, positions, distances),) = word_distances(
+        step_with(model, "codebook_", "encoder"), [image]
+    )
     words, count, ax = distances.argmin(axis=1), distances.shape[1], axes(ax, (9, 3.6))
     ax.set_axis_off()
     left, right = ax.inset_axes((0, 0, 0.5, 1)), ax.inset_axes((0.58, 0.1, 0.42, 0.85))
     show(left, pixels)
     rows, columns = (positions * pixels.shape[:2] - 0.5).T
     size = min(30, 8000 / max(1, len(words)))
-    dots = left.scatter(columns, rows, size, words, cmap="turbo", vmin=0, vmax=count - 1, linewidths=0)
-    right.bar(range(count), np.bincount(words, minlength=count), 1, color=dots.to_rgba(np.arange(count)))
+    dots = left.scatter(
+        columns, rows, size, words, cmap="turbo", vmin=0, vmax=count - 1, linewidths=0
+    )
+    right.bar(
+        range(count), np.bincount(words, minlength=count), 1, color=dots.to_rgba(np.arange(count))
+    )
     right.set(xlabel="word", ylabel="regions")
     return ax
 

@@ -115,7 +115,10 @@ def plot_training_curves(model: Any, *, metric: str = "loss", ax: Any = None) ->
     for key, label in (metric, "training"), (f"val_{metric}", "validation"):
         if np.isfinite(history.get(key, np.nan)).any():
             ax.plot(np.arange(len(history[key])) + 1, history[key], ".-", label=label)
-    ax.set(xlabel="epoch" if np.isfinite(history["learning_rate"]).any() else "iteration", ylabel=metric)
+    ax.set(
+        xlabel="epoch" if np.isfinite(history["learning_rate"]).any() else "iteration",
+        ylabel=metric,
+    )
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.legend()
     return ax

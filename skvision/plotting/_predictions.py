@@ -51,11 +51,15 @@ def plot_mistakes(model: Any, X: Any, y: Any, *, n_images: int = 15, ax: Any = N
         ax.set_axis_off()
         ax.text(0.5, 0.5, "no mistakes", ha="center")
         return ax
-    captions = [f"{literal(said[i], 11)} {confidence[i]:.2f}\nis {literal(y[i], 13)}" for i in worst]
+    captions = [
+        f"{literal(said[i], 11)} {confidence[i]:.2f}\nis {literal(y[i], 13)}" for i in worst
+    ]
     return show_captioned(ax, thumbnails(X, worst, 96), captions)
 
 
-def plot_occlusion(model: Any, image: Any, *, label: Any = None, n_cells: int = 8, ax: Any = None) -> Any:
+def plot_occlusion(
+    model: Any, image: Any, *, label: Any = None, n_cells: int = 8, ax: Any = None
+) -> Any:
     """Show how much a class loses when each part of an image is covered (Zeiler and Fergus, 2014).
 
     Parameters

@@ -51,7 +51,9 @@ def signed(weights: Array) -> Array:
 
 def mosaic(tiles: Array, columns: int | None = None) -> Array:
     """Lay (n, H, W, 3), or a row for each of (rows, n, H, W, 3), out on white."""
-    columns = tiles.shape[1] if tiles.ndim == 5 else columns or math.ceil(math.sqrt(1.5 * len(tiles)))
+    columns = (
+        tiles.shape[1] if tiles.ndim == 5 else columns or math.ceil(math.sqrt(1.5 * len(tiles)))
+    )
     tiles = tiles.reshape(-1, *tiles.shape[-3:])
     zoom = max(1, 16 // max(tiles.shape[1:3]))
     gaps = (0, -len(tiles) % columns), (1, 1), (1, 1), (0, 0)
@@ -90,7 +92,9 @@ def filter_images(model: Any) -> Array:
         return weight_images(model, network.params_[name]["weight"].T)
     if not isinstance(layer, nn.Conv2D):
         raise ValueError(f"The first layer must be Conv2D or Dense, not {type(layer).__name__}.")
-    return signed(np.moveaxis(layer._effective_weight(network.params_[name], network.state_[name]), 3, 0))
+    return signed(
+        np.moveaxis(layer._effective_weight(network.params_[name], network.state_[name]), 3, 0)
+    )
 
 
 def word_distances(encoder: Encoder, X: Any) -> Any:
@@ -126,8 +130,14 @@ def word_patches(encoder: Encoder, X: Any, n_words: int, n_patches: int) -> tupl
     for row, word in enumerate(words):
         for column, index in enumerate(np.argsort(np.array(nearest)[:, word])[:n_patches]):
             size = np.array(pictures[index].shape[:2])
-            top, left = np.rint(places[index][word] * size - side / 2).clip(0, np.maximum(size - side, 0)).astype(int)
-            tiles[row, column] = resize(pictures[index][top : top + side, left : left + side], (_PATCH, _PATCH))
+            top, left = (
+                np.rint(places[index][word] * size - side / 2)
+                .clip(0, np.maximum(size - side, 0))
+                .astype(int)
+            )
+            tiles[row, column] = resize(
+                pictures[index][top : top + side, left : left + side], (_PATCH, _PATCH)
+            )
     return words, tiles
 
 
@@ -135,7 +145,9 @@ def what_was_learned(model: Any, X: Any) -> tuple[str, Array] | None:
     """A title and tiles for the report, for the models that have something to show."""
     steps = steps_of(model)
     try:
-        if isinstance(steps[0], Encoder) and (not isinstance(model, Pipeline) or hasattr(steps[0], "channels_")):
+        if isinstance(steps[0], Encoder) and (
+            not isinstance(model, Pipeline) or hasattr(steps[0], "channels_")
+        ):
             count = len(X)
             some = _safe_indexing(X, np.random.default_rng(0).permutation(count)[:_SEARCHED_IMAGES])
             tiles = word_patches(steps[0], some, 10, 8)[1].swapaxes(0, 1)
@@ -143,7 +155,9 @@ def what_was_learned(model: Any, X: Any) -> tuple[str, Array] | None:
         if any(hasattr(step, "layers_") for step in steps):
             return "The weights of the first layer.", filter_images(model)[:64]
         if hasattr(steps[-1], "coef_"):
-            return "Each class's template, in the order of their names.", weight_images(model, steps[-1].coef_[:100])
+            return "Each class's template, in the order of their names.", weight_images(
+                model, steps[-1].coef_[:100]
+            )
     except ValueError:
         pass
     return None

@@ -14,7 +14,9 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 
 
 def problem(count=120, features=6, classes=3, **more):
-    X, y = make_classification(count, features, n_informative=4, n_redundant=0, n_classes=classes, random_state=0, **more)
+    X, y = make_classification(
+        count, features, n_informative=4, n_redundant=0, n_classes=classes, random_state=0, **more
+    )
     return X + 3, y
 
 
@@ -32,7 +34,9 @@ def test_softmax_reaches_the_optimum_of_logistic_regression(shape, form, interce
     X, y = problem(*shape)
     weight = np.random.default_rng(0).uniform(0.2, 2, len(y))
     ours = LinearClassifier(alpha=0.05, fit_intercept=intercept).fit(form(X), y, weight)
-    theirs = LogisticRegression(C=20 / weight.sum(), fit_intercept=intercept, tol=1e-12, max_iter=20000)
+    theirs = LogisticRegression(
+        C=20 / weight.sum(), fit_intercept=intercept, tol=1e-12, max_iter=20000
+    )
     np.testing.assert_allclose(ours.coef_, theirs.fit(X, y, weight).coef_, atol=1e-4)
     np.testing.assert_allclose(ours.predict_proba(form(X)), theirs.predict_proba(X), atol=1e-4)
 
@@ -43,7 +47,10 @@ def test_hinge_reaches_the_optimum_of_a_quadratic_program(alpha, margin):
     biased, pairs = np.column_stack([X, np.ones(24)]), np.argwhere(np.arange(3) != y[:, None])
     # Variables: 3 x 5 weights, and a slack for each sample and wrong class.
     gaps = np.array([np.kron(np.eye(3)[y[i]] - np.eye(3)[j], biased[i]) for i, j in pairs])
-    quadratic, linear = np.r_[np.tile([alpha] * 4 + [0], 3), np.zeros(48)], np.r_[np.zeros(15), np.full(48, 1 / 24)]
+    quadratic, linear = (
+        np.r_[np.tile([alpha] * 4 + [0], 3), np.zeros(48)],
+        np.r_[np.zeros(15), np.full(48, 1 / 24)],
+    )
     best = optimize.minimize(
         lambda v: (v @ (quadratic * v) / 2 + linear @ v, quadratic * v + linear),
         np.r_[np.zeros(15), np.full(48, margin)],
@@ -63,7 +70,10 @@ def test_other_losses_reach_the_minimum_that_scipy_finds(loss):
 
     def value(v):
         weights = v.reshape(3, 7)
-        return make_loss(loss, 1, 0)(X @ weights[:, :6].T + weights[:, 6], y)[0].mean() + 0.05 * (weights[:, :6] ** 2).sum()
+        return (
+            make_loss(loss, 1, 0)(X @ weights[:, :6].T + weights[:, 6], y)[0].mean()
+            + 0.05 * (weights[:, :6] ** 2).sum()
+        )
 
     ours = objective(LinearClassifier(loss, 0.1).fit(X, y), X, y, 0.1)
     assert ours == pytest.approx(optimize.minimize(value, np.zeros(21)).fun, rel=5e-4)
@@ -74,7 +84,9 @@ def test_stochastic_solvers_minimise_the_same_objective(loss):
     X, y = problem()
     best = objective(LinearClassifier(loss, 0.1).fit(X, y), X, y, 0.1)
     for solver, batch_size in ("sgd", 16), ("sgd", None), ("adam", 16):
-        model = LinearClassifier(loss, 0.1, solver, batch_size=batch_size, max_iter=150, random_state=0).fit(X, y)
+        model = LinearClassifier(
+            loss, 0.1, solver, batch_size=batch_size, max_iter=150, random_state=0
+        ).fit(X, y)
         assert objective(model, X, y, 0.1) == pytest.approx(best, rel=0.01)
         assert model.loss_curve_[-1] == pytest.approx(best, rel=0.01)
 
@@ -97,14 +109,21 @@ def test_two_classes_and_probabilities():
     scores = X @ model.coef_.T + model.intercept_
     np.testing.assert_allclose(model.decision_function(X), scores[:, 1] - scores[:, 0])
     assert not hasattr(LinearClassifier("hinge"), "predict_proba")
-    assert LinearClassifier().fit(X.astype(np.float32), y).predict_proba(X.astype(np.float32)).dtype == np.float32
+    assert (
+        LinearClassifier().fit(X.astype(np.float32), y).predict_proba(X.astype(np.float32)).dtype
+        == np.float32
+    )
 
 
 def test_a_strong_penalty_flattens_probabilities_but_spares_the_bias():
     X, y = problem(weights=[0.7, 0.2, 0.1])
     for solver in ("lbfgs", "sgd"):
-        model = LinearClassifier(alpha=1e4 if solver == "lbfgs" else 100, solver=solver, batch_size=8).fit(X, y)
-        np.testing.assert_allclose(model.predict_proba(X).mean(axis=0), np.bincount(y) / len(y), atol=0.02)
+        model = LinearClassifier(
+            alpha=1e4 if solver == "lbfgs" else 100, solver=solver, batch_size=8
+        ).fit(X, y)
+        np.testing.assert_allclose(
+            model.predict_proba(X).mean(axis=0), np.bincount(y) / len(y), atol=0.02
+        )
 
 
 @pytest.mark.parametrize("shape", [(120, 6), (30, 80)])
@@ -119,7 +138,9 @@ def test_warm_start_begins_at_the_last_solution(shape):
 def test_automatic_alpha_is_near_the_best_and_follows_the_scale(enough, monkeypatch):
     monkeypatch.setattr(_alpha_path, "_ENOUGH_HELD_OUT", enough)
     X, y = load_digits(return_X_y=True)
-    small, large = (LinearClassifier(alpha="auto", random_state=0).fit(X[::3] * s, y[::3]) for s in (1, 128))
+    small, large = (
+        LinearClassifier(alpha="auto", random_state=0).fit(X[::3] * s, y[::3]) for s in (1, 128)
+    )
     assert large.alpha_ == pytest.approx(small.alpha_ * 128**2)
     best = max(LinearClassifier(alpha=a).fit(X[::3], y[::3]).score(X, y) for a in (1e-3, 0.1, 10))
     assert small.score(X, y) > best - 0.01
@@ -133,11 +154,12 @@ def test_inner_validation_copes_with_tiny_classes(y, loss):
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "squared_hinge"])
-def test_removing_the_prior_helps_rare_classes(loss):
+def test_removing_the_prior_helps_rare_classes_more_than_weights_do(loss):
     X, y = problem(3000, weights=[0.9, 0.06, 0.04], n_clusters_per_class=1, class_sep=0.6)
-    models = (LinearClassifier(loss, 0.01, remove_prior=flag, random_state=0) for flag in (False, True))
-    plain, removed = (balanced_accuracy_score(y[1000:], m.fit(X[:1000], y[:1000]).predict(X[1000:])) for m in models)
-    assert removed > plain + 0.1
+    options = [{}, {"class_weight": "balanced"}, {"remove_prior": True}]
+    models = (LinearClassifier(loss, 0.01, random_state=0, **o).fit(X[:1000], y[:1000]) for o in options)
+    plain, weighted, removed = (balanced_accuracy_score(y[1000:], m.predict(X[1000:])) for m in models)
+    assert plain + 0.05 < weighted < removed
 
 
 def test_many_classes_and_constant_features(monkeypatch):

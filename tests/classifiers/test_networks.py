@@ -19,7 +19,12 @@ def test_only_a_nonlinear_mlp_separates_rings(activation):
 @pytest.mark.parametrize("loss", ["log_loss", "hinge", "squared_hinge", "rmse"])
 def test_the_cnn_learns_under_every_loss(digits, loss):
     X, y = digits
-    assert CNNClassifier(width=16, loss=loss, max_iter=12, random_state=0).fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.8
+    assert (
+        CNNClassifier(width=16, loss=loss, max_iter=12, random_state=0)
+        .fit(X[:200], y[:200])
+        .score(X[200:], y[200:])
+        > 0.8
+    )
 
 
 @pytest.mark.parametrize(("dims", "shape"), [(1, (40,)), (1, (40, 2)), (3, (6, 6, 6, 1))])
@@ -27,7 +32,9 @@ def test_signals_and_clips(dims, shape):
     rng, y = np.random.default_rng(0), np.arange(80) % 2
     X = rng.normal(size=(80, *shape))
     X[y == 1] += 3 * np.cos(np.pi * np.arange(shape[0])).reshape(-1, *[1] * (len(shape) - 1))
-    cnn = CNNClassifier(spatial_dims=dims, width=4, max_iter=15, augment=nn.Augment(1), random_state=0)
+    cnn = CNNClassifier(
+        spatial_dims=dims, width=4, max_iter=15, augment=nn.Augment(1), random_state=0
+    )
     assert cnn.fit(X[:60] * 500, y[:60]).score(X[60:] * 500, y[60:]) > 0.9
     for message, call in {
         "in fit": lambda: cnn.predict(X[:, 1:]),
@@ -41,7 +48,9 @@ def test_signals_and_clips(dims, shape):
 def test_layers_are_nested_parameters(digits):
     block = nn.Residual([("conv", nn.Conv2D(4, 3, padding=1))], projection=True)
     cnn = clone(CNNClassifier([nn.Conv2D(2), nn.ReLU(), ("block", block), nn.ReLU()], max_iter=1))
-    cnn.set_params(conv2d__filters=3, block__conv__filters=5, augment__shift=1, **{"relu-2": "passthrough"})
+    cnn.set_params(
+        conv2d__filters=3, block__conv__filters=5, augment__shift=1, **{"relu-2": "passthrough"}
+    )
     rows = {row.name: row.output_shape for row in clone(cnn).fit(*digits).summary().layers}
     assert list(rows) == ["standardize", "conv2d", "relu-1", "block", "features", "scores"]
     assert (rows["conv2d"], rows["block"], cnn.augment.shift) == ((6, 6, 3), (6, 6, 5), 1)
@@ -60,7 +69,10 @@ def test_a_network_is_designed_for_any_size(shape):
 def test_a_last_batch_of_one_does_not_break_batch_norm(digits):
     layers = [nn.Flatten(), nn.Dense(32), nn.BatchNorm(), nn.ReLU()]
     X, y = digits[0][:289], digits[1][:289]
-    assert CNNClassifier(layers, batch_size=32, max_iter=20, random_state=0).fit(X, y).score(X, y) > 0.95
+    assert (
+        CNNClassifier(layers, batch_size=32, max_iter=20, random_state=0).fit(X, y).score(X, y)
+        > 0.95
+    )
 
 
 def test_features_feed_the_scores_and_mirrors_are_averaged(striped):
@@ -69,7 +81,9 @@ def test_features_feed_the_scores_and_mirrors_are_averaged(striped):
     scores, head = cnn.decision_function(X), cnn.params_["scores"]
     np.testing.assert_allclose(cnn.transform(X) @ head["weight"] + head["bias"], scores, atol=1e-5)
     expected = (scores + cnn.decision_function(X[:, :, ::-1])) / 2
-    np.testing.assert_allclose(cnn.set_params(average_mirrored=True).decision_function(X), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        cnn.set_params(average_mirrored=True).decision_function(X), expected, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("size", [None, 16])
@@ -77,8 +91,17 @@ def test_files_memory_maps_and_any_cache_train_the_same_network(folder, striped,
     X, y = striped
     np.save(tmp_path / "X.npy", X)
     paths = load_image_folder(folder).data
-    forms = [(X, 400), (np.load(tmp_path / "X.npy", "r"), 400), (X / 255, 400), (paths, 400), (paths, 0.01)]
-    models = (CNNClassifier(size=size, width=4, max_iter=2, cache_size=c, random_state=0).fit(f, y) for f, c in forms)
+    forms = [
+        (X, 400),
+        (np.load(tmp_path / "X.npy", "r"), 400),
+        (X / 255, 400),
+        (paths, 400),
+        (paths, 0.01),
+    ]
+    models = (
+        CNNClassifier(size=size, width=4, max_iter=2, cache_size=c, random_state=0).fit(f, y)
+        for f, c in forms
+    )
     assert len({model.params_["conv1"]["weight"].tobytes() for model in models}) == 1
 
 
@@ -88,7 +111,9 @@ def test_the_cache_is_bounded_and_crops_are_random_only_in_training(striped):
     samples = cnn._samples(list(X), reset=True)
     assert isinstance(samples, ImageSamples)
     np.testing.assert_allclose(samples.take(np.arange(36)), X[:, 2:22, 2:22] / 255, atol=1e-6)
-    np.testing.assert_allclose(samples.take(np.array([0]), np.array([[0, 0.99]])), X[:1, :20, 4:] / 255, atol=1e-6)
+    np.testing.assert_allclose(
+        samples.take(np.array([0]), np.array([[0, 0.99]])), X[:1, :20, 4:] / 255, atol=1e-6
+    )
     assert 0 < sum(image.nbytes for image in samples._cache.values()) <= 10_000
     with pytest.raises(ValueError, match="shorter_side"):
         cnn.set_params(shorter_side=10).fit(X, y)

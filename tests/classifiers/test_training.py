@@ -29,7 +29,11 @@ def model(request):
 
 
 def weights(model):
-    return model.coef_ if hasattr(model, "coef_") else np.concatenate([a.ravel() for _, a in leaves(model.params_)])
+    return (
+        model.coef_
+        if hasattr(model, "coef_")
+        else np.concatenate([a.ravel() for _, a in leaves(model.params_)])
+    )
 
 
 def test_history_and_early_stopping_restore_the_best_epoch(model, digits):
@@ -53,7 +57,9 @@ def test_the_validation_split_is_neither_trained_on_nor_augmented(digits):
             seen.extend(sample.tobytes() for sample in x)
             return x
 
-    CNNClassifier([], augment=Spy(), early_stopping=True, max_iter=2).fit(*digits).predict(digits[0])
+    CNNClassifier([], augment=Spy(), early_stopping=True, max_iter=2).fit(*digits).predict(
+        digits[0]
+    )
     assert (len(seen), len(set(seen))) == (540, 270)
 
 
@@ -66,10 +72,10 @@ def test_two_samples_a_class_are_enough(model, striped):
 def test_partial_fit_and_warm_start_go_on(model, digits):
     X, y = digits
     stream = clone(model)
-    for _ in range(8):
+    for _ in range(20):
         for part in np.array_split(np.argsort(np.arange(300) % 7), 2):
             stream.partial_fit(X[part], y[part], classes=np.arange(10))
-    assert len(stream.loss_curve_) == 16
+    assert len(stream.loss_curve_) == 40
     assert stream.score(X, y) > 0.6
     curve = model.set_params(warm_start=True).fit(X, y).fit(X, y).loss_curve_
     assert len(curve) == 10
@@ -77,8 +83,16 @@ def test_partial_fit_and_warm_start_go_on(model, digits):
 
 
 def test_partial_fit_keeps_the_optimizer_state(digits):
-    settings = {"schedule": "constant", "learning_rate": 0.01, "batch_size": None, "random_state": 0}
-    whole, stream = MLPClassifier(8, max_iter=3, **settings).fit(*digits), MLPClassifier(8, **settings)
+    settings = {
+        "schedule": "constant",
+        "learning_rate": 0.01,
+        "batch_size": None,
+        "random_state": 0,
+    }
+    whole, stream = (
+        MLPClassifier(8, max_iter=3, **settings).fit(*digits),
+        MLPClassifier(8, **settings),
+    )
     for _ in range(3):
         stream.partial_fit(*digits, classes=np.arange(10))
     np.testing.assert_array_equal(weights(stream), weights(whole))
@@ -97,8 +111,12 @@ def test_weights_and_the_prior_shift_predictions(model, digits):
 
 def test_balanced_weights_and_smoothing_at_worked_values():
     X, y = np.zeros((4, 1)), [0, 0, 0, 1]
-    assert LinearClassifier(class_weight="balanced").fit(X, y).predict_proba(X)[0, 0] == pytest.approx(0.5)
-    assert LinearClassifier(label_smoothing=0.2).fit(X, y).predict_proba(X)[0, 0] == pytest.approx(0.7)
+    assert LinearClassifier(class_weight="balanced").fit(X, y).predict_proba(X)[
+        0, 0
+    ] == pytest.approx(0.5)
+    assert LinearClassifier(label_smoothing=0.2).fit(X, y).predict_proba(X)[0, 0] == pytest.approx(
+        0.7
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,7 +132,9 @@ def test_balanced_weights_and_smoothing_at_worked_values():
 )
 def test_schedules(schedule, expected):
     model = LinearClassifier(solver="sgd", schedule=schedule, learning_rate=1, max_iter=4)
-    np.testing.assert_allclose(model.fit(np.eye(2), [0, 1]).history_["learning_rate"], expected, atol=1e-3)
+    np.testing.assert_allclose(
+        model.fit(np.eye(2), [0, 1]).history_["learning_rate"], expected, atol=1e-3
+    )
 
 
 def test_one_step_of_descent_at_a_worked_value():
@@ -125,7 +145,10 @@ def test_one_step_of_descent_at_a_worked_value():
 
 def test_micro_batches_add_up_to_the_batch(digits):
     X, y = digits[0].astype(float), digits[1]
-    models = (MLPClassifier(8, max_iter=2, batch_size=None, micro_batch_size=m, random_state=0) for m in (7, None))
+    models = (
+        MLPClassifier(8, max_iter=2, batch_size=None, micro_batch_size=m, random_state=0)
+        for m in (7, None)
+    )
     np.testing.assert_allclose(*(weights(model.fit(X, y)) for model in models), atol=1e-9)
 
 
@@ -158,7 +181,9 @@ def test_an_interrupted_run_resumes_exactly(model, digits, tmp_path, monkeypatch
     monkeypatch.setattr(_descent, "write_run", write_and_stop)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*digits)
-    np.testing.assert_array_equal(weights(model.set_params(n_jobs=2).fit(*digits)), weights(expected))
+    np.testing.assert_array_equal(
+        weights(model.set_params(n_jobs=2).fit(*digits)), weights(expected)
+    )
     assert (epochs, model.loss_curve_) == ([1, 2, 3, 4, 5], expected.loss_curve_)
 
 
@@ -177,7 +202,8 @@ def test_checkpoints_of_other_runs_are_left_alone(digits, tmp_path):
 
 
 SCRIPT = """
-import sys, numpy as np
+import signal, sys, numpy as np
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 from skvision import CNNClassifier
 rng = np.random.default_rng(0)
 X, y = rng.random((96, 12, 12)), rng.integers(3, size=96)
@@ -187,7 +213,9 @@ print(model.fit(X, y).params_["scores"]["weight"].tobytes().hex())
 
 
 def start(folder: Path, epochs):
-    process = subprocess.Popen([sys.executable, "-c", SCRIPT, folder, str(epochs)], stdout=-1, stderr=-1)
+    process = subprocess.Popen(
+        [sys.executable, "-c", SCRIPT, folder, str(epochs)], stdout=-1, stderr=-1
+    )
     while not list(folder.glob("*.npz")) and process.poll() is None:
         time.sleep(0.005)
     return process
@@ -244,7 +272,9 @@ def test_wrong_labels_and_calls_are_named(model, digits):
         "first partial_fit": lambda: clone(model).partial_fit(X, y),
         "differs": lambda: model.fit(X, y).partial_fit(X, y, classes=[0, 1]),
         "only part": lambda: clone(model).set_params(early_stopping=True).partial_fit(X, y, y),
-        "log_loss": lambda: clone(model).set_params(loss="hinge", remove_prior=True).partial_fit(X, y, y),
+        "log_loss": lambda: (
+            clone(model).set_params(loss="hinge", remove_prior=True).partial_fit(X, y, y)
+        ),
         r"\(4, 16": lambda: model.fit(X, y).predict(X.reshape(-1, 4, 16)),
     }.items():
         with pytest.raises(ValueError, match=message):

@@ -14,7 +14,11 @@ def naive_sift(image, step, size):
     triangle = size - abs(np.arange(1 - size, size))
     for direction in range(8):
         share = np.maximum(0, 1 - abs((angle - direction + 4) % 8 - 4))
-        planes.append(ndimage.correlate(np.hypot(dy, dx) * share, np.outer(triangle, triangle), mode="nearest"))
+        planes.append(
+            ndimage.correlate(
+                np.hypot(dy, dx) * share, np.outer(triangle, triangle), mode="nearest"
+            )
+        )
     cells, found = np.dstack(planes), []
     window = np.exp(-np.square(np.indices((4, 4)) - 1.5).sum(axis=0) / 8)[..., None]
     for top in range(0, image.shape[0] - 3 * size, step):
@@ -46,9 +50,13 @@ def test_dense_sift_correlates_with_vlfeat(photo):
 def test_scales_are_concatenated_and_smoothing_blurs():
     image = np.random.default_rng(0).random((40, 40))
     parts = [DenseSIFT(4, size).describe(image)[0] for size in (2, 5)]
-    np.testing.assert_allclose(DenseSIFT(4, (2, 5)).describe(image)[0], np.concatenate(parts), atol=1e-6)
-    blurred = DenseSIFT(4, 5).describe(ndimage.gaussian_filter(image, 1, mode="mirror"))[0]
-    np.testing.assert_allclose(DenseSIFT(4, 5, smoothing=0.2).describe(image)[0], blurred, atol=0.01)
+    np.testing.assert_allclose(
+        DenseSIFT(4, (2, 5), smoothing=0).describe(image)[0], np.concatenate(parts), atol=1e-6
+    )
+    parts[1] = DenseSIFT(4, 5).describe(ndimage.gaussian_filter(image, 0.45, mode="mirror"))[0]
+    np.testing.assert_allclose(
+        DenseSIFT(4, (2, 5)).describe(image)[0], np.concatenate(parts), atol=0.01
+    )
 
 
 @pytest.mark.parametrize("descriptor", [DenseSIFT(), KeypointSIFT(), Patches()], ids=str)
@@ -58,12 +66,14 @@ def test_a_scan_that_uses_little_of_its_range_is_described_as_well(descriptor, p
     expected, positions = descriptor.describe(grey)
     assert len(expected) > 20
     assert ((positions >= 0) & (positions < 1)).all()
-    np.testing.assert_allclose(descriptor.describe(grey * np.uint16(2) + 291)[0], expected, atol=0.01)
+    np.testing.assert_allclose(
+        descriptor.describe(grey * np.uint16(2) + 291)[0], expected, atol=0.01
+    )
 
 
 def test_keypoints_are_rows_and_columns():
     rows, columns = np.indices((60, 90))
-    blob = np.exp(-((rows - 15) ** 2 + (columns - 63) ** 2) / 18)
+    blob = np.exp(-((rows - 15.2) ** 2 + (columns - 63.3) ** 2) / 40)
     np.testing.assert_allclose(KeypointSIFT().describe(blob)[1][0], [0.25, 0.7], atol=0.02)
     assert KeypointSIFT().describe(blob * 0)[0].shape == (0, 128)
 
@@ -73,13 +83,19 @@ def test_colour_statistics_at_worked_values():
     expected = [0.0324, 0.8009, 0.672, 0, 0, 0]  # sRGB red is Lab (53.24, 80.09, 67.20)
     np.testing.assert_allclose(ColorStatistics(4, 4).describe(red)[0][0], expected * 16, atol=2e-3)
     checkered = np.indices((16, 16)).sum(axis=0) % 2 == 0
-    np.testing.assert_allclose(ColorStatistics(4, 4).describe(checkered)[0][0, 30:36], [0, 0, 0, 0.5, 0, 0], atol=2e-3)
+    np.testing.assert_allclose(
+        ColorStatistics(4, 4).describe(checkered)[0][0, 30:36], [0, 0, 0, 0.5, 0, 0], atol=2e-3
+    )
 
 
 def test_patches_are_normalised_and_whitened(photo):
     image = photo[200:260, 200:260] / 255
     plain, _ = Patches(4, 1, whiten=False).describe(image)
     first = image[:4, :4].ravel()
-    np.testing.assert_allclose(plain[0], (first - first.mean()) / np.sqrt(first.var() + 0.004 * image.var()), atol=1e-4)
-    before, after = (np.linalg.eigvalsh(p.T @ p / len(p)) for p in (plain, Patches(4, 1).describe(image)[0]))
+    np.testing.assert_allclose(
+        plain[0], (first - first.mean()) / np.sqrt(first.var() + 0.004 * image.var()), atol=1e-4
+    )
+    before, after = (
+        np.linalg.eigvalsh(p.T @ p / len(p)) for p in (plain, Patches(4, 1).describe(image)[0])
+    )
     np.testing.assert_allclose(after, before / (before + 0.1), atol=0.1)

@@ -38,13 +38,17 @@ class Rows:
 @pytest.fixture
 def sets():
     rng = np.random.default_rng(0)
-    return [(rng.normal(size=(n, 5)).astype(np.float32), rng.random((n, 2))) for n in (200, 7, 3, 90)]
+    return [
+        (rng.normal(size=(n, 5)).astype(np.float32), rng.random((n, 2))) for n in (200, 7, 3, 90)
+    ]
 
 
 @pytest.mark.parametrize("pooling", ["sum", "max"])
 @pytest.mark.parametrize("assignment", ["hard", "soft", "triangle"])
 def test_the_pyramid_of_votes_matches_its_formula(sets, assignment, pooling):
-    model = sv.BagOfVisualWords("precomputed", 6, 2, assignment=assignment, pooling=pooling, norm=None).fit(sets)
+    model = sv.BagOfVisualWords(
+        "precomputed", 6, 2, assignment=assignment, pooling=pooling, norm=None
+    ).fit(sets)
     descriptors, positions = sets[3]
     distances = cdist(descriptors, model.codebook_)
     soft = np.exp(-(distances**2) / model.bandwidth_)
@@ -54,7 +58,10 @@ def test_the_pyramid_of_votes_matches_its_formula(sets, assignment, pooling):
         "triangle": np.maximum(0, distances.mean(axis=1, keepdims=True) - distances),
     }[assignment]
     expected = [
-        weight * getattr(np, pooling)(votes[(positions * side // 1 == cell).all(axis=1)], axis=0, initial=0)
+        weight
+        * getattr(np, pooling)(
+            votes[(positions * side // 1 == cell).all(axis=1)], axis=0, initial=0
+        )
         for side, weight in ((1, 0.25), (2, 0.25), (4, 0.5))
         for cell in np.ndindex(side, side)
     ]
@@ -63,12 +70,18 @@ def test_the_pyramid_of_votes_matches_its_formula(sets, assignment, pooling):
 
 def test_norms_and_tfidf_match_scikit_learn(sets):
     def encode(**settings):
-        return sv.BagOfVisualWords("precomputed", 8, random_state=0, **settings).fit_transform([d for d, _ in sets])
+        return sv.BagOfVisualWords("precomputed", 8, random_state=0, **settings).fit_transform(
+            [d for d, _ in sets]
+        )
 
     counts = encode(norm=None)
     assert counts.sum(axis=1).tolist() == [200, 7, 3, 90]
     for norm in ("l1", "l2"):
-        np.testing.assert_allclose(encode(norm=norm, tfidf=True), TfidfTransformer(norm=norm).fit_transform(counts).toarray(), atol=1e-6)
+        np.testing.assert_allclose(
+            encode(norm=norm, tfidf=True),
+            TfidfTransformer(norm=norm).fit_transform(counts).toarray(),
+            atol=1e-6,
+        )
     np.testing.assert_allclose(encode() ** 2, encode(norm="l1"), atol=1e-6)
 
 
@@ -85,7 +98,9 @@ def test_fisher_and_vlad_match_their_formulas(sets):
     top_right = (x[:, -2] < 0) & (x[:, -1] >= 0)
     for model, each in (fisher, terms), (vlad, residuals):
         cells = model.transform(sets)[3].reshape(5, -1)
-        np.testing.assert_allclose(cells[[0, 2]], [each.sum(axis=0), each[top_right].sum(axis=0)], atol=1e-4)
+        np.testing.assert_allclose(
+            cells[[0, 2]], [each.sum(axis=0), each[top_right].sum(axis=0)], atol=1e-4
+        )
 
 
 @pytest.mark.skipif(not vlfeat.PATH, reason="needs VLFeat")
@@ -96,14 +111,22 @@ def test_fisher_and_vlad_match_vlfeat(sets):
     np.testing.assert_allclose(fisher.transform(X)[0], expected, atol=1e-3)
     for norm, flags in ("intra", vlfeat.VLAD_ROOT_AND_INTRA), ("power", 2), ("l2", 0):
         vlad = sv.VLAD("precomputed", 4, norm=norm).fit(X)
-        np.testing.assert_allclose(vlad.transform(X)[0], vlfeat.vlad(X[0], vlad.codebook_, flags), atol=1e-4)
+        np.testing.assert_allclose(
+            vlad.transform(X)[0], vlfeat.vlad(X[0], vlad.codebook_, flags), atol=1e-4
+        )
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
-@pytest.mark.parametrize("descriptor", [None, sv.KeypointSIFT(), sv.ColorStatistics(), sv.Patches(), Rows()], ids=lambda d: type(d).__name__)
+@pytest.mark.parametrize(
+    "descriptor",
+    [None, sv.KeypointSIFT(), sv.ColorStatistics(), sv.Patches(), Rows()],
+    ids=lambda d: type(d).__name__,
+)
 def test_any_descriptor_works_with_any_encoder_on_any_number_of_workers(encoder, descriptor, photo):
     X = [photo[200 + 9 * i :, 100:][: 40 + i // 4, :50] for i in range(10)]
-    first, second = (encoder(descriptor, 3, 1, pca_dims=8, random_state=0, n_jobs=n).fit(X) for n in (1, 2))
+    first, second = (
+        encoder(descriptor, 3, 1, pca_dims=8, random_state=0, n_jobs=n).fit(X) for n in (1, 2)
+    )
     rows = first.transform(X)
     np.testing.assert_array_equal(rows, second.transform(X))
     np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1, atol=1e-5)
@@ -176,8 +199,12 @@ def test_a_search_reuses_features_across_candidates_and_processes(folder, tmp_pa
     log, counts = tmp_path / "log", []
     for alphas, n_jobs, cache in ([1], 1, "a"), ([1, 2, 3], 1, "b"), ([4, 5], 2, "b"):
         log.write_text("")
-        model = make_pipeline(sv.BagOfVisualWords(Rows(log), 3, memory=tmp_path / cache), sv.LinearClassifier())
-        GridSearchCV(model, {"linearclassifier__alpha": alphas}, cv=2, n_jobs=n_jobs, refit=False).fit(X, y)
+        model = make_pipeline(
+            sv.BagOfVisualWords(Rows(log), 3, memory=tmp_path / cache), sv.LinearClassifier()
+        )
+        GridSearchCV(
+            model, {"linearclassifier__alpha": alphas}, cv=2, n_jobs=n_jobs, refit=False
+        ).fit(X, y)
         counts.append(len(log.read_text()))
     assert counts == [108, 108, 0]
 
@@ -189,7 +216,9 @@ def test_the_cache_is_never_stale(folder, tmp_path, monkeypatch):
     def recomputes():
         log.write_text("")
         rows = model.fit_transform(X)
-        np.testing.assert_array_equal(rows, clone(model).set_params(memory=None, descriptor=Rows()).fit_transform(X))
+        np.testing.assert_array_equal(
+            rows, clone(model).set_params(memory=None, descriptor=Rows()).fit_transform(X)
+        )
         return bool(log.read_text())
 
     assert [recomputes(), recomputes()] == [True, False]

@@ -10,7 +10,9 @@ from skvision import LinearClassifier, PolarCoordinates, PolarWarp, RawPixels
 def test_pixels_are_centred_by_the_training_mean(striped):
     X = striped[0]
     model = RawPixels().fit(X[:10])
-    np.testing.assert_allclose(model.transform(X), (X - X[:10].mean(axis=0)).reshape(36, -1) / 255, atol=1e-6)
+    np.testing.assert_allclose(
+        model.transform(X), (X - X[:10].mean(axis=0)).reshape(36, -1) / 255, atol=1e-6
+    )
     with pytest.raises(ValueError, match="1728 columns"):
         model.inverse_transform([[1.0]])
 
@@ -26,7 +28,9 @@ def test_scaling_and_its_inverse(digits, center):
 def test_polar_coordinates_at_worked_values():
     points = np.array([[4, 5, 7], [0, 1, 8], [1, 1, 9.0]])
     model = PolarCoordinates((1, 1)).fit(points)
-    np.testing.assert_allclose(model.transform(points), [[5, np.arctan2(4, 3), 7], [1, np.pi, 8], [0, 0, 9]])
+    np.testing.assert_allclose(
+        model.transform(points), [[5, np.arctan2(4, 3), 7], [1, np.pi, 8], [0, 0, 9]]
+    )
     np.testing.assert_allclose(model.inverse_transform(model.transform(points)), points, atol=1e-12)
     assert PolarCoordinates().fit_transform([[-1, -0.0]])[0, 1] == np.pi
     assert list(model.get_feature_names_out()) == ["radius", "angle", "x2"]
@@ -39,7 +43,10 @@ def test_polar_coordinates_at_worked_values():
 def test_polar_coordinates_make_rings_separable():
     X, y = make_circles(200, factor=0.5, noise=0.05, random_state=0)
     assert LinearClassifier().fit(X + 9, y).score(X + 9, y) < 0.65
-    assert make_pipeline(PolarCoordinates("mean"), LinearClassifier()).fit(X + 9, y).score(X + 9, y) == 1
+    assert (
+        make_pipeline(PolarCoordinates("mean"), LinearClassifier()).fit(X + 9, y).score(X + 9, y)
+        == 1
+    )
 
 
 @pytest.mark.parametrize("log", [False, True])

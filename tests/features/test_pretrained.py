@@ -5,7 +5,6 @@ import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
-from sklearn.datasets import load_sample_image
 
 from skvision import PretrainedFeatures
 
@@ -26,8 +25,9 @@ def test_logits_match_pytorch_with_the_published_weights(name, photo):
     with torch.no_grad():
         expected = theirs(x.permute(2, 0, 1)[None]).numpy()
     np.testing.assert_allclose(ours.predict_logits([photo]), expected, atol=1e-3)
-    names, probabilities = ours.predict_top([load_sample_image("flower.jpg")])
-    assert "daisy" in names[0]
+    names, probabilities = ours.predict_top([photo])
+    assert names[0].tolist() == ours.class_names_[np.argsort(-expected[0])[:5]].tolist()
+    assert ours.class_names_[0].startswith("tench")
     assert (np.diff(probabilities) <= 0).all()
 
 

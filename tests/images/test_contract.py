@@ -18,34 +18,72 @@ def pixels(X, **settings):
     return RawPixels(center=False, **settings).fit_transform(X)
 
 
-@given(st.data(), st.integers(5, 9), st.integers(5, 9), st.sampled_from([(), (3,)]), st.sampled_from([None, 6]))
+@given(
+    st.data(),
+    st.integers(5, 9),
+    st.integers(5, 9),
+    st.sampled_from([(), (3,)]),
+    st.sampled_from([None, 6]),
+)
 def test_every_form_gives_the_same_features(data, height, width, channels, size):
     X = data.draw(arrays(np.uint8, (3, height, width, *channels))).copy()
     X[0, 0, 0] = 255
     pictures = list(map(Image.fromarray, X))
-    forms = [X / 255, X.astype(np.float32), X.astype(int), X * np.uint16(257), list(X), X.tolist(), iter(X)]
-    forms += [pictures, pd.Series(list(X), index=[7, 3, 5]), (pictures[0], X[1], X[2] / 255), X[:, ::-1][:, ::-1]]
+    forms = [
+        X / 255,
+        X.astype(np.float32),
+        X.astype(int),
+        X * np.uint16(257),
+        list(X),
+        X.tolist(),
+        iter(X),
+    ]
+    forms += [
+        pictures,
+        pd.Series(list(X), index=[7, 3, 5]),
+        (pictures[0], X[1], X[2] / 255),
+        X[:, ::-1][:, ::-1],
+    ]
     expected = pixels(X, size=size)
     for form in forms:
         np.testing.assert_array_equal(pixels(form, size=size), expected)
-    np.testing.assert_array_equal(pixels(X.reshape(3, -1), size=size, image_shape=X.shape[1:]), expected)
+    np.testing.assert_array_equal(
+        pixels(X.reshape(3, -1), size=size, image_shape=X.shape[1:]), expected
+    )
 
 
 def test_paths_in_any_container(folder, striped):
     paths = load_image_folder(folder).data
-    for form in (paths, paths.astype(str), sorted(folder.glob("*/*")), pd.Series(paths), pd.DataFrame(paths)):
+    for form in (
+        paths,
+        paths.astype(str),
+        sorted(folder.glob("*/*")),
+        pd.Series(paths),
+        pd.DataFrame(paths),
+    ):
         np.testing.assert_array_equal(pixels(form), striped[0].reshape(36, -1) / np.float32(255))
 
 
 @pytest.mark.parametrize(
     ("low", "high", "expected"),
-    [(-0.4, 1.4, (0, 1)), (0, 0, (0, 1)), (-60, 300, (0, 255)), (0, 65, (0, 255)), (0, 16, (0, 16)), (-1, 1, (-1, 1)), (291, 694, (291, 694)), (5, 5, (0, 5))],
+    [
+        (-0.4, 1.4, (0, 1)),
+        (0, 0, (0, 1)),
+        (-60, 300, (0, 255)),
+        (0, 65, (0, 255)),
+        (0, 16, (0, 16)),
+        (-1, 1, (-1, 1)),
+        (291, 694, (291, 694)),
+        (5, 5, (0, 5)),
+    ],
 )
 def test_the_range_is_decided_once_for_the_training_set(low, high, expected):
     model = RawPixels(center=False)
     rows = model.fit_transform([np.full((5, 5), float(low)), np.full((5, 5), float(high))])
     assert model.value_range_ == expected
-    np.testing.assert_allclose(rows[:, 0], (np.array([low, high]) - expected[0]) / np.ptp(expected), atol=1e-6)
+    np.testing.assert_allclose(
+        rows[:, 0], (np.array([low, high]) - expected[0]) / np.ptp(expected), atol=1e-6
+    )
 
 
 def test_value_range_overrides_the_dtype():
@@ -59,12 +97,16 @@ def test_another_scale_at_predict_time_warns(digits):
         with pytest.warns(UserWarning, match="another scale"):
             RawPixels().fit(train).transform(test)
     for test in (X / 255, X * 1.0):
-        np.testing.assert_array_equal(RawPixels().fit(X).transform(test), RawPixels().fit_transform(X))
+        np.testing.assert_array_equal(
+            RawPixels().fit(X).transform(test), RawPixels().fit_transform(X)
+        )
 
 
 def test_channels():
     red, clear = np.uint8([255, 0, 0]) * np.ones((5, 5, 1), np.uint8), np.zeros((5, 5, 4), np.uint8)
-    assert pixels([red, np.full((9, 7), 51, np.uint8), clear], size=1) == pytest.approx(np.array([[1, 0, 0], [0.2] * 3, [1] * 3]))
+    assert pixels([red, np.full((9, 7), 51, np.uint8), clear], size=1) == pytest.approx(
+        np.array([[1, 0, 0], [0.2] * 3, [1] * 3])
+    )
     assert pixels([red], size=1, color="gray")[0] == pytest.approx([0.299])
     assert pixels([clear], size=1, color="keep").tolist() == [[0] * 4]
     assert pixels([np.ones((6, 6, 7))], size=2).shape == (1, 28)
@@ -74,7 +116,9 @@ def test_resize_modes():
     image = np.tile([0.2, 0.4, 0.6, 0.8], (2, 1))
     assert pixels([image], size=2)[0] == pytest.approx([0.3, 0.7] * 2)
     assert pixels([image], size=2, resize_mode="crop")[0] == pytest.approx([0.4, 0.6] * 2)
-    assert pixels([image], size=4, resize_mode="pad")[0] == pytest.approx([0] * 4 + [*image.ravel()] + [0] * 4)
+    assert pixels([image], size=4, resize_mode="pad")[0] == pytest.approx(
+        [0] * 4 + [*image.ravel()] + [0] * 4
+    )
     assert RawPixels().fit([np.zeros((50, 200)), np.zeros((150, 600))]).image_shape_ == (16, 64, 1)
 
 

@@ -24,7 +24,9 @@ def png(width, height, depth, kind, rows, *extra):
     """A PNG, written from its specification."""
     header = b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, 0)
     chunks = [header, *extra, b"IDAT" + zlib.compress(rows), b"IEND"]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,11 +58,22 @@ def test_grey_in_any_depth_gives_the_same_features(picture, tmp_path, name):
     stored = {"float.tif": grey / np.float32(255), "a.gif": grey}.get(name, grey * np.uint16(257))
     Image.fromarray(stored).save(tmp_path / name)
     np.testing.assert_array_equal(read_image(tmp_path / name), stored)
-    np.testing.assert_allclose(RawPixels(center=False).fit_transform([tmp_path / name])[0], grey.ravel() / 255, atol=1e-6)
+    np.testing.assert_allclose(
+        RawPixels(center=False).fit_transform([tmp_path / name])[0], grey.ravel() / 255, atol=1e-6
+    )
 
 
 # How the stored pixels lie, for each value of the tag.
-STORED = {1: lambda a: a, 2: np.fliplr, 3: lambda a: np.rot90(a, 2), 4: np.flipud, 5: np.transpose, 6: np.rot90, 7: lambda a: np.rot90(a, 2).T, 8: lambda a: np.rot90(a, -1)}
+STORED = {
+    1: lambda a: a,
+    2: np.fliplr,
+    3: lambda a: np.rot90(a, 2),
+    4: np.flipud,
+    5: np.transpose,
+    6: np.rot90,
+    7: lambda a: np.rot90(a, 2).T,
+    8: lambda a: np.rot90(a, -1),
+}
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "tif", "png", "webp"])
@@ -68,7 +81,9 @@ STORED = {1: lambda a: a, 2: np.fliplr, 3: lambda a: np.rot90(a, 2), 4: np.flipu
 def test_exif_orientation(picture, tmp_path, orientation, suffix):
     grey, exif, path = np.asarray(picture.convert("L")), Image.Exif(), tmp_path / f"a.{suffix}"
     exif[274] = orientation
-    Image.fromarray(STORED[orientation](grey)).save(path, exif=exif, **({} if suffix == "tif" else {"quality": 98}))
+    Image.fromarray(STORED[orientation](grey)).save(
+        path, exif=exif, **({} if suffix == "tif" else {"quality": 98})
+    )
     assert np.abs(np.atleast_3d(read_image(path))[..., 0] - grey.astype(float)).mean() < 2
     assert read_header(path)[:2] == (40, 60)
 
@@ -76,13 +91,19 @@ def test_exif_orientation(picture, tmp_path, orientation, suffix):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        (png(2, 1, 8, 6, bytes([0, 255, 0, 0, 0, 0, 0, 255, 51])), [[[255, 255, 255], [204, 204, 255]]]),
+        (
+            png(2, 1, 8, 6, bytes([0, 255, 0, 0, 0, 0, 0, 255, 51])),
+            [[[255, 255, 255], [204, 204, 255]]],
+        ),
         (png(1, 1, 8, 4, bytes([0, 0, 51])), [[204]]),
         (png(2, 1, 1, 0, bytes([0, 0b01000000])), [[0, 255]]),
         (png(2, 1, 4, 0, bytes([0, 0x12]), b"tRNS\0\2"), [[17, 255]]),
         (png(2, 1, 16, 0, bytes([0, 1, 2, 1, 3]), b"tRNS\1\3"), [[258, 65535]]),
         (png(1, 1, 16, 2, bytes([0, 1, 9, 2, 9, 3, 9]), b"tRNS\1\x09\2\x09\3\x09"), [[[255] * 3]]),
-        (png(2, 1, 8, 3, bytes([0, 0, 1]), b"PLTE\1\2\3\4\5\6", b"tRNS\0"), [[[255] * 3, [4, 5, 6]]]),
+        (
+            png(2, 1, 8, 3, bytes([0, 0, 1]), b"PLTE\1\2\3\4\5\6", b"tRNS\0"),
+            [[[255] * 3, [4, 5, 6]]],
+        ),
     ],
 )
 def test_depths_and_transparency_at_worked_values(tmp_path, content, expected):
@@ -117,7 +138,11 @@ def test_truncated_files_name_their_path(picture, tmp_path, suffix):
 def test_other_files_are_refused(picture, tmp_path):
     picture.save(tmp_path / "eps.jpg", "EPS")
     (tmp_path / "huge.png").write_bytes(png(60000, 60000, 8, 2, b""))
-    for name, message in ("eps.jpg", "not one of"), ("huge.png", "past the limit"), ("none.png", "no such file"):
+    for name, message in (
+        ("eps.jpg", "not one of"),
+        ("huge.png", "past the limit"),
+        ("none.png", "no such file"),
+    ):
         with pytest.raises((ValueError, FileNotFoundError), match=f"{name}.*{message}"):
             read_image(tmp_path / name)
     with pytest.raises(ValueError, match="path must be"):
@@ -135,4 +160,6 @@ def test_a_large_jpeg_is_decoded_small_to_nearly_the_same_pixels(picture, tmp_pa
     exif[274] = 6
     picture.resize((1800, 1200)).save(tmp_path / "a.jpg", exif=exif)
     pixels = RawPixels((30, 20), center=False, resize_mode="crop")
-    np.testing.assert_allclose(*pixels.fit_transform([tmp_path / "a.jpg", read_image(tmp_path / "a.jpg")]), atol=0.03)
+    np.testing.assert_allclose(
+        *pixels.fit_transform([tmp_path / "a.jpg", read_image(tmp_path / "a.jpg")]), atol=0.03
+    )

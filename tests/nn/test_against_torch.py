@@ -21,10 +21,17 @@ def twin(layer, x, params, state):
         if layer.whiten:
             weight = (state["whitening"] @ weight.flatten(0, -2)).reshape(weight.shape)
         weight = weight.permute(-1, -2, *range(dims))
-        return getattr(F, f"conv{dims}d")(x, weight, params.get("bias"), layer.stride, layer.padding)
+        return getattr(F, f"conv{dims}d")(
+            x, weight, params.get("bias"), layer.stride, layer.padding
+        )
     if kind in ("MaxPool", "MeanPool"):
         pool = getattr(F, f"{'max' if kind == 'MaxPool' else 'avg'}_pool{dims}d")
-        return pool(x, layer.size, layer.stride or layer.size, 0 if layer.padding == "valid" else layer.padding)
+        return pool(
+            x,
+            layer.size,
+            layer.stride or layer.size,
+            0 if layer.padding == "valid" else layer.padding,
+        )
     if kind == "Residual":
         outputs = []
         for branch, chain in layer._branches((*x.shape[2:], x.shape[1])).items():
@@ -34,8 +41,12 @@ def twin(layer, x, params, state):
             outputs.append(y)
         return sum(outputs)
     return {
-        "Dense": lambda: F.linear(x.movedim(1, -1), params["weight"].T, params.get("bias")).movedim(-1, 1),
-        "BatchNorm": lambda: F.batch_norm(x, *state.values(), *params.values(), True, layer.momentum),
+        "Dense": lambda: F.linear(x.movedim(1, -1), params["weight"].T, params.get("bias")).movedim(
+            -1, 1
+        ),
+        "BatchNorm": lambda: F.batch_norm(
+            x, *state.values(), *params.values(), True, layer.momentum
+        ),
         "GlobalMaxPool": lambda: x.flatten(2).max(2).values,
         "GlobalMeanPool": lambda: x.flatten(2).mean(2),
         "Standardize": lambda: ((x.movedim(1, -1) - state["mean"]) * state["scale"]).movedim(-1, 1),
@@ -52,9 +63,13 @@ def twin(layer, x, params, state):
 @pytest.mark.parametrize(("layer", "shape"), CASES, ids=str)
 def test_layers(layer, shape):
     rng, context = np.random.default_rng(0), nn.Context(True)
-    params, state = (_chain.map_leaves(lambda a: a + rng.random(a.shape), t) for t in layer.init(shape, rng))
+    params, state = (
+        _chain.map_leaves(lambda a: a + rng.random(a.shape), t) for t in layer.init(shape, rng)
+    )
     x = rng.normal(size=(*shape[:-1], 4, shape[-1])).round(1)  # with ties and zeros
-    leaves = _chain.map_leaves(lambda a: torch.tensor(a, requires_grad=True), {"x": x, "params": params})
+    leaves = _chain.map_leaves(
+        lambda a: torch.tensor(a, requires_grad=True), {"x": x, "params": params}
+    )
     their_state = _chain.map_leaves(torch.tensor, state)
     expected = twin(layer, leaves["x"].movedim((-2, -1), (0, 1)), leaves["params"], their_state)
     expected = expected.movedim((0, 1), (-2, -1))
@@ -65,7 +80,9 @@ def test_layers(layer, shape):
     if isinstance(layer, nn.LeakyReLU):  # at zero, ours has slope 1
         leaves["x"].grad[x == 0] = torch.tensor(grad[x == 0])
     ours = dict(_chain.leaves({"y": y, "x": grad_x, "params": grads, "state": state}))
-    theirs = {"y": expected.detach(), "state": their_state} | _chain.map_leaves(lambda t: t.grad, leaves)
+    theirs = {"y": expected.detach(), "state": their_state} | _chain.map_leaves(
+        lambda t: t.grad, leaves
+    )
     for name, value in _chain.leaves(theirs):
         np.testing.assert_allclose(ours[name], value.numpy(), atol=1e-10, err_msg=name)
 
@@ -74,7 +91,10 @@ def test_losses():
     scores, y = np.random.default_rng(0).normal(size=(6, 4)), np.arange(6) % 4
     pair = torch.tensor(scores), torch.tensor(y)
     for ours, theirs in [
-        (nn.log_loss(scores, y, 0.2), F.cross_entropy(*pair, reduction="none", label_smoothing=0.2)),
+        (
+            nn.log_loss(scores, y, 0.2),
+            F.cross_entropy(*pair, reduction="none", label_smoothing=0.2),
+        ),
         (nn.hinge_loss(scores, y, 2), 4 * F.multi_margin_loss(*pair, margin=2, reduction="none")),
         (nn.squared_hinge_loss(scores, y), 4 * F.multi_margin_loss(*pair, p=2, reduction="none")),
     ]:

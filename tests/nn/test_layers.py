@@ -33,7 +33,9 @@ def test_float32_stays_float32_and_inputs_stay_untouched(layer, shape):
     grad = np.ones_like(y)
     grad.flags.writeable = False
     grad_x, grads = layer.backward(grad, cache, params, context)
-    assert {a.dtype for _, a in _chain.leaves({"y": y, "x": grad_x, "g": grads, "s": state})} == {x.dtype}
+    assert {a.dtype for _, a in _chain.leaves({"y": y, "x": grad_x, "g": grads, "s": state})} == {
+        x.dtype
+    }
 
 
 def test_the_gradient_check_catches_a_wrong_layer():
@@ -49,7 +51,11 @@ def test_the_gradient_check_catches_a_wrong_layer():
         def output_shape(self, shape):
             return shape
 
-    for layer, message in (Wrong(), "input is off"), (Forgetful(), "weight"), (Misshapen(), "output_shape"):
+    for layer, message in (
+        (Wrong(), "input is off"),
+        (Forgetful(), "weight"),
+        (Misshapen(), "output_shape"),
+    ):
         with pytest.raises(AssertionError, match=message):
             nn.check_gradients(layer, (2, 4))
 
@@ -58,7 +64,10 @@ def naive_convolution(x, weight, stride, padding):
     padded = np.pad(x, [*padding, (0, 0), (0, 0)])
     steps = tuple(slice(None, None, s) for s in stride)
     planes = [
-        [signal.correlate(padded[..., n, :], weight[..., k], "valid", "direct")[..., 0][steps] for k in range(weight.shape[-1])]
+        [
+            signal.correlate(padded[..., n, :], weight[..., k], "valid", "direct")[..., 0][steps]
+            for k in range(weight.shape[-1])
+        ]
         for n in range(x.shape[-2])
     ]
     return np.moveaxis(np.array(planes), (0, 1), (-2, -1))
@@ -121,7 +130,9 @@ def test_activations_at_worked_points():
     ]:
         output, cache = layer.forward(x, {}, {}, context)
         np.testing.assert_allclose(output, [y], atol=1e-4)
-        np.testing.assert_allclose(layer.backward(x * 0 + 1, cache, {}, context)[0], [slopes], atol=1e-4)
+        np.testing.assert_allclose(
+            layer.backward(x * 0 + 1, cache, {}, context)[0], [slopes], atol=1e-4
+        )
 
 
 def test_dropout_keeps_the_mean_and_is_off_in_prediction():
@@ -135,17 +146,35 @@ def test_batch_norm_at_a_worked_value_far_from_zero():
     params, state = (_chain.map_leaves(np.float32, t) for t in nn.BatchNorm().init((1,), None))
     y = run(nn.BatchNorm(), np.float32([[99999], [100001]]), params, state, training=True)
     np.testing.assert_allclose(y, [[-1], [1]], atol=1e-4)
-    np.testing.assert_allclose([state["mean"][0], state["var"][0]], [10000, 0.9 + 0.1 * 2], rtol=1e-6)
+    np.testing.assert_allclose(
+        [state["mean"][0], state["var"][0]], [10000, 0.9 + 0.1 * 2], rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("gamma", [1.5, -1.5])
 def test_shortcuts_in_a_chain_change_nothing(gamma):
     """Reordering and folding against the layers run one by one."""
     block = nn.Residual([nn.Conv2D(4, 3, padding=1), nn.BatchNorm()], projection=True)
-    first = [nn.BatchNorm(), nn.Conv2D(3, 3, whiten=True, bias=False), nn.MaxPool(2), nn.BatchNorm()]
-    last = [block, nn.BatchNorm(), nn.ReLU(), nn.MaxPool(2), nn.Flatten(), nn.Dense(3), nn.BatchNorm()]
+    first = [
+        nn.BatchNorm(),
+        nn.Conv2D(3, 3, whiten=True, bias=False),
+        nn.MaxPool(2),
+        nn.BatchNorm(),
+    ]
+    last = [
+        block,
+        nn.BatchNorm(),
+        nn.ReLU(),
+        nn.MaxPool(2),
+        nn.Flatten(),
+        nn.Dense(3),
+        nn.BatchNorm(),
+    ]
     chain, rng = named_layers(first + last), np.random.default_rng(0)
-    params, state = (_chain.map_leaves(lambda a: a + rng.random(a.shape), t) for t in _chain.init(chain, (10, 10, 2), rng))
+    params, state = (
+        _chain.map_leaves(lambda a: a + rng.random(a.shape), t)
+        for t in _chain.init(chain, (10, 10, 2), rng)
+    )
     params["batchnorm-2"]["gamma"][0] = params["batchnorm-3"]["gamma"][0] = gamma
     expected = x = rng.normal(size=(10, 10, 3, 2))
     for name, layer in chain:
@@ -157,7 +186,14 @@ def test_shortcuts_in_a_chain_change_nothing(gamma):
 
 
 def test_summary_at_worked_values():
-    layers = [nn.Conv2D(8, (3, 5), stride=2), nn.BatchNorm(), nn.MaxPool(2), nn.Conv2D(4, 3), nn.Flatten(), nn.Dense(2)]
+    layers = [
+        nn.Conv2D(8, (3, 5), stride=2),
+        nn.BatchNorm(),
+        nn.MaxPool(2),
+        nn.Conv2D(4, 3),
+        nn.Flatten(),
+        nn.Dense(2),
+    ]
     rows = nn.summary(layers, (33, 37, 3)).layers
     assert rows[0][1:] == ((16, 17, 8), 8 * 46, 8 * 16 * 17 * 45, 16 * 16 * 17 * 45, (3, 5))
     assert (rows[1].parameters, rows[3].receptive_field) == (16, (13, 15))

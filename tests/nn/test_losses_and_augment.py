@@ -45,5 +45,7 @@ def test_flips_mirror_columns_and_cutout_covers_a_box():
     np.testing.assert_array_equal(flipped[~mirrored], x[~mirrored])
     cut = nn.Augment(cutout=3)(x, rng)
     assert ((cut != x).sum(axis=(1, 2)) == 9).all()
-    np.testing.assert_allclose(cut[0][(cut != x)[0, ..., 0]], np.tile(x[0].mean(axis=(0, 1)), (9, 1)))
+    np.testing.assert_allclose(
+        cut[0][(cut != x)[0, ..., 0]], np.tile(x[0].mean(axis=(0, 1)), (9, 1))
+    )
     np.testing.assert_array_equal(nn.Augment()(x, rng), x)

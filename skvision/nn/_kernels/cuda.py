@@ -67,7 +67,11 @@ def _lanes(x: Any) -> int:
 @cache
 def _module(itemsize: int, lanes: int, channels: int, size: Shape, window: Window | None) -> Any:
     """Compile `cuda.cu` for one layer: with constants, the index arithmetic is cheap."""
-    macros = {"T": "float" if itemsize == 4 else "double", "LANES": lanes, "GROUPS": channels // lanes}
+    macros = {
+        "T": "float" if itemsize == 4 else "double",
+        "LANES": lanes,
+        "GROUPS": channels // lanes,
+    }
     if window is not None:
         macros["WINDOW"] = 1
         for letter, values in zip("IOKSP", (size, window.output(size), *window[:3]), strict=True):
@@ -109,7 +113,9 @@ def convolve(x: Any, weight: Any, bias: Any, window: Window, context: Any) -> tu
     flat = weight.reshape(-1, weight.shape[-1])
     places = (*window.output(x.shape[:-2]), x.shape[-2])
     matrix = cupy.empty((math.prod(places), len(flat)), x.dtype)
-    _launch(_kernel("unroll", x, window), matrix.size // _lanes(x), x, matrix, np.uint32(places[-1]))
+    _launch(
+        _kernel("unroll", x, window), matrix.size // _lanes(x), x, matrix, np.uint32(places[-1])
+    )
     y = matmul(matrix, flat, cupy.empty((len(matrix), flat.shape[1]), x.dtype))
     if bias is not None:
         y += bias

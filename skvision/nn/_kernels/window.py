@@ -33,7 +33,9 @@ class Window(NamedTuple):
 
 def make_window(axes: int, size: tuple[str, Any], stride: Any, padding: Any) -> Window:
     """Check a layer's named size, stride and padding, and spell them out for each axis."""
-    settings = (tuple(v) if isinstance(v, list | np.ndarray) else v for v in (size[1], stride, padding))
+    settings = (
+        tuple(v) if isinstance(v, list | np.ndarray) else v for v in (size[1], stride, padding)
+    )
     return _window(axes, size[0], *settings)
 
 

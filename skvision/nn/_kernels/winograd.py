@@ -112,7 +112,9 @@ def _from_tiles(m: Array, y: Array, rows: range, context: Any) -> None:
     inside = strips.reshape(6, len(rows), -1, depth)[:, :, :width].transpose(1, 2, 0, 3)
     target = y.reshape(height, width, depth)[4 * rows.start : 4 * rows.stop]
     whole, rest = divmod(len(target), 4)
-    np.matmul(at, inside[:whole], out=target[: 4 * whole].reshape(whole, 4, width, depth).swapaxes(1, 2))
+    np.matmul(
+        at, inside[:whole], out=target[: 4 * whole].reshape(whole, 4, width, depth).swapaxes(1, 2)
+    )
     if rest:
         np.matmul(at[:rest], inside[whole], out=target[4 * whole :].swapaxes(0, 1))
 

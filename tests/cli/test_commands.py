@@ -1,0 +1,196 @@
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import skvision as sv
+from skvision.cli import main
+from skvision.datasets import load_image_folder
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def split(folder, tmp_path):
+    for index, path in enumerate(sorted(folder.glob("*/*"))):
+        label = {"flat": "=1+1", "slanted": "[red]x\x1b[2J"}.get(path.parent.name, "upright")
+        target = tmp_path / "data" / ("train" if index % 3 else "val") / label
+        target.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, target)
+    return tmp_path / "data"
+
+
+def test_compare_uses_the_split_unless_told_otherwise(run, split, tmp_path):
+    for options, expected in [
+        ([], (1, 12)),
+        (["--cv", 3, "--cache", "cache"], (3, 36)),
+        (["--test", split / "train", "--report", "r.html", "--train-sizes", "6,1.0"], (1, 24)),
+    ]:
+        status, out, _ = run(
+            "compare",
+            split,
+            "--models",
+            "polar,pixels-svm",
+            "--jobs",
+            1,
+            "--json",
+            "r.json",
+            *options,
+        )
+        found = json.loads((tmp_path / "r.json").read_text())
+        assert (status, found["n_splits"], len(found["paths"])) == (0, *expected)
+        assert re.search(rf"polar +{found['models']['polar']['balanced_accuracy']:.1%}", out)
+    assert "<h1>" in (tmp_path / "r.html").read_text()
+
+
+def test_compare_on_digits_and_on_a_table_with_groups(run, folder, tmp_path):
+    assert "1,797 images" in run("compare", "--models", "polar", "--jobs", 1, "--quiet")[1]
+    rows = [
+        f"{path.stem};{path.parent.name};{i % 2}"
+        for i, path in enumerate(sorted(folder.glob("*/*")))
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(["id;label;group", *rows]))
+    _, out, err = run("compare", "labels.csv", "--images", folder, "--models", "polar", "--jobs", 1)
+    assert out.startswith("2 folds")
+    assert "skvision: warning: The data allows only 2 folds" in err
+
+
+def test_train_predict_evaluate_describe(run, split, tmp_path):
+    status, out, _ = run(
+        "train",
+        split,
+        "--model",
+        "bovw",
+        "--set",
+        "n_words=7",
+        "--grid",
+        "bin_sizes=(2,4),3",
+        "--set",
+        "tfidf=true",
+        "-o",
+        "m.skv",
+    )
+    assert (status, "Chose features__descriptor__bin_sizes" in out, "accuracy 100.0%" in out) == (
+        0,
+        True,
+        True,
+    )
+    features = sv.load(tmp_path / "m.skv")["features"]
+    assert (features.n_words_, features.tfidf, features.memory) == (7, True, None)
+
+    (split / "val/upright/bad.png").write_text("text")
+    status, out, err = run("predict", "m.skv", split / "val", "--top", 2, "--csv", "p.csv")
+    assert (status, len(out.splitlines()), "bad.png" in err) == (1, 12, True)
+    assert "\t[red]x\\x1b[2J\t" in out
+    rows = list(csv.DictReader((tmp_path / "p.csv").read_text().splitlines()))
+    assert (rows[0]["label"], rows[-2]["label"], rows[-1]["label"]) == ("'=1+1", "upright", "")
+    assert float(rows[0]["confidence"]) > float(rows[0]["confidence_2"])
+    assert "\tuncertain\t" in run("predict", "m.skv", split / "val/=1+1", "--min-confidence", 1)[1]
+    assert run("predict", "m.skv", "none.png")[0] == 1
+
+    status, out, _ = run("check", split)
+    assert (status, "Unreadable files: 1" in out, "\x1b" in out) == (1, True, False)
+    (split / "val/upright").rename(split / "val/new")
+    out = run("evaluate", "m.skv", split, "--skip-bad")[1]
+    assert "count as wrong: new" in out
+    assert re.search(r"0.00 +66.7% +12 +0 \(0%\)", out)
+    assert "n_words: 7" in run("describe", "m.skv")[1]
+
+
+def test_learned_features_are_calibrated_on_images_that_they_never_saw(run, folder, tmp_path):
+    assert (
+        run(
+            "train",
+            folder,
+            "--model",
+            "cnn-features",
+            "--set",
+            "features__max_iter=1",
+            "--set",
+            "width=2",
+            "-o",
+            "m.skv",
+        )[0]
+        == 0
+    )
+    assert isinstance(
+        sv.load(tmp_path / "m.skv")["classifier"].estimator_["features"], sv.CNNClassifier
+    )
+    assert "receptive field" in run("describe", "m.skv")[1]
+
+
+def test_a_model_without_probabilities(run, folder):
+    sv.save(sv.make_recipe("pixels-svm").fit(*load_image_folder(folder, return_X_y=True)), "m.skv")
+    assert run("predict", "m.skv", folder / "flat")[1].count("\tflat\t\n") == 12
+    assert "turned away" not in run("evaluate", "m.skv", folder)[1]
+    assert (
+        "needs a model with probabilities"
+        in run("predict", "m.skv", folder, "--min-confidence", 0.5)[2]
+    )
+    assert "The model knows flat" in run("evaluate", "m.skv", "digits")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("compare nowhere", "no file or folder"),
+        ("compare --models hog", "no recipe 'hog'"),
+        ("compare --cv two", "--cv"),
+        ("compare --cv 2 --test x", "not allowed"),
+        ("compare --json no/r.json", "no folder no"),
+        ("compare --report .", "is a folder"),
+        ("compare --jobs 0", "n_jobs"),
+        ("train digits --model bovw -o m --set words=3", "no parameter 'words'.*n_words"),
+        ("train digits --model bovw -o m --set n_jobs=3", "could mean"),
+        ("train digits --model bovw -o m --set n_words", "name=value"),
+        ("train digits --model bovw -o m --set n_words=many", "n_words must be"),
+        ("predict none.skv .", "no model file"),
+        ("", "COMMAND"),
+    ],
+)
+def test_an_error_is_one_line(run, line, message):
+    status, out, err = run(*line.split())
+    assert (status != 0, out, len(err.splitlines())) == (True, "", 1)
+    assert re.search(message, err)
+
+
+def test_progress_bars_show_in_a_terminal(folder):
+    command = [
+        sys.executable,
+        "-m",
+        "skvision",
+        "compare",
+        folder,
+        "--models",
+        "mlp",
+        "--cv",
+        "2",
+        "--jobs",
+        "1",
+    ]
+    done = subprocess.run(
+        command,
+        env=os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "━" in done.stderr
+    assert done.stdout.startswith("2 folds")

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import skvision as sv
+from skvision import nn, plotting
+
+
+@pytest.fixture
+def ax():
+    axes = Figure().subplots()
+    yield axes
+    axes.figure.draw_without_rendering()
+
+
+def test_templates_show_the_weights_under_literal_names(digits, ax):
+    X, y = digits
+    model = make_pipeline(sv.RawPixels(), sv.LinearClassifier(alpha=0.1)).fit(
+        X, [rf"$\bad{label}^$" for label in y]
+    )
+    assert plotting.plot_templates(model, ax=ax) is ax
+    assert np.corrcoef(ax.images[3].get_array()[..., 0].ravel(), model[-1].coef_[3])[0, 1] > 0.99
+    assert ax.texts[3].get_text() == r"\$\bad3^\$"
+
+
+def test_mistakes_are_the_most_confident_ones(digits, ax):
+    X, y = digits
+    model = sv.LinearClassifier(alpha=100).fit(X, y)
+    assert (
+        plotting.plot_mistakes(model, X[:5], y[:5], ax=Figure().subplots()).texts[0].get_text()
+        == "no mistakes"
+    )
+    confidences = model.predict_proba(X).max(axis=1)
+    surest = confidences.argmax()
+    plotting.plot_mistakes(model, X, (y + 1) % 10, n_images=3, ax=ax)
+    assert ax.texts[0].get_text() == f"{y[surest]} {confidences.max():.2f}\nis {(y[surest] + 1) % 10}"
+
+
+@pytest.mark.parametrize("as_picture", [False, True])
+@pytest.mark.parametrize("loss", ["log_loss", "hinge"])
+def test_occlusion_finds_the_part_that_matters(ax, loss, as_picture):
+    from PIL import Image
+
+    X, y = (
+        np.random.default_rng(0).integers(50, size=(40, 16, 16)).astype(np.uint8),
+        np.arange(40) % 2,
+    )
+    X[y == 1, 2:4, 12:14] = 255
+    model = make_pipeline(sv.RawPixels(), sv.LinearClassifier(loss, 0.1)).fit(X * 1.0, y)
+    heat = (
+        plotting.plot_occlusion(model, Image.fromarray(X[1]) if as_picture else X[1], ax=ax)
+        .images[1]
+        .get_array()
+    )
+    assert heat[1, 6] == pytest.approx(heat.max(), rel=0.15)
+    assert abs(heat[6, 1]) < heat.max() / 10
+
+
+def test_words_and_their_histogram(photo, ax):
+    words = sv.BagOfVisualWords(n_words=6, pyramid_levels=0, norm=None, max_descriptors=999).fit(
+        [photo]
+    )
+    left, right = plotting.plot_image_words(words, photo, ax=ax).child_axes
+    counts = words.transform([photo])[0]
+    np.testing.assert_allclose([bar.get_height() for bar in right.patches], counts, atol=2)
+    assert len(left.collections[0].get_offsets()) == counts.sum()
+    ticks = plotting.plot_visual_words(words, [photo], ax=Figure().subplots()).get_xticklabels()
+    assert int(ticks[0].get_text()) == counts.argmax()
+
+
+def test_the_polar_warp_is_drawn_even_if_invariant(photo, ax):
+    right = plotting.plot_polar_warp(
+        sv.PolarWarp(invariant=True).fit([photo]), photo, ax=ax
+    ).child_axes[1]
+    np.testing.assert_allclose(
+        right.images[0].get_array(), sv.PolarWarp().fit_transform([photo])[0], atol=1e-6
+    )
+
+
+def test_filters_activations_and_curves(digits, ax):
+    cnn = sv.CNNClassifier([nn.Conv2D(1, 4), nn.ReLU()], max_iter=3).fit(*digits)
+    drawn = plotting.plot_filters(cnn, ax=ax).images[0].get_array()[1:17:4, 1:17:4, 0]
+    assert np.corrcoef(drawn.ravel(), cnn.params_["conv2d"]["weight"].ravel())[0, 1] > 0.99
+    assert (
+        plotting.plot_activations(cnn, digits[0][0], ax=Figure().subplots()).get_title() == "conv2d"
+    )
+    assert (
+        list(plotting.plot_training_curves(cnn, ax=Figure().subplots()).lines[0].get_ydata())
+        == cnn.loss_curve_
+    )
+
+
+def test_the_heat_map_takes_the_best_over_other_parameters(digits, ax):
+    grid = {"alpha": [1e2, 1e6], "fit_intercept": [True, False], "loss": ["log_loss", "rmse"]}
+    search = GridSearchCV(sv.LinearClassifier(), grid, cv=2).fit(*digits)
+    drawn = plotting.plot_grid_search(search, x="loss", y="alpha", ax=ax).images[0].get_array()
+    np.testing.assert_allclose(
+        drawn, search.cv_results_["mean_test_score"].reshape(2, 2, 2).max(axis=1)
+    )
+
+
+def test_unsuitable_models_get_a_message(digits):
+    flat = sv.LinearClassifier(alpha=100).fit(digits[0].reshape(300, -1), digits[1])
+    for message, call in {
+        "image_shape": lambda: plotting.plot_templates(flat),
+        "fitted network": lambda: plotting.plot_filters(flat),
+        "X is flat": lambda: plotting.plot_mistakes(
+            flat, digits[0].reshape(300, -1), digits[1][::-1]
+        ),
+        "not one of": lambda: plotting.plot_occlusion(flat, digits[0][0], label="cat"),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()

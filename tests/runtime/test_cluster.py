@@ -1,0 +1,147 @@
+"""Real scheduler and worker processes, on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from joblib import parallel_config
+from sklearn.model_selection import GridSearchCV
+
+from skvision import BagOfVisualWords, compare, make_recipe
+from skvision._runtime.threads import Team
+from skvision.cli import main
+from skvision.datasets import load_image_folder
+
+distributed = pytest.importorskip("distributed")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A client, and the processes of its two workers."""
+    contact = tmp_path / "scheduler.json"
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            common = [
+                "--host",
+                "127.0.0.1",
+                "--scheduler-file",
+                contact,
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+            ]
+            process = subprocess.Popen(
+                [sys.executable, "-m", "dask", *arguments, *common],
+                cwd=tmp_path,
+                stderr=subprocess.DEVNULL,
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", "0")
+        workers = [start("worker", "--nthreads", "2", "--no-nanny") for _ in range(2)]
+        client = stack.enter_context(distributed.Client(scheduler_file=str(contact), timeout=60))
+        client.wait_for_workers(2, 60)
+        yield client, workers
+
+
+def executed(client):
+    return np.array(list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()))
+
+
+def test_work_spreads_and_results_equal_a_local_run(cluster, folder, tmp_path, monkeypatch):
+    client, _ = cluster
+    X, y = load_image_folder(folder, return_X_y=True)
+    words = BagOfVisualWords(n_words=5, random_state=0).fit(X)
+    cnn = make_recipe("cnn").set_params(classifier__max_iter=2, classifier__width=4)
+    search = GridSearchCV(
+        cnn,
+        {"classifier__alpha": [0, 1e-3, 1]},
+        scoring="neg_log_loss",
+        cv=3,
+        n_jobs=-1,
+        refit=False,
+    )
+    for job in (
+        lambda: words.transform(X),
+        lambda: search.fit(X, y).cv_results_["mean_test_score"],
+    ):
+        before = executed(client)
+        with parallel_config(backend="dask"):
+            remote = job()
+        assert (executed(client) > before).all()
+        np.testing.assert_array_equal(remote, job())
+
+    def inside():
+        with parallel_config(backend="dask"), Team(None) as team:
+            time.sleep(0.5)
+            return team.size
+
+    pinned = next(iter(client.nthreads()))
+    assert min(
+        client.gather([client.submit(inside, pure=False, workers=pinned) for _ in range(2)])
+    ) <= max(1, os.cpu_count() // 2)
+
+    monkeypatch.chdir(folder)  # the workers run elsewhere, so they cannot see this path
+    with parallel_config(backend="dask"), pytest.raises(FileNotFoundError, match="flat/00.png"):
+        words.transform([*X, "flat/00.png"])
+
+    outputs = [tmp_path / "remote.json", tmp_path / "local.json"]
+    for output, where in zip(
+        outputs, (["--scheduler", client.scheduler.address], ["--jobs", "1"]), strict=True
+    ):
+        assert (
+            main(["compare", str(folder), "--models", "polar", "--json", str(output), *where]) == 0
+        )
+    remote, local = (
+        json.loads(output.read_text())["models"]["polar"]["predictions"] for output in outputs
+    )
+    assert remote == local
+
+
+def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits):
+    client, workers = cluster
+    X, y = np.kron(digits[0], np.ones((1, 16, 16), np.uint8)), digits[1]
+    models = {
+        f"alpha {a}": make_recipe("polar").set_params(features__n_radii=n, classifier__alpha=a)
+        for n, a in enumerate([1e-3, 1e-2, 0.1, 1], 3)
+    }
+
+    def remote():
+        with parallel_config(backend="dask", client=client):
+            return compare(models, X, y)
+
+    received = lambda: client.run_on_scheduler(
+        lambda dask_scheduler: sum(t.prefix.name == "first" for t in dask_scheduler.tasks.values())
+    )
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(remote)
+        wait_until(lambda: running.done() or executed(client).min() >= 2)
+        assert received() == 1
+        holders = {
+            address
+            for key, found in client.who_has().items()
+            if "first" in str(key)
+            for address in found
+        }
+        victim = client.run(os.getpid)[min(holders)]
+        next(worker for worker in workers if worker.pid == victim).kill()
+        assert not running.done()
+        result = running.result(120)
+    for name, local in compare(models, X, y, n_jobs=1).items():
+        np.testing.assert_array_equal(result[name].predictions, local.predictions)
