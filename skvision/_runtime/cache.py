@@ -16,7 +16,13 @@ def cached(memory: Any, key: Callable[[], Any], compute: Callable[[], T]) -> T:
     """Return ``compute()``, from `memory` if it ran before with this key and these versions."""
     if memory is None:
         return compute()
-str(Path(memory).expanduser()) if isinstance(memory, str | PathLike) else memory
+
+    # Made anew each time: joblib records a function that it knows in its first folder only, and
+    # other processes would then miss the entries in a second one.
+    def result(key: str, compute: Callable[[], T]) -> T:
+        return compute()
+
+    folder = str(Path(memory).expanduser()) if isinstance(memory, str | PathLike) else memory
     stored = check_memory(folder).cache(result, ignore=["compute"], verbose=0)
     found: T = stored(fingerprint(key(), versions()), compute)
     return found

@@ -57,7 +57,7 @@ class DenseSIFT(Descriptor):
         and 12 for a side of 256, and follows the side.
     root : bool, default=True
         Return RootSIFT (Arandjelović and Zisserman, 2012), the root of the L1-normalised vector.
-    smoothing : float, default=0.15
+    smoothing : float, default=0.2
         The smallest bin size sees the image as it is, and so its texture. Larger ones see shape:
         the image is blurred, with a deviation of this share of their excess in size.
     min_contrast : float, default=0.01
@@ -87,7 +87,7 @@ class DenseSIFT(Descriptor):
         bin_sizes: Any = "auto",
         *,
         root: bool = True,
-        smoothing: float = 0.15,
+        smoothing: float = 0.2,
         min_contrast: float = 0.01,
     ) -> None:
         self.step = step

@@ -53,7 +53,7 @@ def test_scales_are_concatenated_and_smoothing_blurs():
     np.testing.assert_allclose(
         DenseSIFT(4, (2, 5), smoothing=0).describe(image)[0], np.concatenate(parts), atol=1e-6
     )
-    parts[1] = DenseSIFT(4, 5).describe(ndimage.gaussian_filter(image, 0.45, mode="mirror"))[0]
+    parts[1] = DenseSIFT(4, 5).describe(ndimage.gaussian_filter(image, 0.6, mode="mirror"))[0]
     np.testing.assert_allclose(
         DenseSIFT(4, (2, 5)).describe(image)[0], np.concatenate(parts), atol=0.01
     )
