@@ -20,6 +20,7 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
+from skvision._runtime.allocator import keep_freed_memory
 from skvision._runtime.cluster import in_dask_worker, share
 
 T = TypeVar("T")
@@ -130,6 +131,7 @@ class Team:
         return self._fixed or max(1, self._cores // max(1, _process.calls))
 
     def __enter__(self) -> Self:
+        keep_freed_memory()
         with ExitStack() as stack:
             if self._outer is None:
                 stack.enter_context(_process)

@@ -171,9 +171,7 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
             weight = np.bincount(index.ravel(), weight)
         space = Coordinates(X, weight, self.fit_intercept, team)
         settings = self.loss, float(self.margin), float(self.label_smoothing), self.fit_intercept
-        return Problem(
-            space, y, weight, len(self.classes_), *settings, weight.sum()
-        )
+        return Problem(space, y, weight, len(self.classes_), *settings, weight.sum())
 
     def _point(self, problem: Problem) -> Array:
         """The present weights in the solver's coordinates."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from skvision._runtime.allocator import keep_freed_memory
 from skvision._runtime.types import Array
 from skvision.images._batch import Images
 from skvision.images._geometry import Geometry
@@ -38,6 +39,7 @@ class Descriptor(BaseEstimator):
         return self._fit_batch(with_own_range(as_images(images)), Geometry())
 
     def _fit_batch(self, images: Images, geometry: Geometry) -> Self:
+        keep_freed_memory()
         headers = images.survey()
         self.value_range_ = images.value_range
         self.channels_ = self._channels or images.channels or max(h.channels for h in headers)

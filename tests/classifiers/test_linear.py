@@ -157,8 +157,12 @@ def test_inner_validation_copes_with_tiny_classes(y, loss):
 def test_removing_the_prior_helps_rare_classes_more_than_weights_do(loss):
     X, y = problem(3000, weights=[0.9, 0.06, 0.04], n_clusters_per_class=1, class_sep=0.6)
     options = [{}, {"class_weight": "balanced"}, {"remove_prior": True}]
-    models = (LinearClassifier(loss, 0.01, random_state=0, **o).fit(X[:1000], y[:1000]) for o in options)
-    plain, weighted, removed = (balanced_accuracy_score(y[1000:], m.predict(X[1000:])) for m in models)
+    models = (
+        LinearClassifier(loss, 0.01, random_state=0, **o).fit(X[:1000], y[:1000]) for o in options
+    )
+    plain, weighted, removed = (
+        balanced_accuracy_score(y[1000:], m.predict(X[1000:])) for m in models
+    )
     assert plain + 0.05 < weighted < removed
 
 

@@ -35,7 +35,9 @@ def test_mistakes_are_the_most_confident_ones(digits, ax):
     confidences = model.predict_proba(X).max(axis=1)
     surest = confidences.argmax()
     plotting.plot_mistakes(model, X, (y + 1) % 10, n_images=3, ax=ax)
-    assert ax.texts[0].get_text() == f"{y[surest]} {confidences.max():.2f}\nis {(y[surest] + 1) % 10}"
+    assert (
+        ax.texts[0].get_text() == f"{y[surest]} {confidences.max():.2f}\nis {(y[surest] + 1) % 10}"
+    )
 
 
 @pytest.mark.parametrize("as_picture", [False, True])

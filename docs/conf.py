@@ -1,0 +1,37 @@
+"""Sphinx's settings. Building the manual also runs the examples, for the gallery's pictures."""
+
+import runpy
+from pathlib import Path
+
+from matplotlib import pyplot
+
+import skvision
+
+project, release = "skvision", skvision.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme, html_title = "furo", "skvision"
+exclude_patterns = ["_build"]
+default_role = "code"
+myst_heading_anchors = 2
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+
+HERE = Path(__file__).parent
+
+
+def write_gallery() -> None:
+    """Write a page with each example's text, picture and code."""
+    (HERE / "gallery").mkdir(exist_ok=True)
+    page = ["# Gallery\n\nEach picture is drawn by a script in `examples/`."]
+    pyplot.switch_backend("Agg")
+    for script in sorted(HERE.parent.glob("examples/*.py")):
+        title, _, text = runpy.run_path(str(script))["__doc__"].partition(".\n")
+        (number,) = pyplot.get_fignums()
+        pyplot.figure(number).savefig(HERE / "gallery" / f"{script.stem}.png", dpi=100)
+        pyplot.close()
+        source = f"```{{literalinclude}} ../../examples/{script.name}\n:start-at: import\n```"
+        page.append(f"## {title}\n{text}\n![{title}]({script.stem}.png)\n\n{source}")
+    (HERE / "gallery" / "index.md").write_text("\n\n".join(page), "utf-8")
+
+
+write_gallery()

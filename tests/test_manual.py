@@ -1,0 +1,39 @@
+"""Every Python block and skvision command in the manual runs, on a small folder of photos."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from joblib import parallel_config
+
+from skvision.cli import main
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [
+    p
+    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if BLOCK.search(p.read_text("utf-8"))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_runs(page, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder, "photos")
+    shutil.copytree(folder / "flat", "new")
+    rows = [
+        f"{path},{path.parent.name},{i % 6}"
+        for i, path in enumerate(sorted(Path("photos").glob("*/*")))
+    ]
+    Path("labels.csv").write_text("\n".join(["file,label,group", *rows]))
+    namespace = {}
+    with parallel_config(backend="threading"):  # worker processes would outlive this folder
+        for language, code in BLOCK.findall(page.read_text("utf-8")):
+            if language == "python":
+                exec(compile(code, str(page), "exec"), namespace)
+            for line in code.splitlines():
+                if line.startswith("skvision "):
+                    assert main(shlex.split(line, comments=True)[1:]) == 0, line
