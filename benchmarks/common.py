@@ -45,7 +45,7 @@ def report(title, seconds, items=None):
 
 
 def peak_megabytes():
-    """This process's peak resident memory (Linux)."""
+    """The peak resident memory of this process (Linux)."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 

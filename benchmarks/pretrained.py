@@ -58,7 +58,8 @@ def compare(name):
     )
     hits = np.argsort(-ours.predict_logits(paths), axis=1)[:, :5] == truth[:, None]
     print(
-        f"{name}: logits within {gap:.1e}, top-1 {hits[:, 0].mean():.1%}, top-5 {hits.any(1).mean():.1%}"
+        f"{name}: logits within {gap:.1e}, top-1 {hits[:, 0].mean():.1%}, top-5 "
+        f"{hits.any(1).mean():.1%}"
     )
 
 

@@ -44,7 +44,8 @@ def measure(folder, job):
     listing, (X, y) = timed(lambda: load_image_folder(folder, return_X_y=True))
     seconds = listing + timed(JOBS[job], X, y)[0]
     print(
-        f"{Path(folder).name}, {job}: {seconds:.1f} s, peak {peak_megabytes():.0f} MB ({before:.0f} after imports)"
+        f"{Path(folder).name}, {job}: {seconds:.1f} s, peak {peak_megabytes():.0f} MB "
+        f"({before:.0f} after imports)"
     )
 
 

@@ -1,6 +1,6 @@
 """Receptive fields and costs.
 
-Pooling makes each later layer see further. The weights sit late in a network, the work all along it.
+Pooling makes each later layer see further. The weights sit late, the work all along.
 """
 
 import matplotlib.pyplot as plt

@@ -1,4 +1,4 @@
-"""Every deterministic layer, with an input shape. Odd sizes and each kernel's path are among them."""
+"""Every deterministic layer, with an input shape. They cover odd sizes and each kernel."""
 
 from skvision import nn
 

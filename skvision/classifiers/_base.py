@@ -110,6 +110,9 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
     n_jobs: int | None
     random_state: Seed
     verbose: int
+    history_: dict[str, list[float]]
+    _class_mass: Array  # the total weight of each class
+    _optimizer: dict[str, Any]  # what partial_fit carries from call to call
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -165,7 +168,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
     def _labelled(self, X: Any, y: Any, sample_weight: Any, resume: bool, classes: Any) -> Labelled:
         self._check_params()
         if not resume:
-            vars(self).pop("history_", None)  # a failed fit must not leave half a model
+            self.__dict__.pop("history_", None)  # a failed fit must not leave half a model
         samples = self._samples(X, reset=not resume)
         labels = check_labels(y, samples.count)
         if not resume:
@@ -334,7 +337,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         return int(min(size, count))
 
     def _finish(self, history: dict[str, list[float]], n_iter: int) -> None:
-        self._optimizer: dict[str, Any] = {}
+        self._optimizer = {}
         self.history_, self.loss_curve_, self.n_iter_ = history, list(history["loss"]), n_iter
 
     def _log_prior(self, mass: Array) -> Array:

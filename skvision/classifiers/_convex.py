@@ -143,7 +143,7 @@ class Problem:
             x, value, gradient, self._inverse(curvature, alpha), lower, upper, float(accuracy)
         )
 
-    def _inverse(self, curvature: Array, alpha: float) -> Callable[[Array], Array]:
+    def _inverse(self, curvature: Any, alpha: float) -> Callable[[Array], Array]:
         space, dtype = self.space, self.space.X.dtype
 
         @cache

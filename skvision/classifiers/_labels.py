@@ -31,7 +31,8 @@ def check_labels(y: Any, count: int, name: str = "y") -> Array:
     y = y.astype(object) if y.dtype.kind == "T" else y  # model files cannot hold StringDType
     if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError(
-            f"{name} should be a 1d array of labels; got shape {np.shape(y)}. For one-hot rows pass "
+            f"{name} should be a 1d array of labels; got shape {np.shape(y)}. For one-hot "
+            "rows pass "
             f"{name}.argmax(axis=1); for several labels a sample, use OneVsRestClassifier."
         )
     labels: Array = column_or_1d(y, warn=True)
@@ -62,8 +63,8 @@ def encode(labels: Array, classes: Array, name: str = "y") -> Array:
 def sample_weights(y: Array, classes: Array, sample_weight: Any, class_weight: Any) -> Array:
     """Multiply the two kinds of weights."""
     weight = np.ones(len(y))
-    if np.isscalar(sample_weight):
-        weight = weight * sample_weight
+    if isinstance(sample_weight, int | float):
+        weight *= sample_weight
     elif sample_weight is not None:
         weight = check_array(
             sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
@@ -85,7 +86,7 @@ def sample_weights(y: Array, classes: Array, sample_weight: Any, class_weight: A
 
 
 def _ranks(y: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Shuffle within classes: each sample's place overall and in its class, and the class's size."""
+    """Shuffle within classes. Return each sample's place overall and in its class, and its size."""
     order = np.lexsort((rng.random(len(y)), y))
     overall, sizes = np.argsort(order), np.bincount(y)
     return overall, overall - (np.cumsum(sizes) - sizes)[y], sizes[y]

@@ -146,7 +146,8 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         if needs_epochs and self.solver == "lbfgs":
             raise ValueError("early_stopping, X_val and checkpoint need solver='sgd' or 'adam'.")
         stochastic = needs_epochs or self.solver in ("sgd", "adam")
-        alpha, start, self._temperature = None if self.alpha == "auto" else self.alpha, None, 1.0
+        alpha: Any = None if self.alpha == "auto" else self.alpha
+        start, self._temperature = None, 1.0
         validates = alpha is None or (self.remove_prior and self.loss != "log_loss")
         if validates or not stochastic:
             problem = self._problem(data, team)

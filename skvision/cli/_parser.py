@@ -10,7 +10,8 @@ from skvision._runtime.version import VERSION
 
 _DATA = (
     "a folder of class folders; one with train/ and test/ or val/; a label table (.csv); IDX or "
-    "CIFAR files; or mnist, fashion-mnist, cifar10, cifar100 or imagenet, each with an optional :PATH"
+    "CIFAR files; or mnist, fashion-mnist, cifar10, cifar100 or imagenet, each with an "
+    "optional :PATH"
 )
 _RECIPES = (
     "pixels-softmax, pixels-svm, polar, bovw, vlad, fisher, patches, mlp, cnn, cnn-features, "

@@ -91,7 +91,8 @@ class DataCheck:
         ):
             lines.append(
                 f"Warning: image size alone predicts the class with {self.size_accuracy:.0%} mean "
-                f"per-class accuracy (chance: {chance:.0%}). A model may learn the source, not the subject."
+                f"per-class accuracy (chance: {chance:.0%}). A model may learn the source, "
+                "not the subject."
             )
         return "\n".join(lines)
 
@@ -105,7 +106,7 @@ def _inspect(item: Any) -> tuple[Any, ...] | str:
     except (ValueError, OSError, ImportError) as error:
         return str(error)
     return (
-        (hashlib.sha256(np.ascontiguousarray(pixels)).digest(), pixels.shape),
+        (hashlib.sha256(np.ascontiguousarray(pixels).data).digest(), pixels.shape),
         pixels.shape[:2],
         mode,
     )

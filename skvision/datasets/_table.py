@@ -211,7 +211,8 @@ def load_image_table(
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise ValueError(
-                f"{table}, line {line}: more cells than the {len(header)} columns. Quote names that hold the separator."
+                f"{table}, line {line}: more cells than the {len(header)} columns. Quote "
+                "names that hold the separator."
             )
         cells.extend([""] * (len(header) - len(cells)))
 
@@ -236,7 +237,8 @@ def load_image_table(
         )
         if not all([name, *values]) or "\n" in name + "".join(values):
             raise ValueError(
-                f"{where}: a file name, label or group is empty or spans lines. Mend or delete the row."
+                f"{where}: a file name, label or group is empty or spans lines. Mend or "
+                "delete the row."
             )
         matches = files.find(name)
         if not matches and on_error == "skip":
@@ -245,7 +247,8 @@ def load_image_table(
             raise FileNotFoundError(f"{where}: there is no image {name!r} in {files.folder}.")
         elif len(matches) > 1:
             raise ValueError(
-                f"{where}: {name!r} fits {some(matches)}. Give its folder and extension, or image_folder= (--images)."
+                f"{where}: {name!r} fits {some(matches)}. Give its folder and extension, or "
+                "image_folder= (--images)."
             )
         elif found.setdefault(matches[0], (line, values))[1] != values:
             raise ValueError(
@@ -273,6 +276,7 @@ def _check_spellings(labels: Any, path: Path) -> None:
     alike = [name for name in names if counts[name.casefold()] > 1 and len(name) > 1]
     if alike:
         warnings.warn(
-            f"Labels in {path} differ only in case, and count as different classes: {some(alike, 6)}.",
+            f"Labels in {path} differ only in case, and count as different classes: "
+            f"{some(alike, 6)}.",
             stacklevel=3,
         )

@@ -74,7 +74,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
         y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
         model, held_out, large = clone(self.estimator), [], len(y) >= _LARGE
-        n_classes, fitted = len(np.unique(y)), None
+        n_classes, fitted = len(np.unique(y)), model
         splittable = 1 < n_classes < len(y)
         seed = draw_seed(self.random_state)
         for train, test in stratified(y, groups, 10 if large else 5, seed) if splittable else []:
@@ -90,7 +90,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             held_out.append((scores, np.searchsorted(fitted.classes_, y[test][known])))
             if sum(len(labels) for _, labels in held_out) >= _ENOUGH:
                 break
-        complete = large and fitted is not None and len(fitted.classes_) == n_classes
+        complete = large and fitted is not model and len(fitted.classes_) == n_classes
         self.estimator_: Any = fitted if complete else model.fit(X, y)
         self.classes_, self.temperature_ = self.estimator_.classes_, fit_temperature(held_out)
         for name in ("n_features_in_", "feature_names_in_"):

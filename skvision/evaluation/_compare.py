@@ -84,20 +84,26 @@ def _sizes(train_sizes: Any, available: int, n_classes: int) -> list[int]:
         count = max(n_classes, round(size * available)) if is_share else size
         if not isinstance(count, int | np.integer) or not n_classes <= count <= available:
             raise ValueError(
-                f"train_sizes must hold shares in (0, 1] or counts from {n_classes} to {available}; "
+                f"train_sizes must hold shares in (0, 1] or counts from {n_classes} to "
+                f"{available}; "
                 f"got {size!r}."
             )
         sizes.add(int(count))
     return sorted(sizes)
 
 
-def _run(study: Study, tasks: list[Any], side_by_side: bool, n_jobs: int | None) -> Iterator[Any]:
+def _run(
+    study: Study,
+    tasks: list[tuple[list[str], Array, Array, bool]],
+    side_by_side: bool,
+    n_jobs: int | None,
+) -> Iterator[Any]:
     """Yield each task's outcomes. Alone, a task gets all the cores; beside others, its share."""
     remote = configured_backend() and n_jobs != 1
     cores = Team(n_jobs).size
     workers = min(cores, len(tasks))
     if not remote and (workers == 1 or not side_by_side):
-        return (run_family(study, *task, n_jobs) for task in tasks)
+        return (run_family(study, *task, threads=n_jobs) for task in tasks)
     shared, threads = share(study), None if remote else cores // workers
     n_workers = (n_jobs or get_active_backend()[1] or -1) if remote else workers
     # Folds travel as lists: Dask would scatter arrays, and lose them with a worker.
@@ -249,6 +255,7 @@ def _check_test_labels(y: Array, y_test: Array) -> None:
         raise ValueError(f"None of the test labels ({some(unknown)}) occurs in the training set.")
     if unknown:
         warnings.warn(
-            f"The training set lacks these test classes, which no model can get right: {some(unknown)}.",
+            "The training set lacks these test classes, which no model can get right: "
+            f"{some(unknown)}.",
             stacklevel=3,
         )

@@ -66,13 +66,14 @@ _RECIPES: dict[str, tuple[Callable[[], Any] | None, Callable[[], Any]]] = {
 def _lookup(name: str) -> tuple[Callable[[], Any] | None, Callable[[], Any]]:
     if name not in _RECIPES:
         raise ValueError(
-            f"There is no recipe {name!r}. Choose from {', '.join(_RECIPES)}, or join some with '+'."
+            f"There is no recipe {name!r}. Choose from {', '.join(_RECIPES)}, or join some "
+            "with '+'."
         )
     return _RECIPES[name]
 
 
 def _block(name: str) -> Pipeline:
-    """A recipe's features, centred and of unit length, so that no part of a union drowns another."""
+    """A recipe's features, centred and of unit length, so that none drowns another in a union."""
     features = (_lookup(name)[0] or _cnn)()
     if name == "polar":
         features.set_params(invariant=True)

@@ -69,7 +69,8 @@ class ModelResult:
     --------
     >>> from sklearn.dummy import DummyClassifier
     >>> from skvision import compare
-    >>> compare({"guess": DummyClassifier()}, [[0]] * 8, [0, 1] * 4, cv=2, n_jobs=1)["guess"].accuracy
+    >>> result = compare({"guess": DummyClassifier()}, [[0]] * 8, [0, 1] * 4, cv=2, n_jobs=1)
+    >>> result["guess"].accuracy
     0.5
     """
 
@@ -158,7 +159,8 @@ class Comparison(Mapping[str, ModelResult]):
     def _caption(self) -> str:
         tested = f"{len(self.indices):,} images in {len(np.unique(self.y_true))} classes"
         if self.n_splits == 1:
-            return f"Trained on {self.n_train:,} images, tested on {tested}; ± is a bootstrap deviation."
+            trained = f"Trained on {self.n_train:,} images"
+            return f"{trained}, tested on {tested}; ± is a bootstrap deviation."
         return (
             f"{self.n_splits} folds of {tested}; ± is the deviation over folds, times are for one."
         )

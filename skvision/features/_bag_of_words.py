@@ -144,7 +144,7 @@ class BagOfVisualWords(Encoder):
         self.codebook_ = words
 
     def _presence(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
-        return self._counts(matrix, descriptors, cells).any(axis=1)
+        return self._counts(matrix, descriptors, cells).max(axis=1) > 0
 
     def _counts(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
         """Hard votes in the finest cells: (n, cells, words)."""

@@ -12,7 +12,7 @@ from skvision._runtime.types import Array
 T = TypeVar("T")
 
 
-def chunk_size(batch: Any, pixels: float) -> int:
+def chunk_size(batch: Any, pixels: Any) -> int:
     """Images in a chunk: enough to repay a task, and few enough to share among workers."""
     return int(max(4, min(2**21 / pixels, 512, len(batch) / 8)))
 

@@ -22,7 +22,7 @@ def orientation_planes(grey: Array) -> Array:
         for axis in (1, 2)
     )
     length, angle = (a.ravel() for a in cv2.cartToPolar(dx.reshape(1, -1), dy.reshape(1, -1)))
-    angle *= 4 / np.pi
+    angle = angle * np.float32(4 / np.pi)
     lower = np.floor(angle)
     upper_share = (angle - lower) * length
     direction, pixels = lower.astype(np.uint8), np.arange(0, 8 * grey.size, 8)

@@ -202,7 +202,8 @@ class Encoder(ImageTransformerMixin, ImageInputMixin):
     def _check_stack(self, descriptors: Array, positions: Array | None) -> None:
         if descriptors.shape[2] != self.descriptor_dims_:
             raise ValueError(
-                f"Descriptors have {descriptors.shape[2]} dimensions; in fit, {self.descriptor_dims_}."
+                f"Descriptors have {descriptors.shape[2]} dimensions; in fit, "
+                f"{self.descriptor_dims_}."
             )
         if positions is None and (self.pyramid_levels_ or self.coordinates_):
             raise ValueError(

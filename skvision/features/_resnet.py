@@ -1,4 +1,4 @@
-"""timm's ResNets (He, Zhang, Ren and Sun, 2016) in our layers, and where their weights come from."""
+"""timm's ResNets (He, Zhang, Ren and Sun, 2016) in our layers, and their weights."""
 
 import json
 from collections.abc import Callable

@@ -127,7 +127,7 @@ def _pixels(image: Any) -> Array:
     if image.mode.startswith("I;16") or (image.mode == "I" and kind == "PPM"):
         pixels = np.asarray(image).astype(np.uint16)
         if tags.get(_BITS_PER_SAMPLE) == (12,):
-            pixels = pixels << 4 | pixels >> 8
+            pixels[...] = pixels << 4 | pixels >> 8
         if tags.get(_PHOTOMETRIC) == 0:  # zero is white
             pixels = ~pixels
     elif image.mode in ("I", "F"):

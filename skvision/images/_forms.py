@@ -21,7 +21,8 @@ def check_image_shape(image_shape: Any) -> Shape | None:
         return None
     if np.ndim(image_shape) != 1 or len(image_shape) not in (2, 3):
         raise ValueError(
-            f"image_shape must be (height, width) or (height, width, channels); got {image_shape!r}."
+            "image_shape must be (height, width) or (height, width, channels); got "
+            f"{image_shape!r}."
         )
     return (*per_axis("image_shape", image_shape, len(image_shape)), 1)[:3]
 

@@ -74,8 +74,8 @@ class ImageInputMixin(BaseEstimator):
         items = to_array(X)
         flat = items.ndim == 2
         if reset:
-            vars(self).pop("n_features_in_", None)
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("n_features_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         if flat and (reset or hasattr(self, "n_features_in_")):
             source = X if hasattr(X, "columns") else items
             validate_data(self, source, reset=reset, skip_check_array=True)

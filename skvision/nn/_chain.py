@@ -95,10 +95,13 @@ def _streamlined(chain: Chain, params: Arrays, context: Context) -> Chain:
         (name, first), (next_name, second) = steps[i : i + 2]
         if type(second) is ReLU and type(first) in DISPOSABLE_OUTPUT:
             steps[i + 1] = next_name, InPlaceReLU()
-        elif type(first) is BatchNorm and type(second) is MaxPool:
-            # Looking at gamma would make a GPU wait.
-            if context._kernels.THREADED and params[name]["gamma"].min() > 0:
-                steps[i : i + 2] = [(name, PooledBatchNorm(first, second))]
+        elif (
+            type(first) is BatchNorm
+            and type(second) is MaxPool
+            and context._kernels.THREADED  # looking at gamma would make a GPU wait
+            and params[name]["gamma"].min() > 0
+        ):
+            steps[i : i + 2] = [(name, PooledBatchNorm(first, second))]
     return steps
 
 

@@ -26,7 +26,8 @@ def plot_templates(model: Any, *, image_shape: Shape | None = None, ax: Any = No
     >>> from sklearn.datasets import load_digits
     >>> from skvision import LinearClassifier, plotting
     >>> digits = load_digits()
-    >>> len(plotting.plot_templates(LinearClassifier(alpha=1).fit(digits.images, digits.target)).images)
+    >>> model = LinearClassifier(alpha=1).fit(digits.images, digits.target)
+    >>> len(plotting.plot_templates(model).images)
     10
     """
     linear = step_with(model, "coef_", "linear classifier")

@@ -103,7 +103,7 @@ def word_distances(encoder: Encoder, X: Any) -> Any:
     if encoder.descriptor_ is None:
         raise ValueError("Precomputed descriptors have no images to draw.")
     images, geometry = encoder._check_images(X), Geometry(max_area=encoder.max_area)
-    matrix = distance_matrix(encoder.codebook_)  # type: ignore[attr-defined]
+    matrix = distance_matrix(encoder.codebook_)
     for index in np.random.default_rng(0).permutation(len(images))[:_SEARCHED_IMAGES]:
         one = images.chunk(index, index + 1)
         ((stack, positions),) = DescribedImages(one, encoder.descriptor_, geometry)

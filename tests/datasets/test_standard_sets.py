@@ -233,7 +233,8 @@ def test_imagenet_with_the_devkit(imagenet):
 def test_imagenet_from_kaggle_with_wordnet(imagenet):
     solution = imagenet / "LOC_val_solution.csv"
     solution.write_text(
-        "ImageId,PredictionString\nILSVRC2012_val_00000003,n00000001 1 2 3 4\nILSVRC2012_val_00000001,n00000002 5 6 7 8 \n"
+        "ImageId,PredictionString\nILSVRC2012_val_00000003,n00000001 1 2 3 "
+        "4\nILSVRC2012_val_00000001,n00000002 5 6 7 8 \n"
     )
     (imagenet / "LOC_synset_mapping.txt").write_text(
         "n00000001 tench, Tinca tinca\nn00000002 fox\n"

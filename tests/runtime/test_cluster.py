@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from joblib import parallel_config
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import FunctionTransformer
 
 from skvision import BagOfVisualWords, compare, make_recipe
 from skvision._runtime.threads import Team
@@ -122,17 +123,20 @@ def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits
         for n, a in enumerate([1e-3, 1e-2, 0.1, 1], 3)
     }
 
+    for model in models.values():  # slow enough to be caught midway
+        model.steps.insert(1, ("wait", FunctionTransformer(lambda x: time.sleep(0.1) or x)))
+
     def remote():
         with parallel_config(backend="dask", client=client):
             return compare(models, X, y)
 
-    received = lambda: client.run_on_scheduler(
-        lambda dask_scheduler: sum(t.prefix.name == "first" for t in dask_scheduler.tasks.values())
-    )
+    def copies(dask_scheduler):
+        return sum(task.prefix.name == "first" for task in dask_scheduler.tasks.values())
+
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(remote)
         wait_until(lambda: running.done() or executed(client).min() >= 2)
-        assert received() == 1
+        assert client.run_on_scheduler(copies) == 1
         holders = {
             address
             for key, found in client.who_has().items()

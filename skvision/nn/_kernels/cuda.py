@@ -177,7 +177,8 @@ _from_sums = cupy.ElementwiseKernel(
 
 def mean_and_variance(x: Any) -> tuple[Any, float, Any, Any]:
     """As on the CPU. The sums are in float64, so the offset is always zero."""
-    return x, 0.0, *_from_sums(*channel_moments(x, x), x.size // x.shape[-1])
+    mean, var = _from_sums(*channel_moments(x, x), x.size // x.shape[-1])
+    return x, 0.0, mean, var
 
 
 def _affine(x: Any, scale: Any, shift: Any, y: Any, add: bool) -> Any:
