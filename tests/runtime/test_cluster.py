@@ -136,6 +136,7 @@ def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(remote)
         wait_until(lambda: running.done() or executed(client).min() >= 2)
+        assert not running.done(), running.result()
         assert client.run_on_scheduler(copies) == 1
         holders = {
             address
