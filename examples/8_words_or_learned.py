@@ -11,5 +11,5 @@ from skvision import compare, plotting
 digits = load_digits()
 models = ["pixels-softmax", "bovw", "cnn"]
 result = compare(models, digits.images, digits.target, cv=2, train_sizes=[20, 60, 200, 1.0])
-plotting.plot_learning_curves(result).set_ylim(0.5, 1)
+plotting.plot_learning_curves(result)
 plt.show()

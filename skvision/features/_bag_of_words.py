@@ -62,13 +62,13 @@ class BagOfVisualWords(Encoder):
 
     Attributes
     ----------
-    codebook_ : ndarray of shape (n_words_, n_dimensions)
+    codebook_ : ndarray of shape (n_words, n_dimensions)
         The words.
     descriptor_ : descriptor
         The fitted descriptor.
     n_words_, pyramid_levels_ : int
         The settings in use. There are never more words than distinct descriptors.
-    idf_ : ndarray of shape (n_words_,)
+    idf_ : ndarray of shape (n_words,)
         The weights of the words; ones without `tfidf`.
 
     Examples

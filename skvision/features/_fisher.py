@@ -54,9 +54,9 @@ class FisherVector(Encoder):
 
     Attributes
     ----------
-    codebook_, variances_ : ndarray of shape (n_words_, n_dimensions)
+    codebook_, variances_ : ndarray of shape (n_words, n_dimensions)
         The Gaussians' means and diagonal variances.
-    weights_ : ndarray of shape (n_words_,)
+    weights_ : ndarray of shape (n_words,)
         Their weights.
     color_ : FisherVector or None
         The encoder of the colour part.

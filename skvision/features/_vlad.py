@@ -42,7 +42,7 @@ class VLAD(Encoder):
 
     Attributes
     ----------
-    codebook_ : ndarray of shape (n_words_, n_dimensions)
+    codebook_ : ndarray of shape (n_words, n_dimensions)
         The words.
 
     Examples

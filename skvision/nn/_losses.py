@@ -19,9 +19,9 @@ def _floats(scores: Any) -> Array:
 
 def targets(scores: Array, y: Any, smoothing: float = 0.0) -> Array:
     """One-hot rows shaped like `scores`, with a share `smoothing` spread over all classes."""
-    classes = np.arange(scores.shape[1], like=scores)
+    classes = np.arange(scores.shape[1])
     onehot = np.empty_like(scores)
-    onehot[...] = np.asarray(y, like=scores)[:, None] == classes
+    onehot[...] = np.asarray(y)[:, None] == classes
     return onehot * (1 - smoothing) + smoothing / len(classes) if smoothing else onehot
 
 

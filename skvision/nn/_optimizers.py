@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from skvision._runtime.types import Array
+from skvision.nn._kernels import cpu
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,9 @@ class SGD:
     nesterov: bool = True
     n_moments: ClassVar[int] = 1
 
-    def update(
-        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
+    def update(self, arrays: list[Array], rate: float, decay: float, step: int) -> None:
         """Update `arrays` in place: the weights, their gradient and their velocity."""
-        kernels.sgd_update(*arrays, rate, decay, self.momentum, self.nesterov)
+        cpu.sgd_update(*arrays, rate, decay, self.momentum, self.nesterov)
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,12 @@ class Adam:
     epsilon: float = 1e-8
     n_moments: ClassVar[int] = 2
 
-    def update(
-        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
+    def update(self, arrays: list[Array], rate: float, decay: float, step: int) -> None:
         """Update `arrays` in place: the weights, their gradient and its two sums."""
         first = (1 - self.beta_1**step) / (1 - self.beta_1)
         second = math.sqrt((1 - self.beta_2**step) / (1 - self.beta_2))
         betas = self.beta_1, self.beta_2
-        kernels.adam_update(*arrays, rate * second / first, decay, *betas, self.epsilon * second)
+        cpu.adam_update(*arrays, rate * second / first, decay, *betas, self.epsilon * second)
 
 
 # Each maps the share of training that is done to a factor on the learning rate.

@@ -130,21 +130,16 @@ def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits
         with parallel_config(backend="dask", client=client):
             return compare(models, X, y)
 
-    def copies(dask_scheduler):
-        return sum(task.prefix.name == "first" for task in dask_scheduler.tasks.values())
+    def holders(dask_scheduler):
+        """For each time that the data was sent, the workers that have it."""
+        sent = (task for task in dask_scheduler.tasks.values() if task.prefix.name == "first")
+        return [[worker.address for worker in task.who_has or ()] for task in sent]
 
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(remote)
         wait_until(lambda: running.done() or executed(client).min() >= 2)
-        assert not running.done(), running.result()
-        assert client.run_on_scheduler(copies) == 1
-        holders = {
-            address
-            for key, found in client.who_has().items()
-            if "first" in str(key)
-            for address in found
-        }
-        victim = client.run(os.getpid)[min(holders)]
+        (addresses,) = client.run_on_scheduler(holders)
+        victim = client.run(os.getpid)[addresses[0]]
         next(worker for worker in workers if worker.pid == victim).kill()
         assert not running.done()
         result = running.result(120)
