@@ -19,7 +19,8 @@ def _dense(rows: Any) -> Array:
 
 
 def _eigen(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = linalg.eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
+    driver = "evd" if len(matrix) > 1 else "ev"  # SciPy 1.13 fails on 1x1 with the first
+    values, vectors = linalg.eigh(matrix, driver=driver, overwrite_a=True, check_finite=False)
     return np.maximum(values, 0), vectors
 
 

@@ -44,7 +44,7 @@ def _head() -> LinearClassifier:
 
 
 def _patches() -> BagOfVisualWords:
-    return BagOfVisualWords(Patches(), assignment="triangle")
+    return BagOfVisualWords(Patches(), 600, 2, assignment="triangle", pooling="max")
 
 
 # For each name, what makes its features and what makes its classifier.

@@ -26,5 +26,5 @@ def best_settings(
         search = GridSearchCV(
             model, grid, scoring=scoring, cv=folds, n_jobs=1, refit=False, error_score="raise"
         )
-        with parallel_config(backend="sequential"):
+        with parallel_config(backend="threading"):
             return dict(search.fit(X, y).best_params_)

@@ -11,7 +11,6 @@ from skvision.features._encoder import Encode, Encoder, Source
 from skvision.features._pyramid import all_levels, cell_weights
 from skvision.features._vectors import (
     distance_matrix,
-    k_means,
     nearest_words,
     squared_distances,
     unit_length,
@@ -131,7 +130,7 @@ class BagOfVisualWords(Encoder):
         return words, 2 if per_image >= 1000 else 1
 
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
-        words = k_means(sample, self.n_words_, seed)
+        words = self._k_means(sample, seed)
         matrix = distance_matrix(words)
         # Soft votes fall by a factor e over the usual lead of the nearest word over the next.
         nearest = np.sort(squared_distances(sample[:1000], matrix), axis=1)[:, :2]

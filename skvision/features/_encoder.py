@@ -20,6 +20,7 @@ from skvision.features._descriptor import SAMPLED_IMAGES, Descriptor
 from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
+from skvision.features._vectors import k_means
 from skvision.images._geometry import Geometry
 from skvision.images._input import ImageInputMixin, ImageTransformerMixin
 
@@ -166,6 +167,10 @@ class Encoder(ImageTransformerMixin, ImageInputMixin):
             self.pca_mean_, self.pca_axes_ = pca.mean_, np.ascontiguousarray(pca.components_.T)
         self._fit_codebook(self._project(sample, positions), seed, source)
         return self._fitted_state()
+
+    def _k_means(self, sample: Array, seed: int) -> Array:
+        whitened = getattr(self.descriptor_, "whitening_", None) is not None
+        return k_means(sample, self.n_words_, seed, whitened)
 
     def _source(self, batch: Any) -> Source:
         if isinstance(batch, Precomputed):

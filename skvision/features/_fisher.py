@@ -19,7 +19,7 @@ from skvision.features._color import ColorStatistics
 from skvision.features._encoder import Encode, Encoder, Source
 from skvision.features._local import DescribedImages
 from skvision.features._pyramid import all_levels, by_cell
-from skvision.features._vectors import k_means, signed_root, unit_length
+from skvision.features._vectors import signed_root, unit_length
 
 _COLOR_WEIGHT = 0.6
 
@@ -121,7 +121,7 @@ class FisherVector(Encoder):
             max_iter=15,
             tol=0.05,
             init_params="random_from_data",
-            means_init=k_means(sample, self.n_words_, seed),
+            means_init=self._k_means(sample, seed),
             random_state=seed,
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -9,10 +9,20 @@ from sklearn.exceptions import ConvergenceWarning
 from skvision._runtime.types import Array
 
 
-def k_means(sample: Array, count: int, seed: int) -> Array:
-    """Centres (count, d). More iterations or a cleverer start do not classify better."""
+def k_means(sample: Array, count: int, seed: int, whitened: bool = False) -> Array:
+    """Centres (count, d), after a few iterations from random samples.
+
+    Whitened samples are all far apart, so a centre that starts on one tends to stay alone with
+    it. For them the centres start near the mean.
+    """
+    start: Array | str = "random"
+    if whitened:
+        noise = np.random.default_rng(seed).normal(size=(count, sample.shape[1]))
+        start = sample.mean(axis=0) + 0.1 * sample.std() * noise
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = KMeans(count, init="random", n_init=1, max_iter=8, random_state=seed).fit(sample)
+        model = KMeans(
+            count, init=start, n_init=1, max_iter=12 if whitened else 8, random_state=seed
+        ).fit(sample)
     return model.cluster_centers_.astype(np.float32)
 
 

@@ -12,7 +12,6 @@ from skvision.features._encoder import Encode, Encoder, Source
 from skvision.features._pyramid import all_levels
 from skvision.features._vectors import (
     distance_matrix,
-    k_means,
     nearest_words,
     signed_root,
     unit_length,
@@ -94,7 +93,7 @@ class VLAD(Encoder):
         return 256 if per_image >= 1000 else 64 if per_image >= 100 else 32, 0
 
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
-        self.codebook_ = k_means(sample, self.n_words_, seed)
+        self.codebook_ = self._k_means(sample, seed)
 
     def _residuals(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
         count, _, dims = descriptors.shape

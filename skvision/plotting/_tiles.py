@@ -156,8 +156,8 @@ def what_was_learned(model: Any, X: Any) -> tuple[str, Array] | None:
             return "The weights of the first layer.", filter_images(model)[:64]
         if hasattr(steps[-1], "coef_"):
             return "Each class's template, in the order of their names.", weight_images(
-                model, steps[-1].coef_[:100]
+                model, np.atleast_2d(steps[-1].coef_)[:100]
             )
-    except ValueError:
+    except Exception:  # the models are anyone's, and a picture must not cost one its score
         pass
     return None

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
 
-from skvision import LinearClassifier, compare, make_recipe
+from skvision import LinearClassifier, RawPixels, compare, make_recipe
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -66,3 +68,9 @@ def test_a_report_on_a_table_of_features():
         "nothing that can be drawn"
         in compare({"a": LinearClassifier(), "b": DummyClassifier()}, X, y, n_jobs=1).to_html()
     )
+
+
+def test_templates_of_a_binary_model_from_scikit_learn(striped):
+    model = make_pipeline(RawPixels(), RidgeClassifier())
+    result = compare({"ridge": model}, striped[0], striped[1] == "flat", cv=2, n_jobs=1)
+    assert 'class="tiles"' in result.to_html()

@@ -65,3 +65,12 @@ def test_the_invariant_vector_survives_a_turn_of_37_degrees(photo):
     for invariant in (True, False):
         vectors = PolarWarp(invariant=invariant).fit_transform([square, turned]).reshape(2, -1)
         assert (np.corrcoef(vectors)[0, 1] > 0.98) == invariant
+
+
+def test_feature_names_follow_the_values(striped):
+    X = striped[0]
+    frame = RawPixels(center=False).set_output(transform="pandas").fit_transform(X)
+    np.testing.assert_allclose(frame["pixel_2_5_1"], X[:, 2, 5, 1] / 255, atol=1e-6)
+    frame = PolarWarp(invariant=True).set_output(transform="pandas").fit_transform(X)
+    ring_means = PolarWarp().fit_transform(X)[:, 3, :, 2].mean(axis=1)
+    np.testing.assert_allclose(frame["ring3_frequency0_2"], ring_means, atol=1e-5)
