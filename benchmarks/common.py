@@ -23,7 +23,7 @@ def timed(function, *arguments):
     return time.perf_counter() - start, result
 
 
-def race(contenders, rounds=2):
+def race(contenders, rounds=3):
     """Run the contenders in turn, once to warm up and then `rounds` times: median seconds."""
     seconds = {name: [] for name in contenders}
     for _ in range(rounds + 1):

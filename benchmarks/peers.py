@@ -45,7 +45,7 @@ def theirs(name, example):
     }
     chain = [*layers(name), nn.Flatten(), nn.Dense(10)]
     model = torch.nn.Sequential(*(twins[type(layer)](layer) for layer in chain))
-    model(example[:2].float())
+    model.to(example.device)(example[:2].float())
     return model.to(memory_format=torch.channels_last)
 
 
@@ -58,7 +58,7 @@ def sgd(model):
 def torch_epoch(model, optimizer, X, y, batch_size=128):
     """One shuffled epoch from tensors in memory, with no DataLoader to slow it."""
     model.train()
-    for rows in torch.randperm(len(X)).split(batch_size):
+    for rows in torch.randperm(len(X), device=X.device).split(batch_size):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(X[rows]), y[rows]).backward()
         optimizer.step()

@@ -249,9 +249,9 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         self._check_scores_are_logits()
         self._descend(data, validation, resume, team, float(self.alpha))
 
-    def _trainer_options(self, plan: dict[str, Any]) -> dict[str, Any]:
-        """The augmentation, and how a batch is spread over threads."""
-        return {"micro_batch_size": 1024, "augment": None}
+    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
+        """The device, the augmentation, and how a batch is spread over threads."""
+        return {"micro_batch_size": 1024, "augment": None, "threads": team.size}
 
     def _descend(
         self,
@@ -282,7 +282,7 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
         chain, params, state = self._starting_weights(data, resume, rng)
         if run.epoch:
             params, state = run.get("params", params), run.get("state", state)
-        network = Network(chain, params, state)
+        network = Network(chain, params, state, getattr(self, "device", "cpu"))
         plan = self._plan(data, resume, partial)
         optimizer = (
             Adam() if plan["solver"] == "adam" else SGD(self.momentum, self.nesterovs_momentum)
@@ -301,14 +301,14 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):
             team=team,
             moments=moments,
             steps=run.steps,
-            **self._trainer_options(plan),
+            **self._trainer_options(plan, team),
         )
         shape = SCHEDULES["constant"] if partial else SCHEDULES.get(self.schedule, self.schedule)
         weight = data.weight / data.weight[data.rows].mean()
         Descent(
             trainer,
             run,
-            data._replace(weight=weight),
+            data._replace(samples=data.samples.on_device(network.kernels, team), weight=weight),
             validation,
             epochs=1 if partial else plan["max_iter"],
             rate=lambda done: plan["learning_rate"] * shape(done),

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import check_array
 
 from skvision import nn
+from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Seed, Shape, Size, StrPath
 from skvision._runtime.validation import check_choice, check_flags, check_integer, check_number
 from skvision.classifiers._architecture import design
@@ -80,11 +81,13 @@ class CNNClassifier(
         "auto" grows from 32 to 128 with the number of samples; None is all of them.
     micro_batch_size : int, "auto" or None, default="auto"
         The part of a batch that one thread runs, and over which batch statistics are taken.
-        "auto" is 8 to 64, by the network's size; None is the whole batch.
+        "auto" is 8 to 64 on a CPU, by the network's size. On a GPU it is, like None, the batch.
     learning_rate : float or "auto", default="auto"
         The peak rate. "auto" suits the solver and the batch size.
     label_smoothing : float, default=0.1
         The share of each target spread over all classes. The hinge losses have no targets.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the network runs.
     {shared parameters}
 
     Attributes
@@ -133,6 +136,7 @@ class CNNClassifier(
         micro_batch_size: int | str | None = "auto",
         learning_rate: float | str = "auto",
         label_smoothing: float = 0.1,
+        device: str = "cpu",
         schedule: Any = "triangle",
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
@@ -169,6 +173,7 @@ class CNNClassifier(
         self.micro_batch_size = micro_batch_size
         self.learning_rate = learning_rate
         self.label_smoothing = label_smoothing
+        self.device = device
         self.schedule = schedule
         self.momentum = momentum
         self.nesterovs_momentum = nesterovs_momentum
@@ -257,7 +262,7 @@ class CNNClassifier(
             "learning_rate": sgd_rate if solver == "sgd" else 3e-3,
         }
 
-    def _trainer_options(self, plan: dict[str, Any]) -> dict[str, Any]:
+    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
         batch_size = plan["batch_size"]
         # Enough work in each to outweigh Python's share, and two at least, for two cores.
         values = sum(
@@ -269,7 +274,7 @@ class CNNClassifier(
         augment = self.augment
         if augment == "auto":
             augment = nn.Augment(shift=min(self.input_shape_[:-1]) // 16 * (plan["max_iter"] >= 15))
-        return {"micro_batch_size": size, "augment": augment}
+        return {"micro_batch_size": size, "augment": augment, "threads": team.size}
 
     def _scores(self, X: Any) -> Array:
         return self._run(X, slice(None), self.average_mirrored)

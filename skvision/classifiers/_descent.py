@@ -14,7 +14,6 @@ from skvision._runtime.types import Array
 from skvision.classifiers._checkpoint import HISTORY, Run, write_run
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._samples import Samples
-from skvision.nn._chain import map_leaves
 from skvision.nn._network import ONE_BY_ONE, Network
 from skvision.nn._training import Batch, Trainer
 
@@ -30,7 +29,8 @@ def run_network(
         y = network.predict(x)
         return (y + network.predict(x[..., ::-1, :])) / 2 if mirrored else y
 
-    return np.concatenate(team.map(run, range(0, len(rows), size)))
+    threads = team.size if network.kernels.THREADED or samples.slow else 1
+    return np.concatenate(team.map(run, range(0, len(rows), size), threads))
 
 
 @dataclass
@@ -79,10 +79,10 @@ class Descent:
 
     def _record(self, prefix: str = "") -> None:
         network = self.trainer.network
-        self.run.put(prefix + "params", map_leaves(np.copy, network.params))
-        self.run.put(prefix + "state", map_leaves(np.copy, network.state))
+        self.run.put(prefix + "params", network.snapshot(network.params))
+        self.run.put(prefix + "state", network.snapshot(network.state))
         if not prefix:
-            self.run.put("moments", map_leaves(np.copy, self.trainer.moments))
+            self.run.put("moments", network.snapshot(self.trainer.moments))
             self.run.steps = self.trainer.steps
 
     def train(self, title: str, verbose: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from skvision import nn
+from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Seed, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_number, per_axis
 from skvision.classifiers._base import epochs_for
@@ -57,6 +58,8 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
         The peak rate. "auto" is 0.001 for Adam and 0.05 for SGD.
     label_smoothing : float, default=0.0
         The share of each target spread over all classes. The hinge losses have no targets.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the network runs.
     {shared parameters}
 
     Attributes
@@ -91,6 +94,7 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
         micro_batch_size: int | str | None = "auto",
         learning_rate: float | str = "auto",
         label_smoothing: float = 0.0,
+        device: str = "cpu",
         schedule: Any = "triangle",
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
@@ -117,6 +121,7 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
         self.micro_batch_size = micro_batch_size
         self.learning_rate = learning_rate
         self.label_smoothing = label_smoothing
+        self.device = device
         self.schedule = schedule
         self.momentum = momentum
         self.nesterovs_momentum = nesterovs_momentum
@@ -155,9 +160,9 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
             "learning_rate": sgd_rate if self.solver == "sgd" else 1e-3,
         }
 
-    def _trainer_options(self, plan: dict[str, Any]) -> dict[str, Any]:
+    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
         size = self._micro_batch_size(plan["batch_size"], 64)
-        return super()._trainer_options(plan) | {"micro_batch_size": size}
+        return super()._trainer_options(plan, team) | {"micro_batch_size": size}
 
     def _scores(self, X: Any) -> Array:
         return self._run(X, slice(None))

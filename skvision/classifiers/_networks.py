@@ -16,6 +16,7 @@ from skvision.classifiers._descent import run_network
 from skvision.classifiers._labels import Labelled
 from skvision.nn import _chain
 from skvision.nn._folding import fold
+from skvision.nn._kernels import kernels_for, usable_device
 from skvision.nn._layer import Arrays
 from skvision.nn._network import Network
 
@@ -27,6 +28,7 @@ class NetworkClassifier(BaseClassifier):
     """A classifier with hidden layers."""
 
     micro_batch_size: int | str | None
+    device: str
 
     def _hidden_layers(self, shape: Shape) -> _chain.Chain:
         """The layers between the standardised input and the class scores."""
@@ -37,6 +39,7 @@ class NetworkClassifier(BaseClassifier):
         check_choice("solver", self.solver, ("auto", "sgd", "adam"))
         check_number("alpha", self.alpha)
         check_integer("micro_batch_size", self.micro_batch_size, also=("auto", None))
+        kernels_for(self.device)
 
     def _starting_weights(self, data: Labelled, resume: bool, rng: np.random.Generator) -> Weights:
         shape, dtype = data.samples.shape, data.samples.dtype
@@ -64,7 +67,7 @@ class NetworkClassifier(BaseClassifier):
 
     def _micro_batch_size(self, batch_size: int, automatic: int) -> int:
         if isinstance(self.micro_batch_size, str):
-            return automatic
+            return automatic if self.device == "cpu" else batch_size
         return self.micro_batch_size or batch_size
 
     def _run(self, X: Any, layers: slice, mirrored: bool = False) -> Array:
@@ -77,7 +80,7 @@ class NetworkClassifier(BaseClassifier):
         )
         folded = fold(self.layers_[layers], params, state, self.input_shape_)
         with Team(self.n_jobs) as team:
-            network = Network(*folded)
+            network = Network(*folded, usable_device(self.device))
             return run_network(network, samples, np.arange(samples.count), team, mirrored)
 
     def summary(self) -> nn.Summary:

@@ -34,6 +34,19 @@ class Samples:
         """A hash of the content."""
         return fingerprint(self.data)
 
+    def on_device(self, kernels: Any, team: Team) -> "Samples":
+        """Return a copy on the device if there is room for one, and else these samples."""
+        each = int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
+        if self.random or self.count * each > kernels.room():
+            return self
+        data = kernels.Pool().empty((self.count, *self.shape), self.dtype)
+        chunks = np.array_split(
+            np.arange(self.count), min(self.count, 1 + self.count * each // 2**25)
+        )
+        for chunk, rows in zip(chunks, self.stream(((c, None) for c in chunks), team), strict=True):
+            data[chunk[0] : chunk[-1] + 1] = kernels.to_device(rows)
+        return Samples(data, self.dtype)
+
     def stream(self, requests: Iterable[tuple[Array, Array | None]], team: Team) -> Iterator[Array]:
         """Yield ``take(*request)``. Slow samples are read on threads, one request ahead."""
         if not self.slow or team.size == 1:

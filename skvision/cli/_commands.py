@@ -5,6 +5,7 @@ import io
 import math
 import re
 from argparse import Namespace
+from typing import Any
 
 from skvision import datasets, evaluation, persistence
 from skvision._runtime.cluster import cluster
@@ -16,9 +17,11 @@ from skvision._runtime.validation import check_integer, check_number
 from skvision.cli import say
 from skvision.datasets._open import Part, joined, open_data
 from skvision.evaluation import _deployment
-from skvision.evaluation._recipes import default_recipes, full_name
+from skvision.evaluation._recipes import default_recipes, full_name, set_everywhere
 from skvision.evaluation._report import check_can_render
+from skvision.nn._kernels import kernels_for
 from skvision.persistence._file import read_header, skops
+from skvision.persistence._types import estimators_in
 
 
 def _open(options: Namespace, data: str | None) -> list[Part]:
@@ -43,6 +46,22 @@ def _check_outputs(options: Namespace, *paths: str | None) -> None:
         check_writable(path)
 
 
+def _recipe(name: str, options: Namespace) -> Any:
+    if not getattr(options, "scheduler", None):  # on a cluster, the workers have the cards
+        kernels_for(options.device)
+    recipe = evaluation.make_recipe(name, random_state=options.seed)
+    return set_everywhere(recipe, "device", options.device)
+
+
+def _load(options: Namespace) -> Any:
+    kernels_for(options.device)
+    model = persistence.load(options.file)
+    for estimator in estimators_in(model, set()):
+        if hasattr(estimator, "device"):
+            estimator.device = options.device
+    return model
+
+
 def compare(options: Namespace) -> int:
     """Print a comparison, and write it to any files."""
     _check_outputs(options, options.json, options.report)
@@ -53,9 +72,7 @@ def compare(options: Namespace) -> int:
         parts = [joined(parts)]
     X, y, groups = parts[0]
     names = default_recipes(X) if options.models is None else options.models.split(",")
-    models = {
-        name.strip(): evaluation.make_recipe(name, random_state=options.seed) for name in names
-    }
+    models = {name.strip(): _recipe(name, options) for name in names}
     with cluster(options.scheduler):
         result = evaluation.compare(
             models,
@@ -91,7 +108,7 @@ def train(options: Namespace) -> int:
     """Save a model, and score it if the data has a test part."""
     _check_outputs(options, options.output)
     skops()
-    recipe = evaluation.make_recipe(options.model, random_state=options.seed)
+    recipe = _recipe(options.model, options)
     for name, value in options.set:
         recipe.set_params(**{full_name(recipe, name): value})
     data, *test = _open(options, options.data)
@@ -123,7 +140,7 @@ def predict(options: Namespace) -> int:
     _check_outputs(options, options.csv)
     check_integer("--top", options.top)
     check_number("--min-confidence", options.min_confidence, "[0, 1]")
-    model, paths = persistence.load(options.file), _deployment.image_files(options.sources)
+    model, paths = _load(options), _deployment.image_files(options.sources)
     if options.min_confidence and not hasattr(model, "predict_proba"):
         raise ValueError(
             "--min-confidence needs a model with probabilities, as 'skvision train' makes."
@@ -164,9 +181,7 @@ def predict(options: Namespace) -> int:
 def evaluate(options: Namespace) -> int:
     """Print a model's scores on the data, or on its test part."""
     with allowance(options.jobs):
-        print(
-            _deployment.evaluation(persistence.load(options.file), _open(options, options.data)[-1])
-        )
+        print(_deployment.evaluation(_load(options), _open(options, options.data)[-1]))
     return 0
 
 

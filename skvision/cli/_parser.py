@@ -68,6 +68,9 @@ def _add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="where networks run"
+    )
     if learns:
         parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
         parser.add_argument("--quiet", action="store_true", help="show no progress")

@@ -110,9 +110,13 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     else:
         makers = zip(("features", "classifier"), _lookup(parts[0]), strict=True)
         steps = [(step, make()) for step, make in makers if make]
-    recipe = Pipeline(steps)
-    seeds = [key for key in recipe.get_params() if key.endswith("__random_state")]
-    return recipe.set_params(**dict.fromkeys(seeds, random_state))
+    return set_everywhere(Pipeline(steps), "random_state", random_state)
+
+
+def set_everywhere(model: Any, name: str, value: Any) -> Any:
+    """Set a parameter in every step that has it."""
+    keys = [key for key in model.get_params() if key.rpartition("__")[2] == name]
+    return model.set_params(**dict.fromkeys(keys, value))
 
 
 def full_name(model: Any, name: str) -> str:

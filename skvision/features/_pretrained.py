@@ -18,6 +18,7 @@ from skvision.images._batch import Images
 from skvision.images._geometry import Geometry
 from skvision.images._input import ImageInputMixin, ImageTransformerMixin
 from skvision.nn._folding import fold
+from skvision.nn._kernels import kernels_for, usable_device
 from skvision.nn._network import ONE_BY_ONE, Network
 
 _PRESHRINK = Geometry(max_area=2**21)
@@ -37,6 +38,8 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
     weights : path, optional
         A folder with ``config.json`` and ``model.safetensors``. By default `fit` downloads them
         from the Hugging Face Hub, once.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the network runs.
     image_shape, value_range, n_jobs, verbose
         As in `RawPixels`.
 
@@ -64,6 +67,7 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
         model: str = "resnet18",
         *,
         weights: StrPath | None = None,
+        device: str = "cpu",
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
         n_jobs: int | None = None,
@@ -71,6 +75,7 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
     ) -> None:
         self.model = model
         self.weights = weights
+        self.device = device
         self.image_shape = image_shape
         self.value_range = value_range
         self.n_jobs = n_jobs
@@ -82,6 +87,7 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Load the weights, and learn the scale of a batch of images. `y` is ignored."""
         check_choice("model", self.model, _resnet.BLOCKS)
+        kernels_for(self.device)
         self._fit_images(X, "rgb")
         tensors, config, names = _resnet.fetch(self.model, self.weights)
         keys = ("input_size", "interpolation", "crop_pct", "mean", "std")
@@ -107,7 +113,7 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
     def _network(self) -> Network:
         side = self.preprocessing_["input_size"][-1]
         folded = fold(self.layers_[:-1], self.params_, self.state_, (side, side, 3))
-        return Network(*folded)
+        return Network(*folded, usable_device(self.device))
 
     def _features(self, network: Network | None, images: Images) -> Array:
         network = network or self._network()

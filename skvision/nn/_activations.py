@@ -6,7 +6,6 @@ import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_number
-from skvision.nn._kernels import cpu
 from skvision.nn._layer import Arrays, Context, Layer
 
 
@@ -22,18 +21,18 @@ class ReLU(Layer):
     """
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        y = cpu.relu(x, context.like(x))
+        y = context._kernels.relu(x, context.like(x))
         return y, y
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        return cpu.relu_backward(grad, cache, context), {}
+        return context._kernels.relu_backward(grad, cache, context), {}
 
 
 class InPlaceReLU(ReLU):
     """Stands in for `ReLU` where nothing else reads its input."""
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        return cpu.relu(x, x), x
+        return context._kernels.relu(x, x), x
 
 
 class LeakyReLU(Layer):
@@ -164,7 +163,7 @@ class Dropout(Layer):
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
         if not context.training or not self.rate:
             return x, None
-        mask = (context.rng.random(x.shape, np.float32) >= self.rate).astype(x.dtype)
+        mask = (context._kernels.uniform(x.shape, context.rng) >= self.rate).astype(x.dtype)
         mask *= 1 / (1 - float(self.rate))
         return x * mask, mask
 

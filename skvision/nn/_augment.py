@@ -48,9 +48,9 @@ class Augment(BaseEstimator):
         count, *spatial, channels = x.shape
 
         def along(axis: int, values: Array) -> Array:
-            """Lay (count, size) along one spatial axis."""
+            """Lay (count, size) along one spatial axis, on the device of x."""
             shape = [count] + [-1 if other == axis else 1 for other in range(len(spatial))]
-            return values.reshape(shape)
+            return np.asarray(values.reshape(shape), like=x)
 
         source: Any = along(0, np.arange(count))  # grows into the flat index of each pixel
         covered: Any = True

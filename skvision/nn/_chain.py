@@ -85,7 +85,7 @@ def adapt(chain: Chain, x: Array, params: Arrays, state: Arrays) -> None:
             x, _ = layer.forward(x, params[name], state[name], Context())
 
 
-def _streamlined(chain: Chain, params: Arrays) -> Chain:
+def _streamlined(chain: Chain, params: Arrays, context: Context) -> Chain:
     """The same function with less traffic: max pooling comes first, and ReLU works in place."""
     steps = list(chain)
     for i in range(len(steps) - 1):
@@ -96,7 +96,10 @@ def _streamlined(chain: Chain, params: Arrays) -> Chain:
         if type(second) is ReLU and type(first) in DISPOSABLE_OUTPUT:
             steps[i + 1] = next_name, InPlaceReLU()
         elif (
-            type(first) is BatchNorm and type(second) is MaxPool and params[name]["gamma"].min() > 0
+            type(first) is BatchNorm
+            and type(second) is MaxPool
+            and context._kernels.THREADED  # looking at gamma would make a GPU wait
+            and params[name]["gamma"].min() > 0
         ):
             steps[i : i + 2] = [(name, PooledBatchNorm(first, second))]
     return steps
@@ -107,7 +110,7 @@ def forward(
 ) -> tuple[Array, list[Any]]:
     """Return the output, and in training the tape that `backward` reads."""
     tape = []
-    for name, layer in _streamlined(chain, params):
+    for name, layer in _streamlined(chain, params, context):
         x, cache = layer.forward(x, params[name], state[name], context)
         if context.training:
             tape.append((name, layer, cache))

@@ -10,7 +10,6 @@ from scipy import sparse
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags, check_integer
 from skvision.nn._dense import initial_params
-from skvision.nn._kernels import cpu
 from skvision.nn._kernels.window import Window, make_window
 from skvision.nn._layer import Arrays, Context, Layer
 
@@ -95,17 +94,17 @@ class Convolution(Layer):
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
         weight, window = self._effective_weight(params, state), self._window()
-        y, cache = cpu.convolve(x, weight, params.get("bias"), window, context)
+        y, cache = context._kernels.convolve(x, weight, params.get("bias"), window, context)
         return y, (cache, weight, window, state)
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
         cache, weight, window, state = cache
-        grad_x, grad_w = cpu.convolve_backward(grad, cache, weight, window, context)
+        grad_x, grad_w = context._kernels.convolve_backward(grad, cache, weight, window, context)
         if self.whiten:
             grad_w = (state["whitening"].T @ grad_w.reshape(-1, self.filters)).reshape(grad_w.shape)
         grads = {"weight": grad_w}
         if self.bias:
-            grads["bias"] = cpu.channel_sum(grad)
+            grads["bias"] = context._kernels.channel_sum(grad)
         return grad_x, grads
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags, check_integer
-from skvision.nn._kernels import cpu
 from skvision.nn._layer import Arrays, Context, Layer
 
 
@@ -55,20 +54,20 @@ class Dense(Layer):
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
         rows = x.reshape(-1, x.shape[-1])
         y = context.empty((len(rows), self.units), x.dtype)
-        np.matmul(rows, params["weight"], out=y)
+        context._kernels.matmul(rows, params["weight"], out=y)
         if self.bias:
             y += params["bias"]
         return y.reshape(*x.shape[:-1], -1), rows
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        weight = params["weight"]
+        kernels, weight = context._kernels, params["weight"]
         rows = grad.reshape(-1, self.units)
-        grads = {"weight": np.matmul(cache.T, rows, out=context.like(weight))}
+        grads = {"weight": kernels.matmul(cache.T, rows, out=context.like(weight))}
         if self.bias:
-            grads["bias"] = cpu.channel_sum(rows)
+            grads["bias"] = kernels.channel_sum(rows)
         if not context.needs_input_grad:
             return None, grads
-        grad_x = np.matmul(rows, weight.T, out=context.like(cache))
+        grad_x = kernels.matmul(rows, weight.T, out=context.like(cache))
         return grad_x.reshape(*grad.shape[:-1], -1), grads
 
 

@@ -48,11 +48,12 @@ class Context:
     training: bool = False
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
     needs_input_grad: bool = True
+    _kernels: Any = field(default=cpu, repr=False)
     _pool: Any = field(default_factory=cpu.Pool, repr=False)
     _memo: Memo | None = field(default=None, repr=False)
 
     def empty(self, shape: Shape, dtype: Any) -> Array:
-        """Return an uninitialised array from this thread's recycled memory."""
+        """Return an uninitialised array on the device, from this thread's recycled memory."""
         return self._pool.empty(shape, dtype)
 
     def like(self, x: Array) -> Array:

@@ -19,9 +19,9 @@ def _floats(scores: Any) -> Array:
 
 def targets(scores: Array, y: Any, smoothing: float = 0.0) -> Array:
     """One-hot rows shaped like `scores`, with a share `smoothing` spread over all classes."""
-    classes = np.arange(scores.shape[1])
+    classes = np.arange(scores.shape[1], like=scores)
     onehot = np.empty_like(scores)
-    onehot[...] = np.asarray(y)[:, None] == classes
+    onehot[...] = np.asarray(y, like=scores)[:, None] == classes
     return onehot * (1 - smoothing) + smoothing / len(classes) if smoothing else onehot
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags, check_number
-from skvision.nn._kernels import cpu
 from skvision.nn._layer import Arrays, Context, Layer
 
 
@@ -14,8 +13,12 @@ def as_affine(
     gamma: Array, beta: Array, mean: Array, var: Array, eps: float
 ) -> tuple[Array, Array]:
     """Write batch normalisation as ``x * scale + shift``."""
-    scale = gamma / np.sqrt(var + eps)
+    scale = gamma / (var + eps) ** 0.5
     return scale, beta - mean * scale
+
+
+def _running(old: Array, new: Array, factor: float, offset: Any, momentum: float) -> Array:
+    return (old + momentum * (new * factor + offset - old)).astype(old.dtype)
 
 
 def _gradient_terms(
@@ -26,7 +29,7 @@ def _gradient_terms(
     With z the normalised input, ``grad_x = scale * (grad - mean(grad) - z * mean(grad * z))``.
     The two means are the paths through the batch's statistics; `share` turns sums into them.
     """
-    inverse_std = 1 / np.sqrt(var + eps)
+    inverse_std = 1 / (var + eps) ** 0.5
     grad_gamma = (products - mean * sums) * inverse_std
     scale = gamma * inverse_std
     slope = -scale * share * grad_gamma * inverse_std
@@ -75,28 +78,29 @@ class BatchNorm(Layer):
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context, pool: Layer | None = None
     ) -> Any:
-        count = x.size // x.shape[-1]
+        kernels, count = context._kernels, x.size // x.shape[-1]
         from_batch = context.training and count > 1
         mean, var = state["mean"], state["var"]
         if from_batch:
-            x, removed, mean, var = cpu.mean_and_variance(x)
-            for name, new in ("mean", removed + mean), ("var", var * count / (count - 1)):
-                state[name] = (state[name] + self.momentum * (new - state[name])).astype(x.dtype)
+            x, removed, mean, var = kernels.mean_and_variance(x)
+            running, momentum = kernels.fused(_running), float(self.momentum)
+            state["mean"] = running(state["mean"], mean, 1.0, removed, momentum)
+            state["var"] = running(state["var"], var, count / (count - 1), 0.0, momentum)
         kept, pooling = (x, None) if pool is None else pool.forward(x, {}, {}, context)
-        terms = as_affine(params["gamma"], params["beta"], mean, var, self.eps)
-        y = cpu.affine(kept, *terms, context)
+        terms = kernels.fused(as_affine)(params["gamma"], params["beta"], mean, var, self.eps)
+        y = kernels.affine(kept, *terms, context)
         return y, (x, mean, var, from_batch, kept, pool, pooling)
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
         x, mean, var, from_batch, kept, pool, pooling = cache
-        share = x.shape[-1] / x.size if from_batch else 0.0
-        grad_gamma, grad_beta, scale, slope, shift = _gradient_terms(
-            *cpu.channel_moments(grad, kept), params["gamma"], mean, var, self.eps, share
+        kernels, share = context._kernels, x.shape[-1] / x.size if from_batch else 0.0
+        grad_gamma, grad_beta, scale, slope, shift = kernels.fused(_gradient_terms)(
+            *kernels.channel_moments(grad, kept), params["gamma"], mean, var, self.eps, share
         )
-        grad_x = cpu.multiply(grad, scale, context)
+        grad_x = kernels.multiply(grad, scale, context)
         if pool is not None:
             grad_x, _ = pool.backward(grad_x, pooling, {}, context)
-        cpu.add_affine(grad_x, x, slope, shift, context)
+        kernels.add_affine(grad_x, x, slope, shift, context)
         return grad_x, {"gamma": grad_gamma, "beta": grad_beta}
 
 
@@ -162,7 +166,7 @@ class Standardize(Layer):
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
         scale = np.broadcast_to(state["scale"], state["mean"].shape)
-        return cpu.affine(x, scale, -state["mean"] * scale, context), state["scale"]
+        return context._kernels.affine(x, scale, -state["mean"] * scale, context), state["scale"]
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
         return grad * cache, {}

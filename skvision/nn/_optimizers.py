@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from skvision._runtime.types import Array
-from skvision.nn._kernels import cpu
 
 
 @dataclass(frozen=True)
@@ -17,9 +16,11 @@ class SGD:
     nesterov: bool = True
     n_moments: ClassVar[int] = 1
 
-    def update(self, arrays: list[Array], rate: float, decay: float, step: int) -> None:
+    def update(
+        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
+    ) -> None:
         """Update `arrays` in place: the weights, their gradient and their velocity."""
-        cpu.sgd_update(*arrays, rate, decay, self.momentum, self.nesterov)
+        kernels.sgd_update(*arrays, rate, decay, self.momentum, self.nesterov)
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,14 @@ class Adam:
     epsilon: float = 1e-8
     n_moments: ClassVar[int] = 2
 
-    def update(self, arrays: list[Array], rate: float, decay: float, step: int) -> None:
+    def update(
+        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
+    ) -> None:
         """Update `arrays` in place: the weights, their gradient and its two sums."""
         first = (1 - self.beta_1**step) / (1 - self.beta_1)
         second = math.sqrt((1 - self.beta_2**step) / (1 - self.beta_2))
         betas = self.beta_1, self.beta_2
-        cpu.adam_update(*arrays, rate * second / first, decay, *betas, self.epsilon * second)
+        kernels.adam_update(*arrays, rate * second / first, decay, *betas, self.epsilon * second)
 
 
 # Each maps the share of training that is done to a factor on the learning rate.

@@ -7,7 +7,6 @@ import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision.nn._convolution import fitting_output
-from skvision.nn._kernels import cpu
 from skvision.nn._kernels.window import Window, make_window
 from skvision.nn._layer import Arrays, Context, Layer
 
@@ -66,10 +65,10 @@ class MaxPool(_Pool):
     """
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        return cpu.pool(x, self._window(x.ndim - 2), True, context)
+        return context._kernels.pool(x, self._window(x.ndim - 2), True, context)
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        return cpu.pool_backward(grad, cache, self._window(grad.ndim - 2), context), {}
+        return context._kernels.pool_backward(grad, cache, self._window(grad.ndim - 2), context), {}
 
 
 class MeanPool(_Pool):
@@ -86,14 +85,14 @@ class MeanPool(_Pool):
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
         window = self._window(x.ndim - 2)
-        sums, cache = cpu.pool(x, window, False, context)
+        sums, cache = context._kernels.pool(x, window, False, context)
         sums /= math.prod(window.kernel)
         return sums, cache
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
         window = self._window(grad.ndim - 2)
         share = grad / math.prod(window.kernel)
-        return cpu.pool_backward(share, cache, window, context), {}
+        return context._kernels.pool_backward(share, cache, window, context), {}
 
 
 class _GlobalPool(Layer):
@@ -124,7 +123,7 @@ class GlobalMaxPool(_GlobalPool):
         winners, shape = cache
         grad_x = context.empty(shape, grad.dtype)
         grad_x.fill(0)
-        grad_x.reshape(-1, grad.size)[winners, np.arange(grad.size)] = grad.ravel()
+        grad_x.reshape(-1, grad.size)[winners, np.arange(grad.size, like=grad)] = grad.ravel()
         return grad_x, {}
 
 

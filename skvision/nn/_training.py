@@ -21,7 +21,7 @@ from skvision.nn._losses import Loss
 from skvision.nn._network import Network
 from skvision.nn._optimizers import SGD, Adam
 
-_UPDATE_BLOCK = 2**18  # weights that one thread updates at a time
+_CHECK_EVERY = 32  # steps between looks at the loss, each of which makes a GPU wait
 
 
 class Batch(NamedTuple):
@@ -54,21 +54,23 @@ class Trainer:
     micro_batch_size: int
     augment: Augment | None
     team: Team
+    threads: int
     moments: Arrays  # the optimizer's, by the path of the parameter
     steps: int
 
     def __post_init__(self) -> None:
+        kernels = self.network.kernels
         self.params = dict(_chain.leaves(self.network.params))
         self.moments = {
-            path: self.moments[path]
+            path: kernels.to_device(self.moments[path])
             if path in self.moments
             else np.zeros_like(value, shape=(self.optimizer.n_moments, value.size))
             for path, value in self.params.items()
         }
         blocks = [
-            (path, slice(start, start + _UPDATE_BLOCK))
+            (path, slice(start, start + kernels.UPDATE_BLOCK))
             for path, value in self.params.items()
-            for start in range(0, value.size, _UPDATE_BLOCK)
+            for start in range(0, value.size, kernels.UPDATE_BLOCK)
         ]
         # Small parameters go to one thread together: on many, they would only fight for the GIL.
         small = [block for block in blocks if self.params[block[0]].size < 2**16]
@@ -93,7 +95,7 @@ class Trainer:
             for result in self._step(batch, rate, [*seed, index]):
                 loss, correct = loss + result.loss, correct + result.correct
             total += float(batch.weight.sum())
-            if total:
+            if index % _CHECK_EVERY == 0 and total:
                 self._check(float(loss) / total)
             advance()
         with np.errstate(all="ignore"):
@@ -121,18 +123,18 @@ class Trainer:
 
         results: list[_Result] = []
         grads: list[dict[str, Array]] = []
-        wave = max(16, self.team.size)
+        wave = max(16, self.threads)
         for start in range(0, pieces, wave):
             for extra in grads[1:]:  # a huge batch must not hold all its gradients at once
                 for path, grad in extra.items():
                     grads[0][path] += grad
-            new = self.team.map(run, range(start, min(start + wave, pieces)))
+            new = self.team.map(run, range(start, min(start + wave, pieces)), self.threads)
             grads = grads[:1] + [result.grads for result in new]
             results += [result._replace(grads={}) for result in new]
 
         self.steps += 1
         self.network.memo = Memo()
-        threads = min(len(self.jobs) - 1, 4)
+        threads = min(self.threads, len(self.jobs) - 1, 4)
         self.team.map(lambda job: self._update(job, grads, rate), self.jobs, threads)
         self._merge_state([result.state for result in results])
         return results
@@ -140,7 +142,7 @@ class Trainer:
     @np.errstate(all="ignore")  # overflow is reported once, as divergence
     def _micro_batch(self, batch: Batch, rng: np.random.Generator) -> _Result:
         network = self.network
-        x, y, weight = batch[:3]
+        x, y, weight = map(network.kernels.to_device, batch[:3])
         if self.augment is not None:
             x = self.augment(x, rng, batch.mirrored)
         context = network.context(True, rng)
@@ -163,7 +165,7 @@ class Trainer:
             weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
             decay = self.alpha if path.endswith("/weight") else 0.0
             arrays = [weight, grad, *moments]
-            self.optimizer.update(arrays, rate, decay, self.steps)
+            self.optimizer.update(self.network.kernels, arrays, rate, decay, self.steps)
             if self.steps % 64 == 0:  # unused weights decay into denormal numbers, which are slow
                 weight *= abs(weight) > 1e-15
                 moments *= abs(moments) > 1e-30

@@ -5,6 +5,7 @@ import pytest
 
 from skvision import nn
 from skvision.nn import _chain
+from skvision.nn._kernels import cpu
 from skvision.nn._optimizers import SGD, Adam
 from tests.layer_cases import CASES
 
@@ -118,5 +119,5 @@ def test_optimizers(ours, kind, settings):
         grad = rng.normal(size=7)
         tensor.grad = torch.tensor(grad)
         theirs.step()
-        ours.update([weight, grad, *moments], 0.1, 0.3, step)
+        ours.update(cpu, [weight, grad, *moments], 0.1, 0.3, step)
     np.testing.assert_allclose(weight, tensor.detach().numpy())

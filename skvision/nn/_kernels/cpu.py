@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Shape
 from skvision.nn._kernels import im2col, winograd
 from skvision.nn._kernels.channels import (
     add_affine,
@@ -34,12 +34,34 @@ __all__ = [
     "relu_backward",
 ]
 
+THREADED = True
+CHUNK_VALUES, CHUNK_SAMPLES = 2**19, 256  # the most in one activation when predicting
+UPDATE_BLOCK = 2**18  # weights that one thread updates at a time
+
+to_device = to_host = np.asarray
+matmul = np.matmul
+
+
+def room() -> int:
+    """Bytes of training data worth copying to the device: none, since it is there already."""
+    return 0
+
 
 def batch_inward(samples: Array) -> Array:
     """Copy (N, *spatial, C) to (*spatial, N, C), a pixel at a time rather than a number."""
     samples = np.ascontiguousarray(samples)
     pixels = samples.view(f"V{samples.shape[-1] * samples.itemsize}")
     return np.ascontiguousarray(np.moveaxis(pixels, 0, -2)).view(samples.dtype)
+
+
+def fused(function: Any) -> Any:
+    """Return elementwise arithmetic as it is; a GPU compiles it into one kernel."""
+    return function
+
+
+def uniform(shape: Shape, rng: np.random.Generator) -> Array:
+    """Draw float32 from [0, 1)."""
+    return rng.random(shape, np.float32)
 
 
 def convolve(

@@ -65,4 +65,4 @@ def pool_backward(grad: Array, cache: Any, window: Window, context: Any) -> Arra
                     grad = np.subtract(grad, share, out=share)
             taps[0] += grad
         grad = wider
-    return np.ascontiguousarray(grad[window.inside(size)])
+    return np.ascontiguousarray(grad[window.inside(size)], like=grad)
