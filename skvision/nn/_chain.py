@@ -127,5 +127,8 @@ def backward(grad: Any, tape: list[Any], params: Arrays, context: Context) -> tu
     while len(tape) > first:
         name, layer, cache = tape.pop()
         here = context if len(tape) == first else inner
-        grad, grads[name] = layer.backward(grad, cache, params[name], here)
+        if type(layer) is Dense:
+            grad, grads[name] = layer._backward(grad, cache, params[name], here, context._defer)
+        else:
+            grad, grads[name] = layer.backward(grad, cache, params[name], here)
     return grad, grads

@@ -1,7 +1,7 @@
 """The fully connected layer, and the flattening that feeds it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,16 @@ def initial_params(shape: Shape, bias: bool, rng: np.random.Generator) -> Arrays
     bound = math.prod(shape[:-1]) ** -0.5
     params = {"weight": rng.uniform(-bound, bound, shape)}
     return params | {"bias": np.zeros(shape[-1])} if bias else params
+
+
+class Product(NamedTuple):
+    """A weight gradient ``inputs.T @ grads`` that is not yet multiplied out.
+
+    For a wide layer the factors are far smaller, and all micro-batches can share one product.
+    """
+
+    inputs: Array
+    grads: Array
 
 
 class Dense(Layer):
@@ -60,9 +70,18 @@ class Dense(Layer):
         return y.reshape(*x.shape[:-1], -1), rows
 
     def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+        return self._backward(grad, cache, params, context, defer=False)
+
+    def _backward(
+        self, grad: Array, cache: Any, params: Arrays, context: Context, defer: bool
+    ) -> Any:
         kernels, weight = context._kernels, params["weight"]
         rows = grad.reshape(-1, self.units)
-        grads = {"weight": kernels.matmul(cache.T, rows, out=context.like(weight))}
+        grads: Arrays = {}
+        if defer and rows.size + cache.size < weight.size:
+            grads["weight"] = Product(cache, rows)
+        else:
+            grads["weight"] = kernels.matmul(cache.T, rows, out=context.like(weight))
         if self.bias:
             grads["bias"] = kernels.channel_sum(rows)
         if not context.needs_input_grad:

@@ -51,6 +51,7 @@ class Context:
     _kernels: Any = field(default=cpu, repr=False)
     _pool: Any = field(default_factory=cpu.Pool, repr=False)
     _memo: Memo | None = field(default=None, repr=False)
+    _defer: bool = field(default=False, repr=False)  # whether a gradient may be a `Product`
 
     def empty(self, shape: Shape, dtype: Any) -> Array:
         """Return an uninitialised array on the device, from this thread's recycled memory."""

@@ -16,11 +16,13 @@ from skvision._runtime.threads import Team
 from skvision._runtime.types import Array
 from skvision.nn import _chain
 from skvision.nn._augment import Augment
+from skvision.nn._dense import Product
 from skvision.nn._layer import Arrays, Memo
 from skvision.nn._losses import Loss
 from skvision.nn._network import Network
 from skvision.nn._optimizers import SGD, Adam
 
+_WAVE = 16  # micro-batches whose gradients are held at once, unless there are more threads
 _CHECK_EVERY = 32  # steps between looks at the loss, each of which makes a GPU wait
 
 
@@ -40,6 +42,19 @@ class _Result(NamedTuple):
     state: dict[str, Array]
     loss: Any
     correct: Any
+
+
+def _block_of_sum(parts: list[Any], block: slice) -> Array:
+    """Add up the micro-batches' gradients of one parameter, for a slice of its flat entries."""
+    if isinstance(parts[0], Product):
+        width = parts[0].grads.shape[1]
+        rows = slice(block.start // width, block.stop // width)
+        inputs = np.concatenate([part.inputs[:, rows] for part in parts])
+        return (inputs.T @ np.concatenate([part.grads for part in parts])).ravel()
+    total = parts[0].ravel()[block]
+    for part in parts[1:]:
+        total += part.ravel()[block]
+    return total
 
 
 @dataclass
@@ -67,14 +82,14 @@ class Trainer:
             else np.zeros_like(value, shape=(self.optimizer.n_moments, value.size))
             for path, value in self.params.items()
         }
-        blocks = [
-            (path, slice(start, start + kernels.UPDATE_BLOCK))
-            for path, value in self.params.items()
-            for start in range(0, value.size, kernels.UPDATE_BLOCK)
-        ]
+        blocks = []
+        for path, value in self.params.items():
+            row = value.shape[-1] if value.ndim == 2 else 1  # a `Product` gives whole rows
+            step = max(1, kernels.UPDATE_BLOCK // row) * row
+            blocks += [(path, slice(start, start + step)) for start in range(0, value.size, step)]
         # Small parameters go to one thread together: on many, they would only fight for the GIL.
         small = [block for block in blocks if self.params[block[0]].size < 2**16]
-        self.jobs = [small, *([block] for block in blocks if block not in small)]
+        self.jobs = [*([block] for block in blocks if block not in small), small]
         self.ceiling = math.inf
 
     def penalty(self) -> float:
@@ -116,14 +131,15 @@ class Trainer:
         count = len(batch.y)
         pieces = -(-count // self.micro_batch_size)
         cuts = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+        defer = 1 < pieces <= _WAVE and count % pieces == 0  # equal ones all defer the same layers
 
         def run(index: int) -> _Result:
             part = Batch(*(array[cuts[index]] for array in batch))
-            return self._micro_batch(part, np.random.default_rng([*seed, index]))
+            return self._micro_batch(part, np.random.default_rng([*seed, index]), defer)
 
         results: list[_Result] = []
         grads: list[dict[str, Array]] = []
-        wave = max(16, self.threads)
+        wave = max(_WAVE, self.threads)
         for start in range(0, pieces, wave):
             for extra in grads[1:]:  # a huge batch must not hold all its gradients at once
                 for path, grad in extra.items():
@@ -140,28 +156,29 @@ class Trainer:
         return results
 
     @np.errstate(all="ignore")  # overflow is reported once, as divergence
-    def _micro_batch(self, batch: Batch, rng: np.random.Generator) -> _Result:
+    def _micro_batch(self, batch: Batch, rng: np.random.Generator, defer: bool) -> _Result:
+        # Within this error state only. With a longer buffer NumPy copies short rows through it.
+        np.setbufsize(1024)
         network = self.network
         x, y, weight = map(network.kernels.to_device, batch[:3])
         if self.augment is not None:
             x = self.augment(x, rng, batch.mirrored)
         context = network.context(True, rng)
+        context._defer = defer
         state = _chain.map_leaves(lambda array: array, network.state)  # new dicts, shared arrays
         scores, tape = network.forward(x, state, context)
         losses, grad = self.loss(scores, y)
         # Dividing by the full batch size keeps a short last batch from taking an outsized step.
         grad *= (weight / self.batch_size)[:, None]
         _, grads = _chain.backward(grad, tape, network.params, context)
-        flat = {path: array.ravel() for path, array in _chain.leaves(grads)}
+        flat = dict(_chain.leaves(grads))
         correct = (weight * (scores.argmax(axis=1) == y)).sum()
         return _Result(flat, dict(_chain.leaves(state)), (weight * losses).sum(), correct)
 
     @np.errstate(all="ignore")
     def _update(self, job: list[tuple[str, slice]], grads: list[Arrays], rate: float) -> None:
         for path, block in job:
-            grad = grads[0][path][block]
-            for other in grads[1:]:
-                grad += other[path][block]
+            grad = _block_of_sum([each[path] for each in grads], block)
             weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
             decay = self.alpha if path.endswith("/weight") else 0.0
             arrays = [weight, grad, *moments]

@@ -152,6 +152,19 @@ def test_micro_batches_add_up_to_the_batch(digits):
     np.testing.assert_allclose(*(weights(model.fit(X, y)) for model in models), atol=1e-9)
 
 
+@pytest.mark.parametrize("solver", ["sgd", "adam"])
+def test_wide_layers_updated_from_shared_products_match_the_whole_batch(digits, solver):
+    X, y = digits[0].astype(float), digits[1]
+    model = MLPClassifier((700, 450), solver=solver, max_iter=1, batch_size=63, random_state=0)
+    whole, one, three = (
+        weights(model.set_params(micro_batch_size=size, n_jobs=n_jobs).fit(X, y))
+        for size, n_jobs in ((None, 1), (21, 1), (21, 3))
+    )
+    np.testing.assert_allclose(one, whole, atol=1e-9)
+    np.testing.assert_array_equal(one, three)
+    assert np.getbufsize() == 8192
+
+
 def test_threads_never_change_the_weights(model, digits):
     if "micro_batch_size" in model.get_params():
         model.set_params(micro_batch_size=8)

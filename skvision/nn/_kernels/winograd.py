@@ -23,14 +23,14 @@ from skvision.nn._kernels.window import Window
 
 _BLOCK = 2**19  # entries of V at a time
 _BT = [
-    [4, 0, -5, 0, 1, 0],
+    [1, 0, -1.25, 0, 0.25, 0],
     [0, -4, -4, 1, 1, 0],
     [0, 4, -4, -1, 1, 0],
     [0, -2, -1, 2, 1, 0],
     [0, 2, -1, -2, 1, 0],
     [0, 4, 0, -5, 0, 1],
 ]
-_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_G = np.array([[24, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _AT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
 
 
@@ -102,21 +102,49 @@ def _to_tiles(x: Array, matrix: Array, rows: range, across: int, pad: Any, conte
     return tiles
 
 
-def _from_tiles(m: Array, y: Array, rows: range, context: Any) -> None:
-    """Write A^T M A, for M (36, tiles * N, K), into these tile rows of y (H, W, N, K)."""
-    at = _matrices(y.dtype)[1]
-    height, width, batch, filters = y.shape
-    across, depth = -(-width // 4), batch * filters
-    strips = _planes((6, len(rows), across, 4, depth), y.dtype, context)
-    np.matmul(at, m.reshape(6, 6, -1, across, depth).transpose(0, 2, 3, 1, 4), out=strips)
+def _along_rows(m: Array, matrix: Array, y: Array, context: Any) -> Array:
+    """Apply `matrix` (4, 6) along each row of tiles (36, tiles * N, K) that belong to y.
+
+    The result is (6, tile rows, tiles across, 4, N * K).
+    """
+    tiles = m.reshape(6, 6, -1, -(-y.shape[1] // 4), y[0, 0].size).transpose(0, 2, 3, 1, 4)
+    strips = _planes((*tiles.shape[:3], 4, tiles.shape[4]), y.dtype, context)
+    return np.matmul(matrix, tiles, out=strips)
+
+
+def _along_columns(strips: Array, matrix: Array, y: Array, rows: range) -> None:
+    """Apply `matrix` along the other axis, and write these tile rows of y (H, W, N, K)."""
+    height, width, depth = *y.shape[:2], strips.shape[-1]
     inside = strips.reshape(6, len(rows), -1, depth)[:, :, :width].transpose(1, 2, 0, 3)
     target = y.reshape(height, width, depth)[4 * rows.start : 4 * rows.stop]
     whole, rest = divmod(len(target), 4)
-    np.matmul(
-        at, inside[:whole], out=target[: 4 * whole].reshape(whole, 4, width, depth).swapaxes(1, 2)
-    )
+    full = target[: 4 * whole].reshape(whole, 4, width, depth)
+    np.matmul(matrix, inside[:whole], out=full.swapaxes(1, 2))
     if rest:
-        np.matmul(at[:rest], inside[whole], out=target[4 * whole :].swapaxes(0, 1))
+        np.matmul(matrix[:rest], inside[whole], out=target[4 * whole :].swapaxes(0, 1))
+
+
+def _spread(grad_v: Array, grad_x: Array, rows: range, above: Any, context: Any) -> Array:
+    """Write B grad_V B^T into these tile rows of an input that was padded by one.
+
+    The 6x6 results overlap. The first and last rows of B only copy an entry, so each tile writes
+    its inner 4x4 and adds its rim to its neighbours. The lowest rim is returned, to be the next
+    block's `above`.
+    """
+    inner = _matrices(grad_x.dtype)[0].T[1:5]
+    strips = _along_rows(grad_v, inner, grad_x, context)
+    tiles = grad_v.reshape(6, 6, len(rows), -1, strips.shape[-1])
+    strips[:, :, 1:, 0] += tiles[:, 5, :, :-1]
+    strips[:, :, :-1, 3] += tiles[:, 0, :, 1:]
+    _along_columns(strips, inner, grad_x, rows)
+    rims = strips.reshape(6, len(rows), -1, *grad_x.shape[2:])[:, :, : grad_x.shape[1]]
+    first, last = 4 * rows[0], 4 * rows[-1]
+    grad_x[first + 3 : last : 4] += rims[0, 1:]
+    grad_x[first + 4 : last + 1 : 4] += rims[5, :-1]
+    if first:
+        grad_x[first - 1] += rims[0, 0]
+        grad_x[first] += above
+    return rims[5, -1]
 
 
 def _correlate(
@@ -124,13 +152,13 @@ def _correlate(
 ) -> tuple[Array, list[Array]]:
     height, width = x.shape[0] + 2 * pad[0] - 2, x.shape[1] + 2 * pad[1] - 2
     y = context.empty((height, width, x.shape[2], u.shape[2]), x.dtype)
-    kept = []
+    (bt, at, _, _), kept = _matrices(x.dtype), []
     for rows in _blocks(x, height, width):
-        v = _to_tiles(x, _matrices(x.dtype)[0], rows, -(-width // 4), pad, context)
+        v = _to_tiles(x, bt, rows, -(-width // 4), pad, context)
         m = np.matmul(v, u, out=_planes((36, v.shape[1], u.shape[2]), x.dtype, context))
         if bias is not None:
             m[7] += bias  # column 1 of A^T is all ones, so entry (1, 1) reaches every output
-        _from_tiles(m, y, rows, context)
+        _along_columns(_along_rows(m, at, y, context), at, y, rows)
         if keep:
             kept.append(v)
         del v, m  # the next block reuses their memory while it is in cache
@@ -152,17 +180,25 @@ def backward(
     _, _, a, gg = _matrices(grad.dtype)
     height, width = grad.shape[:2]
     grad_u = _planes((36, *weight.shape[2:]), grad.dtype, context)
+    # With padding 1 the tiles of input and output line up, and one grad_M serves both gradients.
+    lined_up = context.needs_input_grad and window.before == (1, 1)
+    grad_x, rim = context.like(x) if lined_up else None, None
     for rows, v in zip(_blocks(x, height, width), kept, strict=True):
         grad_m = _to_tiles(grad, a, rows, -(-width // 4), (0, 0), context)
         if rows.start == 0:
             np.matmul(v.swapaxes(1, 2), grad_m, out=grad_u)
         else:
             grad_u += np.matmul(v.swapaxes(1, 2), grad_m, out=context.like(grad_u))
+        if grad_x is not None:
+            u = _filters(weight, context, flipped=False)
+            grad_v = np.matmul(grad_m, u.swapaxes(1, 2), out=_planes(v.shape, v.dtype, context))
+            rim = _spread(grad_v, grad_x, rows, rim, context)
+            del grad_v
         del grad_m
     grad_weight = context.like(weight)
     np.matmul(gg.T, grad_u.reshape(36, -1), out=grad_weight.reshape(9, -1))
-    if not context.needs_input_grad:
-        return None, grad_weight
+    if lined_up or not context.needs_input_grad:
+        return grad_x, grad_weight
     pad = [2 - before for before in window.before]
     u = _filters(weight, context, flipped=True)
     return _correlate(grad, u, None, pad, context, keep=False)[0], grad_weight
