@@ -4,9 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.datasets import load_digits, load_sample_images
+from sklearn.model_selection import cross_val_score
 
-from skvision import CNNClassifier, MLPClassifier, nn
+from skvision import CNNClassifier, MLPClassifier, PretrainedFeatures, load, nn
+from skvision.cli import main
+from skvision.datasets import load_image_folder
 from skvision.nn import _chain
 from skvision.nn._network import Network
 from tests.layer_cases import CASES
@@ -72,9 +76,41 @@ def test_a_model_from_the_gpu_is_numpy_and_repeatable(tmp_path):
     np.testing.assert_allclose(on_cpu, scores, atol=0.02)
 
 
-def test_pretrained_features_match_the_cpu(resnet_folder):
-    from skvision import PretrainedFeatures
+@pytest.mark.parametrize("micro_batch_size", [None, 16])
+def test_sparse_rows_and_further_training_match_the_cpu(micro_batch_size):
+    X, y = load_digits(return_X_y=True)
+    settings = {"micro_batch_size": micro_batch_size, "batch_size": 64, "class_weight": {0: 3}}
+    scores = []
+    for device in ("cpu", "cuda"):
+        model = MLPClassifier(200, device=device, max_iter=1, random_state=0, **settings)
+        model.fit(csr_array(X), y).partial_fit(X, y).set_params(warm_start=True).fit(X, y)
+        scores.append(model.predict_proba(csr_array(X)))
+    np.testing.assert_allclose(*scores, atol=1e-8)
 
+
+def test_random_crops_of_files_stream_to_the_card(folder):
+    X, y = load_image_folder(folder, return_X_y=True)
+    cnn = CNNClassifier(size=16, shorter_side=20, width=8, device="cuda", random_state=0)
+    assert cross_val_score(cnn, X, y, cv=2, n_jobs=2).min() > 0.9
+
+
+def test_divergence_is_reported():
+    model = MLPClassifier(solver="sgd", learning_rate=1e6, device="cuda")
+    with pytest.raises(ValueError, match="diverged"):
+        model.fit(*load_digits(return_X_y=True))
+
+
+def test_the_command_line_trains_on_the_card_and_predicts_anywhere(folder, tmp_path, capsys):
+    path = str(tmp_path / "model.skv")
+    assert main(["train", str(folder), "--model", "cnn", "--device", "cuda", "-o", path]) == 0
+    assert load(path)[-1].estimator_.device == "cuda"
+    for device in ("cpu", "cuda"):
+        capsys.readouterr()
+        assert main(["predict", path, str(folder / "flat"), "--device", device]) == 0
+        assert capsys.readouterr().out.count("\tflat\t") == 12
+
+
+def test_pretrained_features_match_the_cpu(resnet_folder):
     photos = load_sample_images().images * 5
     cpu, gpu = (
         PretrainedFeatures(weights=resnet_folder, device=device).fit_transform(photos)
