@@ -10,6 +10,7 @@ import skvision
 project, release = "skvision", skvision.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title = "furo", "skvision"
+html_show_copyright = False
 exclude_patterns = ["_build"]
 default_role = "code"
 myst_heading_anchors = 2

@@ -147,11 +147,10 @@ def description(model: Any) -> str:
         else:
             lines.append(printable(" ".join(repr(step).split())))
             settled = ("image_shape_", "n_words_", "pyramid_levels_", "alpha_", "n_iter_")
-            lines += [
-                f"  {name[:-1]}: {printable(getattr(step, name))}"
-                for name in settled
-                if hasattr(step, name)
-            ]
+            for name in settled:
+                if (value := getattr(step, name, None)) is not None:
+                    shown = f"{value:.3g}" if isinstance(value, float) else printable(value)
+                    lines.append(f"  {name[:-1]}: {shown}")
             if hasattr(step, "summary") and hasattr(step, "layers_"):
                 lines.append(str(step.summary()))
     return "\n".join(lines)

@@ -161,8 +161,10 @@ class Comparison(Mapping[str, ModelResult]):
         if self.n_splits == 1:
             trained = f"Trained on {self.n_train:,} images"
             return f"{trained}, tested on {tested}; ± is a bootstrap deviation."
+        caveat = " So few folds can prove only very large gaps." if self.n_splits < 4 else ""
         return (
             f"{self.n_splits} folds of {tested}; ± is the deviation over folds, times are for one."
+            + caveat
         )
 
     def _rows(self) -> list[list[str]]:

@@ -73,6 +73,7 @@ def _draw_models(ax: Any, comparison: Any, points: dict[str, Any], xlabel: str) 
     )
     ax.set(xscale="log", xlabel=xlabel, ylabel=literal(title))
     ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
     ax.grid(alpha=0.25)
     ax.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
@@ -95,7 +96,11 @@ def plot_accuracy_against_time(comparison: Any, *, ax: Any = None) -> Any:
     """
     working = (result for result in comparison.values() if result.error is None)
     points = {r.name: ([r.fit_time], [r.scores[comparison.metric]]) for r in working}
-    return _draw_models(ax, comparison, points, "seconds to fit")
+    ax = _draw_models(ax, comparison, points, "seconds to fit")
+    low, high = ax.get_xlim()
+    ax.set_xlim(low / 2, high * 2)  # wide enough to hold two ticks
+    ax.locator_params(axis="x", subs=(1, 2, 5) if high < 1000 * low else (1,))
+    return ax
 
 
 def plot_learning_curves(comparison: Any, *, ax: Any = None) -> Any:
@@ -121,5 +126,4 @@ def plot_learning_curves(comparison: Any, *, ax: Any = None) -> Any:
     points = {name: (list(curve), list(curve.values())) for name, curve in curves.items()}
     ax = _draw_models(ax, comparison, points, "training images")
     ax.set_xticks(list(curves[comparison.best]))
-    ax.minorticks_off()
     return ax
