@@ -19,7 +19,7 @@ from skvision.datasets import load_image_folder
 SETTINGS = {
     "cnn-untuned": lambda: CNNClassifier(random_state=0),
     "cnn-augmented": lambda: CNNClassifier(
-        augment=nn.Augment(shift=2, flip=True), average_mirrored=True, max_iter=14, random_state=0
+        augment=nn.Augment(shift=2, flip=True), average_mirrored=True, max_iter=12, random_state=0
     ),
 }
 
