@@ -18,19 +18,20 @@ X, y = rng.integers(256, size=(51200, 32, 32, 3), dtype=np.uint8), rng.integers(
 
 
 def threads():
-    for name, count in ("medium", 8192), ("wide", 4096):
-        tensors = as_tensors(X[:count], y[:count])
+    for name, per_thread in ("medium", 2048), ("wide", 1024):
+        tensors = as_tensors(X, y)
         model = theirs(name, tensors[0])
         optimizer = sgd(model)
         for n in (1, 4, 8, 16):
             torch.set_num_threads(n)
-            part = count // 4 if n == 1 else count
-            cnn, data = ours(name, batch_size=BATCH, n_jobs=n), [t[:part] for t in tensors]
-            contenders = {
-                "skvision": lambda cnn=cnn, part=part: cnn.fit(X[:part], y[:part]),
-                "PyTorch": lambda m=model, o=optimizer, d=data: torch_epoch(m, o, *d, BATCH),
-            }
-            report(f"{name}, {n} CPU threads", race(contenders, rounds=1), part)
+            cnn = ours(name, batch_size=BATCH, n_jobs=n)
+            for count in BATCH, per_thread * n:  # the first warms up
+                data = [tensor[:count] for tensor in tensors]
+                seconds = {
+                    "skvision": timed(cnn.fit, X[:count], y[:count])[0],
+                    "PyTorch": timed(torch_epoch, model, optimizer, *data, BATCH)[0],
+                }
+            report(f"{name}, {n} CPU threads", seconds, count)
 
 
 def speed(epochs=5):

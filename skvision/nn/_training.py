@@ -6,6 +6,7 @@ a result.
 """
 
 import math
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skvision._runtime.threads import Team
+from skvision._runtime.throttle import Throttle
 from skvision._runtime.types import Array
 from skvision.nn import _chain
 from skvision.nn._augment import Augment
@@ -91,6 +93,8 @@ class Trainer:
         small = [block for block in blocks if self.params[block[0]].size < 2**16]
         self.jobs = [*([block] for block in blocks if block not in small), small]
         self.ceiling = math.inf
+        pieces = -(-self.batch_size // self.micro_batch_size)
+        self.throttle = Throttle(min(self.threads, pieces))
 
     def penalty(self) -> float:
         """The regularisation term."""
@@ -107,8 +111,10 @@ class Trainer:
         """Take a step for each batch. Return the objective and the accuracy seen on the way."""
         loss, correct, total = 0.0, 0.0, 0.0
         for index, (batch, rate) in enumerate(zip(batches, rates, strict=True)):
+            start = time.perf_counter()
             for result in self._step(batch, rate, [*seed, index]):
                 loss, correct = loss + result.loss, correct + result.correct
+            self.throttle.record((time.perf_counter() - start) / len(batch.y))
             total += float(batch.weight.sum())
             if index % _CHECK_EVERY == 0 and total:
                 self._check(float(loss) / total)
@@ -139,12 +145,13 @@ class Trainer:
 
         results: list[_Result] = []
         grads: list[dict[str, Array]] = []
-        wave = max(_WAVE, self.threads)
+        threads = self.throttle.threads
+        wave = max(_WAVE, threads)
         for start in range(0, pieces, wave):
             for extra in grads[1:]:  # a huge batch must not hold all its gradients at once
                 for path, grad in extra.items():
                     grads[0][path] += grad
-            new = self.team.map(run, range(start, min(start + wave, pieces)), self.threads)
+            new = self.team.map(run, range(start, min(start + wave, pieces)), threads)
             grads = grads[:1] + [result.grads for result in new]
             results += [result._replace(grads={}) for result in new]
 
