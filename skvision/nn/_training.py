@@ -137,7 +137,8 @@ class Trainer:
         count = len(batch.y)
         pieces = -(-count // self.micro_batch_size)
         cuts = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
-        defer = 1 < pieces <= _WAVE and count % pieces == 0  # equal ones all defer the same layers
+        # Sharing products spares a CPU's cache. Only equal micro-batches defer the same layers.
+        defer = self.network.kernels.THREADED and 1 < pieces <= _WAVE and count % pieces == 0
 
         def run(index: int) -> _Result:
             part = Batch(*(array[cuts[index]] for array in batch))
