@@ -21,6 +21,13 @@ SETTINGS = {
     "cnn-augmented": lambda: CNNClassifier(
         augment=nn.Augment(shift=2, flip=True), average_mirrored=True, max_iter=12, random_state=0
     ),
+    # As in Coates, Lee and Ng (2011): many words, summed over the quadrants.
+    "patches-large": lambda: make_recipe("patches").set_params(
+        features__n_words=4000,
+        features__pyramid_levels=1,
+        features__pooling="sum",
+        features__max_descriptors=300_000,
+    ),
 }
 
 
