@@ -82,8 +82,8 @@ def warn_left_out(left_out: list[str], root: Path) -> None:
     if left_out:
         names = [os.path.relpath(path, root) for path in left_out]
         warnings.warn(
-            f"Left out {len(names)} entries of {root} that are not readable images in a class: "
-            f"{some(names)}.",
+            f"Left out {len(names)} of the entries in {root}, which must be readable images "
+            f"in a class: {some(names)}.",
             stacklevel=3,
         )
 

@@ -51,7 +51,7 @@ def test_a_messy_folder(tmp_path, monkeypatch):
         (root / name).symlink_to(target)
     (root / "empty").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.warns(UserWarning, match="Left out 8 entries") as caught:
+    with pytest.warns(UserWarning, match="Left out 8 of the entries") as caught:
         data = load_image_folder("~/data")
     assert (len(caught), relative(data.data, root)) == (1, images)
     assert data.target.tolist() == ["Zebra", "café au lait", *"猫猫猫猫"]
