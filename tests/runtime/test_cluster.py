@@ -115,16 +115,23 @@ def test_work_spreads_and_results_equal_a_local_run(cluster, folder, tmp_path, m
     assert remote == local
 
 
-def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits):
+def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits, tmp_path):
     client, workers = cluster
     X, y = np.kron(digits[0], np.ones((1, 16, 16), np.uint8)), digits[1]
     models = {
         f"alpha {a}": make_recipe("polar").set_params(features__n_radii=n, classifier__alpha=a)
         for n, a in enumerate([1e-3, 1e-2, 0.1, 1], 3)
     }
+    gate = tmp_path / "open"
 
-    for model in models.values():  # slow enough to be caught midway
-        model.steps.insert(1, ("wait", FunctionTransformer(lambda x: time.sleep(0.1) or x)))
+    def pause(features):
+        (tmp_path / f"{os.getpid()}.waiting").touch()
+        while not gate.exists():
+            time.sleep(0.01)
+        return features
+
+    for model in list(models.values())[1:]:  # one model runs freely; the rest wait for the kill
+        model.steps.insert(1, ("pause", FunctionTransformer(pause)))
 
     def remote():
         with parallel_config(backend="dask", client=client):
@@ -137,11 +144,14 @@ def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits
 
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(remote)
-        wait_until(lambda: running.done() or executed(client).min() >= 2)
-        (addresses,) = client.run_on_scheduler(holders)
-        victim = client.run(os.getpid)[addresses[0]]
-        next(worker for worker in workers if worker.pid == victim).kill()
-        assert not running.done()
+        try:
+            wait_until(lambda: all((tmp_path / f"{w.pid}.waiting").exists() for w in workers))
+            (addresses,) = client.run_on_scheduler(holders)
+            victim = client.run(os.getpid)[addresses[0]]
+            next(worker for worker in workers if worker.pid == victim).kill()
+            assert not running.done()
+        finally:
+            gate.touch()
         result = running.result(120)
     for name, local in compare(models, X, y, n_jobs=1).items():
         np.testing.assert_array_equal(result[name].predictions, local.predictions)
