@@ -1,9 +1,6 @@
-import json
 import pickle
-import shutil
 import threading
 import zipfile
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -16,9 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 import skvision as sv
 from skvision import nn
 from skvision.persistence._types import PUBLIC_MODULE
-from tests.persistence.make_samples import X, checkpointed, outputs, samples, y
-
-HERE = Path(__file__).parent
+from tests.persistence.make_samples import X, outputs, samples, y
 
 
 class Doubler(nn.Scale):
@@ -53,26 +48,6 @@ def test_what_loads_predicts_exactly_as_what_was_saved(path):
             assert b"._" not in b"".join(
                 part.split(b",")[0] for part in archive.read("schema.json").split(b'"skvision')[1:]
             )
-
-
-@pytest.mark.parametrize(
-    "file", sorted(HERE.glob("format*/*.skv")), ids=lambda f: f"{f.parent.name}-{f.stem}"
-)
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_files_of_every_release_open(file):
-    with np.load(file.with_name("expected.npz")) as kept:
-        found = outputs(sv.load(file), kept[f"{file.stem}/input"])
-        np.testing.assert_allclose(found, kept[f"{file.stem}/output"], rtol=1e-3, atol=1e-3)
-
-
-def test_checkpoints_of_every_release_resume(tmp_path):
-    releases = list(HERE.glob("format*"))
-    assert releases
-    for release in releases:
-        model = checkpointed(shutil.copytree(release / "checkpoint", tmp_path / release.name))
-        assert model.fit(np.eye(4), [0, 1, 0, 1]).loss_curve_ == json.loads(
-            (release / "checkpoint.json").read_text()
-        )
 
 
 def test_every_public_estimator_and_layer_is_listed():

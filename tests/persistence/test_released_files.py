@@ -1,0 +1,69 @@
+"""What any release saved opens, predicts and goes on training as it did then."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import skvision as sv
+from tests.persistence import make_samples, make_training_samples
+from tests.persistence.make_training_samples import train_more
+
+RELEASES = sorted(Path(__file__).parent.glob("format*"))
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
+
+
+def each_model_file(folder):
+    files = [
+        file
+        for release in RELEASES
+        for pattern in ("*.skv", "*.pickle")
+        for file in sorted((release / folder).glob(pattern))
+    ]
+    assert {file.suffix for file in files} == {".skv", ".pickle"}
+    return pytest.mark.parametrize("file", files, ids=lambda file: "-".join(file.parts[-3:]))
+
+
+def opened(file):
+    return sv.load(file) if file.suffix == ".skv" else pickle.loads(file.read_bytes())
+
+
+@each_model_file(".")
+def test_models_predict(file):
+    model = opened(file)
+    with np.load(file.with_name("expected.npz")) as kept:
+        found = make_samples.outputs(model, kept[f"{file.stem}/input"])
+        np.testing.assert_allclose(found, kept[f"{file.stem}/output"], rtol=1e-3, atol=1e-3)
+    assert model.get_params()  # raises if a newer parameter was not filled in
+
+
+@each_model_file("training")
+def test_models_go_on_training(file):
+    with np.load(file.with_name("expected.npz")) as kept:
+        found = train_more(file.stem, opened(file))
+        np.testing.assert_allclose(found, kept[file.stem], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_finished_checkpoints_are_found(release, tmp_path):
+    model = make_samples.checkpointed(shutil.copytree(release / "checkpoint", tmp_path / "copy"))
+    curve = model.fit(np.eye(4), [0, 1, 0, 1]).loss_curve_
+    assert curve == json.loads((release / "checkpoint.json").read_text())
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_half_finished_checkpoints_resume(release, tmp_path):
+    folder = shutil.copytree(release / "training/checkpoints", tmp_path / "copy")
+    for file in folder.iterdir():
+        with np.load(file) as archive:
+            assert json.loads(archive["run"].item())["epoch"] == 2
+    with np.load(release / "training/expected.npz") as kept:
+        for name, model in make_training_samples.checkpointed(folder).items():
+            np.testing.assert_allclose(train_more(name, model), kept[name], rtol=1e-4, atol=1e-4)
