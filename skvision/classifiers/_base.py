@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision._runtime.validation import (
@@ -86,7 +87,7 @@ def _has_probabilities(classifier: Any) -> bool:
     return True
 
 
-class BaseClassifier(ClassifierMixin, BaseEstimator):
+class BaseClassifier(ClassifierMixin, StoredEstimator):
     """A network under one of the four losses. Subclasses say what the samples and layers are."""
 
     loss: str

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from skvision._runtime.files import atomic_write
+from skvision._runtime.formats import FORMAT, upgraded
 from skvision._runtime.types import StrPath
 from skvision.nn._chain import leaves
 
-FORMAT = 1
 HISTORY = ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "seconds")
 
 
@@ -74,4 +74,4 @@ def read_run(path: Path) -> Run:
         raise ValueError(f"The checkpoint {path} is damaged. Delete it to start afresh.") from error
     if version > FORMAT:
         raise ValueError(f"The checkpoint {path} is from a newer skvision. Upgrade, or delete it.")
-    return Run(**numbers, arrays=arrays)
+    return Run(**upgraded({**numbers, "arrays": arrays}, version, ["checkpoint"]))

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from skvision._runtime.formats import StoredEstimator
 from skvision.classifiers._samples import Samples
 from skvision.images._batch import is_path
 
 
-class MatrixInputMixin(BaseEstimator):
+class MatrixInputMixin(StoredEstimator):
     """Takes dense or sparse matrices, and flattens arrays with more axes."""
 
     def __sklearn_tags__(self) -> Any:

@@ -4,11 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
+from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array, Seed
 from skvision._runtime.validation import draw_seed
 from skvision.classifiers._labels import check_labels
@@ -27,7 +28,7 @@ def _logits(model: Any, X: Any) -> Array:
     return scores if hasattr(model, "decision_function") else np.log(scores + 1e-12)
 
 
-class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator):
     """Divide a classifier's scores by a temperature that is fitted on held-out samples.
 
     The predictions stay the same, and their probabilities come to match how often they are right

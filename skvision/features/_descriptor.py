@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 
 from skvision._runtime.allocator import keep_freed_memory
+from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array
 from skvision.images._batch import Images
 from skvision.images._geometry import Geometry
@@ -16,7 +17,7 @@ from skvision.images._values import UNIT
 SAMPLED_IMAGES = 64
 
 
-class Descriptor(BaseEstimator):
+class Descriptor(StoredEstimator):
     """Describes many small regions of an image, each by a vector."""
 
     _channels: ClassVar[int | None]  # what it needs; None: whatever the training images have

@@ -3,16 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array
 
 _FLOATS = [np.float64, np.float32]
 
 
-class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
     """Turn the first two columns of a matrix into radius and angle; the others pass through.
 
     Parameters

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Shape, Size
 from skvision._runtime.validation import check_choice, per_axis
 from skvision.images._batch import Images
@@ -59,7 +60,7 @@ class ImageTransformerMixin(TransformerMixin):
         return tags
 
 
-class ImageInputMixin(BaseEstimator):
+class ImageInputMixin(StoredEstimator):
     """Learns in `fit` how the images are to be read, and reads later ones the same way."""
 
     image_shape: Shape | None

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_flags, check_integer
 
 
-class Augment(BaseEstimator):
+class Augment(StoredEstimator):
     """Shifts, flips and cutout, drawn anew for each training sample in each epoch.
 
     Parameters

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array, Shape
 from skvision.nn._kernels import cpu
 
@@ -76,7 +76,7 @@ class Context:
         return result[0]
 
 
-class Layer(BaseEstimator):
+class Layer(StoredEstimator):
     """Base class of layers: a specification that holds no weights.
 
     A subclass stores its constructor's arguments unchanged, and implements `forward` and

@@ -10,10 +10,10 @@ from typing import Any
 from skvision._runtime.extras import require
 from skvision._runtime.files import atomic_write
 from skvision._runtime.fingerprint import versions
+from skvision._runtime.formats import FORMAT
 from skvision._runtime.types import StrPath
 from skvision.persistence._types import TRUSTED, forget_folders, portable, use_public_paths
 
-FORMAT = 1
 _HEADER, _SCHEMA = "skvision.json", "schema.json"
 _MOST_BYTES = 2**32
 

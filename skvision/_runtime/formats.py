@@ -1,0 +1,47 @@
+"""The version of what is stored, and the one place where older state is brought up to date.
+
+Model files, pickles and checkpoints all pass through `upgraded` when they are opened.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from sklearn.base import BaseEstimator
+
+FORMAT = 2
+
+State: TypeAlias = dict[str, Any]
+
+# MIGRATIONS[n][kind] changes, in place, a state of format n into one of format n + 1. A kind is
+# "checkpoint", or the name of one of our classes; it then holds for the subclasses too.
+MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
+    1: {},
+}
+
+
+def upgraded(state: State, version: int, kinds: list[str]) -> State:
+    """Return a copy of `state`, which was stored in format `version`, in today's format."""
+    if version > FORMAT:
+        raise ValueError(
+            f"This {kinds[0]} has format version {version}, newer than the {FORMAT} that this "
+            "skvision reads. Upgrade skvision."
+        )
+    state = dict(state)
+    for step in range(version, FORMAT):
+        for kind in kinds:
+            if kind in MIGRATIONS[step]:
+                MIGRATIONS[step][kind](state)
+    return state
+
+
+class StoredEstimator(BaseEstimator):
+    """The base of all that can be saved. It writes its format down, and migrates when opened."""
+
+    def __getstate__(self) -> State:
+        return {**super().__getstate__(), "_format": FORMAT}
+
+    def __setstate__(self, state: State) -> None:
+        state = dict(state)
+        version = state.pop("_format", 1)  # the first format did not name itself
+        ours = [cls for cls in type(self).__mro__ if cls.__module__.startswith("skvision.")]
+        super().__setstate__(upgraded(state, version, [cls.__name__ for cls in ours]))
