@@ -2,7 +2,7 @@
 
 from skvision import nn
 from skvision._runtime.types import Shape
-from skvision.nn._chain import Chain
+from skvision.nn import Chain
 
 _FINAL_SIDE = 8
 

@@ -25,12 +25,18 @@ from skvision.classifiers._checkpoint import Run, checkpoint_file, read_run
 from skvision.classifiers._descent import Descent
 from skvision.classifiers._labels import Labelled, check_labels, encode, hold_out, sample_weights
 from skvision.classifiers._samples import Samples
-from skvision.nn._chain import Chain, leaves
-from skvision.nn._layer import Arrays
-from skvision.nn._losses import LOSSES, make_loss
-from skvision.nn._network import Network
-from skvision.nn._optimizers import SCHEDULES, SGD, Adam
-from skvision.nn._training import Trainer
+from skvision.nn import (
+    LOSSES,
+    SCHEDULES,
+    SGD,
+    Adam,
+    Arrays,
+    Chain,
+    Network,
+    Trainer,
+    leaves,
+    make_loss,
+)
 
 Weights = tuple[Chain, Arrays, Arrays]  # layers, parameters, state
 

@@ -11,7 +11,7 @@ import numpy as np
 from skvision._runtime.files import atomic_write
 from skvision._runtime.formats import FORMAT, upgraded
 from skvision._runtime.types import StrPath
-from skvision.nn._chain import leaves
+from skvision.nn import leaves
 
 HISTORY = ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "seconds")
 

@@ -17,9 +17,8 @@ from skvision.classifiers._base import epochs_for
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._networks import RESERVED, NetworkClassifier
 from skvision.classifiers._samples import ImageSamples, Samples
-from skvision.images._input import FixedSizeMixin, ImageTransformerMixin
-from skvision.nn._chain import Chain, shapes
-from skvision.nn._naming import NestedLayersMixin, named_layers
+from skvision.images import FixedSizeMixin, ImageTransformerMixin
+from skvision.nn import Chain, NestedLayersMixin, named_layers, shapes
 
 _WORKING_AREA = 64 * 64
 
@@ -282,6 +281,12 @@ class CNNClassifier(
     @property
     def _n_features_out(self) -> int:
         return len(self.params_["scores"]["weight"])
+
+    def activations(self, X: Any, layer: str) -> Array:
+        """Return the output of a layer of `layers_`: (n_samples, *spatial, channels)."""
+        names = [row.name for row in self.summary().layers]
+        check_choice("layer", layer, names)
+        return self._run(X, slice(names.index(layer) + 1))
 
     def transform(self, X: Any) -> Array:
         """Return the learned features, the input of the class scores: (n_samples, n_features)."""

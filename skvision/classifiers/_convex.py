@@ -19,7 +19,7 @@ import numpy as np
 from skvision._runtime.types import Array
 from skvision.classifiers._coordinates import Coordinates
 from skvision.classifiers._lbfgs import Point, minimize
-from skvision.nn._losses import log_loss, targets, through_violations, violations
+from skvision.nn import log_loss, targets, through_violations, violations
 
 _MOST_COUPLED = 256  # with more classes, only the diagonal of their curvature is used
 

@@ -14,8 +14,7 @@ from skvision._runtime.types import Array
 from skvision.classifiers._checkpoint import HISTORY, Run, write_run
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._samples import Samples
-from skvision.nn._network import ONE_BY_ONE, Network
-from skvision.nn._training import Batch, Trainer
+from skvision.nn import ONE_BY_ONE, Batch, Network, Trainer
 
 
 def run_network(

@@ -23,8 +23,7 @@ from skvision.classifiers._coordinates import Coordinates
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._lbfgs import Point
 from skvision.classifiers._matrix import MatrixInputMixin
-from skvision.nn._chain import Chain
-from skvision.nn._layer import Arrays
+from skvision.nn import Arrays, Chain
 
 _SMALL = 2000  # entries of X
 

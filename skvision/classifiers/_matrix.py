@@ -8,7 +8,7 @@ from sklearn.utils.validation import validate_data
 
 from skvision._runtime.formats import StoredEstimator
 from skvision.classifiers._samples import Samples
-from skvision.images._batch import is_path
+from skvision.images import is_path
 
 
 class MatrixInputMixin(StoredEstimator):
@@ -18,6 +18,11 @@ class MatrixInputMixin(StoredEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    @property
+    def sample_shape_(self) -> tuple[int, ...]:
+        """The shape of one training sample before it was flattened."""
+        return self._sample_shape
 
     def _samples(self, X: Any, reset: bool) -> Samples:
         if not sparse.issparse(X) and not hasattr(X, "columns"):

@@ -12,7 +12,7 @@ from skvision.classifiers._base import epochs_for
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._matrix import MatrixInputMixin
 from skvision.classifiers._networks import NetworkClassifier
-from skvision.nn._chain import Chain
+from skvision.nn import Chain
 
 _ACTIVATIONS = {
     "relu": nn.ReLU,

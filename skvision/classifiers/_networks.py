@@ -14,11 +14,18 @@ from skvision._runtime.validation import check_choice, check_integer, check_numb
 from skvision.classifiers._base import BaseClassifier, Weights
 from skvision.classifiers._descent import run_network
 from skvision.classifiers._labels import Labelled
-from skvision.nn import _chain
-from skvision.nn._folding import fold
-from skvision.nn._kernels import kernels_for, usable_device
-from skvision.nn._layer import Arrays
-from skvision.nn._network import Network
+from skvision.nn import (
+    Arrays,
+    Chain,
+    Network,
+    adapt_chain,
+    fold,
+    init_chain,
+    kernels_for,
+    leaves,
+    map_leaves,
+    usable_device,
+)
 
 RESERVED = ("standardize", "features", "scores")  # the layers that the estimator adds
 _ADAPTATION_VALUES = 2**20
@@ -30,7 +37,7 @@ class NetworkClassifier(BaseClassifier):
     micro_batch_size: int | str | None
     device: str
 
-    def _hidden_layers(self, shape: Shape) -> _chain.Chain:
+    def _hidden_layers(self, shape: Shape) -> Chain:
         """The layers between the standardised input and the class scores."""
         raise NotImplementedError
 
@@ -46,23 +53,23 @@ class NetworkClassifier(BaseClassifier):
         hidden = [(name, clone(layer)) for name, layer in self._hidden_layers(shape)]
         head = [("features", nn.Flatten()), ("scores", nn.Dense(len(self.classes_)))]
         chain = [("standardize", nn.Standardize()), *hidden, *head]
-        params, state = _chain.init(chain, shape, rng)
+        params, state = init_chain(chain, shape, rng)
         if resume:
-            old, new = ({k: v.shape for k, v in _chain.leaves(p)} for p in (self.params_, params))
+            old, new = ({k: v.shape for k, v in leaves(p)} for p in (self.params_, params))
             if old != new or params.keys() != self.params_.keys():
                 raise ValueError(
                     "The layers changed, so training cannot go on. Use a new estimator."
                 )
             params, state = self.params_, self.state_
-        params, state = (_chain.map_leaves(lambda a: a.astype(dtype), t) for t in (params, state))
+        params, state = (map_leaves(lambda a: a.astype(dtype), t) for t in (params, state))
         if not resume:
             count = max(16, _ADAPTATION_VALUES // math.prod(shape))
             some = data.samples.take(np.sort(rng.permutation(data.rows)[:count]))
-            _chain.adapt(chain, np.moveaxis(some, 0, -2).copy(), params, state)
+            adapt_chain(chain, np.moveaxis(some, 0, -2).copy(), params, state)
         self.input_shape_ = shape
         return chain, params, state
 
-    def _keep_weights(self, chain: _chain.Chain, params: Arrays, state: Arrays) -> None:
+    def _keep_weights(self, chain: Chain, params: Arrays, state: Arrays) -> None:
         self.layers_, self.params_, self.state_ = chain, params, state
 
     def _micro_batch_size(self, batch_size: int, automatic: int) -> int:
@@ -75,7 +82,7 @@ class NetworkClassifier(BaseClassifier):
         check_is_fitted(self)
         samples = self._samples(X, reset=False)
         params, state = (
-            _chain.map_leaves(lambda array: array.astype(samples.dtype, copy=False), tree)
+            map_leaves(lambda array: array.astype(samples.dtype, copy=False), tree)
             for tree in (self.params_, self.state_)
         )
         folded = fold(self.layers_[layers], params, state, self.input_shape_)

@@ -10,8 +10,7 @@ from scipy import sparse
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Shape
-from skvision.images._batch import Images
-from skvision.images._geometry import Geometry
+from skvision.images import Geometry, Images
 
 
 class Samples:

@@ -15,13 +15,16 @@ from skvision._runtime.text import printable
 from skvision._runtime.threads import allowance, check_n_jobs
 from skvision._runtime.validation import check_integer, check_number
 from skvision.cli import say
-from skvision.datasets._open import Part, joined, open_data
-from skvision.evaluation import _deployment
-from skvision.evaluation._recipes import default_recipes, full_name, set_everywhere
-from skvision.evaluation._report import check_can_render
-from skvision.nn._kernels import kernels_for
-from skvision.persistence._file import read_header, skops
-from skvision.persistence._types import estimators_in
+from skvision.datasets import Part, joined, open_data
+from skvision.evaluation import (
+    _deployment,
+    check_can_render,
+    default_recipes,
+    full_name,
+    set_everywhere,
+)
+from skvision.nn import kernels_for
+from skvision.persistence import estimators_in, read_header, skops
 
 
 def _open(options: Namespace, data: str | None) -> list[Part]:

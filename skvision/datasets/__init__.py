@@ -2,9 +2,15 @@
 
 from skvision.datasets._check import DataCheck, check_dataset
 from skvision.datasets._cifar import load_cifar10, load_cifar100
-from skvision.datasets._folder import load_image_folder
+from skvision.datasets._folder import (
+    load_image_folder,
+    problem_with as problem_with,
+    walk_images as walk_images,
+    warn_left_out as warn_left_out,
+)
 from skvision.datasets._idx import load_fashion_mnist, load_mnist
 from skvision.datasets._imagenet import load_imagenet
+from skvision.datasets._open import Part as Part, joined as joined, open_data as open_data
 from skvision.datasets._table import load_image_table
 
 __all__ = [

@@ -15,9 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from skvision._runtime.text import printable, table
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array
-from skvision.images._batch import is_path
-from skvision.images._decode import decode, read_header
-from skvision.images._input import as_images
+from skvision.images import as_images, decode, is_path, read_header
 
 _LISTED = 20
 

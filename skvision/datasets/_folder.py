@@ -14,7 +14,7 @@ from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._bunch import existing, labelled
-from skvision.images._decode import SUFFIXES, decode
+from skvision.images import SUFFIXES, decode
 
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "__pycache__"})
 _ENDINGS = tuple(SUFFIXES)

@@ -17,7 +17,7 @@ from skvision._runtime.text import some
 from skvision._runtime.types import StrPath
 from skvision.datasets._bunch import existing, labelled
 from skvision.datasets._folder import normal, readable, walk_images, warn_left_out
-from skvision.images._decode import SUFFIXES
+from skvision.images import SUFFIXES
 
 _MOST_BYTES = 2**30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write

@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array, Seed
 from skvision._runtime.validation import draw_seed
-from skvision.classifiers._labels import check_labels
-from skvision.classifiers._temperature import fit_temperature
+from skvision.classifiers import check_labels, fit_temperature
 from skvision.evaluation._scoring import class_scores
 from skvision.evaluation._splits import stratified
 

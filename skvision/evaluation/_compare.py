@@ -16,7 +16,7 @@ from skvision._runtime.text import some
 from skvision._runtime.threads import Team, configured_backend
 from skvision._runtime.types import Array, Seed
 from skvision._runtime.validation import draw_seed
-from skvision.classifiers._labels import check_labels
+from skvision.classifiers import check_labels
 from skvision.evaluation import _splits
 from skvision.evaluation._folds import Study, run_family
 from skvision.evaluation._recipes import default_recipes, full_name, make_recipe
@@ -24,7 +24,7 @@ from skvision.evaluation._result import Comparison
 from skvision.evaluation._scoring import make_scorers
 from skvision.evaluation._sharing import families
 from skvision.evaluation._summary import summarize
-from skvision.images._forms import is_picture, to_array
+from skvision.images import is_picture, to_array
 
 _SMALL = 5000  # up to so many images, folds run side by side; more would multiply the memory
 

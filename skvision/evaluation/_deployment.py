@@ -11,8 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from skvision._runtime.text import printable, some, table
 from skvision._runtime.types import Array
-from skvision.datasets._folder import problem_with, walk_images, warn_left_out
-from skvision.datasets._open import Part
+from skvision.datasets import Part, problem_with, walk_images, warn_left_out
 from skvision.evaluation import _scoring
 from skvision.evaluation._calibration import CalibratedClassifier
 from skvision.evaluation._recipes import full_name

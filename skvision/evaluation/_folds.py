@@ -16,7 +16,7 @@ from skvision._runtime.types import Array
 from skvision.evaluation import _scoring
 from skvision.evaluation._search import best_settings
 from skvision.evaluation._sharing import Workbench
-from skvision.plotting._tiles import what_was_learned
+from skvision.plotting import what_was_learned
 
 
 @dataclass(frozen=True)

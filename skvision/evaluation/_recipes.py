@@ -19,7 +19,7 @@ from skvision.features import (
     PretrainedFeatures,
     RawPixels,
 )
-from skvision.images._input import as_images, typical_size
+from skvision.images import as_images, typical_size
 
 
 def _pixels() -> RawPixels:

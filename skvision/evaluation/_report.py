@@ -14,9 +14,13 @@ from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
 from skvision._runtime.extras import require
 from skvision._runtime.text import printable
 from skvision._runtime.types import Array
-from skvision.plotting._axes import literal
-from skvision.plotting._comparison import plot_accuracy_against_time, plot_learning_curves
-from skvision.plotting._tiles import mosaic, thumbnails
+from skvision.plotting import (
+    literal,
+    mosaic,
+    plot_accuracy_against_time,
+    plot_learning_curves,
+    thumbnails,
+)
 
 _NAMED_CLASSES = 30  # with more, the names of a confusion matrix could not be read
 _DISPUTED = 12

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 
 from skvision._runtime.types import Array
 from skvision.evaluation._splits import stratified
-from skvision.features._encoder import Encoder
+from skvision.features import Encoder
 
 
 def best_settings(

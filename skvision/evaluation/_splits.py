@@ -12,7 +12,7 @@ from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.text import some
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
-from skvision.images._batch import content_hash, is_path
+from skvision.images import content_hash, is_path
 
 Split = tuple[Array, Array]
 

@@ -11,7 +11,7 @@ from skvision.evaluation import _statistics
 from skvision.evaluation._folds import Study
 from skvision.evaluation._result import Comparison, ModelResult, percent_or_number
 from skvision.evaluation._splits import Split
-from skvision.images._batch import is_path
+from skvision.images import is_path
 
 
 def _model_result(

@@ -9,10 +9,7 @@ from sklearn.base import clone
 from skvision._runtime.allocator import keep_freed_memory
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array
-from skvision.images._batch import Images
-from skvision.images._geometry import Geometry
-from skvision.images._input import as_images, typical_size, with_own_range
-from skvision.images._values import UNIT
+from skvision.images import UNIT, Geometry, Images, as_images, typical_size, with_own_range
 
 SAMPLED_IMAGES = 64
 

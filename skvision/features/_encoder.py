@@ -21,8 +21,7 @@ from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
 from skvision.features._vectors import k_means
-from skvision.images._geometry import Geometry
-from skvision.images._input import ImageInputMixin, ImageTransformerMixin
+from skvision.images import Geometry, ImageInputMixin, ImageTransformerMixin
 
 Source = DescribedImages | Precomputed
 Encode = Callable[[Array, Array], Array]  # descriptors (n, m, d) and cells (m,) to rows (n, F)

@@ -10,8 +10,7 @@ import numpy as np
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.types import Array
 from skvision.features._descriptor import Descriptor
-from skvision.images._batch import Images
-from skvision.images._geometry import Geometry
+from skvision.images import Geometry, Images
 
 _STACKED_PIXELS = 2**13  # thumbnails are described several at a time
 

@@ -11,8 +11,7 @@ from skvision._runtime.types import Array, Shape, Size
 from skvision._runtime.validation import check_flags
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images._batch import Images
-from skvision.images._input import FixedSizeMixin, ImageTransformerMixin
+from skvision.images import FixedSizeMixin, Images, ImageTransformerMixin
 
 _WORKING_AREA = 32 * 32
 

@@ -14,12 +14,8 @@ from skvision._runtime.validation import check_choice, check_integer
 from skvision.features import _resnet
 from skvision.features._chunks import each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images._batch import Images
-from skvision.images._geometry import Geometry
-from skvision.images._input import ImageInputMixin, ImageTransformerMixin
-from skvision.nn._folding import fold
-from skvision.nn._kernels import kernels_for, usable_device
-from skvision.nn._network import ONE_BY_ONE, Network
+from skvision.images import Geometry, ImageInputMixin, Images, ImageTransformerMixin
+from skvision.nn import ONE_BY_ONE, Network, fold, kernels_for, usable_device
 
 _PRESHRINK = Geometry(max_area=2**21)
 _CHUNK = 8

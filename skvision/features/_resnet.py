@@ -11,8 +11,7 @@ import numpy as np
 from skvision import nn
 from skvision._runtime.extras import require
 from skvision._runtime.types import StrPath
-from skvision.nn._chain import Chain
-from skvision.nn._layer import Arrays
+from skvision.nn import Arrays, Chain
 
 BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
 

@@ -1,5 +1,31 @@
 """What a batch of images is, and how a file becomes pixels."""
 
-from skvision.images._decode import read_image
+from skvision.images._batch import (
+    Images as Images,
+    content_hash as content_hash,
+    is_path as is_path,
+)
+from skvision.images._decode import (
+    SUFFIXES as SUFFIXES,
+    decode as decode,
+    read_header as read_header,
+    read_image,
+)
+from skvision.images._forms import (
+    ImageBatch as ImageBatch,
+    ImageLike as ImageLike,
+    is_picture as is_picture,
+    to_array as to_array,
+)
+from skvision.images._geometry import Geometry as Geometry, resize as resize
+from skvision.images._input import (
+    FixedSizeMixin as FixedSizeMixin,
+    ImageInputMixin as ImageInputMixin,
+    ImageTransformerMixin as ImageTransformerMixin,
+    as_images as as_images,
+    typical_size as typical_size,
+    with_own_range as with_own_range,
+)
+from skvision.images._values import UNIT as UNIT
 
 __all__ = ["read_image"]

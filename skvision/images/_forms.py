@@ -1,16 +1,20 @@
 """Recognising the forms in which users hand over images, and the usual mistakes."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 from sklearn.utils import check_array
 
-from skvision._runtime.types import Array, Shape
+from skvision._runtime.types import Array, Shape, StrPath
 from skvision._runtime.validation import per_axis
 from skvision.images._batch import is_path
+
+ImageLike: TypeAlias = StrPath | Image.Image | Array  # one image
+ImageBatch: TypeAlias = Array | Iterable[ImageLike]  # several; also a column of paths
 
 _CHANNELS = (1, 3, 4)
 

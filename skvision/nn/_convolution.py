@@ -85,7 +85,7 @@ class Convolution(Layer):
         floor = 5e-4 * variances.mean() + 1e-12  # do not blow up directions that hold only noise
         return {"whitening": (axes / np.sqrt(variances + floor) @ axes.T).astype(x.dtype)}
 
-    def _effective_weight(self, params: Arrays, state: Arrays) -> Array:
+    def effective_weight(self, params: Arrays, state: Arrays) -> Array:
         """Whitening a patch and then filtering it is one filter."""
         weight = params["weight"]
         if not self.whiten:
@@ -93,7 +93,7 @@ class Convolution(Layer):
         return (state["whitening"] @ weight.reshape(-1, self.filters)).reshape(weight.shape)
 
     def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        weight, window = self._effective_weight(params, state), self._window()
+        weight, window = self.effective_weight(params, state), self._window()
         y, cache = context._kernels.convolve(x, weight, params.get("bias"), window, context)
         return y, (cache, weight, window, state)
 

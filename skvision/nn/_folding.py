@@ -62,7 +62,7 @@ def _absorb(chain: _chain.Chain, name: str, norm: BatchNorm, params: Arrays, sta
     target, layer = chain[index]
     weight, settings = params[target]["weight"], {"bias": True}
     if isinstance(layer, Convolution):
-        weight, settings["whiten"] = layer._effective_weight(params[target], state[target]), False
+        weight, settings["whiten"] = layer.effective_weight(params[target], state[target]), False
     bias = params[target].get("bias", 0) * scale + shift
     params[target] = {"weight": weight * scale, "bias": bias.astype(weight.dtype)}
     chain[index] = target, clone(layer).set_params(**settings)

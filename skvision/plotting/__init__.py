@@ -4,6 +4,7 @@ Each function draws on `ax`, or on a new figure, and returns the Axes. They need
 extra. For a confusion matrix use scikit-learn's ``ConfusionMatrixDisplay``.
 """
 
+from skvision.plotting._axes import literal as literal
 from skvision.plotting._comparison import (
     plot_accuracy_against_time,
     plot_grid_search,
@@ -17,6 +18,11 @@ from skvision.plotting._models import (
     plot_training_curves,
 )
 from skvision.plotting._predictions import plot_mistakes, plot_occlusion
+from skvision.plotting._tiles import (
+    mosaic as mosaic,
+    thumbnails as thumbnails,
+    what_was_learned as what_was_learned,
+)
 
 __all__ = [
     "plot_accuracy_against_time",

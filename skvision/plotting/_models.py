@@ -84,7 +84,7 @@ def plot_activations(model: Any, image: Any, *, layer: str | None = None, ax: An
     spatial = [row.name for row in rows if len(row.output_shape) == 3]
     layer = layer or next(row.name for row in rows if row.parameters)
     check_choice("layer", layer, spatial or ["a layer with two spatial axes"])
-    output = cnn._run([image], slice([row.name for row in rows].index(layer) + 1))[0]
+    output = cnn.activations([image], layer)[0]
     maps = np.moveaxis(output, 2, 0)[:64, ..., None]
     maps = maps - maps.min(axis=(1, 2), keepdims=True)
     ax = axes(ax)

@@ -6,8 +6,7 @@ import numpy as np
 
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
-from skvision.images._geometry import Geometry
-from skvision.images._input import as_images, with_own_range
+from skvision.images import Geometry, as_images, with_own_range
 from skvision.plotting._axes import axes, literal, show, show_captioned
 from skvision.plotting._tiles import as_rgb, steps_of, thumbnails
 

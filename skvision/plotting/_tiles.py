@@ -11,12 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
 from skvision._runtime.types import Array
-from skvision.features import PolarWarp, RawPixels
-from skvision.features._encoder import Encoder
-from skvision.features._local import DescribedImages
-from skvision.features._vectors import distance_matrix, squared_distances
-from skvision.images._geometry import Geometry, resize
-from skvision.images._input import as_images, with_own_range
+from skvision.features import (
+    DescribedImages,
+    Encoder,
+    PolarWarp,
+    RawPixels,
+    distance_matrix,
+    squared_distances,
+)
+from skvision.images import Geometry, as_images, resize, with_own_range
 
 _SEARCHED_IMAGES = 40
 _PATCH = 24
@@ -77,8 +80,8 @@ def weight_images(model: Any, weights: Array, image_shape: Any = None) -> Array:
             image_shape = step.image_shape_
         elif isinstance(step, PolarWarp) and not step.invariant:
             image_shape = len(step.radii_), len(step.angles_), step.channels_
-        elif len(getattr(step, "_sample_shape", ())) in (2, 3):
-            image_shape = step._sample_shape
+        elif len(getattr(step, "sample_shape_", ())) in (2, 3):
+            image_shape = step.sample_shape_
     if image_shape is None or math.prod(image_shape) != weights.shape[1]:
         raise ValueError("The features must be pixels: use RawPixels, or give their image_shape.")
     return signed(weights.reshape(len(weights), *image_shape[:2], -1))
@@ -93,7 +96,7 @@ def filter_images(model: Any) -> Array:
     if not isinstance(layer, nn.Conv2D):
         raise ValueError(f"The first layer must be Conv2D or Dense, not {type(layer).__name__}.")
     return signed(
-        np.moveaxis(layer._effective_weight(network.params_[name], network.state_[name]), 3, 0)
+        np.moveaxis(layer.effective_weight(network.params_[name], network.state_[name]), 3, 0)
     )
 
 
