@@ -1,20 +1,20 @@
 """The features of a network that was trained on ImageNet."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from PIL import Image
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.threads import Team, configured_backend
-from skvision._runtime.types import Array, Shape, StrPath
+from skvision._runtime.types import Array, Device, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_integer
-from skvision.features import _resnet
+from skvision.backbones import BACKBONES, BackboneName, prepare
 from skvision.features._chunks import each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images import Geometry, ImageInputMixin, Images, ImageTransformerMixin
+from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images, ImageTransformerMixin
 from skvision.nn import ONE_BY_ONE, Network, fold, kernels_for, usable_device
 
 _PRESHRINK = Geometry(max_area=2**21)
@@ -60,10 +60,10 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
 
     def __init__(
         self,
-        model: str = "resnet18",
+        model: BackboneName = "resnet18",
         *,
         weights: StrPath | None = None,
-        device: str = "cpu",
+        device: Device = "cpu",
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
         n_jobs: int | None = None,
@@ -80,31 +80,18 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "params_")
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Load the weights, and learn the scale of a batch of images. `y` is ignored."""
-        check_choice("model", self.model, _resnet.BLOCKS)
+        check_choice("model", self.model, BACKBONES)
         kernels_for(self.device)
         self._fit_images(X, "rgb")
-        tensors, config, names = _resnet.fetch(self.model, self.weights)
-        keys = ("input_size", "interpolation", "crop_pct", "mean", "std")
-        self.preprocessing_ = {key: config[key] for key in keys}
-        self.class_names_, self.layers_ = np.array(names), _resnet.layers(self.model)
-        self.params_, self.state_ = _resnet.convert(self.layers_, tensors)
+        loaded = BACKBONES[self.model].load(self.model, self.weights)
+        self.preprocessing_, self.class_names_ = loaded.preprocessing, np.array(loaded.class_names)
+        self.layers_, self.params_, self.state_ = loaded.layers, loaded.params, loaded.state
         return self
 
     def _prepare(self, images: Images, index: int) -> Array:
-        """One image as the network takes it. Pillow resizes, as it did for the training set."""
-        config, pixels = self.preprocessing_, images.scaled(index, _PRESHRINK)
-        side, size = config["input_size"][-1], np.array(pixels.shape[1::-1])
-        picture = Image.fromarray(np.rint(pixels * 255).clip(0, 255).astype(np.uint8))
-        kept = np.minimum(size, 8 * size.min())  # a thin strip must not be enlarged whole
-        picture = picture.crop((*(size - kept) // 2, *(size - kept) // 2 + kept))
-        scaled = int(side / config["crop_pct"]) * kept // kept.min()
-        picture = picture.resize(scaled.tolist(), Image.Resampling[config["interpolation"].upper()])
-        corner = np.rint((scaled - side) / 2)
-        picture = picture.crop((*corner, *corner + side))
-        mean, deviation = (255 * np.tile(np.float32(config[key]), side) for key in ("mean", "std"))
-        return ((np.asarray(picture).reshape(side, -1) - mean) / deviation).reshape(side, side, 3)
+        return prepare(images.scaled(index, _PRESHRINK), self.preprocessing_)
 
     def _network(self) -> Network:
         side = self.preprocessing_["input_size"][-1]
@@ -117,7 +104,7 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
         batches = (np.stack([self._prepare(images, index) for index in group]) for group in groups)
         return np.concatenate([network.predict(batch) for batch in batches])
 
-    def _transform(self, X: Any) -> Array:
+    def _transform(self, X: ImageBatch) -> Array:
         check_is_fitted(self)
         images = self._check_images(X)
         remote = configured_backend()  # a running network cannot travel; its weights can
@@ -126,22 +113,22 @@ class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
             size = 1 if len(images) <= ONE_BY_ONE else _CHUNK * (16 if remote else 1)
             return gather(each_chunk(self, run, images, size), len(images))
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ImageBatch) -> Array:
         """Return float32 of shape (n_images, 512) or (n_images, 2048)."""
         return self._transform(X)
 
-    def predict_logits(self, X: Any) -> Array:
+    def predict_logits(self, X: ImageBatch) -> Array:
         """Return the scores of the ImageNet classes, of shape (n_images, 1000)."""
         return self._transform(X) @ self.params_["fc"]["weight"] + self.params_["fc"]["bias"]
 
-    def predict_top(self, X: Any, k: int = 5) -> tuple[Array, Array]:
+    def predict_top(self, X: ImageBatch, k: int = 5) -> tuple[Array, Array]:
         """Return the likeliest ImageNet classes' names and probabilities, each (n_images, k)."""
         check_integer("k", k, 1, 1000)
         probabilities = softmax(self.predict_logits(X), axis=1)
         best = np.argsort(-probabilities, axis=1)[:, :k]
         return self.class_names_[best], np.take_along_axis(probabilities, best, axis=1)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return "<model>_<channel>" for each feature."""
         check_is_fitted(self)
         channels = range(len(self.params_["fc"]["weight"]))

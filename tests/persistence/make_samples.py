@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import skvision as sv
 from skvision import nn
-from skvision.features import _resnet
+from skvision.backbones import BACKBONES
 from skvision.nn import _chain
 
 RNG = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def tiny_pretrained():
         "std": [0.2] * 3,
     }
     model.layers_ = [
-        *_resnet.layers("resnet18")[:4],
+        *BACKBONES["resnet18"].layers()[:4],
         ("global_pool", nn.GlobalMeanPool()),
         ("fc", nn.Dense(2)),
     ]
