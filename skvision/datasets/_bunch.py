@@ -1,12 +1,15 @@
 """What every loader returns."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from skvision._runtime.types import Array, StrPath
+
+Loaded: TypeAlias = Bunch | tuple[Array, Array]  # the pair with `return_X_y`
 
 
 def existing(path: StrPath) -> Path:
@@ -17,7 +20,9 @@ def existing(path: StrPath) -> Path:
     return full
 
 
-def labelled(X: Array, y: Array, return_X_y: bool, target_names: Any = None, **more: Any) -> Any:
+def labelled(
+    X: Array, y: Array, return_X_y: bool, target_names: Sequence[str] | None = None, **more: object
+) -> Loaded:
     """Return ``(X, y)``, or a Bunch in which `data` and `images` are both `X`."""
     if return_X_y:
         return X, y

@@ -5,15 +5,15 @@ import io
 import pickle
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
-from skvision.datasets._bunch import existing, labelled
+from skvision.datasets._bunch import Loaded, existing, labelled
 from skvision.datasets._download import download
 
 _PIXELS = 3072
@@ -23,17 +23,17 @@ _MOST_BYTES = 2**29  # in one file; the largest real one has 155 MB
 class _Record:
     """Stands in for NumPy's arrays and dtypes: it only notes what a pickle says of them."""
 
-    def __init__(self, *arguments: Any) -> None:
+    def __init__(self, *arguments: object) -> None:
         self.arguments = arguments
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         self.state = state
 
 
 class _Unpickler(pickle.Unpickler):
     """Builds plain containers and records. Nothing that the file names is imported or called."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> Callable[..., object]:
         if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "ndarray", "dtype"):
             return _Record
         if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes for Python 2
@@ -41,7 +41,7 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, which CIFAR never does")
 
 
-def _text(value: Any) -> Any:
+def _text(value: str | bytes) -> str:
     return value.decode("latin1") if isinstance(value, bytes) else value
 
 
@@ -57,7 +57,8 @@ def _batch(content: bytes, binary: bool, kind: str) -> tuple[Array, Array]:
         if not content or len(content) % length:
             raise ValueError(f"its {len(content):,} bytes are not whole records of {length:,}")
         records = np.frombuffer(content, np.uint8).reshape(-1, length)
-        return records[:, -_PIXELS:], records[:, int(kind == "fine_")].astype(np.int64)
+        label_at = 1 if kind == "fine_" else 0  # the coarse label comes first
+        return records[:, -_PIXELS:], records[:, label_at].astype(np.int64)
     batch = _unpickle(content)
     _, shape, dtype, fortran, data = batch["data"].state
     labels = np.array(batch[f"{kind}labels"], np.int64)
@@ -90,7 +91,7 @@ def _contents(path: Path, wanted: list[str]) -> Iterator[tuple[str, bytes]]:
         raise ValueError(f"{path} is truncated, or no archive: {error}.") from error
 
 
-def _load(classes: int, path: StrPath | None, subset: str, kind: str, return_X_y: bool) -> Any:
+def _load(classes: int, path: StrPath | None, subset: str, kind: str, return_X_y: bool) -> Loaded:
     check_choice("subset", subset, ("train", "test"))
     root = download("cifar", f"cifar-{classes}-binary.tar.gz") if path is None else existing(path)
     if classes == 10:
@@ -109,7 +110,8 @@ def _load(classes: int, path: StrPath | None, subset: str, kind: str, return_X_y
         raise FileNotFoundError(
             f"{root} lacks {missing[0]}. Give CIFAR-{classes}'s folder or archive."
         )
-    binary, name, batches = names is editions[0], names[-1], []
+    binary, batches = names is editions[0], []
+    name = names[-1]  # the file being read, for the error
     try:
         meta = contents[name]
         titles = (
@@ -131,8 +133,11 @@ def _load(classes: int, path: StrPath | None, subset: str, kind: str, return_X_y
 
 
 def load_cifar10(
-    path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False
-) -> Any:
+    path: StrPath | None = None,
+    *,
+    subset: Literal["train", "test"] = "train",
+    return_X_y: bool = False,
+) -> Loaded:
     """Load Krizhevsky's CIFAR-10.
 
     Parameters
@@ -163,10 +168,10 @@ def load_cifar10(
 def load_cifar100(
     path: StrPath | None = None,
     *,
-    subset: str = "train",
-    labels: str = "fine",
+    subset: Literal["train", "test"] = "train",
+    labels: Literal["fine", "coarse"] = "fine",
     return_X_y: bool = False,
-) -> Any:
+) -> Loaded:
     """Load Krizhevsky's CIFAR-100.
 
     Parameters

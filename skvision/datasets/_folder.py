@@ -5,7 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from skvision._runtime.text import some
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
-from skvision.datasets._bunch import existing, labelled
+from skvision.datasets._bunch import Loaded, existing, labelled
 from skvision.images import SUFFIXES, decode
+
+OnError: TypeAlias = Literal["raise", "skip"] | None
 
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "__pycache__"})
 _ENDINGS = tuple(SUFFIXES)
@@ -50,7 +52,7 @@ def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iter
             left_out.append(entry.path)
 
 
-def problem_with(path: Any) -> str | None:
+def problem_with(path: StrPath) -> str | None:
     """Why an image cannot be decoded, if so."""
     try:
         decode(path, lambda height, width: (1, 1))
@@ -59,7 +61,7 @@ def problem_with(path: Any) -> str | None:
     return None
 
 
-def readable(paths: Array, on_error: str | None, left_out: list[str]) -> Array:
+def readable(paths: Array, on_error: OnError, left_out: list[str]) -> Array:
     """Mark the files to keep; with `on_error`, by decoding each."""
     check_choice("on_error", on_error, ("raise", "skip", None))
     if on_error is None:
@@ -89,8 +91,8 @@ def warn_left_out(left_out: list[str], root: Path) -> None:
 
 
 def load_image_folder(
-    path: StrPath, *, return_X_y: bool = False, on_error: str | None = None
-) -> Any:
+    path: StrPath, *, return_X_y: bool = False, on_error: OnError = None
+) -> Loaded:
     """List the images in a folder that holds one folder for each class.
 
     Folders within a class belong to it, and links are followed. Hidden files and folders,

@@ -6,13 +6,13 @@ import re
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
-from skvision.datasets._bunch import existing, labelled
+from skvision.datasets._bunch import Loaded, existing, labelled
 from skvision.datasets._download import download
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -35,7 +35,7 @@ def read_idx(path: Path) -> Array:
     """Read an IDX file, gzipped or not. Memory follows the data found, not the header's claim."""
     with path.open("rb") as raw:
         packed = raw.peek(2)[:2] == b"\x1f\x8b"  # browsers unpack files and keep the name
-        file: Any = gzip.GzipFile(fileobj=raw) if packed else raw
+        file = gzip.GzipFile(fileobj=raw) if packed else raw
         try:
             zero, code, rank = struct.unpack(">HBB", file.read(4))
             if zero or code not in _DTYPES or not 1 <= rank <= 4:
@@ -79,8 +79,11 @@ def _load(source: str, path: StrPath | None, subset: str) -> tuple[Array, Array]
 
 
 def load_mnist(
-    path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False
-) -> Any:
+    path: StrPath | None = None,
+    *,
+    subset: Literal["train", "test"] = "train",
+    return_X_y: bool = False,
+) -> Loaded:
     """Load the handwritten digits of LeCun, Cortes and Burges.
 
     Parameters
@@ -110,8 +113,11 @@ def load_mnist(
 
 
 def load_fashion_mnist(
-    path: StrPath | None = None, *, subset: str = "train", return_X_y: bool = False
-) -> Any:
+    path: StrPath | None = None,
+    *,
+    subset: Literal["train", "test"] = "train",
+    return_X_y: bool = False,
+) -> Loaded:
     """Load Zalando's pictures of clothes. Parameters and result as for `load_mnist`.
 
     Examples

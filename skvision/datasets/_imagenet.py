@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from scipy.io import loadmat
 
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
-from skvision.datasets._bunch import existing, labelled
+from skvision.datasets._bunch import Loaded, existing, labelled
 from skvision.datasets._folder import entries, load_image_folder, walk_images, warn_left_out
 from skvision.datasets._table import read_rows
 
@@ -29,7 +29,7 @@ def _find(root: Path, given: StrPath | None, *names: str) -> Path | None:
     return next((place for place in places if place.is_file()), None)
 
 
-def _synsets(meta: Path) -> Any:
+def _synsets(meta: Path) -> Array:
     try:
         return np.atleast_1d(loadmat(meta, squeeze_me=True)["synsets"])[
             ["ILSVRC2012_ID", "WNID", "words"]
@@ -107,12 +107,12 @@ def _images(root: Path, subset: str, labels_file: StrPath | None) -> tuple[Array
 def load_imagenet(
     path: StrPath,
     *,
-    subset: str = "train",
+    subset: Literal["train", "val"] = "train",
     return_X_y: bool = False,
     labels_file: StrPath | None = None,
     names_file: StrPath | None = None,
     is_a_file: StrPath | None = None,
-) -> Any:
+) -> Loaded:
     """List ImageNet-1k or -21k, which must be on disk.
 
     Parameters

@@ -1,21 +1,23 @@
 """Opening whatever the command line calls DATA."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.datasets import load_digits
+from sklearn.utils import Bunch
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, StrPath
 from skvision.datasets._bunch import existing
 from skvision.datasets._cifar import load_cifar10, load_cifar100
-from skvision.datasets._folder import entries, load_image_folder
+from skvision.datasets._folder import OnError, entries, load_image_folder
 from skvision.datasets._idx import find_idx, load_fashion_mnist, load_mnist
 from skvision.datasets._imagenet import load_imagenet
 from skvision.datasets._table import load_image_table
 
-_STANDARD: dict[str, Any] = {
+_STANDARD: dict[str, Callable[..., Bunch]] = {
     "mnist": load_mnist,
     "fashion-mnist": load_fashion_mnist,
     "cifar10": load_cifar10,
@@ -33,7 +35,7 @@ class Part(NamedTuple):
     groups: Array | None = None
 
 
-def _standard(name: str, path: Any) -> list[Part]:
+def _standard(name: str, path: StrPath | None) -> list[Part]:
     if name == "imagenet" and path is None:
         raise ValueError("ImageNet cannot be downloaded. Name its folder: imagenet:FOLDER.")
     parts, missing = [], []
@@ -71,7 +73,7 @@ def _kind(path: Path) -> str | None:
     return "mnist" if has_idx else None
 
 
-def open_data(data: str | None, on_error: str | None = None, **table_options: Any) -> list[Part]:
+def open_data(data: str | None, on_error: OnError = None, **table_options: Any) -> list[Part]:
     """Return one part, or a training part and a test part."""
     if data is None or (data == "digits" and not Path(data).exists()):
         digits = load_digits()
@@ -88,10 +90,10 @@ def open_data(data: str | None, on_error: str | None = None, **table_options: An
             raise ValueError(
                 f"{path} is no folder or label table (.csv). Unpack it, or save it as CSV."
             )
-        table = load_image_table(path, on_error=on_error, **table_options)
+        table: Bunch = load_image_table(path, on_error=on_error, **table_options)
         return [Part(table.data, table.target, table.groups)]
 
-    def has_classes(folder: Any) -> bool:
+    def has_classes(folder: StrPath) -> bool:
         return any(Path(entry).is_dir() for entry in entries(folder))
 
     inner = {entry.name.lower(): entry.path for entry in entries(path) if Path(entry).is_dir()}
@@ -110,8 +112,6 @@ def open_data(data: str | None, on_error: str | None = None, **table_options: An
 
 def joined(parts: list[Part]) -> Part:
     """Put a split together again, for cross-validation."""
-    return (
-        parts[0]
-        if len(parts) == 1
-        else Part(*map(np.concatenate, list(zip(*parts, strict=True))[:2]))
-    )
+    if len(parts) == 1:
+        return parts[0]
+    return Part(np.concatenate([p.X for p in parts]), np.concatenate([p.y for p in parts]))

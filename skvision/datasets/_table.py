@@ -8,15 +8,14 @@ import warnings
 from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
 from charset_normalizer import from_path
 
 from skvision._runtime.text import some
-from skvision._runtime.types import StrPath
-from skvision.datasets._bunch import existing, labelled
-from skvision.datasets._folder import normal, readable, walk_images, warn_left_out
+from skvision._runtime.types import Array, StrPath
+from skvision.datasets._bunch import Loaded, existing, labelled
+from skvision.datasets._folder import OnError, normal, readable, walk_images, warn_left_out
 from skvision.images import SUFFIXES
 
 _MOST_BYTES = 2**30
@@ -111,7 +110,7 @@ def _key(name: str) -> str:
 
 
 def _column(
-    role: str, given: Any, header: list[str], candidates: list[int], path: Path
+    role: str, given: str | int | None, header: list[str], candidates: list[int], path: Path
 ) -> int | None:
     """The column that was asked for, or the one with a usual name, or the only candidate."""
     if given is not None:
@@ -164,8 +163,8 @@ def load_image_table(
     group_column: str | int | None = None,
     image_folder: StrPath | None = None,
     encoding: str | None = None,
-    on_error: str | None = None,
-) -> Any:
+    on_error: OnError = None,
+) -> Loaded:
     """Read a CSV table of file names and labels.
 
     Commas, semicolons and tabs, title rows, blank rows and backslashes are understood. A name
@@ -269,7 +268,7 @@ def load_image_table(
     return labelled(X[keep], cells_by_image[keep, 0], return_X_y, groups=groups)
 
 
-def _check_spellings(labels: Any, path: Path) -> None:
+def _check_spellings(labels: Array, path: Path) -> None:
     """Warn of "Cat" beside "cat". Single letters may well be classes of their own."""
     names = sorted(set(labels))
     counts = Counter(name.casefold() for name in names)
