@@ -17,7 +17,7 @@ from skvision.classifiers._base import epochs_for
 from skvision.classifiers._labels import Labelled
 from skvision.classifiers._networks import RESERVED, NetworkClassifier
 from skvision.classifiers._samples import ImageSamples, Samples
-from skvision.images import FixedSizeMixin, ImageTransformerMixin
+from skvision.images import FixedSizeMixin
 from skvision.nn import Chain, NestedLayersMixin, named_layers, shapes
 
 _WORKING_AREA = 64 * 64
@@ -25,7 +25,6 @@ _WORKING_AREA = 64 * 64
 
 class CNNClassifier(
     ClassNamePrefixFeaturesOutMixin,
-    ImageTransformerMixin,
     NestedLayersMixin,
     FixedSizeMixin,
     NetworkClassifier,

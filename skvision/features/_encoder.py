@@ -21,7 +21,7 @@ from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
 from skvision.features._vectors import k_means
-from skvision.images import Geometry, ImageInputMixin, ImageTransformerMixin
+from skvision.images import Geometry, ImageInputMixin
 
 Source = DescribedImages | Precomputed
 Encode = Callable[[Array, Array], Array]  # descriptors (n, m, d) and cells (m,) to rows (n, F)
@@ -39,7 +39,7 @@ def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, An
     return found
 
 
-class Encoder(ImageTransformerMixin, ImageInputMixin):
+class Encoder(ImageInputMixin):
     """Turns an image's local descriptors into one vector. Subclasses bring the codebook."""
 
     descriptor: Any

@@ -11,12 +11,12 @@ from skvision._runtime.types import Array, Shape, Size
 from skvision._runtime.validation import check_flags
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images import FixedSizeMixin, Images, ImageTransformerMixin
+from skvision.images import FixedSizeMixin, Images
 
 _WORKING_AREA = 32 * 32
 
 
-class RawPixels(ImageTransformerMixin, FixedSizeMixin):
+class RawPixels(FixedSizeMixin):
     """Each image's pixels in one row, on the scale 0 to 1, minus the training set's mean image.
 
     Parameters

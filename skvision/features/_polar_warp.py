@@ -12,12 +12,12 @@ from skvision._runtime.types import Array, Shape, Size
 from skvision._runtime.validation import check_flags, check_integer
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images import FixedSizeMixin, Images, ImageTransformerMixin
+from skvision.images import FixedSizeMixin, Images
 
 _WORKING_AREA = 64 * 64
 
 
-class PolarWarp(ImageTransformerMixin, FixedSizeMixin):
+class PolarWarp(FixedSizeMixin):
     """Unroll the central disc of each image: a row is a ring, a column a direction.
 
     Turning the image shifts the columns. The magnitudes of each ring's Fourier transform do not

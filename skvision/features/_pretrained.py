@@ -14,14 +14,14 @@ from skvision._runtime.validation import check_choice, check_integer
 from skvision.backbones import BACKBONES, BackboneName, prepare
 from skvision.features._chunks import each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images, ImageTransformerMixin
+from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
 from skvision.nn import ONE_BY_ONE, Network, fold, kernels_for, usable_device
 
 _PRESHRINK = Geometry(max_area=2**21)
 _CHUNK = 8
 
 
-class PretrainedFeatures(ImageTransformerMixin, ImageInputMixin):
+class PretrainedFeatures(ImageInputMixin):
     """The pooled features of one of timm's ImageNet ResNets, run by `skvision.nn`.
 
     Images are prepared as the model's ``config.json`` says: scaled to a shorter side of 235, and

@@ -17,11 +17,15 @@ from skvision.images._forms import (
     is_picture as is_picture,
     to_array as to_array,
 )
-from skvision.images._geometry import Geometry as Geometry, resize as resize
+from skvision.images._geometry import (
+    Geometry as Geometry,
+    ResizeMode as ResizeMode,
+    resize as resize,
+)
 from skvision.images._input import (
+    Color as Color,
     FixedSizeMixin as FixedSizeMixin,
     ImageInputMixin as ImageInputMixin,
-    ImageTransformerMixin as ImageTransformerMixin,
     as_images as as_images,
     typical_size as typical_size,
     with_own_range as with_own_range,

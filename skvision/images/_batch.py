@@ -1,26 +1,27 @@
 """A batch of images, decoded only when asked for."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 from PIL import Image
 
 from skvision._runtime.fingerprint import file_fingerprint, fingerprint
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, StrPath
 from skvision.images._decode import Header, decode, over_white, read_header
 from skvision.images._geometry import Geometry, resize
 from skvision.images._values import UNIT, Range, dtype_range, to_grey, to_unit
 
 _SURVEYED = 1000
+_MAX_SCALED_PIXELS = 2**28
 _MAY_HOLD_FLOATS = (".tif", ".tiff", ".pfm")
 _AS_IS = Geometry()
 
 
-def is_path(item: Any) -> bool:
+def is_path(item: object) -> TypeGuard[StrPath]:
     """Whether an item names a file."""
     return isinstance(item, str | os.PathLike)
 
@@ -34,7 +35,7 @@ class Images:
     forced: bool = False  # whether `value_range` holds for all dtypes
     channels: int | None = None  # convert to so many
     alpha: bool = True  # whether a fourth channel is opacity
-    numbers: Any = None  # each image's index in the user's batch, if this is a part of it
+    numbers: Sequence[int] | Array | None = None  # of a part: the indices in the user's batch
 
     def __len__(self) -> int:
         return len(self.items)
@@ -70,7 +71,8 @@ class Images:
 
     def survey(self) -> list[Header]:
         """The headers of a fixed sample."""
-        chosen = np.random.default_rng(0).permutation(len(self))[: 1 if self.stacked else _SURVEYED]
+        count = 1 if self.stacked else _SURVEYED
+        chosen = np.random.default_rng(0).permutation(len(self))[:count]
         return [self.header(index) for index in chosen]
 
     def extremes(self) -> tuple[Range | None, bool]:
@@ -120,7 +122,7 @@ class Images:
             pixels, size = item, geometry.scaled(*item.shape[:2])
         else:
             pixels, size = decode(item, geometry.scaled)
-        if size[0] * size[1] > 2**28:
+        if size[0] * size[1] > _MAX_SCALED_PIXELS:
             raise ValueError(f"Cannot crop {self.name(index)}: it is too thin. Stretch or pad it.")
         return resize(self._convert(np.atleast_3d(pixels), index), size)
 
@@ -129,7 +131,7 @@ class Images:
         size = self.items.shape[1:3]
         return self.stacked and geometry.scaled(*size) == size == (geometry.size or size)
 
-    def read(self, indices: Any, geometry: Geometry) -> Array:
+    def read(self, indices: Sequence[int] | Array, geometry: Geometry) -> Array:
         """Some images that `geometry` gives one size, as (n, H, W, C)."""
         if self.is_ready(geometry):
             return self._convert(self.items[indices], indices[0])
@@ -145,7 +147,7 @@ class Images:
         return fingerprint(content, self.value_range, self.forced, self.channels, self.alpha)
 
 
-def content_hash(item: Any) -> str:
+def content_hash(item: StrPath | Image.Image | Array) -> str:
     """A hash of one image's file or pixels."""
     if is_path(item):
         return file_fingerprint(Path(item).expanduser())

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -34,7 +34,7 @@ class Header(NamedTuple):
     mode: str
 
 
-def _identify(file: BinaryIO) -> Any:
+def _identify(file: BinaryIO) -> Image.Image:
     """`Image.open` without its pixel limit, which is global and below real cameras' sizes."""
     prefix = file.read(16)
     if not prefix:
@@ -56,7 +56,7 @@ def _identify(file: BinaryIO) -> Any:
 
 
 @contextmanager
-def _opened(source: Any) -> Iterator[Any]:
+def _opened(source: StrPath | Image.Image) -> Iterator[Image.Image]:
     """Open a path, and put it into the message of anything that goes wrong with it."""
     if isinstance(source, Image.Image):
         yield source
@@ -78,14 +78,14 @@ def _opened(source: Any) -> Iterator[Any]:
         raise ValueError(f"Cannot read image {name}: {reason.rstrip('.')}.") from error
 
 
-def _is_grey(image: Any) -> bool:
+def _is_grey(image: Image.Image) -> bool:
     if image.mode in ("P", "PA"):
-        palette = np.reshape(image.getpalette(), (-1, 3))
+        palette = np.reshape(image.getpalette() or [], (-1, 3))
         return bool((palette == palette[:, :1]).all())
     return image.mode in ("1", "L", "LA", "La", "F") or str(image.mode).startswith("I")
 
 
-def _upright_size(image: Any) -> tuple[int, int]:
+def _upright_size(image: Image.Image) -> tuple[int, int]:
     # Pillow turns a TIFF's size itself. A PNG without the key would be decoded to look for EXIF.
     turned = image.format != "TIFF" and "exif" in image.info
     if turned and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8):
@@ -93,7 +93,7 @@ def _upright_size(image: Any) -> tuple[int, int]:
     return image.height, image.width
 
 
-def read_header(source: Any) -> Header:
+def read_header(source: StrPath | Image.Image) -> Header:
     """Read the size and kind of a file or PIL image."""
     with _opened(source) as image:
         return Header(*_upright_size(image), 1 if _is_grey(image) else 3, image.mode)
@@ -106,19 +106,20 @@ def over_white(pixels: Array, white: float) -> Array:
     return (blend if pixels.dtype.kind == "f" else np.rint(blend)).astype(pixels.dtype)
 
 
-def _transparent_colour(image: Any) -> Any:
+def _transparent_colour(image: Image.Image) -> int | Array | None:
     """A PNG's transparent colour, on the scale to which Pillow brings its pixels."""
     key = image.info.get("transparency")
     if key is None or image.mode not in ("L", "RGB", "I;16"):
         return None
-    stored = image.tile[0][3] if image.format == "PNG" and image.tile else None
+    tiles = getattr(image, "tile", None)
+    stored = tiles[0].args if image.format == "PNG" and tiles else None
     if stored == "RGB;16B":
         return np.right_shift(key, 8)
     factor = {"L;2": 85, "L;4": 17}.get(str(stored))
     return key * factor if factor and key * factor <= 255 else key
 
 
-def _pixels(image: Any) -> Array:
+def _pixels(image: Image.Image) -> Array:
     tags, kind = getattr(image, "tag_v2", {}), image.format
     key, grey = _transparent_colour(image), _is_grey(image)
     image.load()
@@ -144,7 +145,7 @@ def _pixels(image: Any) -> Array:
 
 
 def decode(
-    source: Any, scaled: Callable[[int, int], tuple[int, int]]
+    source: StrPath | Image.Image, scaled: Callable[[int, int], tuple[int, int]]
 ) -> tuple[Array, tuple[int, int]]:
     """Return the pixels of a file or PIL image, and `scaled` of its upright size.
 

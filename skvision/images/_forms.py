@@ -1,9 +1,9 @@
 """Recognising the forms in which users hand over images, and the usual mistakes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -19,7 +19,7 @@ ImageBatch: TypeAlias = Array | Iterable[ImageLike]  # several; also a column of
 _CHANNELS = (1, 3, 4)
 
 
-def check_image_shape(image_shape: Any) -> Shape | None:
+def check_image_shape(image_shape: Shape | None) -> Shape | None:
     """Return (H, W, C), or None."""
     if image_shape is None:
         return None
@@ -31,17 +31,17 @@ def check_image_shape(image_shape: Any) -> Shape | None:
     return (*per_axis("image_shape", image_shape, len(image_shape)), 1)[:3]
 
 
-def is_picture(item: Any) -> bool:
+def is_picture(item: object) -> bool:
     """Whether an item of a batch is an image, and no row of numbers."""
     return is_path(item) or isinstance(item, Image.Image) or getattr(item, "ndim", 0) >= 2
 
 
-def as_objects(items: Any) -> Array:
+def as_objects(items: Collection[object]) -> Array:
     """A 1-D object array. `numpy.array` would try to stack, and so decode, the items."""
     return np.fromiter(items, object, len(items))
 
 
-def to_array(X: Any) -> Array:
+def to_array(X: ImageBatch) -> Array:
     """Return an array of numbers of any rank, or a 1-D array of pictures."""
     if is_path(X) and Path(X).is_dir():
         raise ValueError(f"X is the folder {X}. List it with datasets.load_image_folder first.")

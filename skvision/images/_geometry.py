@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import cv2
 import numpy as np
 
 from skvision._runtime.types import Array
 
-RESIZE_MODES = ("stretch", "crop", "pad")
+ResizeMode: TypeAlias = Literal["stretch", "crop", "pad"]
 
 
 def resize(image: Array, size: tuple[int, int]) -> Array:

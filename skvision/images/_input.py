@@ -1,12 +1,12 @@
 """The one way in which estimators take images."""
 
 import warnings
-from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skvision._runtime.formats import StoredEstimator
@@ -14,15 +14,21 @@ from skvision._runtime.types import Shape, Size
 from skvision._runtime.validation import check_choice, per_axis
 from skvision.images._batch import Images
 from skvision.images._decode import Header
-from skvision.images._forms import check_image_shape, check_pictures, check_stack, to_array
-from skvision.images._geometry import RESIZE_MODES, Geometry, within_area
+from skvision.images._forms import (
+    ImageBatch,
+    check_image_shape,
+    check_pictures,
+    check_stack,
+    to_array,
+)
+from skvision.images._geometry import Geometry, ResizeMode, within_area
 from skvision.images._values import BYTE, UNIT, Range, infer_range, is_on_scale
 
-COLORS = ("auto", "gray", "rgb", "keep")
+Color: TypeAlias = Literal["auto", "gray", "rgb", "keep"]
 _LARGEST_KEPT = 256 * 256  # with size=None, larger images are shrunk even if they share a size
 
 
-def as_images(X: Any, image_shape: Any = None) -> Images:
+def as_images(X: ImageBatch, image_shape: Shape | None = None) -> Images:
     """Wrap any form of images, with no decision yet on their range and channels."""
     items, shape = to_array(X), check_image_shape(image_shape)
     check = check_pictures if items.dtype == object else check_stack
@@ -37,11 +43,11 @@ def with_own_range(images: Images) -> Images:
 
 def typical_size(headers: list[Header]) -> tuple[float, float]:
     """The median height and width."""
-    height, width = np.median([header[:2] for header in headers], axis=0)
+    height, width = np.median([(header.height, header.width) for header in headers], axis=0)
     return float(height), float(width)
 
 
-def _check_value_range(value_range: Any) -> Range:
+def _check_value_range(value_range: Range) -> Range:
     try:
         low, high = map(float, value_range)
     except (TypeError, ValueError):
@@ -51,27 +57,19 @@ def _check_value_range(value_range: Any) -> Range:
     return low, high
 
 
-class ImageTransformerMixin(TransformerMixin):
-    """A transformer whose output is always float32."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
-
-
-class ImageInputMixin(StoredEstimator):
-    """Learns in `fit` how the images are to be read, and reads later ones the same way."""
+class ImageInputMixin(TransformerMixin, StoredEstimator):
+    """A transformer to float32 that learns in `fit` how to read images, and keeps to it."""
 
     image_shape: Shape | None
     value_range: Range | None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _wrap(self, X: Any, reset: bool) -> Images:
+    def _wrap(self, X: ImageBatch, reset: bool) -> Images:
         items = to_array(X)
         flat = items.ndim == 2
         if reset:
@@ -95,9 +93,9 @@ class ImageInputMixin(StoredEstimator):
             )
         return as_images(items, self.image_shape)
 
-    def _fit_images(self, X: Any, color: str = "auto") -> tuple[Images, list[Header]]:
+    def _fit_images(self, X: ImageBatch, color: str = "auto") -> tuple[Images, list[Header]]:
         """Set `value_range_` and `channels_`. Return the images, and the headers of a sample."""
-        check_choice("color", "gray" if color == "grey" else color, COLORS)
+        check_choice("color", "gray" if color == "grey" else color, get_args(Color))
         images = replace(self._wrap(X, reset=True), alpha=color != "keep")
         extremes, _ = images.extremes()
         self.value_range_: Range | None = infer_range(*extremes) if extremes else None
@@ -117,7 +115,7 @@ class ImageInputMixin(StoredEstimator):
             alpha=getattr(self, "color", None) != "keep",
         )
 
-    def _check_images(self, X: Any) -> Images:
+    def _check_images(self, X: ImageBatch) -> Images:
         """Return new images, to be read as the training images were."""
         check_is_fitted(self, "channels_")
         images, fitted = self._wrap(X, reset=False), self.value_range_
@@ -147,15 +145,16 @@ class FixedSizeMixin(ImageInputMixin):
     resize_mode: str
     color: str
 
-    def _fit_fixed_size(self, X: Any, working_area: int) -> Images:
+    def _fit_fixed_size(self, X: ImageBatch, working_area: int) -> Images:
         """Also set `image_shape_`. A size that has to be chosen is at most `working_area`."""
-        check_choice("resize_mode", self.resize_mode, RESIZE_MODES)
+        check_choice("resize_mode", self.resize_mode, get_args(ResizeMode))
         if isinstance(self.size, str):
             check_choice("size (unless a number or a pair)", self.size, ("auto", None))
         images, headers = self._fit_images(X, self.color)
-        (size, _), *others = Counter(header[:2] for header in headers).most_common()
-        keep = not others and (size[0] * size[1] <= _LARGEST_KEPT or size[0] == 1)
-        self._size_is_native = self.size is None and keep
+        size = height, width = headers[0].height, headers[0].width
+        shared = all((header.height, header.width) == size for header in headers)
+        small = height * width <= _LARGEST_KEPT or height == 1  # flat rows are never shrunk
+        self._size_is_native = self.size is None and shared and small
         if self.size is not None and not isinstance(self.size, str):
             size = per_axis("size", self.size, 2)  # type: ignore[assignment]
         elif not self._size_is_native:
@@ -163,7 +162,7 @@ class FixedSizeMixin(ImageInputMixin):
         self.image_shape_: Shape = (*size, self.channels_)
         return images
 
-    def _check_images(self, X: Any) -> Images:
+    def _check_images(self, X: ImageBatch) -> Images:
         images = super()._check_images(X)
         size = self.image_shape_[:2]
         if self._size_is_native and images.stacked and images.items.shape[1:3] != size:

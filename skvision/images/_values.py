@@ -1,6 +1,6 @@
 """What pixel values mean: their range and their channels."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ UNIT, BYTE = (0.0, 1.0), (0.0, 255.0)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def dtype_range(dtype: Any) -> Range | None:
+def dtype_range(dtype: np.dtype[np.generic]) -> Range | None:
     """The range of the dtypes that have one by convention."""
     return {"b1": UNIT, "u1": BYTE, "u2": (0.0, 65535.0)}.get(f"{dtype.kind}{dtype.itemsize}")
 
