@@ -12,7 +12,7 @@ def printable(value: object) -> str:
     )
 
 
-def some(names: Sequence[object], most: int = 3) -> str:
+def first_few(names: Sequence[object], most: int = 3) -> str:
     """List the first few names."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(printable(name) for name in names[:most]) + rest

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skvision._runtime.text import some
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_choice
 from skvision.classifiers._samples import Samples
@@ -56,7 +56,7 @@ def encode(labels: Array, classes: Array, name: str = "y") -> Array:
     index = {label: position for position, label in enumerate(classes.tolist())}
     unknown = [label for label in found.tolist() if label not in index]
     if unknown:
-        raise ValueError(f"{name} has labels that are not among the classes: {some(unknown)}.")
+        raise ValueError(f"{name} has labels that are not among the classes: {first_few(unknown)}.")
     return np.array([index[label] for label in found.tolist()])[inverse]
 
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from skvision._runtime.text import some
+from skvision._runtime.text import first_few
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
@@ -85,7 +85,7 @@ def warn_left_out(left_out: list[str], root: Path) -> None:
         names = [os.path.relpath(path, root) for path in left_out]
         warnings.warn(
             f"Left out {len(names)} of the entries in {root}, which must be readable images "
-            f"in a class: {some(names)}.",
+            f"in a class: {first_few(names)}.",
             stacklevel=3,
         )
 

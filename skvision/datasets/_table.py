@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from charset_normalizer import from_path
 
-from skvision._runtime.text import some
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, StrPath
 from skvision.datasets._bunch import Loaded, existing, labelled
 from skvision.datasets._folder import OnError, normal, readable, walk_images, warn_left_out
@@ -125,7 +125,7 @@ def _column(
         return None
     if len(usual or candidates) != 1:
         raise ValueError(
-            f"Cannot tell which column of {path} holds the {role}s: it has {some(header, 8)}. "
+            f"Cannot tell which column of {path} holds the {role}s: it has {first_few(header, 8)}. "
             f"Name it with {role}_column= (--{role}-column)."
         )
     return (usual or candidates)[0]
@@ -246,7 +246,7 @@ def load_image_table(
             raise FileNotFoundError(f"{where}: there is no image {name!r} in {files.folder}.")
         elif len(matches) > 1:
             raise ValueError(
-                f"{where}: {name!r} fits {some(matches)}. Give its folder and extension, or "
+                f"{where}: {name!r} fits {first_few(matches)}. Give its folder and extension, or "
                 "image_folder= (--images)."
             )
         elif found.setdefault(matches[0], (line, values))[1] != values:
@@ -276,6 +276,6 @@ def _check_spellings(labels: Array, path: Path) -> None:
     if alike:
         warnings.warn(
             f"Labels in {path} differ only in case, and count as different classes: "
-            f"{some(alike, 6)}.",
+            f"{first_few(alike, 6)}.",
             stacklevel=3,
         )

@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from skvision._runtime.cluster import share
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.progress import progress
-from skvision._runtime.text import some
+from skvision._runtime.text import first_few
 from skvision._runtime.threads import Team, configured_backend
 from skvision._runtime.types import Array, Seed
 from skvision._runtime.validation import draw_seed
@@ -66,7 +66,7 @@ def _checked(X: Any, y: Any, name: str) -> tuple[Any, Array]:
 def _grids(param_grids: Any, models: dict[str, Any]) -> dict[str, Any]:
     if unknown := [name for name in param_grids or {} if name not in models]:
         raise ValueError(
-            f"param_grids names {some(unknown)}, but the models are {some(list(models), 12)}."
+            f"param_grids names {first_few(unknown)}, but the models are {first_few(list(models), 12)}."
         )
     return {
         name: [
@@ -252,10 +252,12 @@ def _check_test_labels(y: Array, y_test: Array) -> None:
     tested = set(y_test.tolist())
     unknown = sorted(tested - set(y.tolist()))
     if len(unknown) == len(tested):
-        raise ValueError(f"None of the test labels ({some(unknown)}) occurs in the training set.")
+        raise ValueError(
+            f"None of the test labels ({first_few(unknown)}) occurs in the training set."
+        )
     if unknown:
         warnings.warn(
             "The training set lacks these test classes, which no model can get right: "
-            f"{some(unknown)}.",
+            f"{first_few(unknown)}.",
             stacklevel=3,
         )

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from skvision._runtime.text import printable, some, table
+from skvision._runtime.text import first_few, printable, table
 from skvision._runtime.types import Array
 from skvision.datasets import Part, problem_with, walk_images, warn_left_out
 from skvision.evaluation import _scoring
@@ -64,7 +64,7 @@ def image_files(sources: list[str]) -> list[str]:
         warn_left_out(left_out, Path(source))
         paths += found
     if not paths:
-        raise ValueError(f"There are no images in {some(sources)}.")
+        raise ValueError(f"There are no images in {first_few(sources)}.")
     return paths
 
 
@@ -98,7 +98,7 @@ def evaluation(model: Any, data: Part) -> str:
     unknown = sorted(set(y.tolist()) - set(classes.tolist()))
     if len(unknown) == len(set(y)):
         raise ValueError(
-            f"The model knows {some(classes.tolist())}, but the data has {some(unknown)}."
+            f"The model knows {first_few(classes.tolist())}, but the data has {first_few(unknown)}."
         )
     hits = classes[np.argsort(-scores, axis=1, kind="stable")[:, :5]] == y[:, None]
     found = _scoring.accuracies(np.unique(y, return_inverse=True)[1], hits[:, 0])
@@ -110,7 +110,7 @@ def evaluation(model: Any, data: Part) -> str:
     ]
     if unknown:
         lines.append(
-            f"The model does not know these classes, so they count as wrong: {some(unknown)}."
+            f"The model does not know these classes, so they count as wrong: {first_few(unknown)}."
         )
     if calibrated:
         confidence = scores.max(axis=1)
@@ -134,7 +134,7 @@ def description(model: Any) -> str:
     """A model's classes, its steps with what they settled on, and its networks."""
     lines = []
     if hasattr(model, "classes_"):
-        lines.append(f"{len(model.classes_)} classes: {some(list(model.classes_), 100)}")
+        lines.append(f"{len(model.classes_)} classes: {first_few(list(model.classes_), 100)}")
     waiting = [model]
     while waiting:
         step = waiting.pop(0)

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
-from skvision._runtime.text import some
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Seed
 from skvision.classifiers import CNNClassifier, LinearClassifier, MLPClassifier
 from skvision.features import (
@@ -129,7 +129,7 @@ def full_name(model: Any, name: str) -> str:
         short = sorted({key.rpartition("__")[2] for key in known if "__" in key})
         raise ValueError(f"This model has no parameter {name!r}. It has: {', '.join(short)}.")
     if len(found) > 1:
-        raise ValueError(f"{name!r} could mean {some(found, 4)}. Give the full name.")
+        raise ValueError(f"{name!r} could mean {first_few(found, 4)}. Give the full name.")
     return str(found[0])
 
 

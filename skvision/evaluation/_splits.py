@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from skvision._runtime.fingerprint import fingerprint
-from skvision._runtime.text import some
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
 from skvision.images import content_hash, is_path
@@ -40,7 +40,7 @@ def make_splits(cv: Any, X: Any, y: Array, groups: Any, seed: int) -> list[Split
     if small := classes[counts < int(cv)].tolist():
         warnings.warn(
             f"{len(small)} classes have fewer images than the {cv} folds, so some folds cannot "
-            f"test them: {some(small)}.",
+            f"test them: {first_few(small)}.",
             stacklevel=3,
         )
     if len(folds) < int(cv):
