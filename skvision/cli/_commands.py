@@ -10,6 +10,7 @@ from typing import Any
 from skvision import datasets, evaluation, persistence
 from skvision._runtime.cluster import cluster
 from skvision._runtime.files import check_writable, write_text
+from skvision._runtime.pipelines import estimators_in
 from skvision._runtime.progress import progress
 from skvision._runtime.text import printable
 from skvision._runtime.threads import allowance, check_n_jobs
@@ -24,7 +25,7 @@ from skvision.evaluation import (
     set_everywhere,
 )
 from skvision.nn import kernels_for
-from skvision.persistence import estimators_in, read_header, skops
+from skvision.persistence import read_header, skops
 
 
 def _open(options: Namespace, data: str | None) -> list[Part]:
@@ -59,7 +60,7 @@ def _recipe(name: str, options: Namespace) -> Any:
 def _load(options: Namespace) -> Any:
     kernels_for(options.device)
     model = persistence.load(options.file)
-    for estimator in estimators_in(model, set()):
+    for estimator in estimators_in(model):
         if hasattr(estimator, "device"):
             estimator.device = options.device
     return model

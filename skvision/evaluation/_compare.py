@@ -66,7 +66,8 @@ def _checked(X: Any, y: Any, name: str) -> tuple[Any, Array]:
 def _grids(param_grids: Any, models: dict[str, Any]) -> dict[str, Any]:
     if unknown := [name for name in param_grids or {} if name not in models]:
         raise ValueError(
-            f"param_grids names {first_few(unknown)}, but the models are {first_few(list(models), 12)}."
+            f"param_grids names {first_few(unknown)}, but the models are "
+            f"{first_few(list(models), 12)}."
         )
     return {
         name: [

@@ -2,10 +2,11 @@
 
 import copy
 import os
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
+
+from skvision._runtime.pipelines import contents, estimators_in, walk
 
 OURS = {
     "skvision": (
@@ -33,45 +34,27 @@ TRUSTED = [
 ]
 
 
-def use_public_paths(node: Any) -> None:
+def use_public_paths(schema: dict[str, object]) -> None:
     """In a skops schema, name our classes by their public paths, so that modules may move."""
-    if isinstance(node, dict):
-        module, name = node.get("__module__"), node.get("__class__")
-        if isinstance(module, str) and module.startswith("skvision.") and name in PUBLIC_MODULE:
-            node["__module__"] = PUBLIC_MODULE[name]
-    for child in (
-        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    ):
-        use_public_paths(child)
+    for node in walk(schema, contents):
+        if isinstance(node, dict):
+            module, name = node.get("__module__"), node.get("__class__")
+            if isinstance(module, str) and module.startswith("skvision.") and name in PUBLIC_MODULE:
+                node["__module__"] = PUBLIC_MODULE[name]
 
 
-def estimators_in(value: Any, seen: set[int]) -> Iterator[Any]:
-    """Yield every estimator within a model, fitted copies too."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        yield value
-        value = vars(value)
-    if isinstance(value, dict):
-        value = list(value.values())
-    is_objects = isinstance(value, np.ndarray) and value.dtype == object
-    for item in value.flat if is_objects else value if isinstance(value, list | tuple) else ():
-        yield from estimators_in(item, seen)
-
-
-def forget_folders(model: Any) -> Any:
+def forget_folders(model: BaseEstimator) -> BaseEstimator:
     """Unset caches and checkpoints. They belong to one machine, and a cache holds pickles."""
-    for estimator in estimators_in(model, set()):
+    for estimator in estimators_in(model):
         for name in {"memory", "checkpoint"} & vars(estimator).keys():
             setattr(estimator, name, None)
     return model
 
 
-def portable(model: Any) -> Any:
+def portable(model: BaseEstimator) -> BaseEstimator:
     """A copy without the values that skops would refuse, or change in silence."""
     model = forget_folders(copy.deepcopy(model))
-    for estimator in estimators_in(model, set()):
+    for estimator in estimators_in(model):
         for name, value in vars(estimator).items():
             if isinstance(value, os.PathLike):
                 setattr(estimator, name, os.fspath(value))

@@ -1,0 +1,53 @@
+"""Walking through pipelines and the other estimators that hold estimators."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+
+def working_parts(model: object) -> Sequence[object]:
+    """The steps of a pipeline or a union, or the fitted model in a search or a calibration."""
+    if pairs := getattr(model, "steps", None) or getattr(model, "transformer_list", None):
+        return [step for _, step in pairs]
+    inner = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
+    return [] if inner is None else [inner]
+
+
+def is_estimator(value: object) -> bool:
+    """Whether this is an instance with parameters, such as a classifier or a layer."""
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def contents(value: object) -> Sequence[object]:
+    """All that an estimator or a container holds: parameters and fitted copies alike."""
+    if is_estimator(value):
+        return list(vars(value).values())
+    if isinstance(value, dict):
+        return list(value.values())
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return list(value.flat)
+    return value if isinstance(value, list | tuple) else []
+
+
+def walk(
+    model: object, parts_of: Callable[[object], Sequence[object]] = working_parts
+) -> Iterator[BaseEstimator]:
+    """Yield a model and, depth first, all that `parts_of` finds within it."""
+    waiting, opened = [model], set()
+    while waiting:
+        part = waiting.pop()
+        yield part
+        if id(part) not in opened:  # a part may refer back to its owner
+            opened.add(id(part))
+            waiting.extend(reversed(parts_of(part)))
+
+
+def steps_of(model: object) -> list[BaseEstimator]:
+    """The steps that do a model's work, in the order in which data meets them."""
+    return [part for part in walk(model) if not working_parts(part)]
+
+
+def estimators_in(model: object) -> list[BaseEstimator]:
+    """Every estimator within a model, unfitted templates and layers too."""
+    return [part for part in walk(model, contents) if is_estimator(part)]
