@@ -16,7 +16,6 @@ if TYPE_CHECKING:
         Comparison,
         ModelResult,
         compare,
-        make_recipe,
     )
     from skvision.features import (
         VLAD,
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
         RawPixels,
     )
     from skvision.persistence import load, save
+    from skvision.recipes import make_recipe
 
 __all__ = [
     "VLAD",
@@ -64,8 +64,9 @@ __all__ = [
 
 _HOMES = {
     "classifiers": ("CNNClassifier", "LinearClassifier", "MLPClassifier"),
-    "evaluation": ("CalibratedClassifier", "Comparison", "ModelResult", "compare", "make_recipe"),
+    "evaluation": ("CalibratedClassifier", "Comparison", "ModelResult", "compare"),
     "persistence": ("load", "save"),
+    "recipes": ("make_recipe",),
 }
 
 

@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
+from joblib import Memory
 from sklearn.utils.validation import check_memory
 
 from skvision._runtime.fingerprint import fingerprint, versions
+from skvision._runtime.types import StrPath
 
 T = TypeVar("T")
+CacheFolder: TypeAlias = "StrPath | Memory | None"
 
 
-def cached(memory: Any, key: Callable[[], Any], compute: Callable[[], T]) -> T:
+def cached(memory: CacheFolder, key: Callable[[], object], compute: Callable[[], T]) -> T:
     """Return ``compute()``, from `memory` if it ran before with this key and these versions."""
     if memory is None:
         return compute()

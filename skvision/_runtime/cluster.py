@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from joblib import parallel_config
 from joblib.parallel import get_active_backend
@@ -22,11 +21,11 @@ def in_dask_worker() -> bool:
     return True
 
 
-def _first(box: Any) -> Any:
+def _first(box: partial[None]) -> object:
     return box.args[0]
 
 
-def share(value: Any) -> Any:
+def share(value: object) -> object:
     """Under Dask, send a value once for all tasks that take the result as an argument.
 
     It becomes a task of its own. Unlike scattered data, that outlives a worker.

@@ -11,11 +11,11 @@ from importlib import metadata
 from numbers import Integral, Real
 from pathlib import Path
 from types import CodeType, FunctionType
-from typing import Any
 
 import joblib
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import StrPath
 from skvision._runtime.version import VERSION
@@ -24,7 +24,7 @@ from skvision._runtime.version import VERSION
 _INCIDENTAL = frozenset({"n_jobs", "verbose", "memory", "checkpoint", "cache_size"})
 
 
-def fingerprint(*values: Any) -> str:
+def fingerprint(*values: object) -> str:
     """Hash arrays, containers, functions and the parameters of estimators."""
     digest = hashlib.sha256()
     _feed(digest, values)
@@ -50,7 +50,7 @@ def versions() -> dict[str, str]:
     return {"skvision": VERSION} | _dependency_versions()
 
 
-def _feed(digest: Any, value: Any) -> None:
+def _feed(digest: "hashlib._Hash", value: object) -> None:
     def tag(text: str) -> None:
         digest.update(f"{len(text)}:{text}".encode(errors="backslashreplace"))
 
@@ -74,8 +74,8 @@ def _feed(digest: Any, value: Any) -> None:
         rows = np.atleast_1d(value)
         step = max(1, 2**22 // max(1, rows[:1].size))  # a memory map is never copied whole
         for start in range(0, len(rows), step):
-            digest.update(np.ascontiguousarray(rows[start : start + step]))
-    elif sparse.issparse(value):
+            digest.update(np.ascontiguousarray(rows[start : start + step]).view(np.uint8).data)
+    elif isinstance(value, sparse.sparray | sparse.spmatrix):
         rows = value.tocsr()
         _feed(digest, ("sparse", rows.shape, rows.data, rows.indices, rows.indptr))
     elif isinstance(value, FunctionType):
@@ -92,7 +92,7 @@ def _feed(digest: Any, value: Any) -> None:
         tag(joblib.hash(value))
 
 
-def _own_code(cls: type) -> list[Any]:
+def _own_code(cls: type) -> list[object]:
     """The methods of a user's class, so that editing one invalidates what it computed."""
     return [
         member
@@ -103,7 +103,7 @@ def _own_code(cls: type) -> list[Any]:
     ]
 
 
-def _settings(estimator: Any) -> dict[str, Any]:
+def _settings(estimator: BaseEstimator) -> dict[str, object]:
     declared = inspect.signature(type(estimator)).parameters
     return {
         name: value

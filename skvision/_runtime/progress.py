@@ -4,12 +4,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING
 
 from skvision._runtime.text import printable
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 # A terminal has room for one live display, so nested bars join the outer one.
-_display: ContextVar[Any] = ContextVar("display", default=None)
+_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import joblib
 from joblib.parallel import get_active_backend
@@ -31,7 +31,7 @@ _machine_cores = cache(joblib.cpu_count)
 
 
 @lru_cache(maxsize=1)
-def _libraries(modules_loaded: int) -> Any:
+def _libraries(modules_loaded: int) -> ThreadpoolController:
     """Find the native thread pools; the slow search is repeated only after new imports."""
     return ThreadpoolController()
 
@@ -75,7 +75,7 @@ class _ProcessLimit:
 _process = _ProcessLimit()
 
 
-def check_n_jobs(n_jobs: Any) -> None:
+def check_n_jobs(n_jobs: object) -> None:
     """Raise unless joblib would accept `n_jobs`."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
@@ -152,7 +152,7 @@ class Team:
 
         joblib needs 10 ms for a round, too long for a training step.
         """
-        results: list[Any] = [None] * len(items)
+        results: dict[int, R] = {}
         waiting = list(reversed(range(len(items))))
 
         def work() -> None:
@@ -174,7 +174,7 @@ class Team:
             wait(started)
         for helper in started:
             helper.result()
-        return results
+        return [results[index] for index in range(len(items))]
 
 
 def _limit_this_thread() -> None:
@@ -184,13 +184,13 @@ def _limit_this_thread() -> None:
     libraries.select(threading_layer="openmp").limit(limits=1)
 
 
-def _in_worker(function: Callable[..., R], *arguments: Any) -> R:
+def _in_worker(function: Callable[..., R], *arguments: object) -> R:
     with Team(1):
         return function(*arguments)
 
 
 def spread(
-    function: Callable[..., R], tasks: Iterable[tuple[Any, ...]], count: int, n_jobs: int | None
+    function: Callable[..., R], tasks: Iterable[tuple[object, ...]], count: int, n_jobs: int | None
 ) -> Iterator[R]:
     """Yield ``function(*task)`` in order, on local threads or the caller's joblib backend."""
     remote = configured_backend() and n_jobs != 1

@@ -1,12 +1,18 @@
 """Type aliases."""
 
+from collections.abc import Sequence
 from os import PathLike
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from scipy.sparse import sparray
+
 Array: TypeAlias = NDArray[Any]
+Rows: TypeAlias = "Array | Sequence[Any] | DataFrame | sparray"  # any estimator's samples
 Shape: TypeAlias = tuple[int, ...]
 StrPath: TypeAlias = str | PathLike[str]
 Seed: TypeAlias = int | np.random.RandomState | None

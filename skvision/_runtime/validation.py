@@ -11,16 +11,16 @@ from sklearn.utils import check_random_state
 from skvision._runtime.types import Seed
 
 
-def _refuse(name: str, value: Any, wanted: list[str]) -> ValueError:
+def _refuse(name: str, value: object, wanted: list[str]) -> ValueError:
     listed = wanted[0] if len(wanted) == 1 else f"{', '.join(wanted[:-1])} or {wanted[-1]}"
     return ValueError(f"{name} must be {listed}; got {value!r}.")
 
 
-def _is_among(value: Any, options: Collection[Any]) -> bool:
+def _is_among(value: object, options: Collection[str | None]) -> bool:
     return (value is None or isinstance(value, str)) and value in options
 
 
-def check_choice(name: str, value: Any, options: Collection[str | None]) -> None:
+def check_choice(name: str, value: object, options: Collection[str | None]) -> None:
     """Raise unless `value` is one of `options`."""
     if not _is_among(value, options):
         raise _refuse(name, value, [repr(option) for option in options])
@@ -34,17 +34,21 @@ def check_flags(owner: object, *names: str) -> None:
 
 
 def check_integer(
-    name: str, value: Any, low: int = 1, high: float = math.inf, also: Collection[str | None] = ()
+    name: str,
+    value: object,
+    low: int = 1,
+    high: float = math.inf,
+    also: Collection[str | None] = (),
 ) -> None:
     """Raise unless `value` is an integer in [low, high], or among `also`."""
-    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
-    if not (_is_among(value, also) or (is_integer and low <= value <= high)):
+    number = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else math.nan
+    if not (_is_among(value, also) or low <= number <= high):
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise _refuse(name, value, [f"an integer {bounds}", *map(repr, also)])
 
 
 def check_number(
-    name: str, value: Any, interval: str = "[0, inf)", also: Collection[str | None] = ()
+    name: str, value: object, interval: str = "[0, inf)", also: Collection[str | None] = ()
 ) -> None:
     """Raise unless `value` lies in an interval written like "[0, 1)", or among `also`."""
     low, high = map(float, interval[1:-1].split(","))

@@ -1,18 +1,14 @@
 """The command line: arguments in, text out."""
 
+import importlib
 import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 
-from skvision._runtime.text import printable
+from skvision.cli._output import say
 from skvision.cli._parser import make_parser
-
-
-def say(kind: str, message: object) -> None:
-    """Print one line on standard error."""
-    print(f"skvision: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,8 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from skvision.cli import _commands  # slow to import, and --help does not need it
-
+        # Commands are slow to import, and --help needs none.
+        command = importlib.import_module(f"skvision.cli._{options.command}")
         with warnings.catch_warnings():
             said: set[str] = set()
 
@@ -32,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                     say("warning", message)
 
             warnings.showwarning = show
-            status: int = getattr(_commands, options.command)(options)
+            status: int = command.run(options)
             return status
     except KeyboardInterrupt:
         say("error", "interrupted")

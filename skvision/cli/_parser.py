@@ -3,20 +3,14 @@
 import argparse
 import ast
 import re
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from skvision._runtime.text import printable
 from skvision._runtime.version import VERSION
+from skvision.cli._data_flags import add_data
+from skvision.recipes import RECIPES
 
-_DATA = (
-    "a folder of class folders; one with train/ and test/ or val/; a label table (.csv); IDX or "
-    "CIFAR files; or mnist, fashion-mnist, cifar10, cifar100 or imagenet, each with an "
-    "optional :PATH"
-)
-_RECIPES = (
-    "pixels-softmax, pixels-svm, polar, bovw, vlad, fisher, patches, mlp, cnn, cnn-features, "
-    "pretrained; + joins their features"
-)
+_RECIPES = f"{', '.join(RECIPES)}; + joins their features"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,7 +18,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"skvision: error: {printable(message)} (see {self.prog} --help)\n")
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> object:
     """A Python literal, or else the text itself."""
     try:
         return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
@@ -32,7 +26,7 @@ def _value(text: str) -> Any:
         return text
 
 
-def _values(text: str) -> list[Any]:
+def _values(text: str) -> list[object]:
     return [_value(part.strip()) for part in re.split(r",(?![^()\[\]{}]*[)\]}])", text)]
 
 
@@ -43,27 +37,14 @@ def _pair(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def _setting(text: str) -> tuple[str, object]:
     name, value = _pair(text)
     return name, _value(value)
 
 
-def _grid(text: str) -> tuple[str, list[Any]]:
+def _grid(text: str) -> tuple[str, list[object]]:
     name, values = _pair(text)
     return name, _values(values)
-
-
-def _add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
-    suffix = " (default: scikit-learn's digits)" if optional else ""
-    parser.add_argument(
-        "data", metavar="DATA", nargs="?" if optional else None, help=_DATA + suffix
-    )
-    group = parser.add_argument_group("reading DATA")
-    group.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
-    for role in ("file", "label", "group"):
-        group.add_argument(f"--{role}-column", metavar="NAME", help=f"a table's column of {role}s")
-    group.add_argument("--images", metavar="DIR", help="the folder of a table's images")
-    group.add_argument("--encoding", metavar="NAME", help="a table's encoding, such as cp1251")
 
 
 def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
@@ -87,7 +68,7 @@ def make_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
     sub = command("compare", "Score recipes on the same folds, and say which gaps are real.")
-    _add_data(sub, optional=True)
+    add_data(sub, optional=True)
     sub.add_argument("--models", metavar="A,B", help=_RECIPES)
     split = sub.add_mutually_exclusive_group()
     split.add_argument(
@@ -107,17 +88,17 @@ def make_parser() -> argparse.ArgumentParser:
     _add_compute(sub, learns=True)
 
     sub = command("check", "Look for unreadable files, duplicates and leaks.")
-    _add_data(sub)
+    add_data(sub)
     sub.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
 
     sub = command("train", "Fit a recipe, calibrate its confidences and save it.")
-    _add_data(sub)
+    add_data(sub)
     sub.add_argument("--model", required=True, metavar="RECIPE", help=_RECIPES)
-    repeated: dict[str, Any] = {"action": "append", "default": []}
-    sub.add_argument(
-        "--set", type=_setting, metavar="NAME=VALUE", help="set a parameter", **repeated
-    )
-    sub.add_argument("--grid", type=_grid, metavar="NAME=A,B", help="search its values", **repeated)
+    for flag, parse, form, text in (
+        ("--set", _setting, "NAME=VALUE", "set a parameter"),
+        ("--grid", _grid, "NAME=A,B", "search its values"),
+    ):
+        sub.add_argument(flag, type=parse, metavar=form, help=text, action="append", default=[])
     sub.add_argument(
         "-o", "--output", required=True, metavar="FILE", help="the model file to write"
     )
@@ -135,7 +116,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     sub = command("evaluate", "Score a saved model, at several confidence thresholds.")
     sub.add_argument("file", metavar="FILE", help="the model file")
-    _add_data(sub)
+    add_data(sub)
     _add_compute(sub)
 
     command("describe", "Show what a model file holds.").add_argument("file", metavar="FILE")

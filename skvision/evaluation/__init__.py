@@ -1,14 +1,14 @@
-"""Recipes, their comparison, and making a model ready for use."""
+"""Folds, scores, statistics and their result; and calibration."""
 
 from skvision.evaluation._calibration import CalibratedClassifier
 from skvision.evaluation._compare import compare
-from skvision.evaluation._recipes import (
-    default_recipes as default_recipes,
-    full_name as full_name,
-    make_recipe,
-    set_everywhere as set_everywhere,
+from skvision.evaluation._prediction import (
+    Assessment as Assessment,
+    assess as assess,
+    predict_files as predict_files,
 )
-from skvision.evaluation._report import check_can_render as check_can_render
 from skvision.evaluation._result import Comparison, ModelResult
+from skvision.evaluation._search import Grid as Grid, best_settings as best_settings
+from skvision.recipes import make_recipe
 
 __all__ = ["CalibratedClassifier", "Comparison", "ModelResult", "compare", "make_recipe"]

@@ -1,16 +1,17 @@
 """Confidences that mean what they say."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.types import Array, Seed
+from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import draw_seed
 from skvision.classifiers import check_labels, fit_temperature
 from skvision.evaluation._scoring import class_scores
@@ -20,7 +21,7 @@ _ENOUGH = 1000  # held-out predictions for one number
 _LARGE = 10_000  # from so many samples on, a tenth is not worth a second fit
 
 
-def _logits(model: Any, X: Any) -> Array:
+def _logits(model: BaseEstimator, X: Rows) -> Array:
     scores = class_scores(model, X)
     if scores is None:
         raise ValueError("estimator must have decision_function or predict_proba.")
@@ -60,16 +61,16 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     (2, 10)
     """
 
-    def __init__(self, estimator: Any, *, random_state: Seed = None) -> None:
+    def __init__(self, estimator: BaseEstimator, *, random_state: Seed = None) -> None:
         self.estimator = estimator
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, groups: Array | None = None) -> Self:
         """Fit on samples and labels (n_samples,). `groups` are never split by a fold."""
         (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
         y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
@@ -91,19 +92,19 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             if sum(len(labels) for _, labels in held_out) >= _ENOUGH:
                 break
         complete = large and fitted is not model and len(fitted.classes_) == n_classes
-        self.estimator_: Any = fitted if complete else model.fit(X, y)
+        self.estimator_: BaseEstimator = fitted if complete else model.fit(X, y)
         self.classes_, self.temperature_ = self.estimator_.classes_, fit_temperature(held_out)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
         return self
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Rows) -> Array:
         """Return calibrated probabilities of shape (n_samples, n_classes)."""
         check_is_fitted(self)
         return softmax(_logits(self.estimator_, X) / self.temperature_, axis=1)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Rows) -> Array:
         """Return the likeliest label, of shape (n_samples,)."""
         check_is_fitted(self)
         return self.classes_[_logits(self.estimator_, X).argmax(axis=1)]

@@ -1,35 +1,55 @@
 """Several models on the same folds."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from joblib.parallel import get_active_backend
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.parallel import Parallel, delayed
 
+from skvision._runtime.cache import CacheFolder
 from skvision._runtime.cluster import share
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.progress import progress
 from skvision._runtime.text import first_few
 from skvision._runtime.threads import Team, configured_backend
-from skvision._runtime.types import Array, Seed
+from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import draw_seed
 from skvision.classifiers import check_labels
 from skvision.evaluation import _splits
-from skvision.evaluation._folds import Study, run_family
-from skvision.evaluation._recipes import default_recipes, full_name, make_recipe
+from skvision.evaluation._folds import Experiment, Outcome, run_family
 from skvision.evaluation._result import Comparison
-from skvision.evaluation._scoring import make_scorers
+from skvision.evaluation._scoring import Scoring, make_scorers
+from skvision.evaluation._search import Grid
 from skvision.evaluation._sharing import families
-from skvision.evaluation._summary import summarize
+from skvision.evaluation._summary import Outcomes, summarize
 from skvision.images import is_picture, to_array
+from skvision.recipes import default_recipes, full_name, make_recipe
 
 _SMALL = 5000  # up to so many images, folds run side by side; more would multiply the memory
 
+Models: TypeAlias = "str | Sequence[str] | Mapping[str, str | BaseEstimator] | None"
 
-def _named_models(models: Any, X: Any, seed: int) -> dict[str, Any]:
+
+class Task(NamedTuple):
+    """A family of models on one split."""
+
+    names: list[str]
+    size: int | None  # of the training set, for a learning curve
+    split: int
+    train: Array
+    test: Array
+
+    @property
+    def is_first(self) -> bool:
+        return self.size is None and self.split == 0
+
+
+def _named_models(models: Models, X: Rows, seed: int) -> dict[str, BaseEstimator]:
     if models is None:
         models = default_recipes(X)
     if isinstance(models, str):
@@ -49,21 +69,21 @@ def _named_models(models: Any, X: Any, seed: int) -> dict[str, Any]:
     }
 
 
-def _checked(X: Any, y: Any, name: str) -> tuple[Any, Array]:
+def _checked(X: Rows, y: ArrayLike, name: str) -> tuple[Rows, Array]:
     """Make a batch of images an array, which is cheap to index; leave other data as it is."""
     first = X if is_picture(X) and not hasattr(X, "shape") else None
     if isinstance(X, list | tuple) or np.ndim(X) == 1:
         first = next(iter(X), None)
     if is_picture(first):
-        alike = isinstance(X, list | tuple) and all(
-            isinstance(item, np.ndarray) and (item.shape, item.dtype) == (first.shape, first.dtype)  # type: ignore[union-attr]
-            for item in X
-        )
-        X = np.stack(X) if alike else to_array(X)
+        forms = {(it.shape, it.dtype) if isinstance(it, np.ndarray) else None for it in X}
+        alike = isinstance(X, list | tuple) and len(forms) == 1 and None not in forms
+        X = np.array(X) if alike else to_array(X)
     return X, check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X), name)
 
 
-def _grids(param_grids: Any, models: dict[str, Any]) -> dict[str, Any]:
+def _grids(
+    param_grids: Mapping[str, Grid | list[Grid]] | None, models: dict[str, BaseEstimator]
+) -> dict[str, list[Grid]]:
     if unknown := [name for name in param_grids or {} if name not in models]:
         raise ValueError(
             f"param_grids names {first_few(unknown)}, but the models are "
@@ -78,7 +98,7 @@ def _grids(param_grids: Any, models: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _sizes(train_sizes: Any, available: int, n_classes: int) -> list[int]:
+def _sizes(train_sizes: Sequence[float] | None, available: int, n_classes: int) -> list[int]:
     sizes = set()
     for size in np.atleast_1d(np.asarray([] if train_sizes is None else train_sizes, object)):
         is_share = isinstance(size, float | np.floating) and 0 < size <= 1
@@ -94,42 +114,47 @@ def _sizes(train_sizes: Any, available: int, n_classes: int) -> list[int]:
 
 
 def _run(
-    study: Study,
-    tasks: list[tuple[list[str], Array, Array, bool]],
-    side_by_side: bool,
-    n_jobs: int | None,
-) -> Iterator[Any]:
+    experiment: Experiment, tasks: list[Task], side_by_side: bool, n_jobs: int | None
+) -> Iterator[dict[str, Outcome]]:
     """Yield each task's outcomes. Alone, a task gets all the cores; beside others, its share."""
     remote = configured_backend() and n_jobs != 1
     cores = Team(n_jobs).size
     workers = min(cores, len(tasks))
     if not remote and (workers == 1 or not side_by_side):
-        return (run_family(study, *task, threads=n_jobs) for task in tasks)
-    shared, threads = share(study), None if remote else cores // workers
+        return (
+            run_family(experiment, task.names, task.train, task.test, task.is_first, n_jobs)
+            for task in tasks
+        )
+    shared, threads = share(experiment), None if remote else cores // workers
     n_workers = (n_jobs or get_active_backend()[1] or -1) if remote else workers
     # Folds travel as lists: Dask would scatter arrays, and lose them with a worker.
     calls = (
         delayed(run_family)(
-            shared, names, tuple(train.tolist()), tuple(test.tolist()), first, threads
+            shared,
+            task.names,
+            tuple(task.train.tolist()),
+            tuple(task.test.tolist()),
+            task.is_first,
+            threads,
         )
-        for names, train, test, first in tasks
+        for task in tasks
     )
     return iter(Parallel(n_workers, return_as="generator", batch_size=1)(calls))
 
 
 def compare(
-    models: Any,
-    X: Any,
-    y: Any,
-    cv: Any = 5,
-    groups: Any = None,
-    test: Any = None,
+    models: Models,
+    X: Rows,
+    y: ArrayLike,
+    cv: _splits.Folds = 5,
+    groups: ArrayLike | None = None,
+    test: tuple[Rows, ArrayLike] | None = None,
     n_jobs: int | None = None,
     *,
-    scoring: Any = None,
-    param_grids: Any = None,
-    train_sizes: Any = None,
-    memory: Any = None,
+    scoring: Scoring = None,
+    param_grids: Mapping[str, Grid | list[Grid]] | None = None,
+    train_sizes: Sequence[float] | None = None,
+    memory: CacheFolder = None,
     random_state: Seed = 0,
     verbose: int = 0,
 ) -> Comparison:
@@ -195,20 +220,14 @@ def compare(
     models, scorers = _named_models(models, X, seed), make_scorers(scoring)
     grids, hashes = _grids(param_grids, models), _splits.image_hashes(X)
     if test is None:
-        X_test, y_test, test_hashes, splits = (
-            X,
-            y,
-            hashes,
-            _splits.make_splits(cv, X, y, groups, seed),
-        )
+        X_test, y_test, test_hashes = X, y, hashes
+        splits = _splits.make_splits(cv, X, y, groups, seed)
     else:
         if not isinstance(test, tuple | list) or len(test) != 2:
             raise ValueError("test must be a pair (X, y).")
         X_test, y_test = _checked(test[0], test[1], "the test labels")
-        test_hashes, splits = (
-            _splits.image_hashes(X_test),
-            [(np.arange(len(y)), np.arange(len(y_test)))],
-        )
+        test_hashes = _splits.image_hashes(X_test)
+        splits = [(np.arange(len(y)), np.arange(len(y_test)))]
         _check_test_labels(y, y_test)
     _splits.warn_of_leaks(hashes, test_hashes, splits)
     n_classes, available = len(set(y.tolist())), min(len(train) for train, _ in splits)
@@ -219,34 +238,25 @@ def compare(
     )
     metric = next(iter(scorers), "balanced_accuracy")
     data = X, y, groups, X_test, y_test, n_classes
-    study = Study(models, grids, scorers, metric, *data, len(splits) == 1, seed, memory, data_key)
-    plan = [
-        (
-            names,
-            size,
-            number,
-            train if size is None else _splits.subsample(train, y, size, seed),
-            rows,
-        )
+    experiment = Experiment(
+        models, grids, scorers, metric, *data, len(splits) == 1, seed, memory, data_key
+    )
+    tasks = [
+        Task(names, size, number, _splits.subsample(train, y, size, seed) if size else train, rows)
         for size in (None, *(size for size in sizes if size < available))
         for names in families(models)
         for number, (train, rows) in enumerate(splits)
     ]
-    tasks = [
-        (names, train, rows, size is None and not number)
-        for names, size, number, train, rows in plan
-    ]
     side_by_side = len(splits) > 1 and (n_jobs is not None or len(y) <= _SMALL)
-    outcomes: dict[Any, list[Any]] = {}
+    outcomes: Outcomes = {}
     with progress("compare", len(tasks), verbose) as advance:
-        for found, (names, size, number, *_) in zip(
-            _run(study, tasks, side_by_side, n_jobs), plan, strict=True
-        ):
+        for task, found in zip(tasks, _run(experiment, tasks, side_by_side, n_jobs), strict=True):
             for name, outcome in found.items():
-                outcomes.setdefault((name, size), []).append(outcome)
-            part = "" if size is None else f" on {size} images"
-            advance(1, f"{', '.join(names)}{part} done" if number == len(splits) - 1 else "")
-    return summarize(study, splits, sizes, outcomes)
+                outcomes.setdefault((name, task.size), []).append(outcome)
+            part = "" if task.size is None else f" on {task.size} images"
+            is_last = task.split == len(splits) - 1
+            advance(1, f"{', '.join(task.names)}{part} done" if is_last else "")
+    return summarize(experiment, splits, sizes, outcomes)
 
 
 def _check_test_labels(y: Array, y_test: Array) -> None:

@@ -2,48 +2,70 @@
 
 import pickle
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public, despite its name
 
-from skvision._runtime.cache import cached
+from skvision._runtime.cache import CacheFolder, cached
+from skvision._runtime.pipelines import steps_of
 from skvision._runtime.threads import allowance
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Rows
 from skvision.evaluation import _scoring
-from skvision.evaluation._search import best_settings
-from skvision.evaluation._sharing import Workbench
-from skvision.plotting import what_was_learned
+from skvision.evaluation._search import Grid, best_settings
+from skvision.evaluation._sharing import SharedFits
+
+_KEPT_BYTES = 2**27
 
 
 @dataclass(frozen=True)
-class Study:
+class Experiment:
     """All that the tasks of a comparison have in common."""
 
-    models: dict[str, Any]
-    grids: dict[str, Any]
-    scorers: dict[str, Any]
+    models: dict[str, BaseEstimator]
+    grids: dict[str, list[Grid]]
+    scorers: dict[str, _scoring.Scorer]
     metric: str
-    X: Any
+    X: Rows
     y: Array
     groups: Array | None
-    X_test: Any
+    X_test: Rows
     y_test: Array
     n_classes: int
     bootstrap: bool
     seed: int
-    memory: Any
+    memory: CacheFolder
     data_key: str
 
 
-def _rows(X: Any, rows: Array, count: int) -> Any:
+@dataclass(frozen=True)
+class FoldResult:
+    """One model on one split."""
+
+    scores: dict[str, float]
+    draws: dict[str, Array]  # the scores on resamples of the test set
+    predictions: Array
+    fit_time: float
+    predict_time: float
+    model_size: float
+    n_features: float
+    settings: dict[str, object]
+    model: BaseEstimator | None  # of the first split alone, for the report to draw
+
+
+Outcome: TypeAlias = FoldResult | Exception
+
+
+def _rows(X: Rows, rows: Array, count: int) -> Rows:
     return X if np.array_equal(rows, np.arange(count)) else _safe_indexing(X, rows)
 
 
-def _pickled_size(model: Any) -> float:
+def _pickled_size(model: BaseEstimator) -> float:
     buffers: list[pickle.PickleBuffer] = []
     try:
         head = pickle.dumps(model, 5, buffer_callback=buffers.append)
@@ -52,73 +74,100 @@ def _pickled_size(model: Any) -> float:
     return len(head) + sum(memoryview(buffer).nbytes for buffer in buffers)
 
 
-def _measure(study: Study, name: str, bench: Workbench, train: Array, y: Array, first: bool) -> Any:
-    model, settings, start = study.models[name], {}, time.perf_counter()
-    if name in study.grids:
-        groups = None if study.groups is None else study.groups[train]
-        scoring = study.scorers.get(study.metric, study.metric)
-        grid = study.grids[name]
+def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
+    """The model without the steps that are too large to keep, or cannot be pickled."""
+    if size <= _KEPT_BYTES:
+        return model
+    steps = [step if _pickled_size(step) <= _KEPT_BYTES else None for step in steps_of(model)]
+    return Pipeline([(str(place), step) for place, step in enumerate(steps)])
+
+
+def _measure(
+    experiment: Experiment, name: str, fits: SharedFits, train: Array, y: Array, first: bool
+) -> FoldResult:
+    model, settings, start = experiment.models[name], {}, time.perf_counter()
+    if name in experiment.grids:
+        groups = None if experiment.groups is None else experiment.groups[train]
+        scoring = experiment.scorers.get(experiment.metric, experiment.metric)
+        grid = experiment.grids[name]
         settings = best_settings(
-            model, grid, bench.start.train, bench.y, groups, scoring, study.seed
+            model, grid, fits.start.train, fits.y, groups, scoring, experiment.seed
         )
         model = clone(model).set_params(**clone(settings, safe=False))
     search_time = time.perf_counter() - start
-    fitted, last, stage = bench.fit(model)
+    fitted, last, stage = fits.fit(model)
     start = time.perf_counter()
     predictions = np.asarray(last.predict(stage.test))
     predict_time = stage.predict_time + time.perf_counter() - start
 
     codes, right = np.unique(y, return_inverse=True)[1], predictions == y
     scores = _scoring.accuracies(codes, right)
-    if study.n_classes > 10:
+    if experiment.n_classes > 10:
         scores["top5_accuracy"] = _scoring.top_5_accuracy(last, stage.test, y)
-    scores |= {key: float(scorer(last, stage.test, y)) for key, scorer in study.scorers.items()}
-    draws = _scoring.bootstrap_accuracies(codes, right, study.seed) if study.bootstrap else {}
-    if study.bootstrap and study.metric not in draws:
-        scorer = study.scorers[study.metric]
-        draws[study.metric] = _scoring.bootstrap_scorer(scorer, last, stage.test, y, study.seed)
-    shape = getattr(stage.train, "shape", ())
-    return {
-        "scores": scores,
-        "draws": draws,
-        "predictions": predictions,
-        "fit_time": search_time + stage.fit_time,
-        "predict_time": predict_time,
-        "model_size": _pickled_size(fitted),
-        "n_features": getattr(last, "_n_features_out", np.prod(shape[1:]) if shape[1:] else np.nan),
-        "settings": settings,
-        "learned": what_was_learned(fitted, bench.start.train) if first else None,
+    scores |= {
+        key: float(scorer(last, stage.test, y)) for key, scorer in experiment.scorers.items()
     }
+    draws = (
+        _scoring.bootstrap_accuracies(codes, right, experiment.seed) if experiment.bootstrap else {}
+    )
+    if experiment.bootstrap and experiment.metric not in draws:
+        scorer = experiment.scorers[experiment.metric]
+        draws[experiment.metric] = _scoring.bootstrap_scorer(
+            scorer, last, stage.test, y, experiment.seed
+        )
+    shape = getattr(stage.train, "shape", ())
+    size = _pickled_size(fitted)
+    return FoldResult(
+        scores,
+        draws,
+        predictions,
+        fit_time=search_time + stage.fit_time,
+        predict_time=predict_time,
+        model_size=size,
+        n_features=getattr(last, "_n_features_out", np.prod(shape[1:]) if shape[1:] else np.nan),
+        settings=settings,
+        model=_to_keep(fitted, size) if first else None,
+    )
 
 
 def run_family(
-    study: Study,
+    experiment: Experiment,
     names: list[str],
-    train_rows: Any,
-    test_rows: Any,
+    train_rows: Array | Sequence[int],
+    test_rows: Array | Sequence[int],
     first: bool,
     threads: int | None,
-) -> dict[str, Any]:
+) -> dict[str, Outcome]:
     """Return each model's measurements, or the exception that it raised."""
     train, test = np.asarray(train_rows), np.asarray(test_rows)
 
     @cache
-    def bench() -> Workbench:
-        X_test = _rows(study.X_test, test, len(study.y_test))
-        return Workbench(_rows(study.X, train, len(study.y)), study.y[train], X_test)
+    def fits() -> SharedFits:
+        X_test = _rows(experiment.X_test, test, len(experiment.y_test))
+        return SharedFits(
+            _rows(experiment.X, train, len(experiment.y)), experiment.y[train], X_test
+        )
 
-    def key(name: str) -> Any:
-        settings = study.grids.get(name), study.scorers, study.metric, study.bootstrap, study.seed
-        return study.models[name], settings, study.data_key, train, test, first
+    def key(name: str) -> object:
+        settings = (
+            experiment.grids.get(name),
+            experiment.scorers,
+            experiment.metric,
+            experiment.bootstrap,
+            experiment.seed,
+        )
+        return "fold", experiment.models[name], settings, experiment.data_key, train, test, first
 
-    def measure(name: str) -> Any:
-        return _measure(study, name, bench(), train, study.y_test[test], first)
+    def measure(name: str) -> FoldResult:
+        return _measure(experiment, name, fits(), train, experiment.y_test[test], first)
 
-    outcomes = {}
+    outcomes: dict[str, Outcome] = {}
     with allowance(threads):
         for name in names:
             try:
-                outcomes[name] = cached(study.memory, partial(key, name), partial(measure, name))
+                outcomes[name] = cached(
+                    experiment.memory, partial(key, name), partial(measure, name)
+                )
             except Exception as error:
                 outcomes[name] = error.with_traceback(None)  # its frames would hold the features
     return outcomes

@@ -5,24 +5,31 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.extras import require
 from skvision._runtime.files import write_text
 from skvision._runtime.text import printable, table
-from skvision._runtime.types import Array, StrPath
+from skvision._runtime.types import Array, Rows, StrPath
+from skvision.report import Exhibits, render
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _ACCURACIES = ("accuracy", "balanced_accuracy", "top5_accuracy")
 
 
 def percent_or_number(metric: str, value: float) -> str:
     """Accuracies read best as percentages."""
-    return "-" if math.isnan(value) else f"{value:.1%}" if metric in _ACCURACIES else f"{value:.3f}"
+    if math.isnan(value):
+        return "-"
+    return f"{value:.1%}" if metric in _ACCURACIES else f"{value:.3f}"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Bring a value into JSON's types, which lack NaN."""
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
@@ -89,7 +96,7 @@ class ModelResult:
     n_features: float = math.nan
     p_value: float = math.nan
     verdict: str = ""
-    best_params: list[dict[str, Any]] = field(default_factory=list)
+    best_params: list[dict[str, object]] = field(default_factory=list)
     learning_curve: dict[int, float] = field(default_factory=dict)
     predictions: Array = field(default_factory=lambda: np.empty(0), repr=False)
     error: str | None = None
@@ -139,8 +146,10 @@ class Comparison(Mapping[str, ModelResult]):
     y_true: Array
     random_state: int
     versions: dict[str, str]
-    _images: Any
-    _learned: dict[str, tuple[str, Array]]
+    _images: Rows
+    _learned: dict[str, tuple[str, Array]]  # only pickles of the first release hold pictures
+    _fitted: dict[str, BaseEstimator] | None = None  # the models of the first split
+    _training: tuple[Rows, Array] | None = None  # all training images, and that split's rows
 
     def __getitem__(self, name: str) -> ModelResult:
         return self.results[name]
@@ -171,19 +180,8 @@ class Comparison(Mapping[str, ModelResult]):
         """The table's cells, header first."""
         more = [key for key in self[self.best].scores if key not in _ACCURACIES[:2]]
         titles = ["top-5" if key == "top5_accuracy" else key for key in more]
-        rows = [
-            [
-                "model",
-                "per-class",
-                "accuracy",
-                "95% CI",
-                *titles,
-                "fit",
-                "predict",
-                "size",
-                "features",
-            ]
-        ]
+        costs = ["fit", "predict", "size", "features"]
+        rows = [["model", "per-class", "accuracy", "95% CI", *titles, *costs]]
         for r in self.values():
             size = (
                 f"{r.model_size / 1e6:.1f} MB"
@@ -236,7 +234,7 @@ class Comparison(Mapping[str, ModelResult]):
             f'<div class="tex2jax_ignore mathjax_ignore">{self._html_table()}<ul>{items}</ul></div>'
         )
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         """Return a pandas DataFrame with a row for each model."""
         rows = []
         for result in self.values():
@@ -245,7 +243,7 @@ class Comparison(Mapping[str, ModelResult]):
             rows.append(row | result.scores | {"error": result.error})
         return require("pandas", "pandas", "to_frame").DataFrame(rows).set_index("name")
 
-    def predictions_frame(self) -> Any:
+    def predictions_frame(self) -> "DataFrame":
         """Return a pandas DataFrame with each tested image's path, label and predictions."""
         columns = {"path": self.paths, "y_true": self.y_true}
         columns |= {name: result.predictions for name, result in self.items() if not result.error}
@@ -264,9 +262,10 @@ class Comparison(Mapping[str, ModelResult]):
 
     def to_html(self, path: StrPath | None = None) -> str:
         """Return a self-contained page with the verdict and pictures; also write it to `path`."""
-        from skvision.evaluation._report import render
-
-        text = render(self)
+        table = self._html_table()
+        text = render(
+            self, Exhibits(table, self._images, self._fitted, self._training, self._learned)
+        )
         if path is not None:
             write_text(path, text)
         return text

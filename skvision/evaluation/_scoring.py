@@ -1,24 +1,29 @@
 """The scores of one fitted model on one test set, and their bootstrap."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Rows
+
+Scorer: TypeAlias = Callable[[BaseEstimator, Rows, Array], float]
+Scoring: TypeAlias = str | Scorer | Sequence[str | Scorer] | Mapping[str, str | Scorer] | None
 
 _RESAMPLES = 500
 
 
-def make_scorers(scoring: Any) -> dict[str, Any]:
+def make_scorers(scoring: Scoring) -> dict[str, Scorer]:
     """Name the scorers that a `scoring` argument asks for."""
     if isinstance(scoring, dict):
         return {name: get_scorer(scorer) for name, scorer in scoring.items()}
-    items = scoring if isinstance(scoring, list | tuple) else [] if scoring is None else [scoring]
+    if scoring is None:
+        return {}
+    items = scoring if isinstance(scoring, list | tuple) else [scoring]
     return {item if isinstance(item, str) else "score": get_scorer(item) for item in items}
 
 
@@ -29,7 +34,7 @@ def accuracies(codes: Array, right: Array) -> dict[str, float]:
     return {"accuracy": float(right.mean()), "balanced_accuracy": float(recalls.mean())}
 
 
-def class_scores(model: Any, X: Any) -> Array | None:
+def class_scores(model: BaseEstimator, X: Rows) -> Array | None:
     """A score for each class (n, classes), if the model gives any."""
     if hasattr(model, "decision_function"):
         scores = np.asarray(model.decision_function(X))
@@ -40,7 +45,7 @@ def class_scores(model: Any, X: Any) -> Array | None:
     return np.asarray(model.predict_proba(X)) if hasattr(model, "predict_proba") else None
 
 
-def top_5_accuracy(model: Any, X: Any, y: Array) -> float:
+def top_5_accuracy(model: BaseEstimator, X: Rows, y: Array) -> float:
     """The share of true labels among the five best scores; NaN for a model without scores."""
     scores = class_scores(model, X)
     if scores is None:
@@ -52,7 +57,7 @@ def top_5_accuracy(model: Any, X: Any, y: Array) -> float:
 class _Replay(ClassifierMixin, BaseEstimator):
     """Answers for the indices of test images from a model's stored outputs."""
 
-    def __init__(self, model: Any, X: Any) -> None:
+    def __init__(self, model: BaseEstimator, X: Rows) -> None:
         self.classes_ = model.classes_
         for method in ("predict", "predict_proba", "decision_function"):
             if hasattr(model, method):
@@ -77,7 +82,7 @@ def bootstrap_accuracies(codes: Array, right: Array, seed: int) -> dict[str, Arr
     return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
 
 
-def bootstrap_scorer(scorer: Any, model: Any, X: Any, y: Array, seed: int) -> Array:
+def bootstrap_scorer(scorer: Scorer, model: BaseEstimator, X: Rows, y: Array, seed: int) -> Array:
     """Any scorer on the same resamples; NaN where it fails, as on one that lacks a class."""
     replay, draws = _Replay(model, X), np.full(_RESAMPLES, np.nan)
     with warnings.catch_warnings(action="ignore"):

@@ -1,20 +1,30 @@
 """A grid search that computes no features twice."""
 
+from collections.abc import Mapping, Sequence
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TypeAlias
 
 from joblib import parallel_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Rows
+from skvision.evaluation._scoring import Scorer
 from skvision.evaluation._splits import stratified
 from skvision.features import Encoder
 
+Grid: TypeAlias = Mapping[str, Sequence[object]]
+
 
 def best_settings(
-    model: Any, grid: Any, X: Any, y: Array, groups: Any, scoring: Any, seed: int
-) -> dict[str, Any]:
+    model: BaseEstimator,
+    grid: list[Grid],
+    X: Rows,
+    y: Array,
+    groups: Array | None,
+    scoring: Scorer | str,
+    seed: int,
+) -> dict[str, object]:
     """Return the best point of a grid, by three-fold cross-validation on this data."""
     model = clone(model)
     with TemporaryDirectory() as folder:

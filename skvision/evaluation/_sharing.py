@@ -2,55 +2,57 @@
 
 import copy
 import time
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from skvision._runtime.fingerprint import fingerprint
-from skvision._runtime.types import Array
+from skvision._runtime.pipelines import walk
+from skvision._runtime.types import Array, Rows
+
+Steps: TypeAlias = list[tuple[str, BaseEstimator]]
 
 
 class Stage(NamedTuple):
     """The data after some steps, and the seconds that these took."""
 
-    key: Any
-    train: Any
-    test: Any
+    key: Hashable
+    train: Rows
+    test: Rows
     fit_time: float = 0.0
     predict_time: float = 0.0
 
 
-def _identity(step: Any) -> Any:
+def _identity(step: BaseEstimator) -> Hashable:
     try:
         return fingerprint(step)
     except Exception:  # what cannot be hashed is simply not shared
         return id(step)
 
 
-def _is_step(step: Any) -> bool:
+def _is_step(step: BaseEstimator) -> bool:
     return step is not None and not isinstance(step, str)
 
 
-def _is_plain_union(step: Any) -> bool:
+def _is_plain_union(step: BaseEstimator) -> bool:
     return type(step) is FeatureUnion and all(_is_step(part) for _, part in step.transformer_list)
 
 
-def _first_steps(model: Any) -> set[Any]:
+def _leading_parts(model: BaseEstimator) -> list[BaseEstimator]:
     if type(model) is Pipeline:
-        return _first_steps(next((step for _, step in model.steps if _is_step(step)), None))
-    if _is_plain_union(model):
-        return set().union(*(_first_steps(part) for _, part in model.transformer_list))
-    return {_identity(model)}
+        return [step for _, step in model.steps if _is_step(step)][:1]
+    return [part for _, part in model.transformer_list] if _is_plain_union(model) else []
 
 
-def families(models: dict[str, Any]) -> list[list[str]]:
+def families(models: dict[str, BaseEstimator]) -> list[list[str]]:
     """Group the names of models that begin with some same step."""
-    groups: list[tuple[list[str], set[Any]]] = []
+    groups: list[tuple[list[str], set[Hashable]]] = []
     for name, model in models.items():
-        keys = _first_steps(model)
+        keys = {_identity(step) for step in walk(model, _leading_parts) if not _leading_parts(step)}
         related = [group for group in groups if group[1] & keys]
         groups = [group for group in groups if not group[1] & keys]
         names = [other for group in related for other in group[0]]
@@ -58,15 +60,15 @@ def families(models: dict[str, Any]) -> list[list[str]]:
     return [names for names, _ in groups]
 
 
-class Workbench:
+class SharedFits:
     """One split. Each model is charged the full time of its steps, shared or not."""
 
-    def __init__(self, X_train: Any, y_train: Array, X_test: Any) -> None:
+    def __init__(self, X_train: Rows, y_train: Array, X_test: Rows) -> None:
         self.start, self.y = Stage((), X_train, X_test), y_train
-        self._fitted: dict[Any, tuple[Any, float]] = {}
-        self._transformed: dict[Any, tuple[Any, Stage]] = {}
+        self._fitted: dict[Hashable, tuple[BaseEstimator, float]] = {}
+        self._transformed: dict[Hashable, tuple[BaseEstimator, Stage]] = {}
 
-    def fit(self, model: Any) -> tuple[Any, Any, Stage]:
+    def fit(self, model: BaseEstimator) -> tuple[BaseEstimator, BaseEstimator, Stage]:
         """Return the fitted model, its last step, and the data as that step sees it."""
         if type(model) is not Pipeline:
             last, stage = self._fit(model, self.start)
@@ -75,7 +77,7 @@ class Workbench:
         last, stage = self._fit(model.steps[-1][1], stage)
         return Pipeline([*steps, (model.steps[-1][0], last)]), last, stage
 
-    def _fit(self, step: Any, stage: Stage) -> tuple[Any, Stage]:
+    def _fit(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
         key = stage.key, _identity(step)
         if key not in self._fitted:
             start = time.perf_counter()
@@ -83,7 +85,7 @@ class Workbench:
         fitted, seconds = self._fitted[key]
         return fitted, stage._replace(fit_time=stage.fit_time + seconds)
 
-    def _through(self, steps: Any, stage: Stage) -> tuple[list[Any], Stage]:
+    def _through(self, steps: Steps, stage: Stage) -> tuple[Steps, Stage]:
         fitted = []
         for name, step in steps:
             if _is_step(step):
@@ -91,7 +93,7 @@ class Workbench:
             fitted.append((name, step))
         return fitted, stage
 
-    def _transform(self, step: Any, stage: Stage) -> tuple[Any, Stage]:
+    def _transform(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
         key = stage.key, _identity(step)
         if type(step) is Pipeline:
             steps, stage = self._through(step.steps, stage)
@@ -117,7 +119,9 @@ class Workbench:
             self._transformed[key] = fitted, Stage(key, _read_only(train), _read_only(test), *times)
         return self._transformed[key]
 
-    def _join(self, union: Any, stage: Stage, key: Any) -> tuple[Any, Stage]:
+    def _join(
+        self, union: BaseEstimator, stage: Stage, key: Hashable
+    ) -> tuple[BaseEstimator, Stage]:
         fitted, weights, parts = copy.copy(union), union.transformer_weights or {}, []
         fitted.transformer_list = []
         for name, step in union.transformer_list:
@@ -125,21 +129,20 @@ class Workbench:
             fitted.transformer_list.append((name, step))
             parts.append((part, weights.get(name)))
 
-        def joined(side: int) -> Any:
-            blocks = [
-                part[side] if weight is None else part[side] * weight for part, weight in parts
-            ]
-            return (
-                sparse.hstack(blocks).tocsr()
-                if any(map(sparse.issparse, blocks))
-                else np.hstack(blocks)
-            )
-
-        times = (stage[i] + sum(part[i] - stage[i] for part, _ in parts) for i in (3, 4))
-        return fitted, Stage(key, joined(1), joined(2), *times)
+        train = _side_by_side([(part.train, weight) for part, weight in parts])
+        test = _side_by_side([(part.test, weight) for part, weight in parts])
+        fit_time = sum(part.fit_time - stage.fit_time for part, _ in parts)
+        predict_time = sum(part.predict_time - stage.predict_time for part, _ in parts)
+        times = stage.fit_time + fit_time, stage.predict_time + predict_time
+        return fitted, Stage(key, train, test, *times)
 
 
-def _read_only(data: Any) -> Any:
+def _side_by_side(weighted: list[tuple[Rows, Array | None]]) -> Rows:
+    blocks = [block if weight is None else block * weight for block, weight in weighted]
+    return sparse.hstack(blocks).tocsr() if any(map(sparse.issparse, blocks)) else np.hstack(blocks)
+
+
+def _read_only(data: Rows) -> Rows:
     """So that a step with ``copy=False`` cannot spoil the next model's input."""
     if isinstance(data, np.ndarray):
         data = data.view()

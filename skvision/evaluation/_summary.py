@@ -1,29 +1,32 @@
 """From the measurements of all folds to a `Comparison`."""
 
 import os
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from skvision._runtime.fingerprint import versions
 from skvision._runtime.types import Array
 from skvision.evaluation import _statistics
-from skvision.evaluation._folds import Study
+from skvision.evaluation._folds import Experiment, FoldResult, Outcome
 from skvision.evaluation._result import Comparison, ModelResult, percent_or_number
 from skvision.evaluation._splits import Split
 from skvision.images import is_path
 
+# For a model's name and a training size, or None for all images: an entry for each split.
+Outcomes: TypeAlias = dict[tuple[str, int | None], list[Outcome]]
+
 
 def _model_result(
-    name: str, folds: list[Any], order: Array, n_tested: int, share: float
+    name: str, outcomes: list[Outcome], order: Array, n_tested: int, share: float
 ) -> ModelResult:
-    for fold in folds:
+    for fold in outcomes:
         if isinstance(fold, Exception):
             return ModelResult(name, error=f"{type(fold).__name__}: {fold}")
-    scores = {key: np.array([fold["scores"][key] for fold in folds]) for key in folds[0]["scores"]}
-    samples = folds[0]["draws"] if len(folds) == 1 else scores
+    folds = [fold for fold in outcomes if isinstance(fold, FoldResult)]
+    scores = {key: np.array([fold.scores[key] for fold in folds]) for key in folds[0].scores}
+    samples = folds[0].draws if len(folds) == 1 else scores
     means = {key: float(values.mean()) for key, values in scores.items()}
-    costs = ("fit_time", "predict_time", "model_size", "n_features")
     return ModelResult(
         name,
         accuracy=means["accuracy"],
@@ -34,13 +37,18 @@ def _model_result(
         top5_accuracy=means.get("top5_accuracy", np.nan),
         scores=means,
         fold_scores=scores,
-        best_params=[fold["settings"] for fold in folds],
-        predictions=np.concatenate([fold["predictions"] for fold in folds])[order],
-        **{key: float(np.mean([fold[key] for fold in folds])) for key in costs},  # type: ignore[arg-type]
+        best_params=[fold.settings for fold in folds],
+        predictions=np.concatenate([fold.predictions for fold in folds])[order],
+        fit_time=float(np.mean([fold.fit_time for fold in folds])),
+        predict_time=float(np.mean([fold.predict_time for fold in folds])),
+        model_size=float(np.mean([fold.model_size for fold in folds])),
+        n_features=float(np.mean([fold.n_features for fold in folds])),
     )
 
 
-def _judge(ranked: list[ModelResult], metric: str, draws: dict[str, Any], share: float) -> None:
+def _judge(
+    ranked: list[ModelResult], metric: str, draws: dict[str, dict[str, Array]], share: float
+) -> None:
     """Test each model against the first, and put the outcome into words."""
     best, *others = ranked
     raw = []
@@ -69,38 +77,44 @@ def _judge(ranked: list[ModelResult], metric: str, draws: dict[str, Any], share:
         )
 
 
-def summarize(study: Study, splits: list[Split], sizes: list[int], outcomes: Any) -> Comparison:
-    """`outcomes` maps (name, training size or None) to a list with an entry for each split."""
+def summarize(
+    experiment: Experiment, splits: list[Split], sizes: list[int], outcomes: Outcomes
+) -> Comparison:
+    """Rank the models, and test each against the best."""
     tested = np.concatenate([test for _, test in splits])
     order = np.argsort(tested, kind="stable")
     share = len(tested) / sum(len(train) for train, _ in splits)
     results = [
         _model_result(name, outcomes[name, None], order, len(np.unique(tested)), share)
-        for name in study.models
+        for name in experiment.models
     ]
     ranked = [result for result in results if result.error is None]
     if not ranked:
         raise next(fold for fold in outcomes[results[0].name, None] if isinstance(fold, Exception))
-    ranked.sort(key=lambda result: -np.nan_to_num(result.scores[study.metric], nan=-np.inf))
-    firsts = {result.name: outcomes[result.name, None][0] for result in ranked}
-    _judge(ranked, study.metric, {name: fold["draws"] for name, fold in firsts.items()}, share)
+    ranked.sort(key=lambda result: -np.nan_to_num(result.scores[experiment.metric], nan=-np.inf))
+    firsts = {
+        name: it
+        for name in experiment.models
+        if isinstance(it := outcomes[name, None][0], FoldResult)
+    }
+    _judge(ranked, experiment.metric, {name: fold.draws for name, fold in firsts.items()}, share)
     for result in ranked:
         for size in sizes:  # the full size was not run a second time
             folds = outcomes.get((result.name, size), outcomes[result.name, None])
             scores = [
-                np.nan if isinstance(f, Exception) else f["scores"][study.metric] for f in folds
+                np.nan if isinstance(f, Exception) else f.scores[experiment.metric] for f in folds
             ]
             result.learning_curve[size] = float(np.mean(scores))
     failed = [result for result in results if result.error is not None]
     for result in failed:
         result.verdict = f"{result.name} failed. {result.error}"
 
-    indices, X = tested[order], study.X_test
+    indices, X = tested[order], experiment.X_test
     has_paths = isinstance(X, np.ndarray) and X.ndim == 1 and all(map(is_path, X))
-    _, counts = np.unique(study.y_test[indices], return_counts=True)
+    _, counts = np.unique(experiment.y_test[indices], return_counts=True)
     return Comparison(
         results={result.name: result for result in (*ranked, *failed)},
-        metric=study.metric,
+        metric=experiment.metric,
         chance={
             "accuracy": float(counts.max() / counts.sum()),
             "balanced_accuracy": 1 / len(counts),
@@ -108,10 +122,14 @@ def summarize(study: Study, splits: list[Split], sizes: list[int], outcomes: Any
         n_splits=len(splits),
         n_train=round(np.mean([len(train) for train, _ in splits])),
         indices=indices,
-        paths=np.array([os.fspath(path) for path in X[indices]], object) if has_paths else None,
-        y_true=study.y_test[indices],
-        random_state=study.seed,
+        paths=np.array([os.fspath(path) for path in np.take(X, indices)], object)
+        if has_paths
+        else None,
+        y_true=experiment.y_test[indices],
+        random_state=experiment.seed,
         versions=versions(),
         _images=X,
-        _learned={name: fold["learned"] for name, fold in firsts.items() if fold["learned"]},
+        _learned={},
+        _fitted={result.name: firsts[result.name].model for result in ranked},
+        _training=(experiment.X, splits[0][0]),
     )

@@ -5,7 +5,10 @@ import json
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TypedDict
+
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.extras import require
 from skvision._runtime.files import atomic_write
@@ -18,12 +21,19 @@ _HEADER, _SCHEMA = "skvision.json", "schema.json"
 _MOST_BYTES = 2**32
 
 
-def skops() -> Any:
+class Header(TypedDict):
+    """A file's format, and the versions that wrote it."""
+
+    format: int
+    versions: dict[str, str]
+
+
+def skops() -> ModuleType:
     """Import the library that does the encoding."""
     return require("skops.io", "models", "A model file")
 
 
-def save(model: Any, path: StrPath) -> None:
+def save(model: BaseEstimator, path: StrPath) -> None:
     """Write an estimator or a pipeline to a file, atomically.
 
     The file holds all that prediction needs, pretrained weights too. The parameters `memory` and
@@ -65,7 +75,7 @@ def save(model: Any, path: StrPath) -> None:
                 target.writestr(name, source.read(name))
 
 
-def read_header(path: StrPath) -> dict[str, Any]:
+def read_header(path: StrPath) -> Header:
     """Check a file, and return its format and the versions that wrote it."""
     file = Path(path).expanduser()
     if not file.is_file():
@@ -74,7 +84,7 @@ def read_header(path: StrPath) -> dict[str, Any]:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise ValueError("it unpacks to more than the limit of 4 GiB")
-            header: dict[str, Any] = json.loads(archive.read(_HEADER))
+            header: Header = json.loads(archive.read(_HEADER))
             is_newer = header["format"] > FORMAT
             if member := archive.testzip():
                 raise ValueError(f"{member} fails its checksum")
@@ -88,7 +98,7 @@ def read_header(path: StrPath) -> dict[str, Any]:
     return header
 
 
-def load(path: StrPath, *, trusted: Iterable[type | str] = ()) -> Any:
+def load(path: StrPath, *, trusted: Iterable[type | str] = ()) -> BaseEstimator:
     """Read a file that `save` wrote. No code from the file runs.
 
     Parameters

@@ -1,18 +1,27 @@
 """Figures of searches and comparisons."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skvision._runtime.validation import check_choice
 from skvision.plotting._axes import axes, literal
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from sklearn.model_selection import GridSearchCV
+
+    from skvision.evaluation import Comparison
+
 _MARKERS = "osD^vP*X<>"
 
 
 def plot_grid_search(
-    search: Any, x: str | None = None, y: str | None = None, *, ax: Any = None
-) -> Any:
+    search: GridSearchCV, x: str | None = None, y: str | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw a search's mean scores over two parameters, each at the best setting of any others.
 
     Parameters
@@ -59,7 +68,12 @@ def plot_grid_search(
     return ax
 
 
-def _draw_models(ax: Any, comparison: Any, points: dict[str, Any], xlabel: str) -> Any:
+def _draw_models(
+    ax: Axes | None,
+    comparison: Comparison,
+    points: Mapping[str, tuple[Sequence[float], Sequence[float]]],
+    xlabel: str,
+) -> Axes:
     ax, lines = axes(ax, (8, 4)), []
     for index, (across, scores) in enumerate(points.values()):
         lines += ax.plot(across, scores, marker=_MARKERS[index % len(_MARKERS)], markersize=7)
@@ -79,7 +93,7 @@ def _draw_models(ax: Any, comparison: Any, points: dict[str, Any], xlabel: str) 
     return ax
 
 
-def plot_accuracy_against_time(comparison: Any, *, ax: Any = None) -> Any:
+def plot_accuracy_against_time(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw each model's ranking score against its fitting time.
 
     Parameters
@@ -103,7 +117,7 @@ def plot_accuracy_against_time(comparison: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def plot_learning_curves(comparison: Any, *, ax: Any = None) -> Any:
+def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw each model's ranking score against the number of training images.
 
     Parameters

@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from skvision import CalibratedClassifier, LinearClassifier, compare, make_recipe
 from skvision.datasets import load_image_folder
 from skvision.evaluation import _calibration, _statistics
-from skvision.evaluation._recipes import default_recipes
+from skvision.recipes import default_recipes
 
 X, y = make_classification(
     240, 20, n_informative=8, n_classes=3, weights=[0.6, 0.25], random_state=0

@@ -1,29 +1,50 @@
 """The HTML report of a comparison."""
 
+from __future__ import annotations
+
 import base64
 import io
 import warnings
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
+from sklearn.base import BaseEstimator
 from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
+from sklearn.utils import _safe_indexing
 
 from skvision._runtime.extras import require
 from skvision._runtime.text import printable
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Rows
 from skvision.plotting import (
     literal,
     mosaic,
     plot_accuracy_against_time,
     plot_learning_curves,
     thumbnails,
+    what_was_learned,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from skvision.evaluation import Comparison
 
 _NAMED_CLASSES = 30  # with more, the names of a confusion matrix could not be read
 _DISPUTED = 12
+
+
+class Exhibits(NamedTuple):
+    """What the page shows beyond a comparison's public attributes."""
+
+    table: str  # as HTML
+    images: Rows  # which `Comparison.indices` refers to
+    models: dict[str, BaseEstimator] | None  # as fitted on the first split
+    training: tuple[Rows, Array] | None  # all training images, and that split's rows
+    drawn: dict[str, tuple[str, Array]]  # titles and tiles that need no drawing
 
 
 def check_can_render() -> None:
@@ -42,7 +63,7 @@ def _picture(pixels: Array) -> str:
     return _address(png)
 
 
-def _figure(draw: Any, size: tuple[float, float]) -> str:
+def _figure(draw: Callable[[Axes], object], size: tuple[float, float]) -> str:
     from matplotlib.figure import Figure  # not pyplot, which has global state
 
     figure, png = Figure(size, layout="constrained"), io.BytesIO()
@@ -53,12 +74,12 @@ def _figure(draw: Any, size: tuple[float, float]) -> str:
     return _address(png)
 
 
-def _confusion(y_true: Array, predictions: Array) -> dict[str, Any]:
+def _confusion(y_true: Array, predictions: Array) -> dict[str, object]:
     classes = np.unique(np.concatenate([y_true, predictions]))
     counts = confusion_matrix(y_true, predictions, labels=classes)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
-    def draw(ax: Any) -> None:
+    def draw(ax: Axes) -> None:
         display = ConfusionMatrixDisplay(shares, display_labels=[literal(c, 16) for c in classes])
         settings = {"include_values": len(classes) <= 8, "values_format": ".0%", "colorbar": False}
         display.plot(
@@ -74,17 +95,19 @@ def _confusion(y_true: Array, predictions: Array) -> dict[str, Any]:
     return {"picture": _figure(draw, (3.8, 3.8)), "worst": pairs}
 
 
-def _disputed(comparison: Any, predictions: dict[str, Array]) -> list[dict[str, Any]]:
+def _disputed(
+    comparison: Comparison, images: Rows, predictions: dict[str, Array]
+) -> list[dict[str, object]]:
     """The images on which the two best models part, and the others are most evenly split."""
     votes = np.array(list(predictions.values()))
     right = (votes == comparison.y_true).mean(axis=0)
     order = np.lexsort((abs(right - 0.5), votes[0] == votes[1]))
     rows = order[(votes != votes[0]).any(axis=0)[order]][:_DISPUTED]
-    found = []
+    found: list[dict[str, object]] = []
     for row in rows:
         index = comparison.indices[row]
         try:
-            picture = _picture(thumbnails(comparison._images, [index], 96)[0])
+            picture = _picture(thumbnails(images, [index], 96)[0])
         except (ValueError, OSError):  # a table of features, or a file that has gone since
             picture = None
         name = f"image {index}" if comparison.paths is None else Path(comparison.paths[row]).name
@@ -95,7 +118,15 @@ def _disputed(comparison: Any, predictions: dict[str, Array]) -> list[dict[str, 
     return found
 
 
-def render(comparison: Any) -> str:
+def _learned(exhibits: Exhibits) -> dict[str, tuple[str, Array]]:
+    if not exhibits.models or not exhibits.training:
+        return exhibits.drawn
+    X = _safe_indexing(*exhibits.training)
+    found = {name: what_was_learned(model, X) for name, model in exhibits.models.items()}
+    return {name: picture for name, picture in found.items() if picture}
+
+
+def render(comparison: Comparison, exhibits: Exhibits) -> str:
     """Fill in the page."""
     check_can_render()
     import jinja2
@@ -110,7 +141,7 @@ def render(comparison: Any) -> str:
     page: str = template.render(
         comparison=comparison,
         results=list(comparison.values()),
-        table=comparison._html_table(),
+        table=exhibits.table,
         costs=_figure(lambda ax: plot_accuracy_against_time(comparison, ax=ax), (8, 4)),
         curves=has_curves and _figure(lambda ax: plot_learning_curves(comparison, ax=ax), (8, 4)),
         confusions={
@@ -118,12 +149,14 @@ def render(comparison: Any) -> str:
         },
         learned={
             name: (title, _picture(mosaic(tiles)))
-            for name, (title, tiles) in comparison._learned.items()
+            for name, (title, tiles) in _learned(exhibits).items()
         },
         disagreement={
             name: [(ours != theirs).mean() for theirs in predictions.values()]
             for name, ours in predictions.items()
         },
-        disputed=_disputed(comparison, predictions) if len(predictions) > 1 else [],
+        disputed=_disputed(comparison, exhibits.images, predictions)
+        if len(predictions) > 1
+        else [],
     )
     return page

@@ -1,0 +1,23 @@
+"""DATA and its flags. This imports nothing heavy, so that --help answers at once."""
+
+import argparse
+
+_DATA = (
+    "a folder of class folders; one with train/ and test/ or val/; a label table (.csv); IDX or "
+    "CIFAR files; or mnist, fashion-mnist, cifar10, cifar100 or imagenet, each with an "
+    "optional :PATH"
+)
+
+
+def add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+    """Give a command DATA, and the flags that say how to read it."""
+    suffix = " (default: scikit-learn's digits)" if optional else ""
+    parser.add_argument(
+        "data", metavar="DATA", nargs="?" if optional else None, help=_DATA + suffix
+    )
+    group = parser.add_argument_group("reading DATA")
+    group.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
+    for role in ("file", "label", "group"):
+        group.add_argument(f"--{role}-column", metavar="NAME", help=f"a table's column of {role}s")
+    group.add_argument("--images", metavar="DIR", help="the folder of a table's images")
+    group.add_argument("--encoding", metavar="NAME", help="a table's encoding, such as cp1251")

@@ -1,0 +1,48 @@
+"""``skvision describe``."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from sklearn.base import BaseEstimator
+
+from skvision._runtime.pipelines import walk, working_parts
+from skvision._runtime.text import first_few, printable
+from skvision.evaluation import CalibratedClassifier
+from skvision.persistence import load, read_header
+
+_SETTLED = ("image_shape_", "n_words_", "pyramid_levels_", "alpha_", "n_iter_")
+
+
+def _parts(model: object) -> Sequence[object]:
+    """Others' wrappers, such as a search or a forest, are shown whole."""
+    is_wrapper = hasattr(model, "estimator_") or hasattr(model, "best_estimator_")
+    return (
+        [] if is_wrapper and not isinstance(model, CalibratedClassifier) else working_parts(model)
+    )
+
+
+def _lines(model: BaseEstimator) -> Iterator[str]:
+    """A model's classes, its steps with what they settled on, and its networks."""
+    if hasattr(model, "classes_"):
+        yield f"{len(model.classes_)} classes: {first_few(list(model.classes_), 100)}"
+    for step in walk(model, _parts):
+        if isinstance(step, CalibratedClassifier) and hasattr(step, "temperature_"):
+            yield f"Confidences calibrated with temperature {step.temperature_:.3g}"
+        if _parts(step):
+            continue
+        yield printable(" ".join(repr(step).split()))
+        for name in _SETTLED:
+            if (value := getattr(step, name, None)) is not None:
+                shown = f"{value:.3g}" if isinstance(value, float) else printable(value)
+                yield f"  {name.removesuffix('_')}: {shown}"
+        if hasattr(step, "summary") and hasattr(step, "layers_"):
+            yield str(step.summary())
+
+
+def run(options: Namespace) -> int:
+    """Print what a model file holds."""
+    header = read_header(options.file)
+    written = ", ".join(f"{name} {version}" for name, version in header["versions"].items())
+    print(printable(f"Format version {header['format']}, written by {written}"))
+    print("\n".join(_lines(load(options.file))))
+    return 0

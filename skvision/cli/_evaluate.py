@@ -1,0 +1,47 @@
+"""``skvision evaluate``."""
+
+from argparse import Namespace
+
+from skvision._runtime.text import first_few, table
+from skvision._runtime.threads import allowance
+from skvision._runtime.types import Array
+from skvision.cli._data import open_source
+from skvision.cli._options import load_model
+from skvision.evaluation import Assessment, assess
+
+_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def _thresholds(confidence: Array, right: Array) -> str:
+    rows = [["min. confidence", "accuracy", "kept", "turned away"]]
+    for threshold in _THRESHOLDS:
+        kept = confidence >= threshold
+        accuracy = f"{right[kept].mean():.1%}" if kept.any() else "-"
+        turned_away = f"{(~kept).sum():,} ({(~kept).mean():.0%})"
+        rows.append([f"{threshold:.2f}", accuracy, f"{kept.sum():,}", turned_away])
+    return f"Mean confidence {confidence.mean():.1%}\n\n{table(rows)}"
+
+
+def assessment_text(found: Assessment) -> str:
+    """A model's accuracy, and what each confidence threshold buys."""
+    scores = found.scores
+    lines = [
+        f"{len(found.right):,} images: accuracy {scores['accuracy']:.1%}, "
+        f"mean per-class accuracy {scores['balanced_accuracy']:.1%}"
+    ]
+    if "top5_accuracy" in scores:
+        lines[0] += f", top-5 {scores['top5_accuracy']:.1%}"
+    if found.unknown:
+        names = first_few(found.unknown)
+        lines.append(f"The model does not know these classes, so they count as wrong: {names}.")
+    if found.confidence is not None:
+        lines.append(_thresholds(found.confidence, found.right))
+    return "\n".join(lines)
+
+
+def run(options: Namespace) -> int:
+    """Print a model's scores on the data, or on its test part."""
+    with allowance(options.jobs):
+        model, data = load_model(options), open_source(options, options.data)[-1]
+        print(assessment_text(assess(model, data.X, data.y)))
+    return 0

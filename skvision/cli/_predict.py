@@ -1,0 +1,60 @@
+"""``skvision predict``."""
+
+import math
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from skvision._runtime.text import first_few, printable
+from skvision._runtime.threads import allowance
+from skvision._runtime.validation import check_integer, check_number
+from skvision.cli._options import check_outputs, load_model
+from skvision.cli._output import say, write_csv
+from skvision.datasets import walk_images, warn_left_out
+from skvision.evaluation import predict_files
+
+
+def _image_files(sources: list[str]) -> list[str]:
+    """The files that are named, and the images below the folders that are."""
+    paths: list[str] = []
+    for source in map(os.path.expanduser, sources):
+        left_out: list[str] = []
+        paths += walk_images(source, left_out, set()) if Path(source).is_dir() else [source]
+        warn_left_out(left_out, Path(source))
+    if not paths:
+        raise ValueError(f"There are no images in {first_few(sources)}.")
+    return paths
+
+
+def run(options: Namespace) -> int:
+    """Print a line for each image. The status is 1 if any could not be read."""
+    check_outputs(options, options.csv)
+    check_integer("--top", options.top)
+    check_number("--min-confidence", options.min_confidence, "[0, 1]")
+    model, paths = load_model(options), _image_files(options.sources)
+    if options.min_confidence and not hasattr(model, "predict_proba"):
+        raise ValueError(
+            "--min-confidence needs a model with probabilities, as 'skvision train' makes."
+        )
+    top = min(options.top, len(model.classes_)) if hasattr(model, "classes_") else 1
+    columns = ["label", "confidence"]
+    columns += [f"{key}_{rank}" for rank in range(2, top + 1) for key in ("label", "confidence")]
+    rows, status = [["path", *columns, "note"]], 0
+    with allowance(options.jobs):
+        for path, labels, confidences, error in predict_files(model, paths, top):
+            numbers = ["" if math.isnan(value) else f"{value:.3f}" for value in confidences]
+            cells = [str(cell) for pair in zip(labels, numbers, strict=True) for cell in pair]
+            note = error or ""
+            if error:
+                say("error", error)
+                status = 1
+            elif confidences[0] < options.min_confidence:
+                cells, note = ["", numbers[0]], "uncertain"
+                print(printable(path), note, numbers[0], sep="\t")
+            else:
+                print(*map(printable, [path, *cells]), sep="\t")
+            blanks = [""] * (len(columns) - len(cells))
+            rows.append([path, *cells, *blanks, note])
+    if options.csv:
+        write_csv(options.csv, rows)
+    return status

@@ -1,0 +1,91 @@
+"""From a recipe's name to its pipeline. The slow imports wait until one is made."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from skvision.recipes._parameters import set_everywhere
+from skvision.recipes._table import HEAD, RECIPES, Recipe, Step
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+    from sklearn.pipeline import Pipeline
+
+    from skvision._runtime.types import Seed
+    from skvision.images import ImageBatch
+
+_DEFAULTS = "pixels-softmax,pixels-svm,polar,bovw,fisher,mlp,cnn,cnn-features"
+
+
+def _lookup(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise ValueError(
+            f"There is no recipe {name!r}. Choose from {', '.join(RECIPES)}, or join some with '+'."
+        )
+    return RECIPES[name]
+
+
+def _estimator(step: Step) -> BaseEstimator:
+    from skvision import classifiers, features
+
+    kind = getattr(features if hasattr(features, step.kind) else classifiers, step.kind)
+    inner = {key: _estimator(it) for key, it in step.parameters.items() if isinstance(it, Step)}
+    return kind(**step.parameters | inner)
+
+
+def _block(name: str) -> Pipeline:
+    """A recipe's features, centred and of unit length, so that none drowns another in a union."""
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import Normalizer, StandardScaler
+
+    recipe = _lookup(name)
+    features = _estimator(recipe.features or recipe.classifier)
+    if name == "polar":
+        features.set_params(invariant=True)
+    return make_pipeline(features, StandardScaler(with_std=False), Normalizer())
+
+
+def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
+    """Return a pipeline that adapts to the images it is fitted on.
+
+    Parameters
+    ----------
+    name : str
+        One of "pixels-softmax", "pixels-svm", "polar", "bovw", "vlad", "fisher", "patches",
+        "mlp", "cnn", "cnn-features" and "pretrained". "+" joins the features of several under one
+        linear classifier, as in "bovw+patches".
+    random_state : int, RandomState or None, default=0
+        Given to every step.
+
+    Returns
+    -------
+    Pipeline
+        The step "features", unless the recipe is "cnn", and the step "classifier".
+
+    Examples
+    --------
+    >>> from skvision import make_recipe
+    >>> make_recipe("bovw").set_params(features__n_words=200)["features"]
+    BagOfVisualWords(n_words=200, pca_dims=64, random_state=0)
+    """
+    from sklearn.pipeline import FeatureUnion, Pipeline
+
+    parts = [part.strip() for part in str(name).split("+")]
+    if len(parts) > 1:
+        union = FeatureUnion([(part, _block(part)) for part in dict.fromkeys(parts)])
+        steps = [("features", union), ("classifier", _estimator(HEAD))]
+    else:
+        roles = _lookup(parts[0])._asdict()
+        steps = [(role, _estimator(step)) for role, step in roles.items() if step]
+    return set_everywhere(Pipeline(steps), "random_state", random_state)
+
+
+def default_recipes(X: ImageBatch) -> list[str]:
+    """What `compare` runs when it is not told."""
+    from skvision.images import as_images, typical_size
+
+    names = _DEFAULTS.split(",")
+    installed = find_spec("huggingface_hub") and find_spec("safetensors")
+    large = installed and min(typical_size(as_images(X).survey())) >= 64
+    return [*names, "pretrained"] if large else names

@@ -1,0 +1,47 @@
+"""The recipes. Classes stand here by name, so that reading the table imports none."""
+
+from typing import NamedTuple
+
+
+class Step:
+    """The name of one of skvision's estimators, and its parameters, which may be steps too."""
+
+    def __init__(self, kind: str, **parameters: object) -> None:
+        self.kind, self.parameters = kind, parameters
+
+
+class Recipe(NamedTuple):
+    """What makes the features, if anything does, and what classifies them."""
+
+    features: Step | None
+    classifier: Step
+
+
+_PIXELS = Step("RawPixels", size="auto")
+_PATCH_WORDS = Step(
+    "BagOfVisualWords",
+    descriptor=Step("Patches"),
+    n_words=600,
+    pyramid_levels=2,
+    assignment="triangle",
+    pooling="max",
+)
+_CNN = Step("CNNClassifier", size="auto", augment="auto", remove_prior=True)
+_SOFTMAX = Step("LinearClassifier", alpha="auto", remove_prior=True)
+_SVM = Step("LinearClassifier", loss="hinge", alpha="auto", remove_prior=True)
+# On many features from few images, this loss leads the softmax by up to four points.
+HEAD = Step("LinearClassifier", loss="squared_hinge", alpha="auto", remove_prior=True)
+
+RECIPES = {
+    "pixels-softmax": Recipe(_PIXELS, _SOFTMAX),
+    "pixels-svm": Recipe(_PIXELS, _SVM),
+    "polar": Recipe(Step("PolarWarp", size="auto"), _SOFTMAX),
+    "bovw": Recipe(Step("BagOfVisualWords", pca_dims=64), HEAD),
+    "vlad": Recipe(Step("VLAD"), HEAD),
+    "fisher": Recipe(Step("FisherVector", add_color=True), HEAD),
+    "patches": Recipe(_PATCH_WORDS, HEAD),
+    "mlp": Recipe(_PIXELS, Step("MLPClassifier", remove_prior=True)),
+    "cnn": Recipe(None, _CNN),
+    "cnn-features": Recipe(_CNN, HEAD),
+    "pretrained": Recipe(Step("PretrainedFeatures"), HEAD),
+}

@@ -1,0 +1,3 @@
+"""Choosing a model's settings, and training it for use."""
+
+from skvision.selection._train import train as train

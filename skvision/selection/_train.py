@@ -1,0 +1,23 @@
+"""Tuning, fitting and calibrating one recipe."""
+
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+
+from skvision._runtime.pipelines import steps_of
+from skvision._runtime.types import Array
+from skvision.evaluation import CalibratedClassifier, Grid, best_settings
+from skvision.recipes import full_name
+
+
+def train(
+    recipe: Pipeline, X: Array, y: Array, groups: Array | None, grid: Grid, seed: int
+) -> tuple[Pipeline, dict[str, object]]:
+    """Return the fitted model, and the settings that the grid search chose."""
+    grid = {full_name(recipe, name): values for name, values in grid.items()}
+    chosen = best_settings(recipe, [grid], X, y, groups, "balanced_accuracy", seed) if grid else {}
+    *features, (_, last) = recipe.set_params(**chosen).steps
+    # Features that saw the labels would make held-out images look easy, so they are held out too.
+    if any(hasattr(step, "predict") and is_classifier(step) for step in steps_of(recipe)[:-1]):
+        features, last = [], recipe
+    model = Pipeline([*features, ("classifier", CalibratedClassifier(last, random_state=seed))])
+    return model.fit(X, y, classifier__groups=groups), chosen
