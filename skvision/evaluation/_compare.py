@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from joblib.parallel import get_active_backend
@@ -21,7 +21,7 @@ from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import draw_seed
 from skvision.classifiers import check_labels
 from skvision.evaluation import _splits
-from skvision.evaluation._folds import Experiment, Outcome, run_family
+from skvision.evaluation._folds import Experiment, Outcome, Task, run_family
 from skvision.evaluation._result import Comparison
 from skvision.evaluation._scoring import Scoring, make_scorers
 from skvision.evaluation._search import Grid
@@ -33,20 +33,6 @@ from skvision.recipes import default_recipes, full_name, make_recipe
 _SMALL = 5000  # up to so many images, folds run side by side; more would multiply the memory
 
 Models: TypeAlias = "str | Sequence[str] | Mapping[str, str | BaseEstimator] | None"
-
-
-class Task(NamedTuple):
-    """A family of models on one split."""
-
-    names: list[str]
-    size: int | None  # of the training set, for a learning curve
-    split: int
-    train: Array
-    test: Array
-
-    @property
-    def is_first(self) -> bool:
-        return self.size is None and self.split == 0
 
 
 def _named_models(models: Models, X: Rows, seed: int) -> dict[str, BaseEstimator]:
@@ -106,8 +92,7 @@ def _sizes(train_sizes: Sequence[float] | None, available: int, n_classes: int) 
         if not isinstance(count, int | np.integer) or not n_classes <= count <= available:
             raise ValueError(
                 f"train_sizes must hold shares in (0, 1] or counts from {n_classes} to "
-                f"{available}; "
-                f"got {size!r}."
+                f"{available}; got {size!r}."
             )
         sizes.add(int(count))
     return sorted(sizes)
@@ -121,24 +106,10 @@ def _run(
     cores = Team(n_jobs).size
     workers = min(cores, len(tasks))
     if not remote and (workers == 1 or not side_by_side):
-        return (
-            run_family(experiment, task.names, task.train, task.test, task.is_first, n_jobs)
-            for task in tasks
-        )
+        return (run_family(experiment, task, n_jobs) for task in tasks)
     shared, threads = share(experiment), None if remote else cores // workers
     n_workers = (n_jobs or get_active_backend()[1] or -1) if remote else workers
-    # Folds travel as lists: Dask would scatter arrays, and lose them with a worker.
-    calls = (
-        delayed(run_family)(
-            shared,
-            task.names,
-            tuple(task.train.tolist()),
-            tuple(task.test.tolist()),
-            task.is_first,
-            threads,
-        )
-        for task in tasks
-    )
+    calls = (delayed(run_family)(shared, task, threads) for task in tasks)
     return iter(Parallel(n_workers, return_as="generator", batch_size=1)(calls))
 
 
@@ -206,11 +177,8 @@ def compare(
     >>> result["pixels-softmax"].accuracy > 0.95
     True
     """
-    seed = (
-        int(random_state)
-        if isinstance(random_state, int) and random_state >= 0
-        else draw_seed(random_state)
-    )
+    drawn = draw_seed(random_state)
+    seed = random_state if isinstance(random_state, int) else drawn
     X, y = _checked(X, y, "y")
     if len(set(y.tolist())) < 2:
         raise ValueError(f"A comparison needs two classes, but all images have the label {y[0]}.")
@@ -233,9 +201,8 @@ def compare(
     n_classes, available = len(set(y.tolist())), min(len(train) for train, _ in splits)
     sizes = _sizes(train_sizes, available, n_classes)
 
-    data_key = (
-        "" if memory is None else fingerprint(hashes or X, y, groups, test_hashes or X_test, y_test)
-    )
+    contents = hashes or X, y, groups, test_hashes or X_test, y_test
+    data_key = "" if memory is None else fingerprint(*contents)
     metric = next(iter(scorers), "balanced_accuracy")
     data = X, y, groups, X_test, y_test, n_classes
     experiment = Experiment(

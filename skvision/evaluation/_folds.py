@@ -2,10 +2,9 @@
 
 import pickle
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -41,6 +40,16 @@ class Experiment:
     seed: int
     memory: CacheFolder
     data_key: str
+
+
+class Task(NamedTuple):
+    """A family of models on one split. Dask would scatter bare arrays, and could lose them."""
+
+    names: list[str]
+    size: int | None  # of the training set, for a learning curve
+    split: int
+    train: Array
+    test: Array
 
 
 @dataclass(frozen=True)
@@ -83,16 +92,14 @@ def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
 
 
 def _measure(
-    experiment: Experiment, name: str, fits: SharedFits, train: Array, y: Array, first: bool
+    setup: Experiment, name: str, fits: SharedFits, train: Array, y: Array, first: bool
 ) -> FoldResult:
-    model, settings, start = experiment.models[name], {}, time.perf_counter()
-    if name in experiment.grids:
-        groups = None if experiment.groups is None else experiment.groups[train]
-        scoring = experiment.scorers.get(experiment.metric, experiment.metric)
-        grid = experiment.grids[name]
-        settings = best_settings(
-            model, grid, fits.start.train, fits.y, groups, scoring, experiment.seed
-        )
+    model, settings, start = setup.models[name], {}, time.perf_counter()
+    if name in setup.grids:
+        groups = None if setup.groups is None else setup.groups[train]
+        scoring = setup.scorers.get(setup.metric, setup.metric)
+        grid = setup.grids[name]
+        settings = best_settings(model, grid, fits.start.train, fits.y, groups, scoring, setup.seed)
         model = clone(model).set_params(**clone(settings, safe=False))
     search_time = time.perf_counter() - start
     fitted, last, stage = fits.fit(model)
@@ -102,19 +109,13 @@ def _measure(
 
     codes, right = np.unique(y, return_inverse=True)[1], predictions == y
     scores = _scoring.accuracies(codes, right)
-    if experiment.n_classes > 10:
+    if setup.n_classes > 10:
         scores["top5_accuracy"] = _scoring.top_5_accuracy(last, stage.test, y)
-    scores |= {
-        key: float(scorer(last, stage.test, y)) for key, scorer in experiment.scorers.items()
-    }
-    draws = (
-        _scoring.bootstrap_accuracies(codes, right, experiment.seed) if experiment.bootstrap else {}
-    )
-    if experiment.bootstrap and experiment.metric not in draws:
-        scorer = experiment.scorers[experiment.metric]
-        draws[experiment.metric] = _scoring.bootstrap_scorer(
-            scorer, last, stage.test, y, experiment.seed
-        )
+    scores |= {key: float(scorer(last, stage.test, y)) for key, scorer in setup.scorers.items()}
+    draws = _scoring.bootstrap_accuracies(codes, right, setup.seed) if setup.bootstrap else {}
+    if setup.bootstrap and setup.metric not in draws:
+        scorer = setup.scorers[setup.metric]
+        draws[setup.metric] = _scoring.bootstrap_scorer(scorer, last, stage.test, y, setup.seed)
     shape = getattr(stage.train, "shape", ())
     size = _pickled_size(fitted)
     return FoldResult(
@@ -130,44 +131,28 @@ def _measure(
     )
 
 
-def run_family(
-    experiment: Experiment,
-    names: list[str],
-    train_rows: Array | Sequence[int],
-    test_rows: Array | Sequence[int],
-    first: bool,
-    threads: int | None,
-) -> dict[str, Outcome]:
+def run_family(setup: Experiment, task: Task, threads: int | None) -> dict[str, Outcome]:
     """Return each model's measurements, or the exception that it raised."""
-    train, test = np.asarray(train_rows), np.asarray(test_rows)
+    train, test, first = task.train, task.test, task.size is None and task.split == 0
 
     @cache
     def fits() -> SharedFits:
-        X_test = _rows(experiment.X_test, test, len(experiment.y_test))
-        return SharedFits(
-            _rows(experiment.X, train, len(experiment.y)), experiment.y[train], X_test
-        )
+        X_test = _rows(setup.X_test, test, len(setup.y_test))
+        return SharedFits(_rows(setup.X, train, len(setup.y)), setup.y[train], X_test)
 
     def key(name: str) -> object:
-        settings = (
-            experiment.grids.get(name),
-            experiment.scorers,
-            experiment.metric,
-            experiment.bootstrap,
-            experiment.seed,
-        )
-        return "fold", experiment.models[name], settings, experiment.data_key, train, test, first
+        model, grid = setup.models[name], setup.grids.get(name)
+        settings = setup.scorers, setup.metric, setup.bootstrap, setup.seed
+        return "fold", model, grid, settings, setup.data_key, train, test, first
 
     def measure(name: str) -> FoldResult:
-        return _measure(experiment, name, fits(), train, experiment.y_test[test], first)
+        return _measure(setup, name, fits(), train, setup.y_test[test], first)
 
     outcomes: dict[str, Outcome] = {}
     with allowance(threads):
-        for name in names:
+        for name in task.names:
             try:
-                outcomes[name] = cached(
-                    experiment.memory, partial(key, name), partial(measure, name)
-                )
+                outcomes[name] = cached(setup.memory, partial(key, name), partial(measure, name))
             except Exception as error:
                 outcomes[name] = error.with_traceback(None)  # its frames would hold the features
     return outcomes
