@@ -3,19 +3,15 @@
 from skvision.features._bag_of_words import BagOfVisualWords
 from skvision.features._color import ColorStatistics
 from skvision.features._dense_sift import DenseSIFT
+from skvision.features._descriptor import Descriptor as Descriptor
 from skvision.features._encoder import Encoder as Encoder
 from skvision.features._fisher import FisherVector
 from skvision.features._keypoint_sift import KeypointSIFT
-from skvision.features._local import DescribedImages as DescribedImages
 from skvision.features._patches import Patches
 from skvision.features._pixels import RawPixels
 from skvision.features._polar_coordinates import PolarCoordinates
 from skvision.features._polar_warp import PolarWarp
 from skvision.features._pretrained import PretrainedFeatures
-from skvision.features._vectors import (
-    distance_matrix as distance_matrix,
-    squared_distances as squared_distances,
-)
 from skvision.features._vlad import VLAD
 
 __all__ = [

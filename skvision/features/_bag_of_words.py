@@ -1,20 +1,69 @@
 """Histograms of visual words."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from skvision._runtime.types import Array, Seed, Shape
+from skvision._runtime.cache import CacheFolder
+from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice, check_flags
-from skvision.features._encoder import Encode, Encoder, Source
-from skvision.features._pyramid import all_levels, cell_weights
-from skvision.features._vectors import (
-    distance_matrix,
-    nearest_words,
-    squared_distances,
-    unit_length,
-)
+from skvision.features._encoder import DescriptorChoice, Encode, Encoder, Source
+from skvision.features._pyramid import all_levels, bin_numbers, cell_weights
+from skvision.features._vectors import Codebook, unit_length
+
+Pooling = Literal["sum", "max"]
+Norm = Literal["hellinger", "l1", "l2"] | None
+
+
+def count_words(x: Array, cells: Array, codebook: Codebook, levels: int) -> Array:
+    """How many descriptors (n, m, d) of each cell are nearest to each word: (n, cells, K)."""
+    shape = len(x), 4**levels, len(codebook.words)
+    counts = np.bincount(bin_numbers(cells, codebook.nearest(x), shape), minlength=np.prod(shape))
+    return counts.reshape(shape).astype(np.float32)
+
+
+def soft_votes(x: Array, codebook: Codebook, bandwidth: float) -> Array:
+    """``exp(-|x - w_k|^2 / bandwidth)``, scaled to a sum of 1 over the words: (n, m, K)."""
+    votes = codebook.squared_distances(x)
+    votes -= votes.min(axis=2, keepdims=True)
+    votes *= -1 / bandwidth
+    floor = np.full(votes.shape[2], -30, np.float32)  # else exp gives slow denormal numbers
+    np.exp(np.maximum(votes, floor, out=votes), out=votes)
+    return np.divide(votes, votes.sum(axis=2, keepdims=True), out=votes)
+
+
+def triangle_votes(x: Array, codebook: Codebook) -> Array:
+    """``max(0, mean(z) - z_k)``, where ``z_k = |x - w_k|``: (n, m, K)."""
+    z, n_words = codebook.squared_distances(x), len(codebook.words)
+    np.sqrt(np.abs(z, out=z), out=z)  # rounding can make a square negative
+    mean = z @ np.full((n_words, 1), 1 / n_words, np.float32)
+    return np.maximum(np.subtract(mean, z, out=z), np.zeros(n_words, np.float32), out=z)
+
+
+def pool_votes(
+    x: Array, cells: Array, vote: Callable[[Array], Array], pooling: Pooling, shape: Shape
+) -> Array:
+    """Each word's total or largest vote in each cell. `shape` is (n, cells, K)."""
+    pooled = np.zeros(shape, np.float32)
+    for cell in np.unique(cells):
+        members = np.flatnonzero(cells == cell)
+        for block in np.array_split(members, 1 + len(members) // 512):
+            votes = vote(x[:, block])
+            if pooling == "sum":
+                pooled[:, cell] += np.ones(len(block), np.float32) @ votes
+            else:
+                pooled[:, cell] = np.maximum(pooled[:, cell], votes.max(axis=1))
+    return pooled
+
+
+def normalize_histograms(rows: Array, norm: Norm) -> Array:
+    """Bring rows to a sum of 1 ("l1"), to the roots of that ("hellinger"), or to length 1."""
+    if norm in ("l1", "hellinger"):
+        shares = rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-20)
+        return np.sqrt(shares) if norm == "hellinger" else shares
+    return unit_length(rows) if norm == "l2" else rows
 
 
 class BagOfVisualWords(Encoder):
@@ -70,6 +119,12 @@ class BagOfVisualWords(Encoder):
     idf_ : ndarray of shape (n_words,)
         The weights of the words; ones without `tfidf`.
 
+    References
+    ----------
+    Lazebnik, Schmid and Ponce, "Beyond bags of features", CVPR 2006: the pyramid.
+    Van Gemert and others, "Kernel codebooks for scene categorization", ECCV 2008: soft votes.
+    Coates, Lee and Ng, "An analysis of single-layer networks", AISTATS 2011: triangle votes.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -81,21 +136,21 @@ class BagOfVisualWords(Encoder):
 
     def __init__(
         self,
-        descriptor: Any = None,
-        n_words: int | str = "auto",
-        pyramid_levels: int | str = "auto",
+        descriptor: DescriptorChoice = None,
+        n_words: int | Auto = "auto",
+        pyramid_levels: int | Auto = "auto",
         *,
-        assignment: str = "hard",
-        pooling: str = "sum",
+        assignment: Literal["hard", "soft", "triangle"] = "hard",
+        pooling: Pooling = "sum",
         tfidf: bool = False,
-        norm: str | None = "hellinger",
+        norm: Norm = "hellinger",
         pca_dims: int | None = None,
         coordinates: bool = False,
         max_descriptors: int = 100_000,
         max_area: int | None = 90_000,
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
-        memory: Any = None,
+        memory: CacheFolder = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -131,66 +186,36 @@ class BagOfVisualWords(Encoder):
 
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
         words = self._k_means(sample, seed)
-        matrix = distance_matrix(words)
+        codebook = Codebook(words)
         # Soft votes fall by a factor e over the usual lead of the nearest word over the next.
-        nearest = np.sort(squared_distances(sample[:1000], matrix), axis=1)[:, :2]
+        nearest = np.sort(codebook.squared_distances(sample[:1000]), axis=1)[:, :2]
         self.bandwidth_ = float(np.ptp(nearest, axis=1).mean()) or 1.0
         self.idf_ = np.ones(self.n_words_, np.float32)
         if self.tfidf:
-            chunks = self._stream(source, partial(self._presence, matrix), self.n_words_)
+            chunks = self._stream(source, partial(self._presence, codebook), self.n_words_)
             images_with_word = sum(rows.sum(axis=0, dtype=float) for rows, _ in chunks)
             self.idf_ += np.log((1 + len(source)) / (1 + images_with_word))
         self.codebook_ = words
 
-    def _presence(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
-        return self._counts(matrix, descriptors, cells).max(axis=1) > 0
+    def _presence(self, codebook: Codebook, x: Array, cells: Array) -> Array:
+        return count_words(x, cells, codebook, self.pyramid_levels_).max(axis=1) > 0
 
-    def _counts(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
-        """Hard votes in the finest cells: (n, cells, words)."""
-        shape = len(descriptors), 4**self.pyramid_levels_, self.n_words_
-        index = np.arange(shape[0])[:, None], cells, nearest_words(descriptors, matrix)
-        counts = np.bincount(np.ravel_multi_index(index, shape).ravel(), minlength=np.prod(shape))
-        return counts.reshape(shape).astype(np.float32)
-
-    def _votes(self, matrix: Array, descriptors: Array) -> Array:
-        """Soft or triangle votes (n, m, words)."""
-        votes, words = squared_distances(descriptors, matrix), self.n_words_
-        if self.assignment == "soft":
-            votes -= votes.min(axis=2, keepdims=True)
-            votes *= -1 / self.bandwidth_
-            np.exp(np.maximum(votes, np.full(words, -30, np.float32), out=votes), out=votes)
-            return np.divide(votes, votes.sum(axis=2, keepdims=True), out=votes)
-        np.sqrt(np.abs(votes, out=votes), out=votes)  # rounding can make a square negative
-        np.subtract(votes @ np.full((words, 1), 1 / words, np.float32), votes, out=votes)
-        return np.maximum(votes, np.zeros(words, np.float32), out=votes)
-
-    def _pooled_votes(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
+    def _histograms(self, codebook: Codebook, x: Array, cells: Array) -> Array:
+        levels = self.pyramid_levels_
         if self.assignment == "hard":
-            counts = self._counts(matrix, descriptors, cells)
-            return counts if self.pooling == "sum" else np.minimum(counts, 1)
-        pooled = np.zeros((len(descriptors), 4**self.pyramid_levels_, self.n_words_), np.float32)
-        for cell in np.unique(cells):
-            members = np.flatnonzero(cells == cell)
-            for part in np.array_split(members, 1 + len(members) // 512):
-                votes = self._votes(matrix, descriptors[:, part])
-                if self.pooling == "sum":
-                    pooled[:, cell] += np.ones(len(part), np.float32) @ votes
-                else:
-                    pooled[:, cell] = np.maximum(pooled[:, cell], votes.max(axis=1))
-        return pooled
-
-    def _histograms(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
-        levels, merge = self.pyramid_levels_, np.sum if self.pooling == "sum" else np.max
-        pyramid = all_levels(self._pooled_votes(matrix, descriptors, cells), levels, merge)
-        rows = (pyramid * cell_weights(levels)[:, None] * self.idf_).reshape(len(pyramid), -1)
-        if self.norm in ("l1", "hellinger"):
-            rows /= np.maximum(rows.sum(axis=1, keepdims=True), 1e-20)
-        if self.norm == "hellinger":
-            return np.sqrt(rows)
-        return unit_length(rows) if self.norm == "l2" else rows
+            counts = count_words(x, cells, codebook, levels)
+            finest = counts if self.pooling == "sum" else np.minimum(counts, 1)
+        else:
+            vote = partial(triangle_votes, codebook=codebook)
+            if self.assignment == "soft":
+                vote = partial(soft_votes, codebook=codebook, bandwidth=self.bandwidth_)
+            finest = pool_votes(x, cells, vote, self.pooling, (len(x), 4**levels, self.n_words_))
+        pyramid = all_levels(finest, levels, np.sum if self.pooling == "sum" else np.max)
+        weighted = pyramid * cell_weights(levels)[:, None] * self.idf_
+        return normalize_histograms(weighted.reshape(len(x), -1), self.norm)
 
     def _make_encode(self) -> Encode:
-        return partial(self._histograms, distance_matrix(self.codebook_))
+        return partial(self._histograms, Codebook(self.codebook_))
 
     def _cell_features(self) -> list[str]:
         return [f"word{word}" for word in range(self.n_words_)]

@@ -1,30 +1,37 @@
 """Working through a batch in chunks, spread by joblib."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sized
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.progress import progress
 from skvision._runtime.threads import Team, spread
 from skvision._runtime.types import Array
 
+
+class _Batch(Sized, Protocol):
+    def chunk(self, start: int, stop: int) -> Self: ...
+
+
+B = TypeVar("B", bound=_Batch)
 T = TypeVar("T")
 
 
-def chunk_size(batch: Any, pixels: Any) -> int:
+def chunk_size(batch: Sized, pixels: float) -> int:
     """Images in a chunk: enough to repay a task, and few enough to share among workers."""
     return int(max(4, min(2**21 / pixels, 512, len(batch) / 8)))
 
 
-def each_chunk(owner: Any, function: Callable[[Any], T], batch: Any, size: int) -> Iterator[T]:
-    """Yield ``function(chunk)`` in order, under the owner's `n_jobs` and `verbose`."""
+def each_chunk(owner: BaseEstimator, work: Callable[[B], T], batch: B, size: int) -> Iterator[T]:
+    """Yield ``work(chunk)`` in order, under the owner's `n_jobs` and `verbose`."""
     starts = range(0, len(batch), size)
     tasks = ((batch.chunk(start, start + size),) for start in starts)
     with Team(owner.n_jobs), progress(type(owner).__name__, len(starts), owner.verbose) as advance:
-        for done, result in enumerate(spread(function, tasks, len(starts), owner.n_jobs), 1):
-            tenth = done * 10 // len(starts) > (done - 1) * 10 // len(starts)
-            advance(1, f"{min(done * size, len(batch))}/{len(batch)} images" if tenth else "")
+        for done, result in enumerate(spread(work, tasks, len(starts), owner.n_jobs), 1):
+            new_tenth = done * 10 // len(starts) > (done - 1) * 10 // len(starts)
+            advance(1, f"{min(done * size, len(batch))}/{len(batch)} images" if new_tenth else "")
             yield result
 
 

@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Auto
 from skvision._runtime.validation import check_integer
-from skvision.features._descriptor import Descriptor
+from skvision.features._descriptor import BaseDescriptor
 from skvision.features._grid import automatic_step, cell_means
 
 
-class ColorStatistics(Descriptor):
+class ColorStatistics(BaseDescriptor):
     """The mean and the deviation of L, a and b in each of 4x4 cells: 96 numbers, on a grid.
 
     The values are ``(L - 50) / 100``, ``a / 100`` and ``b / 100``.
@@ -33,7 +33,7 @@ class ColorStatistics(Descriptor):
 
     _channels = 3
 
-    def __init__(self, step: int | str = "auto", bin_size: int | str = "auto") -> None:
+    def __init__(self, step: int | Auto = "auto", bin_size: int | Auto = "auto") -> None:
         self.step = step
         self.bin_size = bin_size
 
@@ -45,17 +45,14 @@ class ColorStatistics(Descriptor):
             for value in (self.step, self.bin_size)
         )
 
-    def _extent(self) -> float:
+    def region_size(self) -> float:
         return 4 * self.bin_size_
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:
-        lab = cv2.cvtColor(stack.reshape(1, -1, 3).clip(0, 1), cv2.COLOR_RGB2Lab).reshape(
-            stack.shape
-        )
+        lab = cv2.cvtColor(stack.reshape(1, -1, 3).clip(0, 1), cv2.COLOR_RGB2Lab)
         lab[..., 0] -= 50
-        lab = lab / 100
-        cells, index, positions = cell_means(
-            np.concat([lab, lab * lab], 3), self.step_, self.bin_size_
-        )
+        lab = lab.reshape(stack.shape) / 100
+        powers = np.concatenate([lab, lab * lab], axis=3)
+        cells, index, positions = cell_means(powers, self.step_, self.bin_size_)
         cells[..., 3:] = np.sqrt(np.maximum(cells[..., 3:] - cells[..., :3] ** 2, 0))
         return cells.take(index, axis=1).reshape(len(stack), -1, 96), positions

@@ -1,13 +1,13 @@
 """SIFT descriptors on a grid (Lowe, 2004), with a flat window as in VLFeat."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Auto
 from skvision._runtime.validation import check_flags, check_integer, check_number, per_axis
-from skvision.features._descriptor import Descriptor
+from skvision.features._descriptor import BaseDescriptor
 from skvision.features._grid import automatic_step, cell_means
 
 # Lowe's Gaussian window, with a deviation of two cells, taken at the centre of each cell.
@@ -27,8 +27,8 @@ def orientation_planes(grey: Array) -> Array:
     upper_share = (angle - lower) * length
     direction, pixels = lower.astype(np.uint8), np.arange(0, 8 * grey.size, 8)
     planes = np.zeros(8 * grey.size, np.float32)
-    planes[pixels + (direction & 7)] = length - upper_share
-    planes[pixels + (direction + 1 & 7)] = upper_share
+    planes[pixels + (direction & 7)] = length - upper_share  # "& 7" is a fast "% 8"
+    planes[pixels + ((direction + 1) & 7)] = upper_share
     return planes.reshape(*grey.shape, 8)
 
 
@@ -40,12 +40,12 @@ def normalize_sift(descriptors: Array, threshold: float, root: bool) -> None:
         totals = descriptors @ np.ones(128, np.float32)
     else:
         totals = np.sqrt(np.vecdot(descriptors, descriptors))
-    descriptors *= ((lengths > threshold) / np.maximum(totals, 1e-20))[..., None]
+    descriptors *= np.where(lengths > threshold, 1 / np.maximum(totals, 1e-20), 0)[..., None]
     if root:
         np.sqrt(descriptors, out=descriptors)
 
 
-class DenseSIFT(Descriptor):
+class DenseSIFT(BaseDescriptor):
     """Histograms of gradient directions, 4x4 cells by 8 directions, on a regular grid.
 
     Parameters
@@ -83,8 +83,8 @@ class DenseSIFT(Descriptor):
 
     def __init__(
         self,
-        step: int | str = "auto",
-        bin_sizes: Any = "auto",
+        step: int | Auto = "auto",
+        bin_sizes: int | Sequence[int] | Auto = "auto",
         *,
         root: bool = True,
         smoothing: float = 0.2,
@@ -105,12 +105,12 @@ class DenseSIFT(Descriptor):
         if isinstance(self.bin_sizes, str) and self.bin_sizes == "auto":
             largest = max(1, int(shortest - 1) // 3)
             unit = 1 if side < 20 else max(2, round(side / 64))
-            sizes = range(unit, (4 if side >= 64 else 3) * unit, unit)
+            sizes = [unit, 2 * unit, 3 * unit] if side >= 64 else [unit, 2 * unit]
             self.bin_sizes_ = tuple(sorted({min(size, largest) for size in sizes}))
         else:
             self.bin_sizes_ = per_axis("bin_sizes", self.bin_sizes, max(1, np.size(self.bin_sizes)))
 
-    def _extent(self) -> float:
+    def region_size(self) -> float:
         return 4 * float(np.mean(self.bin_sizes_))
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:

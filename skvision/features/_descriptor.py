@@ -1,7 +1,7 @@
-"""What the built-in local descriptors share."""
+"""What a local descriptor is, and what the built-in ones share."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -9,13 +9,32 @@ from sklearn.base import clone
 from skvision._runtime.allocator import keep_freed_memory
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array
-from skvision.images import UNIT, Geometry, Images, as_images, typical_size, with_own_range
+from skvision.images import (
+    UNIT,
+    Geometry,
+    ImageBatch,
+    ImageLike,
+    Images,
+    as_images,
+    typical_size,
+    with_own_range,
+)
 
 SAMPLED_IMAGES = 64
 
 
-class Descriptor(StoredEstimator):
-    """Describes many small regions of an image, each by a vector."""
+class Descriptor(Protocol):
+    """Describes many small regions of an image, float32 (H, W, C) in [0, 1], each by a vector."""
+
+    def fit(self, images: list[Array], /) -> object:
+        """Adapt to a sample of the training images."""
+
+    def describe(self, image: Array, /) -> tuple[Array, Array | None]:
+        """Return descriptors (m, d), and their (row, column) positions (m, 2) in [0, 1)."""
+
+
+class BaseDescriptor(StoredEstimator):
+    """A `Descriptor` that takes images in any form, and describes a stack of them at once."""
 
     _channels: ClassVar[int | None]  # what it needs; None: whatever the training images have
     _stacks: ClassVar[bool] = True  # whether images of one size get the same positions
@@ -28,11 +47,11 @@ class Descriptor(StoredEstimator):
         """From float32 (n, H, W, C) to descriptors (n, m, d) and positions (m, 2)."""
         raise NotImplementedError
 
-    def _extent(self) -> float:
-        """The side of a typical region, in pixels."""
+    def region_size(self) -> float:
+        """Return the side of a typical region, in pixels."""
         raise NotImplementedError
 
-    def fit(self, images: Any) -> Self:
+    def fit(self, images: ImageBatch) -> Self:
         """Adapt to a batch of images, in any form."""
         return self._fit_batch(with_own_range(as_images(images)), Geometry())
 
@@ -50,7 +69,7 @@ class Descriptor(StoredEstimator):
         self._fit(sample, (height * width) ** 0.5, min(height, width))
         return self
 
-    def describe(self, image: Any) -> tuple[Array, Array]:
+    def describe(self, image: ImageLike) -> tuple[Array, Array]:
         """Describe one image at its own size. Before `fit`, adapt to this image alone.
 
         Parameters

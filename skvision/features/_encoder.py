@@ -1,33 +1,36 @@
 """What the encoders share: sampling descriptors, and streaming images past a codebook."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
-from skvision._runtime.cache import cached
+from skvision._runtime.cache import CacheFolder, cached
 from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, Seed
+from skvision._runtime.types import Array, Auto, Seed
 from skvision._runtime.validation import check_choice, check_flags, check_integer, draw_seed
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._dense_sift import DenseSIFT
-from skvision.features._descriptor import SAMPLED_IMAGES, Descriptor
+from skvision.features._descriptor import SAMPLED_IMAGES, BaseDescriptor, Descriptor
 from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
-from skvision.features._vectors import k_means
-from skvision.images import Geometry, ImageInputMixin
+from skvision.features._vectors import Codebook, k_means
+from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
 
+DescriptorChoice = Descriptor | Literal["precomputed"] | None
 Source = DescribedImages | Precomputed
 Encode = Callable[[Array, Array], Array]  # descriptors (n, m, d) and cells (m,) to rows (n, F)
 
 
-def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, Any, int]]:
+def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, Array | None, int]]:
     """For each image: some descriptors, their positions, and how many it has."""
     rng, found = np.random.default_rng(seed), []
     for stack, positions in source:
@@ -42,17 +45,18 @@ def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, An
 class Encoder(ImageInputMixin):
     """Turns an image's local descriptors into one vector. Subclasses bring the codebook."""
 
-    descriptor: Any
-    n_words: int | str
-    pyramid_levels: int | str
+    descriptor: DescriptorChoice
+    n_words: int | Auto
+    pyramid_levels: int | Auto
     pca_dims: int | None
     coordinates: bool
     max_descriptors: int
     max_area: int | None
-    memory: Any
+    memory: CacheFolder
     n_jobs: int | None
     random_state: Seed
     verbose: int
+    codebook_: Array
 
     def _automatic(self, per_image: float) -> tuple[int, int]:
         """The words and the pyramid levels that suit so many descriptors an image."""
@@ -85,7 +89,7 @@ class Encoder(ImageInputMixin):
         check_integer("max_area", self.max_area, also=(None,))
         check_flags(self, "coordinates")
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters; those of the descriptor too, even while it is None."""
         nested = any(name.startswith("descriptor__") for name in params)
         if nested and params.get("descriptor", self.descriptor) is None:
@@ -93,19 +97,19 @@ class Encoder(ImageInputMixin):
         super().set_params(**params)
         return self
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """Return the parameters; with `deep`, those of the descriptor too."""
-        params: dict[str, Any] = super().get_params(deep)
+        params: dict[str, object] = super().get_params(deep)
         implied = DenseSIFT().get_params() if deep and self.descriptor is None else {}
         return params | {f"descriptor__{name}": value for name, value in implied.items()}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "codebook_")
 
-    def _fitted_state(self) -> dict[str, Any]:
+    def _fitted_state(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name.endswith("_")}
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Learn the codebook from a batch of images. `y` is ignored."""
         self._check_params()
         for name in self._fitted_state():
@@ -121,33 +125,28 @@ class Encoder(ImageInputMixin):
                 setattr(self, name, learned[name])
         return self
 
-    def _learn(self, batch: Any) -> dict[str, Any]:
+    def _learn(self, batch: Images | Precomputed) -> dict[str, object]:
         seed = draw_seed(self.random_state)
         rng, geometry = np.random.default_rng(seed), Geometry(max_area=self.max_area)
-        self.descriptor_: Any = None
+        self.descriptor_: Descriptor | None = None
         self.image_area_ = 1
         if not isinstance(batch, Precomputed):
-            self.descriptor_ = clone(
-                DenseSIFT() if self.descriptor is None else self.descriptor, safe=False
-            )
+            own = clone(DenseSIFT() if self.descriptor is None else self.descriptor, safe=False)
             self.image_area_ = max(np.prod(geometry.scaled(*h[:2])).item() for h in batch.survey())
-            if (
-                isinstance(self.descriptor_, Descriptor)
-                and type(self.descriptor_).fit is Descriptor.fit
-            ):
-                self.descriptor_._fit_batch(batch, geometry)
+            if isinstance(own, BaseDescriptor) and type(own).fit is BaseDescriptor.fit:
+                own._fit_batch(batch, geometry)
             else:
                 chosen = rng.permutation(len(batch))[:SAMPLED_IMAGES]
-                self.descriptor_.fit(list(batch.pick(chosen).each(geometry)))
+                own.fit(list(batch.pick(chosen).each(geometry)))
+            self.descriptor_ = own
         source = self._source(batch)
         sample, positions, per_image = self._sample(source, rng)
 
         words, levels = self._automatic(per_image)
         self.n_words_ = words if isinstance(self.n_words, str) else int(self.n_words)
-        levels *= positions is not None
-        self.pyramid_levels_ = (
-            levels if isinstance(self.pyramid_levels, str) else int(self.pyramid_levels)
-        )
+        self.pyramid_levels_ = 0 if positions is None else levels
+        if not isinstance(self.pyramid_levels, str):
+            self.pyramid_levels_ = int(self.pyramid_levels)
         self.coordinates_ = bool(self.coordinates) and positions is not None
         self.descriptor_dims_ = sample.shape[1]
         self._check_stack(sample[None], positions)
@@ -171,20 +170,23 @@ class Encoder(ImageInputMixin):
         whitened = getattr(self.descriptor_, "whitening_", None) is not None
         return k_means(sample, self.n_words_, seed, whitened)
 
-    def _source(self, batch: Any) -> Source:
+    def _source(self, batch: Images | Precomputed) -> Source:
         if isinstance(batch, Precomputed):
             return batch
+        assert self.descriptor_ is not None
         return DescribedImages(batch, self.descriptor_, Geometry(max_area=self.max_area))
 
-    def _sample(self, source: Source, rng: np.random.Generator) -> tuple[Array, Any, float]:
+    def _sample(
+        self, source: Source, rng: np.random.Generator
+    ) -> tuple[Array, Array | None, float]:
         """Draw descriptors from random images: them, their positions, and the count an image."""
         order, found, total = rng.permutation(len(source)), [], 0
         # A few hundred images fill the sample, unless each has few descriptors.
-        quota, step = -(-self.max_descriptors // min(len(source), 400)), 400
+        quota, step = math.ceil(self.max_descriptors / min(len(source), 400)), 400
         for start in range(0, min(len(source), 50 * step), step):
-            some = source.pick(order[start : start + step])
+            picked = source.pick(order[start : start + step])
             draw = partial(_sample_chunk, quota, int(rng.integers(2**31)))
-            for chunk in each_chunk(self, draw, some, chunk_size(some, self.image_area_)):
+            for chunk in each_chunk(self, draw, picked, chunk_size(picked, self.image_area_)):
                 found += chunk
                 total += sum(len(descriptors) for descriptors, _, _ in chunk)
             if total >= self.max_descriptors:
@@ -205,22 +207,20 @@ class Encoder(ImageInputMixin):
 
     def _check_stack(self, descriptors: Array, positions: Array | None) -> None:
         if descriptors.shape[2] != self.descriptor_dims_:
-            raise ValueError(
-                f"Descriptors have {descriptors.shape[2]} dimensions; in fit, "
-                f"{self.descriptor_dims_}."
-            )
+            found, fitted = descriptors.shape[2], self.descriptor_dims_
+            raise ValueError(f"Descriptors have {found} dimensions; in fit, {fitted}.")
         if positions is None and (self.pyramid_levels_ or self.coordinates_):
             raise ValueError(
                 "A pyramid or coordinates need (descriptors, positions) for each image. Without "
                 "positions, set pyramid_levels=0 and coordinates=False."
             )
 
-    def _project(self, descriptors: Array, positions: Any) -> Array:
+    def _project(self, descriptors: Array, positions: Array | None) -> Array:
         """Apply the PCA, and append the positions."""
         if self.pca_axes_ is not None:
             descriptors = descriptors @ self.pca_axes_
             descriptors -= self.pca_mean_ @ self.pca_axes_
-        if self.coordinates_:
+        if self.coordinates_ and positions is not None:
             places = np.broadcast_to(positions - 0.5, (*descriptors.shape[:-1], 2))
             descriptors = np.concatenate([descriptors, places], axis=-1, dtype=np.float32)
         return descriptors
@@ -230,6 +230,7 @@ class Encoder(ImageInputMixin):
         rows, done, empty = np.zeros((len(source), width), np.float32), 0, 0
         for stack, positions in source:
             count, regions, _ = stack.shape
+            # The first few descriptors nearly always show that an image is not blank.
             present = np.array([image[:8].any() or image.any() for image in stack])
             if present.any():
                 self._check_stack(stack, positions)
@@ -254,32 +255,42 @@ class Encoder(ImageInputMixin):
 
         return gather(rows(), len(source)), sum(empty)
 
-    def _cache_key(self) -> Any:
+    def _cache_key(self) -> object:
         return self, self._fitted_state(), getattr(self.descriptor_, "__dict__", None)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ImageBatch) -> Array:
         """Return float32 (n_images, n_features). An image without descriptors gives zeros."""
         check_is_fitted(self)
-        source = self._source(
-            Precomputed.check(X) if self.descriptor_ is None else self._check_images(X)
-        )
-        rows, empty = cached(
-            self.memory,
-            lambda: (self._cache_key(), source.fingerprint()),
-            partial(self._encode, source),
-        )
+        batch = Precomputed.check(X) if self.descriptor_ is None else self._check_images(X)
+        source = self._source(batch)
+        encode = partial(self._encode, source)
+        rows, empty = cached(self.memory, lambda: (self._cache_key(), source.fingerprint()), encode)
         if empty:
-            warnings.warn(
-                f"{empty} of {len(rows)} images have no descriptors, so their features are zero.",
-                stacklevel=2,
-            )
+            text = f"{empty} of {len(rows)} images have no descriptors, so their features are zero."
+            warnings.warn(text, stacklevel=2)
         return rows
+
+    def word_distances(self, X: ImageBatch, max_images: int = 40) -> Iterator[tuple[Array, ...]]:
+        """For some images, yield pixels, positions (m, 2), and squared distances (m, n_words)."""
+        check_is_fitted(self)
+        if self.descriptor_ is None:
+            raise ValueError("Precomputed descriptors have no images to draw.")
+        images, codebook = self._check_images(X), Codebook(self.codebook_)
+        for index in np.random.default_rng(0).permutation(len(images))[:max_images]:
+            ((stack, positions),) = self._source(images.chunk(index, index + 1))
+            if positions is None:
+                raise ValueError("This descriptor gives no positions, so there is nothing to draw.")
+            distances = np.empty((0, self.n_words_))
+            if stack.size:
+                distances = codebook.squared_distances(self._project(stack[0], positions))
+            pixels = images.scaled(index, Geometry(max_area=self.max_area))
+            yield pixels, positions, distances
 
     def _names(self) -> Iterator[str]:
         features = self._cell_features()
         return (f"{cell}_{name}" for cell in cell_names(self.pyramid_levels_) for name in features)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return a name for each feature, which starts with its cell of the pyramid."""
         check_is_fitted(self)
         return feature_names(self, input_features, self._names())

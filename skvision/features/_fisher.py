@@ -1,34 +1,85 @@
-"""The improved Fisher vector (Perronnin, Sánchez and Mensink, 2010)."""
+"""The improved Fisher vector (Perronnin, Sánchez and Mensink, 2010).
+
+An image has T descriptors x_t. One Gaussian of the mixture has weight w, mean mu and deviation
+sigma, and gamma_t is the posterior probability that it made x_t. The paper's two gradients are
+
+    G_mu    = 1 / (T sqrt(w))   * sum_t gamma_t (x_t - mu) / sigma
+    G_sigma = 1 / (T sqrt(2 w)) * sum_t gamma_t ((x_t - mu)^2 / sigma^2 - 1)
+
+As written they take T * K * d differences. Multiplied out, they need only the three moments
+S0 = sum_t gamma_t, S1 = sum_t gamma_t x_t and S2 = sum_t gamma_t x_t^2:
+
+    G_mu    = 1 / (T sqrt(w))   * (S1 - mu S0) / sigma
+    G_sigma = 1 / (T sqrt(2 w)) * ((S2 - 2 mu S1 + mu^2 S0) / sigma^2 - S0)
+
+The moments are one matrix product of gamma with the powers [x, x^2, 1]; gamma takes one more.
+"""
 
 import copy
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from skvision._runtime.types import Array, Seed, Shape
+from skvision._runtime.cache import CacheFolder
+from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice, check_flags
 from skvision.features._color import ColorStatistics
-from skvision.features._encoder import Encode, Encoder, Source
+from skvision.features._encoder import DescriptorChoice, Encode, Encoder, Source
 from skvision.features._local import DescribedImages
-from skvision.features._pyramid import all_levels, by_cell
-from skvision.features._vectors import signed_root, unit_length
+from skvision.features._pyramid import all_levels
+from skvision.features._vectors import signed_root, unit_cells
 
 _COLOR_WEIGHT = 0.6
 
 
+class Mixture:
+    """K Gaussians with diagonal covariances: weights (K,), means and variances (K, d)."""
+
+    def __init__(self, weights: Array, means: Array, variances: Array) -> None:
+        self.weights, self.means, self.variances = weights, means, variances
+        # But for a constant, log(w N(x)) = log w - sum(log sigma^2 + (x - mu)^2 / sigma^2) / 2.
+        # Multiplied out, that has these coefficients of [x, x^2, 1].
+        mu, precision = means.astype(float), 1 / variances.astype(float)
+        constant = np.log(weights) + (np.log(precision) - mu**2 * precision).sum(axis=1) / 2
+        self._matrix = np.column_stack([mu * precision, -precision / 2, constant]).astype("float32")
+
+    def posteriors(self, powers: Array) -> Array:
+        """Gamma (n, K, T), the softmax over the Gaussians of ``log(w N(x))``."""
+        gamma = self._matrix @ powers
+        peaks = gamma.max(axis=1, keepdims=True)
+        np.maximum(gamma, peaks - 30, out=gamma)  # else exp gives slow denormal numbers
+        gamma -= peaks
+        np.exp(gamma, out=gamma)
+        gamma /= np.ones((1, len(self.weights)), np.float32) @ gamma
+        return gamma
+
+
+def fisher_gradients(x: Array, cells: Array, mixture: Mixture, levels: int) -> tuple[Array, Array]:
+    """G_mu and G_sigma of descriptors (n, T, d), each (n, cells of all levels, K, d)."""
+    n, T, d = x.shape
+    powers = np.empty((n, 2 * d + 1, T), np.float32)
+    powers[:, :d], powers[:, -1] = x.swapaxes(1, 2), 1
+    np.square(powers[:, :d], out=powers[:, d:-1])
+    gamma = mixture.posteriors(powers)
+    members = [np.flatnonzero(cells == c) for c in range(4**levels)] if levels else [slice(None)]
+    finest = np.stack([gamma[..., t] @ powers[..., t].swapaxes(1, 2) for t in members], axis=1)
+    S1, S2, S0 = np.split(all_levels(finest, levels), [d, 2 * d], axis=-1)
+
+    w, mu, variance = mixture.weights[:, None], mixture.means, mixture.variances
+    G_mu = (S1 - mu * S0) / (T * np.sqrt(w * variance))
+    G_sigma = ((S2 - 2 * mu * S1 + mu**2 * S0) / variance - S0) / (T * np.sqrt(2 * w))
+    return G_mu, G_sigma
+
+
 class FisherVector(Encoder):
     """How an image's descriptors would pull the means and deviations of a Gaussian mixture.
-
-    With ``z = (x - mean) / deviation``, a Gaussian of weight ``w`` contributes the averages of
-    ``posterior * z / sqrt(w)`` and ``posterior * (z**2 - 1) / sqrt(2 w)``.
 
     Parameters
     ----------
@@ -61,6 +112,11 @@ class FisherVector(Encoder):
     color_ : FisherVector or None
         The encoder of the colour part.
 
+    References
+    ----------
+    Perronnin, Sánchez and Mensink, "Improving the Fisher kernel for large-scale image
+    classification", ECCV 2010.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -71,11 +127,11 @@ class FisherVector(Encoder):
 
     def __init__(
         self,
-        descriptor: Any = None,
-        n_words: int | str = "auto",
-        pyramid_levels: int | str = 0,
+        descriptor: DescriptorChoice = None,
+        n_words: int | Auto = "auto",
+        pyramid_levels: int | Auto = 0,
         *,
-        norm: str | None = "power",
+        norm: Literal["power", "l2"] | None = "power",
         add_color: bool = False,
         pca_dims: int | None = 64,
         coordinates: bool = True,
@@ -83,7 +139,7 @@ class FisherVector(Encoder):
         max_area: int | None = 90_000,
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
-        memory: Any = None,
+        memory: CacheFolder = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -134,61 +190,33 @@ class FisherVector(Encoder):
                 descriptor=ColorStatistics(), add_color=False, random_state=seed, memory=None
             )
             self.color_._learn(source.images)
-        self.codebook_: Array = mixture.means_.astype(np.float32)
+        self.codebook_ = mixture.means_.astype(np.float32)
 
-    def _gradients(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
-        count, regions, dims = descriptors.shape
-        # Log-densities are linear in [x, x^2, 1], and so are the statistics: two matrix products.
-        powers = np.empty((count, 2 * dims + 1, regions), np.float32)
-        powers[:, :dims], powers[:, -1] = descriptors.swapaxes(1, 2), 1
-        np.square(powers[:, :dims], out=powers[:, dims:-1])
-        posteriors = matrix @ powers  # (n, K, m)
-        peaks = posteriors.max(axis=1, keepdims=True)
-        np.maximum(posteriors, peaks - 30, out=posteriors)  # else exp gives slow denormal numbers
-        posteriors -= peaks
-        np.exp(posteriors, out=posteriors)
-        posteriors /= np.ones((1, self.n_words_), np.float32) @ posteriors
-
-        def moments(members: Array | slice) -> Array:
-            return posteriors[..., members] @ powers[..., members].swapaxes(1, 2)
-
-        sums = all_levels(by_cell(cells, self.pyramid_levels_, moments), self.pyramid_levels_)
-        first, second, mass = sums[..., :dims], sums[..., dims:-1], sums[..., -1:]
-        means, scale = self.codebook_, (self.weights_[:, None] ** -0.5) / regions
-        shifts = first - mass * means
-        by_mean = shifts * (scale / np.sqrt(self.variances_))
-        by_deviation = ((second - means * (first + shifts)) / self.variances_ - mass) * (
-            scale / 2**0.5
-        )
-        parts = np.stack([by_mean, by_deviation], axis=2).reshape(*sums.shape[:2], -1)
+    def _vectors(self, mixture: Mixture, x: Array, cells: Array) -> Array:
+        G = np.stack(fisher_gradients(x, cells, mixture, self.pyramid_levels_), axis=2)
         if self.norm is None:
-            return parts.reshape(count, -1)
-        parts = signed_root(parts) if self.norm == "power" else parts
-        return unit_length(unit_length(parts).reshape(count, -1))
+            return G.reshape(len(x), -1)
+        return unit_cells(signed_root(G) if self.norm == "power" else G)
 
     def _make_encode(self) -> Encode:
-        means, precisions = self.codebook_.astype(float), 1 / self.variances_.astype(float)
-        constant = np.log(self.weights_) + (np.log(precisions) - means**2 * precisions).sum(1) / 2
-        matrix = np.column_stack([means * precisions, -precisions / 2, constant])
-        return partial(self._gradients, matrix.astype(np.float32))
+        return partial(self._vectors, Mixture(self.weights_, self.codebook_, self.variances_))
 
     def _encode(self, source: Source) -> tuple[Array, int]:
         rows, empty = super()._encode(source)
         if self.color_ is None or not isinstance(source, DescribedImages):
             return rows, empty
         encoder = copy.copy(self.color_).set_params(n_jobs=self.n_jobs, verbose=self.verbose)
-        colors, _ = encoder._encode(replace(source, descriptor=encoder.descriptor_))
-        colors *= _COLOR_WEIGHT * rows.any(axis=1, keepdims=True)
+        colors, _ = encoder._encode(encoder._source(source.images))
+        colors *= _COLOR_WEIGHT
+        colors[~rows.any(axis=1)] = 0  # an image without descriptors stays all zeros
         return np.hstack([rows, colors]), empty
 
-    def _cache_key(self) -> Any:
+    def _cache_key(self) -> object:
         return super()._cache_key(), self.color_ and self.color_._cache_key()
 
     def _cell_features(self) -> list[str]:
         entries = list(np.ndindex(self.codebook_.shape))
-        return [
-            f"word{word}_{kind}{dim}" for kind in ("mean", "deviation") for word, dim in entries
-        ]
+        return [f"word{k}_{kind}{dim}" for kind in ("mean", "deviation") for k, dim in entries]
 
     def _names(self) -> Iterator[str]:
         colors = self.color_._names() if self.color_ else ()

@@ -33,9 +33,8 @@ def _axis(length: int, step: int, bin_size: int) -> _Axis:
         entries = np.arange(len(pixels))[:, None], pixels - pixels.min()
         np.add.at(weights, entries, (bin_size - abs(offsets)) / bin_size**2)  # borders repeat
         bands.append((slice(first, first + _BAND), slice(pixels.min(), pixels.max() + 1), weights))
-    return _Axis(
-        bands, cells.reshape(-1, 4), (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length
-    )
+    centres = (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length
+    return _Axis(bands, cells.reshape(-1, 4), centres)
 
 
 def _pool(planes: Array, axis: _Axis) -> Array:

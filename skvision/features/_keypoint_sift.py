@@ -5,12 +5,12 @@ import numpy as np
 
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_flags, check_integer, check_number
-from skvision.features._descriptor import Descriptor
+from skvision.features._descriptor import BaseDescriptor
 
 _SMALLEST_SIDE = 96  # the detector ignores a border, and finds little in less
 
 
-class KeypointSIFT(Descriptor):
+class KeypointSIFT(BaseDescriptor):
     """SIFT at the blobs that OpenCV's detector finds, each at its own scale and direction.
 
     For classification `DenseSIFT` is usually better and faster. Images with a side under 96
@@ -55,7 +55,7 @@ class KeypointSIFT(Descriptor):
         # OpenCV takes 8 bits, which would crush images that use little of their range.
         self.window_ = (low, high) if 0 < high - low < 0.25 else (0.0, 1.0)
 
-    def _extent(self) -> float:
+    def region_size(self) -> float:
         return 24
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:
@@ -69,7 +69,8 @@ class KeypointSIFT(Descriptor):
         if not keypoints:
             return np.empty((1, 0, 128), np.float32), np.empty((0, 2))
         keys = np.array([(point.angle, *point.pt, -point.response) for point in keypoints])
+        centres = np.array([point.pt[::-1] for point in keypoints]) + 0.5  # (row, column)
         order = np.lexsort(keys.T)[: self.max_keypoints]  # OpenCV's own order is not repeatable
         powers = np.asarray(found, np.float32)[order] ** (0.5 if self.root else 1)
         descriptors = powers / np.maximum(np.linalg.norm(powers, axis=1, keepdims=True), 1e-12)
-        return descriptors[None], ((keys[order, 2:0:-1] + 0.5) / grey.shape).clip(0, 1 - 1e-9)
+        return descriptors[None], (centres[order] / grey.shape).clip(0, 1 - 1e-9)

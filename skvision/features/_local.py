@@ -1,15 +1,16 @@
 """Streams of local descriptors: from images and a descriptor, or precomputed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.types import Array
-from skvision.features._descriptor import Descriptor
+from skvision.features._descriptor import BaseDescriptor, Descriptor
 from skvision.images import Geometry, Images
 
 _STACKED_PIXELS = 2**13  # thumbnails are described several at a time
@@ -17,7 +18,7 @@ _STACKED_PIXELS = 2**13  # thumbnails are described several at a time
 Described = tuple[Array, Array | None]  # descriptors (n, m, d) and their positions (m, 2)
 
 
-def _checked(descriptors: Any, positions: Any, source: str) -> Described:
+def _checked(descriptors: ArrayLike | None, positions: ArrayLike | None, source: str) -> Described:
     """Check what a user supplies for one image."""
     if descriptors is None or np.size(descriptors) == 0:
         return np.empty((1, 0, 0), np.float32), np.empty((0, 2))
@@ -42,27 +43,25 @@ class DescribedImages:
     """Images, with the fitted descriptor that is to describe them."""
 
     images: Images
-    descriptor: Any
+    descriptor: Descriptor
     geometry: Geometry
 
     def __len__(self) -> int:
         return len(self.images)
 
     def chunk(self, start: int, stop: int) -> "DescribedImages":
-        """Some consecutive images."""
         return replace(self, images=self.images.chunk(start, stop))
 
     def pick(self, indices: Array) -> "DescribedImages":
-        """Some images."""
         return replace(self, images=self.images.pick(indices))
 
     def fingerprint(self) -> str:
-        """A hash of the images."""
         return self.images.fingerprint()
 
     def __iter__(self) -> Iterator[Described]:
         descriptor, images = self.descriptor, self.images
-        if type(descriptor).describe is not Descriptor.describe:
+        overridden = type(descriptor).describe is not BaseDescriptor.describe
+        if overridden or not isinstance(descriptor, BaseDescriptor):
             for index, image in enumerate(images.each(self.geometry)):
                 result = descriptor.describe(image)
                 if not isinstance(result, tuple | list) or len(result) != 2:
@@ -74,7 +73,7 @@ class DescribedImages:
         images = replace(images, channels=descriptor.channels_)
         for (height, width, _), alike in groupby(images.each(self.geometry), np.shape):
             count = max(1, _STACKED_PIXELS // (height * width)) if descriptor._stacks else 1
-            while stack := [image for _, image in zip(range(count), alike, strict=False)]:
+            while stack := list(islice(alike, count)):
                 yield descriptor._describe(np.stack(stack))
 
 
@@ -85,7 +84,7 @@ class Precomputed:
     items: list[Described]
 
     @classmethod
-    def check(cls, X: Any) -> "Precomputed":
+    def check(cls, X: Iterable[Any]) -> "Precomputed":
         """Wrap a user's `X`."""
         items = []
         for index, item in enumerate(X):
@@ -100,15 +99,12 @@ class Precomputed:
         return len(self.items)
 
     def chunk(self, start: int, stop: int) -> "Precomputed":
-        """Some consecutive images."""
         return Precomputed(self.items[start:stop])
 
     def pick(self, indices: Array) -> "Precomputed":
-        """Some images."""
         return Precomputed([self.items[index] for index in indices])
 
     def fingerprint(self) -> str:
-        """A hash of the descriptors."""
         return fingerprint(self.items)
 
     def __iter__(self) -> Iterator[Described]:

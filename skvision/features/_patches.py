@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Auto
 from skvision._runtime.validation import check_flags, check_integer
-from skvision.features._descriptor import Descriptor
+from skvision.features._descriptor import BaseDescriptor
 from skvision.features._grid import positions_of
 
 
-class Patches(Descriptor):
+class Patches(BaseDescriptor):
     """Square patches, each brought to zero mean and unit contrast, and then whitened.
 
     Parameters
@@ -32,7 +32,7 @@ class Patches(Descriptor):
     _channels = None
 
     def __init__(
-        self, patch_size: int | str = "auto", step: int | str = "auto", *, whiten: bool = True
+        self, patch_size: int | Auto = "auto", step: int | Auto = "auto", *, whiten: bool = True
     ) -> None:
         self.patch_size = patch_size
         self.step = step
@@ -52,7 +52,7 @@ class Patches(Descriptor):
             variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
             self.whitening_ = (axes / np.sqrt(variances + 0.1) @ axes.T).astype(np.float32)
 
-    def _extent(self) -> float:
+    def region_size(self) -> float:
         return self.patch_size_
 
     def _normalized(self, stack: Array) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ class Patches(Descriptor):
         patches -= (patches @ np.full(length, 1 / length, np.float32))[..., None]
         variances = np.vecdot(patches, patches)[..., None] / length
         floor = 0.004 * self.contrast_**2  # keeps the noise in flat patches small
-        patches *= (variances > 1e-6 * floor) / np.sqrt(variances + floor)
+        patches *= np.where(variances > 1e-6 * floor, 1 / np.sqrt(variances + floor), 0)
         rows, columns = (
             (np.arange(0, n - size + 1, step) + size / 2) / n for n in stack.shape[1:3]
         )

@@ -1,9 +1,11 @@
 """Pixels as features."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+import math
+from collections.abc import Iterable, Iterator
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,7 +13,7 @@ from skvision._runtime.types import Array, Shape, Size
 from skvision._runtime.validation import check_flags
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images import FixedSizeMixin, Images
+from skvision.images import Color, FixedSizeMixin, ImageBatch, Images, ResizeMode
 
 _WORKING_AREA = 32 * 32
 
@@ -53,6 +55,7 @@ class RawPixels(FixedSizeMixin):
     Examples
     --------
     >>> import numpy as np
+    from numpy.typing import ArrayLike
     >>> from skvision import RawPixels
     >>> RawPixels().fit_transform(np.array([[[0, 255]], [[255, 255]]], np.uint8))
     array([[-0.5,  0. ],
@@ -62,11 +65,11 @@ class RawPixels(FixedSizeMixin):
     def __init__(
         self,
         size: Size = None,
-        color: str = "auto",
+        color: Color = "auto",
         center: bool = True,
         *,
         scale: bool = False,
-        resize_mode: str = "stretch",
+        resize_mode: ResizeMode = "stretch",
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
         n_jobs: int | None = None,
@@ -86,15 +89,17 @@ class RawPixels(FixedSizeMixin):
         return images.read(np.arange(len(images)), self._geometry()).reshape(len(images), -1)
 
     def _chunks(self, images: Images) -> Iterator[Array]:
-        return each_chunk(self, self._rows, images, chunk_size(images, np.prod(self.image_shape_)))
+        return each_chunk(
+            self, self._rows, images, chunk_size(images, math.prod(self.image_shape_))
+        )
 
-    def _start(self, X: Any) -> Images:
+    def _start(self, X: ImageBatch) -> Images:
         check_flags(self, "center", "scale")
         return self._fit_fixed_size(X, _WORKING_AREA)
 
-    def _learn(self, chunks: Any, count: int) -> None:
-        self.mean_: Array = np.full(np.prod(self.image_shape_), 0.5 * self.scale, np.float32)
-        self.scale_ = 0.5 if self.scale else 1.0
+    def _learn(self, chunks: Iterable[Array], count: int) -> None:
+        middle, self.scale_ = (0.5, 0.5) if self.scale else (0.0, 1.0)
+        self.mean_: Array = np.full(np.prod(self.image_shape_), middle, np.float32)
         if self.center:
             total, low, high = np.zeros(len(self.mean_)), np.inf, -np.inf
             for rows in chunks:
@@ -109,25 +114,25 @@ class RawPixels(FixedSizeMixin):
         rows /= self.scale_
         return rows
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Learn the size and the mean of a batch of images. `y` is ignored."""
         images = self._start(X)
         self._learn(self._chunks(images), len(images))
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: ImageBatch, y: object = None) -> Array:
         """Do `fit` and `transform`, reading each image once."""
         images = self._start(X)
         rows = gather(self._chunks(images), len(images))
         self._learn([rows], len(rows))
         return self._normalize(rows)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ImageBatch) -> Array:
         """Return float32 of shape (n_images, height * width * channels)."""
         images = self._check_images(X)
         return self._normalize(gather(self._chunks(images), len(images)))
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: ArrayLike) -> Array:
         """Turn rows back into images (n, H, W[, C]) on the scale 0 to 1; flat if `fit`'s were."""
         check_is_fitted(self)
         rows = check_array(X, dtype=np.float32)
@@ -137,7 +142,7 @@ class RawPixels(FixedSizeMixin):
         shape = self.image_shape_[:2] if self.channels_ == 1 else self.image_shape_
         return rows if hasattr(self, "n_features_in_") else rows.reshape(-1, *shape)
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return "pixel_<row>_<column>_<channel>" for each feature."""
         check_is_fitted(self)
         names = ("pixel_{}_{}_{}".format(*index) for index in np.ndindex(self.image_shape_))

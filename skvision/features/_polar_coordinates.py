@@ -1,10 +1,11 @@
 """Points in polar coordinates."""
 
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skvision._runtime.formats import StoredEstimator
@@ -34,25 +35,25 @@ class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
            [1.  , 3.14]])
     """
 
-    def __init__(self, center: Any = (0.0, 0.0)) -> None:
+    def __init__(self, center: tuple[float, float] | Literal["mean"] = (0.0, 0.0)) -> None:
         self.center = center
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Settle the pole, for points of shape (n_samples, n_features). `y` is ignored."""
-        X = validate_data(self, X, dtype=_FLOATS, ensure_min_features=2)
+        points = validate_data(self, X, dtype=_FLOATS, ensure_min_features=2)
         learned = isinstance(self.center, str) and self.center == "mean"
-        center = X[:, :2].mean(axis=0) if learned else np.asarray(self.center)
+        center = points[:, :2].mean(axis=0) if learned else np.asarray(self.center)
         if center.shape != (2,) or center.dtype.kind not in "iuf" or not np.isfinite(center).all():
             raise ValueError(f"center must be two numbers or 'mean'; got {self.center!r}.")
         self.center_ = center.astype(float)
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike) -> Array:
         """Return (n_samples, n_features): the radius, the angle in (-pi, pi], and the rest."""
         check_is_fitted(self)
         points: Array = validate_data(self, X, dtype=_FLOATS, reset=False, copy=True)
@@ -61,7 +62,7 @@ class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
         points[points[:, 1] <= -np.pi, 1] = np.pi
         return points
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: ArrayLike) -> Array:
         """Return Cartesian points of shape (n_samples, n_features)."""
         check_is_fitted(self)
         points: Array = check_array(X, dtype=_FLOATS, copy=True)
@@ -71,7 +72,7 @@ class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
         points[:, :2] = radius * np.hstack([np.cos(angle), np.sin(angle)]) + self.center_
         return points
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return "radius", "angle" and the names of the other columns."""
         return np.array(
             ["radius", "angle", *super().get_feature_names_out(input_features)[2:]], object

@@ -2,17 +2,18 @@
 
 import math
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft, sparse
 from sklearn.utils.validation import check_is_fitted
 
-from skvision._runtime.types import Array, Shape, Size
+from skvision._runtime.types import Array, Auto, Shape, Size
 from skvision._runtime.validation import check_flags, check_integer
 from skvision.features._chunks import chunk_size, each_chunk, gather
 from skvision.features._names import feature_names
-from skvision.images import FixedSizeMixin, Images
+from skvision.images import Color, FixedSizeMixin, ImageBatch, ImageLike, Images, ResizeMode
 
 _WORKING_AREA = 64 * 64
 
@@ -43,6 +44,7 @@ class PolarWarp(FixedSizeMixin):
     Examples
     --------
     >>> import numpy as np
+    from numpy.typing import ArrayLike
     >>> from skvision import PolarWarp
     >>> image = np.random.default_rng(0).random((32, 32))
     >>> PolarWarp().fit_transform([image]).shape
@@ -54,14 +56,14 @@ class PolarWarp(FixedSizeMixin):
 
     def __init__(
         self,
-        n_radii: int | str = "auto",
-        n_angles: int | str = "auto",
+        n_radii: int | Auto = "auto",
+        n_angles: int | Auto = "auto",
         *,
         log: bool = False,
         invariant: bool = False,
         size: Size = None,
-        resize_mode: str = "stretch",
-        color: str = "auto",
+        resize_mode: ResizeMode = "stretch",
+        color: Color = "auto",
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
         n_jobs: int | None = None,
@@ -79,7 +81,7 @@ class PolarWarp(FixedSizeMixin):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Lay out the grid for a batch of images. `y` is ignored."""
         check_integer("n_radii", self.n_radii, also=("auto",))
         check_integer("n_angles", self.n_angles, also=("auto",))
@@ -93,7 +95,7 @@ class PolarWarp(FixedSizeMixin):
         self.angles_ = 2 * np.pi * np.arange(rays) / rays
         return self
 
-    def _sampler(self) -> Any:
+    def _sampler(self) -> sparse.csr_array:
         """Bilinear interpolation, as a sparse matrix from pixels to grid points."""
         height, width, _ = self.image_shape_
         offsets = np.outer(self.radii_, np.exp(1j * self.angles_)).ravel()
@@ -106,23 +108,30 @@ class PolarWarp(FixedSizeMixin):
         entries = np.tile(np.arange(len(rows)), 4), pixels.ravel().astype(int)
         return sparse.csr_array((weights.ravel(), entries), (len(rows), height * width), np.float32)
 
-    def _warp(self, sampler: Any, images: Images) -> Array:
-        count = len(images)
-        pixels = np.moveaxis(images.read(np.arange(count), self._geometry()), 0, 2)
-        points = sampler @ pixels.reshape(sampler.shape[1], -1)
-        polar = np.moveaxis(points.reshape(len(self.radii_), len(self.angles_), count, -1), 2, 0)
+    def _unroll(self, sampler: sparse.csr_array, pixels: Array) -> Array:
+        points = sampler @ np.moveaxis(pixels, 0, 2).reshape(sampler.shape[1], -1)
+        grid = points.reshape(len(self.radii_), len(self.angles_), len(pixels), -1)
+        return np.moveaxis(grid, 2, 0)
+
+    def _warp(self, sampler: sparse.csr_array, images: Images) -> Array:
+        polar = self._unroll(sampler, images.read(np.arange(len(images)), self._geometry()))
         if self.invariant:
-            return np.abs(fft.rfft(polar, axis=2, norm="forward")).reshape(count, -1)
+            return np.abs(fft.rfft(polar, axis=2, norm="forward")).reshape(len(images), -1)
         return polar
 
-    def transform(self, X: Any) -> Array:
+    def unroll(self, image: ImageLike) -> tuple[Array, Array]:
+        """Return an image at the working size (H, W, C), and unrolled (n_radii, n_angles, C)."""
+        pixels = self._check_images([image]).read([0], self._geometry())
+        return pixels[0], self._unroll(self._sampler(), pixels)[0]
+
+    def transform(self, X: ImageBatch) -> Array:
         """Return float32 images (n, n_radii, n_angles, C), or invariant vectors (n, n_features)."""
         images = self._check_images(X)
-        size = chunk_size(images, np.prod(self.image_shape_))
+        size = chunk_size(images, math.prod(self.image_shape_))
         chunks = each_chunk(self, partial(self._warp, self._sampler()), images, size)
         return gather(chunks, len(images))
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return a name for each value of the flattened output."""
         check_is_fitted(self)
         rays = len(self.angles_)

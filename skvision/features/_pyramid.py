@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Shape
 
 
 def finest_cells(positions: Array | None, count: int, levels: int) -> Array:
@@ -16,11 +16,10 @@ def finest_cells(positions: Array | None, count: int, levels: int) -> Array:
     return rows * side + columns
 
 
-def by_cell(cells: Array, levels: int, statistic: Callable[[Array | slice], Array]) -> Array:
-    """Stack ``statistic(members)``, each (n, ...), of the finest cells: (n, cells, ...)."""
-    if not levels:
-        return statistic(slice(None))[:, None]
-    return np.stack([statistic(np.flatnonzero(cells == cell)) for cell in range(4**levels)], axis=1)
+def bin_numbers(cells: Array, words: Array, shape: Shape) -> Array:
+    """For cells (m,) and words (n, m), each descriptor's flat index into (n, cells, words)."""
+    images = np.arange(len(words))[:, None]
+    return np.ravel_multi_index((images, cells, words), shape).ravel()
 
 
 def all_levels(finest: Array, levels: int, merge: Callable[..., Array] = np.sum) -> Array:

@@ -19,36 +19,39 @@ def k_means(sample: Array, count: int, seed: int, whitened: bool = False) -> Arr
     if whitened:
         noise = np.random.default_rng(seed).normal(size=(count, sample.shape[1]))
         start = sample.mean(axis=0) + 0.1 * sample.std() * noise
+    rounds = 12 if whitened else 8
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = KMeans(
-            count, init=start, n_init=1, max_iter=12 if whitened else 8, random_state=seed
-        ).fit(sample)
+        model = KMeans(count, init=start, n_init=1, max_iter=rounds, random_state=seed).fit(sample)
     return model.cluster_centers_.astype(np.float32)
 
 
-def distance_matrix(words: Array) -> Array:
-    """The matrix (d + 2, K) that `squared_distances` multiplies by."""
-    return np.vstack([-2 * words.T, np.vecdot(words, words), np.ones_like(words[:, 0])])
+class Codebook:
+    """Words (K, d), laid out so that all distances to them are one matrix product."""
 
+    def __init__(self, words: Array) -> None:
+        self.words = words
+        self._matrix = np.vstack([-2 * words.T, np.vecdot(words, words), np.ones_like(words[:, 0])])
 
-def squared_distances(descriptors: Array, matrix: Array) -> Array:
-    """``|x - w|^2 = [x, 1, |x|^2] . [-2w, |w|^2, 1]``, for (n, m, d): (n, m, K) in one product."""
-    lengths = np.vecdot(descriptors, descriptors)[..., None]
-    return np.concatenate([descriptors, np.ones_like(lengths), lengths], axis=-1) @ matrix
+    def squared_distances(self, x: Array) -> Array:
+        """``|x - w|^2 = [x, 1, |x|^2] . [-2w, |w|^2, 1]``, from (..., d) to (..., K)."""
+        squares = np.vecdot(x, x)[..., None]
+        return np.concatenate([x, np.ones_like(squares), squares], axis=-1) @ self._matrix
 
-
-def nearest_words(descriptors: Array, matrix: Array) -> Array:
-    """The index (n, m) of the nearest word, in blocks that stay in cache."""
-    step = max(64, 2**19 // matrix.shape[1])
-    blocks = (
-        descriptors[:, start : start + step] for start in range(0, descriptors.shape[1], step)
-    )
-    return np.concatenate([squared_distances(block, matrix).argmin(axis=2) for block in blocks], 1)
+    def nearest(self, x: Array) -> Array:
+        """The index (n, m) of the word nearest to each of (n, m, d), in blocks that fit a cache."""
+        step = max(64, 2**19 // len(self.words))
+        blocks = (x[:, start : start + step] for start in range(0, x.shape[1], step))
+        return np.hstack([self.squared_distances(block).argmin(axis=2) for block in blocks])
 
 
 def unit_length(vectors: Array) -> Array:
     """L2-normalise along the last axis; zeros stay zero."""
     return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-20)[..., None]
+
+
+def unit_cells(parts: Array) -> Array:
+    """Give each cell of (n, cells, ...) unit length, and then the whole row: (n, n_features)."""
+    return unit_length(unit_length(parts.reshape(*parts.shape[:2], -1)).reshape(len(parts), -1))
 
 
 def signed_root(values: Array) -> Array:

@@ -1,21 +1,29 @@
 """The vector of locally aggregated descriptors (Jégou, Douze, Schmid and Pérez, 2010)."""
 
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
-from skvision._runtime.types import Array, Seed, Shape
+from skvision._runtime.cache import CacheFolder
+from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice
-from skvision.features._encoder import Encode, Encoder, Source
-from skvision.features._pyramid import all_levels
-from skvision.features._vectors import (
-    distance_matrix,
-    nearest_words,
-    signed_root,
-    unit_length,
-)
+from skvision.features._encoder import DescriptorChoice, Encode, Encoder, Source
+from skvision.features._pyramid import all_levels, bin_numbers
+from skvision.features._vectors import Codebook, signed_root, unit_cells, unit_length
+
+
+def sum_residuals(x: Array, cells: Array, codebook: Codebook, levels: int) -> Array:
+    """``v_k = sum of (x - c_k) over the x nearest to c_k``, in each cell: (n, cells, K, d)."""
+    nearest, (n_words, dims) = codebook.nearest(x), codebook.words.shape
+    residuals = (x - codebook.words[nearest]).reshape(-1, dims)
+    shape = len(x), 4**levels, n_words
+    bins = bin_numbers(cells, nearest, shape)
+    # A column for each descriptor, with a single 1 in the row of its image, cell and word.
+    entries = np.ones(len(bins), np.float32), bins, np.arange(len(bins) + 1)
+    membership = sparse.csc_array(entries, (np.prod(shape), len(bins)))
+    return (membership @ residuals).reshape(*shape, dims)
 
 
 class VLAD(Encoder):
@@ -44,6 +52,11 @@ class VLAD(Encoder):
     codebook_ : ndarray of shape (n_words, n_dimensions)
         The words.
 
+    References
+    ----------
+    Jégou and others, "Aggregating local descriptors into a compact image representation",
+    CVPR 2010. The "intra" norm is from Arandjelović and Zisserman, "All about VLAD", CVPR 2013.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -54,18 +67,18 @@ class VLAD(Encoder):
 
     def __init__(
         self,
-        descriptor: Any = None,
-        n_words: int | str = "auto",
-        pyramid_levels: int | str = 0,
+        descriptor: DescriptorChoice = None,
+        n_words: int | Auto = "auto",
+        pyramid_levels: int | Auto = 0,
         *,
-        norm: str | None = "intra",
+        norm: Literal["intra", "power", "l2"] | None = "intra",
         pca_dims: int | None = 64,
         coordinates: bool = True,
         max_descriptors: int = 100_000,
         max_area: int | None = 90_000,
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
-        memory: Any = None,
+        memory: CacheFolder = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -95,25 +108,17 @@ class VLAD(Encoder):
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
         self.codebook_ = self._k_means(sample, seed)
 
-    def _residuals(self, matrix: Array, descriptors: Array, cells: Array) -> Array:
-        count, _, dims = descriptors.shape
-        words = nearest_words(descriptors, matrix)
-        shape = count, 4**self.pyramid_levels_, self.n_words_
-        bins = np.ravel_multi_index((np.arange(count)[:, None], cells, words), shape).ravel()
-        entries = np.ones(len(bins), np.float32), bins, np.arange(len(bins) + 1)
-        members = sparse.csc_array(entries, (np.prod(shape), len(bins)))
-        sums = members @ (descriptors - self.codebook_[words]).reshape(-1, dims)
-        parts = all_levels(sums.reshape(*shape, dims), self.pyramid_levels_)
-        if self.norm is None:
-            return parts.reshape(count, -1)
-        if self.norm != "l2":
-            parts = signed_root(parts)
+    def _vectors(self, codebook: Codebook, x: Array, cells: Array) -> Array:
+        levels = self.pyramid_levels_
+        v = all_levels(sum_residuals(x, cells, codebook, levels), levels)
+        if self.norm in ("power", "intra"):
+            v = signed_root(v)
         if self.norm == "intra":
-            parts = unit_length(parts)
-        return unit_length(unit_length(parts.reshape(*parts.shape[:2], -1)).reshape(count, -1))
+            v = unit_length(v)
+        return v.reshape(len(x), -1) if self.norm is None else unit_cells(v)
 
     def _make_encode(self) -> Encode:
-        return partial(self._residuals, distance_matrix(self.codebook_))
+        return partial(self._vectors, Codebook(self.codebook_))
 
     def _cell_features(self) -> list[str]:
         return [f"word{word}_{dim}" for word, dim in np.ndindex(self.codebook_.shape)]

@@ -1,17 +1,26 @@
 """Figures of transformers."""
 
-import copy
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
+from skvision.images import ImageBatch, ImageLike
 from skvision.plotting._axes import axes, show
-from skvision.plotting._tiles import as_rgb, mosaic, step_with, word_distances, word_patches
+from skvision.plotting._tiles import as_rgb, mosaic, step_with, word_patches
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def plot_visual_words(
-    model: Any, X: Any, *, n_words: int = 16, n_patches: int = 8, ax: Any = None
-) -> Any:
+    model: BaseEstimator,
+    X: ImageBatch,
+    *,
+    n_words: int = 16,
+    n_patches: int = 8,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Draw the commonest visual words, each as a column of the patches nearest to it.
 
     Parameters
@@ -39,7 +48,7 @@ def plot_visual_words(
     return ax
 
 
-def plot_image_words(model: Any, image: Any, *, ax: Any = None) -> Any:
+def plot_image_words(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None" = None) -> "Axes":
     """Draw an image with a dot for each region, coloured by its word, beside their histogram.
 
     Parameters
@@ -57,26 +66,24 @@ def plot_image_words(model: Any, image: Any, *, ax: Any = None) -> Any:
     >>> photos = load_sample_images().images
     >>> ax = plotting.plot_image_words(BagOfVisualWords(n_words=20).fit(photos), photos[0])
     """
-    ((pixels, positions, distances),) = word_distances(
-        step_with(model, "codebook_", "encoder"), [image]
-    )
+    encoder = step_with(model, "codebook_", "encoder")
+    ((pixels, positions, distances),) = encoder.word_distances([image])
     words, count, ax = distances.argmin(axis=1), distances.shape[1], axes(ax, (9, 3.6))
     ax.set_axis_off()
     left, right = ax.inset_axes((0, 0, 0.5, 1)), ax.inset_axes((0.58, 0.1, 0.42, 0.85))
-    show(left, pixels)
+    show(left, as_rgb(pixels))
     rows, columns = (positions * pixels.shape[:2] - 0.5).T
     size = min(30, 8000 / max(1, len(words)))
     dots = left.scatter(
         columns, rows, size, words, cmap="turbo", vmin=0, vmax=count - 1, linewidths=0
     )
-    right.bar(
-        range(count), np.bincount(words, minlength=count), 1, color=dots.to_rgba(np.arange(count))
-    )
+    colors = dots.to_rgba(np.arange(count))
+    right.bar(range(count), np.bincount(words, minlength=count), width=1, color=colors)
     right.set(xlabel="word", ylabel="regions")
     return ax
 
 
-def plot_polar_warp(model: Any, image: Any, *, ax: Any = None) -> Any:
+def plot_polar_warp(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None" = None) -> "Axes":
     """Draw an image with the disc that `PolarWarp` unrolls, beside the result.
 
     Parameters
@@ -95,8 +102,7 @@ def plot_polar_warp(model: Any, image: Any, *, ax: Any = None) -> Any:
     >>> ax = plotting.plot_polar_warp(PolarWarp().fit([flower]), flower)
     """
     warp = step_with(model, "radii_", "PolarWarp")
-    pixels = warp._check_images([image]).read([0], warp._geometry())[0]
-    polar = copy.copy(warp).set_params(invariant=False).transform([image])[0]
+    pixels, polar = warp.unroll(image)
     ax = axes(ax, (9, 3.4))
     ax.set_axis_off()
     left, right = ax.inset_axes((0, 0, 0.4, 1)), ax.inset_axes((0.48, 0.12, 0.52, 0.8))

@@ -1,16 +1,23 @@
 """Figures of classifiers."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice
+from skvision.images import ImageLike
 from skvision.plotting._axes import axes, literal, show, show_captioned
 from skvision.plotting._tiles import as_rgb, filter_images, mosaic, step_with, weight_images
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def plot_templates(model: Any, *, image_shape: Shape | None = None, ax: Any = None) -> Any:
+
+def plot_templates(
+    model: BaseEstimator, *, image_shape: Shape | None = None, ax: "Axes | None" = None
+) -> "Axes":
     """Draw each row of a linear classifier's weights as an image; zero is grey.
 
     Parameters
@@ -35,7 +42,7 @@ def plot_templates(model: Any, *, image_shape: Shape | None = None, ax: Any = No
     return show_captioned(ax, weight_images(model, linear.coef_, image_shape), names)
 
 
-def plot_filters(model: Any, *, n_filters: int = 64, ax: Any = None) -> Any:
+def plot_filters(model: BaseEstimator, *, n_filters: int = 64, ax: "Axes | None" = None) -> "Axes":
     """Draw the weights of a network's first layer; zero is grey.
 
     Parameters
@@ -58,7 +65,9 @@ def plot_filters(model: Any, *, n_filters: int = 64, ax: Any = None) -> Any:
     return ax
 
 
-def plot_activations(model: Any, image: Any, *, layer: str | None = None, ax: Any = None) -> Any:
+def plot_activations(
+    model: BaseEstimator, image: ImageLike, *, layer: str | None = None, ax: "Axes | None" = None
+) -> "Axes":
     """Draw each channel of a layer's output for one image, from its least to its greatest value.
 
     Parameters
@@ -93,7 +102,12 @@ def plot_activations(model: Any, image: Any, *, layer: str | None = None, ax: An
     return ax
 
 
-def plot_training_curves(model: Any, *, metric: str = "loss", ax: Any = None) -> Any:
+def plot_training_curves(
+    model: BaseEstimator,
+    *,
+    metric: Literal["loss", "accuracy", "learning_rate"] = "loss",
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Draw a classifier's `history_`, on the validation data too if there was any.
 
     Parameters
@@ -116,10 +130,8 @@ def plot_training_curves(model: Any, *, metric: str = "loss", ax: Any = None) ->
     for key, label in (metric, "training"), (f"val_{metric}", "validation"):
         if np.isfinite(history.get(key, np.nan)).any():
             ax.plot(np.arange(len(history[key])) + 1, history[key], ".-", label=label)
-    ax.set(
-        xlabel="epoch" if np.isfinite(history["learning_rate"]).any() else "iteration",
-        ylabel=metric,
-    )
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    in_epochs = np.isfinite(history["learning_rate"]).any()
+    ax.set(xlabel="epoch" if in_epochs else "iteration", ylabel=metric)
+    ax.locator_params(axis="x", integer=True)
     ax.legend()
     return ax

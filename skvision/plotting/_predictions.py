@@ -1,17 +1,23 @@
 """Figures that explain predictions."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
-from skvision.images import Geometry, as_images, with_own_range
+from skvision.images import Geometry, ImageBatch, ImageLike, as_images, with_own_range
 from skvision.plotting._axes import axes, literal, show, show_captioned
-from skvision.plotting._tiles import as_rgb, steps_of, thumbnails
+from skvision.plotting._tiles import as_rgb, thumbnails
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def _support(model: Any, X: Any) -> tuple[Array, str]:
+def _support(model: BaseEstimator, X: ImageBatch) -> tuple[Array, str]:
     """How much a model believes in each class (n, classes), and what the number is."""
     if hasattr(model, "predict_proba"):
         return model.predict_proba(X), "probability"
@@ -19,7 +25,14 @@ def _support(model: Any, X: Any) -> tuple[Array, str]:
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, "score"
 
 
-def plot_mistakes(model: Any, X: Any, y: Any, *, n_images: int = 15, ax: Any = None) -> Any:
+def plot_mistakes(
+    model: BaseEstimator,
+    X: ImageBatch,
+    y: ArrayLike,
+    *,
+    n_images: int = 15,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Draw the mistakes that a model is surest of. Wrong labels tend to turn up here.
 
     Parameters
@@ -57,8 +70,13 @@ def plot_mistakes(model: Any, X: Any, y: Any, *, n_images: int = 15, ax: Any = N
 
 
 def plot_occlusion(
-    model: Any, image: Any, *, label: Any = None, n_cells: int = 8, ax: Any = None
-) -> Any:
+    model: BaseEstimator,
+    image: ImageLike,
+    *,
+    label: object = None,
+    n_cells: int = 8,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Show how much a class loses when each part of an image is covered (Zeiler and Fergus, 2014).
 
     Parameters
@@ -83,10 +101,11 @@ def plot_occlusion(
     images = with_own_range(as_images([image]))
     pixels = images.scaled(0, Geometry(max_area=512 * 512))
     # Covers go on the image as it was given, so that the model sees its usual scale.
-    same = isinstance(image, np.ndarray) and image.shape[:2] == pixels.shape[:2]
-    source = image if same else pixels
-    if not same and getattr(steps_of(model)[0], "value_range_", None):
-        low, high = steps_of(model)[0].value_range_
+    source, same = pixels, False
+    if isinstance(image, np.ndarray) and image.shape[:2] == pixels.shape[:2]:
+        source, same = image, True
+    elif fitted_range := getattr(steps_of(model)[0], "value_range_", None):
+        low, high = fitted_range
         source = low + pixels * (high - low)
     rows, columns = (np.linspace(0, n, min(n_cells, n) + 1).astype(int) for n in source.shape[:2])
     covers = list(np.ndindex(max(1, len(rows) - 2), max(1, len(columns) - 2)))

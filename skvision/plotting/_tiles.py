@@ -1,39 +1,25 @@
 """What a model has learned, as small RGB pictures. None of this needs matplotlib."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
-from skvision._runtime.types import Array
-from skvision.features import (
-    DescribedImages,
-    Encoder,
-    PolarWarp,
-    RawPixels,
-    distance_matrix,
-    squared_distances,
-)
-from skvision.images import Geometry, as_images, resize, with_own_range
+from skvision._runtime.pipelines import steps_of
+from skvision._runtime.types import Array, Shape
+from skvision.features import Encoder, PolarWarp, RawPixels
+from skvision.images import Geometry, ImageBatch, as_images, resize, with_own_range
 
 _SEARCHED_IMAGES = 40
 _PATCH = 24
 
 
-def steps_of(model: Any) -> list[Any]:
-    """The fitted estimators within pipelines, unions, searches and calibration, in order."""
-    if parts := getattr(model, "steps", None) or getattr(model, "transformer_list", None):
-        return [step for _, part in parts for step in steps_of(part)]
-    inner = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
-    return [model] if inner is None else steps_of(inner)
-
-
-def step_with(model: Any, attribute: str, kind: str) -> Any:
+def step_with(model: BaseEstimator, attribute: str, kind: str) -> BaseEstimator:
     """The first step that has this fitted attribute."""
     for step in steps_of(model):
         if hasattr(step, attribute):
@@ -54,10 +40,9 @@ def signed(weights: Array) -> Array:
 
 def mosaic(tiles: Array, columns: int | None = None) -> Array:
     """Lay (n, H, W, 3), or a row for each of (rows, n, H, W, 3), out on white."""
-    columns = (
-        tiles.shape[1] if tiles.ndim == 5 else columns or math.ceil(math.sqrt(1.5 * len(tiles)))
-    )
-    tiles = tiles.reshape(-1, *tiles.shape[-3:])
+    if tiles.ndim == 5:
+        columns, tiles = tiles.shape[1], tiles.reshape(-1, *tiles.shape[2:])
+    columns = columns or math.ceil(math.sqrt(1.5 * len(tiles)))
     zoom = max(1, 16 // max(tiles.shape[1:3]))
     gaps = (0, -len(tiles) % columns), (1, 1), (1, 1), (0, 0)
     padded = np.pad(tiles.repeat(zoom, 1).repeat(zoom, 2), gaps, constant_values=1)
@@ -65,7 +50,7 @@ def mosaic(tiles: Array, columns: int | None = None) -> Array:
     return grid.reshape(-1, columns * padded.shape[2], 3)
 
 
-def thumbnails(X: Any, indices: Any, side: int) -> Array:
+def thumbnails(X: ImageBatch, indices: Sequence[int] | Array, side: int) -> Array:
     """Some images as (n, side, side, 3)."""
     if len(getattr(X, "shape", ())) == 2:
         raise ValueError("X is flat, so it cannot be drawn. Reshape it to (n, height, width).")
@@ -73,7 +58,7 @@ def thumbnails(X: Any, indices: Any, side: int) -> Array:
     return images.read(np.arange(len(images)), Geometry((side, side), "pad"))
 
 
-def weight_images(model: Any, weights: Array, image_shape: Any = None) -> Array:
+def weight_images(model: BaseEstimator, weights: Array, image_shape: Shape | None = None) -> Array:
     """Rows of weights over pixels, as pictures."""
     for step in steps_of(model) if image_shape is None else ():
         if isinstance(step, RawPixels):
@@ -87,7 +72,7 @@ def weight_images(model: Any, weights: Array, image_shape: Any = None) -> Array:
     return signed(weights.reshape(len(weights), *image_shape[:2], -1))
 
 
-def filter_images(model: Any) -> Array:
+def filter_images(model: BaseEstimator) -> Array:
     """The weights of a network's first layer, as pictures."""
     network = step_with(model, "layers_", "network")
     name, layer = next(pair for pair in network.layers_ if network.params_[pair[0]])
@@ -95,72 +80,53 @@ def filter_images(model: Any) -> Array:
         return weight_images(model, network.params_[name]["weight"].T)
     if not isinstance(layer, nn.Conv2D):
         raise ValueError(f"The first layer must be Conv2D or Dense, not {type(layer).__name__}.")
-    return signed(
-        np.moveaxis(layer.effective_weight(network.params_[name], network.state_[name]), 3, 0)
-    )
+    weight = layer.effective_weight(network.params_[name], network.state_[name])
+    return signed(np.moveaxis(weight, 3, 0))
 
 
-def word_distances(encoder: Encoder, X: Any) -> Any:
-    """Yield each image's pixels, its regions' positions, and their squared distances to words."""
-    check_is_fitted(encoder)
-    if encoder.descriptor_ is None:
-        raise ValueError("Precomputed descriptors have no images to draw.")
-    images, geometry = encoder._check_images(X), Geometry(max_area=encoder.max_area)
-    matrix = distance_matrix(encoder.codebook_)
-    for index in np.random.default_rng(0).permutation(len(images))[:_SEARCHED_IMAGES]:
-        one = images.chunk(index, index + 1)
-        ((stack, positions),) = DescribedImages(one, encoder.descriptor_, geometry)
-        distances = np.empty((0, matrix.shape[1]))
-        if stack.size:
-            distances = squared_distances(encoder._project(stack[0], positions), matrix)
-        yield as_rgb(one.scaled(0, geometry)), positions, distances
+def _patch(picture: Array, position: Array, side: int) -> Array:
+    """The square around a position, moved inwards where it would cross the border."""
+    size = np.array(picture.shape[:2])
+    top, left = np.rint(position * size - side / 2).clip(0, np.maximum(size - side, 0)).astype(int)
+    return resize(as_rgb(picture[top : top + side, left : left + side]), (_PATCH, _PATCH))
 
 
-def word_patches(encoder: Encoder, X: Any, n_words: int, n_patches: int) -> tuple[Array, Array]:
+def word_patches(
+    encoder: Encoder, X: ImageBatch, n_words: int, n_patches: int
+) -> tuple[Array, Array]:
     """The commonest words, and for each its nearest patches, from different images."""
-    pictures, places, nearest, counts = [], [], [], 0
-    for pixels, positions, distances in word_distances(encoder, X):
+    pictures, places, nearest, assigned = [], [], [], []
+    for pixels, positions, distances in encoder.word_distances(X, _SEARCHED_IMAGES):
         if len(distances):
             pictures.append(pixels)
             places.append(positions[distances.argmin(axis=0)])
             nearest.append(distances.min(axis=0))
-            counts += np.bincount(distances.argmin(axis=1), minlength=distances.shape[1])  # type: ignore[assignment]
+            assigned.append(distances.argmin(axis=1))
     if not pictures:
         raise ValueError("These images have no descriptors.")
-    words = np.argsort(np.negative(counts), kind="stable")[:n_words]
-    side = round(getattr(encoder.descriptor_, "_extent", lambda: 16)())
-    tiles = np.ones((len(words), min(n_patches, len(pictures)), _PATCH, _PATCH, 3), np.float32)
-    for row, word in enumerate(words):
-        for column, index in enumerate(np.argsort(np.array(nearest)[:, word])[:n_patches]):
-            size = np.array(pictures[index].shape[:2])
-            top, left = (
-                np.rint(places[index][word] * size - side / 2)
-                .clip(0, np.maximum(size - side, 0))
-                .astype(int)
-            )
-            tiles[row, column] = resize(
-                pictures[index][top : top + side, left : left + side], (_PATCH, _PATCH)
-            )
-    return words, tiles
+    counts = np.bincount(np.concatenate(assigned), minlength=encoder.n_words_)
+    words = np.argsort(-counts, kind="stable")[:n_words]
+    side = round(getattr(encoder.descriptor_, "region_size", lambda: 16)())  # a user's has none
+    ranked = np.argsort(nearest, axis=0)[:n_patches]  # for each word, the images nearest to it
+    tiles = [[_patch(pictures[i], places[i][k], side) for i in ranked[:, k]] for k in words]
+    return words, np.array(tiles)
 
 
-def what_was_learned(model: Any, X: Any) -> tuple[str, Array] | None:
+def what_was_learned(model: BaseEstimator, X: Array) -> tuple[str, Array] | None:
     """A title and tiles for the report, for the models that have something to show."""
     steps = steps_of(model)
     try:
         if isinstance(steps[0], Encoder) and (
             not isinstance(model, Pipeline) or hasattr(steps[0], "channels_")
         ):
-            count = len(X)
-            some = _safe_indexing(X, np.random.default_rng(0).permutation(count)[:_SEARCHED_IMAGES])
-            tiles = word_patches(steps[0], some, 10, 8)[1].swapaxes(0, 1)
+            chosen = np.random.default_rng(0).permutation(len(X))[:_SEARCHED_IMAGES]
+            tiles = word_patches(steps[0], _safe_indexing(X, chosen), 10, 8)[1].swapaxes(0, 1)
             return "The commonest words: each column holds the patches nearest to one.", tiles
         if any(hasattr(step, "layers_") for step in steps):
             return "The weights of the first layer.", filter_images(model)[:64]
         if hasattr(steps[-1], "coef_"):
-            return "Each class's template, in the order of their names.", weight_images(
-                model, np.atleast_2d(steps[-1].coef_)[:100]
-            )
+            templates = weight_images(model, np.atleast_2d(steps[-1].coef_)[:100])
+            return "Each class's template, in the order of their names.", templates
     except Exception:  # the models are anyone's, and a picture must not cost one its score
         pass
     return None

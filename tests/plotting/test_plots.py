@@ -115,3 +115,15 @@ def test_unsuitable_models_get_a_message(digits):
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_the_hooks_for_plots_agree_with_transform(photo):
+    words = sv.BagOfVisualWords(sv.DenseSIFT(16, 4), 5, 0, norm=None, random_state=0).fit([photo])
+    ((_, positions, distances),) = words.word_distances([photo])
+    assert distances.shape == (len(positions), 5)
+    counts = np.bincount(distances.argmin(axis=1), minlength=5)
+    np.testing.assert_array_equal(counts, words.transform([photo])[0])
+    polar = sv.PolarWarp().fit_transform([photo])[0]
+    pixels, unrolled = sv.PolarWarp(invariant=True).fit([photo]).unroll(photo)
+    assert pixels.ndim == 3
+    np.testing.assert_array_equal(unrolled, polar)
