@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import sparray, spmatrix
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from scipy.sparse import sparray
 
 Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = "Array | Sequence[Any] | DataFrame | sparray"  # any estimator's samples
+Matrix: TypeAlias = Array | sparray | spmatrix
 Shape: TypeAlias = tuple[int, ...]
 StrPath: TypeAlias = str | PathLike[str]
 Seed: TypeAlias = int | np.random.RandomState | None

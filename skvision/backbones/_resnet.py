@@ -56,7 +56,7 @@ def _convert(chain: Chain, tensors: Tensors, prefix: str = "") -> tuple[Arrays, 
             params[name] = {"gamma": get("weight"), "beta": get("bias")}
             state[name] = {"mean": get("running_mean"), "var": get("running_var")}
         elif isinstance(layer, nn.Residual):
-            main = _convert(layer.layers, tensors, f"{name}.")
+            main = _convert(nn.named_layers(layer.layers), tensors, f"{name}.")
             projection = [("0", nn.Conv2D()), ("1", nn.BatchNorm())] if layer.projection else []
             shortcut = _convert(projection, tensors, f"{name}.downsample.")
             for tree, ours, theirs in zip((params, state), main, shortcut, strict=True):

@@ -1,13 +1,15 @@
 """The network that `CNNClassifier` designs when it is given no layers."""
 
+import math
+
 from skvision import nn
-from skvision._runtime.types import Shape
+from skvision._runtime.types import Auto, Shape
 from skvision.nn import Chain
 
-_FINAL_SIDE = 8
+_LONGEST_FINAL_SIDE = 11
 
 
-def design(shape: Shape, width: int, depth: int | str) -> Chain:
+def design(shape: Shape, width: int, depth: int | Auto) -> Chain:
     """Stages that each halve the resolution and double the channels, up to 8 times `width`.
 
     The first stage is one convolution on whitened patches; each later one is two. Pooling comes
@@ -16,7 +18,7 @@ def design(shape: Shape, width: int, depth: int | str) -> Chain:
     size = shape[:-1]
     conv = (nn.Conv1D, nn.Conv2D, nn.Conv3D)[len(size) - 1]
     if isinstance(depth, str):  # halve until the longest side is short
-        depth = max(2, 1 + (-(-max(size) // (_FINAL_SIDE + 3)) - 1).bit_length())
+        depth = max(2, 1 + math.ceil(math.log2(max(size) / _LONGEST_FINAL_SIDE)))
     chain: Chain = []
     number = 0
     for stage in range(depth):
@@ -32,3 +34,10 @@ def design(shape: Shape, width: int, depth: int | str) -> Chain:
             chain += [(f"norm{number}", nn.BatchNorm()), (f"relu{number}", nn.ReLU())]
         size = tuple(side // factor for side, factor in zip(size, pooling, strict=True))
     return [*chain, ("pool", nn.GlobalMaxPool()), ("scale", nn.Scale(0.25))]
+
+
+def micro_batch_size(chain: Chain, shape: Shape, batch_size: int) -> int:
+    """Enough work in each piece to outweigh Python's share, and two pieces at least."""
+    values = sum(map(math.prod, nn.shapes(chain, shape)))
+    wanted = 64 if values < 2**17 else 32 if values < 2**20 else 16 if values < 2**21 else 8
+    return max(8, min(wanted, math.ceil(batch_size / 2)))

@@ -1,44 +1,39 @@
-"""What the three classifiers share: their vocabulary, their training and their predictions."""
+"""What the three classifiers share: their parameters, their labels and their predictions."""
 
-import copy
-import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, Seed, StrPath
+from skvision._runtime.types import Array, Auto, Matrix, Seed, Shape, StrPath
 from skvision._runtime.validation import (
     check_choice,
     check_flags,
     check_integer,
     check_number,
-    draw_seed,
 )
-from skvision.classifiers._checkpoint import Run, checkpoint_file, read_run
-from skvision.classifiers._descent import Descent
-from skvision.classifiers._labels import Labelled, check_labels, encode, hold_out, sample_weights
-from skvision.classifiers._samples import Samples
+from skvision.classifiers._labels import ClassWeight, check_labels, encode, sample_weights
+from skvision.classifiers._samples import matrix_samples
+from skvision.images import ImageBatch
 from skvision.nn import (
     LOSSES,
     SCHEDULES,
-    SGD,
-    Adam,
-    Arrays,
-    Chain,
-    Network,
-    Trainer,
-    leaves,
-    make_loss,
+    History,
+    Labelled,
+    LossName,
+    Samples,
+    Schedule,
+    ScheduleName,
 )
 
-Weights = tuple[Chain, Arrays, Arrays]  # layers, parameters, state
+Data: TypeAlias = Matrix | ImageBatch
 
 # Numpydoc for the parameters and attributes that mean the same in all three classifiers.
 SHARED_PARAMETERS = """\
@@ -87,27 +82,44 @@ classes_ : ndarray of shape (n_classes,)
         for each; NaN where there is none."""
 
 
-def _has_probabilities(classifier: Any) -> bool:
+class Task(NamedTuple):
+    """The checked input of `fit` or `partial_fit`."""
+
+    training: Labelled
+    validation: Labelled | None
+    resume: bool  # whether to go on from the fitted weights
+    partial: bool
+    team: Team
+
+
+class Outcome(NamedTuple):
+    """What training leaves beside the weights."""
+
+    history: History
+    n_iter: int
+    optimizer: dict[str, Any]  # what `partial_fit` carries from call to call
+
+
+def _has_probabilities(classifier: "BaseClassifier") -> bool:
     if classifier.loss != "log_loss":
         raise AttributeError("Only loss='log_loss' gives probabilities; use decision_function.")
     return True
 
 
 class BaseClassifier(ClassifierMixin, StoredEstimator):
-    """A network under one of the four losses. Subclasses say what the samples and layers are."""
+    """scikit-learn's methods, around a subclass's `_learn` and `_scores`."""
 
-    loss: str
-    alpha: Any
-    solver: str
-    max_iter: int | str
-    batch_size: int | str | None
-    learning_rate: float | str
-    schedule: Any
+    loss: LossName
+    alpha: float | Auto
+    max_iter: int | Auto
+    batch_size: int | Auto | None
+    learning_rate: float | Auto
+    schedule: ScheduleName | Schedule
     momentum: float
     nesterovs_momentum: bool
     margin: float
     label_smoothing: float
-    class_weight: Any
+    class_weight: ClassWeight
     remove_prior: bool
     early_stopping: bool
     validation_fraction: float
@@ -117,11 +129,10 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
     n_jobs: int | None
     random_state: Seed
     verbose: int
-    history_: dict[str, list[float]]
     _class_mass: Array  # the total weight of each class
-    _optimizer: dict[str, Any]  # what partial_fit carries from call to call
+    _sample_shape: Shape
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         indent = "\n    " if "\n    {shared" in (cls.__doc__ or "") else "\n"  # 3.13 dedents
         for key, text in ("parameters", SHARED_PARAMETERS), ("attributes", SHARED_ATTRIBUTES):
@@ -131,24 +142,26 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")
 
-    def _samples(self, X: Any, reset: bool) -> Samples:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def sample_shape_(self) -> Shape:
+        """The shape of one training sample, if `fit` flattened the samples into a matrix."""
+        return self._sample_shape
+
+    def _samples(self, X: Data, reset: bool) -> Samples:
         """Check the input; with `reset`, learn its form."""
+        return matrix_samples(self, X, reset)
+
+    def _learn(self, task: Task) -> Outcome:
+        """Train, and store the weights."""
         raise NotImplementedError
 
-    def _starting_weights(self, data: Labelled, resume: bool, rng: np.random.Generator) -> Weights:
-        """The network that training starts from."""
-        raise NotImplementedError
-
-    def _keep_weights(self, chain: Chain, params: Arrays, state: Arrays) -> None:
-        """Store a trained network in fitted attributes."""
-        raise NotImplementedError
-
-    def _automatic(self, data: Labelled) -> dict[str, Any]:
-        """What "auto" means for `solver`, `max_iter`, `batch_size` and `learning_rate`."""
-        raise NotImplementedError
-
-    def _scores(self, X: Any) -> Array:
-        """One score for each class."""
+    def _scores(self, samples: Samples) -> Array:
+        """One score for each class, with any prior removed."""
         raise NotImplementedError
 
     def _check_params(self) -> None:
@@ -172,7 +185,14 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
                 "With other losses, use class_weight='balanced'."
             )
 
-    def _labelled(self, X: Any, y: Any, sample_weight: Any, resume: bool, classes: Any) -> Labelled:
+    def _labelled(
+        self,
+        X: Data,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        resume: bool,
+        classes: ArrayLike | None,
+    ) -> Labelled:
         self._check_params()
         if not resume:
             self.__dict__.pop("history_", None)  # a failed fit must not leave half a model
@@ -188,7 +208,12 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         return Labelled(samples, indices, weight, np.flatnonzero(weight))
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, X_val: Any = None, y_val: Any = None
+        self,
+        X: Data,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        X_val: Data | None = None,
+        y_val: ArrayLike | None = None,
     ) -> Self:
         """Learn from labelled samples.
 
@@ -218,10 +243,15 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
             validation = Labelled(samples, indices, weight, np.arange(samples.count))
         self._class_mass = np.bincount(data.y, data.weight, len(self.classes_))
         with Team(self.n_jobs) as team:
-            self._fit(data, validation, resume, team)
-        return self
+            return self._keep(self._learn(Task(data, validation, resume, False, team)))
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Data,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Run one epoch of stochastic descent on these samples, at a constant learning rate.
 
         Parameters
@@ -249,103 +279,12 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         data = self._labelled(X, y, sample_weight, resume, classes)
         self._class_mass = self._class_mass + np.bincount(data.y, data.weight, len(self.classes_))
         with Team(self.n_jobs) as team:
-            self._descend(data, None, resume, team, float(self.alpha), partial=True)
+            return self._keep(self._learn(Task(data, None, resume, True, team)))
+
+    def _keep(self, outcome: Outcome) -> Self:
+        self.history_, self.n_iter_, self._optimizer = outcome
+        self.loss_curve_ = list(outcome.history["loss"])
         return self
-
-    def _fit(self, data: Labelled, validation: Labelled | None, resume: bool, team: Team) -> None:
-        self._check_scores_are_logits()
-        self._descend(data, validation, resume, team, float(self.alpha))
-
-    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
-        """The device, the augmentation, and how a batch is spread over threads."""
-        return {"micro_batch_size": 1024, "augment": None, "threads": team.size}
-
-    def _descend(
-        self,
-        data: Labelled,
-        validation: Labelled | None,
-        resume: bool,
-        team: Team,
-        alpha: float,
-        partial: bool = False,
-    ) -> None:
-        """Train by stochastic descent, and store the result."""
-        run, path = Run(draw_seed(self.random_state)), None
-        if resume:
-            run.history = copy.deepcopy(self.history_)
-        if self.checkpoint is not None and not partial:
-            sets = [(s.samples.fingerprint(), s.y, s.weight) for s in (data, validation) if s]
-            start = (
-                self._starting_weights(data, True, np.random.default_rng(0))[1:] if resume else None
-            )
-            path = checkpoint_file(self.checkpoint, fingerprint(self, sets, start))
-            run = read_run(path) if path.exists() else run
-        rng = np.random.default_rng([run.seed, 0, 0, 0, 1])
-        if self.early_stopping and validation is None:
-            held = hold_out(data.y[data.rows], self.validation_fraction, rng)
-            validation = data._replace(rows=data.rows[held] if held.any() else data.rows)
-            data = data._replace(rows=data.rows[~held])
-
-        chain, params, state = self._starting_weights(data, resume, rng)
-        if run.epoch:
-            params, state = run.get("params", params), run.get("state", state)
-        network = Network(chain, params, state, getattr(self, "device", "cpu"))
-        plan = self._plan(data, resume, partial)
-        optimizer = (
-            Adam() if plan["solver"] == "adam" else SGD(self.momentum, self.nesterovs_momentum)
-        )
-        moments = {
-            name[8:]: value for name, value in run.arrays.items() if name.startswith("moments/")
-        }
-        if partial and resume and self._optimizer.get("solver") == plan["solver"]:
-            moments, run.steps = copy.deepcopy(self._optimizer["moments"]), self._optimizer["steps"]
-        trainer = Trainer(
-            network=network,
-            loss=make_loss(self.loss, self.margin, self.label_smoothing),
-            optimizer=optimizer,
-            alpha=alpha,
-            batch_size=plan["batch_size"],
-            team=team,
-            moments=moments,
-            steps=run.steps,
-            **self._trainer_options(plan, team),
-        )
-        shape = SCHEDULES["constant"] if partial else SCHEDULES.get(self.schedule, self.schedule)
-        weight = data.weight / data.weight[data.rows].mean()
-        Descent(
-            trainer,
-            run,
-            data._replace(samples=data.samples.on_device(network.kernels, team), weight=weight),
-            validation,
-            epochs=1 if partial else plan["max_iter"],
-            rate=lambda done: plan["learning_rate"] * shape(done),
-            patience=self.n_iter_no_change if self.early_stopping else None,
-            checkpoint=path,
-        ).train(type(self).__name__, self.verbose)
-
-        best = "best/" if self.early_stopping else ""
-        self._keep_weights(chain, run.get(best + "params", params), run.get(best + "state", state))
-        self._finish(run.history, run.epoch)
-        if partial:  # only here is the optimizer's state worth its size
-            kept = dict(leaves(run.get("moments", trainer.moments)))
-            self._optimizer = {**plan, "moments": kept, "steps": run.steps}
-
-    def _plan(self, data: Labelled, resume: bool, partial: bool) -> dict[str, Any]:
-        """The settings of the descent, with every "auto" decided."""
-        plan = self._automatic(data)
-        if partial:  # no schedule will bring the rate down, and it must not follow each chunk
-            rate = plan["learning_rate"] / (2 if plan["solver"] == "adam" else 4)
-            plan["learning_rate"] = self._optimizer.get("learning_rate", rate) if resume else rate
-        given = {name: getattr(self, name) for name in ("max_iter", "learning_rate")}
-        return plan | {name: value for name, value in given.items() if value != "auto"}
-
-    def _batch_size(self, count: int, automatic: int) -> int:
-        size = automatic if isinstance(self.batch_size, str) else self.batch_size or count
-        return int(min(size, count))
-
-    def _finish(self, history: dict[str, list[float]], n_iter: int) -> None:
-        self._optimizer = {}
-        self.history_, self.loss_curve_, self.n_iter_ = history, list(history["loss"]), n_iter
 
     def _log_prior(self, mass: Array) -> Array:
         """What `remove_prior` subtracts: the log of the classes' shares in the smoothed targets."""
@@ -354,32 +293,29 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         shares = (1 - self.label_smoothing) * mass / mass.sum() + self.label_smoothing / len(mass)
         return np.log(np.where(mass > 0, shares * len(mass), 1))
 
-    def _final_scores(self, X: Any) -> Array:
+    def _final_scores(self, X: Data) -> Array:
         check_is_fitted(self)
-        scores = self._scores(X)
+        return self._scores(self._samples(X, reset=False))
+
+    def _without_prior(self, scores: Array) -> Array:
         return scores - self._log_prior(self._class_mass).astype(scores.dtype)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Data) -> Array:
         """Return the class scores (n_samples, n_classes); with two classes, ``s1 - s0``."""
         scores = self._final_scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """Return the label with the highest score, of shape (n_samples,)."""
         best = self._final_scores(X).argmax(axis=1)
         return self.classes_[best]
 
     @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         """Return the softmax of the scores (n_samples, n_classes). Only for "log_loss"."""
         return softmax(self._final_scores(X), axis=1)
 
     @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Data) -> Array:
         """Return the logarithm of `predict_proba`."""
         return log_softmax(self._final_scores(X), axis=1)
-
-
-def epochs_for(count: int, batch_size: int, least: int, steps: int, most: int) -> int:
-    """Enough epochs for about so many steps, within bounds: small sets need more passes."""
-    return min(max(least, math.ceil(steps / math.ceil(count / batch_size))), most)

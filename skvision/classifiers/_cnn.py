@@ -2,33 +2,50 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
-from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, Seed, Shape, Size, StrPath
+from skvision._runtime.types import Array, Auto, Device, Seed, Shape, Size, StrPath
 from skvision._runtime.validation import check_choice, check_flags, check_integer, check_number
-from skvision.classifiers._architecture import design
-from skvision.classifiers._base import epochs_for
-from skvision.classifiers._labels import Labelled
-from skvision.classifiers._networks import RESERVED, NetworkClassifier
-from skvision.classifiers._samples import ImageSamples, Samples
-from skvision.images import FixedSizeMixin
-from skvision.nn import Chain, NestedLayersMixin, named_layers, shapes
+from skvision.classifiers._architecture import design, micro_batch_size
+from skvision.classifiers._base import BaseClassifier, Data, Outcome, Task
+from skvision.classifiers._descent import (
+    choose_batch_size,
+    choose_epochs,
+    make_plan,
+    prepare_descent,
+)
+from skvision.classifiers._labels import ClassWeight
+from skvision.classifiers._networks import (
+    RESERVED,
+    check_network_params,
+    new_network,
+    previous_network,
+    run_layers,
+    train_network,
+)
+from skvision.classifiers._samples import ImageSamples
+from skvision.images import Color, FixedSizeMixin, ResizeMode
+from skvision.nn import (
+    Arrays,
+    Chain,
+    Layers,
+    LossName,
+    Plan,
+    Samples,
+    Schedule,
+    ScheduleName,
+)
 
 _WORKING_AREA = 64 * 64
 
 
-class CNNClassifier(
-    ClassNamePrefixFeaturesOutMixin,
-    NestedLayersMixin,
-    FixedSizeMixin,
-    NetworkClassifier,
-):
+class CNNClassifier(ClassNamePrefixFeaturesOutMixin, FixedSizeMixin, BaseClassifier):
     """A convolutional network for images, signals or clips.
 
     `X` is a batch of images in any form: an array (n, H, W[, C]), or paths, PIL images and arrays
@@ -110,36 +127,42 @@ class CNNClassifier(
     True
     """
 
+    layers_: Chain
+    params_: Arrays
+    state_: Arrays
+    input_shape_: Shape
+    alpha: float
+
     def __init__(
         self,
-        layers: Any = None,
+        layers: Layers | None = None,
         size: Size = None,
-        augment: nn.Augment | str | None = None,
+        augment: nn.Augment | Auto | None = None,
         spatial_dims: int = 2,
         *,
         width: int = 32,
-        depth: int | str = "auto",
-        resize_mode: str = "stretch",
+        depth: int | Auto = "auto",
+        resize_mode: ResizeMode = "stretch",
         shorter_side: int | None = None,
-        color: str = "auto",
+        color: Color = "auto",
         image_shape: Shape | None = None,
         value_range: tuple[float, float] | None = None,
         cache_size: float = 400,
         average_mirrored: bool = False,
-        loss: str = "log_loss",
+        loss: LossName = "log_loss",
         alpha: float = 5e-4,
-        solver: str = "auto",
-        max_iter: int | str = "auto",
-        batch_size: int | str | None = "auto",
-        micro_batch_size: int | str | None = "auto",
-        learning_rate: float | str = "auto",
+        solver: Literal["auto", "sgd", "adam"] = "auto",
+        max_iter: int | Auto = "auto",
+        batch_size: int | Auto | None = "auto",
+        micro_batch_size: int | Auto | None = "auto",
+        learning_rate: float | Auto = "auto",
         label_smoothing: float = 0.1,
-        device: str = "cpu",
-        schedule: Any = "triangle",
+        device: Device = "cpu",
+        schedule: ScheduleName | Schedule = "triangle",
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
         margin: float = 1.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         remove_prior: bool = False,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -187,22 +210,29 @@ class CNNClassifier(
         self.random_state = random_state
         self.verbose = verbose
 
-    def set_params(self, **params: Any) -> Any:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+    def set_params(self, **params: object) -> Self:
         """Set parameters, those of layers and of `augment` too, even while that is no object."""
         nested = any(name.startswith("augment__") for name in params)
         if nested and params.get("augment", self.augment) in (None, "auto"):
             params["augment"] = nn.Augment()
+        nn.replace_layers(self, params)
         return super().set_params(**params)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """Return the parameters; with `deep`, those of the layers and of `augment` too."""
-        implied = nn.Augment().get_params() if deep else {}
-        return {f"augment__{name}": value for name, value in implied.items()} | super().get_params(
-            deep
-        )
+        if not deep:
+            return super().get_params(deep)
+        implied = {f"augment__{name}": value for name, value in nn.Augment().get_params().items()}
+        return implied | nn.nested_params(self.layers) | super().get_params(deep)
 
     def _check_params(self) -> None:
         super()._check_params()
+        check_network_params(self)
         check_integer("spatial_dims", self.spatial_dims, 1, 3)
         check_integer("width", self.width)
         check_integer("depth", self.depth, also=("auto",))
@@ -212,7 +242,7 @@ class CNNClassifier(
         if not isinstance(self.augment, nn.Augment):
             check_choice("augment (unless an nn.Augment)", self.augment, ("auto", None))
 
-    def _samples(self, X: Any, reset: bool) -> Samples:
+    def _samples(self, X: Data, reset: bool) -> Samples:
         if self.spatial_dims != 2:
             return self._array_samples(X, reset)
         images = self._fit_fixed_size(X, _WORKING_AREA) if reset else self._check_images(X)
@@ -222,7 +252,7 @@ class CNNClassifier(
         cache = self.cache_size * 1e6 if reset or self.warm_start else 0
         return ImageSamples(images, geometry, self.image_shape_, cache)
 
-    def _array_samples(self, X: Any, reset: bool) -> Samples:
+    def _array_samples(self, X: Data, reset: bool) -> Samples:
         """Signals or clips, which are taken as they are."""
         for name in ("size", "shorter_side", "image_shape", "value_range"):
             if getattr(self, name) is not None:
@@ -242,51 +272,57 @@ class CNNClassifier(
             raise ValueError(f"Samples have shape {samples.shape}; in fit, {self.input_shape_}.")
         return samples
 
+    def _learn(self, task: Task) -> Outcome:
+        self._check_scores_are_logits()
+        hidden = self._hidden_layers(task.training.samples.shape)
+        previous = previous_network(self, hidden, task)
+        descent = prepare_descent(self, task, previous)
+        network = previous or new_network(hidden, len(self.classes_), descent)
+        return train_network(self, descent, network, self._plan(descent.task))
+
     def _hidden_layers(self, shape: Shape) -> Chain:
         if self.layers is None:
             return design(shape, self.width, self.depth)
-        return named_layers(self.layers, (*RESERVED, *self.get_params(deep=False)))
+        return nn.named_layers(self.layers, (*RESERVED, *self.get_params(deep=False)))
 
-    def _automatic(self, data: Labelled) -> dict[str, Any]:
-        count, designed = len(data.rows), self.layers is None and self.loss == "log_loss"
-        batch_size = self._batch_size(count, min(128, 32 * max(1, round(math.sqrt(count / 800)))))
-        solver = self.solver if self.solver != "auto" else "sgd" if designed else "adam"
-        sgd_rate = (0.2 if designed else 0.03) * math.sqrt(min(batch_size, 512) / 256)
-        sgd_rate /= len(self.classes_) if "hinge" in self.loss else 1
-        return {
-            "solver": solver,
-            "batch_size": batch_size,
-            "max_iter": epochs_for(count, batch_size, least=6, steps=1000, most=40),
-            "learning_rate": sgd_rate if solver == "sgd" else 3e-3,
-        }
-
-    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
-        batch_size = plan["batch_size"]
-        # Enough work in each to outweigh Python's share, and two at least, for two cores.
-        values = sum(
-            map(math.prod, shapes(self._hidden_layers(self.input_shape_), self.input_shape_))
-        )
-        wanted = 64 if values < 2**17 else 32 if values < 2**20 else 16 if values < 2**21 else 8
-        automatic = max(8, min(wanted, -(-batch_size // 2)))
-        size = self._micro_batch_size(batch_size, automatic)
+    def _plan(self, task: Task) -> Plan:
+        count, shape = len(task.training.rows), task.training.samples.shape
+        automatic_size = min(128, 32 * max(1, round(math.sqrt(count / 800))))
+        batch_size = choose_batch_size(self, count, automatic_size)
+        epochs = choose_epochs(self, count / batch_size, steps=1000, least=6, most=40)
+        designed = self.layers is None and self.loss == "log_loss"
+        solver, rate = self.solver, 3e-3
+        if solver == "auto":
+            solver = "sgd" if designed else "adam"
+        if solver == "sgd":
+            rate = (0.2 if designed else 0.03) * math.sqrt(min(batch_size, 512) / 256)
+            rate /= len(self.classes_) if "hinge" in self.loss else 1
         augment = self.augment
-        if augment == "auto":
-            augment = nn.Augment(shift=min(self.input_shape_[:-1]) // 16 * (plan["max_iter"] >= 15))
-        return {"micro_batch_size": size, "augment": augment, "threads": team.size}
+        if isinstance(augment, str):
+            augment = nn.Augment(shift=min(shape[:-1]) // 16 if epochs >= 15 else 0)
+        plan = make_plan(self, task, solver, rate, float(self.alpha), epochs, batch_size)
+        size = micro_batch_size(self._hidden_layers(shape), shape, batch_size)
+        return replace(plan, micro_batch_size=size, augment=augment)
 
-    def _scores(self, X: Any) -> Array:
-        return self._run(X, slice(None), self.average_mirrored)
+    def _scores(self, samples: Samples) -> Array:
+        return self._without_prior(run_layers(self, samples, mirrored=self.average_mirrored))
 
     @property
     def _n_features_out(self) -> int:
         return len(self.params_["scores"]["weight"])
 
-    def activations(self, X: Any, layer: str) -> Array:
+    def activations(self, X: Data, layer: str) -> Array:
         """Return the output of a layer of `layers_`: (n_samples, *spatial, channels)."""
         names = [row.name for row in self.summary().layers]
         check_choice("layer", layer, names)
-        return self._run(X, slice(names.index(layer) + 1))
+        return run_layers(self, self._samples(X, reset=False), names.index(layer) + 1)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Data) -> Array:
         """Return the learned features, the input of the class scores: (n_samples, n_features)."""
-        return self._run(X, slice(-1), self.average_mirrored)
+        check_is_fitted(self)
+        return run_layers(self, self._samples(X, reset=False), -1, self.average_mirrored)
+
+    def summary(self) -> nn.Summary:
+        """Return each fitted layer's output shape, parameters, cost and receptive field."""
+        check_is_fitted(self)
+        return nn.summary(self.layers_, self.input_shape_)

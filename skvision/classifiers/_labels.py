@@ -1,27 +1,21 @@
 """Labels and their weights, and splitting them for inner validation."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_choice
-from skvision.classifiers._samples import Samples
+
+ClassWeight: TypeAlias = Mapping[Any, float] | Literal["balanced"] | None
 
 
-class Labelled(NamedTuple):
-    """Samples, the class index and weight of each, and which of them are in use."""
-
-    samples: Samples
-    y: Array
-    weight: Array
-    rows: Array
-
-
-def check_labels(y: Any, count: int, name: str = "y") -> Array:
+def check_labels(y: ArrayLike | None, count: int, name: str = "y") -> Array:
     """Return one class label for each of `count` samples."""
     if y is None:
         raise ValueError(
@@ -60,7 +54,9 @@ def encode(labels: Array, classes: Array, name: str = "y") -> Array:
     return np.array([index[label] for label in found.tolist()])[inverse]
 
 
-def sample_weights(y: Array, classes: Array, sample_weight: Any, class_weight: Any) -> Array:
+def sample_weights(
+    y: Array, classes: Array, sample_weight: ArrayLike | None, class_weight: ClassWeight
+) -> Array:
     """Multiply the two kinds of weights."""
     weight = np.ones(len(y))
     if isinstance(sample_weight, int | float):

@@ -3,32 +3,35 @@
 import math
 import time
 import warnings
-from typing import Any
+from typing import Literal
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
 from skvision._runtime.progress import progress
 from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, Seed, StrPath
+from skvision._runtime.types import Array, Auto, Seed, StrPath
 from skvision._runtime.validation import check_choice, check_flags, check_number, draw_seed
-from skvision.classifiers._alpha_path import choose_alpha, validation_masks
-from skvision.classifiers._base import BaseClassifier, Weights, epochs_for
-from skvision.classifiers._checkpoint import HISTORY, empty_history
-from skvision.classifiers._convex import Problem
-from skvision.classifiers._coordinates import Coordinates
-from skvision.classifiers._labels import Labelled
-from skvision.classifiers._lbfgs import Point
-from skvision.classifiers._matrix import MatrixInputMixin
-from skvision.nn import Arrays, Chain
+from skvision.classifiers._base import BaseClassifier, Outcome, Task
+from skvision.classifiers._convex.alpha_path import choose_alpha, validation_masks
+from skvision.classifiers._convex.coordinates import Coordinates
+from skvision.classifiers._convex.lbfgs import Point
+from skvision.classifiers._convex.problem import Problem
+from skvision.classifiers._descent import (
+    choose_batch_size,
+    choose_epochs,
+    descend,
+    make_plan,
+    prepare_descent,
+)
+from skvision.classifiers._labels import ClassWeight
+from skvision.nn import Chain, Labelled, LossName, Network, Plan, Samples, Schedule, ScheduleName
 
 _SMALL = 2000  # entries of X
 
 
-class LinearClassifier(MatrixInputMixin, BaseClassifier):
+class LinearClassifier(BaseClassifier):
     """Scores ``W x + b``: the softmax classifier, or with a hinge loss the multiclass SVM.
 
     `X` is a dense or sparse matrix (n_samples, n_features); arrays with more axes are flattened.
@@ -84,21 +87,21 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
 
     def __init__(
         self,
-        loss: str = "log_loss",
-        alpha: float | str = 1e-4,
-        solver: str = "auto",
+        loss: LossName = "log_loss",
+        alpha: float | Auto = 1e-4,
+        solver: Literal["auto", "lbfgs", "sgd", "adam"] = "auto",
         *,
         fit_intercept: bool = True,
-        tol: float | str = "auto",
-        max_iter: int | str = "auto",
-        batch_size: int | str | None = "auto",
-        learning_rate: float | str = "auto",
+        tol: float | Auto = "auto",
+        max_iter: int | Auto = "auto",
+        batch_size: int | Auto | None = "auto",
+        learning_rate: float | Auto = "auto",
         label_smoothing: float = 0.0,
-        schedule: Any = "linear",
+        schedule: ScheduleName | Schedule = "linear",
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
         margin: float = 1.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         remove_prior: bool = False,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -140,24 +143,24 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         check_number("tol", self.tol, also=("auto",))
         check_flags(self, "fit_intercept")
 
-    def _fit(self, data: Labelled, validation: Labelled | None, resume: bool, team: Team) -> None:
-        needs_epochs = self.early_stopping or self.checkpoint is not None or validation is not None
-        if needs_epochs and self.solver == "lbfgs":
+    def _learn(self, task: Task) -> Outcome:
+        needs_epochs = self.early_stopping or self.checkpoint is not None or bool(task.validation)
+        if needs_epochs and self.solver == "lbfgs" and not task.partial:
             raise ValueError("early_stopping, X_val and checkpoint need solver='sgd' or 'adam'.")
-        stochastic = needs_epochs or self.solver in ("sgd", "adam")
-        alpha: Any = None if self.alpha == "auto" else self.alpha
-        start, self._temperature = None, 1.0
-        validates = alpha is None or (self.remove_prior and self.loss != "log_loss")
+        stochastic = task.partial or needs_epochs or self.solver in ("sgd", "adam")
+        given = None if isinstance(self.alpha, str) else float(self.alpha)
+        validates = given is None or (self.remove_prior and self.loss != "log_loss")
         if validates or not stochastic:
-            problem = self._problem(data, team)
-        if validates:
+            problem = self._problem(task.training, task.team)
+        if given is None or validates:
             masks = validation_masks(problem.y, np.random.default_rng(draw_seed(self.random_state)))
-            alpha, start, self._temperature = choose_alpha(problem, alpha, masks, self._log_prior)
-        if stochastic:
-            self._descend(data, validation, resume, team, float(alpha))
+            alpha, start, self._temperature = choose_alpha(problem, given, masks, self._log_prior)
         else:
-            self._solve(problem, float(alpha), self._point(problem) if resume else start)
-        self.alpha_ = float(alpha)
+            alpha, start, self._temperature = given, None, 1.0
+        self.alpha_ = alpha
+        if stochastic:
+            return self._descend(task, alpha)
+        return self._solve(problem, alpha, self._point(problem) if task.resume else start)
 
     def _problem(self, data: Labelled, team: Team) -> Problem:
         X, rows = data.samples.data, data.rows
@@ -165,7 +168,7 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         if math.prod(X.shape) <= _SMALL:
             # Merge and sort the samples. Near a kink the solver magnifies rounding, so otherwise
             # their order, or a repeat in place of a weight, would show in the fifth digit.
-            dense = X.toarray() if sparse.issparse(X) else X
+            dense = X if isinstance(X, np.ndarray) else X.toarray()
             merged, index = np.unique(np.column_stack([dense, y]), axis=0, return_inverse=True)
             X, y = merged[:, :-1].astype(X.dtype), merged[:, -1].astype(int)
             weight = np.bincount(index.ravel(), weight)
@@ -175,12 +178,14 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
 
     def _point(self, problem: Problem) -> Array:
         """The present weights in the solver's coordinates."""
-        intercept = (self._raw_intercept() + self.coef_ @ problem.space.origin) * self.fit_intercept
+        intercept = np.zeros(len(self.coef_))
+        if self.fit_intercept:
+            intercept = self._raw_intercept() + self.coef_ @ problem.space.origin
         point = np.column_stack([problem.space.project(self.coef_), intercept])
         centred = point if self.loss == "rmse" else point - point.mean(axis=0)
         return centred.astype(problem.space.X.dtype)
 
-    def _solve(self, problem: Problem, alpha: float, start: Array | None) -> None:
+    def _solve(self, problem: Problem, alpha: float, start: Array | None) -> Outcome:
         single = problem.space.X.dtype == np.float32
         loose, tight = {"log_loss": (1e-5, 1e-10), "squared_hinge": (1e-3, 1e-6)}.get(
             self.loss, (3e-3, 3e-4)
@@ -188,15 +193,14 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
         automatic = loose if single else tight
         tol = automatic if isinstance(self.tol, str) else float(self.tol)
         max_iter = 5000 if isinstance(self.max_iter, str) else self.max_iter
-        history, times = empty_history(), [time.perf_counter()]
+        log, times = nn.TrainingState(seed=0), [time.perf_counter()]
         with progress(type(self).__name__, max_iter, self.verbose) as advance:
 
             def report(point: Point) -> None:
                 times.append(time.perf_counter())
                 figures = point.upper, point.accuracy, *[math.nan] * 3, times[-1] - times[-2]
-                for key, figure in zip(HISTORY, figures, strict=True):
-                    history[key].append(figure)
-                advance(1, f"iteration {len(times) - 1}: loss {point.upper:.6f}")
+                log.add_epoch(figures)
+                advance(1, f"iteration {log.epoch}: loss {point.upper:.6f}")
 
             x, converged = problem.solve(
                 problem.zeros() if start is None else start, alpha, tol, max_iter, report
@@ -210,7 +214,7 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
             )
         coef = np.ascontiguousarray(problem.space.lift(x[:, :-1]))
         self._set_coefficients(coef, x[:, -1] - coef @ problem.space.origin)
-        self._finish(history, len(times) - 1)
+        return Outcome(log.history, log.epoch, {})
 
     def _set_coefficients(self, coef: Array, intercept: Array) -> None:
         self._removed = (self._temperature * self._log_prior(self._class_mass)).astype(coef.dtype)
@@ -219,54 +223,55 @@ class LinearClassifier(MatrixInputMixin, BaseClassifier):
     def _raw_intercept(self) -> Array:
         return self.intercept_ + self._removed
 
-    def _some_rows(self, data: Labelled) -> tuple[Array, Array]:
+    def _descend(self, task: Task, alpha: float) -> Outcome:
+        previous = self._as_network(task) if task.resume else None
+        descent = prepare_descent(self, task, previous)
+        plan = self._plan(descent.task, alpha)
+        network, outcome = descend(self, descent, self._as_network(descent.task), plan)
+        params, mean = network.params["scores"], network.state["center"]["mean"]
+        coef = params["weight"].T.copy()
+        self._set_coefficients(coef, params.get("bias", 0) - coef @ mean)
+        return outcome
+
+    def _sample_and_centre(self, data: Labelled) -> tuple[Array, Array]:
         """A sample of the rows, and the point on which descent centres them."""
         most = max(16, 2**22 // data.samples.shape[0])
         rows = data.samples.take(np.random.default_rng(0).permutation(data.rows)[:most])
-        return rows, rows.mean(axis=0) * (self.fit_intercept and len(rows) >= 10)
+        centres = self.fit_intercept and len(rows) >= 10
+        return rows, rows.mean(axis=0) * float(centres)
 
-    def _starting_weights(self, data: Labelled, resume: bool, rng: np.random.Generator) -> Weights:
+    def _as_network(self, task: Task) -> Network:
+        """The starting point of a descent: a network with no hidden layer."""
         # Centring only renames the intercept, and lets descent take far larger steps.
-        _, mean = self._some_rows(data)
-        coef = self.coef_ if resume else np.zeros((len(self.classes_), len(mean)))
+        _, mean = self._sample_and_centre(task.training)
+        coef = self.coef_ if task.resume else np.zeros((len(self.classes_), len(mean)))
         params = {"weight": coef.T.astype(mean.dtype, order="C")}
         if self.fit_intercept:
-            params["bias"] = (coef @ mean + (self._raw_intercept() if resume else 0)).astype(
-                mean.dtype
-            )
+            intercept = self._raw_intercept() if task.resume else 0
+            params["bias"] = (coef @ mean + intercept).astype(mean.dtype)
         chain: Chain = [
             ("center", nn.Standardize(scale=False)),
             ("scores", nn.Dense(len(self.classes_), bias=self.fit_intercept)),
         ]
         state = {"center": {"mean": mean, "scale": np.ones(1, mean.dtype)}, "scores": {}}
-        return chain, {"center": {}, "scores": params}, state
+        return Network(chain, {"center": {}, "scores": params}, state, mean.shape)
 
-    def _keep_weights(self, chain: Chain, params: Arrays, state: Arrays) -> None:
-        coef = params["scores"]["weight"].T.copy()
-        self._set_coefficients(
-            coef, params["scores"].get("bias", 0) - coef @ state["center"]["mean"]
-        )
-        if not isinstance(self.alpha, str):
-            self.alpha_ = float(self.alpha)
-
-    def _automatic(self, data: Labelled) -> dict[str, Any]:
-        rows, mean = self._some_rows(data)
+    def _plan(self, task: Task, alpha: float) -> Plan:
+        count = len(task.training.rows)
+        batch_size = choose_batch_size(self, count, 128)
+        epochs = choose_epochs(self, count / batch_size, steps=1000, least=20, most=200)
+        rows, mean = self._sample_and_centre(task.training)
         spread = float(np.square(rows - mean).sum(axis=1).mean())
-        penalty = 0 if isinstance(self.alpha, str) else self.alpha
+        if self.solver == "adam":
+            rate = 0.1 / math.sqrt(spread + 1)
+            return make_plan(self, task, "adam", rate, alpha, epochs, batch_size)
+        penalty = 0 if self.alpha == "auto" else alpha
         bending = {"log_loss": 0.5, "squared_hinge": 8 * len(self.classes_)}.get(self.loss, 4)
         rate = 1 / (bending * (spread + 0.5) + penalty)  # the inverse of the greatest curvature
-        batch_size = self._batch_size(len(data.rows), 128)
-        return {
-            "solver": "adam" if self.solver == "adam" else "sgd",
-            "batch_size": batch_size,
-            "max_iter": epochs_for(len(data.rows), batch_size, least=20, steps=1000, most=200),
-            "learning_rate": 0.1 / math.sqrt(spread + 1) if self.solver == "adam" else rate,
-        }
+        return make_plan(self, task, "sgd", rate, alpha, epochs, batch_size)
 
-    def _final_scores(self, X: Any) -> Array:
-        check_is_fitted(self)
-        X = self._samples(X, reset=False).data
-        step = max(256, 2**22 // X.shape[1])
+    def _scores(self, samples: Samples) -> Array:
+        X, step = samples.data, max(256, 2**22 // samples.shape[0])
         with Team(self.n_jobs) as team:
             parts = team.map(lambda i: X[i : i + step] @ self.coef_.T, range(0, X.shape[0], step))
         return np.concatenate(parts) + self.intercept_

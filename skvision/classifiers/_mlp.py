@@ -1,18 +1,38 @@
 """The multi-layer perceptron."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
-from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, Seed, Shape, StrPath
+from skvision._runtime.types import Array, Auto, Device, Seed, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_number, per_axis
-from skvision.classifiers._base import epochs_for
-from skvision.classifiers._labels import Labelled
-from skvision.classifiers._matrix import MatrixInputMixin
-from skvision.classifiers._networks import NetworkClassifier
-from skvision.nn import Chain
+from skvision.classifiers._base import BaseClassifier, Outcome, Task
+from skvision.classifiers._descent import (
+    choose_batch_size,
+    choose_epochs,
+    make_plan,
+    prepare_descent,
+)
+from skvision.classifiers._labels import ClassWeight
+from skvision.classifiers._networks import (
+    check_network_params,
+    new_network,
+    previous_network,
+    run_layers,
+    train_network,
+)
+from skvision.nn import (
+    Arrays,
+    Chain,
+    LossName,
+    Plan,
+    Samples,
+    Schedule,
+    ScheduleName,
+)
 
 _ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -24,7 +44,7 @@ _ACTIVATIONS = {
 }
 
 
-class MLPClassifier(MatrixInputMixin, NetworkClassifier):
+class MLPClassifier(BaseClassifier):
     """A network of dense layers.
 
     `X` is a dense or sparse matrix (n_samples, n_features); arrays with more axes are flattened.
@@ -80,26 +100,34 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
     True
     """
 
+    layers_: Chain
+    params_: Arrays
+    state_: Arrays
+    input_shape_: Shape
+    alpha: float
+
     def __init__(
         self,
         hidden_layer_sizes: int | Shape = (512, 256),
-        activation: str = "relu",
+        activation: Literal[
+            "relu", "leaky_relu", "sigmoid", "logistic", "tanh", "identity"
+        ] = "relu",
         dropout: float = 0.0,
         *,
-        loss: str = "log_loss",
+        loss: LossName = "log_loss",
         alpha: float = 1e-4,
-        solver: str = "auto",
-        max_iter: int | str = "auto",
-        batch_size: int | str | None = "auto",
-        micro_batch_size: int | str | None = "auto",
-        learning_rate: float | str = "auto",
+        solver: Literal["auto", "sgd", "adam"] = "auto",
+        max_iter: int | Auto = "auto",
+        batch_size: int | Auto | None = "auto",
+        micro_batch_size: int | Auto | None = "auto",
+        learning_rate: float | Auto = "auto",
         label_smoothing: float = 0.0,
-        device: str = "cpu",
-        schedule: Any = "triangle",
+        device: Device = "cpu",
+        schedule: ScheduleName | Schedule = "triangle",
         momentum: float = 0.9,
         nesterovs_momentum: bool = True,
         margin: float = 1.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         remove_prior: bool = False,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -137,7 +165,19 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _hidden_layers(self, shape: Shape) -> Chain:
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_network_params(self)
+
+    def _learn(self, task: Task) -> Outcome:
+        self._check_scores_are_logits()
+        hidden = self._hidden_layers()
+        previous = previous_network(self, hidden, task)
+        descent = prepare_descent(self, task, previous)
+        network = previous or new_network(hidden, len(self.classes_), descent)
+        return train_network(self, descent, network, self._plan(descent.task))
+
+    def _hidden_layers(self) -> Chain:
         check_choice("activation", self.activation, _ACTIVATIONS)
         check_number("dropout", self.dropout, "[0, 1)")
         sizes = per_axis(
@@ -150,19 +190,20 @@ class MLPClassifier(MatrixInputMixin, NetworkClassifier):
             chain.append((f"dropout{number}", nn.Dropout(self.dropout)))
         return chain
 
-    def _automatic(self, data: Labelled) -> dict[str, Any]:
-        batch_size = self._batch_size(len(data.rows), 128)
-        sgd_rate = 0.05 / (len(self.classes_) if "hinge" in self.loss else 1)
-        return {
-            "solver": "sgd" if self.solver == "sgd" else "adam",
-            "batch_size": batch_size,
-            "max_iter": epochs_for(len(data.rows), batch_size, least=20, steps=600, most=100),
-            "learning_rate": sgd_rate if self.solver == "sgd" else 1e-3,
-        }
+    def _plan(self, task: Task) -> Plan:
+        count = len(task.training.rows)
+        batch_size = choose_batch_size(self, count, 128)
+        epochs = choose_epochs(self, count / batch_size, steps=600, least=20, most=100)
+        solver, rate = "adam" if self.solver == "auto" else self.solver, 1e-3
+        if solver == "sgd":
+            rate = 0.05 / (len(self.classes_) if "hinge" in self.loss else 1)
+        plan = make_plan(self, task, solver, rate, float(self.alpha), epochs, batch_size)
+        return replace(plan, micro_batch_size=64)
 
-    def _trainer_options(self, plan: dict[str, Any], team: Team) -> dict[str, Any]:
-        size = self._micro_batch_size(plan["batch_size"], 64)
-        return super()._trainer_options(plan, team) | {"micro_batch_size": size}
+    def _scores(self, samples: Samples) -> Array:
+        return self._without_prior(run_layers(self, samples))
 
-    def _scores(self, X: Any) -> Array:
-        return self._run(X, slice(None))
+    def summary(self) -> nn.Summary:
+        """Return each fitted layer's output shape, parameters, cost and receptive field."""
+        check_is_fitted(self)
+        return nn.summary(self.layers_, self.input_shape_)

@@ -1,96 +1,90 @@
-"""What the MLP and the CNN share: layers with weights as their fitted state."""
+"""What the MLP and the CNN both do with their hidden layers: train them, and run them."""
+
+from __future__ import annotations
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
 from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, Shape
+from skvision._runtime.types import Array
 from skvision._runtime.validation import check_choice, check_integer, check_number
-from skvision.classifiers._base import BaseClassifier, Weights
-from skvision.classifiers._descent import run_network
-from skvision.classifiers._labels import Labelled
-from skvision.nn import (
-    Arrays,
-    Chain,
-    Network,
-    adapt_chain,
-    fold,
-    init_chain,
-    kernels_for,
-    leaves,
-    map_leaves,
-    usable_device,
-)
+from skvision.classifiers._base import Outcome, Task
+from skvision.classifiers._descent import Descent, descend
+from skvision.nn import Chain, Network, Plan, Samples
+
+if TYPE_CHECKING:
+    from skvision.classifiers._cnn import CNNClassifier
+    from skvision.classifiers._mlp import MLPClassifier
+
+NetworkClassifier: TypeAlias = "CNNClassifier | MLPClassifier"
 
 RESERVED = ("standardize", "features", "scores")  # the layers that the estimator adds
 _ADAPTATION_VALUES = 2**20
 
 
-class NetworkClassifier(BaseClassifier):
-    """A classifier with hidden layers."""
+def check_network_params(classifier: NetworkClassifier) -> None:
+    """Check the parameters that the two have, and the linear classifier lacks."""
+    check_choice("solver", classifier.solver, ("auto", "sgd", "adam"))
+    check_number("alpha", classifier.alpha)
+    check_integer("micro_batch_size", classifier.micro_batch_size, also=("auto", None))
+    nn.backend_for(classifier.device)
 
-    micro_batch_size: int | str | None
-    device: str
 
-    def _hidden_layers(self, shape: Shape) -> Chain:
-        """The layers between the standardised input and the class scores."""
-        raise NotImplementedError
+def _whole_chain(hidden: Chain, n_classes: int) -> Chain:
+    copies = [(name, clone(layer)) for name, layer in hidden]
+    head = [("features", nn.Flatten()), ("scores", nn.Dense(n_classes))]
+    return [("standardize", nn.Standardize()), *copies, *head]
 
-    def _check_params(self) -> None:
-        super()._check_params()
-        check_choice("solver", self.solver, ("auto", "sgd", "adam"))
-        check_number("alpha", self.alpha)
-        check_integer("micro_batch_size", self.micro_batch_size, also=("auto", None))
-        kernels_for(self.device)
 
-    def _starting_weights(self, data: Labelled, resume: bool, rng: np.random.Generator) -> Weights:
-        shape, dtype = data.samples.shape, data.samples.dtype
-        hidden = [(name, clone(layer)) for name, layer in self._hidden_layers(shape)]
-        head = [("features", nn.Flatten()), ("scores", nn.Dense(len(self.classes_)))]
-        chain = [("standardize", nn.Standardize()), *hidden, *head]
-        params, state = init_chain(chain, shape, rng)
-        if resume:
-            old, new = ({k: v.shape for k, v in leaves(p)} for p in (self.params_, params))
-            if old != new or params.keys() != self.params_.keys():
-                raise ValueError(
-                    "The layers changed, so training cannot go on. Use a new estimator."
-                )
-            params, state = self.params_, self.state_
-        params, state = (map_leaves(lambda a: a.astype(dtype), t) for t in (params, state))
-        if not resume:
-            count = max(16, _ADAPTATION_VALUES // math.prod(shape))
-            some = data.samples.take(np.sort(rng.permutation(data.rows)[:count]))
-            adapt_chain(chain, np.moveaxis(some, 0, -2).copy(), params, state)
-        self.input_shape_ = shape
-        return chain, params, state
+def new_network(hidden: Chain, n_classes: int, descent: Descent) -> Network:
+    """Draw the first weights, and let the layers that adapt see some training samples."""
+    data, chain = descent.task.training, _whole_chain(hidden, n_classes)
+    shape = data.samples.shape
+    network = Network(chain, *nn.init(chain, shape, descent.rng), shape).astype(data.samples.dtype)
+    count = max(16, _ADAPTATION_VALUES // math.prod(shape))
+    seen = data.samples.take(np.sort(descent.rng.permutation(data.rows)[:count]))
+    nn.adapt(chain, np.moveaxis(seen, 0, -2).copy(), network.params, network.state)
+    return network
 
-    def _keep_weights(self, chain: Chain, params: Arrays, state: Arrays) -> None:
-        self.layers_, self.params_, self.state_ = chain, params, state
 
-    def _micro_batch_size(self, batch_size: int, automatic: int) -> int:
-        if isinstance(self.micro_batch_size, str):
-            return automatic if self.device == "cpu" else batch_size
-        return self.micro_batch_size or batch_size
+def previous_network(classifier: NetworkClassifier, hidden: Chain, task: Task) -> Network | None:
+    """If training goes on: a copy of the fitted weights, under today's layers."""
+    if not task.resume:
+        return None
+    chain, samples = _whole_chain(hidden, len(classifier.classes_)), task.training.samples
+    needed, _ = nn.init(chain, samples.shape, np.random.default_rng(0))
+    old, new = ({k: v.shape for k, v in nn.leaves(tree)} for tree in (classifier.params_, needed))
+    if old != new or needed.keys() != classifier.params_.keys():
+        raise ValueError("The layers changed, so training cannot go on. Use a new estimator.")
+    network = Network(chain, classifier.params_, classifier.state_, samples.shape)
+    return network.astype(samples.dtype)
 
-    def _run(self, X: Any, layers: slice, mirrored: bool = False) -> Array:
-        """The output of some of the fitted layers."""
-        check_is_fitted(self)
-        samples = self._samples(X, reset=False)
-        params, state = (
-            map_leaves(lambda array: array.astype(samples.dtype, copy=False), tree)
-            for tree in (self.params_, self.state_)
-        )
-        folded = fold(self.layers_[layers], params, state, self.input_shape_)
-        with Team(self.n_jobs) as team:
-            network = Network(*folded, usable_device(self.device))
-            return run_network(network, samples, np.arange(samples.count), team, mirrored)
 
-    def summary(self) -> nn.Summary:
-        """Return each fitted layer's output shape, parameters, cost and receptive field."""
-        check_is_fitted(self)
-        return nn.summary(self.layers_, self.input_shape_)
+def train_network(
+    classifier: NetworkClassifier, descent: Descent, network: Network, plan: Plan
+) -> Outcome:
+    """Train, and keep the network. The plan's micro-batches are what "auto" means on a CPU."""
+    size = classifier.micro_batch_size
+    if isinstance(size, str):
+        size = plan.micro_batch_size if nn.backend_for(classifier.device).splits_batches else None
+    plan = replace(plan, micro_batch_size=size or plan.batch_size, device=classifier.device)
+    network, outcome = descend(classifier, descent, network, plan)
+    classifier.layers_, classifier.params_, classifier.state_, classifier.input_shape_ = network
+    return outcome
+
+
+def run_layers(
+    classifier: NetworkClassifier, samples: Samples, stop: int | None = None, mirrored: bool = False
+) -> Array:
+    """The output of the fitted layers before `stop`."""
+    layers = classifier.layers_[:stop]
+    network = Network(layers, classifier.params_, classifier.state_, classifier.input_shape_)
+    with Team(classifier.n_jobs) as team:
+        backend = nn.usable_backend(classifier.device)
+        program = nn.Program(network.astype(samples.dtype, copy=False), backend)
+        return program.predict_rows(samples, np.arange(samples.count), team, mirrored)

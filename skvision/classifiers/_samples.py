@@ -1,71 +1,13 @@
-"""Training data as the networks see it: anything that can hand out rows as an array."""
-
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+"""Matrices, arrays and images as the samples of a network."""
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
-from skvision._runtime.fingerprint import fingerprint
-from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, Shape
-from skvision.images import Geometry, Images
-
-
-class Samples:
-    """Samples in an array (n, *shape), memory-mapped or sparse too."""
-
-    slow = False  # whether `take` decodes or resizes
-    random = False  # whether `take` uses `places`
-
-    def __init__(self, data: Any, dtype: Any) -> None:
-        self.data, self.dtype = data, dtype
-        self.count: int = data.shape[0]
-        self.shape: Shape = data.shape[1:]
-
-    def take(self, indices: Array, places: Array | None = None) -> Array:
-        """Return these samples. `places` (n, 2) in [0, 1) positions any random crops."""
-        rows = self.data[indices]
-        return (rows.toarray() if sparse.issparse(rows) else rows).astype(self.dtype, copy=False)
-
-    def fingerprint(self) -> str:
-        """A hash of the content."""
-        return fingerprint(self.data)
-
-    def on_device(self, kernels: Any, team: Team) -> "Samples":
-        """Return a copy on the device if there is room for one, and else these samples."""
-        each = int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
-        if self.random or self.count * each > kernels.room():
-            return self
-        data = kernels.Pool().empty((self.count, *self.shape), self.dtype)
-        chunks = np.array_split(
-            np.arange(self.count), min(self.count, 1 + self.count * each // 2**25)
-        )
-        for chunk, rows in zip(chunks, self.stream(((c, None) for c in chunks), team), strict=True):
-            data[chunk[0] : chunk[-1] + 1] = kernels.to_device(rows)
-        return Samples(data, self.dtype)
-
-    def stream(self, requests: Iterable[tuple[Array, Array | None]], team: Team) -> Iterator[Array]:
-        """Yield ``take(*request)``. Slow samples are read on threads, one request ahead."""
-        if not self.slow or team.size == 1:
-            yield from (self.take(*request) for request in requests)
-            return
-        pool, ahead = ThreadPoolExecutor(team.size), None
-        try:
-            for indices, places in requests:
-                parts = [slice(start, start + 8) for start in range(0, len(indices), 8)]
-                started = [
-                    pool.submit(self.take, indices[part], None if places is None else places[part])
-                    for part in parts
-                ]
-                if ahead:
-                    yield np.concatenate([future.result() for future in ahead])
-                ahead = started
-            if ahead:
-                yield np.concatenate([future.result() for future in ahead])
-        finally:
-            pool.shutdown(cancel_futures=True)
+from skvision._runtime.types import Array, Matrix, Shape
+from skvision.images import Geometry, Images, is_path
+from skvision.nn import Samples
 
 
 class ImageSamples(Samples):
@@ -78,7 +20,7 @@ class ImageSamples(Samples):
         self, images: Images, geometry: Geometry, shape: Shape, cache_bytes: float
     ) -> None:
         self.images, self.geometry, self.shape = images, geometry, shape
-        self.count, self.dtype = len(images), np.float32
+        self.count, self.dtype = len(images), np.dtype(np.float32)
         self.slow = not images.is_ready(geometry)
         self.random = geometry.shorter_side is not None
         self._cache: dict[int, Array] = {}
@@ -98,9 +40,37 @@ class ImageSamples(Samples):
     def take(self, indices: Array, places: Array | None = None) -> Array:
         if not self.slow:
             return self.images.read(indices, self.geometry)
-        spots: Any = [(0.5, 0.5)] * len(indices) if places is None else places
+        spots = np.full((len(indices), 2), 0.5) if places is None else places
         pairs = zip(indices.tolist(), spots, strict=True)
         return np.stack([self.geometry.frame(self._scaled(index), spot) for index, spot in pairs])
 
     def fingerprint(self) -> str:
         return self.images.fingerprint()
+
+
+def matrix_samples(classifier: BaseEstimator, X: Matrix, reset: bool) -> Samples:
+    """Check a dense or sparse matrix, and flatten an array with more axes."""
+    if not sparse.issparse(X) and not hasattr(X, "columns"):
+        X = np.asarray(X)
+        if X.ndim == 1 and X.size and (is_path(X[0]) or np.ndim(X[0]) > 1):
+            raise ValueError(
+                f"{type(classifier).__name__} takes a matrix of features. For paths or images of "
+                "mixed sizes, put a transformer such as RawPixels before it in a Pipeline."
+            )
+        if reset:
+            classifier._sample_shape = X.shape[1:]
+        elif (
+            X.ndim > 2
+            and len(classifier._sample_shape) > 1
+            and X.shape[1:] != classifier._sample_shape
+        ):
+            raise ValueError(
+                f"Samples have shape {X.shape[1:]}; in fit, {classifier._sample_shape}."
+            )
+        X = X.reshape(len(X), -1) if X.ndim > 2 and X.size else X
+    elif reset:
+        classifier._sample_shape = ()
+    small = getattr(X, "dtype", None) in (np.uint8, np.uint16, np.float16, np.bool_)
+    dtypes = [np.float32] if small else [np.float64, np.float32]
+    X = validate_data(classifier, X, reset=reset, accept_sparse="csr", dtype=dtypes)
+    return Samples(X, X.dtype)

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.files import check_writable
 from skvision._runtime.pipelines import estimators_in
 from skvision._runtime.threads import check_n_jobs
-from skvision.nn import kernels_for
+from skvision.nn import backend_for
 from skvision.persistence import load
 from skvision.recipes import make_recipe, set_everywhere
 
@@ -22,13 +22,13 @@ def check_outputs(options: Namespace, *paths: str | None) -> None:
 def recipe_named(name: str, options: Namespace) -> BaseEstimator:
     """A recipe with the seed and the device of the flags."""
     if not getattr(options, "scheduler", None):  # on a cluster, the workers have the cards
-        kernels_for(options.device)
+        backend_for(options.device)
     return set_everywhere(make_recipe(name, random_state=options.seed), "device", options.device)
 
 
 def load_model(options: Namespace) -> BaseEstimator:
     """The model in FILE, on the device of the flags."""
-    kernels_for(options.device)
+    backend_for(options.device)
     model = load(options.file)
     for estimator in estimators_in(model):
         if hasattr(estimator, "device"):

@@ -15,7 +15,7 @@ from skvision.backbones import BACKBONES, BackboneName, prepare
 from skvision.features._chunks import each_chunk, gather
 from skvision.features._names import feature_names
 from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
-from skvision.nn import ONE_BY_ONE, Network, fold, kernels_for, usable_device
+from skvision.nn import ONE_BY_ONE, Network, Program, backend_for, usable_backend
 
 _PRESHRINK = Geometry(max_area=2**21)
 _CHUNK = 8
@@ -83,7 +83,7 @@ class PretrainedFeatures(ImageInputMixin):
     def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Load the weights, and learn the scale of a batch of images. `y` is ignored."""
         check_choice("model", self.model, BACKBONES)
-        kernels_for(self.device)
+        backend_for(self.device)
         self._fit_images(X, "rgb")
         loaded = BACKBONES[self.model].load(self.model, self.weights)
         self.preprocessing_, self.class_names_ = loaded.preprocessing, np.array(loaded.class_names)
@@ -93,23 +93,23 @@ class PretrainedFeatures(ImageInputMixin):
     def _prepare(self, images: Images, index: int) -> Array:
         return prepare(images.scaled(index, _PRESHRINK), self.preprocessing_)
 
-    def _network(self) -> Network:
+    def _program(self) -> Program:
         side = self.preprocessing_["input_size"][-1]
-        folded = fold(self.layers_[:-1], self.params_, self.state_, (side, side, 3))
-        return Network(*folded, usable_device(self.device))
+        network = Network(self.layers_[:-1], self.params_, self.state_, (side, side, 3))
+        return Program(network, usable_backend(self.device))
 
-    def _features(self, network: Network | None, images: Images) -> Array:
-        network = network or self._network()
+    def _features(self, program: Program | None, images: Images) -> Array:
+        program = program or self._program()
         groups = np.split(np.arange(len(images)), range(_CHUNK, len(images), _CHUNK))
         batches = (np.stack([self._prepare(images, index) for index in group]) for group in groups)
-        return np.concatenate([network.predict(batch) for batch in batches])
+        return np.concatenate([program.predict(batch) for batch in batches])
 
     def _transform(self, X: ImageBatch) -> Array:
         check_is_fitted(self)
         images = self._check_images(X)
         remote = configured_backend()  # a running network cannot travel; its weights can
         with Team(self.n_jobs):
-            run = partial(self._features, None if remote else self._network())
+            run = partial(self._features, None if remote else self._program())
             size = 1 if len(images) <= ONE_BY_ONE else _CHUNK * (16 if remote else 1)
             return gather(each_chunk(self, run, images, size), len(images))
 

@@ -2,22 +2,21 @@
 
 from skvision.nn._activations import Dropout, LeakyReLU, ReLU, Scale, Sigmoid, Tanh
 from skvision.nn._augment import Augment
-from skvision.nn._chain import (  # noqa: F401
-    Chain as Chain,
-    adapt as adapt_chain,
-    init as init_chain,
-    leaves as leaves,
-    map_leaves as map_leaves,
-    shapes as shapes,
+from skvision.nn._backends import backend_for as backend_for, usable_backend as usable_backend
+from skvision.nn._chain import Chain as Chain, adapt as adapt, init as init, shapes as shapes
+from skvision.nn._checkpoint import (
+    History as History,
+    TrainingState as TrainingState,
+    checkpoint_file as checkpoint_file,
+    read_checkpoint as read_checkpoint,
 )
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D, convolution_matrix
 from skvision.nn._dense import Dense, Flatten
-from skvision.nn._folding import fold as fold
 from skvision.nn._gradient_check import check_gradients
-from skvision.nn._kernels import kernels_for as kernels_for, usable_device as usable_device
-from skvision.nn._layer import Arrays as Arrays, Context, Layer
+from skvision.nn._layer import Context, Layer
 from skvision.nn._losses import (
     LOSSES as LOSSES,
+    LossName as LossName,
     hinge_loss,
     log_loss,
     make_loss as make_loss,
@@ -27,14 +26,28 @@ from skvision.nn._losses import (
     through_violations as through_violations,
     violations as violations,
 )
-from skvision.nn._naming import NestedLayersMixin as NestedLayersMixin, named_layers as named_layers
-from skvision.nn._network import ONE_BY_ONE as ONE_BY_ONE, Network as Network
+from skvision.nn._naming import (
+    Layers as Layers,
+    named_layers as named_layers,
+    nested_params as nested_params,
+    replace_layers as replace_layers,
+)
+from skvision.nn._network import ONE_BY_ONE as ONE_BY_ONE, Network as Network, Program as Program
 from skvision.nn._normalization import BatchNorm, Standardize
-from skvision.nn._optimizers import SCHEDULES as SCHEDULES, SGD as SGD, Adam as Adam
+from skvision.nn._optimizers import (
+    SCHEDULES as SCHEDULES,
+    SGD as SGD,
+    Adam as Adam,
+    Schedule as Schedule,
+    ScheduleName as ScheduleName,
+)
+from skvision.nn._plan import Plan as Plan
 from skvision.nn._pooling import GlobalMaxPool, GlobalMeanPool, MaxPool, MeanPool
 from skvision.nn._residual import Residual
+from skvision.nn._samples import Labelled as Labelled, Samples as Samples
 from skvision.nn._summary import Summary, summary
-from skvision.nn._training import Batch as Batch, Trainer as Trainer
+from skvision.nn._training import train as train
+from skvision.nn._trees import Arrays as Arrays, leaves as leaves
 
 __all__ = [
     "Augment",

@@ -1,12 +1,12 @@
 """Elementwise layers."""
 
-from typing import Any
-
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_number
-from skvision.nn._layer import Arrays, Context, Layer
+from skvision.nn._backends.protocol import Gradients
+from skvision.nn._layer import Context, Layer
+from skvision.nn._trees import Arrays
 
 
 class ReLU(Layer):
@@ -20,19 +20,13 @@ class ReLU(Layer):
     array([[0., 2.]])
     """
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        y = context._kernels.relu(x, context.like(x))
-        return y, y
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Array]:
+        return np.maximum(x, 0), x
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        return context._kernels.relu_backward(grad, cache, context), {}
-
-
-class InPlaceReLU(ReLU):
-    """Stands in for `ReLU` where nothing else reads its input."""
-
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        return context._kernels.relu(x, x), x
+    def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
+        return np.where(cache > 0, grad, 0), {}
 
 
 class LeakyReLU(Layer):
@@ -58,11 +52,13 @@ class LeakyReLU(Layer):
         check_number("slope", self.slope, "[0, 1]")
         return shape
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Array]:
         y = np.multiply(x, float(self.slope), out=context.like(x))
         return np.maximum(x, y, out=y), x
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
         return np.where(cache >= 0, grad, float(self.slope) * grad), {}
 
 
@@ -77,11 +73,13 @@ class Sigmoid(Layer):
     array([[0.5, 0. ]])
     """
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Array]:
         y = 0.5 + 0.5 * np.tanh(0.5 * x)  # the same function, and it cannot overflow
         return y, y
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
         return grad * cache * (1 - cache), {}
 
 
@@ -96,11 +94,13 @@ class Tanh(Layer):
     array([[0., 1.]])
     """
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Array]:
         y = np.tanh(x, out=context.like(x))
         return y, y
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
         return grad * (1 - cache * cache), {}
 
 
@@ -129,10 +129,12 @@ class Scale(Layer):
         check_number("factor", self.factor, "(-inf, inf)")
         return shape
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, None]:
         return x * float(self.factor), None
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: None, params: Arrays, context: Context) -> Gradients:
         return grad * float(self.factor), {}
 
 
@@ -160,12 +162,16 @@ class Dropout(Layer):
         check_number("rate", self.rate, "[0, 1)")
         return shape
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Array | None]:
         if not context.training or not self.rate:
             return x, None
-        mask = (context._kernels.uniform(x.shape, context.rng) >= self.rate).astype(x.dtype)
+        mask = (context._backend.uniform(x.shape, context.rng) >= self.rate).astype(x.dtype)
         mask *= 1 / (1 - float(self.rate))
         return x * mask, mask
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(
+        self, grad: Array, cache: Array | None, params: Arrays, context: Context
+    ) -> Gradients:
         return (grad if cache is None else grad * cache), {}

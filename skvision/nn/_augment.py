@@ -1,7 +1,5 @@
 """Random changes to training samples."""
 
-from typing import Any
-
 import numpy as np
 
 from skvision._runtime.formats import StoredEstimator
@@ -39,7 +37,7 @@ class Augment(StoredEstimator):
         check_integer("cutout", self.cutout, 0)
         check_flags(self, "flip")
 
-    def __call__(self, x: Array, rng: np.random.Generator, mirrored: Any = None) -> Array:
+    def __call__(self, x: Array, rng: np.random.Generator, mirrored: Array | None = None) -> Array:
         """Return a changed copy of a batch of shape (n_samples, *spatial, channels).
 
         `mirrored`, of shape (n_samples,), says which samples to flip, in place of a draw.
@@ -52,15 +50,15 @@ class Augment(StoredEstimator):
             shape = [count] + [-1 if other == axis else 1 for other in range(len(spatial))]
             return np.asarray(values.reshape(shape), like=x)
 
-        source: Any = along(0, np.arange(count))  # grows into the flat index of each pixel
-        covered: Any = True
+        source = along(0, np.arange(count))  # grows into the flat index of each pixel
+        covered = along(0, np.ones(count, bool))
         for axis, size in enumerate(spatial):
             moved = np.arange(size) + rng.integers(-self.shift, self.shift + 1, (count, 1))
             period = max(1, 2 * size - 2)
             moved = np.minimum(moved % period, -moved % period)
             if self.flip and axis == len(spatial) - 1:
-                mirrored = rng.random(count) < 0.5 if mirrored is None else mirrored
-                moved = np.where(mirrored[:, None], moved[:, ::-1], moved)
+                flipped = np.less(rng.random(count), 0.5) if mirrored is None else mirrored
+                moved = np.where(flipped[:, None], moved[:, ::-1], moved)
             source = source * size + along(axis, moved)
             if self.cutout:
                 offsets = np.arange(size) - rng.integers(

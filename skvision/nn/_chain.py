@@ -2,39 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
-from skvision.nn._activations import InPlaceReLU, ReLU
-from skvision.nn._convolution import Conv1D, Conv2D, Conv3D
-from skvision.nn._dense import Dense
-from skvision.nn._layer import Arrays, Context, Layer
-from skvision.nn._normalization import BatchNorm, PooledBatchNorm
-from skvision.nn._pooling import MaxPool
+from skvision.nn._backends.protocol import Backward, Gradients, Result
+from skvision.nn._layer import Context, Layer
+from skvision.nn._trees import Arrays
 
 Chain: TypeAlias = list[tuple[str, Layer]]
-
-# These return a new array and do not look at it again, so the next layer may overwrite it.
-DISPOSABLE_OUTPUT: set[type] = {BatchNorm, Conv1D, Conv2D, Conv3D, Dense, MaxPool}
-
-
-def leaves(tree: Arrays, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """Yield the arrays of nested dicts, with paths such as "block/conv/weight"."""
-    for name, value in tree.items():
-        if isinstance(value, dict):
-            yield from leaves(value, f"{prefix}{name}/")
-        else:
-            yield prefix + name, value
-
-
-def map_leaves(function: Callable[[Array], Array], tree: Arrays) -> Arrays:
-    """Apply a function to the arrays of nested dicts."""
-    return {
-        name: map_leaves(function, value) if isinstance(value, dict) else function(value)
-        for name, value in tree.items()
-    }
+# A step is a layer, or several fused: (x, params, state, context) to (y, its backward pass).
+Step: TypeAlias = Callable[[Array, Arrays, Arrays, Context], Result]
+Steps: TypeAlias = list[tuple[str, Step]]
 
 
 def shapes(chain: Chain, shape: Shape) -> list[Shape]:
@@ -85,50 +65,41 @@ def adapt(chain: Chain, x: Array, params: Arrays, state: Arrays) -> None:
             x, _ = layer.forward(x, params[name], state[name], Context())
 
 
-def _streamlined(chain: Chain, params: Arrays, context: Context) -> Chain:
-    """The same function with less traffic: max pooling comes first, and ReLU works in place."""
-    steps = list(chain)
-    for i in range(len(steps) - 1):
-        if type(steps[i][1]) is ReLU and type(steps[i + 1][1]) is MaxPool:
-            steps[i], steps[i + 1] = steps[i + 1], steps[i]
-    for i in reversed(range(len(steps) - 1)):
-        (name, first), (next_name, second) = steps[i : i + 2]
-        if type(second) is ReLU and type(first) in DISPOSABLE_OUTPUT:
-            steps[i + 1] = next_name, InPlaceReLU()
-        elif (
-            type(first) is BatchNorm
-            and type(second) is MaxPool
-            and context._kernels.THREADED  # looking at gamma would make a GPU wait
-            and params[name]["gamma"].min() > 0
-        ):
-            steps[i : i + 2] = [(name, PooledBatchNorm(first, second))]
-    return steps
+def as_step(layer: Layer) -> Step:
+    """A step that runs a layer just as it is written."""
+
+    def step(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+        y, cache = layer.forward(x, params, state, context)
+        return y, lambda grad, context: layer.backward(grad, cache, params, context)
+
+    return step
 
 
-def forward(
-    chain: Chain, x: Array, params: Arrays, state: Arrays, context: Context
-) -> tuple[Array, list[Any]]:
-    """Return the output, and in training the tape that `backward` reads."""
-    tape = []
-    for name, layer in _streamlined(chain, params, context):
-        x, cache = layer.forward(x, params[name], state[name], context)
+def as_written(chain: Chain) -> Steps:
+    """A step for each layer."""
+    return [(name, as_step(layer)) for name, layer in chain]
+
+
+def run(steps: Steps, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+    """Return the output, and in training the backward pass, which can be called once."""
+    tape: list[tuple[str, Backward]] = []
+    for name, step in steps:
+        x, step_backward = step(x, params[name], state[name], context)
         if context.training:
-            tape.append((name, layer, cache))
-        del cache
-    return x, tape
+            tape.append((name, step_backward))
+        del step_backward  # in prediction, the next step can reuse its memory
 
+    def backward(grad: Array, context: Context) -> Gradients:
+        learners = [index for index, (name, _) in enumerate(tape) if params[name]]
+        first = 0 if context.needs_input_grad else min(learners, default=len(tape))
+        inner, grads = replace(context, needs_input_grad=True), {}
+        while len(tape) > first:
+            name, step_backward = tape.pop()
+            grad_x, grads[name] = step_backward(grad, context if len(tape) == first else inner)
+            if grad_x is None and len(tape) == first:
+                return None, grads
+            assert grad_x is not None, f"Layer {name!r} must return its input's gradient."
+            grad = grad_x
+        return grad, grads
 
-def backward(grad: Any, tape: list[Any], params: Arrays, context: Context) -> tuple[Any, Arrays]:
-    """Return the gradients of the input and of the parameters, using up the tape."""
-    learners = [index for index, (name, _, _) in enumerate(tape) if params[name]]
-    first = 0 if context.needs_input_grad else min(learners, default=len(tape))
-    inner = replace(context, needs_input_grad=True)
-    grads = {}
-    while len(tape) > first:
-        name, layer, cache = tape.pop()
-        here = context if len(tape) == first else inner
-        if type(layer) is Dense:
-            grad, grads[name] = layer._backward(grad, cache, params[name], here, context._defer)
-        else:
-            grad, grads[name] = layer.backward(grad, cache, params[name], here)
-    return grad, grads
+    return x, backward

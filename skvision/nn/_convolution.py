@@ -1,17 +1,20 @@
 """Convolution in one, two and three dimensions."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags, check_integer
+from skvision.nn._backends.protocol import Backward, Gradients
+from skvision.nn._backends.window import Padding, PerAxis, Window, make_window
 from skvision.nn._dense import initial_params
-from skvision.nn._kernels.window import Window, make_window
-from skvision.nn._layer import Arrays, Context, Layer
+from skvision.nn._layer import Context, Layer
+from skvision.nn._trees import Arrays
 
 
 def fitting_output(window: Window, shape: Shape) -> Shape:
@@ -33,10 +36,10 @@ class Convolution(Layer):
     def __init__(
         self,
         filters: int = 32,
-        kernel_size: int | Shape = 3,
+        kernel_size: PerAxis = 3,
         *,
-        stride: int | Shape = 1,
-        padding: str | int | Shape = "valid",
+        stride: PerAxis = 1,
+        padding: Padding = "valid",
         bias: bool = True,
         whiten: bool = False,
     ) -> None:
@@ -86,25 +89,27 @@ class Convolution(Layer):
         return {"whitening": (axes / np.sqrt(variances + floor) @ axes.T).astype(x.dtype)}
 
     def effective_weight(self, params: Arrays, state: Arrays) -> Array:
-        """Whitening a patch and then filtering it is one filter."""
+        """Return the filters as they act on the input: with any whitening multiplied in."""
         weight = params["weight"]
         if not self.whiten:
             return weight
         return (state["whitening"] @ weight.reshape(-1, self.filters)).reshape(weight.shape)
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, tuple[Backward, Arrays]]:
         weight, window = self.effective_weight(params, state), self._window()
-        y, cache = context._kernels.convolve(x, weight, params.get("bias"), window, context)
-        return y, (cache, weight, window, state)
+        y, backward = context._backend.convolve(x, weight, params.get("bias"), window, context)
+        return y, (backward, state)
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        cache, weight, window, state = cache
-        grad_x, grad_w = context._kernels.convolve_backward(grad, cache, weight, window, context)
+    def backward(
+        self, grad: Array, cache: tuple[Backward, Arrays], params: Arrays, context: Context
+    ) -> Gradients:
+        backward, state = cache
+        grad_x, grads = backward(grad, context)
         if self.whiten:
-            grad_w = (state["whitening"].T @ grad_w.reshape(-1, self.filters)).reshape(grad_w.shape)
-        grads = {"weight": grad_w}
-        if self.bias:
-            grads["bias"] = context._kernels.channel_sum(grad)
+            flat = grads["weight"].reshape(-1, self.filters)
+            grads["weight"] = (state["whitening"].T @ flat).reshape(params["weight"].shape)
         return grad_x, grads
 
 
@@ -169,12 +174,12 @@ class Conv3D(Convolution):
 
 
 def convolution_matrix(
-    weight: Any,
+    weight: ArrayLike,
     input_shape: Shape,
     *,
-    stride: int | Shape = 1,
-    padding: str | int | Shape = "valid",
-) -> Any:
+    stride: PerAxis = 1,
+    padding: Padding = "valid",
+) -> sparse.csr_array:
     """Write a convolution as the sparse matrix that it is.
 
     Parameters

@@ -1,13 +1,14 @@
 """The fully connected layer, and the flattening that feeds it."""
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags, check_integer
-from skvision.nn._layer import Arrays, Context, Layer
+from skvision.nn._backends.protocol import Gradients
+from skvision.nn._layer import Context, Layer
+from skvision.nn._trees import Arrays
 
 
 def initial_params(shape: Shape, bias: bool, rng: np.random.Generator) -> Arrays:
@@ -15,16 +16,6 @@ def initial_params(shape: Shape, bias: bool, rng: np.random.Generator) -> Arrays
     bound = math.prod(shape[:-1]) ** -0.5
     params = {"weight": rng.uniform(-bound, bound, shape)}
     return params | {"bias": np.zeros(shape[-1])} if bias else params
-
-
-class Product(NamedTuple):
-    """A weight gradient ``inputs.T @ grads`` that is not yet multiplied out.
-
-    For a wide layer the factors are far smaller, and all micro-batches can share one product.
-    """
-
-    inputs: Array
-    grads: Array
 
 
 class Dense(Layer):
@@ -61,33 +52,18 @@ class Dense(Layer):
     def init(self, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         return initial_params((shape[-1], self.units), self.bias, rng), {}
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        rows = x.reshape(-1, x.shape[-1])
-        y = context.empty((len(rows), self.units), x.dtype)
-        context._kernels.matmul(rows, params["weight"], out=y)
-        if self.bias:
-            y += params["bias"]
-        return y.reshape(*x.shape[:-1], -1), rows
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Array]:
+        y = x @ params["weight"]
+        return (y + params["bias"] if self.bias else y), x
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        return self._backward(grad, cache, params, context, defer=False)
-
-    def _backward(
-        self, grad: Array, cache: Any, params: Arrays, context: Context, defer: bool
-    ) -> Any:
-        kernels, weight = context._kernels, params["weight"]
-        rows = grad.reshape(-1, self.units)
-        grads: Arrays = {}
-        if defer and rows.size + cache.size < weight.size:
-            grads["weight"] = Product(cache, rows)
-        else:
-            grads["weight"] = kernels.matmul(cache.T, rows, out=context.like(weight))
+    def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
+        inputs, rows = cache.reshape(-1, cache.shape[-1]), grad.reshape(-1, self.units)
+        grads = {"weight": inputs.T @ rows}
         if self.bias:
-            grads["bias"] = kernels.channel_sum(rows)
-        if not context.needs_input_grad:
-            return None, grads
-        grad_x = kernels.matmul(rows, weight.T, out=context.like(cache))
-        return grad_x.reshape(*grad.shape[:-1], -1), grads
+            grads["bias"] = rows.sum(axis=0)
+        return grad @ params["weight"].T, grads
 
 
 class Flatten(Layer):
@@ -106,9 +82,11 @@ class Flatten(Layer):
     def reach(self, shape: Shape) -> tuple[Shape, Shape]:
         return shape[:-1], shape[:-1]
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Shape]:
         samples = np.moveaxis(x, -2, 0).copy()
         return samples.reshape(len(samples), -1), samples.shape
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: Shape, params: Arrays, context: Context) -> Gradients:
         return np.moveaxis(grad.reshape(cache), 0, -2).copy(), {}

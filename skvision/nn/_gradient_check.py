@@ -1,20 +1,20 @@
 """Backward passes, checked against finite differences."""
 
-from typing import Any
-
 import numpy as np
 
 from skvision._runtime.types import Shape
 from skvision.nn import _chain
+from skvision.nn._backends.protocol import Backward
 from skvision.nn._layer import Context, Layer
-from skvision.nn._naming import named_layers
+from skvision.nn._naming import Layers, named_layers
+from skvision.nn._trees import Arrays, leaves, map_leaves
 
 _STEP = 1e-6
 _MOST_ENTRIES = 40
 
 
 def check_gradients(
-    layers: Any,
+    layers: Layer | Layers,
     input_shape: Shape,
     *,
     batch_size: int = 3,
@@ -56,26 +56,28 @@ def check_gradients(
     rng = np.random.default_rng(random_state)
     params, state = _chain.init(chain, input_shape, rng)
     # Initial values such as 0 and 1 would hide a missing factor.
-    params = _chain.map_leaves(lambda value: value + rng.normal(0, 0.1, value.shape), params)
+    params = map_leaves(lambda value: value + rng.normal(0, 0.1, value.shape), params)
     *spatial, channels = _chain.shapes(chain, input_shape)[-1]
     x = rng.normal(size=(*input_shape[:-1], batch_size, input_shape[-1]))
     direction = rng.normal(size=(*spatial, batch_size, channels))
     _chain.adapt(chain, x, params, state)
 
-    def run() -> tuple[float, Any, Context]:
+    def run() -> tuple[float, Backward, Context]:
         context = Context(True, np.random.default_rng(random_state))  # the same dropout each time
-        y, tape = _chain.forward(chain, x, params, _chain.map_leaves(np.copy, state), context)
+        y, backward = _chain.run(
+            _chain.as_written(chain), x, params, map_leaves(np.copy, state), context
+        )
         if y.shape != direction.shape:
             raise AssertionError(
                 f"forward gave shape {y.shape}; output_shape says {direction.shape}."
             )
-        return float((y * direction).sum()), tape, context
+        return float((y * direction).sum()), backward, context
 
-    _, tape, context = run()
-    grad_x, grads = _chain.backward(direction.copy(), tape, params, context)
-    analytic = {"input": grad_x, **dict(_chain.leaves(grads))}
+    _, backward, context = run()
+    grad_x, grads = backward(direction.copy(), context)
+    analytic: Arrays = {"input": grad_x, **dict(leaves(grads))}
     errors = {}
-    for name, value in [("input", x), *_chain.leaves(params)]:
+    for name, value in [("input", x), *leaves(params)]:
         if analytic.get(name) is None or analytic[name].shape != value.shape:
             raise AssertionError(
                 f"backward must return a gradient of shape {value.shape} for {name}."

@@ -3,15 +3,17 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array, Shape
-from skvision.nn._kernels import cpu
-
-Arrays: TypeAlias = dict[str, Any]  # arrays by name; a block of layers nests one for each layer
+from skvision.nn._backends.memory import Pool
+from skvision.nn._backends.numpy_backend import NumpyBackend
+from skvision.nn._backends.protocol import Backend, Gradients, Memory
+from skvision.nn._trees import Arrays
 
 
 class Memo:
@@ -19,7 +21,7 @@ class Memo:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.entries: dict[Hashable, tuple[Any, Any, list[Any]]] = {}
+        self.entries: dict[Hashable, tuple[Array, threading.Lock, list[Array]]] = {}
 
 
 @dataclass
@@ -48,18 +50,18 @@ class Context:
     training: bool = False
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
     needs_input_grad: bool = True
-    _kernels: Any = field(default=cpu, repr=False)
-    _pool: Any = field(default_factory=cpu.Pool, repr=False)
+    _backend: Backend = field(default_factory=NumpyBackend, repr=False)
+    _memory: Memory = field(default_factory=Pool, repr=False)
     _memo: Memo | None = field(default=None, repr=False)
-    _defer: bool = field(default=False, repr=False)  # whether a gradient may be a `Product`
+    _allows_products: bool = field(default=False, repr=False)  # see `Product`
 
-    def empty(self, shape: Shape, dtype: Any) -> Array:
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         """Return an uninitialised array on the device, from this thread's recycled memory."""
-        return self._pool.empty(shape, dtype)
+        return self._memory.empty(shape, dtype)
 
     def like(self, x: Array) -> Array:
         """Return `empty` with the shape and dtype of `x`."""
-        return self._pool.empty(x.shape, x.dtype)
+        return self._memory.empty(x.shape, x.dtype)
 
     def once(self, name: Hashable, weight: Array, compute: Callable[[], Array]) -> Array:
         """Return ``compute()``, a function of `weight`, computed once for all micro-batches."""
@@ -132,8 +134,6 @@ class Layer(StoredEstimator):
         """
         raise NotImplementedError(f"{type(self).__name__} must implement forward.")
 
-    def backward(
-        self, grad: Array, cache: Any, params: Arrays, context: Context
-    ) -> tuple[Array | None, Arrays]:
+    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Gradients:
         """Turn the output's gradient into the input's, and a dict of those of `params`."""
         raise NotImplementedError(f"{type(self).__name__} must implement backward.")

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Literal, TypeAlias, cast, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skvision._runtime.types import Array
 
 Loss: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
-LOSSES = ("log_loss", "hinge", "squared_hinge", "rmse")
+LossName: TypeAlias = Literal["log_loss", "hinge", "squared_hinge", "rmse"]
+LOSSES = get_args(LossName)
 
 
-def _floats(scores: Any) -> Array:
+def _floats(scores: ArrayLike) -> Array:
+    """Leave arrays of floats as they are, and where they are: they may be on a GPU."""
     is_float = hasattr(scores, "dtype") and scores.dtype.kind == "f"
-    return scores if is_float else np.asarray(scores, float)
+    return cast(Array, scores) if is_float else np.asarray(scores, float)
 
 
-def targets(scores: Array, y: Any, smoothing: float = 0.0) -> Array:
+def targets(scores: Array, y: ArrayLike, smoothing: float = 0.0) -> Array:
     """One-hot rows shaped like `scores`, with a share `smoothing` spread over all classes."""
     classes = np.arange(scores.shape[1], like=scores)
     onehot = np.empty_like(scores)
@@ -35,7 +38,7 @@ def through_violations(slopes: Array, onehot: Array) -> Array:
     return slopes - onehot * slopes.sum(axis=1, keepdims=True)
 
 
-def log_loss(scores: Any, y: Any, label_smoothing: float = 0.0) -> tuple[Array, Array]:
+def log_loss(scores: ArrayLike, y: ArrayLike, label_smoothing: float = 0.0) -> tuple[Array, Array]:
     """Cross-entropy of the softmax: ``logsumexp(s) - s_y``.
 
     Parameters
@@ -67,7 +70,7 @@ def log_loss(scores: Any, y: Any, label_smoothing: float = 0.0) -> tuple[Array, 
     return np.log(total[:, 0]) - (target * shifted).sum(axis=1), powers / total - target
 
 
-def hinge_loss(scores: Any, y: Any, margin: float = 1.0) -> tuple[Array, Array]:
+def hinge_loss(scores: ArrayLike, y: ArrayLike, margin: float = 1.0) -> tuple[Array, Array]:
     """Weston and Watkins's SVM loss: the sum over ``j != y`` of ``max(0, s_j - s_y + margin)``.
 
     Shapes as in `log_loss`.
@@ -84,7 +87,7 @@ def hinge_loss(scores: Any, y: Any, margin: float = 1.0) -> tuple[Array, Array]:
     return excess.sum(axis=1), through_violations((excess > 0).astype(scores.dtype), onehot)
 
 
-def squared_hinge_loss(scores: Any, y: Any, margin: float = 1.0) -> tuple[Array, Array]:
+def squared_hinge_loss(scores: ArrayLike, y: ArrayLike, margin: float = 1.0) -> tuple[Array, Array]:
     """The terms of `hinge_loss`, squared. Shapes as in `log_loss`.
 
     Examples
@@ -99,7 +102,7 @@ def squared_hinge_loss(scores: Any, y: Any, margin: float = 1.0) -> tuple[Array,
     return (excess * excess).sum(axis=1), through_violations(2 * excess, onehot)
 
 
-def rmse_loss(scores: Any, y: Any, label_smoothing: float = 0.0) -> tuple[Array, Array]:
+def rmse_loss(scores: ArrayLike, y: ArrayLike, label_smoothing: float = 0.0) -> tuple[Array, Array]:
     """The Euclidean norm of ``s - onehot(y)``, with gradient 0 where it is 0.
 
     Parameters and shapes as in `log_loss`.
@@ -113,10 +116,10 @@ def rmse_loss(scores: Any, y: Any, label_smoothing: float = 0.0) -> tuple[Array,
     scores = _floats(scores)
     errors = scores - targets(scores, y, label_smoothing)
     norms = np.sqrt((errors * errors).sum(axis=1))
-    return norms, errors / (norms + (norms == 0))[:, None]
+    return norms, errors / np.where(norms == 0, 1, norms)[:, None]
 
 
-def make_loss(name: str, margin: float, label_smoothing: float) -> Loss:
+def make_loss(name: LossName, margin: float, label_smoothing: float) -> Loss:
     """The loss that a classifier's parameters describe."""
     if name in ("hinge", "squared_hinge"):
         return partial(hinge_loss if name == "hinge" else squared_hinge_loss, margin=float(margin))

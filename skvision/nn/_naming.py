@@ -1,18 +1,22 @@
 """Names for layers, and nested parameters such as ``conv1__filters``."""
 
 from collections import Counter
-from typing import Any, Self
+from collections.abc import Collection, Sequence
+from typing import Literal, TypeAlias
 
 from sklearn.base import BaseEstimator
 
 from skvision.nn._layer import Layer
 
+# What users write: bare layers, or named ones, of which "passthrough" and None are left out.
+Layers: TypeAlias = Sequence[Layer | tuple[str, Layer | Literal["passthrough"] | None]]
 
-def _is_pair(item: Any) -> bool:
+
+def _is_pair(item: object) -> bool:
     return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)
 
 
-def _pairs(layers: Any) -> list[tuple[str, Any]]:
+def _pairs(layers: object) -> list[tuple[str, object]]:
     """Name bare layers as `make_pipeline` names steps. Never raises: `get_params` may not."""
     items = layers if isinstance(layers, list | tuple) else []
     totals = Counter(type(item).__name__.lower() for item in items)
@@ -26,7 +30,7 @@ def _pairs(layers: Any) -> list[tuple[str, Any]]:
     return pairs
 
 
-def named_layers(layers: Any, reserved: Any = ()) -> list[tuple[str, Layer]]:
+def named_layers(layers: Layers, reserved: Collection[str] = ()) -> list[tuple[str, Layer]]:
     """Check a `layers` argument, and return (name, layer) pairs without the skipped ones."""
     if not isinstance(layers, list | tuple):
         raise ValueError(f"layers must be a list of layers or (name, layer) pairs; got {layers!r}.")
@@ -43,26 +47,20 @@ def named_layers(layers: Any, reserved: Any = ()) -> list[tuple[str, Layer]]:
     return [(name, layer) for name, layer in pairs if isinstance(layer, Layer)]
 
 
-class NestedLayersMixin(BaseEstimator):
-    """Makes the layers in `layers` parameters of their owner, as a Pipeline does its steps."""
+def nested_params(layers: Layers | None) -> dict[str, object]:
+    """The layers and their parameters, as a Pipeline offers its steps' to `get_params`."""
+    params: dict[str, object] = {}
+    for name, layer in _pairs(layers):
+        params[name] = layer
+        if isinstance(layer, Layer):
+            params |= {f"{name}__{key}": value for key, value in layer.get_params().items()}
+    return params
 
-    layers: Any
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters; with `deep`, also the layers and theirs."""
-        params: dict[str, Any] = super().get_params(deep=deep)
-        for name, layer in _pairs(self.layers) if deep else []:
-            params.setdefault(name, layer)
-            if isinstance(layer, Layer):
-                params |= {f"{name}__{key}": value for key, value in layer.get_params().items()}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. A layer's name replaces the layer; "passthrough" leaves it out."""
-        self.layers = params.pop("layers", self.layers)
-        pairs, own = _pairs(self.layers), super().get_params(deep=False)
-        new = {name: params.pop(name) for name, _ in pairs if name in params and name not in own}
-        if new:
-            self.layers = [(name, new.get(name, layer)) for name, layer in pairs]
-        super().set_params(**params)
-        return self
+def replace_layers(owner: BaseEstimator, params: dict[str, object]) -> None:
+    """Take from `params`, and apply to ``owner.layers``, the entries that name whole layers."""
+    owner.layers = params.pop("layers", owner.layers)
+    pairs, own = _pairs(owner.layers), owner.get_params(deep=False)
+    new = {name: params.pop(name) for name, _ in pairs if name in params and name not in own}
+    if new:
+        owner.layers = [(name, new.get(name, layer)) for name, layer in pairs]

@@ -1,55 +1,84 @@
-"""Layers together with their weights, on a device."""
+"""Layers together with their weights, and running them on a backend."""
 
 import math
 import threading
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Shape
 from skvision.nn import _chain
-from skvision.nn._kernels import kernels_for
-from skvision.nn._layer import Arrays, Context, Memo
+from skvision.nn._backends.protocol import Backend, Result
+from skvision.nn._layer import Context, Memo
+from skvision.nn._rewriting import rewrite
+from skvision.nn._samples import Samples
+from skvision.nn._trees import Arrays, map_leaves
 
 # BLAS may round a row by its place in a matrix. Up to so many samples are predicted one by one,
 # so that neighbours cannot change even the last bit, as scikit-learn's contract asks.
 ONE_BY_ONE = 24
 
 
-class Network:
-    """A chain ready to run from many threads. It lives for one call and is never saved."""
+class Network(NamedTuple):
+    """Named layers, their arrays by those names, and the shape of one sample."""
 
-    def __init__(
-        self, chain: _chain.Chain, params: Arrays, state: Arrays, device: str = "cpu"
-    ) -> None:
-        self.chain = chain
-        self.kernels = kernels_for(device)
-        self.params = _chain.map_leaves(self.kernels.to_device, params)
-        self.state = _chain.map_leaves(self.kernels.to_device, state)
+    layers: _chain.Chain
+    params: Arrays
+    state: Arrays
+    input_shape: Shape
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Network":
+        """The same network in another precision."""
+        params = map_leaves(lambda array: array.astype(dtype, copy=copy), self.params)
+        state = map_leaves(lambda array: array.astype(dtype, copy=copy), self.state)
+        return self._replace(params=params, state=state)
+
+
+class Program:
+    """A network, rewritten and on a device, to be run from many threads. It is never saved."""
+
+    def __init__(self, network: Network, backend: Backend, frozen: bool = True) -> None:
+        self.steps, params, state = rewrite(*network, frozen)
+        self.params = map_leaves(backend.to_device, params)
+        self.state = map_leaves(backend.to_device, state)
+        self.backend = backend
         self.memo = Memo()
+        largest = max(map(math.prod, _chain.shapes(network.layers, network.input_shape)))
+        self.chunk_size = min(max(backend.chunk_values // largest, 8), backend.chunk_samples)
         self._local = threading.local()
 
     def context(self, training: bool, rng: np.random.Generator) -> Context:
-        """A context with the calling thread's memory pool."""
-        if not hasattr(self._local, "pool"):
-            self._local.pool = self.kernels.Pool()
-        return Context(training, rng, False, self.kernels, self._local.pool, self.memo)
+        """A context with the calling thread's memory."""
+        if not hasattr(self._local, "memory"):
+            self._local.memory = self.backend.memory()
+        return Context(training, rng, False, self.backend, self._local.memory, self.memo)
 
-    def forward(self, samples: Array, state: Arrays, context: Context) -> tuple[Array, Any]:
-        """Run samples (N, *spatial, C) to an output (*spatial, N, C), and return the tape too."""
-        x = self.kernels.to_device(samples)
-        return _chain.forward(self.chain, self.kernels.batch_inward(x), self.params, state, context)
-
-    def chunk_size(self, shape: Shape) -> int:
-        """How many samples of this shape to predict at a time."""
-        largest = max(map(math.prod, _chain.shapes(self.chain, shape)))
-        return min(max(self.kernels.CHUNK_VALUES // largest, 8), self.kernels.CHUNK_SAMPLES)
+    def forward(self, samples: Array, state: Arrays, context: Context) -> Result:
+        """Run samples (N, *spatial, C) to an output (*spatial, N, C) and its backward pass."""
+        x = self.backend.batch_inward(self.backend.to_device(samples))
+        return _chain.run(self.steps, x, self.params, state, context)
 
     def predict(self, samples: Array) -> Array:
         """Run samples (N, *spatial, C) to a NumPy array (N, *spatial, C)."""
         y, _ = self.forward(samples, self.state, self.context(False, np.random.default_rng(0)))
-        return np.moveaxis(self.kernels.to_host(y), -2, 0).copy()
+        return np.moveaxis(self.backend.to_host(y), -2, 0).copy()
+
+    def predict_rows(
+        self, samples: Samples, rows: Array, team: Team, mirrored: bool = False
+    ) -> Array:
+        """The output for these rows, a chunk at a time; optionally the mean with their mirrors'."""
+        size = 1 if len(rows) <= ONE_BY_ONE else self.chunk_size
+
+        def run(start: int) -> Array:
+            x = samples.take(rows[start : start + size])
+            y = self.predict(x)
+            return (y + self.predict(x[..., ::-1, :])) / 2 if mirrored else y
+
+        threads = team.size if self.backend.splits_batches or samples.slow else 1
+        return np.concatenate(team.map(run, range(0, len(rows), size), threads))
 
     def snapshot(self, tree: Arrays) -> Arrays:
         """Copy arrays off the device."""
-        return _chain.map_leaves(lambda array: self.kernels.to_host(array).copy(), tree)
+        return map_leaves(lambda array: self.backend.to_host(array).copy(), tree)

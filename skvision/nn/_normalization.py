@@ -1,40 +1,20 @@
 """Layers that centre and scale."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags, check_number
-from skvision.nn._layer import Arrays, Context, Layer
+from skvision.nn._backends.protocol import Gradients
+from skvision.nn._layer import Context, Layer
+from skvision.nn._trees import Arrays
 
 
-def as_affine(
-    gamma: Array, beta: Array, mean: Array, var: Array, eps: float
-) -> tuple[Array, Array]:
-    """Write batch normalisation as ``x * scale + shift``."""
-    scale = gamma / (var + eps) ** 0.5
-    return scale, beta - mean * scale
-
-
-def _running(old: Array, new: Array, factor: float, offset: Any, momentum: float) -> Array:
-    return (old + momentum * (new * factor + offset - old)).astype(old.dtype)
-
-
-def _gradient_terms(
-    sums: Array, products: Array, gamma: Array, mean: Array, var: Array, eps: float, share: float
-) -> tuple[Array, ...]:
-    """The gradients of gamma and beta, and that of x as ``scale * grad + slope * x + shift``.
-
-    With z the normalised input, ``grad_x = scale * (grad - mean(grad) - z * mean(grad * z))``.
-    The two means are the paths through the batch's statistics; `share` turns sums into them.
-    """
-    inverse_std = 1 / (var + eps) ** 0.5
-    grad_gamma = (products - mean * sums) * inverse_std
-    scale = gamma * inverse_std
-    slope = -scale * share * grad_gamma * inverse_std
-    shift = -scale * share * sums - slope * mean
-    return grad_gamma.astype(gamma.dtype), sums.astype(gamma.dtype), scale, slope, shift
+class _Normalized(NamedTuple):
+    z: Array  # (x - mean) / std, as rows of channels
+    std: Array
+    from_batch: bool  # whether the mean and the deviation depend on x
 
 
 class BatchNorm(Layer):
@@ -76,49 +56,30 @@ class BatchNorm(Layer):
         return params, {"mean": np.zeros(shape[-1]), "var": np.ones(shape[-1])}
 
     def forward(
-        self, x: Array, params: Arrays, state: Arrays, context: Context, pool: Layer | None = None
-    ) -> Any:
-        kernels, count = context._kernels, x.size // x.shape[-1]
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, _Normalized]:
+        rows = x.reshape(-1, x.shape[-1])
+        count, mean, var = len(rows), state["mean"], state["var"]
         from_batch = context.training and count > 1
-        mean, var = state["mean"], state["var"]
         if from_batch:
-            x, removed, mean, var = kernels.mean_and_variance(x)
-            running, momentum = kernels.fused(_running), float(self.momentum)
-            state["mean"] = running(state["mean"], mean, 1.0, removed, momentum)
-            state["var"] = running(state["var"], var, count / (count - 1), 0.0, momentum)
-        kept, pooling = (x, None) if pool is None else pool.forward(x, {}, {}, context)
-        terms = kernels.fused(as_affine)(params["gamma"], params["beta"], mean, var, self.eps)
-        y = kernels.affine(kept, *terms, context)
-        return y, (x, mean, var, from_batch, kept, pool, pooling)
+            mean, var = rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float)
+            for name, new in ("mean", mean), ("var", var * count / (count - 1)):
+                moved = (1 - self.momentum) * state[name] + self.momentum * new
+                state[name] = moved.astype(state[name].dtype)
+        std = np.sqrt(var + self.eps).astype(x.dtype)
+        z = ((rows - mean) / std).astype(x.dtype)
+        y = (params["gamma"] * z + params["beta"]).astype(x.dtype)
+        return y.reshape(x.shape), _Normalized(z, std, from_batch)
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        x, mean, var, from_batch, kept, pool, pooling = cache
-        kernels, share = context._kernels, x.shape[-1] / x.size if from_batch else 0.0
-        grad_gamma, grad_beta, scale, slope, shift = kernels.fused(_gradient_terms)(
-            *kernels.channel_moments(grad, kept), params["gamma"], mean, var, self.eps, share
-        )
-        grad_x = kernels.multiply(grad, scale, context)
-        if pool is not None:
-            grad_x, _ = pool.backward(grad_x, pooling, {}, context)
-        kernels.add_affine(grad_x, x, slope, shift, context)
-        return grad_x, {"gamma": grad_gamma, "beta": grad_beta}
-
-
-class PooledBatchNorm(Layer):
-    """Stands in for `BatchNorm` and then max pooling, while every gamma is positive.
-
-    An increasing map commutes with a maximum, so only the maxima need to be normalised.
-    """
-
-    def __init__(self, norm: BatchNorm, pool: Layer) -> None:
-        self.norm = norm
-        self.pool = pool
-
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        return self.norm.forward(x, params, state, context, self.pool)
-
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        return self.norm.backward(grad, cache, params, context)
+    def backward(
+        self, grad: Array, cache: _Normalized, params: Arrays, context: Context
+    ) -> Gradients:
+        z, std, from_batch = cache
+        rows = grad.reshape(z.shape)
+        grads = {"gamma": (rows * z).sum(axis=0), "beta": rows.sum(axis=0)}
+        if from_batch:  # x also reaches the output through the mean and through the variance
+            rows = rows - rows.mean(axis=0) - z * (rows * z).mean(axis=0)
+        return (rows * params["gamma"] / std).reshape(grad.shape), grads
 
 
 class Standardize(Layer):
@@ -164,9 +125,10 @@ class Standardize(Layer):
             "scale": np.full(1, 1 / deviation if varies else 1, x.dtype),
         }
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        scale = np.broadcast_to(state["scale"], state["mean"].shape)
-        return context._kernels.affine(x, scale, -state["mean"] * scale, context), state["scale"]
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Array]:
+        return (x - state["mean"]) * state["scale"], state["scale"]
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
         return grad * cache, {}

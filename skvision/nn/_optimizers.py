@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
 
 from skvision._runtime.types import Array
 
@@ -16,11 +18,20 @@ class SGD:
     nesterov: bool = True
     n_moments: ClassVar[int] = 1
 
-    def update(
-        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
+    def update(self, arrays: list[Array], rate: float, decay: float, step: int) -> None:
         """Update `arrays` in place: the weights, their gradient and their velocity."""
-        kernels.sgd_update(*arrays, rate, decay, self.momentum, self.nesterov)
+        weight, grad, velocity = arrays
+        if decay:
+            grad += decay * weight
+        if self.momentum:
+            velocity *= self.momentum
+            velocity += grad
+            if self.nesterov:
+                grad += self.momentum * velocity
+            else:
+                grad[...] = velocity
+        grad *= rate
+        weight -= grad
 
 
 @dataclass(frozen=True)
@@ -36,21 +47,38 @@ class Adam:
     epsilon: float = 1e-8
     n_moments: ClassVar[int] = 2
 
-    def update(
-        self, kernels: Any, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
-        """Update `arrays` in place: the weights, their gradient and its two sums."""
+    def corrected(self, rate: float, step: int) -> tuple[float, float]:
+        """The rate and the epsilon that take those two divisions in."""
         first = (1 - self.beta_1**step) / (1 - self.beta_1)
         second = math.sqrt((1 - self.beta_2**step) / (1 - self.beta_2))
-        betas = self.beta_1, self.beta_2
-        kernels.adam_update(*arrays, rate * second / first, decay, *betas, self.epsilon * second)
+        return rate * second / first, self.epsilon * second
 
+    def update(self, arrays: list[Array], rate: float, decay: float, step: int) -> None:
+        """Update `arrays` in place: the weights, their gradient and its two sums."""
+        weight, grad, first, second = arrays
+        rate, epsilon = self.corrected(rate, step)
+        if decay:
+            grad += decay * weight
+        first *= self.beta_1
+        first += grad
+        second *= self.beta_2
+        second += np.square(grad, out=grad)  # from here on, `grad` serves as scratch
+        np.sqrt(second, out=grad)
+        grad += epsilon
+        np.divide(first, grad, out=grad)
+        grad *= rate
+        weight -= grad
+
+
+Optimizer: TypeAlias = SGD | Adam
+ScheduleName: TypeAlias = Literal["constant", "linear", "cosine", "step", "triangle"]
+Schedule: TypeAlias = Callable[[float], float]
 
 # Each maps the share of training that is done to a factor on the learning rate.
-SCHEDULES: dict[str, Callable[[float], float]] = {
+SCHEDULES: dict[ScheduleName, Schedule] = {
     "constant": lambda done: 1.0,
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
-    "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
+    "step": lambda done: 1.0 if done < 0.5 else 0.1 if done < 0.75 else 0.1**2,
     "triangle": lambda done: min(done / 0.2, (1 - done) / 0.8),
 }

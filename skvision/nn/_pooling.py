@@ -1,14 +1,15 @@
 """Pooling, for any number of spatial axes."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
+from skvision.nn._backends.protocol import Backward, Gradients, Result
+from skvision.nn._backends.window import Padding, PerAxis, Window, make_window
 from skvision.nn._convolution import fitting_output
-from skvision.nn._kernels.window import Window, make_window
-from skvision.nn._layer import Arrays, Context, Layer
+from skvision.nn._layer import Context, Layer
+from skvision.nn._trees import Arrays
 
 
 def _check_spatial(shape: Shape) -> None:
@@ -19,10 +20,10 @@ def _check_spatial(shape: Shape) -> None:
 class _Pool(Layer):
     def __init__(
         self,
-        size: int | Shape = 2,
+        size: PerAxis = 2,
         *,
-        stride: int | Shape | None = None,
-        padding: str | int | Shape = "valid",
+        stride: PerAxis | None = None,
+        padding: Padding = "valid",
     ) -> None:
         self.size = size
         self.stride = stride
@@ -64,11 +65,11 @@ class MaxPool(_Pool):
     (56, 56, 64)
     """
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        return context._kernels.pool(x, self._window(x.ndim - 2), True, context)
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+        return context._backend.pool(x, self._window(x.ndim - 2), True, context)
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        return context._kernels.pool_backward(grad, cache, self._window(grad.ndim - 2), context), {}
+    def backward(self, grad: Array, cache: Backward, params: Arrays, context: Context) -> Gradients:
+        return cache(grad, context)
 
 
 class MeanPool(_Pool):
@@ -83,16 +84,15 @@ class MeanPool(_Pool):
     (50, 3)
     """
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
         window = self._window(x.ndim - 2)
-        sums, cache = context._kernels.pool(x, window, False, context)
+        sums, cache = context._backend.pool(x, window, False, context)
         sums /= math.prod(window.kernel)
         return sums, cache
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: Backward, params: Arrays, context: Context) -> Gradients:
         window = self._window(grad.ndim - 2)
-        share = grad / math.prod(window.kernel)
-        return context._kernels.pool_backward(share, cache, window, context), {}
+        return cache(grad / math.prod(window.kernel), context)
 
 
 class _GlobalPool(Layer):
@@ -114,12 +114,16 @@ class GlobalMaxPool(_GlobalPool):
     (64,)
     """
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, tuple[Array | None, Shape]]:
         positions = x.reshape(-1, x.shape[-2] * x.shape[-1])
         winners = positions.argmax(axis=0) if context.training else None
         return positions.max(axis=0).reshape(x.shape[-2:]), (winners, x.shape)
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(
+        self, grad: Array, cache: tuple[Array | None, Shape], params: Arrays, context: Context
+    ) -> Gradients:
         winners, shape = cache
         grad_x = context.empty(shape, grad.dtype)
         grad_x.fill(0)
@@ -137,8 +141,10 @@ class GlobalMeanPool(_GlobalPool):
     (64,)
     """
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, Shape]:
         return x.reshape(-1, *x.shape[-2:]).mean(axis=0), x.shape
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
+    def backward(self, grad: Array, cache: Shape, params: Arrays, context: Context) -> Gradients:
         return np.broadcast_to(grad / math.prod(cache[:-2]), cache).copy(), {}

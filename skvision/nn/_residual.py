@@ -1,20 +1,42 @@
 """The residual block (He, Zhang, Ren and Sun, 2016)."""
 
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags
 from skvision.nn import _chain
+from skvision.nn._backends.protocol import Backward, Gradients, Result
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D
 from skvision.nn._dense import Dense
-from skvision.nn._layer import Arrays, Context, Layer
-from skvision.nn._naming import NestedLayersMixin, named_layers
+from skvision.nn._layer import Context, Layer
+from skvision.nn._naming import Layers, named_layers, nested_params, replace_layers
 from skvision.nn._normalization import BatchNorm
+from skvision.nn._trees import Arrays
 
 
-class Residual(NestedLayersMixin, Layer):
+def add_branches(
+    branches: dict[str, _chain.Steps], x: Array, params: Arrays, state: Arrays, context: Context
+) -> Result:
+    """Run the main branch and the shortcut on the same input, and add their outputs."""
+    (main, main_backward), (shortcut, shortcut_backward) = (
+        _chain.run(branches[name], x, params[name], state[name], context)
+        for name in ("main", "shortcut")
+    )
+
+    def backward(grad: Array, context: Context) -> Gradients:
+        through_main, main_grads = main_backward(grad, context)
+        through_shortcut, shortcut_grads = shortcut_backward(grad, context)
+        grads = {"main": main_grads, "shortcut": shortcut_grads}
+        if not context.needs_input_grad or through_main is None or through_shortcut is None:
+            return None, grads
+        return through_main + through_shortcut, grads
+
+    return np.add(main, shortcut, out=context.like(main)), backward
+
+
+class Residual(Layer):
     """``layers(x) + x``. Put any activation after the block.
 
     The inner layers are nested parameters, as in ``block__conv1__filters``.
@@ -35,9 +57,18 @@ class Residual(NestedLayersMixin, Layer):
     (8, 8, 32)
     """
 
-    def __init__(self, layers: Any = (), *, projection: bool = False) -> None:
+    def __init__(self, layers: Layers = (), *, projection: bool = False) -> None:
         self.layers = layers
         self.projection = projection
+
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """Return the parameters; with `deep`, also the layers and theirs."""
+        return (nested_params(self.layers) if deep else {}) | super().get_params(deep)
+
+    def set_params(self, **params: object) -> Self:
+        """Set parameters. A layer's name replaces the layer; "passthrough" leaves it out."""
+        replace_layers(self, params)
+        return super().set_params(**params)
 
     def _branches(self, shape: Shape) -> dict[str, _chain.Chain]:
         """The two chains whose outputs are added."""
@@ -74,19 +105,10 @@ class Residual(NestedLayersMixin, Layer):
             params[name], state[name] = _chain.init(chain, shape, rng)
         return params, state
 
-    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Any:
-        outputs, tapes = [], {}
-        for name, chain in self._branches(x.shape[:-2] + x.shape[-1:]).items():
-            y, tapes[name] = _chain.forward(chain, x, params[name], state[name], context)
-            outputs.append(y)
-        return np.add(outputs[0], outputs[1], out=context.like(y)), tapes
+    def forward(self, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+        chains = self._branches(x.shape[:-2] + x.shape[-1:])
+        branches = {name: _chain.as_written(chain) for name, chain in chains.items()}
+        return add_branches(branches, x, params, state, context)
 
-    def backward(self, grad: Array, cache: Any, params: Arrays, context: Context) -> Any:
-        inputs, grads = [], {}
-        for name, tape in cache.items():
-            grad_x, grads[name] = _chain.backward(grad, tape, params[name], context)
-            inputs.append(grad_x)
-        return (inputs[0] + inputs[1] if context.needs_input_grad else None), grads
-
-
-_chain.DISPOSABLE_OUTPUT.add(Residual)
+    def backward(self, grad: Array, cache: Backward, params: Arrays, context: Context) -> Gradients:
+        return cache(grad, context)

@@ -1,7 +1,7 @@
 """What a network costs, layer by layer."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from skvision._runtime.text import table
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import per_axis
 from skvision.nn import _chain
-from skvision.nn._naming import named_layers
+from skvision.nn._naming import Layers, named_layers
+from skvision.nn._trees import leaves
 
 
 class LayerSummary(NamedTuple):
@@ -48,17 +49,17 @@ class Summary:
     flops: int
 
     def __repr__(self) -> str:
-        def cells(name: str, shape: Shape, *rest: Any) -> list[str]:
-            *counts, field = rest
+        def cells(name: str, shape: Shape, counts: list[int], field: Shape) -> list[str]:
             sizes = ["x".join(map(str, sizes)) for sizes in (shape, field)]
             return [name, sizes[0], *(f"{count:,}" for count in counts), sizes[1]]
 
         header = ["layer", "output", "parameters", "MACs", "FLOPs", "receptive field"]
-        total = cells("total", (), self.parameters, self.macs, self.flops, ())
-        return table([header, *(cells(*row) for row in self.layers), total])
+        total = cells("total", (), [self.parameters, self.macs, self.flops], ())
+        rows = (cells(name, shape, counts, field) for name, shape, *counts, field in self.layers)
+        return table([header, *rows, total])
 
 
-def summary(layers: Any, input_shape: Shape) -> Summary:
+def summary(layers: Layers, input_shape: Shape) -> Summary:
     """Work out each layer's output shape, size, cost and receptive field.
 
     Parameters
@@ -87,7 +88,7 @@ def summary(layers: Any, input_shape: Shape) -> Summary:
     steps = zip(_chain.walk(chain, shape), _chain.reaches(chain, shape), strict=True)
     for (name, layer, inputs), (field, _) in steps:
         params, _ = layer.init(inputs, np.random.default_rng(0))
-        count, macs = sum(array.size for _, array in _chain.leaves(params)), layer.macs(inputs)
+        count, macs = sum(array.size for _, array in leaves(params)), layer.macs(inputs)
         rows.append(LayerSummary(name, layer.output_shape(inputs), count, macs, 2 * macs, field))
     macs = sum(row.macs for row in rows)
     return Summary(rows, sum(row.parameters for row in rows), macs, 2 * macs)

@@ -1,206 +1,96 @@
-"""The training loop: batches in, updated weights out.
-
-A batch is cut into micro-batches, which threads run forward and backward on their own. The cuts,
-the seeds and the order of every sum are fixed beforehand, so the number of threads never changes
-a result.
-"""
+"""Training: epochs of stochastic descent, with validation, early stopping and checkpoints."""
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
+from skvision._runtime.progress import progress
 from skvision._runtime.threads import Team
-from skvision._runtime.throttle import Throttle
-from skvision._runtime.types import Array
-from skvision.nn import _chain
-from skvision.nn._augment import Augment
-from skvision.nn._dense import Product
-from skvision.nn._layer import Arrays, Memo
-from skvision.nn._losses import Loss
-from skvision.nn._network import Network
-from skvision.nn._optimizers import SGD, Adam
-
-_WAVE = 16  # micro-batches whose gradients are held at once, unless there are more threads
-_CHECK_EVERY = 32  # steps between looks at the loss, each of which makes a GPU wait
+from skvision.nn._backends import backend_for
+from skvision.nn._checkpoint import HISTORY, TrainingState, write_checkpoint
+from skvision.nn._network import Network, Program
+from skvision.nn._plan import Plan
+from skvision.nn._samples import Labelled
+from skvision.nn._step import Batch, Stepper
 
 
-class Batch(NamedTuple):
-    """Samples (N, *spatial, C), and for each its class index, weight and turn to be mirrored."""
+def train(
+    network: Network,
+    training: Labelled,
+    validation: Labelled | None,
+    plan: Plan,
+    state: TrainingState,
+    team: Team,
+) -> Network:
+    """Run the epochs of a plan that `state` has not yet seen, and keep `state` up to date.
 
-    x: Array
-    y: Array
-    weight: Array
-    mirrored: Array
+    Return the trained network; with early stopping, that of the best epoch.
+    """
+    if state.epoch:
+        network = state.restore(network)
+    program = Program(network, backend_for(plan.device), frozen=False)
+    stepper = Stepper(program, plan, team, state.moments(), state.steps)
+    training = training._replace(
+        samples=training.samples.on_device(program.backend, team),
+        weight=training.weight / training.weight[training.rows].mean(),
+    )
+    steps = math.ceil(len(training.rows) / plan.batch_size)
 
-
-class _Result(NamedTuple):
-    """What one micro-batch gives."""
-
-    grads: dict[str, Array]
-    state: dict[str, Array]
-    loss: Any
-    correct: Any
-
-
-def _block_of_sum(parts: list[Any], block: slice) -> Array:
-    """Add up the micro-batches' gradients of one parameter, for a slice of its flat entries."""
-    if isinstance(parts[0], Product):
-        width = parts[0].grads.shape[1]
-        rows = slice(block.start // width, block.stop // width)
-        inputs = np.concatenate([part.inputs[:, rows] for part in parts])
-        return (inputs.T @ np.concatenate([part.grads for part in parts])).ravel()
-    total = parts[0].ravel()[block]
-    for part in parts[1:]:
-        total += part.ravel()[block]
-    return total
-
-
-@dataclass
-class Trainer:
-    """Minimises the weighted mean loss plus ``alpha / 2`` times the squared weights."""
-
-    network: Network
-    loss: Loss
-    optimizer: SGD | Adam
-    alpha: float
-    batch_size: int
-    micro_batch_size: int
-    augment: Augment | None
-    team: Team
-    threads: int
-    moments: Arrays  # the optimizer's, by the path of the parameter
-    steps: int
-
-    def __post_init__(self) -> None:
-        kernels = self.network.kernels
-        self.params = dict(_chain.leaves(self.network.params))
-        self.moments = {
-            path: kernels.to_device(self.moments[path])
-            if path in self.moments
-            else np.zeros_like(value, shape=(self.optimizer.n_moments, value.size))
-            for path, value in self.params.items()
-        }
-        blocks = []
-        for path, value in self.params.items():
-            row = value.shape[-1] if value.ndim == 2 else 1  # a `Product` gives whole rows
-            step = max(1, kernels.UPDATE_BLOCK // row) * row
-            blocks += [(path, slice(start, start + step)) for start in range(0, value.size, step)]
-        # Small parameters go to one thread together: on many, they would only fight for the GIL.
-        small = [block for block in blocks if self.params[block[0]].size < 2**16]
-        self.jobs = [*([block] for block in blocks if block not in small), small]
-        self.ceiling = math.inf
-        pieces = -(-self.batch_size // self.micro_batch_size)
-        self.throttle = Throttle(min(self.threads, pieces))
-
-    def penalty(self) -> float:
-        """The regularisation term."""
-        weights = (value for path, value in self.params.items() if path.endswith("/weight"))
-        return self.alpha / 2 * sum(float(np.square(value).sum()) for value in weights)
-
-    def epoch(
-        self,
-        batches: Iterable[Batch],
-        rates: Iterable[float],
-        seed: list[int],
-        advance: Callable[[], None],
-    ) -> tuple[float, float]:
-        """Take a step for each batch. Return the objective and the accuracy seen on the way."""
-        loss, correct, total = 0.0, 0.0, 0.0
-        for index, (batch, rate) in enumerate(zip(batches, rates, strict=True)):
+    with progress(plan.title, plan.epochs * steps, plan.verbose) as advance:
+        advance(state.epoch * steps)
+        while state.epoch < plan.epochs and not state.has_stalled(plan.patience):
             start = time.perf_counter()
-            for result in self._step(batch, rate, [*seed, index]):
-                loss, correct = loss + result.loss, correct + result.correct
-            self.throttle.record((time.perf_counter() - start) / len(batch.y))
-            total += float(batch.weight.sum())
-            if index % _CHECK_EVERY == 0 and total:
-                self._check(float(loss) / total)
-            advance()
-        with np.errstate(all="ignore"):
-            penalty = self.penalty()
-        self._check(float(loss) / total + (0 if math.isfinite(penalty) else math.inf))
-        return float(loss) / total + penalty, float(correct) / total
+            number = len(state.history["loss"])  # counts the epochs of earlier calls too
+            done = (state.epoch + (np.arange(steps) + 0.5) / steps) / plan.epochs
+            rates = [float(plan.learning_rate * plan.schedule(share)) for share in done.tolist()]
+            batches = _batches(training, plan.batch_size, state.seed, number, team)
+            scores = stepper.epoch(batches, rates, state.step_seed(number), advance)
+            figures = (*scores, *_validate(stepper, validation))
+            state.add_epoch((*figures, rates[-1], time.perf_counter() - start))
+            if plan.patience is not None and state.last_is_best():
+                state.best_epoch = number
+                _record_weights(state, program, "best/")
+            if plan.checkpoint is not None:
+                _record(state, stepper)
+                write_checkpoint(plan.checkpoint, state)
+            named = zip(HISTORY, figures, strict=False)
+            note = ", ".join(f"{key} {value:.4f}" for key, value in named if not math.isnan(value))
+            advance(0, f"epoch {state.epoch}/{plan.epochs}: {note}")
+    _record(state, stepper)
+    return state.restore(network, "" if plan.patience is None else "best/")
 
-    def _check(self, loss: float) -> None:
-        if not loss < self.ceiling:
-            raise ValueError(
-                f"Training diverged: the loss reached {loss:.3g} after {self.steps} steps. "
-                "Lower learning_rate."
-            )
-        if self.ceiling == math.inf:
-            self.ceiling = 1e3 * max(loss, 1.0)
 
-    def _step(self, batch: Batch, rate: float, seed: list[int]) -> list[_Result]:
-        count = len(batch.y)
-        pieces = -(-count // self.micro_batch_size)
-        cuts = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
-        # Sharing products spares a CPU's cache. Only equal micro-batches defer the same layers.
-        defer = self.network.kernels.THREADED and 1 < pieces <= _WAVE and count % pieces == 0
+def _batches(data: Labelled, size: int, seed: int, epoch: int, team: Team) -> Iterator[Batch]:
+    """One epoch's shuffled batches."""
+    samples, y, weight, rows = data
+    # Each sample is mirrored in every other epoch, which covers more than coin flips do.
+    mirrored = (np.random.default_rng(seed).integers(2, size=len(y)) + epoch) % 2 == 1
+    rng = np.random.default_rng([seed, epoch])
+    groups = np.split(rng.permutation(rows), range(size, len(rows), size))
+    requests = ((g, rng.random((len(g), 2)) if samples.random else None) for g in groups)
+    for x, group in zip(samples.stream(requests, team), groups, strict=True):
+        yield Batch(x, y[group], weight[group].astype(samples.dtype), mirrored[group])
 
-        def run(index: int) -> _Result:
-            part = Batch(*(array[cuts[index]] for array in batch))
-            return self._micro_batch(part, np.random.default_rng([*seed, index]), defer)
 
-        results: list[_Result] = []
-        grads: list[dict[str, Array]] = []
-        threads = self.throttle.threads
-        wave = max(_WAVE, threads)
-        for start in range(0, pieces, wave):
-            for extra in grads[1:]:  # a huge batch must not hold all its gradients at once
-                for path, grad in extra.items():
-                    grads[0][path] += grad
-            new = self.team.map(run, range(start, min(start + wave, pieces)), threads)
-            grads = grads[:1] + [result.grads for result in new]
-            results += [result._replace(grads={}) for result in new]
+def _validate(stepper: Stepper, validation: Labelled | None) -> tuple[float, float]:
+    """The objective and the accuracy on the validation data."""
+    if validation is None:
+        return math.nan, math.nan
+    samples, y, weight, rows = validation
+    scores = stepper.program.predict_rows(samples, rows, stepper.team)
+    loss = np.average(stepper.plan.loss(scores, y[rows])[0], weights=weight[rows])
+    accuracy = np.average(scores.argmax(axis=1) == y[rows], weights=weight[rows])
+    return float(loss) + stepper.penalty(), float(accuracy)
 
-        self.steps += 1
-        self.network.memo = Memo()
-        threads = min(self.threads, len(self.jobs) - 1, 4)
-        self.team.map(lambda job: self._update(job, grads, rate), self.jobs, threads)
-        self._merge_state([result.state for result in results])
-        return results
 
-    @np.errstate(all="ignore")  # overflow is reported once, as divergence
-    def _micro_batch(self, batch: Batch, rng: np.random.Generator, defer: bool) -> _Result:
-        # Within this error state only. With a longer buffer NumPy copies short rows through it.
-        np.setbufsize(1024)
-        network = self.network
-        x, y, weight = map(network.kernels.to_device, batch[:3])
-        if self.augment is not None:
-            x = self.augment(x, rng, batch.mirrored)
-        context = network.context(True, rng)
-        context._defer = defer
-        state = _chain.map_leaves(lambda array: array, network.state)  # new dicts, shared arrays
-        scores, tape = network.forward(x, state, context)
-        losses, grad = self.loss(scores, y)
-        # Dividing by the full batch size keeps a short last batch from taking an outsized step.
-        grad *= (weight / self.batch_size)[:, None]
-        _, grads = _chain.backward(grad, tape, network.params, context)
-        flat = dict(_chain.leaves(grads))
-        correct = (weight * (scores.argmax(axis=1) == y)).sum()
-        return _Result(flat, dict(_chain.leaves(state)), (weight * losses).sum(), correct)
+def _record_weights(state: TrainingState, program: Program, prefix: str = "") -> None:
+    state.put(prefix + "params", program.snapshot(program.params))
+    state.put(prefix + "state", program.snapshot(program.state))
 
-    @np.errstate(all="ignore")
-    def _update(self, job: list[tuple[str, slice]], grads: list[Arrays], rate: float) -> None:
-        for path, block in job:
-            grad = _block_of_sum([each[path] for each in grads], block)
-            weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
-            decay = self.alpha if path.endswith("/weight") else 0.0
-            arrays = [weight, grad, *moments]
-            self.optimizer.update(self.network.kernels, arrays, rate, decay, self.steps)
-            if self.steps % 64 == 0:  # unused weights decay into denormal numbers, which are slow
-                weight *= abs(weight) > 1e-15
-                moments *= abs(moments) > 1e-30
 
-    def _merge_state(self, states: list[dict[str, Array]]) -> None:
-        for path, old in list(_chain.leaves(self.network.state)):
-            new = [state[path] for state in states]
-            if any(value is not old for value in new):
-                *parents, name = path.split("/")
-                owner = self.network.state
-                for parent in parents:
-                    owner = owner[parent]
-                owner[name] = new[0] if len(new) == 1 else sum(new[1:], new[0]) / len(new)
+def _record(state: TrainingState, stepper: Stepper) -> None:
+    _record_weights(state, stepper.program)
+    state.put("moments", stepper.program.snapshot(stepper.moments))
+    state.steps = stepper.steps

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from skvision import LinearClassifier
-from skvision.classifiers import _alpha_path, _convex, _coordinates
+from skvision.classifiers._convex import alpha_path, coordinates, problem as convex
 from skvision.nn._losses import LOSSES, make_loss
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -30,7 +30,7 @@ def objective(model, X, y, alpha):
 @pytest.mark.parametrize("shape", [(120, 6), (30, 80), (90, 70)])
 def test_softmax_reaches_the_optimum_of_logistic_regression(shape, form, intercept, monkeypatch):
     for name, value in ("_MOST_FEATURES", 50), ("_SAMPLED", 40):  # so that each method runs
-        monkeypatch.setattr(_coordinates, name, value)
+        monkeypatch.setattr(coordinates, name, value)
     X, y = problem(*shape)
     weight = np.random.default_rng(0).uniform(0.2, 2, len(y))
     ours = LinearClassifier(alpha=0.05, fit_intercept=intercept).fit(form(X), y, weight)
@@ -136,7 +136,7 @@ def test_warm_start_begins_at_the_last_solution(shape):
 
 @pytest.mark.parametrize("enough", [2000, 50])
 def test_automatic_alpha_is_near_the_best_and_follows_the_scale(enough, monkeypatch):
-    monkeypatch.setattr(_alpha_path, "_ENOUGH_HELD_OUT", enough)
+    monkeypatch.setattr(alpha_path, "_ENOUGH_HELD_OUT", enough)
     X, y = load_digits(return_X_y=True)
     small, large = (
         LinearClassifier(alpha="auto", random_state=0).fit(X[::3] * s, y[::3]) for s in (1, 128)
@@ -169,7 +169,7 @@ def test_removing_the_prior_helps_rare_classes_more_than_weights_do(loss):
 def test_many_classes_and_constant_features(monkeypatch):
     X, y = problem()
     expected = LinearClassifier(alpha=0.1).fit(X, y).coef_
-    monkeypatch.setattr(_convex, "_MOST_COUPLED", 2)
+    monkeypatch.setattr(convex, "_MOST_COUPLED", 2)
     np.testing.assert_allclose(LinearClassifier(alpha=0.1).fit(X, y).coef_, expected, atol=1e-4)
     for features in (2, 50):
         blank = np.ones((4, features))

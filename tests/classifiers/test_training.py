@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 
 from skvision import CNNClassifier, LinearClassifier, MLPClassifier, nn
-from skvision.classifiers import _descent
-from skvision.nn._chain import leaves
+from skvision.nn import _training
+from skvision.nn._trees import leaves
 
 MODELS = {
     "linear": LinearClassifier(solver="sgd", batch_size=32),
@@ -183,7 +183,7 @@ def test_divergence_names_the_learning_rate_and_leaves_no_model(model, digits):
 def test_an_interrupted_run_resumes_exactly(model, digits, tmp_path, monkeypatch):
     expected = clone(model).set_params(early_stopping=True).fit(*digits)
     model.set_params(early_stopping=True, checkpoint=tmp_path)
-    write, epochs = _descent.write_run, []
+    write, epochs = _training.write_checkpoint, []
 
     def write_and_stop(path, run):
         write(path, run)
@@ -191,7 +191,7 @@ def test_an_interrupted_run_resumes_exactly(model, digits, tmp_path, monkeypatch
         if run.epoch == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(_descent, "write_run", write_and_stop)
+    monkeypatch.setattr(_training, "write_checkpoint", write_and_stop)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*digits)
     np.testing.assert_array_equal(

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from skvision import nn
-from skvision.nn import _chain
-from skvision.nn._kernels import cpu
+from skvision.nn import _trees
 from skvision.nn._optimizers import SGD, Adam
 from tests.layer_cases import CASES
 
@@ -64,13 +63,13 @@ def twin(layer, x, params, state):
 def test_layers(layer, shape):
     rng, context = np.random.default_rng(0), nn.Context(True)
     params, state = (
-        _chain.map_leaves(lambda a: a + rng.random(a.shape), t) for t in layer.init(shape, rng)
+        _trees.map_leaves(lambda a: a + rng.random(a.shape), t) for t in layer.init(shape, rng)
     )
     x = rng.normal(size=(*shape[:-1], 4, shape[-1])).round(1)  # with ties and zeros
-    leaves = _chain.map_leaves(
+    leaves = _trees.map_leaves(
         lambda a: torch.tensor(a, requires_grad=True), {"x": x, "params": params}
     )
-    their_state = _chain.map_leaves(torch.tensor, state)
+    their_state = _trees.map_leaves(torch.tensor, state)
     expected = twin(layer, leaves["x"].movedim((-2, -1), (0, 1)), leaves["params"], their_state)
     expected = expected.movedim((0, 1), (-2, -1))
     y, cache = layer.forward(x, params, state, context)
@@ -79,11 +78,11 @@ def test_layers(layer, shape):
     expected.backward(torch.tensor(grad))
     if isinstance(layer, nn.LeakyReLU):  # at zero, ours has slope 1
         leaves["x"].grad[x == 0] = torch.tensor(grad[x == 0])
-    ours = dict(_chain.leaves({"y": y, "x": grad_x, "params": grads, "state": state}))
-    theirs = {"y": expected.detach(), "state": their_state} | _chain.map_leaves(
+    ours = dict(_trees.leaves({"y": y, "x": grad_x, "params": grads, "state": state}))
+    theirs = {"y": expected.detach(), "state": their_state} | _trees.map_leaves(
         lambda t: t.grad, leaves
     )
-    for name, value in _chain.leaves(theirs):
+    for name, value in _trees.leaves(theirs):
         np.testing.assert_allclose(ours[name], value.numpy(), atol=1e-10, err_msg=name)
 
 
@@ -119,5 +118,5 @@ def test_optimizers(ours, kind, settings):
         grad = rng.normal(size=7)
         tensor.grad = torch.tensor(grad)
         theirs.step()
-        ours.update(cpu, [weight, grad, *moments], 0.1, 0.3, step)
+        ours.update([weight, grad, *moments], 0.1, 0.3, step)
     np.testing.assert_allclose(weight, tensor.detach().numpy())

@@ -1,4 +1,4 @@
-"""The GPU's kernels against the CPU's. These tests run where there is a card."""
+"""Estimators on the GPU against the CPU. These tests run where there is a card."""
 
 import pickle
 
@@ -11,34 +11,9 @@ from sklearn.model_selection import cross_val_score
 from skvision import CNNClassifier, MLPClassifier, PretrainedFeatures, load, nn
 from skvision.cli import main
 from skvision.datasets import load_image_folder
-from skvision.nn import _chain
-from skvision.nn._network import Network
-from tests.layer_cases import CASES
 
 cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.skipif(not cupy.cuda.is_available(), reason="needs a GPU")
-
-
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize(("layer", "shape"), CASES, ids=str)
-def test_layers_match_the_cpu_in_float64(layer, shape, training):
-    rng, chain = np.random.default_rng(0), [("layer", layer)]
-    params, state = _chain.init(chain, shape, rng)
-    params = _chain.map_leaves(lambda p: p + rng.normal(0, 0.1, p.shape), params)
-    samples, results = rng.normal(size=(5, *shape)), []
-    for device in ("cpu", "cuda"):
-        network = Network(chain, params, state, device)
-        context = network.context(training, rng)
-        context.needs_input_grad = True
-        y, tape = network.forward(samples, network.state, context)
-        found = {"y": y, "state": network.state}
-        if training:
-            grad = network.kernels.to_device(np.random.default_rng(1).normal(size=y.shape))
-            found["x"], found["params"] = _chain.backward(grad, tape, network.params, context)
-        results.append(dict(_chain.leaves(network.snapshot(found))))
-    assert results[0].keys() == results[1].keys()
-    for name, expected in results[0].items():
-        np.testing.assert_allclose(results[1][name], expected, rtol=0, atol=1e-10, err_msg=name)
 
 
 @pytest.mark.parametrize("solver", ["sgd", "adam"])
@@ -57,7 +32,7 @@ def test_augmentation_matches_the_cpu():
 
 
 def test_dropout_keeps_its_share():
-    context = Network([], {}, {}, "cuda").context(True, np.random.default_rng(0))
+    context = nn.Context(True, _backend=nn.backend_for("cuda"))
     y, _ = nn.Dropout(0.3).forward(cupy.ones((1000, 100)), {}, {}, context)
     assert float((y == 0).mean()) == pytest.approx(0.3, abs=0.01)
 

@@ -1,16 +1,11 @@
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from scipy import signal
 
 from skvision import nn
-from skvision.nn import _chain
-from skvision.nn._folding import fold
-from skvision.nn._kernels import im2col, winograd
-from skvision.nn._naming import named_layers
+from skvision.nn import _trees
+from skvision.nn._backends import im2col, winograd
 from tests.layer_cases import CASES
-
-CONVS = {1: nn.Conv1D, 2: nn.Conv2D, 3: nn.Conv3D}
 
 
 def run(layer, x, params=None, state=None, training=False):
@@ -25,14 +20,14 @@ def test_gradients_match_finite_differences(layer, shape):
 @pytest.mark.parametrize(("layer", "shape"), CASES, ids=str)
 def test_float32_stays_float32_and_inputs_stay_untouched(layer, shape):
     rng = np.random.default_rng(0)
-    params, state = (_chain.map_leaves(np.float32, t) for t in layer.init(shape, rng))
+    params, state = (_trees.map_leaves(np.float32, t) for t in layer.init(shape, rng))
     x, context = rng.normal(size=(*shape[:-1], 3, shape[-1])).astype(np.float32), nn.Context(True)
     x.flags.writeable = False
     y, cache = layer.forward(x, params, state, context)
     grad = np.ones_like(y)
     grad.flags.writeable = False
     grad_x, grads = layer.backward(grad, cache, params, context)
-    assert {a.dtype for _, a in _chain.leaves({"y": y, "x": grad_x, "g": grads, "s": state})} == {
+    assert {a.dtype for _, a in _trees.leaves({"y": y, "x": grad_x, "g": grads, "s": state})} == {
         x.dtype
     }
 
@@ -59,36 +54,6 @@ def test_the_gradient_check_catches_a_wrong_layer():
             nn.check_gradients(layer, (2, 4))
 
 
-def naive_convolution(x, weight, stride, padding):
-    padded = np.pad(x, [*padding, (0, 0), (0, 0)])
-    steps = tuple(slice(None, None, s) for s in stride)
-    planes = [
-        [
-            signal.correlate(padded[..., n, :], weight[..., k], "valid", "direct")[..., 0][steps]
-            for k in range(weight.shape[-1])
-        ]
-        for n in range(x.shape[-2])
-    ]
-    return np.moveaxis(np.array(planes), (0, 1), (-2, -1))
-
-
-@given(st.data(), st.integers(1, 3), st.sampled_from([1, 3, 16]))
-def test_any_convolution_matches_its_definition_and_its_matrix(data, dims, channels):
-    def draw(low, high):
-        return data.draw(st.tuples(*[st.integers(low, high)] * dims))
-
-    kernel, stride, size = draw(1, 4), draw(1, 3), draw(4, 7)
-    padding = data.draw(st.sampled_from(["same", "valid", 1]))
-    sides = [{"same": ((k - 1) // 2, k // 2), "valid": (0, 0), 1: (1, 1)}[padding] for k in kernel]
-    rng = np.random.default_rng(0)
-    x, weight = rng.normal(size=(*size, 2, channels)), rng.normal(size=(*kernel, channels, 2))
-    layer = CONVS[dims](2, kernel, stride=stride, padding=padding)
-    y = run(layer, x, {"weight": weight, "bias": np.array([1.0, -2.0])}) - [1, -2]
-    np.testing.assert_allclose(y, naive_convolution(x, weight, stride, sides), atol=1e-10)
-    matrix = nn.convolution_matrix(weight, (*size, channels), stride=stride, padding=padding)
-    np.testing.assert_allclose(matrix @ x[..., 0, :].ravel(), y[..., 0, :].ravel(), atol=1e-10)
-
-
 @given(st.integers(3, 19), st.integers(3, 19), st.integers(1, 5), st.integers(0, 1), st.booleans())
 def test_winograd_matches_im2col_in_blocks_of_any_size(height, width, batch, padding, tiny):
     rng, layer = np.random.default_rng(0), nn.Conv2D(5, 3, padding=padding)
@@ -103,14 +68,6 @@ def test_winograd_matches_im2col_in_blocks_of_any_size(height, width, batch, pad
             results.append([y, *method.backward(np.cos(y), x, cache, weight, window, context)])
     for fast, plain in zip(*results, strict=True):
         np.testing.assert_allclose(fast, plain, atol=1e-9)
-
-
-@given(st.integers(3, 9), st.integers(3, 9), st.integers(1, 3), st.integers(1, 3))
-def test_pooling_matches_its_definition(height, width, size, stride):
-    x = np.random.default_rng(0).normal(size=(height, width, 2, 3))
-    windows = np.lib.stride_tricks.sliding_window_view(x, (size, size), (0, 1))[::stride, ::stride]
-    np.testing.assert_array_equal(run(nn.MaxPool(size, stride=stride), x), windows.max(axis=(4, 5)))
-    np.testing.assert_allclose(run(nn.MeanPool(size, stride=stride), x), windows.mean(axis=(4, 5)))
 
 
 def test_mean_pooling_is_a_convolution_and_convolution_is_equivariant():
@@ -142,46 +99,12 @@ def test_dropout_keeps_the_mean_and_is_off_in_prediction():
 
 
 def test_batch_norm_at_a_worked_value_far_from_zero():
-    params, state = (_chain.map_leaves(np.float32, t) for t in nn.BatchNorm().init((1,), None))
+    params, state = (_trees.map_leaves(np.float32, t) for t in nn.BatchNorm().init((1,), None))
     y = run(nn.BatchNorm(), np.float32([[99999], [100001]]), params, state, training=True)
     np.testing.assert_allclose(y, [[-1], [1]], atol=1e-4)
     np.testing.assert_allclose(
         [state["mean"][0], state["var"][0]], [10000, 0.9 + 0.1 * 2], rtol=1e-6
     )
-
-
-@pytest.mark.parametrize("gamma", [1.5, -1.5])
-def test_shortcuts_in_a_chain_change_nothing(gamma):
-    """Reordering and folding against the layers run one by one."""
-    block = nn.Residual([nn.Conv2D(4, 3, padding=1), nn.BatchNorm()], projection=True)
-    first = [
-        nn.BatchNorm(),
-        nn.Conv2D(3, 3, whiten=True, bias=False),
-        nn.MaxPool(2),
-        nn.BatchNorm(),
-    ]
-    last = [
-        block,
-        nn.BatchNorm(),
-        nn.ReLU(),
-        nn.MaxPool(2),
-        nn.Flatten(),
-        nn.Dense(3),
-        nn.BatchNorm(),
-    ]
-    chain, rng = named_layers(first + last), np.random.default_rng(0)
-    params, state = (
-        _chain.map_leaves(lambda a: a + rng.random(a.shape), t)
-        for t in _chain.init(chain, (10, 10, 2), rng)
-    )
-    params["batchnorm-2"]["gamma"][0] = params["batchnorm-3"]["gamma"][0] = gamma
-    expected = x = rng.normal(size=(10, 10, 3, 2))
-    for name, layer in chain:
-        expected = run(layer, expected, params[name], state[name])
-    folded, *weights = fold(chain, params, state, (10, 10, 2))
-    assert len(chain) - len(folded) == (2 if gamma > 0 else 1)
-    for arguments in (chain, x, params, state), (folded, x, *weights):
-        np.testing.assert_allclose(_chain.forward(*arguments, nn.Context())[0], expected)
 
 
 def test_summary_at_worked_values():

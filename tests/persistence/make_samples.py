@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import skvision as sv
 from skvision import nn
 from skvision.backbones import BACKBONES
-from skvision.nn import _chain
+from skvision.nn import _chain, _trees
 
 RNG = np.random.default_rng(0)
 X, y = RNG.integers(256, size=(12, 16, 16, 3), dtype=np.uint8), np.array(["a", "b", "c"] * 4)
@@ -43,7 +43,7 @@ def tiny_pretrained():
         ("fc", nn.Dense(2)),
     ]
     model.params_, model.state_ = (
-        _chain.map_leaves(np.float32, t) for t in _chain.init(model.layers_, (16, 16, 3), RNG)
+        _trees.map_leaves(np.float32, t) for t in _chain.init(model.layers_, (16, 16, 3), RNG)
     )
     model.class_names_ = np.array(["x", "y"])
     return model

@@ -1,12 +1,12 @@
 """The principal axes of a feature matrix, along which the linear solver scales its steps."""
 
-from typing import Any
+from functools import reduce
 
 import numpy as np
 from scipy import linalg, sparse
 
 from skvision._runtime.threads import Team
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Matrix
 
 _MOST_FEATURES = 2048  # for an exact decomposition of the covariance
 _MOST_SAMPLES = 4096  # for one of the Gram matrix
@@ -14,8 +14,8 @@ _SAMPLED = 2048  # beyond both, the axes come from so many samples
 _BLOCK = 1024
 
 
-def _dense(rows: Any) -> Array:
-    return rows.toarray() if sparse.issparse(rows) else rows
+def _dense(rows: Matrix) -> Array:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
 def _eigen(matrix: Array) -> tuple[Array, Array]:
@@ -31,7 +31,7 @@ class Coordinates:
     `X` is the samples in a basis of their own span, and `lift` brings weights back.
     """
 
-    def __init__(self, X: Any, weight: Array, center: bool, team: Team) -> None:
+    def __init__(self, X: Matrix, weight: Array, center: bool, team: Team) -> None:
         count, features = X.shape
         self.team, self.original, self.weight = team, X, (weight / weight.sum()).astype(X.dtype)
         self.origin: Array = self.weight @ X if center else np.zeros(features, X.dtype)
@@ -47,29 +47,29 @@ class Coordinates:
             self._sample_axes()
 
     def _covariance(self) -> Array:
-        def part(starts: Array) -> Any:
-            total = 0
+        def part(starts: Array) -> Array:
+            total = np.zeros((len(self.mean),) * 2, self.X.dtype)
             for start in starts:
                 rows = _dense(self.X[start : start + _BLOCK]) - self.mean
                 rows *= np.sqrt(self.weight[start : start + _BLOCK, None])
-                total = total + rows.T @ rows
+                total += rows.T @ rows
             return total
 
         starts = np.arange(0, self.X.shape[0], _BLOCK)
-        return sum(self.team.map(part, np.array_split(starts, min(8, len(starts)))))  # type: ignore[return-value]
+        return reduce(np.add, self.team.map(part, np.array_split(starts, min(8, len(starts)))))
 
-    def _gram(self, X: Any, scale: Array) -> Array:
+    def _gram(self, X: Matrix, scale: Array) -> Array:
         """The products of the centred and scaled samples with each other."""
         if sparse.issparse(X):
             offsets = X @ self.origin
             gram = _dense(X @ X.T) - offsets - offsets[:, None] + self.origin @ self.origin
             return gram * scale * scale[:, None]
 
-        def part(starts: Array) -> Any:
-            total = 0
+        def part(starts: Array) -> Array:
+            total = np.zeros((len(X), len(X)), X.dtype)
             for start in starts:
                 columns = X[:, start : start + _BLOCK] - self.origin[start : start + _BLOCK]
-                total = total + columns @ columns.T
+                total += columns @ columns.T
             return total
 
         starts = np.arange(0, X.shape[1], _BLOCK)
@@ -79,7 +79,7 @@ class Coordinates:
             * scale[:, None]
         )
 
-    def _principal(self, X: Any, weight: Array) -> tuple[Array, Array]:
+    def _principal(self, X: Matrix, weight: Array) -> tuple[Array, Array]:
         """Variances, and for each axis the combination of the centred samples that makes it."""
         root = np.sqrt(weight)
         variances, vectors = _eigen(self._gram(X, root))
@@ -94,12 +94,12 @@ class Coordinates:
     def _sample_axes(self) -> None:
         count, features = self.X.shape
         rows = np.sort(np.random.default_rng(0).permutation(count)[:_SAMPLED])
-        some, weight = self.X[rows], self.weight[rows] / self.weight[rows].sum()
-        variances, combination = self._principal(some, weight)
+        chosen, weight = self.X[rows], self.weight[rows] / self.weight[rows].sum()
+        variances, combination = self._principal(chosen, weight)
         # Only the leading axes of a sample are those of the whole set.
         kept = max(1, min(len(rows) // (1 if count == len(rows) else 2), 2**25 // features))
         self.variances, combination = variances[-kept:], combination[:, -kept:]
-        self.axes = some.T @ combination - np.outer(self.origin, combination.sum(axis=0))
+        self.axes = chosen.T @ combination - np.outer(self.origin, combination.sum(axis=0))
         self.rest = float(self.variances[0]) if len(variances) else 0.0
 
     def lift(self, weights: Array) -> Array:

@@ -11,15 +11,20 @@ transform is a small matrix times a strided view, so nothing is ever gathered or
 Names: ``U = G g G^T``, ``V = B^T d B``, ``M = V U``.
 """
 
+from __future__ import annotations
+
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
-from skvision.nn._kernels.window import Window
+from skvision.nn._backends.window import Window
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
 
 _BLOCK = 2**19  # entries of V at a time
 _BT = [
@@ -35,7 +40,7 @@ _AT = [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 
 
 
 @cache
-def _matrices(dtype: Any) -> tuple[Array, Array, Array, Array]:
+def _matrices(dtype: np.dtype[np.floating]) -> tuple[Array, Array, Array, Array]:
     """B^T, A^T, A, and G applied to both axes of a flattened filter (36, 9)."""
     at = np.array(_AT, dtype)
     return np.array(_BT, dtype), at, at.T.copy(), np.kron(_G, _G).astype(dtype)
@@ -52,7 +57,7 @@ def suits(x: Array, window: Window) -> bool:
     )
 
 
-def _filters(weight: Array, context: Any, flipped: bool) -> Array:
+def _filters(weight: Array, context: Context, flipped: bool) -> Array:
     """U (36, C, K) from weights (3, 3, C, K); `flipped` gives the input gradient's (36, K, C)."""
 
     def transform() -> Array:
@@ -72,7 +77,7 @@ def _blocks(x: Array, height: int, width: int) -> Iterator[range]:
     return (range(start, min(start + step, down)) for start in range(0, down, step))
 
 
-def _planes(shape: Shape, dtype: Any, context: Any) -> Array:
+def _planes(shape: Shape, dtype: np.dtype[np.floating], context: Context) -> Array:
     """An array with gaps along its first axis.
 
     A transform reads six planes at once. At power-of-two distances they would evict each other
@@ -82,7 +87,9 @@ def _planes(shape: Shape, dtype: Any, context: Any) -> Array:
     return context.empty((shape[0], size + 80), dtype)[:, :size].reshape(shape)
 
 
-def _to_tiles(x: Array, matrix: Array, rows: range, across: int, pad: Any, context: Any) -> Array:
+def _to_tiles(
+    x: Array, matrix: Array, rows: range, across: int, pad: Sequence[int], context: Context
+) -> Array:
     """Apply `matrix` (6, side) to both axes of tiles that start 4 apart: (36, tiles * N, C)."""
     height, width, batch, channels = x.shape
     side, depth = matrix.shape[1], batch * channels
@@ -102,7 +109,7 @@ def _to_tiles(x: Array, matrix: Array, rows: range, across: int, pad: Any, conte
     return tiles
 
 
-def _along_rows(m: Array, matrix: Array, y: Array, context: Any) -> Array:
+def _along_rows(m: Array, matrix: Array, y: Array, context: Context) -> Array:
     """Apply `matrix` (4, 6) along each row of tiles (36, tiles * N, K) that belong to y.
 
     The result is (6, tile rows, tiles across, 4, N * K).
@@ -124,7 +131,9 @@ def _along_columns(strips: Array, matrix: Array, y: Array, rows: range) -> None:
         np.matmul(matrix[:rest], inside[whole], out=target[4 * whole :].swapaxes(0, 1))
 
 
-def _spread(grad_v: Array, grad_x: Array, rows: range, above: Any, context: Any) -> Array:
+def _spread(
+    grad_v: Array, grad_x: Array, rows: range, above: Array | None, context: Context
+) -> Array:
     """Write B grad_V B^T into these tile rows of an input that was padded by one.
 
     The 6x6 results overlap. The first and last rows of B only copy an entry, so each tile writes
@@ -141,14 +150,14 @@ def _spread(grad_v: Array, grad_x: Array, rows: range, above: Any, context: Any)
     first, last = 4 * rows[0], 4 * rows[-1]
     grad_x[first + 3 : last : 4] += rims[0, 1:]
     grad_x[first + 4 : last + 1 : 4] += rims[5, :-1]
-    if first:
+    if above is not None:
         grad_x[first - 1] += rims[0, 0]
         grad_x[first] += above
     return rims[5, -1]
 
 
 def _correlate(
-    x: Array, u: Array, bias: Array | None, pad: Any, context: Any, keep: bool
+    x: Array, u: Array, bias: Array | None, pad: Sequence[int], context: Context, keep: bool
 ) -> tuple[Array, list[Array]]:
     height, width = x.shape[0] + 2 * pad[0] - 2, x.shape[1] + 2 * pad[1] - 2
     y = context.empty((height, width, x.shape[2], u.shape[2]), x.dtype)
@@ -166,7 +175,7 @@ def _correlate(
 
 
 def forward(
-    x: Array, weight: Array, bias: Array | None, window: Window, context: Any
+    x: Array, weight: Array, bias: Array | None, window: Window, context: Context
 ) -> tuple[Array, list[Array]]:
     """Return the output (H', W', N, K), and V block by block for the backward pass."""
     u = _filters(weight, context, flipped=False)
@@ -174,7 +183,7 @@ def forward(
 
 
 def backward(
-    grad: Array, x: Array, kept: list[Array], weight: Array, window: Window, context: Any
+    grad: Array, x: Array, kept: list[Array], weight: Array, window: Window, context: Context
 ) -> tuple[Array | None, Array]:
     """Return the gradients of the input and of the weights."""
     _, _, a, gg = _matrices(grad.dtype)

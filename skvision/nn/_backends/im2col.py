@@ -3,21 +3,29 @@
 The matrix is built for some output rows at a time, so that it stays in cache.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from skvision._runtime.types import Array, Shape
-from skvision.nn._kernels.window import Window
+from skvision.nn._backends.window import Window
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
+
+Block: TypeAlias = tuple[slice, Array]  # some output rows, and their windows
+Kept: TypeAlias = tuple[Array, list[Block] | None]  # the padded input, and any blocks
 
 _BLOCK = 2**21  # entries of the matrix at a time
 _FEW_CHANNELS = 16
 
 
-def _empty(shape: Shape, tail: int, like: Array, context: Any) -> Array:
+def _empty(shape: Shape, tail: int, like: Array, context: Context) -> Array:
     """An array whose last `tail` axes follow the first in memory, if there are few channels.
 
     Copies then move long runs of columns and samples, not three channels at a time.
@@ -36,7 +44,7 @@ def _as_matrices(array: Array, length: int, like: Array) -> Array:
     return array.reshape(len(array) if like.shape[-1] < _FEW_CHANNELS else 1, -1, length)
 
 
-def _pad(x: Array, window: Window, context: Any) -> Array:
+def _pad(x: Array, window: Window, context: Context) -> Array:
     size = x.shape[:-2]
     padded_size = window.padded(size)
     if padded_size == size and x.shape[-1] >= _FEW_CHANNELS:
@@ -56,7 +64,7 @@ def _windows(padded: Array, output: Shape, window: Window) -> Array:
     return as_strided(padded, shape, (*steps, sample, *spatial, channel))
 
 
-def _unrolled(padded: Array, output: Shape, window: Window, context: Any) -> Iterator[Any]:
+def _unrolled(padded: Array, output: Shape, window: Window, context: Context) -> Iterator[Block]:
     """Yield a slice of output rows, and their windows as rows of prod(kernel) * C entries."""
     windows = _windows(padded, output, window)
     length = math.prod(window.kernel) * padded.shape[-1]
@@ -71,8 +79,8 @@ def _unrolled(padded: Array, output: Shape, window: Window, context: Any) -> Ite
 
 
 def forward(
-    x: Array, weight: Array, bias: Array | None, window: Window, context: Any
-) -> tuple[Array, Any]:
+    x: Array, weight: Array, bias: Array | None, window: Window, context: Context
+) -> tuple[Array, Kept]:
     """Return the output (*output, N, K), and what the backward pass needs."""
     filters = weight.shape[-1]
     output = window.output(x.shape[:-2])
@@ -86,13 +94,13 @@ def forward(
 
 
 def backward(
-    grad: Array, x: Array, cache: Any, weight: Array, window: Window, context: Any
+    grad: Array, x: Array, cache: Kept, weight: Array, window: Window, context: Context
 ) -> tuple[Array | None, Array]:
     """Return the gradients of the input and of the weights."""
     padded, blocks = cache
     filters, output = weight.shape[-1], grad.shape[:-2]
     flat = weight.reshape(-1, filters)
-    grad_weight: Any = 0
+    grad_weight = np.zeros_like(flat)
     if context.needs_input_grad:
         grad_padded = _empty(padded.shape, 1, x, context)
         grad_padded.fill(0)
@@ -104,7 +112,7 @@ def backward(
             shares = _empty(targets[rows].shape, len(output) + 1, x, context)
             np.matmul(block, flat.T, out=_as_matrices(shares, len(flat), x))
             for offset in np.ndindex(window.kernel):  # windows overlap, one offset of them does not
-                target = targets[rows, ..., *offset, :]
+                target = targets[rows][..., *offset, :]
                 target += shares[..., *offset, :]
     if not context.needs_input_grad:
         return None, grad_weight.reshape(weight.shape)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skvision._runtime.types import Array
-from skvision.classifiers._convex import Problem
+from skvision.classifiers._convex.problem import Problem
 from skvision.classifiers._labels import hold_out, inner_folds
 from skvision.classifiers._temperature import fit_temperature
 

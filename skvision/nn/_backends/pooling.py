@@ -3,15 +3,24 @@
 Activations are (*spatial, N, C), so every slice along a spatial axis is made of long runs.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from skvision._runtime.types import Array
-from skvision.nn._kernels.window import Window
+from skvision._runtime.types import Array, Shape
+from skvision.nn._backends.window import Window
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
 
 
-def _pad(x: Array, window: Window, value: float, context: Any) -> Array:
+# The input's size; and for each axis the shape before it was pooled, and where each tap led.
+Kept: TypeAlias = tuple[Shape, list[tuple[int, Shape, list[Array]]]]
+
+
+def _pad(x: Array, window: Window, value: float, context: Context) -> Array:
     size = x.shape[:-2]
     if window.padded(size) == size:
         return x
@@ -28,7 +37,7 @@ def _taps(x: Array, axis: int, window: Window) -> list[Array]:
     return [x[(slice(None),) * axis + (slice(k, k + span, stride),)] for k in range(kernel)]
 
 
-def pool(x: Array, window: Window, maximum: bool, context: Any) -> tuple[Array, Any]:
+def pool(x: Array, window: Window, maximum: bool, context: Context) -> tuple[Array, Kept]:
     """Return the maximum or the sum of each window, and what `pool_backward` needs."""
     size = x.shape[:-2]
     x = _pad(x, window, -np.inf if maximum else 0, context)
@@ -47,7 +56,7 @@ def pool(x: Array, window: Window, maximum: bool, context: Any) -> tuple[Array, 
     return x, (size, stages)
 
 
-def pool_backward(grad: Array, cache: Any, window: Window, context: Any) -> Array:
+def pool_backward(grad: Array, cache: Kept, window: Window, context: Context) -> Array:
     """Send each gradient to the entry that won, or for a sum to all entries."""
     size, stages = cache
     for axis, shape, wins in reversed(stages):

@@ -11,17 +11,18 @@ minimum without the width going to zero.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
-from skvision._runtime.types import Array
-from skvision.classifiers._coordinates import Coordinates
-from skvision.classifiers._lbfgs import Point, minimize
+from skvision._runtime.types import Array, Matrix
+from skvision.classifiers._convex.coordinates import Coordinates
+from skvision.classifiers._convex.lbfgs import Point, minimize
 from skvision.nn import log_loss, targets, through_violations, violations
 
 _MOST_COUPLED = 256  # with more classes, only the diagonal of their curvature is used
+_SMALL_PRODUCT = 10**6  # multiplications up to which OpenBLAS does not repack its operands
 
 
 def _laplacian(edges: Array) -> Array:
@@ -49,11 +50,13 @@ class Problem:
         dtype = self.space.X.dtype
         self.weight = (self.weight / self.weight.sum()).astype(dtype)
         self.kinked = self.loss != "log_loss"
-        self.width, self.unit = 1.0, 1.0 if self.loss == "rmse" else self.margin
-        self.anchor = np.zeros((count * self.kinked, self.n_classes), dtype, order="F")
+        self.width = 1.0
+        self.unit = 1.0 if self.loss == "rmse" else self.margin
+        self.anchor = np.zeros((count if self.kinked else 0, self.n_classes), dtype, order="F")
         self.slopes = self.anchor.copy(order="F")
-        self.piece = min(128, 10**6 // max(1, features * self.n_classes) // 16 * 16)
-        self.piece *= self.piece >= 32
+        # The rows of the small products of `_pieces`: a multiple of 16, or 0 if too few fit.
+        fitting = _SMALL_PRODUCT // max(1, features * self.n_classes)
+        self.piece = min(128, fitting // 16 * 16) if fitting >= 32 else 0
         step = max(512, min(4096, 2**22 // max(1, features)))
         step -= step % max(1, self.piece)
         blocks = [slice(start, start + step) for start in range(0, count, step)]
@@ -64,19 +67,19 @@ class Problem:
         """The point where all scores are zero."""
         return np.zeros((self.n_classes, self.space.X.shape[1] + 1), self.space.X.dtype)
 
-    def scores(self, x: Array, X: Any) -> Array:
+    def scores(self, x: Array, X: Matrix) -> Array:
         """Scores (samples, classes), stored class by class: sums over classes are then fast."""
         products = self._pieces(X) @ np.ascontiguousarray(x[:, :-1].T)
         scores = np.asfortranarray(products.reshape(-1, self.n_classes))
         scores += x[:, -1] - x[:, :-1] @ self.space.mean
         return scores
 
-    def _pieces(self, X: Any) -> Any:
+    def _pieces(self, X: Matrix) -> Matrix:
         """Rows as a stack of small matrices, which BLAS multiplies without repacking them."""
         fits = self.piece and isinstance(X, np.ndarray) and len(X) % self.piece == 0
         return X.reshape(len(X) // self.piece, self.piece, -1) if fits and X.size else X
 
-    def _products(self, gradient: Array, X: Any) -> Array:
+    def _products(self, gradient: Array, X: Matrix) -> Array:
         """``gradient.T @ X``."""
         pieces = self._pieces(X)
         if pieces is X:
@@ -134,20 +137,22 @@ class Problem:
             return totals
 
         parts = self.space.team.map(part, self.jobs)
-        values, products, sums, curvature, accuracy = map(sum, zip(*parts, strict=True))
+        values, products, sums, curvature, accuracy = (
+            reduce(np.add, terms) for terms in zip(*parts, strict=True)
+        )
         weights, gradient = x[:, :-1], np.empty_like(x)
         gradient[:, :-1] = products - np.outer(sums, self.space.mean) + alpha * weights
-        gradient[:, -1] = sums * self.fit_intercept
+        gradient[:, -1] = sums if self.fit_intercept else 0
         value, lower, upper = (values + alpha / 2 * np.square(weights).sum(dtype=float)).tolist()
         return Point(
             x, value, gradient, self._inverse(curvature, alpha), lower, upper, float(accuracy)
         )
 
-    def _inverse(self, curvature: Any, alpha: float) -> Callable[[Array], Array]:
+    def _inverse(self, curvature: Array, alpha: float) -> Callable[[Array], Array]:
         space, dtype = self.space, self.space.X.dtype
 
         @cache
-        def class_axes() -> tuple[Array, Any]:
+        def class_axes() -> tuple[Array, Array | None]:
             mean = max(float(np.trace(curvature)) / self.n_classes, 1e-8)
             if self.n_classes > _MOST_COUPLED:
                 return np.full((self.n_classes, 1), mean, dtype), None

@@ -1,4 +1,4 @@
-"""The kernels on an NVIDIA GPU, through CuPy. The functions are those of `cpu`.
+"""The kernels on an NVIDIA GPU, through CuPy. The per-channel ones are those of `channels`.
 
 A convolution is im2col and one matrix product, which in float32 runs on the tensor cores (TF32,
 as PyTorch's convolutions do).
@@ -8,39 +8,24 @@ import math
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import ParamSpec, TypeAlias, TypeVar
 
 import cupy
 import numpy as np
 from cupy.cuda import cublas, runtime
 
 from skvision._runtime.types import Shape
-from skvision.nn._kernels.window import Window
+from skvision.nn._backends.window import Window
+from skvision.nn._layer import Context
 
-THREADED = False
-CHUNK_VALUES, CHUNK_SAMPLES = 2**26, 4096
-UPDATE_BLOCK = 2**40
+P = ParamSpec("P")
+R = TypeVar("R")
+Array: TypeAlias = cupy.ndarray
+Unrolled: TypeAlias = tuple[Array, Shape]  # the matrix of windows, and the input's shape
+Pooled: TypeAlias = tuple[Shape, tuple[Array, np.uint32, np.uint32]]  # and the kernel's arguments
 
 _THREADS = 256
 _ONE, _ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
-
-to_device, to_host = cupy.asarray, cupy.asnumpy
-
-
-class Pool:
-    """CuPy recycles memory itself."""
-
-    empty = staticmethod(cupy.empty)
-
-
-def room() -> int:
-    """Bytes of training data worth copying to the card: half of what is free."""
-    return int(runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()) // 2
-
-
-def batch_inward(samples: Any) -> Any:
-    """Copy (N, *spatial, C) to (*spatial, N, C)."""
-    return cupy.ascontiguousarray(cupy.moveaxis(samples, 0, -2))
 
 
 _hashed = cupy.ElementwiseKernel(
@@ -54,18 +39,20 @@ _hashed = cupy.ElementwiseKernel(
 )
 
 
-def uniform(shape: Shape, rng: np.random.Generator) -> Any:
+def uniform(shape: Shape, rng: np.random.Generator) -> Array:
     """Draw float32 from [0, 1)."""
     return _hashed(np.uint64(rng.integers(2**63)), cupy.empty(shape, np.float32))
 
 
-def _lanes(x: Any) -> int:
+def _lanes(x: Array) -> int:
     lanes = 16 // x.itemsize
     return lanes if x.shape[-1] % lanes == 0 else 1
 
 
 @cache
-def _module(itemsize: int, lanes: int, channels: int, size: Shape, window: Window | None) -> Any:
+def _module(
+    itemsize: int, lanes: int, channels: int, size: Shape, window: Window | None
+) -> Callable[[str], cupy.RawKernel]:
     """Compile `cuda.cu` for one layer: with constants, the index arithmetic is cheap."""
     macros = {
         "T": "float" if itemsize == 4 else "double",
@@ -82,15 +69,15 @@ def _module(itemsize: int, lanes: int, channels: int, size: Shape, window: Windo
     return cache(cupy.RawModule(code=header + source).get_function)
 
 
-def _kernel(name: str, x: Any, window: Window | None = None) -> Any:
+def _kernel(name: str, x: Array, window: Window | None = None) -> cupy.RawKernel:
     return _module(x.itemsize, _lanes(x), x.shape[-1], x.shape[:-2] if window else (), window)(name)
 
 
-def _launch(kernel: Any, count: int, *arguments: Any) -> None:
+def _launch(kernel: cupy.RawKernel, count: int, *arguments: Array | np.generic) -> None:
     kernel((-(-count // _THREADS),), (_THREADS,), arguments)
 
 
-def matmul(a: Any, b: Any, out: Any) -> Any:
+def matmul(a: Array, b: Array, out: Array) -> Array:
     """Write the product of two matrices, each contiguous or a transpose of one, to `out`."""
     if a.dtype != np.float32:
         return cupy.matmul(a, b, out=out)
@@ -108,7 +95,7 @@ def matmul(a: Any, b: Any, out: Any) -> Any:
     return out
 
 
-def convolve(x: Any, weight: Any, bias: Any, window: Window, context: Any) -> tuple[Any, Any]:
+def convolve(x: Array, weight: Array, bias: Array | None, window: Window) -> tuple[Array, Unrolled]:
     """Correlate x (*spatial, N, C) with weights (*kernel, C, K); also return a cache."""
     flat = weight.reshape(-1, weight.shape[-1])
     places = (*window.output(x.shape[:-2]), x.shape[-2])
@@ -122,7 +109,9 @@ def convolve(x: Any, weight: Any, bias: Any, window: Window, context: Any) -> tu
     return y.reshape(*places, -1), (matrix, x.shape)
 
 
-def convolve_backward(grad: Any, cache: Any, weight: Any, window: Window, context: Any) -> Any:
+def convolve_backward(
+    grad: Array, cache: Unrolled, weight: Array, window: Window, context: Context
+) -> tuple[Array | None, Array]:
     """Return the gradients of the input and of the weights."""
     (matrix, shape), flat = cache, weight.reshape(-1, weight.shape[-1])
     rows = grad.reshape(len(matrix), -1)
@@ -135,7 +124,7 @@ def convolve_backward(grad: Any, cache: Any, weight: Any, window: Window, contex
     return grad_x, grad_weight
 
 
-def pool(x: Any, window: Window, maximum: bool, context: Any) -> tuple[Any, Any]:
+def pool(x: Array, window: Window, maximum: bool) -> tuple[Array, Pooled]:
     """Return the maximum or the sum of each window, and what `pool_backward` needs."""
     y = cupy.empty(window.output(x.shape[:-2]) + x.shape[-2:], x.dtype)
     settings = cupy.empty(y.shape, np.int32), np.uint32(x.shape[-2]), np.uint32(maximum)
@@ -143,14 +132,14 @@ def pool(x: Any, window: Window, maximum: bool, context: Any) -> tuple[Any, Any]
     return y, (x.shape, settings)
 
 
-def pool_backward(grad: Any, cache: Any, window: Window, context: Any) -> Any:
+def pool_backward(grad: Array, cache: Pooled, window: Window) -> Array:
     """Send each gradient to the entry that won, or for a sum to all entries."""
     grad_x = cupy.empty(cache[0], grad.dtype)
     _launch(_kernel("unpool", grad_x, window), grad_x.size // _lanes(grad), grad, grad_x, *cache[1])
     return grad_x
 
 
-def channel_moments(a: Any, b: Any) -> Any:
+def channel_moments(a: Array, b: Array) -> tuple[Array, Array]:
     """Sum `a` and ``a * b`` over all but the channels, in float64: (2, C)."""
     channels, lanes = a.shape[-1], _lanes(a)
     unit = math.lcm(channels // lanes, _THREADS)
@@ -162,7 +151,7 @@ def channel_moments(a: Any, b: Any) -> Any:
     return totals[0], totals[1]
 
 
-def channel_sum(x: Any) -> Any:
+def channel_sum(x: Array) -> Array:
     """Sum (..., C) to (C,)."""
     return channel_moments(x, x)[0].astype(x.dtype)
 
@@ -175,20 +164,20 @@ _from_sums = cupy.ElementwiseKernel(
 )
 
 
-def mean_and_variance(x: Any) -> tuple[Any, float, Any, Any]:
+def mean_and_variance(x: Array) -> tuple[Array, float, Array, Array]:
     """As on the CPU. The sums are in float64, so the offset is always zero."""
     mean, var = _from_sums(*channel_moments(x, x), x.size // x.shape[-1])
     return x, 0.0, mean, var
 
 
-def _affine(x: Any, scale: Any, shift: Any, y: Any, add: bool) -> Any:
+def _affine(x: Array, scale: Array, shift: Array, y: Array, add: bool) -> Array:
     vectors = (cupy.ascontiguousarray(vector, float) for vector in (scale, shift))
     count = x.size // _lanes(x)
     _launch(_kernel("affine", x), count, x, *vectors, y, np.uint64(count), np.uint32(add))
     return y
 
 
-def affine(x: Any, scale: Any, shift: Any, context: Any) -> Any:
+def affine(x: Array, scale: Array, shift: Array, context: Context) -> Array:
     """Return ``x * scale + shift``."""
     return _affine(x, scale, shift, cupy.empty_like(x), False)
 
@@ -196,39 +185,39 @@ def affine(x: Any, scale: Any, shift: Any, context: Any) -> Any:
 _zeros = cache(cupy.zeros)
 
 
-def multiply(x: Any, scale: Any, context: Any) -> Any:
+def multiply(x: Array, scale: Array, context: Context) -> Array:
     """Return ``x * scale``."""
     return affine(x, scale, _zeros(len(scale)), context)
 
 
-def add_affine(total: Any, x: Any, scale: Any, shift: Any, context: Any) -> None:
+def add_affine(total: Array, x: Array, scale: Array, shift: Array, context: Context) -> None:
     """Add ``x * scale + shift`` to `total`."""
     _affine(x, scale, shift, total, True)
 
 
-def _gate(x: Any, gate: Any, out: Any) -> Any:
+def _gate(x: Array, gate: Array, out: Array) -> Array:
     count = x.size // _lanes(x)
     _launch(_kernel("gate", x), count, x, gate, out, np.uint64(count))
     return out
 
 
-def relu(x: Any, out: Any) -> Any:
+def relu(x: Array, out: Array) -> Array:
     """Write ``max(x, 0)`` to `out`, which may be `x`."""
     return _gate(x, x, out)
 
 
-def relu_backward(grad: Any, y: Any, context: Any) -> Any:
+def relu_backward(grad: Array, y: Array, context: Context) -> Array:
     """Return the gradient where the output was positive, and zero elsewhere."""
     return _gate(grad, y, cupy.empty_like(grad))
 
 
 @cache
-def fused(function: Callable[..., Any]) -> Any:
+def fused(function: Callable[P, R]) -> Callable[P, R]:
     """Compile elementwise arithmetic into one kernel: on small arrays, launches cost the most."""
     return cupy.fuse(function)
 
 
-_sgd = cupy.ElementwiseKernel(
+sgd = cupy.ElementwiseKernel(
     "T grad, T rate, T decay, T momentum, bool nesterov",
     "T weight, T velocity",
     """T g = grad + decay * weight;
@@ -236,7 +225,7 @@ _sgd = cupy.ElementwiseKernel(
     weight -= rate * (nesterov ? g + momentum * velocity : velocity)""",
     "skvision_sgd",
 )
-_adam = cupy.ElementwiseKernel(
+adam = cupy.ElementwiseKernel(
     "T grad, T rate, T decay, T beta_1, T beta_2, T epsilon",
     "T weight, T first, T second",
     """T g = grad + decay * weight;
@@ -245,13 +234,3 @@ _adam = cupy.ElementwiseKernel(
     weight -= rate * first / (sqrt(second) + epsilon)""",
     "skvision_adam",
 )
-
-
-def sgd_update(weight: Any, grad: Any, velocity: Any, *settings: float) -> None:
-    """Take a step of `SGD` in place."""
-    _sgd(grad, *settings, weight, velocity)
-
-
-def adam_update(weight: Any, grad: Any, first: Any, second: Any, *settings: float) -> None:
-    """Take a step of `Adam` in place."""
-    _adam(grad, *settings, weight, first, second)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from skvision._runtime.types import Array, Shape
 
@@ -18,7 +19,7 @@ class Pool:
     def __init__(self) -> None:
         self._blocks: dict[int, list[list[Any]]] = defaultdict(list)  # size: [memory, loan]
 
-    def empty(self, shape: Shape, dtype: Any) -> Array:
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         """Like `numpy.empty`."""
         count = math.prod(shape)
         size = count * np.dtype(dtype).itemsize

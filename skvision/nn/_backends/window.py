@@ -1,12 +1,15 @@
 """The geometry of a sliding window."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice, per_axis
+
+PerAxis: TypeAlias = int | Shape  # one number for all spatial axes, or one for each
+Padding: TypeAlias = Literal["valid", "same"] | PerAxis
 
 
 class Window(NamedTuple):
@@ -31,7 +34,7 @@ class Window(NamedTuple):
         return tuple((n - k) // s + 1 for n, k, s in axes)
 
 
-def make_window(axes: int, size: tuple[str, Any], stride: Any, padding: Any) -> Window:
+def make_window(axes: int, size: tuple[str, PerAxis], stride: PerAxis, padding: Padding) -> Window:
     """Check a layer's named size, stride and padding, and spell them out for each axis."""
     settings = (
         tuple(v) if isinstance(v, list | np.ndarray) else v for v in (size[1], stride, padding)
@@ -40,7 +43,7 @@ def make_window(axes: int, size: tuple[str, Any], stride: Any, padding: Any) -> 
 
 
 @lru_cache(maxsize=256, typed=True)  # layers ask in every pass
-def _window(axes: int, name: str, size: Any, stride: Any, padding: Any) -> Window:
+def _window(axes: int, name: str, size: PerAxis, stride: PerAxis, padding: Padding) -> Window:
     kernel = per_axis(name, size, axes)
     if isinstance(padding, str):
         check_choice("padding (unless a number)", padding, ("valid", "same"))

@@ -4,12 +4,22 @@ NumPy is fastest on long rows that are in cache. So (..., C) is viewed as rows o
 entries, vectors of C entries are tiled to that length, and the rows are taken a block at a time.
 """
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from skvision._runtime.types import Array
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
+
+F = TypeVar("F", bound=Callable[..., object])
+
+matmul = np.matmul
 
 _ROW = 8192  # NumPy copies shorter broadcast rows into a buffer first
 _BLOCK = 2**18  # smaller blocks suit one thread; two then lose more waiting for the GIL
@@ -36,8 +46,13 @@ def _tile(vector: Array, x: Array) -> Array:
 
 
 @lru_cache(maxsize=64)
-def _constant(value: int, length: int, dtype: Any) -> Array:
+def _constant(value: int, length: int, dtype: np.dtype[np.floating]) -> Array:
     return np.full(length, value, dtype)
+
+
+def fused(function: F) -> F:
+    """Return elementwise arithmetic as it is; a GPU compiles it into one kernel."""
+    return function
 
 
 def channel_sum(x: Array) -> Array:
@@ -55,7 +70,7 @@ def channel_moments(a: Array, b: Array) -> tuple[Array, Array]:
     return channel_sum(a).astype(float), products.reshape(-1, channels).sum(axis=0, dtype=float)
 
 
-def mean_and_variance(x: Array) -> tuple[Array, Any, Array, Array]:
+def mean_and_variance(x: Array) -> tuple[Array, Array, Array, Array]:
     """Return ``x - offset``, the offset, and the former's mean and variance for each channel.
 
     The one-pass formula loses its digits if the mean dwarfs the spread. Only then is the offset
@@ -70,7 +85,7 @@ def mean_and_variance(x: Array) -> tuple[Array, Any, Array, Array]:
     return x, offset, mean, np.maximum(square - mean * mean, 0)
 
 
-def affine(x: Array, scale: Array, shift: Array, context: Any) -> Array:
+def affine(x: Array, scale: Array, shift: Array, context: Context) -> Array:
     """Return ``x * scale + shift``."""
     y = context.like(x)
     scales, shifts = _tile(scale, x), _tile(shift, x)
@@ -80,14 +95,14 @@ def affine(x: Array, scale: Array, shift: Array, context: Any) -> Array:
     return y
 
 
-def multiply(x: Array, scale: Array, context: Any) -> Array:
+def multiply(x: Array, scale: Array, context: Context) -> Array:
     """Return ``x * scale``."""
     scales, y = _tile(scale, x), context.like(x)
     np.multiply(x.reshape(-1, len(scales)), scales, out=y.reshape(-1, len(scales)))
     return y
 
 
-def add_affine(total: Array, x: Array, scale: Array, shift: Array, context: Any) -> None:
+def add_affine(total: Array, x: Array, scale: Array, shift: Array, context: Context) -> None:
     """Add ``x * scale + shift`` to `total`."""
     scales, shifts, blocks = _tile(scale, x), _tile(shift, x), _blocks(x, total)
     scratch = context.like(blocks[0][0])
@@ -104,7 +119,7 @@ def relu(x: Array, out: Array) -> Array:
     return out
 
 
-def relu_backward(grad: Array, y: Array, context: Any) -> Array:
+def relu_backward(grad: Array, y: Array, context: Context) -> Array:
     """Return the gradient where the output was positive, and zero elsewhere."""
     positive = np.greater(y, 0, out=context.empty(y.shape, bool))
     return np.multiply(grad, positive, out=context.like(grad))

@@ -1,19 +1,19 @@
-"""How the layers' arithmetic is done fast. `cpu` and `cuda` offer the same functions."""
+"""How the layers' arithmetic is done fast: the `Backend` protocol, and choosing one."""
 
 import warnings
-from typing import Any
 
 from skvision._runtime.extras import require
+from skvision._runtime.types import Device
 from skvision._runtime.validation import check_choice
+from skvision.nn._backends.numpy_backend import NumpyBackend
+from skvision.nn._backends.protocol import Backend
 
 
-def kernels_for(device: str) -> Any:
-    """Return the kernel module of a device, or say why it cannot be used."""
+def backend_for(device: Device) -> Backend:
+    """Return the backend of a device, or say why it cannot be used."""
     check_choice("device", device, ("cpu", "cuda"))
     if device == "cpu":
-        from skvision.nn._kernels import cpu
-
-        return cpu
+        return NumpyBackend()
     try:
         cupy = require("cupy", "cuda13", "device='cuda'")
     except ImportError as error:
@@ -23,20 +23,19 @@ def kernels_for(device: str) -> Any:
             "device='cuda' found no GPU. Install NVIDIA's driver and the CuPy build that matches "
             "its CUDA version, or use device='cpu'."
         )
-    from skvision.nn._kernels import cuda
+    from skvision.nn._backends.cupy_backend import CupyBackend
 
-    return cuda
+    return CupyBackend()
 
 
-def usable_device(device: str) -> str:
-    """The device on which a fitted model predicts: the CPU, with a warning, if its GPU is gone."""
+def usable_backend(device: Device) -> Backend:
+    """The backend on which a fitted model predicts: the CPU, with a warning, if its GPU is gone."""
     try:
-        kernels_for(device)
+        return backend_for(device)
     except (ImportError, RuntimeError):
         warnings.warn(
             "This model has device='cuda', but there is no CuPy or no GPU here, so it predicts on "
             "the CPU. set_params(device='cpu') ends this warning.",
             stacklevel=2,
         )
-        return "cpu"
-    return device
+        return NumpyBackend()

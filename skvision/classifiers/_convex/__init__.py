@@ -1,0 +1,1 @@
+"""The linear classifier's full-batch solver, and its choice of `alpha`."""

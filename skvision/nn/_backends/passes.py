@@ -1,0 +1,140 @@
+"""The operations that NumPy and CuPy both put together from single passes over the channels."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision.nn._backends.protocol import Backend, Gradients, Normalization, Product, Result
+from skvision.nn._backends.window import Window
+from skvision.nn._trees import Arrays
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
+
+
+def as_affine(
+    gamma: Array, beta: Array, mean: Array, var: Array, eps: float
+) -> tuple[Array, Array]:
+    """Write batch normalisation as ``x * scale + shift``."""
+    scale = gamma / (var + eps) ** 0.5
+    return scale, beta - mean * scale
+
+
+def _running(old: Array, new: Array, factor: float, offset: Array, momentum: float) -> Array:
+    return (old + momentum * (new * factor + offset - old)).astype(old.dtype)
+
+
+def _gradient_terms(
+    sums: Array, products: Array, gamma: Array, mean: Array, var: Array, eps: float, share: float
+) -> tuple[Array, ...]:
+    """The gradients of gamma and beta, and that of x as ``scale * grad + slope * x + shift``.
+
+    This is `BatchNorm.backward`, multiplied out. `share` turns sums into means.
+    """
+    inverse_std = 1 / (var + eps) ** 0.5
+    grad_gamma = (products - mean * sums) * inverse_std
+    scale = gamma * inverse_std
+    slope = -scale * share * grad_gamma * inverse_std
+    shift = -scale * share * sums - slope * mean
+    return grad_gamma.astype(gamma.dtype), sums.astype(gamma.dtype), scale, slope, shift
+
+
+def _then(first: Result, operation: Callable[[Array], Result]) -> Result:
+    """Follow a result with an operation that has no parameters."""
+    x, first_backward = first
+    y, second_backward = operation(x)
+
+    def backward(grad: Array, context: Context) -> Gradients:
+        between, _ = second_backward(grad, context)
+        assert between is not None
+        return first_backward(between, context)
+
+    return y, backward
+
+
+class PassesBackend(Backend):
+    """Half of a backend. `passes` is the module `channels`, or its twin on the GPU."""
+
+    passes: ModuleType
+
+    @abstractmethod
+    def may_pool_first(self, gamma: Array) -> bool:
+        """Whether every gamma is known to be positive: an increasing map commutes with max."""
+
+    def dense(self, x: Array, weight: Array, bias: Array | None, context: Context) -> Result:
+        passes, inputs = self.passes, x.reshape(-1, x.shape[-1])
+        y = context.empty((len(inputs), weight.shape[1]), x.dtype)
+        passes.matmul(inputs, weight, out=y)
+        if bias is not None:
+            y += bias
+
+        def backward(grad: Array, context: Context) -> Gradients:
+            rows = grad.reshape(len(inputs), -1)
+            grads: Arrays = {} if bias is None else {"bias": passes.channel_sum(rows)}
+            if context._allows_products and rows.size + inputs.size < weight.size:
+                grads["weight"] = Product(inputs, rows)
+            else:
+                grads["weight"] = passes.matmul(inputs.T, rows, out=context.like(weight))
+            if not context.needs_input_grad:
+                return None, grads
+            return passes.matmul(rows, weight.T, out=context.like(inputs)).reshape(x.shape), grads
+
+        return y.reshape(*x.shape[:-1], -1), backward
+
+    def standardize(self, x: Array, mean: Array, scale: Array, context: Context) -> Result:
+        scales = np.broadcast_to(scale, mean.shape)
+        y = self.passes.affine(x, scales, -mean * scales, context)
+        return y, lambda grad, context: (grad * scale, {})
+
+    def relu(self, x: Array, in_place: bool, context: Context) -> Result:
+        y = self.passes.relu(x, x if in_place else context.like(x))
+        return y, lambda grad, context: (self.passes.relu_backward(grad, y, context), {})
+
+    def normalize_pool_activate(
+        self, x: Array, params: Arrays, state: Arrays, settings: Normalization, context: Context
+    ) -> Result:
+        window = settings.pool
+        if window is None or self.may_pool_first(params["gamma"]):
+            result = self._normalize(x, params, state, settings, window, context)
+        else:
+            result = self._normalize(x, params, state, settings, None, context)
+            result = _then(result, lambda y: self.pool(y, window, True, context))
+        return _then(result, lambda y: self.relu(y, True, context)) if settings.relu else result
+
+    def _normalize(
+        self,
+        x: Array,
+        params: Arrays,
+        state: Arrays,
+        settings: Normalization,
+        window: Window | None,
+        context: Context,
+    ) -> Result:
+        """With a window, the statistics are those of all of x, but only its maxima are mapped."""
+        passes, count = self.passes, x.size // x.shape[-1]
+        mean, var, share = state["mean"], state["var"], 0.0
+        if context.training and count > 1:
+            x, removed, mean, var = passes.mean_and_variance(x)
+            running, share = passes.fused(_running), 1 / count
+            state["mean"] = running(state["mean"], mean, 1.0, removed, settings.momentum)
+            state["var"] = running(state["var"], var, count / (count - 1), 0.0, settings.momentum)
+        kept, unpool = (x, None) if window is None else self.pool(x, window, True, context)
+        terms = passes.fused(as_affine)(params["gamma"], params["beta"], mean, var, settings.eps)
+
+        def backward(grad: Array, context: Context) -> Gradients:
+            grad_gamma, grad_beta, scale, slope, shift = passes.fused(_gradient_terms)(
+                *passes.channel_moments(grad, kept), params["gamma"], mean, var, settings.eps, share
+            )
+            grad_x = passes.multiply(grad, scale, context)
+            if unpool is not None:
+                grad_x, _ = unpool(grad_x, context)
+            passes.add_affine(grad_x, x, slope, shift, context)
+            return grad_x, {"gamma": grad_gamma, "beta": grad_beta}
+
+        return passes.affine(kept, *terms, context), backward

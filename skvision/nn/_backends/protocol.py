@@ -1,0 +1,101 @@
+"""What a backend must do. Layers say what is computed; a backend says how.
+
+Activations are C-contiguous (*spatial, N, C). Each operation returns its output together with
+its backward pass, a function that has kept whatever it needs from the forward one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from skvision._runtime.types import Array, Shape
+from skvision.nn._backends.window import Window
+from skvision.nn._optimizers import Optimizer
+from skvision.nn._trees import Arrays
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
+
+# The input's gradient, or None if the context needs none, and those of the parameters.
+Gradients: TypeAlias = tuple[Array | None, Arrays]
+Backward: TypeAlias = Callable[[Array, "Context"], Gradients]
+Result: TypeAlias = tuple[Array, Backward]
+
+
+class Product(NamedTuple):
+    """A weight gradient ``inputs.T @ grads`` that is not yet multiplied out.
+
+    For a wide layer the factors are far smaller, and all micro-batches can share one product.
+    """
+
+    inputs: Array
+    grads: Array
+
+
+class Normalization(NamedTuple):
+    """Batch normalisation, and the max pooling and the ReLU that may follow it."""
+
+    momentum: float
+    eps: float
+    pool: Window | None
+    relu: bool
+
+
+class Memory(Protocol):
+    """One thread's scratch arrays."""
+
+    def empty(self, shape: Shape, dtype: DTypeLike, /) -> Array: ...
+
+
+class Backend(Protocol):
+    """Whole operations, so that an implementation is free to fuse all that lies within one."""
+
+    splits_batches: bool  # whether a batch runs faster in pieces, each on a thread of its own
+    chunk_values: int  # when predicting: the most values in one activation,
+    chunk_samples: int  # and the most samples
+    update_block: int  # the weights that one thread updates at a time
+
+    def memory(self) -> Memory: ...
+
+    def room(self) -> int:
+        """The bytes of training data that are worth keeping on the device."""
+
+    def to_device(self, array: Array) -> Array: ...
+
+    def to_host(self, array: Array) -> Array: ...
+
+    def batch_inward(self, samples: Array) -> Array:
+        """Copy (N, *spatial, C) to (*spatial, N, C)."""
+
+    def uniform(self, shape: Shape, rng: np.random.Generator) -> Array:
+        """Draw float32 from [0, 1)."""
+
+    def convolve(
+        self, x: Array, weight: Array, bias: Array | None, window: Window, context: Context
+    ) -> Result:
+        """Correlate with weights (*kernel, C, K)."""
+
+    def dense(self, x: Array, weight: Array, bias: Array | None, context: Context) -> Result:
+        """`Dense`. The weight's gradient may be a `Product` if the context allows one."""
+
+    def pool(self, x: Array, window: Window, maximum: bool, context: Context) -> Result:
+        """The maximum or the sum of each window. Of equal maxima, the first wins."""
+
+    def normalize_pool_activate(
+        self, x: Array, params: Arrays, state: Arrays, settings: Normalization, context: Context
+    ) -> Result:
+        """`BatchNorm`, `MaxPool` and `ReLU`. Training puts new running averages into `state`."""
+
+    def standardize(self, x: Array, mean: Array, scale: Array, context: Context) -> Result:
+        """``(x - mean) * scale``."""
+
+    def relu(self, x: Array, in_place: bool, context: Context) -> Result: ...
+
+    def update(
+        self, optimizer: Optimizer, arrays: list[Array], rate: float, decay: float, step: int
+    ) -> None:
+        """Take an optimizer's step in place, on flat weights, their gradient and their moments."""

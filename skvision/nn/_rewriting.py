@@ -1,0 +1,126 @@
+"""From layers as they are written to steps that compute the same, faster.
+
+This is the one place that folds, reorders and fuses, and it runs once for a network. Only the
+built-in classes themselves are touched: a subclass may compute something else.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from sklearn.base import clone
+
+from skvision._runtime.types import Array, Shape
+from skvision.nn._activations import ReLU
+from skvision.nn._backends.passes import as_affine
+from skvision.nn._backends.protocol import Normalization, Result
+from skvision.nn._chain import Chain, Step, Steps, as_step, walk
+from skvision.nn._convolution import Conv1D, Conv2D, Conv3D, Convolution
+from skvision.nn._dense import Dense
+from skvision.nn._layer import Context
+from skvision.nn._normalization import BatchNorm, Standardize
+from skvision.nn._pooling import MaxPool
+from skvision.nn._residual import Residual, add_branches
+from skvision.nn._trees import Arrays
+
+_LINEAR = (Conv1D, Conv2D, Conv3D, Dense)
+# These return a new array and do not look at it again, so a ReLU may overwrite it.
+_DISPOSABLE_OUTPUT = (*_LINEAR, MaxPool, Residual)
+
+
+class Rewritten(NamedTuple):
+    """Steps, and their arrays. A fused step has the name of its layer with parameters."""
+
+    steps: Steps
+    params: Arrays
+    state: Arrays
+
+
+def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: bool) -> Rewritten:
+    """Rewrite a chain for inputs of this shape. `frozen` promises that it will not be trained."""
+    params, state = dict(params), dict(state)
+    if frozen:
+        chain = _fold_normalization(chain, params, state)
+    waiting = list(walk(_pool_before_relu(chain), shape))
+    steps: Steps = []
+    disposable = False
+    while waiting:
+        name, layer, inputs = waiting.pop(0)
+        step: Step
+        if type(layer) is BatchNorm:
+            window = None
+            if waiting and type(pool := waiting[0][1]) is MaxPool:
+                window = pool._window(len(inputs) - 1)
+                del waiting[0]
+            relu = bool(waiting) and type(waiting[0][1]) is ReLU
+            if relu:
+                del waiting[0]
+            settings = Normalization(float(layer.momentum), layer.eps, window, relu)
+            step = partial(_normalize, settings)
+        elif type(layer) is Residual:
+            branches, old_params, old_state = {}, params[name], state[name]
+            params[name], state[name] = {}, {}
+            for branch, inner in layer._branches(inputs).items():
+                branches[branch], params[name][branch], state[name][branch] = rewrite(
+                    inner, old_params[branch], old_state[branch], inputs, frozen
+                )
+            step = partial(add_branches, branches)
+        elif type(layer) is ReLU:
+            step = partial(_relu, disposable)
+        else:
+            step = {Dense: _dense, Standardize: _standardize}.get(type(layer)) or as_step(layer)
+        steps.append((name, step))
+        disposable = type(layer) in _DISPOSABLE_OUTPUT
+    return Rewritten(steps, params, state)
+
+
+def _pool_before_relu(chain: Chain) -> Chain:
+    """The two commute, and after pooling the ReLU has less to do."""
+    chain = list(chain)
+    for i in range(len(chain) - 1):
+        if type(chain[i][1]) is ReLU and type(chain[i + 1][1]) is MaxPool:
+            chain[i], chain[i + 1] = chain[i + 1], chain[i]
+    return chain
+
+
+def _fold_normalization(chain: Chain, params: Arrays, state: Arrays) -> Chain:
+    """Drop each `BatchNorm` that the linear layer before it can absorb, changing `params`.
+
+    With constant statistics the layer is ``x * scale + shift``: new weights and a new bias.
+    """
+    folded: Chain = []
+    for name, layer in chain:
+        if type(layer) is BatchNorm and folded:
+            scale, shift = as_affine(**params[name], **state[name], eps=layer.eps)
+            # A maximum commutes with an increasing map only.
+            across_pool = len(folded) > 1 and type(folded[-1][1]) is MaxPool and (scale > 0).all()
+            index = -2 if across_pool else -1
+            target, linear = folded[index]
+            if type(linear) in _LINEAR:
+                weight, settings = params[target]["weight"], {"bias": True}
+                if isinstance(linear, Convolution):
+                    weight = linear.effective_weight(params[target], state[target])
+                    settings["whiten"] = False
+                bias = params[target].get("bias", 0) * scale + shift
+                params[target] = {"weight": weight * scale, "bias": bias.astype(weight.dtype)}
+                folded[index] = target, clone(linear).set_params(**settings)
+                continue
+        folded.append((name, layer))
+    return folded
+
+
+def _normalize(
+    settings: Normalization, x: Array, params: Arrays, state: Arrays, context: Context
+) -> Result:
+    return context._backend.normalize_pool_activate(x, params, state, settings, context)
+
+
+def _relu(in_place: bool, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+    return context._backend.relu(x, in_place, context)
+
+
+def _dense(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+    return context._backend.dense(x, params["weight"], params.get("bias"), context)
+
+
+def _standardize(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+    return context._backend.standardize(x, state["mean"], state["scale"], context)

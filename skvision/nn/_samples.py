@@ -1,0 +1,79 @@
+"""Data as a network sees it: anything that can hand out rows as an array."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array, Matrix, Shape
+from skvision.nn._backends.protocol import Backend
+
+
+class Samples:
+    """Samples in an array (n, *shape), memory-mapped or sparse too."""
+
+    slow = False  # whether `take` decodes or resizes
+    random = False  # whether `take` uses `places`
+
+    def __init__(self, data: Matrix, dtype: DTypeLike) -> None:
+        self.data, self.dtype = data, np.dtype(dtype)
+        self.count: int = data.shape[0]
+        self.shape: Shape = data.shape[1:]
+
+    def take(self, indices: Array, places: Array | None = None) -> Array:
+        """Return these samples. `places` (n, 2) in [0, 1) positions any random crops."""
+        rows = self.data[indices]
+        dense = sparse.csr_array(rows).toarray() if sparse.issparse(rows) else rows
+        return dense.astype(self.dtype, copy=False)
+
+    def fingerprint(self) -> str:
+        """A hash of the content."""
+        return fingerprint(self.data)
+
+    def on_device(self, backend: Backend, team: Team) -> "Samples":
+        """Return a copy on the device if there is room for one, and else these samples."""
+        each = int(np.prod(self.shape)) * self.dtype.itemsize
+        if self.random or self.count * each > backend.room():
+            return self
+        data = backend.memory().empty((self.count, *self.shape), self.dtype)
+        chunks = np.array_split(
+            np.arange(self.count), min(self.count, 1 + self.count * each // 2**25)
+        )
+        for chunk, rows in zip(chunks, self.stream(((c, None) for c in chunks), team), strict=True):
+            data[chunk[0] : chunk[-1] + 1] = backend.to_device(rows)
+        return Samples(data, self.dtype)
+
+    def stream(self, requests: Iterable[tuple[Array, Array | None]], team: Team) -> Iterator[Array]:
+        """Yield ``take(*request)``. Slow samples are read on threads, one request ahead."""
+        if not self.slow or team.size == 1:
+            yield from (self.take(*request) for request in requests)
+            return
+        pool, ahead = ThreadPoolExecutor(team.size), None
+        try:
+            for indices, places in requests:
+                parts = [slice(start, start + 8) for start in range(0, len(indices), 8)]
+                started = [
+                    pool.submit(self.take, indices[part], None if places is None else places[part])
+                    for part in parts
+                ]
+                if ahead:
+                    yield np.concatenate([future.result() for future in ahead])
+                ahead = started
+            if ahead:
+                yield np.concatenate([future.result() for future in ahead])
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class Labelled(NamedTuple):
+    """Samples, the class index and weight of each, and which of them are in use."""
+
+    samples: Samples
+    y: Array
+    weight: Array
+    rows: Array

@@ -1,0 +1,194 @@
+"""Steps of descent: batches in, updated weights out.
+
+A batch is cut into micro-batches, which threads run forward and backward on their own. The cuts,
+the seeds and the order of every sum are fixed beforehand, so the number of threads never changes
+a result.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skvision._runtime.threads import Team
+from skvision._runtime.throttle import Throttle
+from skvision._runtime.types import Array
+from skvision.nn._backends.protocol import Product
+from skvision.nn._layer import Memo
+from skvision.nn._network import Program
+from skvision.nn._plan import Plan
+from skvision.nn._trees import Arrays, leaves, map_leaves
+
+_WAVE = 16  # micro-batches whose gradients are held at once, unless there are more threads
+_CHECK_EVERY = 32  # steps between looks at the loss, each of which makes a GPU wait
+
+
+class Batch(NamedTuple):
+    """Samples (N, *spatial, C), and for each its class index, weight and turn to be mirrored."""
+
+    x: Array
+    y: Array
+    weight: Array
+    mirrored: Array
+
+
+class _Result(NamedTuple):
+    """What one micro-batch gives."""
+
+    grads: dict[str, Array]
+    state: dict[str, Array]
+    loss: Array  # on the device: reading it would make a GPU wait
+    correct: Array
+
+
+def _block_of_sum(parts: list[Any], block: slice) -> Array:
+    """Add up the micro-batches' gradients of one parameter, for a slice of its flat entries."""
+    if isinstance(parts[0], Product):
+        width = parts[0].grads.shape[1]
+        rows = slice(block.start // width, block.stop // width)
+        inputs = np.concatenate([part.inputs[:, rows] for part in parts])
+        return (inputs.T @ np.concatenate([part.grads for part in parts])).ravel()
+    total = parts[0].ravel()[block]
+    for part in parts[1:]:
+        total += part.ravel()[block]
+    return total
+
+
+class Stepper:
+    """Updates a program's weights, a batch at a time."""
+
+    def __init__(
+        self, program: Program, plan: Plan, team: Team, moments: Arrays, steps: int
+    ) -> None:
+        """`moments`, by the path of the parameter, and `steps` are the optimizer's so far."""
+        self.program, self.plan, self.team, self.steps = program, plan, team, steps
+        self.threads, backend = team.size, program.backend
+        self.params = dict(leaves(program.params))
+        self.moments = {
+            path: backend.to_device(moments[path])
+            if path in moments
+            else np.zeros_like(value, shape=(plan.optimizer.n_moments, value.size))
+            for path, value in self.params.items()
+        }
+        blocks = []
+        for path, value in self.params.items():
+            row = value.shape[-1] if value.ndim == 2 else 1  # a `Product` gives whole rows
+            step = max(1, backend.update_block // row) * row
+            blocks += [(path, slice(start, start + step)) for start in range(0, value.size, step)]
+        # Small parameters go to one thread together: on many, they would only fight for the GIL.
+        small = [block for block in blocks if self.params[block[0]].size < 2**16]
+        self.jobs = [*([block] for block in blocks if block not in small), small]
+        self.ceiling = math.inf
+        pieces = math.ceil(self.plan.batch_size / self.plan.micro_batch_size)
+        self.throttle = Throttle(min(self.threads, pieces))
+
+    def penalty(self) -> float:
+        """The regularisation term."""
+        weights = (value for path, value in self.params.items() if path.endswith("/weight"))
+        return self.plan.alpha / 2 * sum(float(np.square(value).sum()) for value in weights)
+
+    def epoch(
+        self,
+        batches: Iterable[Batch],
+        rates: Iterable[float],
+        seed: list[int],
+        advance: Callable[[], None],
+    ) -> tuple[float, float]:
+        """Take a step for each batch. Return the objective and the accuracy seen on the way."""
+        loss: Array | float = 0.0
+        correct: Array | float = 0.0
+        total = 0.0
+        for index, (batch, rate) in enumerate(zip(batches, rates, strict=True)):
+            start = time.perf_counter()
+            for result in self._step(batch, rate, [*seed, index]):
+                loss, correct = result.loss + loss, result.correct + correct
+            self.throttle.record((time.perf_counter() - start) / len(batch.y))
+            total += float(batch.weight.sum())
+            if index % _CHECK_EVERY == 0 and total:
+                self._check(float(loss) / total)
+            advance()
+        with np.errstate(all="ignore"):
+            penalty = self.penalty()
+        self._check(float(loss) / total + (0 if math.isfinite(penalty) else math.inf))
+        return float(loss) / total + penalty, float(correct) / total
+
+    def _check(self, loss: float) -> None:
+        if not loss < self.ceiling:
+            raise ValueError(
+                f"Training diverged: the loss reached {loss:.3g} after {self.steps} steps. "
+                "Lower learning_rate."
+            )
+        if self.ceiling == math.inf:
+            self.ceiling = 1e3 * max(loss, 1.0)
+
+    def _step(self, batch: Batch, rate: float, seed: list[int]) -> list[_Result]:
+        count = len(batch.y)
+        pieces = math.ceil(count / self.plan.micro_batch_size)
+        cuts = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+        # Sharing products spares a CPU's cache. Only equal micro-batches share the same layers.
+        equal = count % pieces == 0
+        share = self.program.backend.splits_batches and 1 < pieces <= _WAVE and equal
+
+        def run(index: int) -> _Result:
+            part = Batch(*(array[cuts[index]] for array in batch))
+            return self._micro_batch(part, np.random.default_rng([*seed, index]), share)
+
+        results: list[_Result] = []
+        grads: list[dict[str, Array]] = []
+        threads = self.throttle.threads
+        wave = max(_WAVE, threads)
+        for start in range(0, pieces, wave):
+            for extra in grads[1:]:  # a huge batch must not hold all its gradients at once
+                for path, grad in extra.items():
+                    grads[0][path] += grad
+            new = self.team.map(run, range(start, min(start + wave, pieces)), threads)
+            grads = grads[:1] + [result.grads for result in new]
+            results += [result._replace(grads={}) for result in new]
+
+        self.steps += 1
+        self.program.memo = Memo()
+        threads = min(self.threads, len(self.jobs) - 1, 4)
+        self.team.map(lambda job: self._update(job, grads, rate), self.jobs, threads)
+        self._merge_state([result.state for result in results])
+        return results
+
+    @np.errstate(all="ignore")  # overflow is reported once, as divergence
+    def _micro_batch(self, batch: Batch, rng: np.random.Generator, share: bool) -> _Result:
+        # Within this error state only. With a longer buffer NumPy copies short rows through it.
+        np.setbufsize(1024)
+        program = self.program
+        x, y, weight = map(program.backend.to_device, batch[:3])
+        if self.plan.augment is not None:
+            x = self.plan.augment(x, rng, batch.mirrored)
+        context = program.context(True, rng)
+        context._allows_products = share
+        state = map_leaves(lambda array: array, program.state)  # new dicts, shared arrays
+        scores, backward = program.forward(x, state, context)
+        losses, grad = self.plan.loss(scores, y)
+        # Dividing by the full batch size keeps a short last batch from taking an outsized step.
+        grad *= (weight / self.plan.batch_size)[:, None]
+        _, grads = backward(grad, context)
+        flat = dict(leaves(grads))
+        correct = (weight * (scores.argmax(axis=1) == y)).sum()
+        return _Result(flat, dict(leaves(state)), (weight * losses).sum(), correct)
+
+    @np.errstate(all="ignore")
+    def _update(self, job: list[tuple[str, slice]], grads: list[Arrays], rate: float) -> None:
+        for path, block in job:
+            grad = _block_of_sum([each[path] for each in grads], block)
+            weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
+            decay = self.plan.alpha if path.endswith("/weight") else 0.0
+            arrays = [weight, grad, *moments]
+            self.program.backend.update(self.plan.optimizer, arrays, rate, decay, self.steps)
+
+    def _merge_state(self, states: list[dict[str, Array]]) -> None:
+        for path, old in list(leaves(self.program.state)):
+            new = [state[path] for state in states]
+            if any(value is not old for value in new):
+                *parents, name = path.split("/")
+                owner = self.program.state
+                for parent in parents:
+                    owner = owner[parent]
+                owner[name] = new[0] if len(new) == 1 else sum(new[1:], new[0]) / len(new)
