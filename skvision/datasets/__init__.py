@@ -2,6 +2,12 @@
 
 from skvision.datasets._check import DataCheck, check_dataset
 from skvision.datasets._cifar import load_cifar10, load_cifar100
+from skvision.datasets._copies.search import Copies as Copies
+from skvision.datasets._duplicates import (
+    NEAR_SEARCH_LIMIT as NEAR_SEARCH_LIMIT,
+    find_duplicates,
+    search_copies as search_copies,
+)
 from skvision.datasets._folder import (
     load_image_folder,
     problem_with as problem_with,
@@ -16,6 +22,7 @@ from skvision.datasets._table import load_image_table
 __all__ = [
     "DataCheck",
     "check_dataset",
+    "find_duplicates",
     "load_cifar10",
     "load_cifar100",
     "load_fashion_mnist",

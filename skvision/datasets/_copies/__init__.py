@@ -1,0 +1,7 @@
+"""The search for identical images and altered copies.
+
+It follows Sivic and Zisserman's Video Google: retrieve by visual words, then verify by geometry.
+`scan` reads and hashes the images, `sketch` keeps what the later steps need of each, `candidates`
+proposes pairs, `alignment` lays one image over the other, `agreement` judges whether they are one
+picture, and `search` joins the pairs into groups.
+"""

@@ -1,0 +1,182 @@
+"""Judging whether two aligned images are one picture.
+
+A high correlation is not enough. Two frames of a fixed camera have it, but differ in one place.
+Two digits, or two striped cloths, have it too, but differ in their fine detail.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.fft import next_fast_len, rfft2
+
+from skvision._runtime.types import Array
+from skvision.datasets._copies.sketch import KEYPOINTS_FROM, THUMBNAIL, Sketch
+
+_MIN_OVERLAP = 0.25  # of the smaller picture
+_COARSE = 9  # pixels; brightness that varies more slowly is lighting, and is ignored
+_NOISE = 4.0  # the variance, in grey levels, of what rounding and compression add
+_FINEST = 0.25  # cycles a pixel; resampling and compression spoil finer detail
+_RICH_FROM = 50  # keypoints
+
+
+class Demands(NamedTuple):
+    """How closely two images must agree."""
+
+    correlation: float  # at least; of their edges
+    mismatch: float  # at most; where they differ most: 0 if equal there, about 1 if unrelated
+    coherence: float  # at least; a correlation in which faint patterns count as much as bold ones
+
+
+# The less there is to see, the more easily different pictures agree by chance.
+_RICH = Demands(correlation=0.9, mismatch=0.4, coherence=0.5)
+_SMOOTH = Demands(correlation=0.97, mismatch=0.3, coherence=0.85)
+_SMALL = Demands(correlation=0.97, mismatch=0.2, coherence=0.94)
+_SILHOUETTE = Demands(correlation=0.9999, mismatch=0.002, coherence=0.95)
+
+
+class Overlay(NamedTuple):
+    """Two images on one grid of pixels, as uint8 (H, W)."""
+
+    first: Array
+    second: Array
+    shared: Array  # 1 where both show the picture, else 0
+
+
+def agree(first: Sketch, second: Sketch, affine: Array) -> bool:
+    """Whether two images show the same everywhere that they overlap under an alignment."""
+    demands = _demands(first, second)
+    if demands is _SILHOUETTE and not _share_a_frame(first, second, affine):
+        return False  # any square is a shifted and resized copy of any other
+    overlay = _overlay(first, second, affine)
+    if overlay is None:
+        return False
+    overlay = _with_equal_tones(overlay)
+    correlation, mismatch = _compare_edges(overlay)
+    return (
+        correlation >= demands.correlation
+        and mismatch <= demands.mismatch
+        and _coherence(overlay) >= demands.coherence
+    )
+
+
+def _demands(first: Sketch, second: Sketch) -> Demands:
+    if min(len(first.points), len(second.points)) >= _RICH_FROM:
+        return _RICH
+    if _is_silhouette(first.grey) and _is_silhouette(second.grey):
+        return _SILHOUETTE
+    return _SMALL if min(*first.grey.shape, *second.grey.shape) < KEYPOINTS_FROM else _SMOOTH
+
+
+def _is_silhouette(grey: Array) -> bool:
+    """Whether an image is little but a shape on a plain backdrop, as a digit or a mask is."""
+    shares = np.convolve(np.bincount(grey.ravel(), minlength=256), [1, 1, 1], "same") / grey.size
+    backdrop = int(shares.argmax())
+    if min(grey.shape) < KEYPOINTS_FROM:
+        return bool(shares[backdrop] > 1 / 3)
+    ink = shares[np.abs(np.arange(256) - backdrop) > 2].max()
+    return bool(shares[backdrop] + ink > 0.8)
+
+
+def _overlay(first: Sketch, second: Sketch, affine: Array) -> Overlay | None:
+    """Bring the finer image onto the coarser one's grid; None if they share too little."""
+    zoom = abs(np.linalg.det(affine[:, :2])) ** 0.5
+    if zoom < 1:
+        first, second, affine, zoom = second, first, cv2.invertAffineTransform(affine), 1 / zoom
+
+    def warp(image: Array, border: int) -> Array:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(image, affine, first.grey.shape[::-1], flags=flags, borderMode=border)
+
+    finer = second.grey
+    if zoom > 1.2:  # against aliasing
+        finer = cv2.GaussianBlur(finer, (0, 0), 0.4 * (zoom**2 - 1) ** 0.5)
+    warped = warp(finer, cv2.BORDER_REPLICATE)
+    if _share_a_frame(first, second, affine):
+        # No margin was added, so what stands in one image's blank corner is a real difference.
+        return Overlay(first.grey, warped, np.ones_like(warped))
+
+    ours, theirs = _inside_outline(first), _inside_outline(second)
+    shared = ours & warp(theirs, cv2.BORDER_CONSTANT)
+    smaller = min(np.count_nonzero(ours), np.count_nonzero(theirs) / zoom**2)
+    if np.count_nonzero(shared) < _MIN_OVERLAP * smaller:
+        return None
+    shared = cv2.erode(shared, np.ones((_COARSE + 2,) * 2, np.uint8))  # beyond the filters' reach
+    if np.count_nonzero(shared) < THUMBNAIL**2:
+        return None
+    return Overlay(first.grey, warped, shared)
+
+
+def _share_a_frame(first: Sketch, second: Sketch, affine: Array) -> bool:
+    """Whether the corners of one image fall within two pixels of the other's."""
+    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    ours, theirs = (corners * sketch.grey.shape[::-1] - 0.5 for sketch in (first, second))
+    moved = ours @ affine[:, :2].T + affine[:, 2]
+    return bool(np.linalg.norm(moved[:, None] - theirs, axis=2).min(axis=1).max() < 2)
+
+
+def _inside_outline(sketch: Sketch) -> Array:
+    return cv2.fillConvexPoly(np.zeros_like(sketch.grey), sketch.outline, (1,))
+
+
+def _with_equal_tones(overlay: Overlay) -> Overlay:
+    """Give one image the other's histogram, which undoes any change of brightness or contrast.
+
+    What was clipped to white cannot be brought back, so both directions are tried.
+    """
+    first, second, shared = overlay
+    ours, theirs = (
+        cv2.calcHist([image], [0], shared, [256], [0, 256]).ravel() for image in (first, second)
+    )
+    options = [
+        Overlay(cv2.LUT(first, _tone_curve(ours, theirs)), second, shared),
+        Overlay(first, cv2.LUT(second, _tone_curve(theirs, ours)), shared),
+    ]
+
+    def relative_error(option: Overlay) -> float:
+        contrast = cv2.meanStdDev(option.first, mask=shared)[1].item()
+        return cv2.norm(option.first, option.second, cv2.NORM_L1, shared) / max(contrast, 1e-6)
+
+    return min(options, key=relative_error)
+
+
+def _tone_curve(source: Array, target: Array) -> Array:
+    """For each level of one histogram, the level that has the same rank in another."""
+    ranks = np.cumsum(source) - source / 2
+    return np.searchsorted(np.cumsum(target), np.maximum(ranks, 0.5)).astype(np.uint8)
+
+
+def _compare_edges(overlay: Overlay) -> tuple[float, float]:
+    """The correlation of the band-passed images, and their mismatch where it is worst."""
+    area = np.count_nonzero(overlay.shared)
+    fine = min(1.0, max(0.6, area**0.5 / 100))
+
+    def edges(image: Array) -> Array:
+        image = image.astype(np.float32)
+        band = cv2.GaussianBlur(image, (5, 5), fine) - cv2.blur(image, (_COARSE, _COARSE))
+        return band * overlay.shared
+
+    ours, theirs = edges(overlay.first), edges(overlay.second)
+    error, power = (ours - theirs) ** 2, ours**2 + theirs**2
+    mean_power = float(power.sum()) / area
+    if mean_power < _NOISE:  # blank
+        return 0.0, 1.0
+    window = (max(5, int(area**0.5 / 14)),) * 2
+    floor = 0.1 * mean_power + 2 * _NOISE  # so that noise in a flat region is no mismatch
+    mismatch = cv2.blur(error, window) / (cv2.blur(power, window) + floor)
+    return 1 - float(error.sum() / power.sum()), float(mismatch.max())
+
+
+def _coherence(overlay: Overlay) -> float:
+    """The mean cosine between the images' phases, over the frequencies that rise above noise."""
+    taper = cv2.blur(overlay.shared.astype(np.float32), (3, 3), borderType=cv2.BORDER_CONSTANT)
+    height, width = (next_fast_len(side, real=True) for side in taper.shape)
+
+    def spectrum(image: Array) -> Array:
+        image = image.astype(np.float32)
+        return rfft2(taper * (image - cv2.blur(image, (5, 5))), (height, width))
+
+    frequencies = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
+    cross = (spectrum(overlay.first) * spectrum(overlay.second).conj())[frequencies < _FINEST]
+    weights = 1 / (np.abs(cross) + _NOISE * taper.sum())
+    return float(cross.real @ weights / max(np.abs(cross) @ weights, 1e-6))

@@ -1,0 +1,103 @@
+"""From scanned images to groups of copies."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from skvision._runtime.progress import progress
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array
+from skvision.datasets._copies.agreement import agree
+from skvision.datasets._copies.alignment import MIN_INLIERS, by_frames, by_keypoints
+from skvision.datasets._copies.candidates import layout_vectors, nearest, word_vectors
+from skvision.datasets._copies.scan import Scan
+from skvision.datasets._copies.sketch import Sketch
+
+Aligner: TypeAlias = Callable[[Sketch, Sketch], Iterator[Array]]
+
+
+class Copies(NamedTuple):
+    """Two numbers for each image, counted from 0 in order of appearance."""
+
+    identical: Array  # shared by images with the same pixels
+    groups: Array  # shared by those and by altered copies
+
+
+class _Route(NamedTuple):
+    """One way to find copies."""
+
+    images: Array  # the indices of those that it can serve
+    vectors: Array  # a row for each of them
+    candidates: int  # for each image
+    align: Aligner
+
+
+def group_copies(scans: Sequence[Scan], team: Team, verbose: int) -> Copies:
+    """Join identical images, and the altered copies among those that have a sketch."""
+    identical = _numbered(index if scan.error else scan.digest for index, scan in enumerate(scans))
+    firsts = np.unique(identical, return_index=True)[1]
+    sketches = {
+        number: sketch for number, index in enumerate(firsts) if (sketch := scans[index].sketch)
+    }
+    if len(sketches) < 2:
+        return Copies(identical, identical.copy())
+    joined = DisjointSet(range(len(firsts)))
+    for route in _routes(sketches, team):
+        _follow(route, sketches, joined, team, verbose)
+    return Copies(identical, _numbered(joined[number] for number in identical.tolist()))
+
+
+def _numbered(keys: Iterable[Hashable]) -> Array:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
+
+
+def _routes(sketches: dict[int, Sketch], team: Team) -> Iterator[_Route]:
+    """Thumbnails find whole copies, however small or smooth; keypoints also crops and turns."""
+    yield _Route(np.array(list(sketches)), layout_vectors(list(sketches.values())), 3, by_frames)
+    textured = {
+        key: sketch for key, sketch in sketches.items() if len(sketch.points) >= MIN_INLIERS
+    }
+    if len(textured) > 1:
+        vectors = word_vectors(list(textured.values()), team)
+        yield _Route(np.array(list(textured)), vectors, 6, by_keypoints)
+
+
+def _follow(
+    route: _Route, sketches: dict[int, Sketch], joined: DisjointSet, team: Team, verbose: int
+) -> None:
+    """Verify each image's candidates, and join those that prove to be copies.
+
+    An image with many copies has only copies for candidates, which may hide further ones. So it
+    asks again, for candidates outside its group, until most of them fail.
+    """
+
+    def are_copies(pair: tuple[int, int]) -> bool:
+        first, second = sketches[pair[0]], sketches[pair[1]]
+        found = any(agree(first, second, affine) for affine in route.align(first, second))
+        advance()
+        return found
+
+    def current_groups() -> Array:
+        return np.array([joined[image] for image in route.images.tolist()])
+
+    tried: set[tuple[int, int]] = set()
+    asking = np.arange(len(route.images))
+    while len(asking):
+        with progress("comparing images", len(asking) * route.candidates, verbose) as advance:
+            candidates = nearest(route.vectors, asking, current_groups(), route.candidates, team)
+            # Rank by rank: what the best candidates have joined needs no more verifying.
+            for column in candidates.T:
+                ends = route.images[np.column_stack([asking, column])[column >= 0]]
+                proposed = {(first, second) for first, second in np.sort(ends).tolist()}
+                pairs = sorted(pair for pair in proposed - tried if not joined.connected(*pair))
+                tried.update(pairs)
+                advance(len(asking) - len(pairs))
+                for pair, found in zip(pairs, team.map(are_copies, pairs), strict=True):
+                    if found:
+                        joined.merge(*pair)
+        groups = current_groups()
+        successes = (candidates >= 0) & (groups[candidates] == groups[asking, None])
+        asking = asking[successes.mean(axis=1) >= 0.5]

@@ -1,0 +1,104 @@
+"""Finding the images of a data set that are copies of each other."""
+
+import numpy as np
+
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array, Shape
+from skvision.datasets._copies.scan import scan_images
+from skvision.datasets._copies.search import Copies, group_copies
+from skvision.images import ImageBatch, as_images
+
+NEAR_SEARCH_LIMIT = 10_000  # among more images, altered copies are sought only on request
+
+
+def find_duplicates(
+    X: ImageBatch,
+    *,
+    near: bool = True,
+    image_shape: Shape | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> Array:
+    """Number the images so that copies of one picture share a number.
+
+    Identical pixels are always found, whatever the file format. So are most copies that were
+    re-encoded, resized, cropped, turned, mirrored or brightened: keypoints align two images, and
+    they are copies if they then agree everywhere that they overlap. Pass the result as `groups`,
+    and no picture is tested on after it was trained on.
+
+    Parameters
+    ----------
+    X : n_images images
+        In any form, with any bit depth and number of bands.
+    near : bool, default=True
+        Whether to look for altered copies, or only for identical pixels.
+    image_shape : tuple, optional
+        (height, width[, channels]), if `X` has a flat row for each image.
+    n_jobs : int, optional
+        Threads; by default this process's share of the machine. The result does not depend on it.
+    verbose : int, default=0
+        Whether to show progress.
+
+    Returns
+    -------
+    ndarray of int, of shape (n_images,)
+        Counted from 0 in order of appearance. A copy of a copy belongs to the same group.
+
+    Raises
+    ------
+    ValueError, OSError
+        If a file cannot be read. `check_dataset` lists all such files, and goes on.
+
+    See Also
+    --------
+    check_dataset : Reports the copies by name, with their labels.
+
+    Notes
+    -----
+    Images under 40 pixels a side are compared only whole: mirrored or turned by right angles, but
+    not cropped. Under 16 pixels a side, only identical ones are joined. A copy that was painted
+    on, as with a new caption, counts as another picture.
+
+    References
+    ----------
+    J. Sivic and A. Zisserman, "Video Google: a text retrieval approach to object matching in
+    videos", ICCV 2003.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_sample_images
+    >>> from skvision.datasets import find_duplicates
+    >>> temple, flower = load_sample_images().images
+    >>> find_duplicates([temple, flower, temple[50:, 100:], flower[:, ::-1] // 2])
+    array([0, 1, 0, 1])
+    """
+    items = list(as_images(X, image_shape).items)
+    with Team(n_jobs) as team:
+        scans = scan_images(items, near, team, verbose)
+        for scan in scans:
+            if scan.error:
+                raise scan.error
+        return group_copies(scans, team, verbose).groups
+
+
+def search_copies(
+    *batches: ImageBatch,
+    near: bool = True,
+    image_shape: Shape | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> Copies:
+    """Search batches together, as if laid end to end. An unreadable file stands alone."""
+    items = [item for batch in batches for item in _images_or_rows(batch, image_shape)]
+    with Team(n_jobs) as team:
+        return group_copies(scan_images(items, near, team, verbose), team, verbose)
+
+
+def _images_or_rows(batch: ImageBatch, image_shape: Shape | None) -> Array:
+    """Numbers in another layout, such as clips, become rows: these can still be identical."""
+    try:
+        return as_images(batch, image_shape).items
+    except ValueError:
+        if not isinstance(batch, np.ndarray) or batch.ndim < 3:
+            raise
+        return as_images(batch.reshape(len(batch), -1)).items

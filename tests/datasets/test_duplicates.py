@@ -1,0 +1,175 @@
+import io
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from sklearn.datasets import load_digits, load_sample_image
+
+from skvision._runtime.threads import Team
+from skvision.datasets import find_duplicates, search_copies
+from skvision.datasets._copies.candidates import nearest
+
+
+def scene(seed, size=(120, 90)):
+    """A picture unlike any other: blots of several sizes."""
+    rng = np.random.default_rng(seed)
+    layers = [
+        cv2.resize(rng.normal(size=(cells, cells, 3)), size, interpolation=cv2.INTER_CUBIC)
+        for cells in (4, 12, 30)
+    ]
+    return Image.fromarray((120 + 30 * sum(layers)).clip(0, 255).astype(np.uint8))
+
+
+def as_jpeg(image, quality):
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=quality)
+    return Image.open(file)
+
+
+def all_differ(images):
+    return find_duplicates(images).tolist() == list(range(len(images)))
+
+
+ALTERATIONS = {
+    "re-encoded": lambda image: as_jpeg(image, 25),
+    "shrunk": lambda image: image.resize((90, 60)),
+    "stretched": lambda image: image.resize((120, 240)),
+    "cropped": lambda image: image.crop((40, 30, 190, 140)),
+    "turned": lambda image: image.rotate(33, Image.Resampling.BILINEAR),
+    "turned on grey": lambda image: image.rotate(
+        200, Image.Resampling.BILINEAR, True, fillcolor="gray"
+    ),
+    "mirrored and cropped": lambda image: ImageOps.mirror(image).crop((30, 0, 213, 120)),
+    "overexposed": lambda image: ImageEnhance.Brightness(image).enhance(1.4),
+    "padded": lambda image: ImageOps.pad(image, (220, 220), color="white"),
+    "grey": lambda image: image.convert("L"),
+}
+
+
+@pytest.mark.parametrize("alter", ALTERATIONS.values(), ids=ALTERATIONS)
+def test_an_altered_copy_joins_its_photo_alone(alter):
+    photos = [
+        Image.fromarray(load_sample_image(name)).reduce(3) for name in ("china.jpg", "flower.jpg")
+    ]
+    assert find_duplicates([*photos, *map(alter, photos)]).tolist() == [0, 1, 0, 1]
+
+
+def test_many_copies_form_one_group_whatever_the_threads():
+    # Each family of eight is nearer to itself than to the others, and so fills its candidates.
+    picture, rng = np.asarray(scene(0)), np.random.default_rng(0)
+    views = [picture[:70, :90], picture[20:, 30:], picture[10:80, 10:110, :][:, ::-1]]
+    copies = [view + rng.normal(0, 1, view.shape) for view in views for _ in range(8)]
+    images = [*copies, *map(scene, range(1, 9))]
+    for n_jobs in (1, 3):
+        assert find_duplicates(images, n_jobs=n_jobs).tolist() == [0] * 24 + list(range(1, 9))
+
+
+@pytest.mark.parametrize("side", [1, 8, 64])
+def test_identical_pixels_are_found_in_blank_images_of_any_format(side, tmp_path):
+    blank = Image.new("L", (side, side), 7)
+    blank.save(tmp_path / "a.png")
+    blank.convert("RGB").save(tmp_path / "b.bmp")
+    opaque = np.asarray(blank.convert("RGBA"))
+    others = [np.full((side, side), 8, np.uint8), np.full((side, side + 1), 7, np.uint8)]
+    images = [tmp_path / "a.png", tmp_path / "b.bmp", blank, opaque, np.full((side, side), 7.0)]
+    assert find_duplicates(images + others).tolist() == [0, 0, 0, 0, 0, 1, 2]
+
+
+def test_large_jpegs_are_identical_by_all_their_pixels(tmp_path):
+    paths = [tmp_path / name for name in ("a.jpg", "b.jpg", "c.bmp", "d.jpg")]
+    scene(0, (1200, 900)).save(paths[0])
+    shutil.copy(paths[0], paths[1])
+    Image.open(paths[0]).save(paths[2])
+    Image.open(paths[0]).save(paths[3], quality=50)
+    copies = search_copies(paths[:2], paths[2:])
+    assert (copies.identical.tolist(), copies.groups.tolist()) == ([0, 0, 0, 1], [0, 0, 0, 0])
+    assert find_duplicates([paths[0], paths[1], paths[3]], near=False).tolist() == [0, 0, 1]
+
+
+def test_bit_depth_bands_and_gaps_do_not_hide_a_copy():
+    grey = np.asarray(scene(0).convert("L"))
+    deep = grey[5:, 9:].astype(np.uint16) * 2 + 300
+    bands = grey[::-1, :, None] * np.linspace(1, 2, 7)
+    holed = grey / np.float32(1000)
+    holed[grey == grey.min()] = np.nan
+    images = [grey, deep, bands, holed, np.full((50, 50), np.nan), scene(1)]
+    assert search_copies(images).groups.tolist() == [0, 0, 0, 0, 1, 2]
+
+
+def test_small_images_are_compared_whole():
+    small = np.stack([scene(seed, (32, 32)) for seed in range(4)])
+    copies = [
+        small[0, :, ::-1],
+        np.rot90(small[1]),
+        small[2] // 2,
+        as_jpeg(Image.fromarray(small[3]), 90),
+    ]
+    X = np.concatenate([small, np.stack(copies)])
+    assert find_duplicates(X).tolist() == [0, 1, 2, 3] * 2
+    assert find_duplicates(X.reshape(8, -1), image_shape=(32, 32, 3)).tolist() == [0, 1, 2, 3] * 2
+    assert find_duplicates(X, near=False).tolist() == list(range(8))
+
+
+@pytest.mark.parametrize("side", [8, 28, 64])
+def test_two_digits_are_no_copies(side):
+    digits = load_digits()
+    zeros = digits.images[digits.target == 0][:80]
+    assert all_differ([cv2.resize(zero, (side, side)) for zero in zeros])
+
+
+def test_a_shared_pattern_makes_no_copies(striped):
+    assert all_differ(striped[0])
+
+
+def test_plain_shapes_are_no_copies():
+    squares = np.zeros((12, 64, 64), np.uint8)
+    for index, square in enumerate(squares):
+        square[8 + index : 30 + index, 5:27] = 255
+    assert all_differ(squares)
+
+
+def test_a_fixed_camera_joins_only_the_same_frame():
+    frames = [scene(0) for _ in range(6)]
+    for index, frame in enumerate(frames):
+        frame.paste(scene(index + 1, (14, 14)), (20 * index, 15 * index))
+    assert find_duplicates([*frames, as_jpeg(frames[2], 60)]).tolist() == [0, 1, 2, 3, 4, 5, 2]
+
+
+def test_a_watermark_does_not_hide_objects_in_the_corners_of_a_backdrop():
+    images = [Image.new("RGB", (140, 140), "white") for _ in range(2)]
+    for image, corner in zip(images, [(2, 2), (120, 2)], strict=True):
+        image.paste(scene(0, (120, 90)), (10, 40))
+        ImageDraw.Draw(image).text((30, 70), "SAMPLE", font_size=22)
+        image.paste(scene(corner[0], (18, 18)), corner)
+    assert all_differ(images)
+
+
+def test_a_bad_file_is_named_or_stands_alone(tmp_path):
+    (tmp_path / "bad.png").touch()
+    images = [tmp_path / "bad.png", tmp_path / "bad.png", scene(0), scene(0)]
+    with pytest.raises(ValueError, match="bad.png"):
+        find_duplicates(images)
+    with pytest.raises(FileNotFoundError, match="gone.png"):
+        find_duplicates([tmp_path / "gone.png"])
+    assert search_copies(images).groups.tolist() == [0, 1, 2, 2]
+
+
+def test_features_and_clips_can_be_identical():
+    rows = np.array([[0.5, np.nan], [0.0, 1.5], [0.5, np.nan], [-0.0, 1.5]])
+    assert search_copies(rows).groups.tolist() == [0, 1, 0, 1]
+    assert search_copies(rows.reshape(4, 1, 1, 1, 2)).groups.tolist() == [0, 1, 0, 1]
+    with pytest.raises(ValueError, match="single image"):
+        search_copies("photo.png")
+
+
+def test_candidates_are_the_nearest_outside_the_group():
+    rng = np.random.default_rng(0)
+    vectors, groups = rng.normal(size=(300, 5)), rng.integers(0, 4, 300)
+    similarity = np.where(groups[:, None] == groups, -np.inf, vectors @ vectors.T)
+    with Team(2) as team:
+        found = nearest(vectors, np.arange(300), groups, 3, team)
+        few = nearest(vectors[:3], np.array([0]), np.array([0, 0, 1]), 2, team)
+    assert np.array_equal(found, np.argsort(-similarity)[:, :3])
+    assert few.tolist() == [[2, -1]]
