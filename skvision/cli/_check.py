@@ -1,14 +1,54 @@
 """``skvision check``."""
 
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
 
+from skvision._runtime.files import write_text
 from skvision.cli._data import open_parts
-from skvision.datasets import check_dataset
+from skvision.cli._options import check_outputs
+from skvision.cli._output import write_csv
+from skvision.datasets import DataCheck, check_dataset, count_sets
+from skvision.report import check_can_render_findings, render_findings
 
 
 def run(options: Namespace) -> int:
     """Print what is wrong with a data set. The status is 1 if a file is unreadable."""
-    data, *test = open_parts(options)
-    found = check_dataset(data.X, data.y, test=(test[0].X, test[0].y) if test else None)
-    print(found)
+    check_outputs(options, options.csv, options.report)
+    if options.report:
+        check_can_render_findings()
+    parts = dict(zip(["train", "test"], open_parts(options), strict=False))
+    pairs = {name: (part.X, part.y) for name, part in parts.items()}
+    found = check_dataset(
+        *pairs["train"],
+        val=pairs.get("val"),
+        test=pairs.get("test"),
+        duplicates="auto" if options.duplicates is None else options.duplicates,
+        n_jobs=options.jobs,
+        verbose=not options.quiet,
+    )
+    try:
+        print(found)
+    finally:  # the files are written even if nobody reads standard output to its end
+        if options.csv:
+            write_csv(options.csv, _rows(found))
+        if options.report:
+            images = {name: part.X for name, part in parts.items()}
+            write_text(options.report, render_findings(found, images))
     return 1 if found.unreadable else 0
+
+
+def _rows(found: DataCheck) -> Iterator[list[object]]:
+    """A heading, a row for each image of each finding, and one for each warning."""
+    yield ["finding", "set", "part", "file", "label", "detail"]
+    numbers: Counter[str] = Counter()
+    for finding in found.findings:
+        numbers[finding.kind] += 1
+        detail = finding.message or ", ".join(finding.marks)
+        for image in finding.images:
+            label = "" if image.label is None else image.label
+            yield [finding.kind, numbers[finding.kind], image.part, image.name, label, detail]
+    for text in found.warnings:
+        yield ["warning", "", "", "", "", text]
+    if found.near_duplicates is None:
+        yield ["warning", "", "", "", "", f"Near-duplicates: {count_sets(None, 'altered')}"]

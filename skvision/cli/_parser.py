@@ -90,6 +90,15 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("check", "Look for unreadable files, duplicates and leaks.")
     add_data(sub)
     sub.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
+    sub.add_argument(
+        "--duplicates",
+        action=argparse.BooleanOptionalAction,
+        help="whether to search for near-duplicates (default: unless DATA is very large)",
+    )
+    sub.add_argument("--csv", metavar="FILE", help="write all findings as a table")
+    sub.add_argument("--report", metavar="FILE", help="write an HTML page with thumbnails")
+    sub.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
+    sub.add_argument("--quiet", action="store_true", help="show no progress")
 
     sub = command("train", "Fit a recipe, calibrate its confidences and save it.")
     add_data(sub)

@@ -1,6 +1,12 @@
 """Loaders for folders, label tables and standard data sets, and a check of what they load."""
 
-from skvision.datasets._check import DataCheck, check_dataset
+from skvision.datasets._check import (
+    DataCheck,
+    check_dataset,
+    class_table as class_table,
+    count_sets as count_sets,
+    headline as headline,
+)
 from skvision.datasets._cifar import load_cifar10, load_cifar100
 from skvision.datasets._copies.search import Copies as Copies
 from skvision.datasets._duplicates import (
@@ -8,6 +14,7 @@ from skvision.datasets._duplicates import (
     find_duplicates,
     search_copies as search_copies,
 )
+from skvision.datasets._findings import Entry as Entry, Finding as Finding
 from skvision.datasets._folder import (
     load_image_folder,
     problem_with as problem_with,
@@ -17,6 +24,7 @@ from skvision.datasets._folder import (
 from skvision.datasets._idx import load_fashion_mnist, load_mnist
 from skvision.datasets._imagenet import load_imagenet
 from skvision.datasets._open import Part as Part, joined as joined, open_data as open_data
+from skvision.datasets._sizes import size_warning as size_warning
 from skvision.datasets._table import load_image_table
 
 __all__ = [

@@ -1,30 +1,34 @@
 """Looking a data set over for what would spoil an experiment."""
 
-import hashlib
 import os
-import warnings
 from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.tree import DecisionTreeClassifier
+from numpy.typing import ArrayLike
 
 from skvision._runtime.text import printable, table
 from skvision._runtime.threads import Team
-from skvision._runtime.types import Array
-from skvision.images import as_images, decode, is_path, read_header
+from skvision._runtime.types import Array, Auto
+from skvision.datasets._copies.scan import Scan, scan_images
+from skvision.datasets._copies.search import group_copies
+from skvision.datasets._duplicates import NEAR_SEARCH_LIMIT
+from skvision.datasets._findings import Entry, Finding, mixes_labels, sets_of_copies
+from skvision.datasets._sizes import describe_size_accuracy, size_accuracy
+from skvision.images import ImageBatch, ImageLike, as_images, is_path
 
-_LISTED = 20
+HeldOut: TypeAlias = tuple[ImageBatch, ArrayLike | None]
+_LISTED_SETS = 20
+_LISTED_NAMES = 5
 
 
 class Duplicate(NamedTuple):
-    """Images with the same pixels."""
+    """Images that are copies of each other."""
 
     names: list[str]
-    labels: list[Any]
+    labels: list[Hashable]
     crosses_split: bool
 
 
@@ -35,15 +39,23 @@ class DataCheck:
     Attributes
     ----------
     class_counts : dict
-        For each label, the number of its images in each part.
+        For each label, the number of its images in each part: train, val and test, as far as they
+        were given. Images without a label are counted under None.
     sizes, modes : collections.Counter
         Of (height, width), and of Pillow's modes or the arrays' dtypes.
     unreadable : list of str
-        A message for each file that cannot be decoded.
+        A message for each image that cannot be decoded, or holds NaN or no-data values.
     duplicates : list of named tuples
         ``names``, ``labels`` and ``crosses_split`` of each set of identical images.
     size_accuracy : float
         The mean per-class accuracy of a decision tree that sees only heights and widths.
+    near_duplicates : list of named tuples, or None
+        As `duplicates`, for each set that holds an altered copy. None if they were not sought.
+    parts : tuple of str
+        The names of the parts.
+    findings : sequence of named tuples
+        The unreadable images and the sets of copies in one form: ``kind``, ``message``, and
+        ``images``, each with its ``part``, its ``position`` there, its ``name`` and its ``label``.
 
     Examples
     --------
@@ -53,76 +65,98 @@ class DataCheck:
     ['a', 'b']
     """
 
-    class_counts: dict[Any, list[int]]
+    class_counts: dict[Hashable, list[int]]
     sizes: Counter[tuple[int, int]]
     modes: Counter[str]
     unreadable: list[str]
     duplicates: list[Duplicate]
     size_accuracy: float
+    near_duplicates: list[Duplicate] | None = None
+    parts: tuple[str, ...] = ("train", "test")
+    findings: Sequence[Finding] = ()
 
     def __repr__(self) -> str:
-        counts = np.array(list(self.class_counts.values()))
-        parts = ["train", "test"] if counts.shape[1] == 2 else ["images"]
-        rows = ([label, *numbers] for label, numbers in self.class_counts.items())
         sizes = ", ".join(f"{h}x{w} ({n})" for (h, w), n in self.sizes.most_common(4))
-        crossing = sum(found.crosses_split for found in self.duplicates)
-        mixed = sum(len(set(found.labels)) > 1 for found in self.duplicates)
-        kind = "pairs" if all(len(found.names) == 2 for found in self.duplicates) else "sets"
         lines = [
-            f"{counts.sum():,} images in {len(counts)} classes\n",
-            table([["class", *parts], *rows]),
+            f"{headline(self)}\n",
+            table(class_table(self)),
             f"\nSizes (height x width): {len(self.sizes)} different; most often {sizes}",
             "Modes: " + ", ".join(f"{mode} ({n})" for mode, n in self.modes.most_common()),
             f"Unreadable files: {len(self.unreadable)}",
             *(f"  {printable(problem)}" for problem in self.unreadable),
-            f"Duplicates: {len(self.duplicates)} identical {kind}, {crossing} across the split, "
-            f"{mixed} with more than one label",
+            f"Duplicates: {count_sets(self.duplicates, 'identical')}",
+            *_list_sets(self.duplicates, " = "),
+            f"Near-duplicates: {count_sets(self.near_duplicates, 'altered')}",
+            *_list_sets(self.near_duplicates or [], " ~ "),
+            *(f"Warning: {text[0].lower()}{text[1:]}" for text in self.warnings),
         ]
-        for names, labels, crosses in self.duplicates[:_LISTED]:
-            marks = "[two labels] " * (len(set(labels)) > 1) + "[across the split] " * crosses
-            lines.append(f"  {marks}{printable(' = '.join(names[:5]))}")
-        if len(self.duplicates) > _LISTED:
-            lines.append(f"  and {len(self.duplicates) - _LISTED} more")
-        chance = 1 / len(counts)
-        if self.size_accuracy > chance + max(
-            0.1 * (1 - chance), 3 * (chance / counts.sum()) ** 0.5
-        ):
-            lines.append(
-                f"Warning: image size alone predicts the class with {self.size_accuracy:.0%} mean "
-                f"per-class accuracy (chance: {chance:.0%}). A model may learn the source, "
-                "not the subject."
-            )
         return "\n".join(lines)
 
+    @property
+    def warnings(self) -> list[str]:
+        """What is wrong with the data set as a whole."""
+        labelled = [sum(counts) for label, counts in self.class_counts.items() if label is not None]
+        if not labelled:
+            return []
+        text = describe_size_accuracy(self.size_accuracy, len(labelled), sum(labelled))
+        return [text] if text else []
 
-def _inspect(item: Any) -> tuple[Any, ...] | str:
-    """An image's hash, size and mode, or why it cannot be read."""
-    try:
-        is_array = isinstance(item, np.ndarray)
-        pixels = item if is_array else np.atleast_3d(decode(item, lambda *size: size)[0])
-        mode = f"{item.dtype} x {item.shape[2]}" if is_array else read_header(item).mode
-    except (ValueError, OSError, ImportError) as error:
-        return str(error)
+
+def headline(found: DataCheck) -> str:
+    """How many images and classes there are."""
+    total = sum(map(sum, found.class_counts.values()))
+    return f"{total:,} images in {len(found.class_counts.keys() - {None})} classes"
+
+
+def class_table(found: DataCheck) -> list[list[object]]:
+    """A heading, and each class's counts."""
+    rows: list[list[object]] = [
+        ["(no label)" if label is None else label, *counts]
+        for label, counts in found.class_counts.items()
+    ]
+    has_parts = len(rows[0]) > 2
+    return [["class", *(found.parts if has_parts else ["images"])], *rows]
+
+
+def count_sets(sets: Sequence[Duplicate] | None, adjective: str) -> str:
+    """Count sets of copies, and the harmful ones among them."""
+    if sets is None:
+        return (
+            f"not sought. Above {NEAR_SEARCH_LIMIT:,} images that is the default; ask with "
+            "--duplicates, or duplicates=True."
+        )
+    noun = "pairs" if all(len(copies.names) == 2 for copies in sets) else "sets"
+    crossing = sum(copies.crosses_split for copies in sets)
+    mixed = sum(mixes_labels(copies.labels) for copies in sets)
     return (
-        (hashlib.sha256(np.ascontiguousarray(pixels).data).digest(), pixels.shape),
-        pixels.shape[:2],
-        mode,
+        f"{len(sets)} {adjective} {noun}, {crossing} across the split, "
+        f"{mixed} with more than one label"
     )
 
 
-def _size_accuracy(sizes: Array, codes: Array) -> float:
-    if len(codes) < 10 or len(np.unique(sizes, axis=0)) == 1:
-        return 1 / max(1, len(set(codes)))
-    rows = np.random.default_rng(0).permutation(len(codes))[:20_000]
-    features = np.column_stack([sizes, sizes[:, 0] / sizes[:, 1]])[rows]
-    tree = DecisionTreeClassifier(min_samples_leaf=2, class_weight="balanced", random_state=0)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of tiny classes
-        guesses = cross_val_predict(tree, features, codes[rows], cv=KFold(5))
-    return float(balanced_accuracy_score(codes[rows], guesses))
+def _list_sets(sets: Sequence[Duplicate], separator: str) -> list[str]:
+    lines = []
+    for names, labels, crosses_split in sets[:_LISTED_SETS]:
+        marks = "[two labels] " if mixes_labels(labels) else ""
+        if crosses_split:
+            marks += "[across the split] "
+        lines.append(f"  {marks}{printable(separator.join(names[:_LISTED_NAMES]))}")
+    if len(sets) > _LISTED_SETS:
+        lines.append(f"  and {len(sets) - _LISTED_SETS} more")
+    return lines
 
 
-def check_dataset(X: Any, y: Any, *, test: Any = None, n_jobs: int | None = None) -> DataCheck:
-    """Decode every image, and look for unreadable files, duplicates and telltale sizes.
+def check_dataset(
+    X: ImageBatch,
+    y: ArrayLike,
+    *,
+    val: HeldOut | None = None,
+    test: HeldOut | None = None,
+    duplicates: bool | Auto = "auto",
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> DataCheck:
+    """Decode every image, and look for unreadable files, copies and telltale sizes.
 
     Parameters
     ----------
@@ -130,14 +164,23 @@ def check_dataset(X: Any, y: Any, *, test: Any = None, n_jobs: int | None = None
         In any form.
     y : array-like of shape (n_images,)
         Their labels.
-    test : (X, y), optional
-        A test set, to find the images that both parts hold.
+    val, test : (X, y), optional
+        Further parts, to find the pictures that several parts hold. Their y may be None.
+    duplicates : bool or "auto", default="auto"
+        Whether to look for near-duplicates; "auto" does so for up to 10,000 images in all.
+        Identical images are always found.
     n_jobs : int, optional
         Threads; by default this process's share of the machine.
+    verbose : int, default=0
+        Whether to show progress.
 
     Returns
     -------
     DataCheck
+
+    See Also
+    --------
+    find_duplicates : Which copies are found, and their numbers for use as groups.
 
     Examples
     --------
@@ -147,46 +190,71 @@ def check_dataset(X: Any, y: Any, *, test: Any = None, n_jobs: int | None = None
     >>> check_dataset(digits.images, digits.target).sizes
     Counter({(8, 8): 1797})
     """
-    parts = [(X, y)] if test is None else [(X, y), test]
-    counts: dict[Any, list[int]] = defaultdict(lambda: [0] * len(parts))
-    copies, unreadable, readable = defaultdict(list), [], []
-    for part, (batch, labels) in enumerate(parts):
-        items = as_images(batch).items
-        if np.shape(labels) != (len(items),):
-            raise ValueError(
-                f"There are {len(items)} images, but labels of shape {np.shape(labels)}."
-            )
-        with Team(n_jobs) as team:
-            results = team.map(_inspect, list(items))
-        for index, (label, result) in enumerate(
-            zip(np.asarray(labels).tolist(), results, strict=True)
-        ):
-            counts[label][part] += 1
-            if isinstance(result, str):
-                unreadable.append(result)
-                continue
-            number = f"{'test ' * part}image {index}"
-            copies[result[0]].append(
-                (os.fspath(items[index]) if is_path(items[index]) else number, label, part)
-            )
-            readable.append((*result[1:], str(label)))
-    duplicates = [
-        Duplicate(
-            [name for name, _, _ in same],
-            [label for _, label, _ in same],
-            same[0][2] != same[-1][2],
-        )
-        for same in copies.values()
-        if len(same) > 1
+    if duplicates not in ("auto", True, False):
+        raise ValueError(f"duplicates must be 'auto', True or False; got {duplicates!r}.")
+    given = {"train": (X, y), "val": val, "test": test}
+    parts = {name: part for name, part in given.items() if part is not None}
+    items: list[ImageLike] = []
+    entries: list[Entry] = []
+    for name, (batch, labels) in parts.items():
+        images = as_images(batch).items
+        items.extend(images)
+        entries.extend(_entries(name, images, labels))
+
+    near = len(items) <= NEAR_SEARCH_LIMIT if duplicates == "auto" else bool(duplicates)
+    with Team(n_jobs) as team:
+        scans = scan_images(items, near, team, verbose)
+        copies = group_copies(scans, team, verbose)
+    unreadable = [
+        Finding("unreadable", [entry], problem)
+        for item, entry, scan in zip(items, entries, scans, strict=True)
+        if (problem := _problem(item, entry, scan))
     ]
-    duplicates.sort(key=lambda found: (len(set(found.labels)) == 1, not found.crosses_split))
-    sizes, modes, names = zip(*readable, strict=True) if readable else ((), (), ())
-    accuracy = _size_accuracy(np.array(sizes), np.unique(names, return_inverse=True)[1])
+    identical = sets_of_copies("identical", entries, copies.identical, np.arange(len(items)))
+    altered = sets_of_copies("near-duplicate", entries, copies.groups, copies.identical)
+
+    read = [(entry, scan) for entry, scan in zip(entries, scans, strict=True) if not scan.error]
+    sizes = np.array([scan.size for entry, scan in read if entry.label is not None])
+    known = [str(entry.label) for entry, _ in read if entry.label is not None]
     return DataCheck(
-        dict(sorted(counts.items())),
-        Counter(sizes),
-        Counter(modes),
-        unreadable,
-        duplicates,
-        accuracy,
+        class_counts=_class_counts(entries, list(parts)),
+        sizes=Counter(scan.size for _, scan in read),
+        modes=Counter(scan.mode for _, scan in read),
+        unreadable=[finding.message for finding in unreadable],
+        duplicates=list(map(_as_duplicate, identical)),
+        size_accuracy=size_accuracy(sizes, known),
+        near_duplicates=list(map(_as_duplicate, altered)) if near else None,
+        parts=tuple(parts),
+        findings=[*unreadable, *identical, *altered],
     )
+
+
+def _entries(part: str, images: Array, y: ArrayLike | None) -> list[Entry]:
+    labels = np.full(len(images), None) if y is None else np.asarray(y)
+    if labels.shape not in ((len(images),), (len(images), 1)):
+        raise ValueError(f"There are {len(images)} images, but labels of shape {labels.shape}.")
+    noun = "image" if part == "train" else f"{part} image"
+    return [
+        Entry(part, index, os.fspath(item) if is_path(item) else f"{noun} {index}", label)
+        for index, (item, label) in enumerate(zip(images, labels.ravel().tolist(), strict=True))
+    ]
+
+
+def _problem(item: ImageLike, entry: Entry, scan: Scan) -> str | None:
+    if scan.error:
+        return str(scan.error)
+    if isinstance(item, np.ndarray) and item.dtype.kind == "f" and not np.isfinite(item).all():
+        return f"Cannot use {entry.name}: it holds NaN or infinity."
+    return None
+
+
+def _class_counts(entries: Sequence[Entry], parts: list[str]) -> dict[Hashable, list[int]]:
+    counts: dict[Hashable, list[int]] = defaultdict(lambda: [0] * len(parts))
+    for entry in entries:
+        counts[entry.label][parts.index(entry.part)] += 1
+    return dict(sorted(counts.items(), key=lambda item: (item[0] is None, item[0])))
+
+
+def _as_duplicate(copies: Finding) -> Duplicate:
+    names = [image.name for image in copies.images]
+    return Duplicate(names, [image.label for image in copies.images], copies.crosses_split)

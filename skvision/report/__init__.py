@@ -1,5 +1,9 @@
 """The HTML page of a comparison."""
 
+from skvision.report._check import (
+    check_can_render_findings as check_can_render_findings,
+    render_findings as render_findings,
+)
 from skvision.report._page import (
     Exhibits as Exhibits,
     check_can_render as check_can_render,

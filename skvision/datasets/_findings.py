@@ -1,0 +1,62 @@
+"""What a check can say of an image, and of a set of copies."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from skvision._runtime.types import Array
+
+Kind: TypeAlias = Literal["unreadable", "identical", "near-duplicate"]
+
+
+class Entry(NamedTuple):
+    """One image of a data set."""
+
+    part: str
+    position: int  # within the part
+    name: str
+    label: Hashable  # None in a part without labels
+
+
+class Finding(NamedTuple):
+    """An unreadable image, or a set of copies."""
+
+    kind: Kind
+    images: list[Entry]
+    message: str = ""
+
+    @property
+    def mixes_labels(self) -> bool:
+        """Whether the images carry more than one label."""
+        return mixes_labels(image.label for image in self.images)
+
+    @property
+    def crosses_split(self) -> bool:
+        """Whether the images lie in more than one part."""
+        return len({image.part for image in self.images}) > 1
+
+    @property
+    def marks(self) -> list[str]:
+        """What makes these copies harmful, in words."""
+        harms = {"two labels": self.mixes_labels, "across the split": self.crosses_split}
+        return [words for words, holds in harms.items() if holds]
+
+
+def sets_of_copies(
+    kind: Kind, entries: Sequence[Entry], groups: Array, units: Array
+) -> list[Finding]:
+    """The groups that hold several units, first those with several labels, then the leaks."""
+    members = defaultdict(list)
+    for index, group in enumerate(groups.tolist()):
+        members[group].append(index)
+    found = [
+        Finding(kind, [entries[index] for index in indices])
+        for indices in members.values()
+        if len(indices) > 1 and len(set(units[indices])) > 1
+    ]
+    return sorted(found, key=lambda copies: (not copies.mixes_labels, not copies.crosses_split))
+
+
+def mixes_labels(labels: Iterable[Hashable]) -> bool:
+    """Whether there are two labels or more. None is no label."""
+    return len(set(labels) - {None}) > 1

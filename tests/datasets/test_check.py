@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from skvision.datasets import _check, check_dataset, size_warning
+
+
+@pytest.fixture(scope="module")
+def cuts(photo):
+    return [photo[200:280, left : left + 100] for left in (80, 200, 320)]
+
+
+def test_copies_are_found_across_three_parts(cuts):
+    a, b, c = cuts
+    found = check_dataset(
+        [a, b, c, c], [[0], [1], [1], [1]], val=([a[:, ::-1]], [1]), test=([b, c[5:]], None)
+    )
+    assert found.class_counts == {0: [1, 0, 0], 1: [3, 1, 0], None: [0, 0, 2]}
+    assert found.duplicates == [
+        (["image 1", "test image 0"], [1, None], True),
+        (["image 2", "image 3"], [1, 1], False),
+    ]
+    assert found.near_duplicates == [
+        (["image 0", "val image 0"], [0, 1], True),
+        (["image 2", "image 3", "test image 1"], [1, 1, None], True),
+    ]
+    lines = str(found).splitlines()
+    assert lines[0] == "7 images in 2 classes"
+    assert lines[2].split() == ["class", "train", "val", "test"]
+    assert "Duplicates: 2 identical pairs, 1 across the split, 0 with more than one label" in lines
+    assert (
+        "Near-duplicates: 2 altered sets, 2 across the split, 1 with more than one label" in lines
+    )
+    assert "  [two labels] [across the split] image 0 ~ val image 0" in lines
+
+
+def test_above_the_limit_near_duplicates_are_sought_only_on_request(cuts, monkeypatch):
+    monkeypatch.setattr(_check, "NEAR_SEARCH_LIMIT", 2)
+    X, y = [cuts[0], cuts[0], cuts[0][::-1]], [0, 0, 0]
+    found = check_dataset(X, y)
+    assert (found.near_duplicates, len(found.duplicates)) == (None, 1)
+    assert "not sought. Above 2 images" in str(found)
+    assert len(check_dataset(X, y, duplicates=True).near_duplicates) == 1
+    with pytest.raises(ValueError, match="duplicates must be"):
+        check_dataset(X, y, duplicates="no")
+
+
+def test_images_with_nan_are_reported(tmp_path):
+    X = np.random.default_rng(0).random((3, 20, 20), np.float32)
+    X[1, 4, 4] = np.nan
+    (message,) = check_dataset(X, [0, 1, 1]).unreadable
+    assert "image 1" in message
+    assert "NaN" in message
+
+
+def test_long_lists_are_cut_short():
+    X = np.arange(25.0).repeat(2).reshape(50, 1, 1, 1)
+    assert str(check_dataset(X, [0] * 50)).count("image ") == 40
+    assert "\n  and 5 more\n" in str(check_dataset(X, [0] * 50))
+
+
+def test_the_size_warning_needs_only_headers(tmp_path):
+    y = np.arange(40) % 2
+    paths = [tmp_path / f"{index}.png" for index in range(40)]
+    for path, label in zip(paths[1:], y[1:], strict=True):
+        Image.new("L", (8 + label, 8)).save(path)
+    assert size_warning(paths, y).startswith("Image size alone predicts the class with 100%")
+    assert check_dataset(paths, y).warnings == [size_warning(paths, y)]
+    assert size_warning(paths, np.arange(40) // 20) is None
+    assert size_warning(paths[:1], y[:1]) is None
+    assert size_warning(np.zeros((40, 8, 8)), y) is None
