@@ -1,6 +1,7 @@
 """Layers and losses, and tools to inspect a network made of them."""
 
-from skvision.nn._activations import Dropout, LeakyReLU, ReLU, Scale, Sigmoid, Tanh
+from skvision.nn._activations import GELU, Dropout, LeakyReLU, ReLU, Scale, Sigmoid, Tanh
+from skvision.nn._attention import ClassToken, PositionEmbedding, SelfAttention, TokenPool
 from skvision.nn._augment import Augment
 from skvision.nn._backends import backend_for as backend_for, usable_backend as usable_backend
 from skvision.nn._chain import Chain as Chain, adapt as adapt, init as init, shapes as shapes
@@ -33,7 +34,7 @@ from skvision.nn._naming import (
     replace_layers as replace_layers,
 )
 from skvision.nn._network import ONE_BY_ONE as ONE_BY_ONE, Network as Network, Program as Program
-from skvision.nn._normalization import BatchNorm, Standardize
+from skvision.nn._normalization import BatchNorm, LayerNorm, Standardize
 from skvision.nn._optimizers import (
     SCHEDULES as SCHEDULES,
     SGD as SGD,
@@ -50,8 +51,10 @@ from skvision.nn._training import train as train
 from skvision.nn._trees import Arrays as Arrays, leaves as leaves
 
 __all__ = [
+    "GELU",
     "Augment",
     "BatchNorm",
+    "ClassToken",
     "Context",
     "Conv1D",
     "Conv2D",
@@ -62,16 +65,20 @@ __all__ = [
     "GlobalMaxPool",
     "GlobalMeanPool",
     "Layer",
+    "LayerNorm",
     "LeakyReLU",
     "MaxPool",
     "MeanPool",
+    "PositionEmbedding",
     "ReLU",
     "Residual",
     "Scale",
+    "SelfAttention",
     "Sigmoid",
     "Standardize",
     "Summary",
     "Tanh",
+    "TokenPool",
     "check_gradients",
     "convolution_matrix",
     "hinge_loss",

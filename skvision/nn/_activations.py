@@ -1,5 +1,7 @@
 """Elementwise layers."""
 
+import math
+
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
@@ -7,6 +9,9 @@ from skvision._runtime.validation import check_number
 from skvision.nn._backends.protocol import Gradients
 from skvision.nn._layer import Context, Layer
 from skvision.nn._trees import Arrays
+
+GELU_LINEAR = math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715 * GELU_LINEAR
 
 
 class ReLU(Layer):
@@ -60,6 +65,38 @@ class LeakyReLU(Layer):
 
     def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
         return np.where(cache >= 0, grad, float(self.slope) * grad), {}
+
+
+class GELU(Layer):
+    """``x * P(Z < x)`` for a standard normal ``Z``: a smooth ReLU. Keeps the shape.
+
+    The probability is taken as ``(1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2``, which
+    is far faster, and puts the result within 0.0005 of the exact one.
+
+    References
+    ----------
+    Hendrycks and Gimpel, "Gaussian error linear units", 2016.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import nn
+    >>> nn.GELU().forward(np.array([[-1.0, 0.0, 3.0]]), {}, {}, nn.Context())[0].round(2)
+    array([[-0.16,  0.  ,  3.  ]])
+    """
+
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, tuple[Array, Array]]:
+        probability = 0.5 + 0.5 * np.tanh(x * (GELU_LINEAR + GELU_CUBIC * x * x))
+        return x * probability, (x, probability)
+
+    def backward(
+        self, grad: Array, cache: tuple[Array, Array], params: Arrays, context: Context
+    ) -> Gradients:
+        x, probability = cache
+        density = 2 * probability * (1 - probability) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x)
+        return grad * (probability + x * density), {}
 
 
 class Sigmoid(Layer):

@@ -82,6 +82,61 @@ class BatchNorm(Layer):
         return (rows * params["gamma"] / std).reshape(grad.shape), grads
 
 
+class LayerNorm(Layer):
+    """``gamma * (x - mean) / sqrt(var + eps) + beta`` over each position's channels.
+
+    Unlike `BatchNorm` it looks at no other sample, and is the same in training and prediction.
+    Keeps the shape.
+
+    Parameters
+    ----------
+    eps : float, default=1e-6
+        Added to the variance.
+
+    References
+    ----------
+    Ba, Kiros and Hinton, "Layer normalization", 2016.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skvision import nn
+    >>> params, state = nn.LayerNorm().init((2,), None)
+    >>> nn.LayerNorm().forward(np.array([[10.0, 30.0]]), params, state, nn.Context())[0].round(3)
+    array([[-1.,  1.]])
+    """
+
+    def __init__(self, eps: float = 1e-6) -> None:
+        self.eps = eps
+
+    def output_shape(self, shape: Shape) -> Shape:
+        check_number("eps", self.eps, "(0, inf)")
+        return shape
+
+    def init(self, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
+        return {"gamma": np.ones(shape[-1]), "beta": np.zeros(shape[-1])}, {}
+
+    def forward(
+        self, x: Array, params: Arrays, state: Arrays, context: Context
+    ) -> tuple[Array, tuple[Array, Array]]:
+        z = x - x.mean(axis=-1, keepdims=True)
+        variance = np.einsum("...c,...c->...", z, z)[..., None] / x.shape[-1]
+        std = np.sqrt(variance + float(self.eps))
+        z /= std
+        return params["gamma"] * z + params["beta"], (z, std)
+
+    def backward(
+        self, grad: Array, cache: tuple[Array, Array], params: Arrays, context: Context
+    ) -> Gradients:
+        z, std = cache
+        others = tuple(range(z.ndim - 1))
+        grads = {"gamma": (grad * z).sum(axis=others), "beta": grad.sum(axis=others)}
+        grad_z = grad * params["gamma"]
+        # x also reaches the output through the mean and through the variance.
+        through = grad_z.mean(-1, keepdims=True) + z * (grad_z * z).mean(-1, keepdims=True)
+        return (grad_z - through) / std, grads
+
+
 class Standardize(Layer):
     """Subtract each channel's mean, and divide all channels by one common deviation.
 

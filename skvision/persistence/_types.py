@@ -16,6 +16,7 @@ OURS = {
     ),
     "skvision.nn": (
         "Augment BatchNorm Conv1D Conv2D Conv3D Dense Dropout Flatten GlobalMaxPool GlobalMeanPool "
+        "ClassToken GELU LayerNorm PositionEmbedding SelfAttention TokenPool "
         "LeakyReLU MaxPool MeanPool ReLU Residual Scale Sigmoid Standardize Tanh"
     ),
 }

@@ -39,7 +39,23 @@ def twin(layer, x, params, state):
                 y = twin(inner, y, params[branch][name], state[branch][name])
             outputs.append(y)
         return sum(outputs)
+    if kind == "SelfAttention":
+        tokens, (qkv, output) = x.flatten(2).permute(2, 0, 1), params.values()
+        projections = qkv["weight"].T, qkv["bias"], None, None, False, 0.0
+        y, _ = F.multi_head_attention_forward(
+            *[tokens] * 3, x.shape[1], layer.heads, *projections, output["weight"].T, output["bias"]
+        )
+        return y.permute(1, 2, 0).reshape(x.shape)
     return {
+        "GELU": lambda: F.gelu(x, approximate="tanh"),
+        "LayerNorm": lambda: F.layer_norm(
+            x.movedim(1, -1), x.shape[1:2], *params.values(), layer.eps
+        ).movedim(-1, 1),
+        "PositionEmbedding": lambda: x + params["positions"].movedim(-1, 0),
+        "ClassToken": lambda: torch.cat(
+            [params["token"][:, None].expand(len(x), -1, 1), x.flatten(2)], 2
+        ),
+        "TokenPool": lambda: torch.cat([x[..., 0], x[..., 1:].mean(2)], 1),
         "Dense": lambda: F.linear(x.movedim(1, -1), params["weight"].T, params.get("bias")).movedim(
             -1, 1
         ),
