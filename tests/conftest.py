@@ -68,3 +68,18 @@ def resnet_folder(tmp_path_factory):
     config = {"architecture": "resnet18", "pretrained_cfg": preprocessing}
     (root / "config.json").write_text(json.dumps(config))
     return root
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """How many images a pretrained network was run on, call by call."""
+    from skvision import PretrainedFeatures
+
+    counts, compute = [], PretrainedFeatures._compute
+
+    def counted(self, images):
+        counts.append(len(images))
+        return compute(self, images)
+
+    monkeypatch.setattr(PretrainedFeatures, "_compute", counted)
+    return counts

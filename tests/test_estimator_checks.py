@@ -47,7 +47,7 @@ def test_contract_of_pretrained_features(resnet_folder, monkeypatch):
     from skvision.backbones import BACKBONES, resnet
 
     # One block of the network, so that its many fits are quick.
-    monkeypatch.setitem(BACKBONES, "resnet18", resnet("", blocks=(1,), bottleneck=False))
+    monkeypatch.setitem(BACKBONES, "resnet18", resnet("", "", blocks=(1,), bottleneck=False))
     model = sv.PretrainedFeatures(weights=resnet_folder, **ONE)
     for estimator, check in estimator_checks_generator(model):
         check(estimator)

@@ -15,7 +15,9 @@ State: TypeAlias = dict[str, Any]
 # MIGRATIONS[n][kind] changes, in place, a state of format n into one of format n + 1. A kind is
 # "checkpoint", or the name of one of our classes; it then holds for the subclasses too.
 MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
-    1: {},
+    1: {
+        "PretrainedFeatures": lambda state: state.update(size=None, memory=None),
+    },
 }
 
 

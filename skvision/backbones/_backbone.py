@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from skvision._runtime.extras import require
-from skvision._runtime.types import Array, StrPath
+from skvision._runtime.types import Array, Shape, StrPath
 from skvision.backbones._preprocessing import Preprocessing
 from skvision.nn import Arrays, Chain
 
 Config: TypeAlias = dict[str, Any]  # a config.json
 Tensors: TypeAlias = dict[str, Array]  # a model.safetensors
+
+_NAMES_SOURCE = "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19"
 
 
 class Pretrained(NamedTuple):
@@ -23,7 +27,7 @@ class Pretrained(NamedTuple):
     params: Arrays
     state: Arrays
     preprocessing: Preprocessing
-    class_names: list[str]
+    class_names: list[str]  # if the last layer, "fc", gives class scores
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,25 @@ class Backbone:
     """A published network in our layers."""
 
     repository: str  # on the Hugging Face Hub
+    revision: str
     layers: Callable[[], Chain]
-    convert: Callable[[Chain, Tensors], tuple[Arrays, Arrays]]  # to parameters and state
+    convert: Callable[[Chain, Tensors, Shape], tuple[Arrays, Arrays]]  # for inputs of a size
     read_config: Callable[[Config], tuple[str, Preprocessing]]  # the model's name, and its input
+    size_step: int = 1  # the input's sides must be multiples of this
 
-    def load(self, name: str, folder: StrPath | None = None) -> Pretrained:
+    def load(self, name: str, folder: StrPath | None, size: Shape | None) -> Pretrained:
         """Read the weights of the model called `name` from a folder, or else from the Hub."""
+        if size is not None and any(side % self.size_step for side in size):
+            raise ValueError(
+                f"size must be a multiple of {self.size_step}, the side of {name}'s patches, "
+                f"such as {8 * self.size_step} or {16 * self.size_step}; got {size}."
+            )
         safetensors = require("safetensors", "pretrained", "PretrainedFeatures")
         load_file = require("safetensors.numpy", "pretrained", "PretrainedFeatures").load_file
         config_path, weights_path = (
-            _download(self.repository, file) if folder is None else _find(folder, file)
+            _download(self.repository, self.revision, file)
+            if folder is None
+            else _find(folder, file)
             for file in ("config.json", "model.safetensors")
         )
         place = config_path.parent
@@ -53,9 +66,16 @@ class Backbone:
             ) from error
         if found != name:
             raise ValueError(f"{place} holds {found}, but model={name!r}.")
+        if size is not None:
+            preprocessing["input_size"] = [3, *size]
         layers = self.layers()
-        class_names = _imagenet_names(config, online=folder is None)
-        return Pretrained(layers, *self.convert(layers, tensors), preprocessing, class_names)
+        tensors = {key: value.astype(np.float32, copy=False) for key, value in tensors.items()}
+        try:
+            params, state = self.convert(layers, tensors, tuple(preprocessing["input_size"][1:]))
+        except KeyError as error:
+            raise ValueError(f"{weights_path} lacks {error}, so it is not {name}'s.") from error
+        class_names = _imagenet_names(config, online=folder is None) if "fc" in params else []
+        return Pretrained(layers, params, state, preprocessing, class_names)
 
 
 def _find(folder: StrPath, file: str) -> Path:
@@ -65,11 +85,13 @@ def _find(folder: StrPath, file: str) -> Path:
     return path
 
 
-def _download(repository: str, file: str) -> Path:
+def _download(repository: str, revision: str, file: str) -> Path:
     hub = require("huggingface_hub", "pretrained", "Downloading a pretrained model")
     try:
-        known = hub.try_to_load_from_cache(repository, file)
-        return Path(known if isinstance(known, str) else hub.hf_hub_download(repository, file))
+        known = hub.try_to_load_from_cache(repository, file, revision=revision)
+        if isinstance(known, str):
+            return Path(known)
+        return Path(hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # each HTTP client has errors of its own
         raise OSError(
             f"Cannot download {file} of {repository}, and it is not cached. Go online once, or "
@@ -82,6 +104,6 @@ def _imagenet_names(config: Config, online: bool) -> list[str]:
     names = config.get("label_names") or [str(index) for index in range(1000)]
     if online:  # timm's files have no names; this model's are in the same order
         with suppress(OSError):
-            labels = json.loads(_download("microsoft/resnet-50", "config.json").read_bytes())
+            labels = json.loads(_download(*_NAMES_SOURCE, "config.json").read_bytes())
             names = [labels["id2label"][name] for name in names]
     return names

@@ -2,18 +2,17 @@
 
 from functools import partial
 
-import numpy as np
-
 from skvision import nn
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Shape
 from skvision.backbones._backbone import Backbone, Config, Tensors
 from skvision.backbones._preprocessing import Preprocessing
 from skvision.nn import Arrays, Chain
 
 
-def resnet(repository: str, blocks: tuple[int, ...], bottleneck: bool) -> Backbone:
+def resnet(repository: str, revision: str, blocks: tuple[int, ...], bottleneck: bool) -> Backbone:
     """A ResNet with so many blocks in each stage."""
-    return Backbone(repository, partial(_layers, blocks, bottleneck), _convert, _read_config)
+    layers = partial(_layers, blocks, bottleneck)
+    return Backbone(repository, revision, layers, _convert, _read_config)
 
 
 def _layers(blocks: tuple[int, ...], bottleneck: bool) -> Chain:
@@ -39,14 +38,16 @@ def _layers(blocks: tuple[int, ...], bottleneck: bool) -> Chain:
     return [*chain, ("global_pool", nn.GlobalMeanPool()), ("fc", nn.Dense(1000))]
 
 
-def _convert(chain: Chain, tensors: Tensors, prefix: str = "") -> tuple[Arrays, Arrays]:
-    """Sort PyTorch's tensors into our parameters and state."""
+def _convert(
+    chain: Chain, tensors: Tensors, size: Shape, prefix: str = ""
+) -> tuple[Arrays, Arrays]:
+    """Sort PyTorch's tensors into our parameters and state. They suit any size."""
     params: Arrays = {name: {} for name, _ in chain}
     state: Arrays = {name: {} for name, _ in chain}
     for name, layer in chain:
 
         def get(kind: str, name: str = name) -> Array:
-            return tensors[f"{prefix}{name}.{kind}"].astype(np.float32)
+            return tensors[f"{prefix}{name}.{kind}"]
 
         if isinstance(layer, nn.Conv2D):
             params[name] = {"weight": get("weight").transpose(2, 3, 1, 0).copy()}
@@ -56,9 +57,9 @@ def _convert(chain: Chain, tensors: Tensors, prefix: str = "") -> tuple[Arrays, 
             params[name] = {"gamma": get("weight"), "beta": get("bias")}
             state[name] = {"mean": get("running_mean"), "var": get("running_var")}
         elif isinstance(layer, nn.Residual):
-            main = _convert(nn.named_layers(layer.layers), tensors, f"{name}.")
+            main = _convert(nn.named_layers(layer.layers), tensors, size, f"{name}.")
             projection = [("0", nn.Conv2D()), ("1", nn.BatchNorm())] if layer.projection else []
-            shortcut = _convert(projection, tensors, f"{name}.downsample.")
+            shortcut = _convert(projection, tensors, size, f"{name}.downsample.")
             for tree, ours, theirs in zip((params, state), main, shortcut, strict=True):
                 renamed = dict(zip(("linear", "norm"), theirs.values(), strict=False))
                 tree[name] = {"main": ours, "shortcut": renamed}

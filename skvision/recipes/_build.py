@@ -53,8 +53,8 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     ----------
     name : str
         One of "pixels-softmax", "pixels-svm", "polar", "bovw", "vlad", "fisher", "patches",
-        "mlp", "cnn", "cnn-features" and "pretrained". "+" joins the features of several under one
-        linear classifier, as in "bovw+patches".
+        "mlp", "cnn", "cnn-features", "pretrained" (ResNet-18) and "dinov2". "+" joins the features
+        of several under one linear classifier, as in "bovw+patches".
     random_state : int, RandomState or None, default=0
         Given to every step.
 
@@ -108,4 +108,4 @@ def default_recipes(X: ImageBatch) -> list[str]:
     names = _DEFAULTS.split(",")
     installed = find_spec("huggingface_hub") and find_spec("safetensors")
     large = installed and min(typical_size(as_images(X).survey())) >= 64
-    return [*names, "pretrained"] if large else names
+    return [*names, "pretrained", "dinov2"] if large else names

@@ -44,4 +44,5 @@ RECIPES = {
     "cnn": Recipe(None, _CNN),
     "cnn-features": Recipe(_CNN, HEAD),
     "pretrained": Recipe(Step("PretrainedFeatures"), HEAD),
+    "dinov2": Recipe(Step("PretrainedFeatures", model="dinov2-small"), HEAD),
 }

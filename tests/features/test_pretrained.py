@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from skvision import PretrainedFeatures
+from skvision.backbones import BACKBONES
 
 torch = pytest.importorskip("torch")
 
@@ -18,7 +19,9 @@ def test_logits_match_pytorch_with_the_published_weights(name, photo):
     from tests.torch_resnet import ResNet
 
     ours, theirs = PretrainedFeatures(name).fit([photo]), ResNet(name).eval()
-    weights = huggingface_hub.try_to_load_from_cache(f"timm/{name}.a1_in1k", "model.safetensors")
+    weights = huggingface_hub.try_to_load_from_cache(
+        f"timm/{name}.a1_in1k", "model.safetensors", revision=BACKBONES[name].revision
+    )
     theirs.load_state_dict(load_file(weights))
     cut = np.asarray(Image.fromarray(photo).resize((352, 235), Image.BICUBIC))[6:230, 64:288]
     x = torch.tensor((cut / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
@@ -40,10 +43,10 @@ def test_any_image_from_a_folder_of_weights(resnet_folder, photo):
 
 
 def test_missing_and_wrong_weights_say_what_to_do(resnet_folder, tmp_path, monkeypatch, photo):
-    def offline(*arguments):
+    def offline(*arguments, **named):
         raise ConnectionError
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments, **named: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(OSError, match="weights="):
         PretrainedFeatures().fit([photo])
