@@ -183,7 +183,9 @@ class Standardize(Layer):
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, Array]:
-        return (x - state["mean"]) * state["scale"], state["scale"]
+        # Multiplied out, it rounds as the backends do, and a seeded fit repeats in any release.
+        scale = state["scale"]
+        return x * scale - state["mean"] * scale, scale
 
     def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
         return grad * cache, {}
