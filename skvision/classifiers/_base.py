@@ -52,7 +52,8 @@ schedule : {"triangle", "linear", "cosine", "step", "constant"} or callable
     remove_prior : bool, default=False
         Subtract the log of each class's share of the training set from its score. This raises
         mean per-class accuracy when some classes are rare. Networks need "log_loss" for it; the
-        linear classifier's `fit` scales it to any loss by an inner validation.
+        linear classifier's `fit` scales it to any loss by an inner validation, and removes less
+        where that validates better.
     early_stopping : bool, default=False
         Stop when validation accuracy stalls, and restore the best epoch's weights.
     validation_fraction : float, default=0.1
@@ -98,6 +99,15 @@ class Outcome(NamedTuple):
     history: History
     n_iter: int
     optimizer: dict[str, Any]  # what `partial_fit` carries from call to call
+
+
+class Automatic(NamedTuple):
+    """What "auto" means for `batch_size` and `max_iter`."""
+
+    batch_size: int
+    steps: int
+    least_epochs: int
+    most_epochs: int
 
 
 def _has_probabilities(classifier: "BaseClassifier") -> bool:
@@ -155,6 +165,10 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
     def _samples(self, X: Data, reset: bool) -> Samples:
         """Check the input; with `reset`, learn its form."""
         return matrix_samples(self, X, reset)
+
+    def _automatic(self, count: int) -> Automatic:
+        """The defaults for so many samples."""
+        raise NotImplementedError
 
     def _learn(self, task: Task) -> Outcome:
         """Train, and store the weights."""

@@ -13,11 +13,10 @@ from skvision import nn
 from skvision._runtime.types import Array, Auto, Device, Seed, Shape, Size, StrPath
 from skvision._runtime.validation import check_choice, check_flags, check_integer, check_number
 from skvision.classifiers._architecture import design, micro_batch_size
-from skvision.classifiers._base import BaseClassifier, Data, Outcome, Task
+from skvision.classifiers._base import Automatic, BaseClassifier, Data, Outcome, Task
 from skvision.classifiers._descent import (
-    choose_batch_size,
-    choose_epochs,
     make_plan,
+    planned_descent,
     prepare_descent,
 )
 from skvision.classifiers._labels import ClassWeight
@@ -285,11 +284,13 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, FixedSizeMixin, BaseClassif
             return design(shape, self.width, self.depth)
         return nn.named_layers(self.layers, (*RESERVED, *self.get_params(deep=False)))
 
+    def _automatic(self, count: int) -> Automatic:
+        batch_size = min(128, 32 * max(1, round(math.sqrt(count / 800))))
+        return Automatic(batch_size, steps=1000, least_epochs=6, most_epochs=40)
+
     def _plan(self, task: Task) -> Plan:
-        count, shape = len(task.training.rows), task.training.samples.shape
-        automatic_size = min(128, 32 * max(1, round(math.sqrt(count / 800))))
-        batch_size = choose_batch_size(self, count, automatic_size)
-        epochs = choose_epochs(self, count / batch_size, steps=1000, least=6, most=40)
+        shape = task.training.samples.shape
+        batch_size, epochs = planned_descent(self, len(task.training.rows))
         designed = self.layers is None and self.loss == "log_loss"
         solver, rate = self.solver, 3e-3
         if solver == "auto":

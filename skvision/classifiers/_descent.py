@@ -43,19 +43,22 @@ def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | 
     return Descent(task, state, path, rng)
 
 
-def choose_batch_size(classifier: BaseClassifier, count: int, automatic: int) -> int:
-    """The samples in a batch, of `count` in all."""
-    given = classifier.batch_size
-    return int(min(automatic if isinstance(given, str) else given or count, count))
+class Amount(NamedTuple):
+    """How much descent a training set gets."""
+
+    batch_size: int
+    epochs: int
 
 
-def choose_epochs(
-    classifier: BaseClassifier, batches: float, steps: int, least: int, most: int
-) -> int:
-    """Unless told, enough epochs for about so many steps: small sets need more passes."""
-    if not isinstance(classifier.max_iter, str):
-        return classifier.max_iter
-    return min(max(least, math.ceil(steps / math.ceil(batches))), most)
+def planned_descent(classifier: BaseClassifier, count: int) -> Amount:
+    """The batch size and the epochs for so many samples, with any "auto" decided."""
+    automatic, size = classifier._automatic(count), classifier.batch_size
+    size = min(automatic.batch_size if isinstance(size, str) else size or count, count)
+    epochs = classifier.max_iter
+    if isinstance(epochs, str):  # enough for about so many steps: small sets need more passes
+        epochs = math.ceil(automatic.steps / math.ceil(count / size))
+        epochs = min(max(automatic.least_epochs, epochs), automatic.most_epochs)
+    return Amount(int(size), epochs)
 
 
 def make_plan(

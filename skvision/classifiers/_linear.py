@@ -13,16 +13,16 @@ from skvision._runtime.progress import progress
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Auto, Seed, StrPath
 from skvision._runtime.validation import check_choice, check_flags, check_number, draw_seed
-from skvision.classifiers._base import BaseClassifier, Outcome, Task
+from skvision.classifiers._base import Automatic, BaseClassifier, Outcome, Task
 from skvision.classifiers._convex.alpha_path import choose_alpha, validation_masks
 from skvision.classifiers._convex.coordinates import Coordinates
 from skvision.classifiers._convex.lbfgs import Point
 from skvision.classifiers._convex.problem import Problem
+from skvision.classifiers._convex.scales import column_scales
 from skvision.classifiers._descent import (
-    choose_batch_size,
-    choose_epochs,
     descend,
     make_plan,
+    planned_descent,
     prepare_descent,
 )
 from skvision.classifiers._labels import ClassWeight
@@ -172,9 +172,12 @@ class LinearClassifier(BaseClassifier):
             merged, index = np.unique(np.column_stack([dense, y]), axis=0, return_inverse=True)
             X, y = merged[:, :-1].astype(X.dtype), merged[:, -1].astype(int)
             weight = np.bincount(index.ravel(), weight)
+        scales = column_scales(X)
+        if scales.need_float64:
+            X = X.astype(float)
         space = Coordinates(X, weight, self.fit_intercept, team)
         settings = self.loss, float(self.margin), float(self.label_smoothing), self.fit_intercept
-        return Problem(space, y, weight, len(self.classes_), *settings, weight.sum())
+        return Problem(space, y, weight, len(self.classes_), *settings, weight.sum(), scales)
 
     def _point(self, problem: Problem) -> Array:
         """The present weights in the solver's coordinates."""
@@ -256,10 +259,11 @@ class LinearClassifier(BaseClassifier):
         state = {"center": {"mean": mean, "scale": np.ones(1, mean.dtype)}, "scores": {}}
         return Network(chain, {"center": {}, "scores": params}, state, mean.shape)
 
+    def _automatic(self, count: int) -> Automatic:
+        return Automatic(batch_size=128, steps=1000, least_epochs=20, most_epochs=200)
+
     def _plan(self, task: Task, alpha: float) -> Plan:
-        count = len(task.training.rows)
-        batch_size = choose_batch_size(self, count, 128)
-        epochs = choose_epochs(self, count / batch_size, steps=1000, least=20, most=200)
+        batch_size, epochs = planned_descent(self, len(task.training.rows))
         rows, mean = self._sample_and_centre(task.training)
         spread = float(np.square(rows - mean).sum(axis=1).mean())
         if self.solver == "adam":

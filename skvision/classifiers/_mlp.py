@@ -9,11 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 from skvision import nn
 from skvision._runtime.types import Array, Auto, Device, Seed, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_number, per_axis
-from skvision.classifiers._base import BaseClassifier, Outcome, Task
+from skvision.classifiers._base import Automatic, BaseClassifier, Outcome, Task
 from skvision.classifiers._descent import (
-    choose_batch_size,
-    choose_epochs,
     make_plan,
+    planned_descent,
     prepare_descent,
 )
 from skvision.classifiers._labels import ClassWeight
@@ -190,10 +189,11 @@ class MLPClassifier(BaseClassifier):
             chain.append((f"dropout{number}", nn.Dropout(self.dropout)))
         return chain
 
+    def _automatic(self, count: int) -> Automatic:
+        return Automatic(batch_size=128, steps=600, least_epochs=20, most_epochs=100)
+
     def _plan(self, task: Task) -> Plan:
-        count = len(task.training.rows)
-        batch_size = choose_batch_size(self, count, 128)
-        epochs = choose_epochs(self, count / batch_size, steps=600, least=20, most=100)
+        batch_size, epochs = planned_descent(self, len(task.training.rows))
         solver, rate = "adam" if self.solver == "auto" else self.solver, 1e-3
         if solver == "sgd":
             rate = 0.05 / (len(self.classes_) if "hinge" in self.loss else 1)

@@ -1,5 +1,6 @@
 """Choosing the linear classifier's `alpha` by validation, from strong to weak."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from skvision.classifiers._temperature import fit_temperature
 
 _FACTOR = 4.0
 _STEPS = 14
+_UNEQUAL = 300  # up to this ratio of variances, the first steps already reach the small columns
+_PRIOR_SHARES = (1.0, 0.5, 0.25, 0.0)
 _ENOUGH_HELD_OUT = 2000  # from five times as many samples, one split replaces three folds
 _TOL, _MAX_ITER = 1e-2, 100
 
@@ -28,7 +31,22 @@ class Choice(NamedTuple):
 
     alpha: float
     start: Array  # a point near the solution
-    temperature: float  # the units of score in one of log-probability
+    temperature: float  # the units of score to subtract for each one of log prior
+
+
+def _share_to_remove(scores: Array, prior: Array, y: Array, weight: Array) -> tuple[float, float]:
+    """How much of the prior to subtract from held-out scores, and the accuracy then.
+
+    It is all of it, unless less is clearly better. The scores of a class with a sample or two may
+    hold little of the prior, and removing it all would hand the other classes' samples to it.
+    """
+    weight = weight / weight.sum()
+    right = np.array([(scores - share * prior).argmax(axis=1) == y for share in _PRIOR_SHARES], int)
+    best = int(np.argmax(right @ weight))
+    gains = (right[best] - right[0]) * weight
+    if gains.sum() <= 2 * np.linalg.norm(gains):  # within two standard errors
+        best = 0
+    return _PRIOR_SHARES[best], float(right[best] @ weight)
 
 
 def choose_alpha(
@@ -38,9 +56,14 @@ def choose_alpha(
 
     Each fit starts from the last. The path ends when accuracy has stopped rising.
     """
-    strongest = (float(problem.space.variances.sum()) or 1.0) * (0.1 if problem.kinked else 0.01)
-    alphas = (strongest / _FACTOR ** np.arange(_STEPS)).tolist() if given is None else [given]
-    result = Choice(alphas[:3][-1], problem.zeros(), 1.0)
+    total = float(problem.space.variances.sum()) or 1.0
+    strongest = total * (0.1 if problem.kinked else 0.01)
+    # While alpha suits a few huge columns the others have no say, and accuracy only seems settled.
+    delay = max(0, math.ceil(math.log(total / (_UNEQUAL * problem.scales.small), _FACTOR)))
+    alphas = (strongest / _FACTOR ** np.arange(delay + _STEPS)).tolist()
+    if given is not None:
+        alphas = [given]
+    result = Choice(alphas[min(delay + 2, len(alphas) - 1)], problem.zeros(), 1.0)
     if not masks:
         return result
     folds = [replace(problem, weight=problem.weight * ~mask) for mask in masks]
@@ -50,6 +73,7 @@ def choose_alpha(
     labels = [problem.y[mask] for mask in masks]
     truth, weight = np.concatenate(labels), np.concatenate([problem.weight[m] for m in masks])
     weight = weight / np.bincount(truth, weight)[truth]
+    prior = np.repeat(priors, [len(y) for y in labels], axis=0)
     best, best_step = -1.0, 0
     for step, alpha in enumerate(alphas):
         scores = []
@@ -59,15 +83,15 @@ def choose_alpha(
         temperature = (
             fit_temperature(list(zip(scores, labels, strict=True))) if needs_temperature else 1.0
         )
-        guesses = [
-            (s - temperature * p).argmax(axis=1) for s, p in zip(scores, priors, strict=True)
-        ]
-        accuracy = float(np.average(np.concatenate(guesses) == truth, weights=weight))
+        share, accuracy = _share_to_remove(
+            np.concatenate(scores), temperature * prior, truth, weight
+        )
+        temperature *= share
         if accuracy >= best:  # a tie goes to the weaker penalty, whose probabilities are less timid
             result = Choice(alpha, np.mean(points, axis=0), temperature)
         if accuracy > best + 5e-4:
             best_step = step
         best = max(best, accuracy)
-        if step - best_step >= 2 and step >= 3:
+        if step - best_step >= 2 and step >= delay + 3:
             break
     return result

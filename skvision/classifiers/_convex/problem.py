@@ -19,6 +19,7 @@ import numpy as np
 from skvision._runtime.types import Array, Matrix
 from skvision.classifiers._convex.coordinates import Coordinates
 from skvision.classifiers._convex.lbfgs import Point, minimize
+from skvision.classifiers._convex.scales import ColumnScales
 from skvision.nn import log_loss, targets, through_violations, violations
 
 _MOST_COUPLED = 256  # with more classes, only the diagonal of their curvature is used
@@ -44,6 +45,7 @@ class Problem:
     smoothing: float
     fit_intercept: bool
     mass: float  # the number of samples that the weights stand for
+    scales: ColumnScales
 
     def __post_init__(self) -> None:
         count, features = self.space.X.shape
@@ -150,6 +152,9 @@ class Problem:
 
     def _inverse(self, curvature: Array, alpha: float) -> Callable[[Array], Array]:
         space, dtype = self.space, self.space.X.dtype
+        largest = space.variances.max(initial=1e-20)
+        if self.scales.need_float64:  # a floor set by a huge column would hold the others back
+            largest = max(self.scales.usual, 1e-8 * largest)
 
         @cache
         def class_axes() -> tuple[Array, Array | None]:
@@ -165,7 +170,7 @@ class Problem:
         def apply(gradient: Array) -> Array:
             values, vectors = class_axes()
             turned = gradient.copy() if vectors is None else vectors.T @ gradient
-            floor = alpha + 1e-7 * values * space.variances.max(initial=1e-20)
+            floor = alpha + 1e-7 * values * largest
             weights, inverse = turned[:, :-1], 1 / (values * space.variances + floor)
             if space.axes is None:
                 weights *= inverse
@@ -221,6 +226,7 @@ class Problem:
         """Wide under a weak penalty, where the slopes are tiny if the classes can be separated."""
         if self.loss == "rmse":
             return 0.3
-        weakness = self.space.variances.sum() / max(self.mass, 1) / (alpha or np.inf)
+        total = self.scales.usual if self.scales.need_float64 else self.space.variances.sum()
+        weakness = total / max(self.mass, 1) / (alpha or np.inf)
         width = float(min(weakness / 300, 1e6))
         return self.margin * max(width, 1) if self.loss == "hinge" else width
