@@ -22,6 +22,7 @@ from threadpoolctl import ThreadpoolController
 
 from skvision._runtime.allocator import keep_freed_memory
 from skvision._runtime.cluster import in_dask_worker, share
+from skvision._runtime.deadline import OutOfTime, check_deadline
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -162,6 +163,7 @@ class Team:
                         index = waiting.pop()
                     except IndexError:
                         return
+                    check_deadline()
                     results[index] = function(items[index])
             finally:
                 waiting.clear()  # after an error or Ctrl-C, the others take no further item
@@ -196,7 +198,9 @@ def spread(
     remote = configured_backend() and n_jobs != 1
     workers = Team(n_jobs).size
     if count == 1 or (workers == 1 and not remote):
-        yield from (_in_worker(function, *task) for task in tasks)
+        for task in tasks:
+            check_deadline()
+            yield _in_worker(function, *task)
         return
     parallel = Parallel(
         n_jobs=(n_jobs or get_active_backend()[1] or -1) if remote else workers,
@@ -205,4 +209,10 @@ def spread(
         batch_size=1,
     )
     shared = share(function) if remote else function
-    yield from parallel(delayed(_in_worker)(shared, *task) for task in tasks)
+    results = parallel(delayed(_in_worker)(shared, *task) for task in tasks)
+    for result in results:
+        try:
+            check_deadline()
+        except OutOfTime as error:
+            results.throw(error)  # joblib then drops the tasks that are left, without a warning
+        yield result

@@ -24,7 +24,7 @@ _SAVED_TOGETHER = 512  # images computed before their rows are put away
 
 @dataclass
 class FeatureStore:
-    """Rows in memory, each with the seconds that it took."""
+    """Rows in memory, each with the seconds that it took one thread."""
 
     entries: dict[str, tuple[Array, float]] = field(default_factory=dict)
     seconds_saved: float = 0.0  # so far; a model's reported time must include them
@@ -44,8 +44,18 @@ def remembering(store: FeatureStore | None = None) -> Iterator[FeatureStore]:
         _active.reset(token)
 
 
+def charged_time() -> float:
+    """A clock that also advances by what remembered features would have cost."""
+    store = _active.get()
+    return time.perf_counter() + (store.seconds_saved if store else 0)
+
+
 def rows_once(
-    compute: Callable[[Images], Array], images: Images, network: object, memory: CacheFolder
+    compute: Callable[[Images], Array],
+    images: Images,
+    network: object,
+    memory: CacheFolder,
+    threads: int,
 ) -> Array:
     """Return ``compute(images)``, reusing the row of any image that this network has seen."""
     location = memory.location if isinstance(memory, Memory) else memory
@@ -57,7 +67,7 @@ def rows_once(
     missing: dict[str, int] = {}
     for index, key in enumerate(keys):
         if key in store.entries:
-            store.seconds_saved += store.entries[key][1]
+            store.seconds_saved += store.entries[key][1] / threads
         elif folder is not None and (row := _read(folder / f"{key}.npy")) is not None:
             store.entries[key] = row, 0.0
         else:
@@ -66,7 +76,7 @@ def rows_once(
     for first in range(0, len(indices), _SAVED_TOGETHER):
         part, start = indices[first : first + _SAVED_TOGETHER], time.perf_counter()
         rows = compute(images.pick(part))
-        seconds = (time.perf_counter() - start) / len(part)
+        seconds = (time.perf_counter() - start) * threads / len(part)
         for index, row in zip(part, rows, strict=True):
             store.entries[keys[index]] = row, seconds
             if folder is not None:

@@ -134,8 +134,9 @@ class PretrainedFeatures(ImageInputMixin):
 
     def _transform(self, X: ImageBatch) -> Array:
         check_is_fitted(self)
+        images = self._check_images(X)
         identity = self._network(), self.preprocessing_, self.device
-        return rows_once(self._compute, self._check_images(X), identity, self.memory)
+        return rows_once(self._compute, images, identity, self.memory, Team(self.n_jobs).size)
 
     def _compute(self, images: Images) -> Array:
         remote = configured_backend()  # a running network cannot travel; its weights can
