@@ -73,8 +73,10 @@ def fisher_gradients(x: Array, cells: Array, mixture: Mixture, levels: int) -> t
     S1, S2, S0 = np.split(all_levels(finest, levels), [d, 2 * d], axis=-1)
 
     w, mu, variance = mixture.weights[:, None], mixture.means, mixture.variances
-    G_mu = (S1 - mu * S0) / (T * np.sqrt(w * variance))
-    G_sigma = ((S2 - 2 * mu * S1 + mu**2 * S0) / variance - S0) / (T * np.sqrt(2 * w))
+    scale, shift = w**-0.5 / T, S1 - mu * S0
+    G_mu = shift * (scale / np.sqrt(variance))
+    # mu (S1 + shift) = 2 mu S1 - mu^2 S0, with less cancellation in float32.
+    G_sigma = ((S2 - mu * (S1 + shift)) / variance - S0) * (scale / 2**0.5)
     return G_mu, G_sigma
 
 
@@ -207,8 +209,7 @@ class FisherVector(Encoder):
             return rows, empty
         encoder = copy.copy(self.color_).set_params(n_jobs=self.n_jobs, verbose=self.verbose)
         colors, _ = encoder._encode(encoder._source(source.images))
-        colors *= _COLOR_WEIGHT
-        colors[~rows.any(axis=1)] = 0  # an image without descriptors stays all zeros
+        colors *= np.where(rows.any(axis=1, keepdims=True), _COLOR_WEIGHT, 0)  # blanks stay zero
         return np.hstack([rows, colors]), empty
 
     def _cache_key(self) -> object:
