@@ -12,11 +12,35 @@ FORMAT = 2
 
 State: TypeAlias = dict[str, Any]
 
+
+def _keep_reading_images_as_before(state: State) -> None:
+    """In format 1, uint16 spanned its dtype, and a file had one page and at most RGB."""
+    if "channels_" not in state:
+        return
+    state["uint16_range_"] = None
+    state["_reading"] = {
+        "bands": None if state["channels_"] == 1 else state["channels_"],
+        "alpha": state.get("color") != "keep",
+        "keep_opacity": False,
+        "released": True,
+    }
+    # How bright the training images were is unknown, so no new ones count as too dark.
+    dtypes = ["uint8", "uint16"] if state["value_range_"] is None else ["untyped"]
+    state["_trained_on"] = {"dtypes": dtypes, "dim_level": 0.0}
+
+
+def _keep_describing_as_before(state: State) -> None:
+    if "contrast_" in state:
+        state["_reading"] = {"uint16_range": (0.0, 65535.0), "alpha": True, "released": True}
+
+
 # MIGRATIONS[n][kind] changes, in place, a state of format n into one of format n + 1. A kind is
 # "checkpoint", or the name of one of our classes; it then holds for the subclasses too.
 MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
     1: {
         "PretrainedFeatures": lambda state: state.update(size=None, memory=None),
+        "ImageInputMixin": _keep_reading_images_as_before,
+        "BaseDescriptor": _keep_describing_as_before,
     },
 }
 

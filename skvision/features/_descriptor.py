@@ -17,10 +17,12 @@ from skvision.images import (
     Images,
     as_images,
     typical_size,
+    warn_of_mixed_bands,
     with_own_range,
 )
 
 SAMPLED_IMAGES = 64
+_KEPT_FROM_FIT = ("uint16_range", "alpha", "released")  # fields of `Images`
 
 
 class Descriptor(Protocol):
@@ -59,7 +61,11 @@ class BaseDescriptor(StoredEstimator):
         keep_freed_memory()
         headers = images.survey()
         self.value_range_ = images.value_range
-        self.channels_ = self._channels or images.channels or max(h.channels for h in headers)
+        self._reading = {name: getattr(images, name) for name in _KEPT_FROM_FIT}
+        bands = images.channels or max(header.channels for header in headers)
+        self.channels_ = self._channels or bands
+        if self._channels:
+            warn_of_mixed_bands(type(self).__name__, bands, self._channels)
         images = replace(images, channels=self.channels_)
         chosen = np.random.default_rng(0).permutation(len(images))[:SAMPLED_IMAGES]
         sample = [images.scaled(index, geometry) for index in chosen]
@@ -83,7 +89,8 @@ class BaseDescriptor(StoredEstimator):
             The (row, column) of each region's centre, in [0, 1).
         """
         fitted = self if hasattr(self, "contrast_") else clone(self).fit([image])
-        images = replace(with_own_range(as_images([image])), channels=fitted.channels_)
+        images = with_own_range(as_images([image]))
+        images = replace(images, channels=fitted.channels_, **fitted._reading)
         if fitted.value_range_ != UNIT:
             images = replace(images, value_range=fitted.value_range_)
         descriptors, positions = fitted._describe(images.scaled(0)[None])

@@ -6,6 +6,7 @@ import numpy as np
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_flags, check_integer, check_number
 from skvision.features._descriptor import BaseDescriptor
+from skvision.images import WORD
 
 _SMALLEST_SIDE = 96  # the detector ignores a border, and finds little in less
 
@@ -53,7 +54,8 @@ class KeypointSIFT(BaseDescriptor):
         check_flags(self, "root")
         low, high = float(min(map(np.min, sample))), float(max(map(np.max, sample)))
         # OpenCV takes 8 bits, which would crush images that use little of their range.
-        self.window_ = (low, high) if 0 < high - low < 0.25 else (0.0, 1.0)
+        narrow = high - low < 0.25 or self._reading["uint16_range"] != WORD
+        self.window_ = (low, high) if narrow and high > low else (0.0, 1.0)
 
     def region_size(self) -> float:
         return 24

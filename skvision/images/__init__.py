@@ -1,9 +1,9 @@
 """What a batch of images is, and how a file becomes pixels."""
 
+from skvision.images._bands import warn_of_mixed_bands as warn_of_mixed_bands
 from skvision.images._batch import (
     Images as Images,
     content_hash as content_hash,
-    is_path as is_path,
 )
 from skvision.images._decode import (
     SUFFIXES as SUFFIXES,
@@ -11,9 +11,15 @@ from skvision.images._decode import (
     read_header as read_header,
     read_image,
 )
+from skvision.images._describe import (
+    describe_pixels as describe_pixels,
+    why_unusable as why_unusable,
+)
+from skvision.images._files import is_path as is_path
 from skvision.images._forms import (
     ImageBatch as ImageBatch,
     ImageLike as ImageLike,
+    as_images as as_images,
     is_picture as is_picture,
     to_array as to_array,
 )
@@ -26,10 +32,9 @@ from skvision.images._input import (
     Color as Color,
     FixedSizeMixin as FixedSizeMixin,
     ImageInputMixin as ImageInputMixin,
-    as_images as as_images,
     typical_size as typical_size,
     with_own_range as with_own_range,
 )
-from skvision.images._values import UNIT as UNIT
+from skvision.images._values import UNIT as UNIT, WORD as WORD
 
 __all__ = ["read_image"]

@@ -1,40 +1,51 @@
 """A batch of images, decoded only when asked for."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeGuard
 
 import numpy as np
 from PIL import Image
 
 from skvision._runtime.fingerprint import file_fingerprint, fingerprint
-from skvision._runtime.types import Array, StrPath
-from skvision.images._decode import Header, decode, over_white, read_header
+from skvision._runtime.types import Array
+from skvision.images._decode import decode, read_header
+from skvision.images._files import Encoded, Header, is_path
 from skvision.images._geometry import Geometry, resize
-from skvision.images._values import UNIT, Range, dtype_range, to_grey, to_unit
+from skvision.images._values import (
+    UNIT,
+    WORD,
+    Range,
+    dtype_range,
+    has_colour,
+    over_white,
+    to_grey,
+    to_three,
+    to_unit,
+    within_unit,
+)
 
 _SURVEYED = 1000
 _MAX_SCALED_PIXELS = 2**28
-_MAY_HOLD_FLOATS = (".tif", ".tiff", ".pfm")
 _AS_IS = Geometry()
-
-
-def is_path(item: object) -> TypeGuard[StrPath]:
-    """Whether an item names a file."""
-    return isinstance(item, str | os.PathLike)
 
 
 @dataclass(frozen=True)
 class Images:
     """Images in any form, and how to read them as float32 (H, W, C) in [0, 1]."""
 
-    items: Array  # numbers (n, H, W, C), or objects (n,): paths, PIL images, arrays (H, W, C)
+    items: Array  # numbers (n, H, W, C), or objects (n,): paths, bytes, PIL images, (H, W, C)
     value_range: Range = UNIT  # of the dtypes that have none of their own
     forced: bool = False  # whether `value_range` holds for all dtypes
+    uint16_range: Range = WORD
+    unit_floats: bool = False  # whether an image within 0 to 1 is exempt from `value_range`
+    bands: int | None = None  # how many an image must have; grey and RGB pass for each other
     channels: int | None = None  # convert to so many
-    alpha: bool = True  # whether a fourth channel is opacity
+    alpha: bool = True  # whether the fourth channel of an array is opacity
+    keep_opacity: bool = False  # whether a file's opacity is a channel, and not composited
+    released: bool = False  # whether files are decoded as for models of format 1
     numbers: Sequence[int] | Array | None = None  # of a part: the indices in the user's batch
 
     def __len__(self) -> int:
@@ -64,67 +75,84 @@ class Images:
     def header(self, index: int) -> Header:
         """One image's size and channels."""
         item = self.items[index]
-        if not isinstance(item, np.ndarray):
-            return read_header(item)
-        height, width, channels = item.shape
-        return Header(height, width, 3 if channels == 4 and self.alpha else channels, "")
+        if isinstance(item, np.ndarray):
+            height, width, channels = item.shape
+            if channels == 4 and self.alpha:
+                return Header(height, width, 3, "", item.dtype.name, has_opacity=True)
+            return Header(height, width, channels, "", item.dtype.name)
+        header = read_header(item, name=self.name(index), released=self.released)
+        if header.has_opacity and self.keep_opacity:
+            return header._replace(channels=header.channels + 1, has_opacity=False)
+        return header
+
+    def shuffled(self) -> Array:
+        """All indices in a fixed random order, whose start is a fair sample."""
+        return np.random.default_rng(0).permutation(len(self))
 
     def survey(self) -> list[Header]:
-        """The headers of a fixed sample."""
+        """The headers of the first images of `shuffled`."""
         count = 1 if self.stacked else _SURVEYED
-        chosen = np.random.default_rng(0).permutation(len(self))[:count]
-        return [self.header(index) for index in chosen]
+        return [self.header(index) for index in self.shuffled()[:count]]
 
-    def extremes(self) -> tuple[Range | None, bool]:
-        """The least and greatest value in dtypes without a range, and whether others occur."""
-        low, high, typed = np.inf, -np.inf, False
-        step = max(1, 2**22 // self.items[0].size) if self.stacked else 1
-        for start in range(0, len(self), step):
-            pixels = self.items[start : start + step] if self.stacked else self._untyped(start)
-            if pixels is None or dtype_range(pixels.dtype):
-                typed = True
-                continue
-            bounds = float(pixels.min()), float(pixels.max())
-            if not np.isfinite(bounds).all():
-                bad = np.argwhere(~np.isfinite(pixels))[0, 0] if self.stacked else 0
-                raise ValueError(f"Input contains NaN or infinity, in {self.name(start + bad)}.")
-            low, high = min(low, bounds[0]), max(high, bounds[1])
-        return ((low, high) if low <= high else None), typed
-
-    def _untyped(self, index: int) -> Array | None:
-        """An image's pixels, unless it is known to be 8- or 16-bit without decoding it."""
+    def stored(self, index: int, geometry: Geometry = _AS_IS) -> tuple[Array, tuple[int, int]]:
+        """One image's own values as (H, W, C), and the size to which it is to be scaled."""
         item = self.items[index]
         if isinstance(item, np.ndarray):
-            return item
-        if is_path(item) and not os.fspath(item).lower().endswith(_MAY_HOLD_FLOATS):
-            return None
-        return decode(item, _AS_IS.scaled)[0] if read_header(item).mode in ("I", "F") else None
+            return item, geometry.scaled(*item.shape[:2])
+        pixels, size = decode(
+            item,
+            geometry.scaled,
+            name=self.name(index),
+            keep_opacity=self.keep_opacity,
+            released=self.released,
+        )
+        return np.atleast_3d(pixels), size
+
+    def range_of(self, dtype: np.dtype[np.generic]) -> Range:
+        """The values of black and white in images of a dtype."""
+        own = None if self.forced else dtype_range(dtype)
+        return self.uint16_range if own == WORD else own or self.value_range
+
+    def _to_unit(self, pixels: Array) -> Array:
+        """Bring the values of (..., H, W, C) to the scale 0 to 1."""
+        own, value_range = dtype_range(pixels.dtype), self.range_of(pixels.dtype)
+        converted = to_unit(pixels, value_range)
+        if own == WORD and value_range != WORD and not self.forced:
+            # A hot pixel of a 10-bit image would else count as 64 white ones.
+            np.clip(converted, -1, 2, out=converted)
+        if own is None and self.unit_floats:
+            axes = (-3, -2, -1)
+            as_is = within_unit(pixels.min(axes, keepdims=True), pixels.max(axes, keepdims=True))
+            np.copyto(converted, pixels, where=as_is)
+        return converted
 
     def _convert(self, pixels: Array, index: int) -> Array:
-        """Bring values and channels of (..., C) to their working form."""
-        own = None if self.forced else dtype_range(pixels.dtype)
-        pixels = to_unit(pixels, own or self.value_range)
-        if pixels.shape[-1] == 4 and self.alpha:
-            pixels = over_white(pixels, 1.0)
-        found = pixels.shape[-1]
+        """Bring values and channels of (..., H, W, C) to their working form."""
+        is_array = isinstance(self.items[index], np.ndarray)
+        converted = self._to_unit(pixels)
+        if pixels.shape[-1] == 4 and self.alpha and is_array:
+            if self.uint16_range != WORD:  # opaque may be 65,535, though white is less
+                converted[..., 3] = converted[..., 3].clip(0, 1)
+            converted = over_white(converted, 1.0)
+        found = converted.shape[-1]
+        if self.bands not in (None, found) and not {self.bands, found} <= {1, 3}:
+            raise ValueError(f"Expected {self.bands} channels, but {self.name(index)} has {found}.")
         if self.channels is None or self.channels == found:
-            return pixels
+            return converted
         if self.channels == 1:
-            return to_grey(pixels)
+            return to_grey(converted) if has_colour(converted) else converted[..., :1].copy()
         if found == 1:
-            return pixels.repeat(self.channels, axis=-1)
+            return converted.repeat(self.channels, axis=-1)
+        if self.channels == 3:
+            return to_three(converted)
         raise ValueError(f"Expected {self.channels} channels, but {self.name(index)} has {found}.")
 
     def scaled(self, index: int, geometry: Geometry = _AS_IS) -> Array:
         """One image, scaled but not yet cut to its frame."""
-        item = self.items[index]
-        if isinstance(item, np.ndarray):
-            pixels, size = item, geometry.scaled(*item.shape[:2])
-        else:
-            pixels, size = decode(item, geometry.scaled)
+        pixels, size = self.stored(index, geometry)
         if size[0] * size[1] > _MAX_SCALED_PIXELS:
             raise ValueError(f"Cannot crop {self.name(index)}: it is too thin. Stretch or pad it.")
-        return resize(self._convert(np.atleast_3d(pixels), index), size)
+        return resize(self._convert(pixels, index), size)
 
     def is_ready(self, geometry: Geometry) -> bool:
         """Whether this is an array that needs no resizing."""
@@ -144,11 +172,17 @@ class Images:
     def fingerprint(self) -> str:
         """A hash of the pixels or files, and of how they are read."""
         content = self.items if self.stacked else list(map(content_hash, self.items))
-        return fingerprint(content, self.value_range, self.forced, self.channels, self.alpha)
+        reading: list[object] = [self.value_range, self.forced, self.channels, self.alpha]
+        # Later options count only where they are used, so that older checkpoints keep their names.
+        if self.uint16_range != WORD or self.unit_floats or self.keep_opacity:
+            reading += [self.uint16_range, self.unit_floats, self.keep_opacity]
+        return fingerprint(content, *reading)
 
 
-def content_hash(item: StrPath | Image.Image | Array) -> str:
+def content_hash(item: Encoded | Image.Image | Array) -> str:
     """A hash of one image's file or pixels."""
     if is_path(item):
         return file_fingerprint(Path(item).expanduser())
+    if isinstance(item, bytes):
+        return hashlib.sha256(item).hexdigest()[:32]  # the same as of its file
     return fingerprint(decode(item, _AS_IS.scaled)[0] if isinstance(item, Image.Image) else item)

@@ -1,183 +1,174 @@
-"""From a file or a PIL image to pixels. Pillow is the only decoder."""
+"""From a file or a PIL image to pixels: choosing the decoder, and refusing missing values."""
 
 import os
-import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from skvision._runtime.extras import require
 from skvision._runtime.types import Array, StrPath
+from skvision.images import _pillow
+from skvision.images._files import (
+    Encoded,
+    Header,
+    Upload,
+    content_of,
+    is_path,
+    is_upload,
+    name_of,
+    opened,
+    peek,
+)
 
-MAX_PIXELS = 250_000_000
+if TYPE_CHECKING:
+    from skvision.images._tiff import Tiff
+
+Scaled: TypeAlias = Callable[[int, int], tuple[int, int]]
+
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".gif"}
     | {".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".webp", ".avif", ".heic", ".heif"}
 )
-# Pillow knows more formats, but some, such as EPS, run other programs.
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "GIF", "WEBP", "AVIF")
-_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-_ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC = 274, 258, 262  # EXIF and TIFF tags
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_ALWAYS_8_BIT = (".jpg", ".jpeg", ".bmp", ".gif", ".webp")
+_PNG_SIGNATURE, _PNG_DEPTH_AT = b"\x89PNG", 24
 _DRAFT_FROM = 1_000_000  # smaller JPEGs decode in full, exactly as `read_image` gives them
+_FILL_FROM = 1e30  # GDAL fills with -3.4e38 and netCDF with 9.97e36; no measurement is so large
+_USUAL_FILL = -9999
 
 
-class Header(NamedTuple):
-    """What is known of an image before it is decoded."""
-
-    height: int
-    width: int
-    channels: int
-    mode: str
-
-
-def _identify(file: BinaryIO) -> Image.Image:
-    """`Image.open` without its pixel limit, which is global and below real cameras' sizes."""
-    prefix = file.read(16)
-    if not prefix:
-        raise ValueError("the file is empty")
-    for name in _FORMATS:
-        if name not in Image.OPEN:
-            Image.init()
-        factory, accept = Image.OPEN.get(name, (None, None))
-        if factory and accept and accept(prefix) is True:
-            file.seek(0)
-            try:
-                return factory(file, "")
-            except (SyntaxError, IndexError, TypeError, struct.error):
-                continue
-    if prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS:
-        file.seek(0)
-        return require("pillow_heif", "heic", "HEIC").HeifImageFile(file)
-    raise ValueError(f"it is damaged, or not one of {', '.join(_FORMATS)} or HEIC")
-
-
-@contextmanager
-def _opened(source: StrPath | Image.Image) -> Iterator[Image.Image]:
-    """Open a path, and put it into the message of anything that goes wrong with it."""
-    if isinstance(source, Image.Image):
-        yield source
-        return
-    name = os.fsdecode(source)
-    try:
-        with Path(name).expanduser().open("rb") as file:
-            image = _identify(file)
-            if image.width * image.height > MAX_PIXELS:
-                size = f"{image.width} x {image.height}"
-                raise ValueError(f"its {size} pixels are past the limit of {MAX_PIXELS:,}")
-            yield image
-    except FileNotFoundError:
-        raise FileNotFoundError(f"Cannot read image {name}: there is no such file.") from None
-    except ImportError as error:
-        raise ImportError(f"Cannot read image {name}: {error}") from error
-    except Exception as error:  # decoders raise nearly every type
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise ValueError(f"Cannot read image {name}: {reason.rstrip('.')}.") from error
-
-
-def _is_grey(image: Image.Image) -> bool:
-    if image.mode in ("P", "PA"):
-        palette = np.reshape(image.getpalette() or [], (-1, 3))
-        return bool((palette == palette[:, :1]).all())
-    return image.mode in ("1", "L", "LA", "La", "F") or str(image.mode).startswith("I")
-
-
-def _upright_size(image: Image.Image) -> tuple[int, int]:
-    # Pillow turns a TIFF's size itself. A PNG without the key would be decoded to look for EXIF.
-    turned = image.format != "TIFF" and "exif" in image.info
-    if turned and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8):
-        return image.width, image.height
-    return image.height, image.width
-
-
-def read_header(source: StrPath | Image.Image) -> Header:
-    """Read the size and kind of a file or PIL image."""
-    with _opened(source) as image:
-        return Header(*_upright_size(image), 1 if _is_grey(image) else 3, image.mode)
-
-
-def over_white(pixels: Array, white: float) -> Array:
-    """Composite (..., colours + alpha) on white. `white` is also the alpha of opaque."""
-    alpha = pixels[..., -1:] / np.float32(white)
-    blend = pixels[..., :-1] * alpha + np.float32(white) * (1 - alpha)
-    return (blend if pixels.dtype.kind == "f" else np.rint(blend)).astype(pixels.dtype)
-
-
-def _transparent_colour(image: Image.Image) -> int | Array | None:
-    """A PNG's transparent colour, on the scale to which Pillow brings its pixels."""
-    key = image.info.get("transparency")
-    if key is None or image.mode not in ("L", "RGB", "I;16"):
+def _as_tiff(file: BinaryIO, released: bool) -> "Tiff | None":
+    if peek(file, 4) not in _TIFF_SIGNATURES:
         return None
-    tiles = getattr(image, "tile", None)
-    stored = tiles[0].args if image.format == "PNG" and tiles else None
-    if stored == "RGB;16B":
-        return np.right_shift(key, 8)
-    factor = {"L;2": 85, "L;4": 17}.get(str(stored))
-    return key * factor if factor and key * factor <= 255 else key
+    from skvision.images._tiff import Tiff  # most programs never need to import tifffile
+
+    return Tiff(file, one_page=released)
 
 
-def _pixels(image: Image.Image) -> Array:
-    tags, kind = getattr(image, "tag_v2", {}), image.format
-    key, grey = _transparent_colour(image), _is_grey(image)
-    image.load()
-    if image.getexif().get(_ORIENTATION, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16") or (image.mode == "I" and kind == "PPM"):
-        pixels = np.asarray(image).astype(np.uint16)
-        if tags.get(_BITS_PER_SAMPLE) == (12,):
-            pixels[...] = pixels << 4 | pixels >> 8
-        if tags.get(_PHOTOMETRIC) == 0:  # zero is white
-            pixels = ~pixels
-    elif image.mode in ("I", "F"):
-        return np.array(image, np.float32)
-    elif image.has_transparency_data and key is None:
-        pixels = over_white(np.asarray(image.convert("LA" if image.mode == "La" else "RGBA")), 255)
-        return pixels[..., 0].copy() if grey else pixels
-    else:
-        mode = "L" if grey else "RGB"
-        pixels = np.array(image if image.mode == mode else image.convert(mode))
-    if key is not None:
-        pixels[(np.atleast_3d(pixels) == key).all(axis=2)] = np.iinfo(pixels.dtype).max
-    return pixels
+def read_header(source: Encoded | Image.Image, *, name: str = "", released: bool = False) -> Header:
+    """Read the size and kind of a file or PIL image. The options are those of `decode`."""
+    if isinstance(source, Image.Image):
+        return _pillow.header(source)
+    with opened(source, name or name_of(source)) as file:
+        tiff = _as_tiff(file, released)
+        if tiff and not (released and tiff.pillow_reads_it):
+            return tiff.header()
+        image = _pillow.identify(file)
+        header = _pillow.header(image, deep=not released and bool(_pillow.deep_white(image)))
+        return header._replace(unread_pages=tiff.unread if tiff else 0)
+
+
+def is_plainly_8_bit(source: Encoded | Image.Image, name: str = "") -> bool:
+    """Whether a glance, much quicker than `read_header`, shows one page of 8 bits."""
+    if isinstance(source, Image.Image):
+        return False
+    if is_path(source) and os.fspath(source).lower().endswith(_ALWAYS_8_BIT):
+        return True
+    with opened(source, name or name_of(source)) as file:
+        prefix = file.read(_PNG_DEPTH_AT + 1)
+    return prefix.startswith(_PNG_SIGNATURE) and prefix[-1] <= 8
+
+
+def _decode(
+    source: Encoded | Image.Image, scaled: Scaled, name: str, keep_opacity: bool, released: bool
+) -> tuple[Array, tuple[int, int], float | None]:
+    """The pixels, their scaled size, and the value that the file declares to mean no data."""
+    if isinstance(source, Image.Image):
+        pixels = _pillow.pixels(source, keep_opacity)
+        return pixels, scaled(*pixels.shape[:2]), None
+    with opened(source, name) as file:
+        tiff = _as_tiff(file, released)
+        if tiff and not (released and tiff.pillow_reads_it):
+            pixels = tiff.pixels(keep_opacity)
+            return pixels, scaled(*pixels.shape[:2]), tiff.no_data
+        image = _pillow.identify(file)
+        if image.format in ("JPEG", "MPO") and image.width * image.height >= _DRAFT_FROM:
+            height, width = _pillow.header(image)[:2]
+            wanted = scaled(height, width)
+            share = min(1, 2 * max(wanted[0] / height, wanted[1] / width))
+            draft = max(1, int(image.width * share)), max(1, int(image.height * share))
+            image.draft(None, draft)
+            return _pillow.pixels(image), wanted, None
+        if not released and (white := _pillow.deep_white(image)):
+            pixels = _pillow.deep_pixels(image, file, white, keep_opacity)
+        else:
+            pixels = _pillow.pixels(image, keep_opacity)
+        return pixels, scaled(*pixels.shape[:2]), None
 
 
 def decode(
-    source: StrPath | Image.Image, scaled: Callable[[int, int], tuple[int, int]]
+    source: Encoded | Image.Image,
+    scaled: Scaled,
+    *,
+    name: str = "",
+    keep_opacity: bool = False,
+    released: bool = False,
 ) -> tuple[Array, tuple[int, int]]:
     """Return the pixels of a file or PIL image, and `scaled` of its upright size.
 
-    A large JPEG decodes at a fraction of its size, though at least twice the size wanted.
+    A large JPEG decodes at a fraction of its size, though at least twice the size wanted. NaN and
+    no-data values raise a ValueError. `name` is for messages. `released` gives what models of
+    format 1 were trained on: one page, 8 bits of colour, and no bands beyond RGB.
     """
-    with _opened(source) as image:
-        area = image.width * image.height
-        if image is source or image.format not in ("JPEG", "MPO") or area < _DRAFT_FROM:
-            pixels = _pixels(image)
-            return pixels, scaled(*pixels.shape[:2])
-        size = _upright_size(image)
-        wanted = scaled(*size)
-        share = min(1, 2 * max(wanted[0] / size[0], wanted[1] / size[1]))
-        image.draft(None, (max(1, int(image.width * share)), max(1, int(image.height * share))))
-        return _pixels(image), wanted
+    name = name or name_of(source)
+    pixels, size, no_data = _decode(source, scaled, name, keep_opacity, released)
+    if problem := _missing_values(np.atleast_3d(pixels), no_data):
+        raise ValueError(f"Cannot use {name}: {problem}. Fill them in, or leave the image out.")
+    return pixels, size
 
 
-def read_image(path: StrPath) -> Array:
-    """Decode an image file, upright and as a viewer shows it.
+def _missing_values(pixels: Array, no_data: float | None) -> str | None:
+    """Say which pixels of (H, W, C) hold no measurement, if any."""
 
-    EXIF orientation is applied. Palette, CMYK and Lab images become RGB, and transparency is
-    composited on white. Of several frames or pages, the first is read.
+    def counted(missing: Array, what: str) -> str:
+        return f"it has {what} in {missing.any(axis=2).sum():,} of {missing[..., 0].size:,} pixels"
+
+    if pixels.dtype.kind == "f":
+        low, high = float(pixels.min()), float(pixels.max())
+        if not np.isfinite([low, high]).all():
+            return counted(~np.isfinite(pixels), "NaN or infinity")
+        if max(-low, high) >= _FILL_FROM:
+            no_data = low if -low > high else high
+        elif low == _USUAL_FILL and not ((pixels > low) & (pixels < low / 2)).any():
+            no_data = low  # undeclared, but far from all other values
+    if no_data is None:
+        return None
+    with np.errstate(over="ignore"):
+        missing = np.asarray(pixels == no_data)
+    if pixels.dtype == np.uint8 or no_data == 0:  # pure red has no green, and is still data
+        missing = np.atleast_3d(missing.all(axis=2))
+    return counted(missing, f"the no-data value {no_data:g}") if missing.any() else None
+
+
+def warn_of_unread_pages(name: str, count: int) -> None:
+    """Say that a file holds more than its image."""
+    warnings.warn(
+        f"Only the first plane of {name} is read; further pages: {count}. Save the planes as "
+        "channels, or as files of their own, to have all of them used.",
+        stacklevel=3,
+    )
+
+
+def read_image(path: StrPath | Upload) -> Array:
+    """Decode an image file, upright and with all its bits and bands.
+
+    Palette, CMYK and Lab images become RGB, and what the file calls opacity is composited on white.
+    NaN and no-data values are returned as they are. Pages that are channels become bands. Of
+    frames, depths and times the first is read, for a TIFF with a warning.
 
     Parameters
     ----------
-    path : str or path-like
-        A JPEG, PNG, TIFF, BMP, PGM/PPM, WebP, GIF or AVIF file, or HEIC with the ``heic`` extra.
+    path : str, path-like, bytes or binary file
+        A JPEG, PNG, TIFF, BMP, PGM/PPM, WebP, GIF or AVIF file, or HEIC with the ``heic`` extra:
+        its path, its content, or the open file.
 
     Returns
     -------
-    ndarray of shape (height, width) or (height, width, 3)
-        uint8; uint16 for 16-bit grey; float32 for float, signed and 32-bit files.
+    ndarray of shape (height, width) or (height, width, bands)
+        uint8 for up to 8 bits, and uint16 for up to 16. Floats, signed and wider integers are
+        float32, or float64 if the file is or its values need it.
 
     Raises
     ------
@@ -188,9 +179,24 @@ def read_image(path: StrPath) -> Array:
     --------
     >>> from importlib.resources import files
     >>> from skvision.images import read_image
-    >>> read_image(files("sklearn.datasets.images") / "china.jpg").shape
-    (427, 640, 3)
+    >>> photo = files("sklearn.datasets.images") / "china.jpg"
+    >>> read_image(photo).shape, read_image(photo.read_bytes()).shape
+    ((427, 640, 3), (427, 640, 3))
     """
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise ValueError(f"path must be the path of an image file; got a {type(path).__name__}.")
-    return decode(path, lambda height, width: (height, width))[0]
+    source: Encoded
+    if isinstance(path, bytes) and path and b"\0" not in path and b"\n" not in path:
+        source = os.fsdecode(path)  # every image holds one of the two, so this is a path
+    elif is_upload(path):
+        source = content_of(path)
+    elif is_path(path):
+        source = path
+    else:
+        raise ValueError(
+            "path must be the path of an image file, its bytes, or the open file; got a "
+            f"{type(path).__name__}."
+        )
+    name = name_of(source)
+    pixels = _decode(source, lambda height, width: (height, width), name, False, False)[0]
+    if not is_plainly_8_bit(source) and (unread := read_header(source).unread_pages):
+        warn_of_unread_pages(name, unread)
+    return pixels

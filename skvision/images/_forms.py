@@ -11,9 +11,10 @@ from sklearn.utils import check_array
 
 from skvision._runtime.types import Array, Shape, StrPath
 from skvision._runtime.validation import per_axis
-from skvision.images._batch import is_path
+from skvision.images._batch import Images
+from skvision.images._files import Upload, content_of, is_path, is_upload
 
-ImageLike: TypeAlias = StrPath | Image.Image | Array  # one image
+ImageLike: TypeAlias = StrPath | Upload | Image.Image | Array  # one image
 ImageBatch: TypeAlias = Array | Iterable[ImageLike]  # several; also a column of paths
 
 _CHANNELS = (1, 3, 4)
@@ -33,24 +34,31 @@ def check_image_shape(image_shape: Shape | None) -> Shape | None:
 
 def is_picture(item: object) -> bool:
     """Whether an item of a batch is an image, and no row of numbers."""
-    return is_path(item) or isinstance(item, Image.Image) or getattr(item, "ndim", 0) >= 2
+    return _is_decodable(item) or getattr(item, "ndim", 0) >= 2
+
+
+def _is_decodable(item: object) -> bool:
+    return is_path(item) or isinstance(item, Image.Image) or is_upload(item)
 
 
 def as_objects(items: Collection[object]) -> Array:
     """A 1-D object array. `numpy.array` would try to stack, and so decode, the items."""
-    return np.fromiter(items, object, len(items))
+    read = (content_of(item) if is_upload(item) else item for item in items)
+    return np.fromiter(read, object, len(items))
 
 
 def to_array(X: ImageBatch) -> Array:
     """Return an array of numbers of any rank, or a 1-D array of pictures."""
     if is_path(X) and Path(X).is_dir():
         raise ValueError(f"X is the folder {X}. List it with datasets.load_image_folder first.")
-    if is_path(X) or isinstance(X, Image.Image):
+    if _is_decodable(X):
         raise ValueError("X is a single image where a batch belongs. Pass [X].")
     if hasattr(X, "to_numpy"):
         X = X.to_numpy()
     if hasattr(X, "__next__"):
-        X = list(X)
+        X = [content_of(item) if is_upload(item) else item for item in X]  # while each is open
+    if isinstance(X, np.ndarray) and X.dtype.kind == "S" and X.shape[1:] in ((), (1,)):
+        X = X.ravel().view(f"V{X.itemsize}").tolist()  # as text, they would lose their last zeros
     if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and is_picture(X.flat[0]):
         if X.shape[1:] not in ((), (1,)):
             raise ValueError(f"X must be one column of paths or images; got shape {X.shape}.")
@@ -68,6 +76,13 @@ def _check_channels_last(shape: Shape, what: str, cure: str) -> None:
             f"{what} looks channels-first, but channels come last here. Use {cure}, or set "
             f"image_shape={shape} if that really is (height, width, channels)."
         )
+
+
+def as_images(X: ImageBatch, image_shape: Shape | None = None) -> Images:
+    """Wrap any form of images, with no decision yet on their range and channels."""
+    items, shape = to_array(X), check_image_shape(image_shape)
+    check = check_pictures if items.dtype == object else check_stack
+    return Images(check(items, shape))
 
 
 def check_stack(X: Array, shape: Shape | None) -> Array:
@@ -100,14 +115,14 @@ def check_pictures(items: Array, shape: Shape | None) -> Array:
     """Check a 1-D object array, and give its arrays a channel axis."""
     checked = items.copy()
     for index, item in enumerate(items):
-        if is_path(item) or isinstance(item, Image.Image):
+        if _is_decodable(item):
             continue
         pixels = np.asarray(item) if is_picture(item) else np.empty(0)
         if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or not pixels.size:
             found = f"an array of {pixels.dtype}, {pixels.shape}" if pixels.ndim > 1 else repr(item)
             raise ValueError(
-                f"Cannot use image {index}: expected a path, a PIL image, or numbers of shape "
-                f"(height, width) or (height, width, channels); got {found[:80]}."
+                f"Cannot use image {index}: expected a path, bytes, an open file, a PIL image, or "
+                f"numbers of shape (height, width[, channels]); got {found[:80]}."
             )
         checked[index] = pixels = np.atleast_3d(pixels)
         if pixels.shape != shape:

@@ -10,6 +10,18 @@ import numpy as np
 from skvision._runtime.types import Array
 
 ResizeMode: TypeAlias = Literal["stretch", "crop", "pad"]
+SIDEWAYS = (5, 6, 7, 8)  # the orientations that swap height and width
+
+
+def upright(pixels: Array, orientation: object) -> Array:
+    """Turn (H, W[, C]) as an EXIF or TIFF orientation, from 1 to 8, asks."""
+    if orientation in SIDEWAYS:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return np.ascontiguousarray(pixels)
 
 
 def resize(image: Array, size: tuple[int, int]) -> Array:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, TypedDict, get_args
 
 import numpy as np
 from sklearn.base import TransformerMixin
@@ -12,33 +12,49 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Shape, Size
 from skvision._runtime.validation import check_choice, per_axis
-from skvision.images._batch import Images
-from skvision.images._decode import Header
-from skvision.images._forms import (
-    ImageBatch,
-    check_image_shape,
-    check_pictures,
-    check_stack,
-    to_array,
+from skvision.images._bands import (
+    fourth_channel_is_opacity,
+    is_grey_in_rgb,
+    settle_opacity,
+    warn_of_doubtful_opacity,
+    warn_of_mixed_bands,
 )
+from skvision.images._batch import Images
+from skvision.images._decode import warn_of_unread_pages
+from skvision.images._files import Header
+from skvision.images._forms import ImageBatch, as_images, to_array
 from skvision.images._geometry import Geometry, ResizeMode, within_area
-from skvision.images._values import BYTE, UNIT, Range, infer_range, is_on_scale
+from skvision.images._scale import (
+    Levels,
+    measure,
+    remembered,
+    warn_of_another_scale,
+    warn_of_flattened_images,
+)
+from skvision.images._values import BYTE, UNIT, WORD, Range, within_unit
 
 Color: TypeAlias = Literal["auto", "gray", "rgb", "keep"]
 _LARGEST_KEPT = 256 * 256  # with size=None, larger images are shrunk even if they share a size
 
 
-def as_images(X: ImageBatch, image_shape: Shape | None = None) -> Images:
-    """Wrap any form of images, with no decision yet on their range and channels."""
-    items, shape = to_array(X), check_image_shape(image_shape)
-    check = check_pictures if items.dtype == object else check_stack
-    return Images(check(items, shape))
+class _Reading(TypedDict):
+    """Fields of `Images` that `fit` settles. It is a plain dict, since it is saved."""
+
+    bands: int | None
+    alpha: bool
+    keep_opacity: bool
+    released: bool
 
 
 def with_own_range(images: Images) -> Images:
-    """Decide the range from these images alone."""
-    extremes, _ = images.extremes()
-    return replace(images, value_range=infer_range(*extremes) if extremes else UNIT)
+    """Decide the range, and what a fourth channel is, from these images alone."""
+    levels = measure(images)
+    return replace(
+        images,
+        value_range=levels.untyped_range() or UNIT,
+        uint16_range=levels.uint16_range() or WORD,
+        alpha=images.alpha and fourth_channel_is_opacity(images),
+    )
 
 
 def typical_size(headers: list[Header]) -> tuple[float, float]:
@@ -96,46 +112,62 @@ class ImageInputMixin(TransformerMixin, StoredEstimator):
     def _fit_images(self, X: ImageBatch, color: str = "auto") -> tuple[Images, list[Header]]:
         """Set `value_range_` and `channels_`. Return the images, and the headers of a sample."""
         check_choice("color", "gray" if color == "grey" else color, get_args(Color))
-        images = replace(self._wrap(X, reset=True), alpha=color != "keep")
-        extremes, _ = images.extremes()
-        self.value_range_: Range | None = infer_range(*extremes) if extremes else None
-        if self.value_range is not None:
-            self.value_range_ = _check_value_range(self.value_range)
-        headers = images.survey()
-        found = max(header.channels for header in headers)
-        self.channels_: int = {"gray": 1, "grey": 1, "rgb": 3}.get(color, found)
-        return self._configure(images, self.value_range_), headers
+        images, headers = settle_opacity(self._wrap(X, reset=True), keep=color == "keep")
+        if color != "keep":
+            warn_of_doubtful_opacity(images, headers)
+        levels = self._measure(images)
+        forced = None if self.value_range is None else _check_value_range(self.value_range)
+        self.value_range_: Range | None = forced or levels.untyped_range()
+        self.uint16_range_: Range | None = forced or levels.uint16_range()
+        bands = max(header.channels for header in headers)
+        if color == "auto" and is_grey_in_rgb(images, headers):
+            bands = 1
+        self.channels_: int = {"gray": 1, "grey": 1, "rgb": 3}.get(color, bands)
+        if color == "rgb":
+            warn_of_mixed_bands(type(self).__name__, bands, 3)
+        self._reading: _Reading = {
+            "bands": None if color in ("gray", "grey") else bands,
+            "alpha": images.alpha,
+            "keep_opacity": images.keep_opacity,
+            "released": False,
+        }
+        images = self._as_fitted(images)
+        self._trained_on = remembered(images, levels)
+        warn_of_flattened_images(images, levels)
+        return images, headers
 
-    def _configure(self, images: Images, value_range: Range | None) -> Images:
+    @staticmethod
+    def _measure(images: Images) -> Levels:
+        levels = measure(images)
+        if levels.unread_pages:
+            warn_of_unread_pages(*levels.unread_pages)
+        return levels
+
+    def _as_fitted(self, images: Images) -> Images:
+        """The images, with all that `fit` has settled about reading them."""
         return replace(
             images,
-            value_range=value_range or UNIT,
+            value_range=self.value_range_ or UNIT,
             forced=self.value_range is not None,
+            uint16_range=(self.value_range is None and self.uint16_range_) or WORD,
             channels=self.channels_,
-            alpha=getattr(self, "color", None) != "keep",
+            **self._reading,
         )
 
     def _check_images(self, X: ImageBatch) -> Images:
         """Return new images, to be read as the training images were."""
         check_is_fitted(self, "channels_")
-        images, fitted = self._wrap(X, reset=False), self.value_range_
-        extremes, typed = images.extremes()
-        if fitted is None:  # trained on 8- or 16-bit images: floats must show their own scale
-            fitted = UNIT if not extremes or infer_range(*extremes) == UNIT else BYTE
-            on_scale = not extremes or infer_range(*extremes) in (UNIT, BYTE)
-        else:
-            on_scale = not extremes or is_on_scale(*extremes, fitted)
-            if typed and self.value_range is None and fitted not in (UNIT, BYTE):
-                on_scale = False
-        if not on_scale:
-            found = "span {:g} to {:g}".format(*extremes) if extremes else "span their dtype"
-            warnings.warn(
-                f"These images seem to be on another scale than the training images: their values "
-                f"{found}, and the model reads the range {fitted[0]:g} to {fitted[1]:g}. Rescale "
-                "them, or set value_range.",
-                stacklevel=2,
-            )
-        return self._configure(images, fitted)
+        images = self._as_fitted(self._wrap(X, reset=False))
+        levels = self._measure(images)
+        if self.value_range_ is None:
+            # It was trained on integers. Floats are either those same numbers or run from 0 to 1,
+            # which each image must show by itself.
+            in_unit = within_unit(levels.untyped.low, levels.untyped.high)
+            if not in_unit.all():
+                counts = self.uint16_range_ or BYTE
+                images = replace(images, value_range=counts, unit_floats=bool(in_unit.any()))
+        warn_of_another_scale(images, levels, self._trained_on)
+        return images
 
 
 class FixedSizeMixin(ImageInputMixin):

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
-from skvision.images import Geometry, ImageBatch, ImageLike, as_images, with_own_range
+from skvision.images import Geometry, ImageBatch, ImageLike, as_images, resize, with_own_range
 from skvision.plotting._axes import axes, literal, show, show_captioned
 from skvision.plotting._tiles import as_rgb, thumbnails
 
@@ -104,6 +104,9 @@ def plot_occlusion(
     source, same = pixels, False
     if isinstance(image, np.ndarray) and image.shape[:2] == pixels.shape[:2]:
         source, same = image, True
+    elif images.header(0).dtype == "uint16":  # the model knows how many of its bits are used
+        counts = resize(images.stored(0)[0].astype(np.float32), pixels.shape[:2])
+        source = np.rint(counts).astype(np.uint16)
     elif fitted_range := getattr(steps_of(model)[0], "value_range_", None):
         low, high = fitted_range
         source = low + pixels * (high - low)

@@ -1,0 +1,101 @@
+"""What the channels of the training images are: grey, colour, opacity or further bands."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision.images._batch import Images
+from skvision.images._files import Header
+from skvision.images._geometry import Geometry
+from skvision.images._values import band_groups, dtype_range, has_colour, infer_range
+
+_EXAMINED = 32  # images, for what their fourth channel is
+_GLANCE = Geometry(max_area=256 * 256)  # lets a large JPEG decode quickly
+
+
+def _looks_like_opacity(sample: list[Array]) -> bool:
+    """Whether the last channel is opaque more often than half-clear, as no measurement is."""
+    opaque = partly = 0
+    for pixels in sample:
+        last = pixels[..., -1]
+        white = (dtype_range(pixels.dtype) or infer_range(0, float(last.max())))[1]
+        opaque += int((last == white).sum())
+        partly += int(((last != white) & (last != 0)).sum())
+    return opaque > partly or not any(pixels.any() for pixels in sample)
+
+
+def fourth_channel_is_opacity(images: Images) -> bool:
+    """Judge the arrays that have four channels by their values: they have no header to say."""
+    if images.stacked:
+        chosen = images.shuffled()[:_EXAMINED] if images.items.shape[3] == 4 else ()
+        sample = [images.items[index] for index in chosen]
+    else:
+        sample = [item for item in images.items if getattr(item, "shape", ())[2:] == (4,)]
+    step = max(1, len(sample) // _EXAMINED)
+    return _looks_like_opacity(sample[::step])
+
+
+def settle_opacity(images: Images, keep: bool) -> tuple[Images, list[Header]]:
+    """Decide which channels are opacity. Also return the survey of the images, read that way."""
+    images = replace(images, alpha=False)
+    headers = images.survey()
+    with_opacity = [header.has_opacity for header in headers]
+    if keep:  # a channel that only some files have cannot be kept
+        counts = {header.channels + header.has_opacity for header in headers}
+        images = replace(images, keep_opacity=any(with_opacity) and len(counts) == 1)
+        return images, images.survey() if images.keep_opacity else headers
+    four = [header for header in headers if header.channels == 4]
+    in_files = any(header.mode for header in four)  # arrays have no mode
+    beside_others = len(four) < len(headers)
+    if not in_files and (beside_others or fourth_channel_is_opacity(images)):
+        images = replace(images, alpha=True)
+    return images, images.survey() if four and images.alpha else headers
+
+
+def warn_of_doubtful_opacity(images: Images, headers: list[Header]) -> None:
+    """Programs that write TIFFs call any fourth band opacity, unless they are told otherwise."""
+    surveyed = zip(images.shuffled(), headers, strict=False)
+    tiffs = [index for index, header in surveyed if header.is_tiff and header.has_opacity][:4]
+    whole = replace(images, keep_opacity=True)
+    if not _looks_like_opacity([whole.stored(index)[0] for index in tiffs]):
+        warnings.warn(
+            f"The last band of {images.name(tiffs[0])} is marked as opacity, so it is composited "
+            "on white, but it looks like data. If it is, set color='keep', or save the files with "
+            "that band unspecified (in tifffile, extrasamples=[0]).",
+            stacklevel=3,
+        )
+
+
+def is_grey_in_rgb(images: Images, headers: list[Header]) -> bool:
+    """Whether three channels only repeat one: in all arrays, and in the surveyed files."""
+    if {header.channels for header in headers} - {1} != {3}:
+        return False
+    shows_something = False  # blank images are no evidence
+    for place, index in enumerate(images.shuffled()):
+        if place < len(headers) or isinstance(images.items[index], np.ndarray):
+            pixels = images.stored(index, _GLANCE)[0][..., :3]
+            if has_colour(pixels):
+                return False
+            shows_something = shows_something or bool(pixels.min() < pixels.max())
+    return shows_something
+
+
+def warn_of_mixed_bands(user: str, bands: int, channels: int) -> None:
+    """Say how `user`, which takes one channel or three, sees images that are not grey or RGB."""
+    if bands in (1, 3):
+        return
+    if channels == 1:
+        seen = f"takes grey images, so it sees the mean of the {bands} bands"
+    else:
+        red, green, blue = (
+            f"band {group[0] + 1}"
+            if len(group) == 1
+            else f"the mean of bands {group[0] + 1} to {group[-1] + 1}"
+            for group in band_groups(bands)
+        )
+        seen = f"takes RGB images, so it sees {red} as red, {green} as green and {blue} as blue"
+    warnings.warn(
+        f"{user} {seen}. RawPixels, Patches and CNNClassifier keep the bands apart.", stacklevel=3
+    )

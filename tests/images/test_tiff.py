@@ -1,0 +1,228 @@
+"""TIFFs, against what was written, OpenCV and Pillow. None of this needs imagecodecs."""
+
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from skvision.images import read_header, read_image, why_unusable
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.tif"
+
+
+def noise(shape, dtype="uint16"):
+    rng = np.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        return rng.normal(size=shape).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
+
+
+def assert_reads(path, expected):
+    np.testing.assert_array_equal(read_image(path), expected)
+    assert read_header(path)[:3] == np.atleast_3d(expected).shape
+
+
+def retag(path, **values):
+    with tifffile.TiffFile(path, mode="r+") as file:
+        for name, value in values.items():
+            file.pages[0].tags[name].overwrite(value)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "f2", "f4", "f8"])
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("bands", [1, 2, 3, 4, 13])
+def test_the_numbers_come_back(path, dtype, byteorder, bands):
+    pixels = noise((20, 18, bands), dtype)
+    layouts = {"contig": pixels, "separate": np.moveaxis(pixels, 2, 0)}
+    for layout, stored in layouts.items() if bands > 1 else [(None, pixels[..., 0])]:
+        for options in {}, {"compression": "zlib", "tile": (16, 16), "bigtiff": True}:
+            options |= {"byteorder": byteorder, "photometric": "minisblack"}
+            tifffile.imwrite(path, stored, planarconfig=layout, **options)
+            assert_reads(path, pixels.squeeze())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "predictor"), [("u1", 2), ("u2", 1), ("u2", 2), ("i2", 2), ("f4", 1), ("f4", 3)]
+)
+@pytest.mark.parametrize("shape", [(23, 17), (23, 17, 3), (2, 17)])
+def test_lzw_as_opencv_writes_it(path, dtype, predictor, shape):
+    pixels = noise(shape, dtype)
+    options = [cv2.IMWRITE_TIFF_COMPRESSION, 5, cv2.IMWRITE_TIFF_PREDICTOR, predictor]
+    options += [cv2.IMWRITE_TIFF_ROWSPERSTRIP, min(5, shape[0])]
+    assert cv2.imwrite(str(path), pixels[..., ::-1] if len(shape) == 3 else pixels, options)
+    assert_reads(path, pixels)
+
+
+def test_the_floating_point_predictor_in_planar_tiles_of_which_one_is_left_out(path):
+    pixels = noise((2, 20, 30), "f4")
+    whole = np.pad(pixels, ((0, 0), (0, 12), (0, 2)))
+    rows = whole.astype(">f4").view("u1").reshape(2, 32, 2, 16, 4).swapaxes(3, 4)
+    differences = np.diff(rows.reshape(2, 32, 2, 64), prepend=np.uint8(0))
+    stored = differences.reshape(2, 32, 128).view("i4")
+    options = {"photometric": "minisblack", "planarconfig": "separate", "metadata": None}
+    # tifffile cannot write this predictor by itself, so it is declared afterwards.
+    tifffile.imwrite(path, stored, tile=(16, 16), extratags=[(316, "H", 1, 3)], **options)
+    path.write_bytes(path.read_bytes().replace(b"\x3c\1\3\0", b"\x3d\1\3\0", 1))
+    retag(path, SampleFormat=(3, 3), ImageWidth=30, ImageLength=20, TileByteCounts=[0] + [1024] * 7)
+    pixels[0, :16, :16] = 0
+    assert_reads(path, np.moveaxis(pixels, 0, 2))
+
+
+@pytest.mark.parametrize(
+    ("bits", "row", "expected"),
+    [
+        (12, [0x12, 0x3F, 0xFF, 0x00, 0x10], [0x123, 0xFFF, 1]),
+        (10, [0xFF, 0xC0, 0x10, 0x08], [1023, 1, 2]),
+        (4, [0x1F, 0x20], [17, 255, 34]),
+        (2, [0b00011100], [0, 85, 255]),
+        (1, [0b01000000], [0, 255, 0]),
+    ],
+)
+def test_samples_that_fill_no_whole_bytes(path, bits, row, expected):
+    tifffile.imwrite(path, np.uint8([row, row]), metadata=None)
+    retag(path, BitsPerSample=bits, ImageWidth=3)
+    assert_reads(path, [expected, expected])
+    retag(path, PhotometricInterpretation=0)
+    assert_reads(path, max(255, 2**bits - 1) - np.array([expected, expected]))
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [
+        *((mode, "tiff_lzw") for mode in ("1", "L", "P", "RGB", "RGBA", "LA", "CMYK", "YCbCr")),
+        *((mode, "jpeg") for mode in ("L", "RGB", "CMYK", "YCbCr")),
+        ("1", "group4"),
+        ("RGB", "packbits"),
+        ("LAB", "raw"),
+    ],
+)
+def test_ordinary_pictures_are_as_pillow_shows_them(path, photo, mode, compression):
+    Image.fromarray(photo).resize((48, 32)).convert(mode).save(path, compression=compression)
+    with Image.open(path) as image:
+        assert_reads(path, np.asarray(image.convert("L" if mode in ("1", "L", "LA") else "RGB")))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "metadata": {"axes": "CYX"}},
+        {"imagej": True, "metadata": {"axes": "CYX"}, "truncate": True},
+        {"ome": True, "metadata": {"axes": "CYX"}, "compression": "zlib"},
+        {"metadata": None},
+        {},
+    ],
+)
+def test_pages_that_are_channels(path, options):
+    pages = noise((5, 12, 10))
+    tifffile.imwrite(path, pages, **options)
+    assert_reads(path, np.moveaxis(pages, 0, 2))
+
+
+@pytest.mark.parametrize("description", ["", "ImageJ=1.54\nimages=2\nchannels=2\n"])
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_channel_pages_from_pillow(path, description, compression):
+    pages = noise((2, 12, 10))
+    first, second = map(Image.fromarray, pages)
+    options = {"description": description, "compression": compression}
+    first.save(path, save_all=True, append_images=[second], **options)
+    assert_reads(path, np.moveaxis(pages, 0, 2))
+
+
+def test_bands_that_were_written_as_a_page_for_each_row(path):
+    pixels = noise((20, 30, 13))
+    tifffile.imwrite(path, pixels, photometric="minisblack")
+    assert_reads(path, pixels)
+
+
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+def test_of_depths_and_times_the_first_is_read_with_a_warning(path, kind):
+    stack = noise((2, 3, 2, 12, 10))
+    tifffile.imwrite(path, stack, metadata={"axes": "TZCYX"}, **{kind: True})
+    with pytest.warns(UserWarning, match=r"a\.tif is read; further pages: 10"):
+        assert_reads(path, np.moveaxis(stack[0, 0], 0, 2))
+
+
+def test_colour_pages_are_no_bands(path):
+    pages = noise((2, 12, 10, 3), "u1")
+    tifffile.imwrite(path, pages, metadata=None)
+    with pytest.warns(UserWarning, match="further pages: 1"):
+        assert_reads(path, pages[0])
+
+
+@pytest.mark.parametrize(
+    "pages", [[(1, 0), (2, 1), (4, 1)], [(4, 1), (1, 0)], [(1, 0), (2, 0)], [(1, 0), (7, 0)]]
+)
+def test_pyramids_and_thumbnails_are_passed_over(path, pages):
+    pixels = noise((64, 48))
+    with tifffile.TiffWriter(path) as file:
+        for step, marked in pages:
+            file.write(pixels[::step, ::step], subfiletype=marked, metadata=None)
+    assert_reads(path, pixels)
+
+
+@pytest.mark.parametrize(
+    ("extra", "expected"),
+    [(0, [10, 20, 30, 51]), (1, [214, 224, 234]), (2, [206, 208, 210])],
+    ids=["unspecified", "premultiplied", "opacity"],
+)
+def test_a_fourth_band_is_what_the_file_says(path, extra, expected):
+    tifffile.imwrite(path, np.uint8([[[10, 20, 30, 51]]]), photometric="rgb", extrasamples=[extra])
+    assert_reads(path, [[expected]])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "declared", "reason"),
+    [
+        ("f4", np.nan, "nan", "NaN or infinity in 1 of 20 pixels"),
+        ("f8", np.inf, None, "NaN or infinity"),
+        ("f4", -3.4028235e38, "-3.4028234663852886e+38", "no-data value -3.40282e+38"),
+        ("f4", 9.97e36, None, "no-data value 9.97e+36"),
+        ("f4", -99.9, "-99.9", "no-data value -99.9"),
+        ("i2", -9999, None, "no-data value -9999"),
+        ("i2", -32768, "-32768", "no-data value -32768"),
+        ("u2", 65535, "65535", "no-data value 65535"),
+        ("u1", 0, "0", "no-data value 0"),
+        ("u2", 7, "65535", None),
+        ("u2", 0, None, None),
+    ],
+)
+def test_missing_values_are_named_but_can_be_read(path, dtype, value, declared, reason):
+    pixels = np.ones((4, 5), dtype)
+    pixels[1, 2] = value
+    tifffile.imwrite(path, pixels, extratags=[(42113, "s", 0, declared)] if declared else [])
+    assert_reads(path, pixels)
+    problem = why_unusable(path)
+    assert reason in problem and "a.tif" in problem if reason else problem is None
+
+
+def test_a_pure_colour_is_no_missing_value(path):
+    tifffile.imwrite(path, np.uint8([[[255, 0, 0]] * 2]), extratags=[(42113, "s", 0, "0")])
+    assert why_unusable(path) is None
+
+
+def test_what_cannot_be_read_says_why(path, monkeypatch):
+    tifffile.imwrite(path, np.ones((4, 5), "c8"))
+    assert "complex numbers" in why_unusable(path)
+    tifffile.imwrite(path, noise((4, 5, 13)), planarconfig="contig", metadata=None)
+    retag(path, ImageWidth=15000, ImageLength=15000, RowsPerStrip=15000)
+    assert "values are past the limit" in why_unusable(path)
+    tifffile.imwrite(path, noise((4, 5)))
+    retag(path, Compression=34887)
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    with pytest.raises(ImportError, match=r"a\.tif.*LERC.*\[tiff\]"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"imagej": True}])
+def test_a_stack_that_is_cut_short_is_not_taken_for_fewer_channels(path, options):
+    tifffile.imwrite(path, noise((2, 30, 30)), **options)
+    path.write_bytes(path.read_bytes()[:3000])
+    assert why_unusable(path)
