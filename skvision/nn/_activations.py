@@ -1,17 +1,13 @@
 """Elementwise layers."""
 
-import math
-
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_number
 from skvision.nn._backends.protocol import Gradients
+from skvision.nn._backends.transformer import GELU_CUBIC, GELU_LINEAR
 from skvision.nn._layer import Context, Layer
 from skvision.nn._trees import Arrays
-
-GELU_LINEAR = math.sqrt(2 / math.pi)
-GELU_CUBIC = 0.044715 * GELU_LINEAR
 
 
 class ReLU(Layer):

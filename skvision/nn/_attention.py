@@ -13,6 +13,7 @@ import numpy as np
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_integer
 from skvision.nn._backends.protocol import Backward, Gradients
+from skvision.nn._backends.transformer import by_head
 from skvision.nn._dense import initial_params
 from skvision.nn._layer import Context, Layer
 from skvision.nn._trees import Arrays
@@ -25,12 +26,11 @@ def _check_has_positions(shape: Shape) -> None:
         raise ValueError(f"its input of shape {shape} has no positions. Put it before flattening.")
 
 
-def _softmax_in_place(scores: Array) -> Array:
+def _softmax(scores: Array) -> Array:
     """Turn each row into weights that add up to one."""
-    scores -= scores.max(axis=-1, keepdims=True)  # so that exp cannot overflow
-    np.exp(np.maximum(scores, -50, out=scores), out=scores)  # nor give slow, denormal numbers
-    scores /= scores.sum(axis=-1, keepdims=True)
-    return scores
+    shifted = scores - scores.max(axis=-1, keepdims=True)  # so that exp cannot overflow
+    powers = np.exp(np.maximum(shifted, -50))  # nor give denormal numbers, which are slow
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 class _Attended(NamedTuple):
@@ -98,20 +98,15 @@ class SelfAttention(Layer):
         qkv = initial_params((channels, 3 * channels), True, rng)
         return {"qkv": qkv, "output": initial_params((channels, channels), True, rng)}, {}
 
-    def _by_head(self, x: Array, parts: int) -> Array:
-        """View (*spatial, N, parts * C) as (parts, N, heads, tokens, d)."""
-        size = x.shape[-1] // parts // self.heads
-        return x.reshape(-1, x.shape[-2], parts, self.heads, size).transpose(2, 1, 3, 0, 4)
-
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, _Attended]:
         dense, qkv, output = context._backend.dense, params["qkv"], params["output"]
         projections, qkv_backward = dense(x, qkv["weight"], qkv["bias"], context)
-        q, k, v = self._by_head(projections, 3)
-        weights = _softmax_in_place((q * q.shape[-1] ** -0.5) @ k.swapaxes(2, 3))
+        q, k, v = by_head(projections, self.heads, 3)
+        weights = _softmax(q @ k.swapaxes(2, 3) / math.sqrt(q.shape[-1]))
         gathered = context.like(x)
-        self._by_head(gathered, 1)[0] = weights @ v
+        by_head(gathered, self.heads)[0] = weights @ v
         y, output_backward = dense(gathered, output["weight"], output["bias"], context)
         return y, _Attended(projections, weights, qkv_backward, output_backward)
 
@@ -119,16 +114,16 @@ class SelfAttention(Layer):
         self, grad: Array, cache: _Attended, params: Arrays, context: Context
     ) -> Gradients:
         projections, weights, qkv_backward, output_backward = cache
-        q, k, v = self._by_head(projections, 3)
+        q, k, v = by_head(projections, self.heads, 3)
         grad_gathered, output_grads = output_backward(grad, replace(context, needs_input_grad=True))
         assert grad_gathered is not None
-        (grad_heads,) = self._by_head(grad_gathered, 1)
+        (grad_heads,) = by_head(grad_gathered, self.heads)
         grad_weights = grad_heads @ v.swapaxes(2, 3)
         # Through the softmax: raising one score takes weight from all the others in its row.
         grad_scores = weights * (grad_weights - (grad_weights * weights).sum(3, keepdims=True))
-        grad_scores *= q.shape[-1] ** -0.5
+        grad_scores /= math.sqrt(q.shape[-1])
         grad_projections = context.like(projections)
-        grad_q, grad_k, grad_v = self._by_head(grad_projections, 3)
+        grad_q, grad_k, grad_v = by_head(grad_projections, self.heads, 3)
         grad_q[...] = grad_scores @ k
         grad_k[...] = grad_scores.swapaxes(2, 3) @ q
         grad_v[...] = weights.swapaxes(2, 3) @ grad_heads

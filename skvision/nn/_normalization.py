@@ -119,11 +119,13 @@ class LayerNorm(Layer):
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, tuple[Array, Array]]:
-        z = x - x.mean(axis=-1, keepdims=True)
+        z = np.subtract(x, x.mean(axis=-1, keepdims=True), out=context.like(x))
         variance = np.einsum("...c,...c->...", z, z)[..., None] / x.shape[-1]
         std = np.sqrt(variance + float(self.eps))
         z /= std
-        return params["gamma"] * z + params["beta"], (z, std)
+        y = np.multiply(z, params["gamma"], out=context.like(z))
+        y += params["beta"]
+        return y, (z, std)
 
     def backward(
         self, grad: Array, cache: tuple[Array, Array], params: Arrays, context: Context

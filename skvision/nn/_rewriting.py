@@ -10,9 +10,10 @@ from typing import NamedTuple
 from sklearn.base import clone
 
 from skvision._runtime.types import Array, Shape
-from skvision.nn._activations import ReLU
+from skvision.nn._activations import GELU, ReLU
+from skvision.nn._attention import SelfAttention
 from skvision.nn._backends.passes import as_affine
-from skvision.nn._backends.protocol import Normalization, Result
+from skvision.nn._backends.protocol import Gradients, Normalization, Result
 from skvision.nn._chain import Chain, Step, Steps, as_step, walk
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D, Convolution
 from skvision.nn._dense import Dense
@@ -23,7 +24,7 @@ from skvision.nn._residual import Residual, add_branches
 from skvision.nn._trees import Arrays
 
 _LINEAR = (Conv1D, Conv2D, Conv3D, Dense)
-# These return a new array and do not look at it again, so a ReLU may overwrite it.
+# These return a new array and do not look at it again, so an activation may overwrite it.
 _DISPOSABLE_OUTPUT = (*_LINEAR, MaxPool, Residual)
 
 
@@ -64,6 +65,10 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
                     inner, old_params[branch], old_state[branch], inputs, frozen
                 )
             step = partial(add_branches, branches)
+        elif frozen and type(layer) is SelfAttention:
+            step = partial(_attend, layer.heads)
+        elif frozen and type(layer) is GELU and disposable:
+            step = _gelu
         elif type(layer) is ReLU:
             step = partial(_relu, disposable)
         else:
@@ -124,3 +129,17 @@ def _dense(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
 
 def _standardize(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
     return context._backend.standardize(x, state["mean"], state["scale"], context)
+
+
+def _no_backward(grad: Array, context: Context) -> Gradients:
+    raise RuntimeError("A frozen network cannot be trained.")
+
+
+def _gelu(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+    return context._backend.gelu(x), _no_backward
+
+
+def _attend(heads: int, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+    projections, _ = _dense(x, params["qkv"], {}, context)
+    gathered = context._backend.attend(projections, heads, context)
+    return _dense(gathered, params["output"], {}, context)[0], _no_backward

@@ -19,6 +19,8 @@ CHAINS = [
     ([nn.Conv1D(4, 3), nn.BatchNorm(), nn.ReLU()], (9, 2)),
     ([nn.Conv2D(3, whiten=True, bias=False), nn.MaxPool(2), nn.BatchNorm(), nn.ReLU()], (8, 8, 2)),
     ([nn.Tanh(), nn.ReLU(), nn.Dense(3), nn.ReLU(), nn.Flatten(), nn.ReLU()], (3, 2)),
+    ([nn.GELU(), nn.Dense(6), nn.GELU(), nn.SelfAttention(3)], (150, 4)),
+    ([nn.Dense(300), nn.GELU()], (50, 4)),
     ([BLOCK, nn.ReLU(), nn.MaxPool(2), nn.Flatten(), nn.Dense(3), nn.BatchNorm()], (4, 4, 2)),
 ]
 

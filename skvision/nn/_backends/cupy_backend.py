@@ -19,6 +19,7 @@ class CupyBackend(PassesBackend):
     """Whole batches, on one card."""
 
     passes = cuda
+    cache_block = 2**28
     splits_batches = False
     chunk_values, chunk_samples, update_block = 2**26, 4096, 2**40
 

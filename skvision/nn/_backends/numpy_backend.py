@@ -23,6 +23,7 @@ class NumpyBackend(PassesBackend):
     """Matrix products and passes over memory, on the CPU."""
 
     passes = channels
+    cache_block = 2**16
     splits_batches = True
     chunk_values, chunk_samples, update_block = 2**19, 256, 2**18
 

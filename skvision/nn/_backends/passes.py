@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skvision._runtime.types import Array
+from skvision.nn._backends import transformer
 from skvision.nn._backends.protocol import Backend, Gradients, Normalization, Product, Result
 from skvision.nn._backends.window import Window
 from skvision.nn._trees import Arrays
@@ -62,6 +63,7 @@ class PassesBackend(Backend):
     """Half of a backend. `passes` is the module `channels`, or its twin on the GPU."""
 
     passes: ModuleType
+    cache_block: int  # the values that several passes in a row should work on
 
     @abstractmethod
     def may_pool_first(self, gamma: Array) -> bool:
@@ -95,6 +97,14 @@ class PassesBackend(Backend):
     def relu(self, x: Array, in_place: bool, context: Context) -> Result:
         y = self.passes.relu(x, x if in_place else context.like(x))
         return y, lambda grad, context: (self.passes.relu_backward(grad, y, context), {})
+
+    def gelu(self, x: Array) -> Array:
+        return transformer.gelu_in_place(x, self.cache_block)
+
+    def attend(self, projections: Array, heads: int, context: Context) -> Array:
+        shape = (*projections.shape[:-1], projections.shape[-1] // 3)
+        out = context.empty(shape, projections.dtype)
+        return transformer.attend(projections, heads, out, self.cache_block)
 
     def normalize_pool_activate(
         self, x: Array, params: Arrays, state: Arrays, settings: Normalization, context: Context

@@ -95,6 +95,12 @@ class Backend(Protocol):
 
     def relu(self, x: Array, in_place: bool, context: Context) -> Result: ...
 
+    def gelu(self, x: Array) -> Array:
+        """`GELU` for prediction. It may overwrite `x`."""
+
+    def attend(self, projections: Array, heads: int, context: Context) -> Array:
+        """For prediction, the part of `SelfAttention` between its two dense layers."""
+
     def update(
         self, optimizer: Optimizer, arrays: list[Array], rate: float, decay: float, step: int
     ) -> None:
