@@ -8,7 +8,8 @@ from typing import TypeAlias, TypeVar
 from joblib import Memory
 from sklearn.utils.validation import check_memory
 
-from skvision._runtime.fingerprint import fingerprint, versions
+from skvision._runtime.fingerprint import versions
+from skvision._runtime.identity import identity
 from skvision._runtime.types import StrPath
 
 T = TypeVar("T")
@@ -27,5 +28,5 @@ def cached(memory: CacheFolder, key: Callable[[], object], compute: Callable[[],
 
     folder = str(Path(memory).expanduser()) if isinstance(memory, str | PathLike) else memory
     stored = check_memory(folder).cache(result, ignore=["compute"], verbose=0)
-    found: T = stored(fingerprint(key(), versions()), compute)
+    found: T = stored(identity(key(), versions()), compute)
     return found

@@ -1,7 +1,8 @@
-"""Hashes of data and parameters, for caches and checkpoints.
+"""Hashes of data and parameters, which name checkpoints.
 
 A fingerprint depends on values alone. It survives a move of a module and a new parameter left at
-its default, so that a later release finds the checkpoints of this one.
+its default, so that a later release finds the checkpoints of this one. To decide whether
+a fit can be reused, `identity` looks closer.
 """
 
 import hashlib
@@ -21,7 +22,7 @@ from skvision._runtime.types import StrPath
 from skvision._runtime.version import VERSION
 
 # These change how a result is computed, never what it is.
-_INCIDENTAL = frozenset({"n_jobs", "verbose", "memory", "checkpoint", "cache_size"})
+INCIDENTAL = frozenset({"n_jobs", "verbose", "memory", "checkpoint", "cache_size"})
 
 
 def fingerprint(*values: object) -> str:
@@ -108,7 +109,7 @@ def _settings(estimator: BaseEstimator) -> dict[str, object]:
     return {
         name: value
         for name, value in estimator.get_params(deep=False).items()
-        if name not in _INCIDENTAL
+        if name not in INCIDENTAL
         and not (
             name in declared
             and type(value) is type(declared[name].default)

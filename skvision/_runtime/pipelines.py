@@ -1,5 +1,6 @@
 """Walking through pipelines and the other estimators that hold estimators."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -51,3 +52,17 @@ def steps_of(model: object) -> list[BaseEstimator]:
 def estimators_in(model: object) -> list[BaseEstimator]:
     """Every estimator within a model, unfitted templates and layers too."""
     return [part for part in walk(model, contents) if is_estimator(part)]
+
+
+def package_of(value: type | Callable[..., object]) -> str:
+    """The top-level package that defines a class or a function."""
+    return str(value.__module__).partition(".")[0]
+
+
+def inherits_parameter(estimator: object, name: str) -> bool:
+    """Whether a class of ours or scikit-learn's gives an estimator this parameter.
+
+    Only then do we know what it means: another's `memory` may be the length of a window.
+    """
+    known = (cls for cls in type(estimator).__mro__ if package_of(cls) in ("skvision", "sklearn"))
+    return any(name in inspect.signature(cls).parameters for cls in known)

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.identity import identity
 from skvision._runtime.pipelines import walk
 from skvision._runtime.types import Array, Rows
 
@@ -29,7 +29,7 @@ class Stage(NamedTuple):
 
 def _identity(step: BaseEstimator) -> Hashable:
     try:
-        return fingerprint(step)
+        return identity(step, read_files=False)
     except Exception:  # what cannot be hashed is simply not shared
         return id(step)
 

@@ -36,8 +36,8 @@ def skops() -> ModuleType:
 def save(model: BaseEstimator, path: StrPath) -> None:
     """Write an estimator or a pipeline to a file, atomically.
 
-    The file holds all that prediction needs, pretrained weights too. The parameters `memory` and
-    `checkpoint` are saved as None. It needs the ``models`` extra.
+    The file holds all that prediction needs, pretrained weights too. The `memory` and `checkpoint`
+    of skvision's and scikit-learn's estimators are saved as None. It needs the ``models`` extra.
 
     Parameters
     ----------

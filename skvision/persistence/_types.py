@@ -6,7 +6,7 @@ import os
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.pipelines import contents, estimators_in, walk
+from skvision._runtime.pipelines import contents, estimators_in, inherits_parameter, walk
 
 OURS = {
     "skvision": (
@@ -47,8 +47,9 @@ def use_public_paths(schema: dict[str, object]) -> None:
 def forget_folders(model: BaseEstimator) -> BaseEstimator:
     """Unset caches and checkpoints. They belong to one machine, and a cache holds pickles."""
     for estimator in estimators_in(model):
-        for name in {"memory", "checkpoint"} & vars(estimator).keys():
-            setattr(estimator, name, None)
+        for name in ("memory", "checkpoint"):
+            if inherits_parameter(estimator, name):
+                setattr(estimator, name, None)
     return model
 
 
