@@ -1,25 +1,54 @@
 """``skvision compare``."""
 
-from argparse import Namespace
+import shlex
+from argparse import ArgumentParser, Namespace
 
 from skvision._runtime.cluster import cluster
+from skvision._runtime.notices import collected_warnings
+from skvision._runtime.text import table
+from skvision._runtime.validation import check_integer
 from skvision.cli._data import open_parts
-from skvision.cli._options import check_outputs, recipe_named
+from skvision.cli._data_flags import add_data
+from skvision.cli._options import check_outputs, duplicates_of, recipe_named
 from skvision.datasets import joined
-from skvision.evaluation import compare
+from skvision.evaluation import Comparison, compare
 from skvision.recipes import default_recipes
 from skvision.report import check_can_render
+
+
+def _train_command(options: Namespace, recipe: str) -> str:
+    """The command that trains a recipe on the same data, read in the same way."""
+    parser = ArgumentParser()
+    add_data(parser, optional=True)
+    defaults = vars(parser.parse_args([])) | {"duplicates": None, "seed": 0, "device": "cpu"}
+    words = ["skvision", "train", options.data or "digits", "--model", recipe]
+    for name, default in defaults.items():
+        flag, value = "--" + name.replace("_", "-"), getattr(options, name)
+        if name != "data" and value != default:
+            words.append(flag if value is True else f"{flag}={value}")
+    return shlex.join([*words, "-o", "model.skv"])
+
+
+def _suspects(result: Comparison, count: int) -> str:
+    rows = [["likely wrong labels", "label", "suggested"]]
+    for found in result.suspects(count):
+        if found.margin < 0:
+            rows.append([found.path or f"image {found.index}", found.label, found.suggested])
+    return table(rows) if rows[1:] else "The model agrees with every label."
 
 
 def run(options: Namespace) -> int:
     """Print a comparison, and write it to any files."""
     check_outputs(options, options.json, options.report)
+    check_integer("--suspects", options.suspects, 0)
     if options.report:
         check_can_render()
-    parts = open_parts(options)
+    with collected_warnings(show=True) as notices:
+        parts = open_parts(options)
     data, *test = parts if options.cv is None else [joined(parts)]
     names = default_recipes(data.X) if options.models is None else options.models.split(",")
     models = {name.strip(): recipe_named(name, options) for name in names}
+    duplicates, limit = duplicates_of(options)
     with cluster(options.scheduler):
         result = compare(
             models,
@@ -27,15 +56,23 @@ def run(options: Namespace) -> int:
             data.y,
             cv=5 if options.cv is None else options.cv,
             groups=data.groups,
-            test=(test[0].X, test[0].y) if test else None,
+            test=(test[0].X, test[0].y, test[0].groups) if test else None,
             n_jobs=options.jobs,
             scoring=options.scoring,
             train_sizes=options.train_sizes,
+            duplicates=duplicates,
+            duplicates_limit=limit,
             memory=options.cache,
             random_state=options.seed,
             verbose=not options.quiet,
         )
+    result.warnings[:0] = dict.fromkeys(notice.text for notice in notices)
+    result.train_command = _train_command(options, result.best)
+    for name in models:
+        result[name].recipe = name
     print(result, flush=True)
+    if options.suspects:
+        print(f"\n{_suspects(result, options.suspects)}", flush=True)
     if options.json:
         result.to_json(options.json)
     if options.report:

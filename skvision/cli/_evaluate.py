@@ -1,8 +1,9 @@
 """``skvision evaluate``."""
 
+import math
 from argparse import Namespace
 
-from skvision._runtime.text import first_few, table
+from skvision._runtime.text import first_few, printable, table
 from skvision._runtime.threads import allowance
 from skvision._runtime.types import Array
 from skvision.cli._data import open_source
@@ -10,6 +11,7 @@ from skvision.cli._options import load_model
 from skvision.evaluation import Assessment, assess
 
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_CONFUSIONS = 5
 
 
 def _thresholds(confidence: Array, right: Array) -> str:
@@ -22,8 +24,24 @@ def _thresholds(confidence: Array, right: Array) -> str:
     return f"Mean confidence {confidence.mean():.1%}\n\n{table(rows)}"
 
 
+def _per_class(found: Assessment) -> str:
+    rows = [["class", "recall", "precision", "images"]]
+    for label, figures in found.per_class.items():
+        shares = [
+            "-" if math.isnan(it) else f"{it:.1%}" for it in (figures.recall, figures.precision)
+        ]
+        rows.append([str(label), *shares, f"{figures.count:,}"])
+    lines = [table(rows)]
+    if found.confusions:
+        lines.append("\nThe commonest confusions:")
+    for (label, said), count in found.confusions.most_common(_CONFUSIONS):
+        total = found.per_class[label].count
+        lines.append(printable(f"  {label} taken for {said}: {count:,} of {total:,}"))
+    return "\n".join(lines)
+
+
 def assessment_text(found: Assessment) -> str:
-    """A model's accuracy, and what each confidence threshold buys."""
+    """A model's accuracy, what each confidence threshold buys, and how each class fares."""
     scores = found.scores
     lines = [
         f"{len(found.right):,} images: accuracy {scores['accuracy']:.1%}, "
@@ -36,7 +54,7 @@ def assessment_text(found: Assessment) -> str:
         lines.append(f"The model does not know these classes, so they count as wrong: {names}.")
     if found.confidence is not None:
         lines.append(_thresholds(found.confidence, found.right))
-    return "\n".join(lines)
+    return "\n".join([*lines, "", _per_class(found)])
 
 
 def run(options: Namespace) -> int:

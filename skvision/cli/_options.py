@@ -5,8 +5,10 @@ from argparse import Namespace
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.files import check_writable
-from skvision._runtime.pipelines import estimators_in
+from skvision._runtime.pipelines import estimators_in, inherits_parameter
 from skvision._runtime.threads import check_n_jobs
+from skvision.datasets import NEAR_SEARCH_LIMIT
+from skvision.evaluation import Duplicates
 from skvision.nn import backend_for
 from skvision.persistence import load
 from skvision.recipes import make_recipe, set_everywhere
@@ -17,6 +19,11 @@ def check_outputs(options: Namespace, *paths: str | None) -> None:
     check_n_jobs(options.jobs)
     for path in filter(None, paths):
         check_writable(path)
+
+
+def duplicates_of(options: Namespace) -> tuple[Duplicates, int | None]:
+    """What to do about copies, and the search's limit, which giving the flag lifts."""
+    return (options.duplicates, None) if options.duplicates else ("group", NEAR_SEARCH_LIMIT)
 
 
 def recipe_named(name: str, options: Namespace) -> BaseEstimator:
@@ -31,6 +38,6 @@ def load_model(options: Namespace) -> BaseEstimator:
     backend_for(options.device)
     model = load(options.file)
     for estimator in estimators_in(model):
-        if hasattr(estimator, "device"):
+        if inherits_parameter(estimator, "device"):
             estimator.device = options.device
     return model

@@ -53,6 +53,12 @@ def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
         "--device", choices=["cpu", "cuda"], default="cpu", help="where networks run"
     )
     if learns:
+        parser.add_argument(
+            "--duplicates",
+            choices=["group", "warn", "ignore"],
+            help="keep copies of an image in one fold (default), only report them, or do not "
+            "look; with this flag, large sets are searched for altered copies too",
+        )
         parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
         parser.add_argument("--quiet", action="store_true", help="show no progress")
 
@@ -78,6 +84,9 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--scoring", metavar="NAME", help="rank by this scikit-learn score")
     sub.add_argument(
         "--train-sizes", type=_values, metavar="A,B", help="counts or shares, for learning curves"
+    )
+    sub.add_argument(
+        "--suspects", type=int, default=0, metavar="N", help="list likely wrong labels"
     )
     sub.add_argument("--json", metavar="FILE", help="write all results and predictions")
     sub.add_argument("--report", metavar="FILE", help="write an HTML page with pictures")

@@ -5,13 +5,22 @@ from argparse import Namespace
 from skvision._runtime.progress import progress
 from skvision._runtime.text import printable
 from skvision._runtime.threads import allowance
+from skvision._runtime.types import Array
 from skvision.cli._data import open_source
 from skvision.cli._evaluate import assessment_text
-from skvision.cli._options import check_outputs, recipe_named
-from skvision.evaluation import assess
+from skvision.cli._options import check_outputs, duplicates_of, recipe_named
+from skvision.evaluation import Assessment, Labelled, assess, leak_free_groups
 from skvision.persistence import save, skops
 from skvision.recipes import full_name
 from skvision.selection import train
+
+
+def _without_copies(found: Assessment, leaked: Array) -> str:
+    scores = found.scores_on(~leaked)
+    return (
+        f"On the {(~leaked).sum():,} test images without a copy in training: accuracy "
+        f"{scores['accuracy']:.1%}, mean per-class accuracy {scores['balanced_accuracy']:.1%}"
+    )
 
 
 def run(options: Namespace) -> int:
@@ -24,13 +33,17 @@ def run(options: Namespace) -> int:
     data, *test = open_source(options, options.data)
     with allowance(options.jobs):
         with progress("train", 1, not options.quiet):
-            grid = dict(options.grid)
-            model, chosen = train(recipe, data.X, data.y, data.groups, grid, options.seed)
+            held_out = Labelled(*test[0]) if test else None
+            groups, leaked = leak_free_groups(Labelled(*data), held_out, *duplicates_of(options))
+            model, chosen = train(recipe, data.X, data.y, groups, dict(options.grid), options.seed)
         save(model, options.output)
         for name, value in chosen.items():
             print(printable(f"Chose {name}={value}"))
         trained = f"Trained {options.model} on {len(data.y):,} images"
         print(printable(f"{trained} and saved {options.output}"))
         if test:
-            print("On the test part,", assessment_text(assess(model, test[0].X, test[0].y)))
+            found = assess(model, test[0].X, test[0].y)
+            print("On the test part,", assessment_text(found))
+            if leaked.any() and not leaked.all():
+                print(f"\n{_without_copies(found, leaked)}")
     return 0

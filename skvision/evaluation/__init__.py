@@ -2,6 +2,8 @@
 
 from skvision.evaluation._calibration import CalibratedClassifier
 from skvision.evaluation._compare import compare
+from skvision.evaluation._layout import Labelled as Labelled, leak_free_groups as leak_free_groups
+from skvision.evaluation._leaks import Duplicates as Duplicates
 from skvision.evaluation._prediction import (
     Assessment as Assessment,
     assess as assess,

@@ -1,24 +1,27 @@
 """Confidences that mean what they say."""
 
+import warnings
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.formats import StoredEstimator
+from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import draw_seed
-from skvision.classifiers import check_labels, fit_temperature
+from skvision.classifiers import LinearClassifier, check_labels, fit_temperature
+from skvision.evaluation._leaks import checked_groups
 from skvision.evaluation._scoring import class_scores
 from skvision.evaluation._splits import stratified
 
 _ENOUGH = 1000  # held-out predictions for one number
 _LARGE = 10_000  # from so many samples on, a tenth is not worth a second fit
+_MOST_UNSEEN = 0.12  # but large groups can make a "tenth" much more than that
 
 
 def _logits(model: BaseEstimator, X: Rows) -> Array:
@@ -28,13 +31,20 @@ def _logits(model: BaseEstimator, X: Rows) -> Array:
     return scores if hasattr(model, "decision_function") else np.log(scores + 1e-12)
 
 
+def _keep_alpha(model: BaseEstimator, fitted: BaseEstimator) -> None:
+    """Give a model the alpha that its copy chose. The scale of the scores follows alpha."""
+    last = steps_of(model)[-1]
+    if isinstance(last, LinearClassifier) and last.alpha == "auto":
+        last.set_params(alpha=steps_of(fitted)[-1].alpha_)
+
+
 class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator):
     """Divide a classifier's scores by a temperature that is fitted on held-out samples.
 
     The predictions stay the same, and their probabilities come to match how often they are right
     (Guo and others, 2017). Fifths of the data are held out in turn until there are 1,000 held-out
     predictions, and then the classifier is fitted on all of it. From 10,000 samples on, one tenth
-    is held out for good.
+    is held out for good, unless large groups make that part larger.
 
     Parameters
     ----------
@@ -70,30 +80,38 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    def fit(self, X: Rows, y: ArrayLike, groups: Array | None = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit on samples and labels (n_samples,). `groups` are never split by a fold."""
         (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
         y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
-        model, held_out, large = clone(self.estimator), [], len(y) >= _LARGE
-        n_classes, fitted = len(np.unique(y)), model
+        model, fitted, unseen = clone(self.estimator), None, 1.0
+        n_classes, large = len(np.unique(y)), len(y) >= _LARGE
+        groups, seed = checked_groups(groups, y), draw_seed(self.random_state)
         splittable = 1 < n_classes < len(y)
-        seed = draw_seed(self.random_state)
+        held_out, count = [], 0
         for train, test in stratified(y, groups, 10 if large else 5, seed) if splittable else []:
-            if len(np.unique(y[train])) < 2:
+            known = test[np.isin(y[test], y[train])]
+            if len(np.unique(y[train])) < 2 or not len(known):
                 continue
             fitted = clone(model).fit(_safe_indexing(X, train), y[train])
-            # The scale of the scores follows alpha, so all fits must have the same.
-            ours, theirs = (m[-1] if isinstance(m, Pipeline) else m for m in (model, fitted))
-            if getattr(ours, "alpha", None) == "auto":
-                ours.set_params(alpha=theirs.alpha_)
-            known = np.isin(y[test], fitted.classes_)
-            scores = _logits(fitted, _safe_indexing(X, test))[known]
-            held_out.append((scores, np.searchsorted(fitted.classes_, y[test][known])))
-            if sum(len(labels) for _, labels in held_out) >= _ENOUGH:
+            unseen = len(test) / len(y)
+            _keep_alpha(model, fitted)
+            scores = _logits(fitted, _safe_indexing(X, known))
+            held_out.append((scores, np.searchsorted(fitted.classes_, y[known])))
+            count += len(known)
+            if count >= _ENOUGH:
                 break
-        complete = large and fitted is not model and len(fitted.classes_) == n_classes
-        self.estimator_: BaseEstimator = fitted if complete else model.fit(X, y)
-        self.classes_, self.temperature_ = self.estimator_.classes_, fit_temperature(held_out)
+        if not held_out and n_classes > 1:
+            warnings.warn(
+                "The confidences are not calibrated: no class has samples in two different "
+                "groups, to train on one and test on the other.",
+                stacklevel=2,
+            )
+        saw_nearly_all = large and unseen <= _MOST_UNSEEN
+        if fitted is None or not saw_nearly_all or len(fitted.classes_) < n_classes:
+            fitted = model.fit(X, y)
+        self.estimator_: BaseEstimator = fitted
+        self.classes_, self.temperature_ = fitted.classes_, fit_temperature(held_out)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))

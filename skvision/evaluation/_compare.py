@@ -1,130 +1,46 @@
 """Several models on the same folds."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
-import numpy as np
-from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.model_selection import ParameterGrid
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.base import BaseEstimator, clone
 
-from skvision._runtime.cache import CacheFolder
-from skvision._runtime.cluster import share
+from skvision._runtime.cache import CacheFolder, cached
 from skvision._runtime.fingerprint import fingerprint
-from skvision._runtime.progress import progress
-from skvision._runtime.text import first_few
-from skvision._runtime.threads import Team, configured_backend
-from skvision._runtime.types import Array, Rows, Seed
-from skvision._runtime.validation import draw_seed
-from skvision.classifiers import check_labels
-from skvision.evaluation import _splits
-from skvision.evaluation._folds import Experiment, Outcome, Task, run_family
+from skvision._runtime.identity import identity
+from skvision._runtime.notices import Notice
+from skvision._runtime.types import Rows, Seed
+from skvision._runtime.validation import check_integer, draw_seed
+from skvision.datasets import NEAR_SEARCH_LIMIT, Copies, size_warning
+from skvision.evaluation import _arguments, _leaks, _splits
+from skvision.evaluation._folds import Experiment, FoldResult
+from skvision.evaluation._layout import Labelled, lay_out
+from skvision.evaluation._outputs import check_scorers
+from skvision.evaluation._plan import carry_out, plan
+from skvision.evaluation._pooling import Tested
 from skvision.evaluation._result import Comparison
 from skvision.evaluation._scoring import Scoring, make_scorers
-from skvision.evaluation._search import Grid
-from skvision.evaluation._sharing import families
 from skvision.evaluation._summary import Outcomes, summarize
-from skvision.images import is_picture, to_array
-from skvision.recipes import default_recipes, full_name, make_recipe
+from skvision.recipes import make_recipe
 
-_SMALL = 5000  # up to so many images, folds run side by side; more would multiply the memory
-
-Models: TypeAlias = "str | Sequence[str] | Mapping[str, str | BaseEstimator] | None"
-
-
-def _named_models(models: Models, X: Rows, seed: int) -> dict[str, BaseEstimator]:
-    if models is None:
-        models = default_recipes(X)
-    if isinstance(models, str):
-        models = models.split(",")
-    if isinstance(models, list | tuple) and all(isinstance(name, str) for name in models):
-        models = {name.strip(): name for name in models}
-    if not isinstance(models, Mapping) or not models:
-        raise ValueError("models must be recipe names, or a dict of names and estimators.")
-    for name, model in models.items():
-        if not isinstance(model, str) and (isinstance(model, type) or not hasattr(model, "fit")):
-            raise ValueError(
-                f"models[{name!r}] must be an estimator or a recipe name; got {model!r}."
-            )
-    return {
-        str(name): make_recipe(model, random_state=seed) if isinstance(model, str) else model
-        for name, model in models.items()
-    }
-
-
-def _checked(X: Rows, y: ArrayLike, name: str) -> tuple[Rows, Array]:
-    """Make a batch of images an array, which is cheap to index; leave other data as it is."""
-    first = X if is_picture(X) and not hasattr(X, "shape") else None
-    if isinstance(X, list | tuple) or np.ndim(X) == 1:
-        first = next(iter(X), None)
-    if is_picture(first):
-        forms = {(it.shape, it.dtype) if isinstance(it, np.ndarray) else None for it in X}
-        alike = isinstance(X, list | tuple) and len(forms) == 1 and None not in forms
-        X = np.array(X) if alike else to_array(X)
-    return X, check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X), name)
-
-
-def _grids(
-    param_grids: Mapping[str, Grid | list[Grid]] | None, models: dict[str, BaseEstimator]
-) -> dict[str, list[Grid]]:
-    if unknown := [name for name in param_grids or {} if name not in models]:
-        raise ValueError(
-            f"param_grids names {first_few(unknown)}, but the models are "
-            f"{first_few(list(models), 12)}."
-        )
-    return {
-        name: [
-            {full_name(models[name], key): values for key, values in part.items()}
-            for part in ParameterGrid(grid).param_grid
-        ]
-        for name, grid in (param_grids or {}).items()
-    }
-
-
-def _sizes(train_sizes: Sequence[float] | None, available: int, n_classes: int) -> list[int]:
-    sizes = set()
-    for size in np.atleast_1d(np.asarray([] if train_sizes is None else train_sizes, object)):
-        is_share = isinstance(size, float | np.floating) and 0 < size <= 1
-        count = max(n_classes, round(size * available)) if is_share else size
-        if not isinstance(count, int | np.integer) or not n_classes <= count <= available:
-            raise ValueError(
-                f"train_sizes must hold shares in (0, 1] or counts from {n_classes} to "
-                f"{available}; got {size!r}."
-            )
-        sizes.add(int(count))
-    return sorted(sizes)
-
-
-def _run(
-    experiment: Experiment, tasks: list[Task], side_by_side: bool, n_jobs: int | None
-) -> Iterator[dict[str, Outcome]]:
-    """Yield each task's outcomes. Alone, a task gets all the cores; beside others, its share."""
-    remote = configured_backend() and n_jobs != 1
-    cores = Team(n_jobs).size
-    workers = min(cores, len(tasks))
-    if not remote and (workers == 1 or not side_by_side):
-        return (run_family(experiment, task, n_jobs) for task in tasks)
-    shared, threads = share(experiment), None if remote else cores // workers
-    n_workers = (n_jobs or get_active_backend()[1] or -1) if remote else workers
-    calls = (delayed(run_family)(shared, task, threads) for task in tasks)
-    return iter(Parallel(n_workers, return_as="generator", batch_size=1)(calls))
+_WARNINGS_A_MODEL = 5
 
 
 def compare(
-    models: Models,
+    models: _arguments.Models,
     X: Rows,
     y: ArrayLike,
     cv: _splits.Folds = 5,
     groups: ArrayLike | None = None,
-    test: tuple[Rows, ArrayLike] | None = None,
+    test: _arguments.TestSet | None = None,
     n_jobs: int | None = None,
     *,
     scoring: Scoring = None,
-    param_grids: Mapping[str, Grid | list[Grid]] | None = None,
+    param_grids: _arguments.Grids = None,
     train_sizes: Sequence[float] | None = None,
+    duplicates: _leaks.Duplicates = "group",
+    duplicates_limit: int | None = NEAR_SEARCH_LIMIT,
     memory: CacheFolder = None,
     random_state: Seed = 0,
     verbose: int = 0,
@@ -143,10 +59,10 @@ def compare(
     y : array-like of shape (n_images,)
         The labels.
     cv : int, splitter or iterable of splits, default=5
-        A number gives shuffled, stratified folds.
+        A number gives shuffled, stratified folds. Other splits are used as they are.
     groups : array-like of shape (n_images,), optional
-        Images of one group stay within one fold.
-    test : (X, y), optional
+        Images of one group stay within one fold, and count as one piece of evidence.
+    test : (X, y) or (X, y, groups), optional
         A test set, which replaces cross-validation.
     n_jobs : int, optional
         Cores; by default this process's share of the machine.
@@ -157,6 +73,11 @@ def compare(
         training set.
     train_sizes : list of int or float, optional
         Numbers or shares of training images, for learning curves.
+    duplicates : {"group", "warn", "ignore"}, default="group"
+        Whether copies of an image are kept within one fold, only reported where they cross a
+        split, or not looked for.
+    duplicates_limit : int or None, default=10000
+        With more images than this, only identical ones are looked for. None sets no limit.
     memory : path or joblib.Memory, optional
         Keeps each finished fold of each model, so that no run repeats it.
     random_state : int, RandomState or None, default=0
@@ -179,63 +100,96 @@ def compare(
     """
     drawn = draw_seed(random_state)
     seed = random_state if isinstance(random_state, int) else drawn
-    X, y = _checked(X, y, "y")
-    if len(set(y.tolist())) < 2:
-        raise ValueError(f"A comparison needs two classes, but all images have the label {y[0]}.")
-    if groups is not None and np.shape(groups) != y.shape:
-        raise ValueError(f"groups must have shape {y.shape}, like y; got {np.shape(groups)}.")
-    groups = None if groups is None else np.asarray(groups)
-    models, scorers = _named_models(models, X, seed), make_scorers(scoring)
-    grids, hashes = _grids(param_grids, models), _splits.image_hashes(X)
-    if test is None:
-        X_test, y_test, test_hashes = X, y, hashes
-        splits = _splits.make_splits(cv, X, y, groups, seed)
-    else:
-        if not isinstance(test, tuple | list) or len(test) != 2:
-            raise ValueError("test must be a pair (X, y).")
-        X_test, y_test = _checked(test[0], test[1], "the test labels")
-        test_hashes = _splits.image_hashes(X_test)
-        splits = [(np.arange(len(y)), np.arange(len(y_test)))]
-        _check_test_labels(y, y_test)
-    _splits.warn_of_leaks(hashes, test_hashes, splits)
-    n_classes, available = len(set(y.tolist())), min(len(train) for train, _ in splits)
-    sizes = _sizes(train_sizes, available, n_classes)
+    data = _arguments.training_set(X, y, groups)
+    held_out = None if test is None else _arguments.held_out_set(test, data.y)
+    test_data = held_out or data
+    named = _arguments.named_models(models, data.X)
+    estimators = {
+        name: make_recipe(model, random_state=seed) if isinstance(model, str) else model
+        for name, model in named.items()
+    }
+    grids = _arguments.full_grids(param_grids, estimators)
+    metric, scorers = make_scorers(scoring)
+    check_scorers(scorers, data.y, test_data.y)
+    _leaks.check_duplicates(duplicates, duplicates_limit)
+    if held_out is None and _splits.is_count(cv):
+        check_integer("cv (unless a splitter)", cv, 2)
 
-    contents = hashes or X, y, groups, test_hashes or X_test, y_test
-    data_key = "" if memory is None else fingerprint(*contents)
-    metric = next(iter(scorers), "balanced_accuracy")
-    data = X, y, groups, X_test, y_test, n_classes
+    notes: list[str] = []
+    parts = [data] if held_out is None else [data, held_out]
+    data_key = "" if memory is None else identity([part.X for part in parts])
+
+    def search() -> tuple[Copies | None, list[str]]:
+        said: list[str] = []
+        batches = [part.X for part in parts]
+        return _leaks.find_copies(batches, duplicates_limit, n_jobs, verbose, said), said
+
+    copies = None
+    if duplicates != "ignore":
+        copies, notes = cached(memory, lambda: ("copies", data_key, duplicates_limit), search)
+    layout = lay_out(data, held_out, cv, copies, duplicates == "group", seed, notes)
+    available = min(len(train) for train, _ in layout.splits)
+    sizes = _arguments.curve_sizes(train_sizes, available, len(set(data.y.tolist())))
+    notes += _telltale_sizes(data)
+    keys = {}
+    if memory is not None:
+        labels = fingerprint(data.y, test_data.y)
+        for name, model in estimators.items():
+            search_key = (grids[name], fingerprint(layout.train_groups)) if name in grids else None
+            keys[name] = _cache_key(name, model, (search_key, scorers, data_key, labels), notes)
+    for note in notes:  # now, while there is still time to stop the run
+        warnings.warn(note, stacklevel=2)
+
+    tested = Tested.of(layout.splits, data.y, test_data.y)
     experiment = Experiment(
-        models, grids, scorers, metric, *data, len(splits) == 1, seed, memory, data_key
+        estimators,
+        grids,
+        scorers,
+        metric,
+        data._replace(groups=layout.train_groups),
+        test_data,
+        tested,
+        seed,
+        memory,
+        keys,
     )
-    tasks = [
-        Task(names, size, number, _splits.subsample(train, y, size, seed) if size else train, rows)
-        for size in (None, *(size for size in sizes if size < available))
-        for names in families(models)
-        for number, (train, rows) in enumerate(splits)
-    ]
-    side_by_side = len(splits) > 1 and (n_jobs is not None or len(y) <= _SMALL)
-    outcomes: Outcomes = {}
-    with progress("compare", len(tasks), verbose) as advance:
-        for task, found in zip(tasks, _run(experiment, tasks, side_by_side, n_jobs), strict=True):
-            for name, outcome in found.items():
-                outcomes.setdefault((name, task.size), []).append(outcome)
-            part = "" if task.size is None else f" on {task.size} images"
-            is_last = task.split == len(splits) - 1
-            advance(1, f"{', '.join(task.names)}{part} done" if is_last else "")
-    return summarize(experiment, splits, sizes, outcomes)
+    outcomes = carry_out(experiment, plan(experiment, layout.splits, sizes), n_jobs, verbose)
+    for text, category in _models_warnings(outcomes):
+        notes.append(text)
+        warnings.warn(text, category, stacklevel=2)
+    already_said = len(notes)
+    result = summarize(experiment, layout, sizes, outcomes, notes)
+    for note in notes[already_said:]:
+        warnings.warn(note, stacklevel=2)
+    for name, model in named.items():
+        result[name].recipe = model if isinstance(model, str) else None
+    return result
 
 
-def _check_test_labels(y: Array, y_test: Array) -> None:
-    tested = set(y_test.tolist())
-    unknown = sorted(tested - set(y.tolist()))
-    if len(unknown) == len(tested):
-        raise ValueError(
-            f"None of the test labels ({first_few(unknown)}) occurs in the training set."
-        )
-    if unknown:
-        warnings.warn(
-            "The training set lacks these test classes, which no model can get right: "
-            f"{first_few(unknown)}.",
-            stacklevel=3,
-        )
+def _telltale_sizes(data: Labelled) -> list[str]:
+    pictures = _leaks.pictures_in(data.X)
+    finding = None if pictures is None or pictures.ndim > 1 else size_warning(pictures, data.y)
+    return [finding] if finding else []
+
+
+def _cache_key(name: str, model: BaseEstimator, context: object, notes: list[str]) -> str | None:
+    try:
+        return identity(clone(model), context)
+    except Exception as error:  # a model may hold anything
+        notes.append(f"{name} is not cached, because a change to it could go unseen: {error}")
+        return None
+
+
+def _models_warnings(outcomes: Outcomes) -> list[Notice]:
+    """What each model warned of in its folds, without repeats."""
+    said: dict[str, dict[str, Notice]] = {}
+    for (name, _), folds in outcomes.items():
+        for fold in folds:
+            for text, category in fold.notices if isinstance(fold, FoldResult) else ():
+                said.setdefault(name, {})[text] = Notice(f"{name}: {text}", category)
+    found = []
+    for name, notices in said.items():
+        found += list(notices.values())[:_WARNINGS_A_MODEL]
+        if (more := len(notices) - _WARNINGS_A_MODEL) > 0:
+            found.append(Notice(f"{name} gave {more} further warnings.", UserWarning))
+    return found

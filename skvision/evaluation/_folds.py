@@ -7,16 +7,20 @@ from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public, despite its name
 
 from skvision._runtime.cache import CacheFolder, cached
+from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.notices import Notice, collected_warnings
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.threads import allowance
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation import _scoring
-from skvision.evaluation._search import Grid, best_settings
+from skvision.evaluation._layout import Labelled
+from skvision.evaluation._pooling import FoldScores, Tested, score_fold
+from skvision.evaluation._scoring import Scorer
+from skvision.evaluation._search import Grid, best_settings, with_settings
 from skvision.evaluation._sharing import SharedFits
 
 _KEPT_BYTES = 2**27
@@ -28,18 +32,14 @@ class Experiment:
 
     models: dict[str, BaseEstimator]
     grids: dict[str, list[Grid]]
-    scorers: dict[str, _scoring.Scorer]
+    scorers: dict[str, Scorer]
     metric: str
-    X: Rows
-    y: Array
-    groups: Array | None
-    X_test: Rows
-    y_test: Array
-    n_classes: int
-    bootstrap: bool
+    data: Labelled  # its groups include the copies
+    test: Labelled  # the same images, unless there is a test set
+    tested: Tested
     seed: int
     memory: CacheFolder
-    data_key: str
+    keys: dict[str, str | None]  # of each model with its data, where it can be cached
 
 
 class Task(NamedTuple):
@@ -51,20 +51,23 @@ class Task(NamedTuple):
     train: Array
     test: Array
 
+    @property
+    def is_first(self) -> bool:
+        return self.size is None and self.split == 0
+
 
 @dataclass(frozen=True)
 class FoldResult:
     """One model on one split."""
 
-    scores: dict[str, float]
-    draws: dict[str, Array]  # the scores on resamples of the test set
-    predictions: Array
+    scored: FoldScores
     fit_time: float
     predict_time: float
     model_size: float
     n_features: float
     settings: dict[str, object]
     model: BaseEstimator | None  # of the first split alone, for the report to draw
+    notices: list[Notice]
 
 
 Outcome: TypeAlias = FoldResult | Exception
@@ -91,68 +94,58 @@ def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
     return Pipeline([(str(place), step) for place, step in enumerate(steps)])
 
 
-def _measure(
-    setup: Experiment, name: str, fits: SharedFits, train: Array, y: Array, first: bool
-) -> FoldResult:
+def _measure(setup: Experiment, name: str, fits: SharedFits, task: Task) -> FoldResult:
     model, settings, start = setup.models[name], {}, time.perf_counter()
-    if name in setup.grids:
-        groups = None if setup.groups is None else setup.groups[train]
-        scoring = setup.scorers.get(setup.metric, setup.metric)
-        grid = setup.grids[name]
-        settings = best_settings(model, grid, fits.start.train, fits.y, groups, scoring, setup.seed)
-        model = clone(model).set_params(**clone(settings, safe=False))
-    search_time = time.perf_counter() - start
-    fitted, last, stage = fits.fit(model)
-    start = time.perf_counter()
-    predictions = np.asarray(last.predict(stage.test))
-    predict_time = stage.predict_time + time.perf_counter() - start
-
-    codes, right = np.unique(y, return_inverse=True)[1], predictions == y
-    scores = _scoring.accuracies(codes, right)
-    if setup.n_classes > 10:
-        scores["top5_accuracy"] = _scoring.top_5_accuracy(last, stage.test, y)
-    scores |= {key: float(scorer(last, stage.test, y)) for key, scorer in setup.scorers.items()}
-    draws = _scoring.bootstrap_accuracies(codes, right, setup.seed) if setup.bootstrap else {}
-    if setup.bootstrap and setup.metric not in draws:
-        scorer = setup.scorers[setup.metric]
-        draws[setup.metric] = _scoring.bootstrap_scorer(scorer, last, stage.test, y, setup.seed)
-    shape = getattr(stage.train, "shape", ())
-    size = _pickled_size(fitted)
+    with collected_warnings() as notices:
+        if name in setup.grids:
+            groups = None if setup.data.groups is None else setup.data.groups[task.train]
+            data = fits.start.train, fits.y, groups
+            ranking = setup.scorers.get(setup.metric), setup.metric
+            settings = best_settings(model, setup.grids[name], *data, setup.seed, *ranking)
+            model = with_settings(model, settings)
+        search_time = time.perf_counter() - start
+        fitted, last, stage = fits.fit(model)
+        start = time.perf_counter()
+        y, predictions = setup.test.y[task.test], np.asarray(last.predict(stage.test))
+        predict_time = stage.predict_time + time.perf_counter() - start
+        if predictions.shape not in (y.shape, (len(y), 1)):
+            raise ValueError(f"predict must give {len(y)} labels; got shape {predictions.shape}.")
+        scored = score_fold(last, stage.test, y, predictions.ravel(), setup.scorers, setup.tested)
+    shape, size = getattr(stage.train, "shape", ()), _pickled_size(fitted)
     return FoldResult(
-        scores,
-        draws,
-        predictions,
+        scored,
         fit_time=search_time + stage.fit_time,
         predict_time=predict_time,
         model_size=size,
         n_features=getattr(last, "_n_features_out", np.prod(shape[1:]) if shape[1:] else np.nan),
         settings=settings,
-        model=_to_keep(fitted, size) if first else None,
+        model=_to_keep(fitted, size) if task.is_first else None,
+        notices=notices,
     )
 
 
 def run_family(setup: Experiment, task: Task, threads: int | None) -> dict[str, Outcome]:
     """Return each model's measurements, or the exception that it raised."""
-    train, test, first = task.train, task.test, task.size is None and task.split == 0
 
     @cache
     def fits() -> SharedFits:
-        X_test = _rows(setup.X_test, test, len(setup.y_test))
-        return SharedFits(_rows(setup.X, train, len(setup.y)), setup.y[train], X_test)
+        X_train = _rows(setup.data.X, task.train, len(setup.data.y))
+        X_test = _rows(setup.test.X, task.test, len(setup.test.y))
+        return SharedFits(X_train, setup.data.y[task.train], X_test)
 
     def key(name: str) -> object:
-        model, grid = setup.models[name], setup.grids.get(name)
-        settings = setup.scorers, setup.metric, setup.bootstrap, setup.seed
-        return "fold", model, grid, settings, setup.data_key, train, test, first
+        split = task.train, task.test, task.is_first, setup.tested.lacks_classes
+        return setup.keys[name], fingerprint(split, setup.metric, setup.seed)
 
     def measure(name: str) -> FoldResult:
-        return _measure(setup, name, fits(), train, setup.y_test[test], first)
+        return _measure(setup, name, fits(), task)
 
     outcomes: dict[str, Outcome] = {}
     with allowance(threads):
         for name in task.names:
+            memory = setup.memory if setup.keys.get(name) else None
             try:
-                outcomes[name] = cached(setup.memory, partial(key, name), partial(measure, name))
+                outcomes[name] = cached(memory, partial(key, name), partial(measure, name))
             except Exception as error:
                 outcomes[name] = error.with_traceback(None)  # its frames would hold the features
     return outcomes

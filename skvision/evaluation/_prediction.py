@@ -1,10 +1,12 @@
 """Using a fitted model on files, and scoring it on labelled images."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
@@ -60,9 +62,16 @@ class Assessment(NamedTuple):
     """How a model did on labelled images."""
 
     scores: dict[str, float]
-    right: Array  # for each image
+    codes: Array  # for each image, its class as a number
+    right: Array  # and whether the model got it
     confidence: Array | None  # likewise, if the model has probabilities
     unknown: list[str]  # the classes that the model lacks
+    per_class: dict[object, Bunch]
+    confusions: Counter[tuple[str, str]]  # of a label, and what the model said instead
+
+    def scores_on(self, rows: Array) -> dict[str, float]:
+        """Both accuracies on some of the images."""
+        return _scoring.accuracies(self.codes[rows], self.right[rows])
 
 
 def assess(model: BaseEstimator, X: ImageBatch, y: Array) -> Assessment:
@@ -75,8 +84,18 @@ def assess(model: BaseEstimator, X: ImageBatch, y: Array) -> Assessment:
         raise ValueError(
             f"The model knows {first_few(classes.tolist())}, but the data has {first_few(unknown)}."
         )
-    hits = classes[np.argsort(-scores, axis=1, kind="stable")[:, :5]] == y[:, None]
-    found = _scoring.accuracies(np.unique(y, return_inverse=True)[1], hits[:, 0])
-    if len(classes) > 10:
-        found["top5_accuracy"] = float(hits.any(axis=1).mean())
-    return Assessment(found, hits[:, 0], scores.max(axis=1) if calibrated else None, unknown)
+    best = classes[np.argsort(-scores, axis=1, kind="stable")[:, :5]]
+    said, codes = best[:, 0], np.unique(y, return_inverse=True)[1]
+    right = said == y
+    found = _scoring.accuracies(codes, right)
+    if len(classes) >= _scoring.TOP_5_FROM:
+        found["top5_accuracy"] = float((best == y[:, None]).any(axis=1).mean())
+    return Assessment(
+        found,
+        codes,
+        right,
+        confidence=scores.max(axis=1) if calibrated else None,
+        unknown=unknown,
+        per_class=_scoring.per_class(np.array([*classes, *unknown]), y, said, np.ones(len(y))),
+        confusions=Counter(zip(y[~right].tolist(), said[~right].tolist(), strict=True)),
+    )

@@ -1,32 +1,36 @@
 """What a comparison found, and its forms as text, table and JSON."""
 
-import html
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
 from skvision._runtime.extras import require
 from skvision._runtime.files import write_text
-from skvision._runtime.text import printable, table
 from skvision._runtime.types import Array, Rows, StrPath
+from skvision._runtime.validation import check_choice, check_integer
+from skvision.evaluation import _tables
+from skvision.evaluation._scoring import places_in
+from skvision.evaluation._suspects import label_margins
 from skvision.report import Exhibits, render
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_ACCURACIES = ("accuracy", "balanced_accuracy", "top5_accuracy")
+_SUSPECTS_IN_JSON = 20
 
 
-def percent_or_number(metric: str, value: float) -> str:
-    """Accuracies read best as percentages."""
-    if math.isnan(value):
-        return "-"
-    return f"{value:.1%}" if metric in _ACCURACIES else f"{value:.3f}"
+def _restore(record: "ModelResult | Comparison", state: dict[str, object]) -> None:
+    """Unpickle. The fields that an earlier release lacked get their defaults."""
+    for it in fields(record):
+        if it.default_factory is not MISSING:
+            setattr(record, it.name, it.default_factory())
+    vars(record).update(state)
 
 
 def _plain(value: object) -> object:
@@ -42,25 +46,26 @@ def _plain(value: object) -> object:
 
 @dataclass(eq=False)
 class ModelResult:
-    """One model's part of a `Comparison`. Numbers are means over the folds, or NaN.
+    """One model's part of a `Comparison`. A number that is not known is NaN.
 
     Attributes
     ----------
     name : str
     accuracy, balanced_accuracy, top5_accuracy : float
-        The second is mean per-class accuracy; the third needs more than ten classes.
+        Over all tested images, each counted once. The second is mean per-class accuracy; the
+        third needs more than ten classes.
     accuracy_std, balanced_accuracy_std : float
         The deviation over the folds, or over bootstrap resamples of a test set.
     accuracy_interval : (float, float)
         A 95% confidence interval.
     scores, fold_scores : dict
-        Each score by name, those of `scoring` too: its mean, and its array (n_splits,).
+        Each score by name, those of `scoring` too: its value, and its array (n_splits,).
     fit_time, predict_time : float
-        Seconds for one split.
+        Seconds for one split, on average.
     model_size, n_features : float
         The bytes of the pickled model, and the features that its class scores are made from.
     p_value : float
-        Of the paired test against the best model, adjusted by Holm's method.
+        Of the paired test against the best model, adjusted for all pairs of models.
     verdict : str
         That, as a sentence.
     best_params : list of dict
@@ -71,6 +76,16 @@ class ModelResult:
         Out-of-fold labels, in the order of `Comparison.indices`.
     error : str or None
         Why the model failed.
+    per_class : dict
+        For each class, a Bunch of its ``recall``, ``precision`` and ``count``.
+    class_scores : ndarray of shape (n_tested, n_classes) or None
+        Out-of-fold values of ``decision_function``, or else of ``predict_proba``, for
+        `Comparison.classes`. A class that a fold did not train on has NaN.
+    scores_without_copies : dict
+        If some test images have a copy in training, the ``accuracy`` and ``balanced_accuracy`` on
+        the others.
+    recipe : str or None
+        The model's name for `make_recipe`, if it was given as one.
 
     Examples
     --------
@@ -100,6 +115,13 @@ class ModelResult:
     learning_curve: dict[int, float] = field(default_factory=dict)
     predictions: Array = field(default_factory=lambda: np.empty(0), repr=False)
     error: str | None = None
+    per_class: dict[object, Bunch] = field(default_factory=dict, repr=False)
+    class_scores: Array | None = field(default=None, repr=False)
+    scores_without_copies: dict[str, float] = field(default_factory=dict)
+    recipe: str | None = None
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        _restore(self, state)
 
 
 @dataclass(eq=False, repr=False)
@@ -117,12 +139,27 @@ class Comparison(Mapping[str, ModelResult]):
     n_splits, n_train : int
         The number of splits, and of training images in each.
     indices, y_true : ndarray of shape (n_tested,)
-        The index and the label of each tested image.
+        The index and the label of each tested image, once for each split that tests it.
     paths : ndarray of shape (n_tested,) or None
         Their files.
     random_state : int
     versions : dict
         What it takes to repeat the run.
+    classes : ndarray of shape (n_classes,)
+    warnings : list of str
+        All that the run warned of. Every rendering shows it.
+    folds : ndarray of shape (n_tested,)
+        The split that tested each image.
+    n_groups : int
+        The independent units among the tested images: groups, sets of copies and single images.
+    duplicates : ndarray of shape (n_images,) or None
+        A number for each image of `X`, which its copies share; None if none were looked for.
+    duplicates_grouped : bool
+        Whether the folds were arranged to keep copies together.
+    copy_of : ndarray of shape (n_tested,)
+        The index in `X` of a copy that this image's split trained on, or -1.
+    train_command : str or None
+        After ``skvision compare``, the command that trains the best model.
 
     Examples
     --------
@@ -150,6 +187,24 @@ class Comparison(Mapping[str, ModelResult]):
     _learned: dict[str, tuple[str, Array]]  # only pickles of the first release hold pictures
     _fitted: dict[str, BaseEstimator] | None = None  # the models of the first split
     _training: tuple[Rows, Array] | None = None  # all training images, and that split's rows
+    classes: Array = field(default_factory=lambda: np.empty(0))
+    warnings: list[str] = field(default_factory=list)
+    folds: Array = field(default_factory=lambda: np.empty(0, int))
+    n_groups: int = 0
+    duplicates: Array | None = None
+    duplicates_grouped: bool = False
+    copy_of: Array = field(default_factory=lambda: np.empty(0, int))
+    train_command: str | None = None
+
+    def __post_init__(self) -> None:
+        if not len(self.classes):  # made by hand, or by an earlier release
+            self.classes, self.n_groups = np.unique(self.y_true), len(np.unique(self.indices))
+            self.folds = np.zeros(len(self.indices), int)
+            self.copy_of = np.full(len(self.indices), -1)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        _restore(self, state)
+        self.__post_init__()
 
     def __getitem__(self, name: str) -> ModelResult:
         return self.results[name]
@@ -165,74 +220,68 @@ class Comparison(Mapping[str, ModelResult]):
         """The name of the model that ranks first."""
         return next(iter(self))
 
-    def _caption(self) -> str:
-        tested = f"{len(self.indices):,} images in {len(np.unique(self.y_true))} classes"
-        if self.n_splits == 1:
-            trained = f"Trained on {self.n_train:,} images"
-            return f"{trained}, tested on {tested}; ± is a bootstrap deviation."
-        caveat = " So few folds can prove only very large gaps." if self.n_splits < 4 else ""
-        return (
-            f"{self.n_splits} folds of {tested}; ± is the deviation over folds, times are for one."
-            + caveat
-        )
-
-    def _rows(self) -> list[list[str]]:
-        """The table's cells, header first."""
-        more = [key for key in self[self.best].scores if key not in _ACCURACIES[:2]]
-        titles = ["top-5" if key == "top5_accuracy" else key for key in more]
-        costs = ["fit", "predict", "size", "features"]
-        rows = [["model", "per-class", "accuracy", "95% CI", *titles, *costs]]
-        for r in self.values():
-            size = (
-                f"{r.model_size / 1e6:.1f} MB"
-                if r.model_size > 1e6
-                else f"{r.model_size / 1e3:.0f} kB"
-            )
-            cells = [
-                f"{r.balanced_accuracy:.1%} ± {100 * r.balanced_accuracy_std:.1f}",
-                f"{r.accuracy:.1%} ± {100 * r.accuracy_std:.1f}",
-                "{:.1f}-{:.1f}".format(*np.multiply(r.accuracy_interval, 100)),
-                *(percent_or_number(key, r.scores.get(key, math.nan)) for key in more),
-                f"{r.fit_time:.1f} s",
-                f"{r.predict_time:.2f} s",
-                size,
-                f"{r.n_features:,.0f}",
-            ]
-            shown = ["-" if "nan" in cell else cell for cell in cells]
-            rows.append([r.name, "failed" if r.error else shown[0], *shown[1:]])
-        chance = [f"{self.chance[key]:.1%}" for key in ("balanced_accuracy", "accuracy")]
-        return [*rows, ["chance", *chance, *[""] * (len(rows[0]) - 3)]]
-
     def __repr__(self) -> str:
-        parts = [self._caption(), table(self._rows())]
-        if sizes := list(self[self.best].learning_curve):
-            curves = [
-                [
-                    r.name,
-                    *(percent_or_number(self.metric, value) for value in r.learning_curve.values()),
-                ]
-                for r in self.values()
-                if r.learning_curve
-            ]
-            parts.append(table([["training images", *sizes], *curves]))
-        verdicts = (printable(" ".join(result.verdict.split())) for result in self.values())
-        return "\n\n".join([*parts, "\n".join(verdicts)])
-
-    def _html_table(self) -> str:
-        def escape(text: str) -> str:  # a notebook would typeset what stands between dollars
-            return html.escape(printable(text)).replace("$", "<span>$</span>")
-
-        header, *rows = self._rows()
-        lines = [f"<caption>{escape(self._caption())}</caption>"]
-        for tag, cells in [("th", header), *(("td", row) for row in rows)]:
-            lines.append("<tr>" + "".join(f"<{tag}>{escape(c)}</{tag}>" for c in cells) + "</tr>")
-        return f"<table>{''.join(lines)}</table>"
+        return _tables.as_text(self)
 
     def _repr_html_(self) -> str:
-        items = "".join(f"<li>{html.escape(printable(r.verdict))}</li>" for r in self.values())
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{self._html_table()}<ul>{items}</ul></div>'
-        )
+        return _tables.as_html(self)
+
+    def suspects(self, n: int = 10, *, model: str | None = None) -> list[Bunch]:
+        """Return the likeliest wrong labels among the tested images, worst first.
+
+        Images are ranked by their own class's out-of-fold score minus the best other class's.
+
+        Parameters
+        ----------
+        n : int, default=10
+            The most to return.
+        model : str, optional
+            Whose scores to use; by default the best model's that has any. A model without
+            scores names just the images that it got wrong.
+
+        Returns
+        -------
+        list of Bunch
+            With the image's ``index``, its ``path`` or None, its ``label``, the ``suggested`` one,
+            and the ``margin`` between them. That is negative where the model disagrees.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from skvision import compare
+        >>> X, y = load_iris(return_X_y=True)
+        >>> y[7] = 2
+        >>> result = compare({"softmax": LogisticRegression(max_iter=999)}, X, y, n_jobs=1)
+        >>> (worst,) = result.suspects(1)
+        >>> worst.index, worst.label, worst.suggested
+        (7, 2, 0)
+        """
+        check_integer("n", n, 0)
+        working = [name for name, result in self.items() if result.error is None]
+        check_choice("model", model, [*working, None])
+        scored = (name for name in working if self[name].class_scores is not None)
+        result = self[next(scored, self.best) if model is None else model]
+        scores = result.class_scores
+        if scores is None:
+            said = places_in(self.classes, result.predictions)
+            scores = (said[:, None] == np.arange(len(self.classes))).astype(float)
+        _, rows, images = np.unique(self.indices, return_index=True, return_inverse=True)
+        codes = places_in(self.classes, self.y_true)
+        margins, rivals = label_margins(scores, codes, self.folds, images)
+        ceiling = 0 if result.class_scores is None else np.inf
+        worst = np.argsort(margins, kind="stable")[:n]
+        classes = self.classes.tolist()
+        return [
+            Bunch(
+                index=int(self.indices[rows[image]]),
+                path=None if self.paths is None else self.paths[rows[image]],
+                label=classes[codes[rows[image]]],
+                suggested=classes[rivals[image]],
+                margin=float(margins[image]),
+            )
+            for image in worst[margins[worst] < ceiling]
+        ]
 
     def to_frame(self) -> "DataFrame":
         """Return a pandas DataFrame with a row for each model."""
@@ -250,19 +299,26 @@ class Comparison(Mapping[str, ModelResult]):
         return require("pandas", "pandas", "predictions_frame").DataFrame(columns, self.indices)
 
     def to_json(self, path: StrPath | None = None) -> str:
-        """Return the attributes as JSON, with the results under "models"; also write to `path`."""
-        fields = {
-            key: value for key, value in vars(self).items() if key[0] != "_" and key != "results"
+        """Return the attributes as JSON, with the results under "models"; also write to `path`.
+
+        It adds the first "suspects" that the model disagrees with, and leaves out the bulky
+        `ModelResult.class_scores`.
+        """
+        own = {key: it for key, it in vars(self).items() if key[0] != "_" and key != "results"}
+        models = {
+            name: {key: it for key, it in vars(result).items() if key != "class_scores"}
+            for name, result in self.items()
         }
-        models = {name: vars(result) for name, result in self.items()}
-        text = json.dumps(_plain({"best": self.best, "models": models, **fields}), default=repr)
+        suspects = [found for found in self.suspects(_SUSPECTS_IN_JSON) if found.margin < 0]
+        content = {"best": self.best, "models": models, **own, "suspects": suspects}
+        text = json.dumps(_plain(content), default=repr)
         if path is not None:
             write_text(path, text)
         return text
 
     def to_html(self, path: StrPath | None = None) -> str:
         """Return a self-contained page with the verdict and pictures; also write it to `path`."""
-        table = self._html_table()
+        table = _tables.html_table(self)
         text = render(
             self, Exhibits(table, self._images, self._fitted, self._training, self._learned)
         )

@@ -1,37 +1,35 @@
-"""The scores of one fitted model on one test set, and their bootstrap."""
+"""Scores of predictions. An image that was tested several times has weights that sum to 1."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
+from sklearn.utils import Bunch
 
 from skvision._runtime.types import Array, Rows
 
 Scorer: TypeAlias = Callable[[BaseEstimator, Rows, Array], float]
 Scoring: TypeAlias = str | Scorer | Sequence[str | Scorer] | Mapping[str, str | Scorer] | None
 
-_RESAMPLES = 500
+ACCURACIES = ("accuracy", "balanced_accuracy")
+TOP_5_FROM = 11  # classes
 
 
-def make_scorers(scoring: Scoring) -> dict[str, Scorer]:
-    """Name the scorers that a `scoring` argument asks for."""
-    if isinstance(scoring, dict):
-        return {name: get_scorer(scorer) for name, scorer in scoring.items()}
-    if scoring is None:
-        return {}
-    items = scoring if isinstance(scoring, list | tuple) else [scoring]
-    return {item if isinstance(item, str) else "score": get_scorer(item) for item in items}
-
-
-def accuracies(codes: Array, right: Array) -> dict[str, float]:
-    """Accuracy, and its mean over the classes that occur. `codes` numbers the true classes."""
-    counts = np.bincount(codes)
-    recalls = np.bincount(codes, right)[counts > 0] / counts[counts > 0]
-    return {"accuracy": float(right.mean()), "balanced_accuracy": float(recalls.mean())}
+def make_scorers(scoring: Scoring) -> tuple[str, dict[str, Scorer]]:
+    """The name of the score that ranks, and by name those asked for beyond the accuracies."""
+    named: dict[str, str | Scorer] = {}
+    if isinstance(scoring, Mapping):
+        named = dict(scoring)
+    elif scoring is not None:
+        items = [scoring] if isinstance(scoring, str) or callable(scoring) else scoring
+        for number, item in enumerate(items, 1):
+            unnamed = f"score_{number}" if "score" in named else "score"
+            named[item if isinstance(item, str) else unnamed] = item
+    further = {name: it for name, it in named.items() if not (name in ACCURACIES and it == name)}
+    metric = next(iter(named), "balanced_accuracy")
+    return metric, {name: get_scorer(scorer) for name, scorer in further.items()}
 
 
 def class_scores(model: BaseEstimator, X: Rows) -> Array | None:
@@ -45,48 +43,46 @@ def class_scores(model: BaseEstimator, X: Rows) -> Array | None:
     return np.asarray(model.predict_proba(X)) if hasattr(model, "predict_proba") else None
 
 
-def top_5_accuracy(model: BaseEstimator, X: Rows, y: Array) -> float:
-    """The share of true labels among the five best scores; NaN for a model without scores."""
-    scores = class_scores(model, X)
-    if scores is None:
-        return np.nan
-    best = np.asarray(model.classes_)[np.argsort(-scores, axis=1, kind="stable")[:, :5]]
-    return float((best == y[:, None]).any(axis=1).mean())
+def places_in(classes: Array, labels: Array) -> Array:
+    """The index in `classes` of each label, or -1."""
+    place = {label: index for index, label in enumerate(classes.tolist())}
+    return np.array([place.get(label, -1) for label in labels.tolist()], int)
 
 
-class _Replay(ClassifierMixin, BaseEstimator):
-    """Answers for the indices of test images from a model's stored outputs."""
-
-    def __init__(self, model: BaseEstimator, X: Rows) -> None:
-        self.classes_ = model.classes_
-        for method in ("predict", "predict_proba", "decision_function"):
-            if hasattr(model, method):
-                outputs = np.asarray(getattr(model, method)(X))
-
-                def answer(rows: Array, outputs: Array = outputs) -> Array:
-                    return outputs[rows]
-
-                answer.__name__ = method
-                setattr(self, method, answer)
+def image_weights(metric: str, codes: Array, weights: Array) -> Array:
+    """What each right answer adds to an accuracy. `codes` numbers the true classes."""
+    if metric == "accuracy":
+        return weights / weights.sum()
+    totals = np.bincount(codes, weights)
+    return weights / np.where(totals > 0, totals, 1)[codes] / np.count_nonzero(totals)
 
 
-def _resamples(count: int, seed: int) -> Iterator[Array]:
-    """The same for every model, which is what pairs them."""
-    rng = np.random.default_rng(seed)
-    return (rng.integers(count, size=count) for _ in range(_RESAMPLES))
+def accuracies(codes: Array, right: Array, weights: Array | None = None) -> dict[str, float]:
+    """Accuracy, and the mean recall of the classes that occur."""
+    weights = np.ones(len(codes)) if weights is None else weights
+    totals, hits = np.bincount(codes, weights), np.bincount(codes, weights * right)
+    recalls = hits[totals > 0] / totals[totals > 0]
+    return {
+        "accuracy": float(hits.sum() / totals.sum()),
+        "balanced_accuracy": float(recalls.mean()),
+    }
 
 
-def bootstrap_accuracies(codes: Array, right: Array, seed: int) -> dict[str, Array]:
-    """Both accuracies on resamples of the test set."""
-    draws = [accuracies(codes[rows], right[rows]) for rows in _resamples(len(codes), seed)]
-    return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
+def in_top_5(scores: Array, codes: Array) -> Array:
+    """Whether each image's class is among its five best. NaN marks a class without a score."""
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :5]
+    return (best == codes[:, None]).any(axis=1) & ~np.isnan(scores[np.arange(len(codes)), codes])
 
 
-def bootstrap_scorer(scorer: Scorer, model: BaseEstimator, X: Rows, y: Array, seed: int) -> Array:
-    """Any scorer on the same resamples; NaN where it fails, as on one that lacks a class."""
-    replay, draws = _Replay(model, X), np.full(_RESAMPLES, np.nan)
-    with warnings.catch_warnings(action="ignore"):
-        for index, rows in enumerate(_resamples(len(y), seed)):
-            with suppress(Exception):
-                draws[index] = scorer(replay, rows, y[rows])
-    return draws
+def per_class(classes: Array, y: Array, predictions: Array, weights: Array) -> dict[object, Bunch]:
+    """Each class's recall, precision and count; NaN where there is nothing to divide by."""
+    codes, said, size = places_in(classes, y), places_in(classes, predictions), len(classes)
+    counts = np.bincount(codes, weights, size)
+    hits = np.bincount(codes, weights * (said == codes), size)
+    claims = np.bincount(said[said >= 0], weights[said >= 0], size)
+    with np.errstate(invalid="ignore"):
+        recalls, precisions = (hits / counts).tolist(), (hits / claims).tolist()
+    return {
+        label: Bunch(recall=recalls[index], precision=precisions[index], count=round(counts[index]))
+        for index, label in enumerate(classes.tolist())
+    }

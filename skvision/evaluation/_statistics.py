@@ -1,9 +1,19 @@
-"""How sure a score is, and whether a gap between two is real."""
+"""How sure a score is, and whether a gap between two is real.
+
+The best model is picked after looking, so it could have been any. The p-values are therefore
+adjusted for all pairs of models, and not only for those with the best.
+"""
+
+import itertools
 
 import numpy as np
 from scipy import stats
 
 from skvision._runtime.types import Array
+from skvision.evaluation._scoring import ACCURACIES, accuracies
+
+_RESAMPLES = 500
+_PERMUTATIONS = 4999
 
 
 def corrected_error(values: Array, test_share: float) -> float:
@@ -14,35 +24,90 @@ def corrected_error(values: Array, test_share: float) -> float:
     return float(np.sqrt(np.var(values, ddof=1) * (1 / len(values) + test_share)))
 
 
-def accuracy_interval(folds: Array, n_tested: int, test_share: float) -> tuple[float, float]:
-    """A 95% interval: Wilson's, widened to the corrected t interval of several folds."""
-    mean = float(folds.mean())
-    low, high = stats.binomtest(round(mean * n_tested), n_tested).proportion_ci(method="wilson")
+def effective_count(right: Array, weights: Array, groups: Array) -> int:
+    """How many independent images would measure the accuracy as well as these groups do."""
+    count, accuracy = round(weights.sum()), np.average(right, weights=weights)
+    if groups.max() + 1 == count:
+        return count
+    variance = np.sum(np.bincount(groups, weights * (right - accuracy)) ** 2) / count**2
+    if accuracy in (0, 1):  # nothing shows how alike a group's images are, so assume the worst
+        return int(groups.max() + 1)
+    return round(min(count, accuracy * (1 - accuracy) / max(variance, 1e-300)))
+
+
+def accuracy_interval(
+    accuracy: float, count: int, folds: Array, test_share: float
+) -> tuple[float, float]:
+    """A 95% interval: Wilson's for `count` images, widened to the corrected t interval of folds."""
+    z_squared = stats.norm.ppf(0.975) ** 2
+    centre = (count * accuracy + z_squared / 2) / (count + z_squared)
+    radius = np.sqrt(z_squared * (count * accuracy * (1 - accuracy) + z_squared / 4))
+    low, high = centre - radius / (count + z_squared), centre + radius / (count + z_squared)
     if len(folds) > 1:
         reach = stats.t.ppf(0.975, len(folds) - 1) * corrected_error(folds, test_share)
-        low, high = max(0, min(low, mean - reach)), min(1, max(high, mean + reach))
-    return float(low), float(high)
+        low, high = min(low, accuracy - reach), max(high, accuracy + reach)
+    return float(np.clip(low, 0, accuracy)), float(np.clip(high, accuracy, 1))
 
 
-def _two_sided(gap: float, error: float, distribution: stats.rv_continuous) -> float:
-    if abs(gap) < 1e-12:
-        return 1.0
-    return float(2 * distribution.sf(abs(gap) / max(error, 1e-300)))
+def bootstrap_deviations(codes: Array, right: Array, groups: Array, seed: int) -> dict[str, float]:
+    """The deviation of both accuracies over resamples of a test set's groups."""
+    rng, count = np.random.default_rng(seed), groups.max() + 1
+    times_drawn = (
+        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
+    )
+    draws = [accuracies(codes, right, times[groups]) for times in times_drawn]
+    return {name: float(np.std([draw[name] for draw in draws], ddof=1)) for name in ACCURACIES}
 
 
-def folds_p_value(gaps: Array, test_share: float) -> float:
-    """The corrected resampled t-test on two models' differences, fold by fold."""
-    return _two_sided(gaps.mean(), corrected_error(gaps, test_share), stats.t(len(gaps) - 1))
+def t_test_p_values(fold_scores: Array, test_share: float) -> Array:
+    """From scores (models, folds), the adjusted p-value of each later model against the first.
+
+    This is the corrected resampled t-test, read against the distribution of the largest gap
+    among so many models: Tukey's studentized range. For two models that is Student's.
+    """
+    n_models, n_folds = fold_scores.shape
+    gaps = fold_scores[0] - fold_scores[1:]
+    errors = np.array([corrected_error(row, test_share) for row in gaps])
+    t = np.abs(gaps.mean(axis=1)).round(12) / np.maximum(errors, 1e-12)
+    # Beyond 1,000 the numerical integral fails; the permutation test decides there anyway.
+    return stats.studentized_range.sf(np.minimum(np.sqrt(2) * t, 1000), n_models, n_folds - 1)
 
 
-def bootstrap_p_value(gap: float, resampled_gaps: Array) -> float:
-    """The gap on a test set, against its deviation over paired resamples."""
-    usable = resampled_gaps[np.isfinite(resampled_gaps)]
-    return _two_sided(gap, usable.std(ddof=1), stats.norm) if len(usable) > 30 else np.nan
+def _totals_with_random_signs(terms: Array, seed: int) -> Array:
+    """Sum (models, groups) to (draws, models). The first draw is the one that was observed."""
+    count = terms.shape[1]
+    if 2**count <= _PERMUTATIONS:  # few enough to try all
+        return np.array(list(itertools.product([1, -1], repeat=count))) @ terms.T
+    rng, step, totals = np.random.default_rng(seed), max(1, 2**21 // count), [terms.sum(axis=1)]
+    for start in range(0, _PERMUTATIONS, step):
+        swapped = rng.integers(2, size=(min(step, _PERMUTATIONS - start), count), dtype=bool)
+        totals.append(totals[0] - 2 * (swapped.astype(float) @ terms.T))
+    return np.vstack(totals)
 
 
-def holm(p_values: Array) -> Array:
-    """Adjust for making several tests (Holm, 1979)."""
-    order = np.argsort(p_values)
-    adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)[np.argsort(order)]
+def permutation_p_values(terms: Array, seed: int, slack: float = 0.0) -> Array:
+    """The adjusted p-value of each later model against the first.
+
+    A model's score is the sum of its row of `terms` (models, groups). If two models are equally
+    good, their results on a group could as well have been swapped, which changes the sign of that
+    group's part of the gap. For two models and single images this is McNemar's exact test.
+
+    Each gap, in units of its deviation, is held against the largest that the swaps produce among
+    itself and all smaller gaps (Westfall and Young, 1993). Where terms are approximate, a gap that
+    falls short by `slack` times the largest term counts as a tie.
+    """
+    terms = terms - terms[0]
+    terms = terms[:, np.abs(terms).max(axis=0) > 1e-14]  # where all agree, a swap changes nothing
+    totals = _totals_with_random_signs(terms, seed)
+    pairs = list(itertools.combinations(range(len(terms)), 2))
+    gaps, ties = np.empty((len(pairs), len(totals))), np.empty(len(pairs))
+    for index, (first, second) in enumerate(pairs):
+        differences = np.abs(terms[first] - terms[second])
+        deviation = np.linalg.norm(differences) if differences.sum() > 1e-12 else np.inf
+        gaps[index] = np.abs(totals[:, first] - totals[:, second]) / deviation
+        ties[index] = 1e-9 + slack * differences.max(initial=0) / deviation
+    order = np.argsort(gaps[:, 0])
+    largest_so_far = np.maximum.accumulate(gaps[order])
+    p_values = (largest_so_far >= (gaps[:, 0] - ties)[order, None]).mean(axis=1)
+    p_values = np.maximum.accumulate(p_values[::-1])[::-1]  # a smaller gap is never surer
+    return p_values[np.argsort(order)][: len(terms) - 1]

@@ -1,135 +1,175 @@
 """From the measurements of all folds to a `Comparison`."""
 
+import math
 import os
 from typing import TypeAlias
 
 import numpy as np
 
 from skvision._runtime.fingerprint import versions
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
-from skvision.evaluation import _statistics
+from skvision.evaluation import _scoring, _statistics, _verdict
 from skvision.evaluation._folds import Experiment, FoldResult, Outcome
-from skvision.evaluation._result import Comparison, ModelResult, percent_or_number
-from skvision.evaluation._splits import Split
+from skvision.evaluation._layout import Layout
+from skvision.evaluation._leaks import pictures_in
+from skvision.evaluation._pooling import Pooled
+from skvision.evaluation._result import Comparison, ModelResult
+from skvision.evaluation._splits import numbered
 from skvision.images import is_path
 
 # For a model's name and a training size, or None for all images: an entry for each split.
 Outcomes: TypeAlias = dict[tuple[str, int | None], list[Outcome]]
 
+_FEWEST_GROUPS = 6  # with five, even a model that wins on each has p = 2 / 2**5
+
+
+def _failure(outcomes: list[Outcome]) -> Exception | None:
+    return next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None)
+
+
+def _finished(outcomes: list[Outcome]) -> list[FoldResult]:
+    return [outcome for outcome in outcomes if isinstance(outcome, FoldResult)]
+
+
+def _pooled(setup: Experiment, outcomes: list[Outcome]) -> Pooled:
+    return Pooled([fold.scored for fold in _finished(outcomes)], setup.scorers, setup.tested)
+
+
+def _test_share(layout: Layout) -> float:
+    return len(layout.copy_of) / sum(len(train) for train, _ in layout.splits)
+
 
 def _model_result(
-    name: str, outcomes: list[Outcome], order: Array, n_tested: int, share: float
+    name: str, folds: list[FoldResult], pooled: Pooled, layout: Layout, groups: Array, seed: int
 ) -> ModelResult:
-    for fold in outcomes:
-        if isinstance(fold, Exception):
-            return ModelResult(name, error=f"{type(fold).__name__}: {fold}")
-    folds = [fold for fold in outcomes if isinstance(fold, FoldResult)]
-    scores = {key: np.array([fold.scores[key] for fold in folds]) for key in folds[0].scores}
-    samples = folds[0].draws if len(folds) == 1 else scores
-    means = {key: float(values.mean()) for key, values in scores.items()}
+    tested, right, outputs = pooled.tested, pooled.right, pooled.outputs
+    top_5 = ["top5_accuracy"] if len(tested.classes) >= _scoring.TOP_5_FROM else []
+    keys = [*_scoring.ACCURACIES, *top_5, *pooled.scorers]
+    scores = {key: pooled.score(key) for key in keys}
+    by_fold = {key: pooled.by_fold(key) for key in keys}
+    if len(folds) == 1:
+        deviations = _statistics.bootstrap_deviations(tested.codes, right, groups, seed)
+    else:
+        deviations = {key: float(by_fold[key].std(ddof=1)) for key in _scoring.ACCURACIES}
+    count = _statistics.effective_count(right, tested.weights, groups)
+    clean, without_copies = layout.copy_of < 0, {}
+    if clean.any() and not clean.all():
+        weights = clean / np.maximum(np.bincount(tested.indices, clean), 1)[tested.indices]
+        without_copies = _scoring.accuracies(tested.codes, right, weights)
+    order = np.argsort(tested.indices, kind="stable")
     return ModelResult(
         name,
-        accuracy=means["accuracy"],
-        accuracy_std=float(samples["accuracy"].std(ddof=1)),
-        accuracy_interval=_statistics.accuracy_interval(scores["accuracy"], n_tested, share),
-        balanced_accuracy=means["balanced_accuracy"],
-        balanced_accuracy_std=float(samples["balanced_accuracy"].std(ddof=1)),
-        top5_accuracy=means.get("top5_accuracy", np.nan),
-        scores=means,
-        fold_scores=scores,
-        best_params=[fold.settings for fold in folds],
-        predictions=np.concatenate([fold.predictions for fold in folds])[order],
+        accuracy=scores["accuracy"],
+        accuracy_std=deviations["accuracy"],
+        accuracy_interval=_statistics.accuracy_interval(
+            scores["accuracy"], count, by_fold["accuracy"], _test_share(layout)
+        ),
+        balanced_accuracy=scores["balanced_accuracy"],
+        balanced_accuracy_std=deviations["balanced_accuracy"],
+        top5_accuracy=scores.get("top5_accuracy", math.nan),
+        scores=scores,
+        fold_scores=by_fold,
         fit_time=float(np.mean([fold.fit_time for fold in folds])),
         predict_time=float(np.mean([fold.predict_time for fold in folds])),
         model_size=float(np.mean([fold.model_size for fold in folds])),
         n_features=float(np.mean([fold.n_features for fold in folds])),
+        best_params=[fold.settings for fold in folds],
+        predictions=outputs.predictions[order],
+        per_class=_scoring.per_class(tested.classes, tested.y, outputs.predictions, tested.weights),
+        class_scores=None if outputs.scores is None else outputs.scores[order],
+        scores_without_copies=without_copies,
     )
 
 
-def _judge(
-    ranked: list[ModelResult], metric: str, draws: dict[str, dict[str, Array]], share: float
-) -> None:
-    """Test each model against the first, and put the outcome into words."""
-    best, *others = ranked
-    raw = []
-    for other in others:
-        gaps = best.fold_scores[metric] - other.fold_scores[metric]
-        if len(gaps) > 1:
-            raw.append(_statistics.folds_p_value(gaps, share))
-        else:
-            resampled = draws[best.name][metric] - draws[other.name][metric]
-            raw.append(_statistics.bootstrap_p_value(gaps[0], resampled))
-    title = "mean per-class accuracy" if metric == "balanced_accuracy" else metric
-    best.verdict = (
-        f"{best.name} scores best, with {title} {percent_or_number(metric, best.scores[metric])}."
-    )
-    for other, p in zip(others, _statistics.holm(np.array(raw)).tolist(), strict=True):
-        gap = percent_or_number(metric, best.scores[metric] - other.scores[metric]).replace(
-            "%", " points"
-        )
-        evidence = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-        outcome = (
-            f"the gap is real ({evidence})" if p < 0.05 else f"that could be chance ({evidence})"
-        )
-        other.p_value = p
-        other.verdict = (
-            f"{other.name} is {gap} behind {best.name}: {'untested' if np.isnan(p) else outcome}."
-        )
+def _note_scores(results: list[ModelResult], pooled: list[Pooled], notes: list[str]) -> None:
+    """Say which of the user's scores are not the plain mean over complete folds."""
+    for key in pooled[0].scorers:
+        if lacking := [result.name for result in results if math.isnan(result.scores[key])]:
+            notes.append(f"{key} cannot be computed on these test images for {first_few(lacking)}.")
+        if any(key in model.opaque for model in pooled) and pooled[0].tested.lacks_classes:
+            notes.append(
+                f"Some folds lack a class, and {key} needs more than a model's outputs, so it "
+                "cannot be pooled. It is the mean over the folds, which misleads if it needs "
+                "every class."
+            )
+        elif pooled[0].tested.lacks_classes and len(lacking) < len(results):
+            notes.append(f"Some folds lack a class, so {key} is computed on all folds together.")
+
+
+def _learning_curve(
+    setup: Experiment, name: str, metric: str, sizes: list[int], outcomes: Outcomes
+) -> dict[int, float]:
+    curve = {}
+    for size in sizes:
+        folds = outcomes.get((name, size), outcomes[name, None])  # the full size ran only once
+        curve[size] = math.nan if _failure(folds) else _pooled(setup, folds).score(metric)
+    return curve
 
 
 def summarize(
-    experiment: Experiment, splits: list[Split], sizes: list[int], outcomes: Outcomes
+    setup: Experiment, layout: Layout, sizes: list[int], outcomes: Outcomes, notes: list[str]
 ) -> Comparison:
-    """Rank the models, and test each against the best."""
-    tested = np.concatenate([test for _, test in splits])
-    order = np.argsort(tested, kind="stable")
-    share = len(tested) / sum(len(train) for train, _ in splits)
-    results = [
-        _model_result(name, outcomes[name, None], order, len(np.unique(tested)), share)
-        for name in experiment.models
+    """Rank the models, and test each against the best. The result holds `notes`, and adds some."""
+    tested, metric, seed = setup.tested, setup.metric, setup.seed
+    errors = {name: error for name in setup.models if (error := _failure(outcomes[name, None]))}
+    if len(errors) == len(setup.models):
+        raise next(iter(errors.values()))
+    units = tested.indices if layout.test_groups is None else layout.test_groups[tested.indices]
+    groups = numbered(units)
+    folds = {name: _finished(outcomes[name, None]) for name in setup.models if name not in errors}
+    pooled = {name: _pooled(setup, outcomes[name, None]) for name in folds}
+    ranked = [
+        _model_result(name, folds[name], pooled[name], layout, groups, seed) for name in folds
     ]
-    ranked = [result for result in results if result.error is None]
-    if not ranked:
-        raise next(fold for fold in outcomes[results[0].name, None] if isinstance(fold, Exception))
-    ranked.sort(key=lambda result: -np.nan_to_num(result.scores[experiment.metric], nan=-np.inf))
-    firsts = {
-        name: it
-        for name in experiment.models
-        if isinstance(it := outcomes[name, None][0], FoldResult)
-    }
-    _judge(ranked, experiment.metric, {name: fold.draws for name, fold in firsts.items()}, share)
-    for result in ranked:
-        for size in sizes:  # the full size was not run a second time
-            folds = outcomes.get((result.name, size), outcomes[result.name, None])
-            scores = [
-                np.nan if isinstance(f, Exception) else f.scores[experiment.metric] for f in folds
-            ]
-            result.learning_curve[size] = float(np.mean(scores))
-    failed = [result for result in results if result.error is not None]
-    for result in failed:
-        result.verdict = f"{result.name} failed. {result.error}"
+    _note_scores(ranked, list(pooled.values()), notes)
+    if all(math.isnan(result.scores[metric]) for result in ranked):
+        notes.append(f"Without {metric}, mean per-class accuracy ranks the models.")
+        metric = "balanced_accuracy"
+    if len(ranked) > 1 and groups.max() + 1 < _FEWEST_GROUPS:
+        notes.append(f"{groups.max() + 1} independent groups are too few to prove any gap.")
 
-    indices, X = tested[order], experiment.X_test
-    has_paths = isinstance(X, np.ndarray) and X.ndim == 1 and all(map(is_path, X))
-    _, counts = np.unique(experiment.y_test[indices], return_counts=True)
+    ranked.sort(key=lambda result: -np.nan_to_num(result.scores[metric], nan=-np.inf))
+    in_order = [pooled[result.name] for result in ranked]
+    p_values = _verdict.p_values(in_order, metric, groups, _test_share(layout), seed)
+    for result, p_value in zip(ranked[1:], p_values.tolist(), strict=True):
+        result.p_value = p_value
+    _verdict.pronounce(ranked, metric)
+    for result in ranked:
+        result.learning_curve = _learning_curve(setup, result.name, metric, sizes, outcomes)
+    results = {result.name: result for result in ranked}
+    for name, error in errors.items():
+        text = f"{type(error).__name__}: {error}"
+        results[name] = ModelResult(name, error=text, verdict=f"{name} failed. {text}")
+
+    order = np.argsort(tested.indices, kind="stable")
+    indices, pictures, paths = tested.indices[order], pictures_in(setup.test.X), None
+    if pictures is not None and all(map(is_path, pictures)):
+        paths = np.array([os.fspath(path) for path in pictures[indices]], object)
+    counts = np.bincount(tested.codes, tested.weights)
     return Comparison(
-        results={result.name: result for result in (*ranked, *failed)},
-        metric=experiment.metric,
+        results=results,
+        metric=metric,
         chance={
             "accuracy": float(counts.max() / counts.sum()),
-            "balanced_accuracy": 1 / len(counts),
+            "balanced_accuracy": 1 / int(np.count_nonzero(counts)),
         },
-        n_splits=len(splits),
-        n_train=round(np.mean([len(train) for train, _ in splits])),
+        n_splits=len(layout.splits),
+        n_train=round(np.mean([len(train) for train, _ in layout.splits])),
         indices=indices,
-        paths=np.array([os.fspath(path) for path in np.take(X, indices)], object)
-        if has_paths
-        else None,
-        y_true=experiment.y_test[indices],
-        random_state=experiment.seed,
+        paths=paths,
+        y_true=tested.y[order],
+        random_state=seed,
         versions=versions(),
-        _images=X,
+        _images=setup.test.X if pictures is None else pictures,
         _learned={},
-        _fitted={result.name: firsts[result.name].model for result in ranked},
-        _training=(experiment.X, splits[0][0]),
+        _fitted={result.name: folds[result.name][0].model for result in ranked},
+        _training=(setup.data.X, layout.splits[0][0]),
+        classes=tested.classes,
+        warnings=notes,
+        folds=tested.folds[order],
+        n_groups=int(groups.max() + 1),
+        duplicates=layout.duplicates,
+        duplicates_grouped=layout.grouped,
+        copy_of=layout.copy_of[order],
     )

@@ -57,7 +57,7 @@ def plot_grid_search(
     ax = axes(ax)
     heat = ax.imshow(scores, aspect="auto")
     for (row, column), score in np.ndenumerate(scores):
-        color = "white" if heat.norm(score) < 0.6 else "black"
+        color = "white" if np.asarray(heat.norm(score)) < 0.6 else "black"
         ax.text(column, row, f"{score:.3f}", ha="center", va="center", color=color)
     ax.set(
         xticks=range(len(columns)), xticklabels=list(map(literal, columns)), xlabel=literal(x, 60)

@@ -12,9 +12,12 @@ from skvision.recipes import full_name
 def train(
     recipe: Pipeline, X: Array, y: Array, groups: Array | None, grid: Grid, seed: int
 ) -> tuple[Pipeline, dict[str, object]]:
-    """Return the fitted model, and the settings that the grid search chose."""
+    """Return the fitted model, and the settings that the grid search chose.
+
+    No fold of the search or the calibration splits one of the `groups`.
+    """
     grid = {full_name(recipe, name): values for name, values in grid.items()}
-    chosen = best_settings(recipe, [grid], X, y, groups, "balanced_accuracy", seed) if grid else {}
+    chosen = best_settings(recipe, [grid], X, y, groups, seed) if grid else {}
     *features, (_, last) = recipe.set_params(**chosen).steps
     # Features that saw the labels would make held-out images look easy, so they are held out too.
     if any(hasattr(step, "predict") and is_classifier(step) for step in steps_of(recipe)[:-1]):

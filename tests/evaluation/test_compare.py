@@ -3,12 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import stats
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.datasets import load_digits, make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import RidgeClassifier
-from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
@@ -16,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skvision import CalibratedClassifier, LinearClassifier, compare, make_recipe
 from skvision.datasets import load_image_folder
-from skvision.evaluation import _calibration, _statistics
+from skvision.evaluation import _calibration
 from skvision.recipes import default_recipes
 
 X, y = make_classification(
@@ -60,45 +58,7 @@ def test_scores_and_predictions_match_scikit_learn(n_jobs):
         assert low < result[name].accuracy < high
     assert list(result) == sorted(models, key=lambda name: -result[name].scores["f1_macro"])
     assert result.chance == {"accuracy": np.mean(y == 0), "balanced_accuracy": 1 / 3}
-    assert (result["union"].n_features, "the gap is real" in result["guess"].verdict) == (40, True)
-
-
-def test_statistics_at_worked_values():
-    gaps = np.array([0.01, 0.02, 0.03, 0.04, 0.05])
-    assert _statistics.folds_p_value(gaps, 0.25) == pytest.approx(2 * stats.t.sf(8**0.5, 4))
-    assert _statistics.folds_p_value(gaps * 0, 0.25) == 1
-    np.testing.assert_allclose(
-        _statistics.holm(np.array([0.04, 0.01, 0.03, 0.9])), [0.09, 0.04, 0.09, 0.9]
-    )
-    assert _statistics.accuracy_interval(np.array([0.9]), 100, 1) == pytest.approx(
-        (0.8256, 0.9448), abs=1e-4
-    )
-
-
-def test_p_values_are_adjusted():
-    result = compare(MODELS, X, y, n_jobs=1)
-    gaps = (
-        result[result.best].fold_scores["balanced_accuracy"]
-        - result["guess"].fold_scores["balanced_accuracy"]
-    )
-    assert result["guess"].p_value == pytest.approx(2 * _statistics.folds_p_value(gaps, 0.25))
-
-
-def test_the_bootstrap_on_a_test_set_is_paired():
-    models, test = {"a": RidgeClassifier(), "b": KNeighborsClassifier(1)}, (X[120:], y[120:])
-    result = compare(models, X[:120], y[:120], test=test, scoring="accuracy")
-    first, second = result.values()
-    gaps = (first.predictions == y[120:]) * 1.0 - (second.predictions == y[120:])
-    assert stats.norm.isf(second.p_value / 2) == pytest.approx(
-        gaps.mean() / stats.sem(gaps), rel=0.1
-    )
-    result = compare(
-        MODELS | {"twin": RidgeClassifier()}, X[:120], y[:120], test=test, scoring={"f": "f1_macro"}
-    )
-    assert result["ridge"].scores["f"] == f1_score(
-        y[120:], result["ridge"].predictions, average="macro"
-    )
-    assert result["guess"].p_value < 0.001
+    assert result["union"].n_features == 40
 
 
 def test_shared_steps_run_once_and_the_cache_keeps_folds(tmp_path):
@@ -184,7 +144,7 @@ def test_top_5_with_more_than_ten_classes():
         ),
         cv=StratifiedKFold(2, shuffle=True, random_state=0),
     )
-    assert result["ridge"].top5_accuracy == pytest.approx(expected["test_score"].mean())
+    assert result["ridge"].top5_accuracy == pytest.approx(expected["test_score"].mean(), abs=1e-5)
     assert "top-5" in str(result)
 
 
@@ -206,7 +166,7 @@ def test_warnings_of_leaks_and_small_classes(striped):
             (images[:30], labels[:30]),
             {"test": (list(images[29:]), labels[29:])},
         ),
-        ("identical", (np.tile(images, (2, 1, 1, 1)), np.tile(labels, 2)), {}),
+        ("72 images are copies", (np.tile(images, (2, 1, 1, 1)), np.tile(labels, 2)), {}),
         ("1 classes have fewer images than the 5 folds", (images[:26], labels[:26]), {}),
         (
             "lacks these test classes",

@@ -1,0 +1,47 @@
+"""Collecting the warnings that some work raises, so that its result can carry them."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TextIO
+
+
+class Notice(NamedTuple):
+    """A warning, as it travels between processes."""
+
+    text: str
+    category: type[Warning]
+
+
+@contextmanager
+def collected_warnings(show: bool = False) -> Iterator[list[Notice]]:
+    """Gather this thread's warnings about data and results, and hold them back unless `show`.
+
+    Filters apply as usual. Other threads' warnings, and deprecations, pass through.
+    """
+    notices: list[Notice] = []
+    owner: int | None = threading.get_ident()
+    with warnings.catch_warnings():
+        show_as_before = warnings.showwarning
+
+        def listen(
+            message: Warning | str,
+            category: type[Warning],
+            filename: str,
+            lineno: int,
+            file: TextIO | None = None,
+            line: str | None = None,
+        ) -> None:
+            is_ours = threading.get_ident() == owner
+            wanted = is_ours and issubclass(category, UserWarning | RuntimeWarning)
+            if wanted:
+                notices.append(Notice(str(message), category))
+            if show or not wanted:
+                show_as_before(message, category, filename, lineno, file, line)
+
+        warnings.showwarning = listen
+        try:
+            yield notices
+        finally:
+            owner = None  # overlapping threads may put `listen` back; it must then pass all on

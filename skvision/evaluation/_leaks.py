@@ -1,0 +1,197 @@
+"""Copies and groups: keeping them within one fold, and noticing when they cross a split.
+
+The functions add what the user should hear to `notes`.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from skvision._runtime.text import first_few
+from skvision._runtime.types import Array, Rows
+from skvision._runtime.validation import check_choice, check_integer
+from skvision.datasets import Copies, search_copies
+from skvision.evaluation._splits import Split, numbered
+from skvision.images import SUFFIXES, is_path, is_picture, to_array
+
+Duplicates: TypeAlias = Literal["group", "warn", "ignore"]
+
+
+class Grouping(NamedTuple):
+    """What must stay within one fold."""
+
+    groups: Array | None  # None if any image may go anywhere
+    has_copies: bool  # whether copies were joined to the user's groups
+
+
+def check_duplicates(duplicates: Duplicates, limit: int | None) -> None:
+    """Raise unless both arguments make sense."""
+    check_choice("duplicates", duplicates, ("group", "warn", "ignore"))
+    check_integer("duplicates_limit", limit, 0, also=(None,))
+
+
+def checked_groups(groups: ArrayLike | None, y: Array, name: str = "groups") -> Array | None:
+    """The user's groups as an array with an entry for each label."""
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if groups.shape != y.shape:
+        raise ValueError(f"{name} must have shape {y.shape}, like y; got {groups.shape}.")
+    for index, group in enumerate(groups.tolist()):
+        if group is None or str(group) == "<NA>" or group != group:  # NaN differs from itself
+            raise ValueError(f"{name}[{index}] is missing. Give that image a group of its own.")
+    return groups
+
+
+def pictures_in(X: Rows) -> Array | None:
+    """The images in some data: all of it, or a table's column of files. Features hold none."""
+    if sparse.issparse(X) or not (hasattr(X, "to_numpy") or isinstance(X, np.ndarray)):
+        return None
+    cells = np.asarray(X)
+    if cells.ndim > 2:
+        return cells
+    if cells.dtype.kind not in "OUT":
+        return None
+    for column in cells.reshape(len(cells), -1).T:
+        first = column[0]
+        if Path(first).suffix.lower() in SUFFIXES if is_path(first) else is_picture(first):
+            return to_array(column)
+    return to_array(cells) if cells.ndim == 1 and is_picture(cells[0]) else None
+
+
+def find_copies(
+    parts: Sequence[Rows], limit: int | None, n_jobs: int | None, verbose: int, notes: list[str]
+) -> Copies | None:
+    """Number the sets of copies in the parts laid end to end; None if they hold no images."""
+    batches = [batch for batch in map(pictures_in, parts) if batch is not None]
+    if len(batches) < len(parts):
+        return None
+    count = sum(map(len, batches))
+    near = limit is None or count <= limit
+    if not near:
+        notes.append(
+            f"With more than {limit:,} images, only identical ones were looked for. To find "
+            "altered copies too, pass --duplicates group, or duplicates_limit=None."
+        )
+    try:
+        return search_copies(*batches, near=near, n_jobs=n_jobs, verbose=verbose)
+    except ValueError as error:  # the user's own pipeline may know how to read them
+        notes.append(f"Copies could not be looked for. {error}")
+        return None
+
+
+def join_groups(groups: Array | None, copies: Array) -> Array:
+    """Number the images so that two share a number if a chain of groups and copies links them."""
+    copies = numbered(copies)
+    if groups is None:
+        return copies
+    groups = numbered(groups) + len(copies)
+    links = sparse.coo_matrix((np.ones(len(copies)), (copies, groups)), (2 * len(copies),) * 2)
+    return numbered(connected_components(links, directed=False)[1][copies])
+
+
+def _largest_shares(y: Array, groups: Array) -> Array:
+    """For each class, the share of its images that lie in its largest group."""
+    codes = np.unique(y, return_inverse=True)[1]
+    counts = sparse.coo_matrix((np.ones(len(y)), (codes, groups))).tocsr()
+    return counts.max(axis=1).toarray().ravel() / np.bincount(codes)
+
+
+def _leaves_usable_folds(y: Array, before: Array, after: Array) -> bool:
+    """Whether with coarser groups most classes can still be both trained on and tested."""
+    largest_before, largest = np.bincount(before).max(), np.bincount(after).max()
+    swallows_data = largest == len(y) or largest > max(len(y) / 2, 1.5 * largest_before)
+    swallowed = (_largest_shares(y, after) > 0.9) & (_largest_shares(y, before) <= 0.9)
+    return not swallows_data and swallowed.mean() < 1 / 3
+
+
+def groups_with_copies(
+    y: Array, groups: Array | None, copies: Copies | None, notes: list[str]
+) -> Grouping:
+    """Join the user's groups with the copies, as far as that leaves usable folds.
+
+    If near-copies join too much, identical images alone are tried, and then none.
+    """
+    if copies is None:
+        return Grouping(groups, has_copies=False)
+    own = np.arange(len(y)) if groups is None else numbered(groups)
+    refused = None
+    for sets in (copies.groups, copies.identical):
+        joined = join_groups(groups, sets)
+        if joined.max() == own.max():  # these copies join nothing new
+            grouping = Grouping(groups, has_copies=False)
+            break
+        if _leaves_usable_folds(y, own, joined):
+            grouping = Grouping(joined, has_copies=True)
+            break
+        refused = joined if refused is None else refused
+    else:
+        grouping = Grouping(groups, has_copies=False)
+    if refused is not None:
+        kept = "only identical images are" if grouping.has_copies else "they are not"
+        notes.append(
+            f"Keeping copies together would leave no usable folds: it makes {refused.max() + 1:,} "
+            f"groups, the largest with {np.bincount(refused).max():,} of the {len(y):,} images. A "
+            f"fixed camera or a watermark can cause that. So {kept} kept together."
+        )
+    elif grouping.has_copies:
+        sizes = np.bincount(copies.groups)
+        notes.append(
+            f"{sizes[sizes > 1].sum():,} images are copies or near-copies of others, in "
+            f"{np.count_nonzero(sizes > 1):,} sets. Each set is kept within one fold. "
+            "'skvision check' lists them."
+        )
+    return grouping
+
+
+def part_of(copies: Copies | None, rows: slice) -> Copies | None:
+    """The copies among some of the images."""
+    return None if copies is None else Copies(copies.identical[rows], copies.groups[rows])
+
+
+def _partners(train_sets: Array, test_sets: Array, splits: Sequence[Split]) -> Array:
+    """For each test image of each split, a training image of the same set, or -1."""
+    found = []
+    for train, test in splits:
+        member = np.full(max(train_sets.max(), test_sets.max()) + 1, -1)
+        member[train_sets[train]] = train
+        found.append(member[test_sets[test]])
+    return np.concatenate(found)
+
+
+def copies_across(train: Copies, test: Copies, splits: Sequence[Split], notes: list[str]) -> Array:
+    """For each test image of each split, the index of a copy in its training set, or -1."""
+    identical = _partners(train.identical, test.identical, splits)
+    copy_of = np.where(identical >= 0, identical, _partners(train.groups, test.groups, splits))
+    tested = np.concatenate([rows for _, rows in splits])
+    n_leaked, n_identical = (len(set(tested[found >= 0])) for found in (copy_of, identical))
+    if n_leaked:
+        kind = "an identical duplicate" if n_identical == n_leaked else "a copy or a near-copy"
+        text = (
+            f"{n_leaked} test images have {kind} among the training images; this leak flatters "
+            "every score. 'skvision check' or check_dataset lists them."
+        )
+        if (copy_of >= 0).all() and n_identical < n_leaked:
+            text += " That is all of them, as can happen with a fixed camera or a watermark."
+        notes.append(text)
+    return copy_of
+
+
+def note_groups_across(
+    train: Array | None, test: Array | None, splits: Sequence[Split], notes: list[str]
+) -> None:
+    """Say which of the user's groups stand on both sides of a split."""
+    if train is None or test is None:
+        return
+    train, test = train.astype(str), test.astype(str)  # two tables may differ in their types
+    shared = {name for rows, others in splits for name in set(train[rows]) & set(test[others])}
+    if shared:
+        notes.append(
+            f"{len(shared):,} groups have images in both the training and the test set, which "
+            f"flatters every score: {first_few(sorted(shared))}."
+        )
