@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
+from typing import NamedTuple
 
 import joblib
 import numpy as np
@@ -24,9 +25,26 @@ _SCALARS = bool | int | float | bytes | np.number | np.bool_
 _CONSTANTS = _SCALARS | str | os.PathLike | tuple | np.ndarray | BaseEstimator
 
 
-def identity(*values: object, read_files: bool = True) -> str:
-    """Hash values, classes with their code, fitted state, and the files that any path names."""
-    return fingerprint(_Describer(read_files).describe(values))
+class Identity(NamedTuple):
+    """A hash, and the existing files and folders that the hashed values name."""
+
+    hash: str
+    paths: list[str]
+
+    def file_hashes(self) -> dict[str, str]:
+        """The hash of each of those files, and of each file below those folders."""
+        paths = [Path(path) for path in self.paths]
+        files = (file for path in paths for file in (path.rglob("*") if path.is_dir() else [path]))
+        return {str(file): file_fingerprint(file) for file in files if file.is_file()}
+
+
+def identity(*values: object) -> Identity:
+    """Hash values, classes by their full names and code, and what frozen estimators learned."""
+    describer = _Describer()
+    description = describer.describe(values)
+    # "/" and "." are likelier separators than folders. Unlike Path, os.path takes any text.
+    texts = map(os.path.expanduser, (text for text in describer.texts if text.strip("./\\~")))
+    return Identity(fingerprint(description), sorted(filter(os.path.exists, texts)))
 
 
 def _is_library(value: type | FunctionType) -> bool:
@@ -52,6 +70,17 @@ def _globals_read(function: FunctionType) -> dict[str, object]:
     return {name: it for name, it in found.items() if isinstance(it, _CONSTANTS | FunctionType)}
 
 
+def _body(function: FunctionType) -> CodeType | str:
+    """A function's code; or its source if it asserts, which processes may compile differently."""
+    code = function.__code__
+    steps = dis.get_instructions(code)
+    asserts = any("assertion" in (step.opname + step.argrepr).lower() for step in steps)
+    try:
+        return inspect.getsource(code) if asserts else code
+    except OSError:
+        return code
+
+
 def _members(cls: type) -> dict[str, object]:
     """A class's own methods, and the constants that none of them assigns."""
     members: dict[str, object] = {}
@@ -69,8 +98,8 @@ def _members(cls: type) -> dict[str, object]:
 class _Describer:
     """Turns anything into the plain values and containers that `fingerprint` hashes in full."""
 
-    def __init__(self, read_files: bool) -> None:
-        self.read_files = read_files
+    def __init__(self) -> None:
+        self.texts: set[str] = set()  # any of which may be a path
         self.open: list[int] = []  # what is being described, to notice a cycle
 
     def describe(self, value: object, frozen: bool = False) -> object:
@@ -78,7 +107,8 @@ class _Describer:
         if value is None or isinstance(value, _SCALARS) or sparse.issparse(value):
             return value
         if isinstance(value, str | os.PathLike):
-            return str(value), self._content(os.fspath(value))
+            self.texts.add(os.fsdecode(value))
+            return os.fsdecode(value)
         if id(value) in self.open:
             return "cycle", self.open.index(id(value))
         self.open.append(id(value))
@@ -121,7 +151,7 @@ class _Describer:
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
         bound = self.describe((value.__defaults__, value.__kwdefaults__, captured), frozen=True)
         used = None if _is_library(value) else self.describe(_globals_read(value), frozen=True)
-        return value.__code__, bound, used
+        return _body(value), bound, used
 
     def _state(self, estimator: BaseEstimator, frozen: bool) -> object:
         parameters = estimator.get_params(deep=False)
@@ -133,13 +163,3 @@ class _Describer:
         others = {key: it for key, it in vars(estimator).items() if frozen or key in copied}
         state = {key: it for key, it in (others | parameters).items() if key not in ignored}
         return self.describe(state, frozen)
-
-    def _content(self, text: str) -> object:
-        """The hash of the file that a text names, or of those in its folder; mostly None."""
-        if not self.read_files or not text.strip("./\\~"):  # "/" is likelier a separator
-            return None
-        path = os.path.expanduser(text)  # noqa: PTH111 (unlike Path's, these two take any text)
-        if not os.path.exists(path):  # noqa: PTH110
-            return None
-        files = sorted(Path(path).rglob("*")) if Path(path).is_dir() else [Path(path)]
-        return [(file.name, file_fingerprint(file)) for file in files if file.is_file()]

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 
 from skvision._runtime.cache import CacheFolder, cached
 from skvision._runtime.fingerprint import fingerprint
-from skvision._runtime.identity import identity
+from skvision._runtime.identity import Identity, identity
 from skvision._runtime.notices import Notice
 from skvision._runtime.types import Rows, Seed
 from skvision._runtime.validation import check_integer, draw_seed
@@ -117,7 +117,7 @@ def compare(
 
     notes: list[str] = []
     parts = [data] if held_out is None else [data, held_out]
-    data_key = "" if memory is None else identity([part.X for part in parts])
+    data_key = "" if memory is None else _content_key(parts)
 
     def search() -> tuple[Copies | None, list[str]]:
         said: list[str] = []
@@ -172,7 +172,15 @@ def _telltale_sizes(data: Labelled) -> list[str]:
     return [finding] if finding else []
 
 
-def _cache_key(name: str, model: BaseEstimator, context: object, notes: list[str]) -> str | None:
+def _content_key(parts: list[Labelled]) -> str:
+    """A hash of the samples, and of every file that they name, in whatever column."""
+    found = identity([part.X for part in parts])
+    return fingerprint(found.hash, found.file_hashes())
+
+
+def _cache_key(
+    name: str, model: BaseEstimator, context: object, notes: list[str]
+) -> Identity | None:
     try:
         return identity(clone(model), context)
     except Exception as error:  # a model may hold anything

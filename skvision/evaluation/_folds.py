@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 
 from skvision._runtime.cache import CacheFolder, cached
 from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.identity import Identity
 from skvision._runtime.notices import Notice, collected_warnings
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.threads import allowance
@@ -39,7 +40,7 @@ class Experiment:
     tested: Tested
     seed: int
     memory: CacheFolder
-    keys: dict[str, str | None]  # of each model with its data, where it can be cached
+    keys: dict[str, Identity | None]  # of each model with its data, where it can be cached
 
 
 class Task(NamedTuple):

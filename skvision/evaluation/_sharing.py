@@ -29,7 +29,7 @@ class Stage(NamedTuple):
 
 def _identity(step: BaseEstimator) -> Hashable:
     try:
-        return identity(step, read_files=False)
+        return identity(step).hash
     except Exception:  # what cannot be hashed is simply not shared
         return id(step)
 
