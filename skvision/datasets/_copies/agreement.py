@@ -94,14 +94,17 @@ def _overlay(first: Sketch, second: Sketch, affine: Array) -> Overlay | None:
     warped = warp(finer, cv2.BORDER_REPLICATE)
     if _share_a_frame(first, second, affine):
         # No margin was added, so what stands in one image's blank corner is a real difference.
-        return Overlay(first.grey, warped, np.ones_like(warped))
+        # Only a rim is left out, where the slightest turn leaves slivers.
+        inner = np.s_[2:-2, 2:-2] if min(warped.shape) >= KEYPOINTS_FROM else np.s_[:, :]
+        return Overlay(first.grey[inner], warped[inner], np.ones_like(warped[inner]))
 
     ours, theirs = _inside_outline(first), _inside_outline(second)
-    shared = ours & warp(theirs, cv2.BORDER_CONSTANT)
+    shared = cv2.bitwise_and(ours, warp(theirs, cv2.BORDER_CONSTANT))
     smaller = min(np.count_nonzero(ours), np.count_nonzero(theirs) / zoom**2)
     if np.count_nonzero(shared) < _MIN_OVERLAP * smaller:
         return None
-    shared = cv2.erode(shared, np.ones((_COARSE + 2,) * 2, np.uint8))  # beyond the filters' reach
+    reach = np.ones((_COARSE + 2,) * 2, np.uint8)  # of the filters, which must not see a margin
+    shared = cv2.erode(shared, reach, borderValue=(0,))
     if np.count_nonzero(shared) < THUMBNAIL**2:
         return None
     return Overlay(first.grey, warped, shared)

@@ -45,7 +45,7 @@ def by_frames(first: Sketch, second: Sketch) -> Iterator[Array]:
 
 def by_keypoints(first: Sketch, second: Sketch) -> Iterator[Array]:
     """Yield the maps on which enough matched keypoints agree, plain or mirrored."""
-    ours = first.descriptors.astype(np.float32)
+    ours = first.descriptors.astype(np.float32) / 512**2  # so that products are cosines
     matches = [
         _matches(ours, theirs.astype(np.float32))
         for theirs in (second.descriptors, mirrored(second.descriptors))
@@ -63,7 +63,7 @@ def by_keypoints(first: Sketch, second: Sketch) -> Iterator[Array]:
 
 def _matches(ours: Array, theirs: Array) -> tuple[Array, Array]:
     """The indices of descriptors that are each other's nearest, and pass the ratio test."""
-    cosines = ours @ theirs.T / 512**2
+    cosines = ours @ theirs.T
     each, best = np.arange(len(ours)), cosines.argmax(axis=1)
     highest = cosines[each, best]
     mutual = highest >= cosines.max(axis=0)[best]

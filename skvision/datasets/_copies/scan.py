@@ -97,7 +97,7 @@ def _digest(pixels: Array, size: tuple[int, int]) -> bytes:
             if pixels.dtype == dtype or np.array_equal(narrow, pixels):
                 break
     if narrow.dtype.kind == "f":
-        narrow = narrow + 0.0  # -0.0 becomes 0.0
-    digest = hashlib.sha256(repr((size, narrow.shape)).encode())
+        narrow = np.add(narrow, 0.0)  # -0.0 becomes 0.0
+    digest = hashlib.blake2b(repr((size, narrow.shape)).encode(), digest_size=20)
     digest.update(narrow.data)
     return digest.digest()

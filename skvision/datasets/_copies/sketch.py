@@ -9,7 +9,7 @@ from skvision._runtime.types import Array
 from skvision.images import resize
 
 THUMBNAIL = 16  # pixels a side; smaller images cannot be told from their look-alikes
-_AREA = 140 * 140
+_AREA = 128 * 128
 _KEYPOINTS = 200
 KEYPOINTS_FROM = 40  # pixels on the shorter side; below it there are too few to align by
 _FILL_TOLERANCE = 10  # grey levels that JPEG leaves in a blank corner
