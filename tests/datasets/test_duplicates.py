@@ -173,3 +173,14 @@ def test_candidates_are_the_nearest_outside_the_group():
         few = nearest(vectors[:3], np.array([0]), np.array([0, 0, 1]), 2, team)
     assert np.array_equal(found, np.argsort(-similarity)[:, :3])
     assert few.tolist() == [[2, -1]]
+
+
+def test_a_bold_caption_does_not_join_faint_pictures():
+    images = [
+        scene(seed, (128, 128)).convert("L").point(lambda v: 110 + v / 8) for seed in range(4)
+    ]
+    for image in images:
+        draw = ImageDraw.Draw(image)
+        draw.rectangle((0, 90, 128, 128), fill=0)
+        draw.text((3, 92), "20 kV x1,500 10um\nSEI WD12 No 4711", fill=255, font_size=14)
+    assert find_duplicates([*images, as_jpeg(images[1], 90)]).tolist() == [0, 1, 2, 3, 1]

@@ -1,6 +1,7 @@
 """Judging whether two aligned images are one picture.
 
 A high correlation is not enough. Two frames of a fixed camera have it, but differ in one place.
+Two faint pictures under a bold caption have it, but differ wherever the caption is not.
 Two digits, or two striped cloths, have it too, but differ in their fine detail.
 """
 
@@ -16,6 +17,8 @@ from skvision.datasets._copies.sketch import KEYPOINTS_FROM, THUMBNAIL, Sketch
 _MIN_OVERLAP = 0.25  # of the smaller picture
 _COARSE = 9  # pixels; brightness that varies more slowly is lighting, and is ignored
 _NOISE = 4.0  # the variance, in grey levels, of what rounding and compression add
+_FAINTEST = 0.5  # the variance of the faintest texture that counts
+_MAX_UNRELATED = 0.15
 _FINEST = 0.25  # cycles a pixel; resampling and compression spoil finer detail
 _RICH_FROM = 50  # keypoints
 
@@ -43,6 +46,12 @@ class Overlay(NamedTuple):
     shared: Array  # 1 where both show the picture, else 0
 
 
+class _Edges(NamedTuple):
+    correlation: float
+    mismatch: float
+    unrelated: float  # the share of the area where each image has a texture of its own
+
+
 def agree(first: Sketch, second: Sketch, affine: Array) -> bool:
     """Whether two images show the same everywhere that they overlap under an alignment."""
     demands = _demands(first, second)
@@ -52,10 +61,11 @@ def agree(first: Sketch, second: Sketch, affine: Array) -> bool:
     if overlay is None:
         return False
     overlay = _with_equal_tones(overlay)
-    correlation, mismatch = _compare_edges(overlay)
+    edges = _compare_edges(overlay)
     return (
-        correlation >= demands.correlation
-        and mismatch <= demands.mismatch
+        edges.correlation >= demands.correlation
+        and edges.mismatch <= demands.mismatch
+        and edges.unrelated <= _MAX_UNRELATED
         and _coherence(overlay) >= demands.coherence
     )
 
@@ -149,25 +159,36 @@ def _tone_curve(source: Array, target: Array) -> Array:
     return np.searchsorted(np.cumsum(target), np.maximum(ranks, 0.5)).astype(np.uint8)
 
 
-def _compare_edges(overlay: Overlay) -> tuple[float, float]:
-    """The correlation of the band-passed images, and their mismatch where it is worst."""
-    area = np.count_nonzero(overlay.shared)
-    fine = min(1.0, max(0.6, area**0.5 / 100))
+def _compare_edges(overlay: Overlay) -> _Edges:
+    """Compare the band-passed images, as a whole and window by window."""
+    inside = overlay.shared > 0
+    side = np.count_nonzero(inside) ** 0.5
+    fine = min(1.0, max(0.6, side / 100))
 
     def edges(image: Array) -> Array:
         image = image.astype(np.float32)
         band = cv2.GaussianBlur(image, (5, 5), fine) - cv2.blur(image, (_COARSE, _COARSE))
         return band * overlay.shared
 
-    ours, theirs = edges(overlay.first), edges(overlay.second)
-    error, power = (ours - theirs) ** 2, ours**2 + theirs**2
-    mean_power = float(power.sum()) / area
-    if mean_power < _NOISE:  # blank
-        return 0.0, 1.0
-    window = (max(5, int(area**0.5 / 14)),) * 2
-    floor = 0.1 * mean_power + 2 * _NOISE  # so that noise in a flat region is no mismatch
-    mismatch = cv2.blur(error, window) / (cv2.blur(power, window) + floor)
-    return 1 - float(error.sum() / power.sum()), float(mismatch.max())
+    def local_power(band: Array) -> Array:
+        """The mean square in the window around every second pixel."""
+        window = max(5, int(side / 14))
+        return cv2.blur(band * band, (window, window))[::2, ::2][inside[::2, ::2]]
+
+    first, second = edges(overlay.first), edges(overlay.second)
+    ours, theirs, error = local_power(first), local_power(second), local_power(first - second)
+    power = ours + theirs
+    if power.mean() < _NOISE:  # blank
+        return _Edges(correlation=0.0, mismatch=1.0, unrelated=1.0)
+    # Noise in a flat region is no mismatch, and neither is an error that is usual for this pair,
+    # such as the blocks that JPEG leaves in an image of low contrast.
+    floor = 0.1 * power.mean() + 2 * _NOISE + 12 * np.median(error)
+    both_textured = np.minimum(ours, theirs) > _FAINTEST
+    return _Edges(
+        correlation=float(1 - error.sum() / power.sum()),
+        mismatch=float(np.max(error / (power + floor))),
+        unrelated=float(np.mean(both_textured & (error > power / 2))),
+    )
 
 
 def _coherence(overlay: Overlay) -> float:
