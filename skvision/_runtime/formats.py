@@ -39,6 +39,7 @@ def _keep_describing_as_before(state: State) -> None:
 MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
     1: {
         "PretrainedFeatures": lambda state: state.update(size=None, memory=None),
+        "CNNClassifier": _keep_reading_images_as_before,
         "ImageInputMixin": _keep_reading_images_as_before,
         "BaseDescriptor": _keep_describing_as_before,
     },

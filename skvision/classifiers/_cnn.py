@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
@@ -29,7 +29,7 @@ from skvision.classifiers._networks import (
     train_network,
 )
 from skvision.classifiers._samples import ImageSamples
-from skvision.images import Color, FixedSizeMixin, ResizeMode
+from skvision.images import Color, ResizeMode, check_fixed_size, fit_fixed_size, fixed_geometry
 from skvision.nn import (
     Arrays,
     Chain,
@@ -44,7 +44,7 @@ from skvision.nn import (
 _WORKING_AREA = 64 * 64
 
 
-class CNNClassifier(ClassNamePrefixFeaturesOutMixin, FixedSizeMixin, BaseClassifier):
+class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClassifier):
     """A convolutional network for images, signals or clips.
 
     `X` is a batch of images in any form: an array (n, H, W[, C]), or paths, PIL images and arrays
@@ -130,6 +130,7 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, FixedSizeMixin, BaseClassif
     params_: Arrays
     state_: Arrays
     input_shape_: Shape
+    image_shape_: Shape
     alpha: float
 
     def __init__(
@@ -212,6 +213,8 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, FixedSizeMixin, BaseClassif
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = False
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
     def set_params(self, **params: object) -> Self:
@@ -244,10 +247,10 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, FixedSizeMixin, BaseClassif
     def _samples(self, X: Data, reset: bool) -> Samples:
         if self.spatial_dims != 2:
             return self._array_samples(X, reset)
-        images = self._fit_fixed_size(X, _WORKING_AREA) if reset else self._check_images(X)
+        images = fit_fixed_size(self, X, _WORKING_AREA) if reset else check_fixed_size(self, X)
         if self.shorter_side and self.shorter_side < max(self.image_shape_[:2]):
             raise ValueError(f"shorter_side must be at least the size, {self.image_shape_[:2]}.")
-        geometry = replace(self._geometry(), shorter_side=self.shorter_side)
+        geometry = replace(fixed_geometry(self), shorter_side=self.shorter_side)
         cache = self.cache_size * 1e6 if reset or self.warm_start else 0
         return ImageSamples(images, geometry, self.image_shape_, cache)
 

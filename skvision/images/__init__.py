@@ -32,6 +32,9 @@ from skvision.images._input import (
     Color as Color,
     FixedSizeMixin as FixedSizeMixin,
     ImageInputMixin as ImageInputMixin,
+    check_fixed_size as check_fixed_size,
+    fit_fixed_size as fit_fixed_size,
+    fixed_geometry as fixed_geometry,
     typical_size as typical_size,
     with_own_range as with_own_range,
 )

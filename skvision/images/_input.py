@@ -1,11 +1,15 @@
-"""The one way in which estimators take images."""
+"""The one way in which estimators take images.
+
+Like scikit-learn's `validate_data`, the functions read an estimator's parameters and set its
+fitted attributes. The two classes at the end only hand them to the transformers.
+"""
 
 import warnings
 from dataclasses import replace
 from typing import Literal, TypeAlias, TypedDict, get_args
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -73,11 +77,140 @@ def _check_value_range(value_range: Range) -> Range:
     return low, high
 
 
+def _wrap(estimator: BaseEstimator, X: ImageBatch, reset: bool) -> Images:
+    items = to_array(X)
+    flat = items.ndim == 2
+    if reset:
+        estimator.__dict__.pop("n_features_in_", None)
+        estimator.__dict__.pop("feature_names_in_", None)
+    if flat and (reset or hasattr(estimator, "n_features_in_")):
+        source = X if hasattr(X, "columns") else items
+        validate_data(estimator, source, reset=reset, skip_check_array=True)
+    if estimator.image_shape is None and reset and flat:
+        warnings.warn(
+            f"X is flat, so each row is read as an image of 1 x {items.shape[1]} pixels. Set "
+            "image_shape=(height, width[, channels]); if X is one image, pass [X].",
+            stacklevel=2,
+        )
+    elif (
+        estimator.image_shape is None and not reset and flat != hasattr(estimator, "n_features_in_")
+    ):
+        raise ValueError(
+            f"X of shape {items.shape} is flat, but the model was fitted on images. If it is "
+            "a single image, pass [X]; if it is rows of pixels, set image_shape."
+            if flat
+            else "The model was fitted on flat rows, but X holds images. Set image_shape."
+        )
+    return as_images(items, estimator.image_shape)
+
+
+def fit_images(
+    estimator: BaseEstimator, X: ImageBatch, color: str = "auto"
+) -> tuple[Images, list[Header]]:
+    """Set `value_range_` and `channels_`. Return the images, and the headers of a sample."""
+    check_choice("color", "gray" if color == "grey" else color, get_args(Color))
+    images, headers = settle_opacity(_wrap(estimator, X, reset=True), keep=color == "keep")
+    if color != "keep":
+        warn_of_doubtful_opacity(images, headers)
+    levels = _measure(images)
+    forced = None if estimator.value_range is None else _check_value_range(estimator.value_range)
+    estimator.value_range_ = forced or levels.untyped_range()
+    estimator.uint16_range_ = forced or levels.uint16_range()
+    bands = max(header.channels for header in headers)
+    if color == "auto" and is_grey_in_rgb(images, headers):
+        bands = 1
+    estimator.channels_ = {"gray": 1, "grey": 1, "rgb": 3}.get(color, bands)
+    if color == "rgb":
+        warn_of_mixed_bands(type(estimator).__name__, bands, 3)
+    reading: _Reading = {
+        "bands": None if color in ("gray", "grey") else bands,
+        "alpha": images.alpha,
+        "keep_opacity": images.keep_opacity,
+        "released": False,
+    }
+    estimator._reading = reading
+    images = _as_fitted(estimator, images)
+    estimator._trained_on = remembered(images, levels)
+    warn_of_flattened_images(images, levels)
+    return images, headers
+
+
+def _measure(images: Images) -> Levels:
+    levels = measure(images)
+    if levels.unread_pages:
+        warn_of_unread_pages(*levels.unread_pages)
+    return levels
+
+
+def _as_fitted(estimator: BaseEstimator, images: Images) -> Images:
+    """The images, with all that `fit` has settled about reading them."""
+    return replace(
+        images,
+        value_range=estimator.value_range_ or UNIT,
+        forced=estimator.value_range is not None,
+        uint16_range=(estimator.value_range is None and estimator.uint16_range_) or WORD,
+        channels=estimator.channels_,
+        **estimator._reading,
+    )
+
+
+def check_images(estimator: BaseEstimator, X: ImageBatch) -> Images:
+    """Return new images, to be read as the training images were."""
+    check_is_fitted(estimator, "channels_")
+    images = _as_fitted(estimator, _wrap(estimator, X, reset=False))
+    levels = _measure(images)
+    if estimator.value_range_ is None:
+        # It was trained on integers. Floats are either those same numbers or run from 0 to 1,
+        # which each image must show by itself.
+        in_unit = within_unit(levels.untyped.low, levels.untyped.high)
+        if not in_unit.all():
+            counts = estimator.uint16_range_ or BYTE
+            images = replace(images, value_range=counts, unit_floats=bool(in_unit.any()))
+    warn_of_another_scale(images, levels, estimator._trained_on)
+    return images
+
+
+def fit_fixed_size(estimator: BaseEstimator, X: ImageBatch, working_area: int) -> Images:
+    """`fit_images`, and set `image_shape_`. A chosen size is at most `working_area`."""
+    check_choice("resize_mode", estimator.resize_mode, get_args(ResizeMode))
+    if isinstance(estimator.size, str):
+        check_choice("size (unless a number or a pair)", estimator.size, ("auto", None))
+    images, headers = fit_images(estimator, X, estimator.color)
+    size = height, width = headers[0].height, headers[0].width
+    shared = all((header.height, header.width) == size for header in headers)
+    small = height * width <= _LARGEST_KEPT or height == 1  # flat rows are never shrunk
+    estimator._size_is_native = estimator.size is None and shared and small
+    if estimator.size is not None and not isinstance(estimator.size, str):
+        size = per_axis("size", estimator.size, 2)  # type: ignore[assignment]
+    elif not estimator._size_is_native:
+        size = within_area(*typical_size(headers), working_area)
+    estimator.image_shape_ = (*size, estimator.channels_)
+    return images
+
+
+def check_fixed_size(estimator: BaseEstimator, X: ImageBatch) -> Images:
+    """`check_images`, for an estimator that went through `fit_fixed_size`."""
+    images = check_images(estimator, X)
+    size = estimator.image_shape_[:2]
+    if estimator._size_is_native and images.stacked and images.items.shape[1:3] != size:
+        raise ValueError(
+            f"X holds images of size {images.items.shape[1:3]}, but the model was fitted on "
+            f"{size}. Set size={size} to have them resized."
+        )
+    return images
+
+
+def fixed_geometry(estimator: BaseEstimator) -> Geometry:
+    """How images are brought to `image_shape_`."""
+    return Geometry((estimator.image_shape_[0], estimator.image_shape_[1]), estimator.resize_mode)
+
+
 class ImageInputMixin(TransformerMixin, StoredEstimator):
     """A transformer to float32 that learns in `fit` how to read images, and keeps to it."""
 
     image_shape: Shape | None
     value_range: Range | None
+    channels_: int
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -85,89 +218,11 @@ class ImageInputMixin(TransformerMixin, StoredEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _wrap(self, X: ImageBatch, reset: bool) -> Images:
-        items = to_array(X)
-        flat = items.ndim == 2
-        if reset:
-            self.__dict__.pop("n_features_in_", None)
-            self.__dict__.pop("feature_names_in_", None)
-        if flat and (reset or hasattr(self, "n_features_in_")):
-            source = X if hasattr(X, "columns") else items
-            validate_data(self, source, reset=reset, skip_check_array=True)
-        if self.image_shape is None and reset and flat:
-            warnings.warn(
-                f"X is flat, so each row is read as an image of 1 x {items.shape[1]} pixels. Set "
-                "image_shape=(height, width[, channels]); if X is one image, pass [X].",
-                stacklevel=2,
-            )
-        elif self.image_shape is None and not reset and flat != hasattr(self, "n_features_in_"):
-            raise ValueError(
-                f"X of shape {items.shape} is flat, but the model was fitted on images. If it is "
-                "a single image, pass [X]; if it is rows of pixels, set image_shape."
-                if flat
-                else "The model was fitted on flat rows, but X holds images. Set image_shape."
-            )
-        return as_images(items, self.image_shape)
-
     def _fit_images(self, X: ImageBatch, color: str = "auto") -> tuple[Images, list[Header]]:
-        """Set `value_range_` and `channels_`. Return the images, and the headers of a sample."""
-        check_choice("color", "gray" if color == "grey" else color, get_args(Color))
-        images, headers = settle_opacity(self._wrap(X, reset=True), keep=color == "keep")
-        if color != "keep":
-            warn_of_doubtful_opacity(images, headers)
-        levels = self._measure(images)
-        forced = None if self.value_range is None else _check_value_range(self.value_range)
-        self.value_range_: Range | None = forced or levels.untyped_range()
-        self.uint16_range_: Range | None = forced or levels.uint16_range()
-        bands = max(header.channels for header in headers)
-        if color == "auto" and is_grey_in_rgb(images, headers):
-            bands = 1
-        self.channels_: int = {"gray": 1, "grey": 1, "rgb": 3}.get(color, bands)
-        if color == "rgb":
-            warn_of_mixed_bands(type(self).__name__, bands, 3)
-        self._reading: _Reading = {
-            "bands": None if color in ("gray", "grey") else bands,
-            "alpha": images.alpha,
-            "keep_opacity": images.keep_opacity,
-            "released": False,
-        }
-        images = self._as_fitted(images)
-        self._trained_on = remembered(images, levels)
-        warn_of_flattened_images(images, levels)
-        return images, headers
-
-    @staticmethod
-    def _measure(images: Images) -> Levels:
-        levels = measure(images)
-        if levels.unread_pages:
-            warn_of_unread_pages(*levels.unread_pages)
-        return levels
-
-    def _as_fitted(self, images: Images) -> Images:
-        """The images, with all that `fit` has settled about reading them."""
-        return replace(
-            images,
-            value_range=self.value_range_ or UNIT,
-            forced=self.value_range is not None,
-            uint16_range=(self.value_range is None and self.uint16_range_) or WORD,
-            channels=self.channels_,
-            **self._reading,
-        )
+        return fit_images(self, X, color)
 
     def _check_images(self, X: ImageBatch) -> Images:
-        """Return new images, to be read as the training images were."""
-        check_is_fitted(self, "channels_")
-        images = self._as_fitted(self._wrap(X, reset=False))
-        levels = self._measure(images)
-        if self.value_range_ is None:
-            # It was trained on integers. Floats are either those same numbers or run from 0 to 1,
-            # which each image must show by itself.
-            in_unit = within_unit(levels.untyped.low, levels.untyped.high)
-            if not in_unit.all():
-                counts = self.uint16_range_ or BYTE
-                images = replace(images, value_range=counts, unit_floats=bool(in_unit.any()))
-        warn_of_another_scale(images, levels, self._trained_on)
-        return images
+        return check_images(self, X)
 
 
 class FixedSizeMixin(ImageInputMixin):
@@ -176,33 +231,13 @@ class FixedSizeMixin(ImageInputMixin):
     size: Size
     resize_mode: str
     color: str
+    image_shape_: Shape
 
     def _fit_fixed_size(self, X: ImageBatch, working_area: int) -> Images:
-        """Also set `image_shape_`. A size that has to be chosen is at most `working_area`."""
-        check_choice("resize_mode", self.resize_mode, get_args(ResizeMode))
-        if isinstance(self.size, str):
-            check_choice("size (unless a number or a pair)", self.size, ("auto", None))
-        images, headers = self._fit_images(X, self.color)
-        size = height, width = headers[0].height, headers[0].width
-        shared = all((header.height, header.width) == size for header in headers)
-        small = height * width <= _LARGEST_KEPT or height == 1  # flat rows are never shrunk
-        self._size_is_native = self.size is None and shared and small
-        if self.size is not None and not isinstance(self.size, str):
-            size = per_axis("size", self.size, 2)  # type: ignore[assignment]
-        elif not self._size_is_native:
-            size = within_area(*typical_size(headers), working_area)
-        self.image_shape_: Shape = (*size, self.channels_)
-        return images
+        return fit_fixed_size(self, X, working_area)
 
     def _check_images(self, X: ImageBatch) -> Images:
-        images = super()._check_images(X)
-        size = self.image_shape_[:2]
-        if self._size_is_native and images.stacked and images.items.shape[1:3] != size:
-            raise ValueError(
-                f"X holds images of size {images.items.shape[1:3]}, but the model was fitted on "
-                f"{size}. Set size={size} to have them resized."
-            )
-        return images
+        return check_fixed_size(self, X)
 
     def _geometry(self) -> Geometry:
-        return Geometry((self.image_shape_[0], self.image_shape_[1]), self.resize_mode)
+        return fixed_geometry(self)
