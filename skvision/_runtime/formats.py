@@ -13,9 +13,13 @@ FORMAT = 2
 State: TypeAlias = dict[str, Any]
 
 
+def _new_parameters(**defaults: object) -> Callable[[State], None]:
+    return lambda state: state.update(defaults | state)
+
+
 def _keep_reading_images_as_before(state: State) -> None:
     """In format 1, uint16 spanned its dtype, and a file had one page and at most RGB."""
-    if "channels_" not in state:
+    if "channels_" not in state or "_reading" in state:
         return
     state["uint16_range_"] = None
     state["_reading"] = {
@@ -30,15 +34,16 @@ def _keep_reading_images_as_before(state: State) -> None:
 
 
 def _keep_describing_as_before(state: State) -> None:
-    if "contrast_" in state:
+    if "contrast_" in state and "_reading" not in state:
         state["_reading"] = {"uint16_range": (0.0, 65535.0), "alpha": True, "released": True}
 
 
 # MIGRATIONS[n][kind] changes, in place, a state of format n into one of format n + 1. A kind is
 # "checkpoint", or the name of one of our classes; it then holds for the subclasses too.
+# Each must leave a newer state alone: a user's own `__getstate__` may have dropped the version.
 MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
     1: {
-        "PretrainedFeatures": lambda state: state.update(size=None, memory=None),
+        "PretrainedFeatures": _new_parameters(size=None, memory=None),
         "CNNClassifier": _keep_reading_images_as_before,
         "ImageInputMixin": _keep_reading_images_as_before,
         "BaseDescriptor": _keep_describing_as_before,

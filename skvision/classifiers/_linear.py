@@ -196,14 +196,14 @@ class LinearClassifier(BaseClassifier):
         automatic = loose if single else tight
         tol = automatic if isinstance(self.tol, str) else float(self.tol)
         max_iter = 5000 if isinstance(self.max_iter, str) else self.max_iter
-        log, times = nn.TrainingState(seed=0), [time.perf_counter()]
+        history, times = nn.empty_history(), [time.perf_counter()]
         with progress(type(self).__name__, max_iter, self.verbose) as advance:
 
             def report(point: Point) -> None:
                 times.append(time.perf_counter())
                 figures = point.upper, point.accuracy, *[math.nan] * 3, times[-1] - times[-2]
-                log.add_epoch(figures)
-                advance(1, f"iteration {log.epoch}: loss {point.upper:.6f}")
+                nn.extend_history(history, figures)
+                advance(1, f"iteration {len(times) - 1}: loss {point.upper:.6f}")
 
             x, converged = problem.solve(
                 problem.zeros() if start is None else start, alpha, tol, max_iter, report
@@ -217,7 +217,7 @@ class LinearClassifier(BaseClassifier):
             )
         coef = np.ascontiguousarray(problem.space.lift(x[:, :-1]))
         self._set_coefficients(coef, x[:, -1] - coef @ problem.space.origin)
-        return Outcome(log.history, log.epoch, {})
+        return Outcome(history, len(times) - 1, {})
 
     def _set_coefficients(self, coef: Array, intercept: Array) -> None:
         self._removed = (self._temperature * self._log_prior(self._class_mass)).astype(coef.dtype)
@@ -240,8 +240,9 @@ class LinearClassifier(BaseClassifier):
         """A sample of the rows, and the point on which descent centres them."""
         most = max(16, 2**22 // data.samples.shape[0])
         rows = data.samples.take(np.random.default_rng(0).permutation(data.rows)[:most])
-        centres = self.fit_intercept and len(rows) >= 10
-        return rows, rows.mean(axis=0) * float(centres)
+        if self.fit_intercept and len(rows) >= 10:
+            return rows, rows.mean(axis=0)
+        return rows, 0 * rows.mean(axis=0)  # the zeros' signs are part of a checkpoint's name
 
     def _as_network(self, task: Task) -> Network:
         """The starting point of a descent: a network with no hidden layer."""

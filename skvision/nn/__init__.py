@@ -9,6 +9,8 @@ from skvision.nn._checkpoint import (
     History as History,
     TrainingState as TrainingState,
     checkpoint_file as checkpoint_file,
+    empty_history as empty_history,
+    extend_history as extend_history,
     read_checkpoint as read_checkpoint,
 )
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D, convolution_matrix

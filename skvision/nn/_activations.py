@@ -24,7 +24,8 @@ class ReLU(Layer):
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, Array]:
-        return np.maximum(x, 0), x
+        y = np.maximum(x, 0)
+        return y, y
 
     def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
         return np.where(cache > 0, grad, 0), {}

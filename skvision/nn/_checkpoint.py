@@ -26,6 +26,12 @@ def empty_history() -> History:
     return {key: [] for key in HISTORY}
 
 
+def extend_history(history: History, figures: tuple[float, ...]) -> None:
+    """Append a figure for each key of `HISTORY`."""
+    for key, figure in zip(HISTORY, figures, strict=True):
+        history[key].append(figure)
+
+
 @dataclass
 class TrainingState:
     """All that the next epoch depends on. Its randomness comes from `seed` and its number."""
@@ -47,9 +53,8 @@ class TrainingState:
         return [self.seed, epoch, _STEP_KEY]
 
     def add_epoch(self, figures: tuple[float, ...]) -> None:
-        """Record a figure for each key of `HISTORY`."""
-        for key, figure in zip(HISTORY, figures, strict=True):
-            self.history[key].append(figure)
+        """Count an epoch, and record its figures."""
+        extend_history(self.history, figures)
         self.epoch += 1
 
     def last_is_best(self) -> bool:

@@ -56,10 +56,10 @@ class Dense(Layer):
         self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, Array]:
         y = x @ params["weight"]
-        return (y + params["bias"] if self.bias else y), x
+        return (y + params["bias"] if self.bias else y), x.reshape(-1, x.shape[-1])
 
     def backward(self, grad: Array, cache: Array, params: Arrays, context: Context) -> Gradients:
-        inputs, rows = cache.reshape(-1, cache.shape[-1]), grad.reshape(-1, self.units)
+        inputs, rows = cache, grad.reshape(-1, self.units)
         grads = {"weight": inputs.T @ rows}
         if self.bias:
             grads["bias"] = rows.sum(axis=0)

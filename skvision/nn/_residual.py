@@ -97,7 +97,8 @@ class Residual(Layer):
         return sum(layer.macs(inputs) for walk in steps for _, layer, inputs in walk)
 
     def reach(self, shape: Shape) -> tuple[Shape, Shape]:
-        return [super().reach(shape), *_chain.reaches(named_layers(self.layers), shape)][-1]
+        reaches = list(_chain.reaches(named_layers(self.layers), shape))
+        return reaches[-1] if reaches else super().reach(shape)
 
     def init(self, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         params, state = {}, {}

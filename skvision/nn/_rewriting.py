@@ -57,7 +57,7 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
                 del waiting[0]
             settings = Normalization(float(layer.momentum), layer.eps, window, relu)
             step = partial(_normalize, settings)
-        elif type(layer) is Residual:
+        elif isinstance(layer, Residual) and _only_arranges(type(layer)):
             branches, old_params, old_state = {}, params[name], state[name]
             params[name], state[name] = {}, {}
             for branch, inner in layer._branches(inputs).items():
@@ -76,6 +76,11 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
         steps.append((name, step))
         disposable = type(layer) in _DISPOSABLE_OUTPUT
     return Rewritten(steps, params, state)
+
+
+def _only_arranges(block: type[Residual]) -> bool:
+    """Whether a class of blocks leaves the arithmetic to `Residual`, as most subclasses do."""
+    return block.forward is Residual.forward and block.backward is Residual.backward
 
 
 def _pool_before_relu(chain: Chain) -> Chain:

@@ -159,7 +159,7 @@ class Stepper:
         # Within this error state only. With a longer buffer NumPy copies short rows through it.
         np.setbufsize(1024)
         program = self.program
-        x, y, weight = map(program.backend.to_device, batch[:3])
+        x, y, weight = map(program.backend.to_device, (batch.x, batch.y, batch.weight))
         if self.plan.augment is not None:
             x = self.plan.augment(x, rng, batch.mirrored)
         context = program.context(True, rng)

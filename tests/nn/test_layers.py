@@ -150,3 +150,10 @@ def test_bad_layers_are_named(layers, message):
 def test_convolution_matrix_checks_shapes():
     with pytest.raises(ValueError, match="weight must have shape"):
         nn.convolution_matrix(np.ones((3, 3)), (8, 8, 1))
+
+
+def test_subclasses_find_the_caches_that_were_released():
+    x, context = np.array([[[-1.0, 2.0]]]), nn.Context(True)
+    np.testing.assert_array_equal(nn.ReLU().forward(x, {}, {}, context)[1], [[[0, 2]]])
+    dense = nn.Dense(1, bias=False)
+    assert dense.forward(x, {"weight": np.ones((2, 1))}, {}, context)[1].shape == (1, 2)

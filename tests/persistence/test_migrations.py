@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator
 
 import skvision as sv
 from skvision._runtime import formats
+from skvision._runtime.pipelines import estimators_in
 
 FIRST = Path(__file__).with_name("format1")
 
@@ -34,3 +35,15 @@ def test_all_that_can_be_saved_records_its_format():
     classes = [cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
     assert len(classes) > 30
     assert all(issubclass(cls, formats.StoredEstimator) for cls in classes)
+
+
+def test_state_that_lost_its_version_is_left_as_it_is():
+    from tests.persistence.make_samples import samples
+
+    models = [model for _, model, _ in samples()] + [sv.PretrainedFeatures(size=64)]
+    for estimator in estimators_in(models):
+        if isinstance(estimator, formats.StoredEstimator):
+            opened = object.__new__(type(estimator))
+            opened.__setstate__(vars(estimator))
+            assert vars(opened).keys() == vars(estimator).keys()
+            assert all(value is vars(opened)[name] for name, value in vars(estimator).items())

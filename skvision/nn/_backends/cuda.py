@@ -74,7 +74,7 @@ def _kernel(name: str, x: Array, window: Window | None = None) -> cupy.RawKernel
 
 
 def _launch(kernel: cupy.RawKernel, count: int, *arguments: Array | np.generic) -> None:
-    kernel((-(-count // _THREADS),), (_THREADS,), arguments)
+    kernel((math.ceil(count / _THREADS),), (_THREADS,), arguments)
 
 
 def matmul(a: Array, b: Array, out: Array) -> Array:

@@ -26,7 +26,7 @@ class Pool:
         if size < 2**16:
             return np.empty(shape, dtype)
         grain = 1 << (size.bit_length() - 2)  # two sizes an octave, so that blocks get reused
-        size = -(-size // grain) * grain
+        size = math.ceil(size / grain) * grain
         for block in self._blocks[size]:
             if block[1]() is None:
                 break

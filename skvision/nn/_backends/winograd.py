@@ -71,7 +71,7 @@ def _filters(weight: Array, context: Context, flipped: bool) -> Array:
 
 def _blocks(x: Array, height: int, width: int) -> Iterator[range]:
     """Groups of tile rows: few enough to stay in cache, enough for efficient matrix products."""
-    down, across = -(-height // 4), -(-width // 4)
+    down, across = math.ceil(height / 4), math.ceil(width / 4)
     samples, channels = across * x.shape[2], x.shape[3]
     step = max(1, 4 * channels // samples, _BLOCK // (36 * samples * channels))
     return (range(start, min(start + step, down)) for start in range(0, down, step))
@@ -114,7 +114,7 @@ def _along_rows(m: Array, matrix: Array, y: Array, context: Context) -> Array:
 
     The result is (6, tile rows, tiles across, 4, N * K).
     """
-    tiles = m.reshape(6, 6, -1, -(-y.shape[1] // 4), y[0, 0].size).transpose(0, 2, 3, 1, 4)
+    tiles = m.reshape(6, 6, -1, math.ceil(y.shape[1] / 4), y[0, 0].size).transpose(0, 2, 3, 1, 4)
     strips = _planes((*tiles.shape[:3], 4, tiles.shape[4]), y.dtype, context)
     return np.matmul(matrix, tiles, out=strips)
 
@@ -163,7 +163,7 @@ def _correlate(
     y = context.empty((height, width, x.shape[2], u.shape[2]), x.dtype)
     (bt, at, _, _), kept = _matrices(x.dtype), []
     for rows in _blocks(x, height, width):
-        v = _to_tiles(x, bt, rows, -(-width // 4), pad, context)
+        v = _to_tiles(x, bt, rows, math.ceil(width / 4), pad, context)
         m = np.matmul(v, u, out=_planes((36, v.shape[1], u.shape[2]), x.dtype, context))
         if bias is not None:
             m[7] += bias  # column 1 of A^T is all ones, so entry (1, 1) reaches every output
@@ -193,7 +193,7 @@ def backward(
     lined_up = context.needs_input_grad and window.before == (1, 1)
     grad_x, rim = context.like(x) if lined_up else None, None
     for rows, v in zip(_blocks(x, height, width), kept, strict=True):
-        grad_m = _to_tiles(grad, a, rows, -(-width // 4), (0, 0), context)
+        grad_m = _to_tiles(grad, a, rows, math.ceil(width / 4), (0, 0), context)
         if rows.start == 0:
             np.matmul(v.swapaxes(1, 2), grad_m, out=grad_u)
         else:
