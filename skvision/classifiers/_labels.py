@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from skvision._runtime.labels import refuse_missing
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_choice
@@ -21,6 +22,7 @@ def check_labels(y: ArrayLike | None, count: int, name: str = "y") -> Array:
         raise ValueError(
             f"The classifier requires {name} to be passed, but the target {name} is None."
         )
+    refuse_missing(y, name)
     y = np.asarray(y)
     y = y.astype(object) if y.dtype.kind == "T" else y  # model files cannot hold StringDType
     if y.ndim == 2 and y.shape[1] > 1:

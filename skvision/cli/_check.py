@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from skvision._runtime.files import write_text
-from skvision.cli._data import open_parts
+from skvision.cli._data import read_parts
 from skvision.cli._options import check_outputs
 from skvision.cli._output import write_csv
 from skvision.datasets import DataCheck, check_dataset, count_sets
@@ -17,7 +17,7 @@ def run(options: Namespace) -> int:
     check_outputs(options, options.csv, options.report)
     if options.report:
         check_can_render_findings()
-    parts = dict(zip(["train", "test"], open_parts(options), strict=False))
+    parts = read_parts(options)
     pairs = {name: (part.X, part.y) for name, part in parts.items()}
     found = check_dataset(
         *pairs["train"],

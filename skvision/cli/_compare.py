@@ -7,7 +7,7 @@ from skvision._runtime.cluster import cluster
 from skvision._runtime.notices import collected_warnings
 from skvision._runtime.text import table
 from skvision._runtime.validation import check_integer
-from skvision.cli._data import open_parts
+from skvision.cli._data import held_out, read_parts
 from skvision.cli._data_flags import add_data
 from skvision.cli._options import check_outputs, duplicates_of, recipe_named
 from skvision.datasets import joined
@@ -44,8 +44,10 @@ def run(options: Namespace) -> int:
     if options.report:
         check_can_render()
     with collected_warnings(show=True) as notices:
-        parts = open_parts(options)
-    data, *test = parts if options.cv is None else [joined(parts)]
+        parts = read_parts(options)
+    data, test = parts["train"], held_out(parts)
+    if options.cv is not None:
+        data, test = joined(list(parts.values())), None
     names = default_recipes(data.X) if options.models is None else options.models.split(",")
     models = {name.strip(): recipe_named(name, options) for name in names}
     duplicates, limit = duplicates_of(options)
@@ -56,7 +58,7 @@ def run(options: Namespace) -> int:
             data.y,
             cv=5 if options.cv is None else options.cv,
             groups=data.groups,
-            test=(test[0].X, test[0].y, test[0].groups) if test else None,
+            test=(test.X, test.y, test.groups) if test else None,
             n_jobs=options.jobs,
             scoring=options.scoring,
             train_sizes=options.train_sizes,

@@ -1,25 +1,87 @@
-"""Opening DATA, as its flags say."""
+"""Reading DATA as its flags say, and telling the user what was understood."""
 
+import warnings
 from argparse import Namespace
+from collections import Counter
 
-from skvision.datasets import Part, open_data
+from sklearn.utils import Bunch
+
+from skvision._runtime.text import first_few
+from skvision.cli._output import say
+from skvision.datasets import Part, load_splits
 
 
-def open_source(options: Namespace, source: str | None) -> list[Part]:
-    """One source's only part, or its training part and its test part."""
-    columns = {
-        key: getattr(options, key) for key in ("file_column", "label_column", "group_column")
-    }
-    return open_data(
+def _load(source: str, options: Namespace) -> dict[str, Bunch]:
+    return load_splits(
         source,
-        "skip" if options.skip_bad else None,
+        file_column=options.file_column,
+        label_column=options.label_column,
+        group_column=options.group_column,
+        split_column=options.split_column,
         image_folder=options.images,
         encoding=options.encoding,
-        **columns,
+        label_pattern=options.label_pattern,
+        group_pattern=options.group_pattern,
+        extension=options.extension,
+        max_per_class=options.max_per_class,
+        random_state=getattr(options, "seed", 0),
+        on_error="skip" if options.skip_bad else None,
     )
 
 
-def open_parts(options: Namespace) -> list[Part]:
-    """The parts of DATA, with that of --test as the test part."""
-    parts = open_source(options, options.data)
-    return parts if options.test is None else [parts[0], open_source(options, options.test)[-1]]
+def _contents(parts: dict[str, Bunch]) -> str:
+    """The parts with their counts, the first classes, the groups and the bit depth."""
+    counts = [f"{name} {len(part.target):,}" for name, part in parts.items()]
+    total = sum(len(part.target) for part in parts.values())
+    classes = list(dict.fromkeys(name for p in parts.values() for name in p.target_names.tolist()))
+    groups = {group for part in parts.values() if part.groups is not None for group in part.groups}
+    said = [
+        f"images: {', '.join(counts) if len(parts) > 1 else f'{total:,}'}",
+        f"classes: {len(classes):,} ({first_few(classes, 5)})",
+        f"groups: {len(groups):,}" if groups else "",
+    ]
+    return "; ".join(filter(None, said))
+
+
+def _remarks(parts: dict[str, Bunch]) -> list[str]:
+    """How the labels were found, and what was left out."""
+    notes = list(dict.fromkeys(note for part in parts.values() for note in part.notes))
+    left_out = {name: why for part in parts.values() for name, why in part.left_out.items()}
+    if left_out:
+        reasons = [f"{count:,} ({why})" for why, count in Counter(left_out.values()).items()]
+        notes.append(f"left out: {', '.join(reasons)}")
+    return notes
+
+
+def _use(parts: dict[str, Bunch], options: Namespace) -> list[str]:
+    """What the command does with the parts, where that is not plain."""
+    if len(parts) == 1 or options.command == "check":
+        return []
+    if getattr(options, "cv", None) is not None:
+        return ["the parts are pooled"]
+    if options.command == "evaluate":
+        return [f"only {list(parts)[-1]} is scored"]
+    return ["test is scored, and val is not used"] if len(parts) == 3 else []
+
+
+def read_parts(options: Namespace) -> dict[str, Part]:
+    """The labelled parts of DATA in the order train, val, test, with --test as the test part."""
+    with warnings.catch_warnings(record=True) as doubts:  # they follow the summary
+        parts = _load("digits" if options.data is None else options.data, options)
+        replaced = []
+        if getattr(options, "test", None) is not None:
+            given = _load(options.test, options)
+            replaced += ["--test replaces the test part"] if "test" in parts else []
+            replaced += [f"of --test, only {list(given)[-1]} is used"] if len(given) > 1 else []
+            parts["test"] = list(given.values())[-1]
+    say("read", _contents(parts))
+    if remarks := [*_remarks(parts), *replaced, *_use(parts, options)]:
+        say("read", "; ".join(remarks))
+    for doubt in doubts:
+        warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
+    return {name: Part(part.data, part.target, part.groups) for name, part in parts.items()}
+
+
+def held_out(parts: dict[str, Part]) -> Part | None:
+    """The part to score on: the test part, or else the validation part."""
+    return parts.get("test", parts.get("val"))

@@ -3,8 +3,9 @@
 import argparse
 
 _DATA = (
-    "a folder of class folders; one with train/ and test/ or val/; a label table (.csv); IDX or "
-    "CIFAR files; or mnist, fashion-mnist, cifar10, cifar100 or imagenet, each with an "
+    "a folder of class folders; one with parts such as train/ and test/; a label table (.csv, "
+    ".txt, .jsonl); arrays (.npz); IDX or CIFAR files; "
+    "or mnist, fashion-mnist, cifar10, cifar100 or imagenet, each with an "
     "optional :PATH"
 )
 
@@ -19,5 +20,15 @@ def add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     group.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
     for role in ("file", "label", "group"):
         group.add_argument(f"--{role}-column", metavar="NAME", help=f"a table's column of {role}s")
+    group.add_argument("--split-column", metavar="NAME", help="the one that says train or test")
+    for role, example in (("label", r"(cat|dog)\."), ("group", r"patient(\d+)")):
+        text = f"take each {role} from the path: the first parentheses, as in '{example}'"
+        group.add_argument(f"--{role}-pattern", metavar="REGEX", help=text)
+    group.add_argument(
+        "--extension", metavar="EXT", help="take only such images, as bmp or jpg,png"
+    )
+    group.add_argument(
+        "--max-per-class", type=int, metavar="N", help="take a seeded sample from each part"
+    )
     group.add_argument("--images", metavar="DIR", help="the folder of a table's images")
     group.add_argument("--encoding", metavar="NAME", help="a table's encoding, such as cp1251")

@@ -6,7 +6,7 @@ from argparse import Namespace
 from skvision._runtime.text import first_few, printable, table
 from skvision._runtime.threads import allowance
 from skvision._runtime.types import Array
-from skvision.cli._data import open_source
+from skvision.cli._data import held_out, read_parts
 from skvision.cli._options import load_model
 from skvision.evaluation import Assessment, assess
 
@@ -60,6 +60,7 @@ def assessment_text(found: Assessment) -> str:
 def run(options: Namespace) -> int:
     """Print a model's scores on the data, or on its test part."""
     with allowance(options.jobs):
-        model, data = load_model(options), open_source(options, options.data)[-1]
+        model, parts = load_model(options), read_parts(options)
+        data = held_out(parts) or parts["train"]
         print(assessment_text(assess(model, data.X, data.y)))
     return 0

@@ -6,7 +6,7 @@ from skvision._runtime.progress import progress
 from skvision._runtime.text import printable
 from skvision._runtime.threads import allowance
 from skvision._runtime.types import Array
-from skvision.cli._data import open_source
+from skvision.cli._data import held_out, read_parts
 from skvision.cli._evaluate import assessment_text
 from skvision.cli._options import check_outputs, duplicates_of, recipe_named
 from skvision.evaluation import Assessment, Labelled, assess, leak_free_groups
@@ -30,11 +30,12 @@ def run(options: Namespace) -> int:
     recipe = recipe_named(options.model, options)
     for name, value in options.set:
         recipe.set_params(**{full_name(recipe, name): value})
-    data, *test = open_source(options, options.data)
+    parts = read_parts(options)
+    data, test = parts["train"], held_out(parts)
     with allowance(options.jobs):
         with progress("train", 1, not options.quiet):
-            held_out = Labelled(*test[0]) if test else None
-            groups, leaked = leak_free_groups(Labelled(*data), held_out, *duplicates_of(options))
+            scored = Labelled(*test) if test else None
+            groups, leaked = leak_free_groups(Labelled(*data), scored, *duplicates_of(options))
             model, chosen = train(recipe, data.X, data.y, groups, dict(options.grid), options.seed)
         save(model, options.output)
         for name, value in chosen.items():
@@ -42,7 +43,7 @@ def run(options: Namespace) -> int:
         trained = f"Trained {options.model} on {len(data.y):,} images"
         print(printable(f"{trained} and saved {options.output}"))
         if test:
-            found = assess(model, test[0].X, test[0].y)
+            found = assess(model, test.X, test.y)
             print("On the test part,", assessment_text(found))
             if leaked.any() and not leaked.all():
                 print(f"\n{_without_copies(found, leaked)}")

@@ -15,17 +15,14 @@ from skvision.datasets._duplicates import (
     search_copies as search_copies,
 )
 from skvision.datasets._findings import Entry as Entry, Finding as Finding
-from skvision.datasets._folder import (
-    load_image_folder,
-    problem_with as problem_with,
-    walk_images as walk_images,
-    warn_left_out as warn_left_out,
-)
+from skvision.datasets._folder import load_image_folder
 from skvision.datasets._idx import load_fashion_mnist, load_mnist
 from skvision.datasets._imagenet import load_imagenet
-from skvision.datasets._open import Part as Part, joined as joined, open_data as open_data
+from skvision.datasets._listing import problem_with as problem_with
 from skvision.datasets._sizes import size_warning as size_warning
+from skvision.datasets._splits import Part as Part, joined as joined, load_splits
 from skvision.datasets._table import load_image_table
+from skvision.datasets._walk import walk_images as walk_images, warn_left_out as warn_left_out
 
 __all__ = [
     "DataCheck",
@@ -38,4 +35,5 @@ __all__ = [
     "load_image_table",
     "load_imagenet",
     "load_mnist",
+    "load_splits",
 ]

@@ -1,102 +1,138 @@
-"""A folder of class folders."""
+"""A folder of class folders, or of files whose paths tell their class."""
 
-import os
-import unicodedata
-import warnings
-from collections.abc import Iterator
+from collections import Counter
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 import numpy as np
 
 from skvision._runtime.text import first_few
-from skvision._runtime.threads import Team
-from skvision._runtime.types import Array, StrPath
-from skvision._runtime.validation import check_choice
-from skvision.datasets._bunch import Loaded, existing, labelled
-from skvision.images import SUFFIXES, decode
-
-OnError: TypeAlias = Literal["raise", "skip"] | None
-
-_CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "__pycache__"})
-_ENDINGS = tuple(SUFFIXES)
-
-
-def normal(name: str) -> str:
-    """One spelling for accents, which macOS stores apart from their letters."""
-    return unicodedata.normalize("NFC", name)
-
-
-def entries(folder: StrPath) -> list[os.DirEntry[str]]:
-    """A folder's visible entries, in the same order on every machine."""
-    with os.scandir(folder) as found:
-        kept = [e for e in found if not e.name.startswith(".") and e.name.lower() not in _CLUTTER]
-    return sorted(kept, key=lambda entry: (normal(entry.name), entry.name))
+from skvision._runtime.types import Seed, StrPath
+from skvision.datasets._bunch import Loaded, existing
+from skvision.datasets._doubts import masks_among, odd_classes
+from skvision.datasets._listing import (
+    Listing,
+    OnError,
+    Reading,
+    UnlabelledError,
+    finish,
+    from_paths,
+    option,
+)
+from skvision.datasets._rows import tables_in
+from skvision.datasets._walk import below, entries, is_image_name, normal, walk_images
 
 
-def _target(entry: os.DirEntry[str]) -> Path | os.DirEntry[str]:
-    """What to ask for the kind of an entry: the entry is fast, but raises on a link that loops."""
-    return Path(entry) if entry.is_symlink() else entry
+def _inner_folders(folder: Path, barred: set[Path]) -> set[str]:
+    """The names of the folders that a walk went through below `folder`."""
+    real = folder.resolve()
+    return {normal(path.name) for path in barred if real in path.parents}
 
 
-def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iterator[str]:
-    """Yield the image files below a folder. Links are followed, but to no folder twice."""
-    real = Path(folder).resolve()
-    barred.update([real, *real.parents])
-    for entry in entries(folder):
-        if _target(entry).is_dir() and Path(entry).resolve() not in barred:
-            yield from walk_images(entry.path, left_out, barred)
-        elif entry.name.lower().endswith(_ENDINGS) and _target(entry).is_file():
-            yield entry.path
+def _by_class(root: Path, others: list[str]) -> tuple[list[str], list[str], dict[str, set[str]]]:
+    """The paths, their labels, and the folders within each class. The rest goes to `others`."""
+    top = entries(root)
+    classes = [path for path in top if path.is_dir()]
+    others += [str(path) for path in top if not path.is_dir()]
+    around = {root.resolve(), *root.resolve().parents}
+    barred = around | {path.resolve() for path in classes}  # no class leads into another
+    paths: list[str] = []
+    labels: list[str] = []
+    inner = {}
+    for folder in classes:
+        walked = set(barred)
+        found = [] if folder.resolve() in around else list(walk_images(folder, others, walked))
+        paths += found
+        labels += [normal(folder.name)] * len(found)
+        if found:
+            inner[normal(folder.name)] = _inner_folders(folder, walked - barred)
         else:
-            left_out.append(entry.path)
+            others.append(str(folder))
+    return paths, labels, inner
 
 
-def problem_with(path: StrPath) -> str | None:
-    """Why an image cannot be decoded, if so."""
-    try:
-        decode(path, lambda height, width: (1, 1))
-    except (ValueError, OSError, ImportError) as error:
-        return str(error)
-    return None
+def _nothing_found(root: Path, others: list[str]) -> UnlabelledError:
+    loose = [below(root, path) for path in others if is_image_name(path)]
+    tables = [table.name for table in tables_in(root)]
+    if not loose and not tables:
+        kinds = Counter(Path(path).suffix.lower() for path in others if Path(path).suffix)
+        formats = first_few([kind for kind, _ in kinds.most_common()])
+        cause = (
+            f" Its files ({formats}) are in no format that is read; convert them to PNG or TIFF."
+        )
+        return UnlabelledError(f"Found no images in {root}.{cause if kinds else ''}")
+    if tables:
+        cure = f"If a table has the labels, load it in place of the folder: {first_few(tables)}."
+    else:
+        cure = (
+            f"Lay them out as {root.name}/cat/1.jpg, {root.name}/dog/2.jpg, list them in a label "
+            f"table, or take the labels from names such as {loose[0]!r} with "
+            f"{option('label_pattern')}."
+        )
+    return UnlabelledError(f"Found no images in class folders of {root}. {cure}")
 
 
-def readable(paths: Array, on_error: OnError, left_out: list[str]) -> Array:
-    """Mark the files to keep; with `on_error`, by decoding each."""
-    check_choice("on_error", on_error, ("raise", "skip", None))
-    if on_error is None:
-        return np.ones(len(paths), bool)
-    with Team(None) as team:
-        problems = team.map(problem_with, paths.tolist())
-    found = [problem for problem in problems if problem]
-    if found and (on_error == "raise" or len(found) == len(paths)):
+def _with_extension(listing: Listing, reading: Reading) -> Listing:
+    endings = reading.endings
+    wanted = np.array([path.lower().endswith(endings) for path in listing.X.tolist()])
+    if not wanted.any():
         raise ValueError(
-            f"{found[0]} In all, {len(found)} of {len(paths)} files are unreadable. Mend or remove "
-            "them, or skip them with on_error='skip' (--skip-bad)."
+            f"No image in {listing.root} ends in {' or '.join(endings)}; there is "
+            f"{below(listing.root, listing.X[0])!r}."
         )
-    keep = np.array([not problem for problem in problems])
-    left_out += paths[~keep].tolist()
-    return keep
+    if not wanted.all():
+        listing.notes.append(f"{(~wanted).sum():,} images with another extension passed over")
+    return listing.take(wanted)
 
 
-def warn_left_out(left_out: list[str], root: Path) -> None:
-    """Count, in one warning, what a loader passed over."""
-    if left_out:
-        names = [os.path.relpath(path, root) for path in left_out]
-        warnings.warn(
-            f"Left out {len(names)} of the entries in {root}, which must be readable images "
-            f"in a class: {first_few(names)}.",
-            stacklevel=3,
+def list_folder(root: Path, reading: Reading) -> Listing:
+    """List the images below a folder, labelled by their class folder or by the pattern."""
+    others: list[str] = []
+    if reading.label_pattern is None:
+        paths, labels, inner = _by_class(root, others)
+    else:
+        paths = list(walk_images(root, others, set()))
+        labels = [""] * len(paths)
+    if not paths:
+        raise _nothing_found(root, others)
+    listing = Listing(root, np.array(paths, object), np.array(labels, object))
+    for path in others:
+        is_loose = is_image_name(path) and Path(path).is_file()
+        listing.left_out[path] = "in no class folder" if is_loose else "no images"
+    if reading.extension is not None:
+        listing = _with_extension(listing, reading)
+    if reading.label_pattern is None:
+        listing.doubts += odd_classes(root, inner)
+    else:
+        skip = reading.on_error == "skip"
+        listing.y = from_paths(listing.X, root, "label", reading.label_pattern, skip)
+        listing = listing.without(listing.y == "", "the pattern finds no label")
+        listing.notes.append("labels from the paths")
+    if pair := masks_among(root, listing.X, listing.y):
+        differ = Path(pair[0]).suffix != Path(pair[1]).suffix and reading.extension is None
+        cure = f"choose one kind with {option('extension')}" if differ else "move those away"
+        listing.doubts.append(
+            f"Both {pair[0]!r} and {pair[1]!r} in {root} count as images. If there are masks or "
+            f"copies beside the images, {cure}."
         )
+    return listing
 
 
 def load_image_folder(
-    path: StrPath, *, return_X_y: bool = False, on_error: OnError = None
+    path: StrPath,
+    *,
+    return_X_y: bool = False,
+    on_error: OnError = None,
+    label_pattern: str | None = None,
+    group_pattern: str | None = None,
+    extension: str | None = None,
+    max_per_class: int | None = None,
+    random_state: Seed = 0,
 ) -> Loaded:
-    """List the images in a folder that holds one folder for each class.
+    r"""List the images in a folder that holds one folder for each class.
 
-    Folders within a class belong to it, and links are followed. Hidden files and folders,
-    ``__MACOSX`` and ``Thumbs.db`` are ignored; one warning counts whatever else is left out.
+    Folders within a class belong to it, and links are followed. Hidden entries are ignored, and so
+    is what operating systems and file servers leave behind. One warning counts whatever else is
+    left out. For a folder that holds ``train`` and ``test``, use `load_splits`.
 
     Parameters
     ----------
@@ -107,12 +143,26 @@ def load_image_folder(
     on_error : {"raise", "skip"}, optional
         Decode every file now, and raise an error for bad ones or leave them out. By default no
         file is opened until an estimator needs it.
+    label_pattern : str, optional
+        A regular expression that is searched in each path below the folder, written with ``/``.
+        Its first group is the label, and no class folders are needed: ``r"(cat|dog)\."`` reads
+        ``cat.0.jpg``. A path without a match is an error, unless `on_error` is "skip".
+    group_pattern : str, optional
+        The same for images that belong together: ``r"patient(\d+)"``. Every path must match.
+    extension : str, optional
+        Take only such files, as "bmp" or "jpg,jpeg", where masks lie beside the images.
+    max_per_class : int, optional
+        Take a random sample of at most so many images of each class.
+    random_state : int, RandomState or None, default=0
+        Fixes that sample.
 
     Returns
     -------
     Bunch
         ``data`` (also as ``images``), the paths, of shape (n_images,); ``target``, the names of
-        their classes, of shape (n_images,); ``target_names``, the sorted names.
+        their classes, of shape (n_images,); ``target_names``, the sorted names; ``groups``, of
+        shape (n_images,), or None; ``notes``, phrases that say how the data was read; and
+        ``left_out``, a dict of what was passed over, with the reason for each.
 
     Examples
     --------
@@ -126,34 +176,16 @@ def load_image_folder(
     ...     load_image_folder(root).target.tolist()
     ['cat', 'dog']
     """
+    reading = Reading(
+        label_pattern=label_pattern,
+        group_pattern=group_pattern,
+        extension=extension,
+        max_per_class=max_per_class,
+        random_state=random_state,
+        on_error=on_error,
+    )
     root = existing(path)
     if not root.is_dir():
         raise NotADirectoryError(f"{root} is a file. Give a folder with one folder for each class.")
-    top = entries(root)
-    classes = [entry for entry in top if _target(entry).is_dir()]
-    left_out = [entry.path for entry in top if not _target(entry).is_dir()]
-    around = {root.resolve(), *root.resolve().parents}
-    barred = around | {Path(entry).resolve() for entry in classes}  # no class leads into another
-    paths: list[str] = []
-    labels: list[str] = []
-    for entry in classes:
-        loops = Path(entry).resolve() in around
-        found = [] if loops else list(walk_images(entry.path, left_out, set(barred)))
-        paths += found
-        labels += [normal(entry.name)] * len(found)
-        if not found:
-            left_out.append(entry.path)
-    if not paths:
-        raise ValueError(
-            f"Found no images in class folders of {root}. Lay them out as {root.name}/cat/1.jpg, "
-            f"{root.name}/dog/2.jpg, or list them in a label table."
-        )
-    names = {label.lower() for label in set(labels)}
-    if "train" in names and names & {"test", "val", "valid", "validation"} and len(names) <= 3:
-        warnings.warn(
-            f"The classes of {root} look like a split. Load {root / 'train'}.", stacklevel=2
-        )
-    X, y = np.array(paths, object), np.array(labels, object)
-    keep = readable(X, on_error, left_out)
-    warn_left_out(left_out, root)
-    return labelled(X[keep], y[keep], return_X_y)
+    data = finish({"train": list_folder(root, reading)}, reading)["train"]
+    return (data.data, data.target) if return_X_y else data

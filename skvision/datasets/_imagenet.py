@@ -11,8 +11,9 @@ from scipy.io import loadmat
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._bunch import Loaded, existing, labelled
-from skvision.datasets._folder import entries, load_image_folder, walk_images, warn_left_out
-from skvision.datasets._table import read_rows
+from skvision.datasets._folder import load_image_folder
+from skvision.datasets._rows import read_text, split_rows
+from skvision.datasets._walk import entries, walk_images, warn_left_out
 
 _SYNSET = re.compile(r"n\d{8}")
 _GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
@@ -40,9 +41,7 @@ def _synsets(meta: Path) -> Array:
 
 def _pairs(path: Path) -> list[list[str]]:
     """The lines of a file of a synset, white space and some text."""
-    lines = [
-        line.split(None, 1) for line in path.read_text("utf-8-sig").splitlines() if line.strip()
-    ]
+    lines = [line.split(None, 1) for line in read_text(path, None)[0].splitlines() if line.strip()]
     for pair in lines:
         if len(pair) != 2 or not _SYNSET.fullmatch(pair[0]):
             raise ValueError(f"Each line of {path} must be a synset and its text; got {pair}.")
@@ -53,10 +52,11 @@ def _flat_labels(paths: list[str], labels: Path) -> list[str]:
     """The synset of each validation image, by its name, so that a missing file shifts nothing."""
     stems = [Path(path).stem for path in paths]
     if labels.suffix.lower() == ".csv":
-        rows = (cells for _, cells in read_rows(labels, None) if len(cells) > 1)
+        text, _ = read_text(labels, None)
+        rows = (cells for _, cells in split_rows(text, labels) if len(cells) > 1)
         known = {Path(cells[0]).stem: cells[1][:9] for cells in rows if _SYNSET.match(cells[1])}
     else:
-        lines = labels.read_text("utf-8-sig").split()
+        lines = read_text(labels, None)[0].split()
         if not all(map(_SYNSET.fullmatch, lines)):
             if not (meta := labels.with_name("meta.mat")).is_file():
                 raise FileNotFoundError(

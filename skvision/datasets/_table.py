@@ -1,175 +1,247 @@
-"""A table of file names and labels, as spreadsheets and Kaggle save it."""
+"""A table of file names and labels: rows, then columns, then labels and parts, then files."""
 
-import csv
-import io
-import os
 import re
-import warnings
-from collections import Counter, defaultdict
-from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
-from charset_normalizer import from_path
 
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array, StrPath
-from skvision.datasets._bunch import Loaded, existing, labelled
-from skvision.datasets._folder import OnError, normal, readable, walk_images, warn_left_out
-from skvision.images import SUFFIXES
+from skvision._runtime.types import Array, Seed, StrPath
+from skvision.datasets import _columns
+from skvision.datasets._bunch import Loaded, existing
+from skvision.datasets._columns import TRUTH
+from skvision.datasets._doubts import is_number, several_in_a_cell
+from skvision.datasets._files import Files
+from skvision.datasets._header import Table, make_table
+from skvision.datasets._listing import (
+    Column,
+    Listing,
+    OnError,
+    Reading,
+    UnlabelledError,
+    finish,
+    from_paths,
+    option,
+)
+from skvision.datasets._rows import read_text, split_rows
+from skvision.datasets._walk import below
+from skvision.datasets._words import part_named
 
-_MOST_BYTES = 2**30
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
-_USUAL = {
-    "file": {
-        "file",
-        "filename",
-        "filepath",
-        "path",
-        "image",
-        "imageid",
-        "imagename",
-        "imagepath",
-        "img",
-        "id",
-    },
-    "label": {"label", "labels", "class", "classname", "category", "target"},
-    "group": {"group", "groups", "groupid"},
-}
-
-Row = tuple[int, list[str]]  # the line's number, and its cells
+# What spreadsheets, pandas and databases write for no value; and what may also be a class.
+_MISSING = re.compile(r"#(N/A|NV|N/D|[^\W\d_]+(/0)?[!?])|<NA>|NaN|NULL|\\N")
+_PERHAPS_MISSING = {"NA", "N/A", "n/a", "nan", "null", "None", "?", "-"}
 
 
-def read_rows(path: Path, encoding: str | None) -> list[Row]:
-    """Return the rows that are not blank, split by the separator that fills most of them."""
-    if path.stat().st_size > _MOST_BYTES:
-        raise ValueError(f"{path} is larger than 1 GiB, the limit for a label table.")
-    encodings = [encoding] if encoding else _ENCODINGS
-    text = str(
-        from_path(path, cp_isolation=encodings, threshold=100, enable_fallback=False).best() or "\0"
-    )
-    if "\0" in text:
-        raise ValueError(
-            f"{path} is not text in {' or '.join(encodings)}. Save it as 'CSV UTF-8', or name its "
-            "encoding with encoding= (--encoding)."
-        )
+def _values(table: Table, column: int) -> list[str]:
+    """A column's labels or groups, with "" for a missing one. Among numbers, NA is missing too."""
+    distinct = set(table.columns[column]) - {""}
+    missing = {value for value in distinct if _MISSING.fullmatch(value)}
+    others = distinct - missing - _PERHAPS_MISSING
+    if len(others) > 1 and all(map(is_number, others)):
+        missing |= _PERHAPS_MISSING
+    return ["" if value in missing else value for value in table.columns[column]]
 
-    def split(separator: str) -> list[Row]:
-        reader = csv.reader(
-            io.StringIO(text.lstrip("\ufeff"), newline=None),
-            delimiter=separator,
-            skipinitialspace=True,
-        )
-        rows = ((reader.line_num, [normal(cell.strip()) for cell in row]) for row in reader)
-        try:
-            return [row for row in rows if any(row[1])]
-        except csv.Error as error:
+
+def _one_hot(table: Table, columns: list[int]) -> list[str]:
+    """The name of the column that holds each row's 1."""
+    labels = []
+    for row, line in enumerate(table.lines):
+        marked = [table.names[i] for i in columns if TRUTH[table.columns[i][row].lower()]]
+        if len(marked) > 1:
             raise ValueError(
-                f"{path}, line {reader.line_num}: {error}. Is a quote left open?"
-            ) from None
-
-    # A comma may be part of every name; a tab or a semicolon hardly is, so they win a tie.
-    return max(map(split, "\t;,|"), key=lambda rows: sum(len(cells) > 1 for _, cells in rows))
-
-
-class _Files:
-    """Finds the file that a cell means."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    @cached_property
-    def _index(self) -> dict[str, list[str]]:
-        """The images below the folder, by name with and without the extension."""
-        index = defaultdict(list)
-        for path in walk_images(self.folder, [], set()):
-            name = normal(os.path.basename(path)).lower()  # noqa: PTH119
-            index[name].append(path)
-            index[name.rpartition(".")[0]].append(path)
-        return index
-
-    def find(self, cell: str) -> list[str]:
-        """The exact path; else the files below whose path ends so, in any case and extension."""
-        name = PurePosixPath(cell.replace("\\", "/"))
-        exact = os.path.normpath(self.folder / name)
-        if name.suffix.lower() in SUFFIXES and os.path.isfile(exact):  # noqa: PTH113
-            return [exact]
-        found = self._index.get(name.name.lower(), [])
-        parents = [(path, normal(str(Path(path).parent)).lower()) for path in found]
-        here = [
-            path for path, parent in parents if parent == normal(str(Path(exact).parent)).lower()
-        ]
-        tail = str(Path("/", name.parent)).lower()
-        return here or [
-            path for path, parent in parents if len(name.parts) == 1 or parent.endswith(tail)
-        ]
+                f"{table.path}, line {line} has several labels: {first_few(marked)}. An image has "
+                f"one class. To ask for one, yes or no, name it with {option('label_column')}."
+            )
+        labels.append(marked[0] if marked else "")
+    return labels
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+def _parts(table: Table, column: int) -> list[str]:
+    """Each row's part, from the words in its cell or from a flag such as "is_test"."""
+    name, cells = table.names[column], table.columns[column]
+    flagged = part_named(name)
+    if flagged and _columns.is_yes_or_no(cells):
+        other = "test" if flagged == "train" else "train"
+        return [flagged if TRUTH[cell.lower()] else other for cell in cells]
+    parts = {value: part_named(value) or "" for value in set(cells)}
+    for line, cell in zip(table.lines, cells, strict=True):
+        if not parts[cell]:
+            raise ValueError(
+                f"{table.path}, line {line}: the column {name!r} must say train, val or test, "
+                f"not {cell!r}."
+            )
+    return [parts[cell] for cell in cells]
 
 
-def _column(
-    role: str, given: str | int | None, header: list[str], candidates: list[int], path: Path
-) -> int | None:
-    """The column that was asked for, or the one with a usual name, or the only candidate."""
-    if given is not None:
-        named = [i for i, name in enumerate(header) if given == i or _key(str(given)) == _key(name)]
-        if len(named) != 1:
-            raise ValueError(f"{role}_column={given!r} must name one of {header} in {path}.")
-        return named[0]
-    usual = [index for index in candidates if _key(header[index]) in _USUAL[role]]
-    if role == "file" and len(usual) > 1:
-        usual = [index for index in usual if _key(header[index]) != "id"]
-    if role == "group" and not usual:
-        return None
-    if len(usual or candidates) != 1:
-        raise ValueError(
-            f"Cannot tell which column of {path} holds the {role}s: it has {first_few(header, 8)}. "
-            f"Name it with {role}_column= (--{role}-column)."
+def _not_found(where: str, name: str, files: Files, reading: Reading, alone: bool) -> OSError:
+    """The error for a missing file. `alone` means that other rows did find theirs."""
+    nearest = files.nearest(name)
+    text = f"{where}: there is no image {name!r} in {files.folder}"
+    text += f"; the nearest is {nearest!r}." if nearest else ", nor any other."
+    if alone:
+        return FileNotFoundError(f"{text} Mend it, or skip it with on_error='skip' (--skip-bad).")
+    unset = [option(n) for n in ("image_folder", "file_column") if getattr(reading, n) is None]
+    if not name.isascii() and reading.encoding is None:
+        unset.append(option("encoding"))
+    advice = f" Set {' or '.join(unset)}." if unset else ""
+    return FileNotFoundError(f"{text} The table names no image there.{advice}")
+
+
+def _ambiguous(
+    where: str, name: str, paths: list[str], files: Files, reading: Reading
+) -> ValueError:
+    cures = []
+    if len({Path(path).parent for path in paths}) > 1:
+        cures.append("a narrower folder" if reading.image_folder else option("image_folder"))
+    if len({Path(path).suffix for path in paths}) > 1:
+        cures.append("one extension" if reading.extension else option("extension"))
+    return ValueError(
+        f"{where}: {name!r} fits {first_few([below(files.folder, path) for path in paths], 4)}. "
+        f"Choose with {' and '.join(cures) or 'the exact name in the table'}."
+    )
+
+
+def _match(
+    table: Table, names: list[str], listing: Listing, files: Files, reading: Reading
+) -> Listing:
+    """Give each row its file. A row is kept, or is refused, or is left out with a reason."""
+    facts = [column for column in (listing.y, listing.groups, listing.parts) if column is not None]
+    found = files.find(names)
+    first_row: dict[str, int] = {}
+    for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
+        where = f"{table.path}, line {line}"
+        if listing.parts is not None and listing.parts[row] == "unlabelled":
+            listing.left_out[f"{name} on line {line}"] = "in a part without labels"
+            continue
+        cells = {"file name": name}
+        if reading.label_pattern is None:
+            cells["label"] = listing.y[row]
+        if listing.groups is not None:
+            cells["group"] = listing.groups[row]
+        for role, cell in cells.items():
+            if not cell or "\n" in cell:
+                fault = "spans lines. Is a quote left open?" if cell else "is empty or missing."
+                raise ValueError(f"{where}: the {role} {fault} Mend or delete the row.")
+        if not paths and (reading.on_error != "skip" or not any(found)):
+            raise _not_found(where, name, files, reading, any(found))
+        if len(paths) > 1:
+            raise _ambiguous(where, name, paths, files, reading)
+        if not paths:
+            listing.left_out[f"{name} on line {line}"] = "missing"
+        elif (first := first_row.setdefault(paths[0], row)) != row:
+            if any(column[row] != column[first] for column in facts):
+                raise ValueError(
+                    f"{where}: {name!r} has another label, group or part on line "
+                    f"{table.lines[first]}. An image has one of each."
+                )
+            listing.left_out[f"{name} on line {line}"] = "repeated"
+    if not first_row:
+        raise UnlabelledError(f"{table.path} has no labelled row whose image is there.")
+    listing = listing.take(np.array(list(first_row.values())))
+    listing.X = np.array(list(first_row), object)
+    _say_how_found({names[row]: path for path, row in first_row.items()}, listing)
+    return listing
+
+
+def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
+    """Show a name that is not its file's path, and warn of a few that lie apart from the rest."""
+    found = {name: below(listing.root, path) for name, path in paths.items() if name != path}
+    inexact = {name: path for name, path in found.items() if name.replace("\\", "/") != path}
+    examples = [f"{name!r} is {path!r}" for name, path in inexact.items()]
+    listing.notes += examples[:1]
+    bare = {name: path for name, path in inexact.items() if not re.search(r"[/\\]", name)}
+    apart = [f"{name!r} is {path!r}" for name, path in bare.items() if "/" in path]
+    if apart and sum("/" not in path for path in found.values()) > len(apart):
+        listing.doubts.append(
+            f"Most images of {listing.table} lie in {listing.root} itself, but {first_few(apart)}."
         )
-    return (usual or candidates)[0]
 
 
-def _split_header(rows: list[Row], files: _Files, path: Path) -> tuple[list[str], list[Row]]:
-    """Drop any titles. The header is the last wide row before the first that names an image."""
-    wide = [i for i, (_, cells) in enumerate(rows[:50]) if sum(map(bool, cells)) > 1]
-    if not wide:
-        raise ValueError(f"{path} needs a column of file names and one of labels.")
-
-    def is_data(cells: list[str]) -> bool:
-        return any(
-            Path(cell).suffix.lower() in SUFFIXES or files.find(cell) for cell in cells if cell
+def _label_doubts(listing: Listing, assumed_encoding: bool) -> list[str]:
+    labels = set(listing.y.tolist())
+    doubts = several_in_a_cell(labels)
+    if assumed_encoding and (foreign := sorted(name for name in labels if not name.isascii())):
+        doubts.append(
+            f"{listing.table} is not UTF-8, and was read as Windows-1252. If labels such as "
+            f"{first_few(foreign)} look wrong, name its code page: {option('encoding')}."
         )
+    if (unsure := sorted(labels & _PERHAPS_MISSING)) and len(labels) - len(unsure) > 1:
+        doubts.append(
+            f"{first_few(unsure)} in {listing.table} counts as a class. If it means that the "
+            "label is missing, mend or delete those rows."
+        )
+    if listing.label_guessed and len(labels) == len(listing.y) > 10:
+        doubts.append(f"No two labels in {listing.table} are the same. Are they classes?")
+    return doubts
 
-    first = next((i for i in wide if is_data(rows[i][1])), None)
-    if first is None:
-        raise ValueError(f"{path} names no image in {files.folder}. Set image_folder= (--images).")
-    above = [i for i in wide if i < first]
-    usual = [i for i in above if set(map(_key, rows[i][1])) & (_USUAL["file"] | _USUAL["label"])]
-    if not above:
-        return [f"column {i}" for i in range(len(rows[first][1]))], rows[first:]
-    # Rows between the header and the first image found are data whose files are missing.
-    start = usual[-1] if usual else above[0]
-    return rows[start][1], [row for row in rows[start + 1 :] if row[1] != rows[start][1]]
+
+def _objects(values: list[str]) -> Array:
+    return np.array(values, object)
+
+
+def list_table(path: Path, reading: Reading, folder: Path | None = None) -> Listing:
+    """List a table whose images are in the user's folder, else in `folder`, else beside it."""
+    if reading.image_folder is not None:
+        folder = existing(reading.image_folder)
+    files = Files(folder or path.parent, reading.endings)
+    text, assumed_encoding = read_text(path, reading.encoding)
+    table = make_table(path, split_rows(text, path), files, reading)
+    roles = _columns.assign(table, files, reading)
+
+    blank = _objects([""] * len(table.lines))
+    listing = Listing(files.folder, blank, blank, table=path, label_guessed=roles.label_guessed)
+    if len(roles.labels) == 1:
+        listing.y = _objects(_values(table, roles.labels[0]))
+    elif roles.labels:
+        listing.y = _objects(_one_hot(table, roles.labels))
+    if roles.labels and not any(listing.y):
+        raise UnlabelledError(f"{path}, line {table.lines[0]}: the label is empty, as all are.")
+    if roles.group is not None:
+        listing.groups = _objects(_values(table, roles.group))
+    if roles.split is not None:
+        listing.parts = _objects(_parts(table, roles.split))
+        for part in ("val", "test") if roles.labels else ():
+            if not any(listing.y[listing.parts == part]):
+                listing.parts[listing.parts == part] = "unlabelled"
+    listing.notes.append(_columns.describe(table, roles))
+    has_groups = roles.group is not None or reading.group_pattern is not None
+    listing.doubts += _columns.doubts(table, roles, listing.y.tolist(), has_groups, reading)
+
+    listing = _match(table, table.columns[roles.file], listing, files, reading)
+    if reading.label_pattern is not None:
+        skip = reading.on_error == "skip"
+        listing.y = from_paths(listing.X, listing.root, "label", reading.label_pattern, skip)
+        listing = listing.without(listing.y == "", "the pattern finds no label")
+    if path.name == "_classes.csv":  # Roboflow has a column for the images without a class
+        listing = listing.without(listing.y == "Unlabeled", "unlabelled")
+        if not len(listing.y):
+            raise UnlabelledError(f"All images in {path} are marked as unlabelled.")
+    listing.doubts += _label_doubts(listing, assumed_encoding)
+    return listing
 
 
 def load_image_table(
     path: StrPath,
     *,
     return_X_y: bool = False,
-    file_column: str | int | None = None,
-    label_column: str | int | None = None,
-    group_column: str | int | None = None,
+    file_column: Column = None,
+    label_column: Column = None,
+    group_column: Column = None,
     image_folder: StrPath | None = None,
     encoding: str | None = None,
     on_error: OnError = None,
+    label_pattern: str | None = None,
+    group_pattern: str | None = None,
+    extension: str | None = None,
+    max_per_class: int | None = None,
+    random_state: Seed = 0,
 ) -> Loaded:
-    """Read a CSV table of file names and labels.
+    """Read a table of file names and labels: CSV, lines of ``path label``, or JSON lines.
 
-    Commas, semicolons and tabs, title rows, blank rows and backslashes are understood. A name
-    may lack its extension and its folder, as long as it fits one file. Labels stay text, so
-    ``007`` and ``NA`` are kept as they are.
+    Commas, semicolons and tabs, title rows, blank rows, backslashes and one 0/1 column for each
+    class are understood. A name may lack its extension, its folder or its leading zeros, or be a
+    path from another machine, as long as it fits one file. Labels stay text, so ``007`` is kept.
+    For a table with a column of "train" and "test", use `load_splits`.
 
     Parameters
     ----------
@@ -178,7 +250,7 @@ def load_image_table(
     return_X_y : bool, default=False
         Return ``(data, target)`` in place of a Bunch.
     file_column, label_column : str or int, optional
-        Needed only if the content and the header leave a doubt.
+        A name, or a number from 0. Needed only if the header and the cells leave a doubt.
     group_column : str or int, optional
         Marks images that belong together, such as one patient's. By default the column "group".
     image_folder : str or path-like, optional
@@ -187,11 +259,13 @@ def load_image_table(
         Needed for any but UTF-8, UTF-16 and Windows-1252, such as "cp1251".
     on_error : {"raise", "skip"}, optional
         As in `load_image_folder`. "skip" also leaves out rows whose file is missing.
+    label_pattern, group_pattern, extension, max_per_class, random_state
+        As in `load_image_folder`. The patterns are searched in the path below `image_folder`.
 
     Returns
     -------
     Bunch
-        As `load_image_folder` gives, with ``groups``: of shape (n_images,), or None.
+        As `load_image_folder` gives.
 
     Examples
     --------
@@ -204,78 +278,24 @@ def load_image_table(
     ...     load_image_table(pathlib.Path(root, "labels.csv")).target.tolist()
     ['pug']
     """
-    table = existing(path)
-    files = _Files(table.parent if image_folder is None else existing(image_folder))
-    header, rows = _split_header(read_rows(table, encoding), files, table)
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            raise ValueError(
-                f"{table}, line {line}: more cells than the {len(header)} columns. Quote "
-                "names that hold the separator."
-            )
-        cells.extend([""] * (len(header) - len(cells)))
-
-    filled = [i for i in range(len(header)) if any(cells[i] for _, cells in rows)]
-    filled = [i for i in filled if header[i]] or filled  # pandas writes its index without a name
-    sample = [cells for _, cells in rows[:: 1 + len(rows) // 200]]
-    hits = {
-        i: len({cells[i] for cells in sample if cells[i] and files.find(cells[i])}) for i in filled
-    }
-    best = [i for i in filled if hits[i] == max(hits.values())]
-    name_at = _column("file", file_column, header, best, table)
-    group_at = _column("group", group_column, header, [i for i in filled if i != name_at], table)
-    others = [i for i in filled if i not in (name_at, group_at)]
-    columns = name_at, _column("label", label_column, header, others, table), group_at
-
-    found: dict[str, tuple[int, list[str]]] = {}
-    left_out: list[str] = []
-    for line, cells in rows:
-        where, (name, *values) = (
-            f"{table}, line {line}",
-            [cells[i] for i in columns if i is not None],
-        )
-        if not all([name, *values]) or "\n" in name + "".join(values):
-            raise ValueError(
-                f"{where}: a file name, label or group is empty or spans lines. Mend or "
-                "delete the row."
-            )
-        matches = files.find(name)
-        if not matches and on_error == "skip":
-            left_out.append(str(files.folder / name))
-        elif not matches:
-            raise FileNotFoundError(f"{where}: there is no image {name!r} in {files.folder}.")
-        elif len(matches) > 1:
-            raise ValueError(
-                f"{where}: {name!r} fits {first_few(matches)}. Give its folder and extension, or "
-                "image_folder= (--images)."
-            )
-        elif found.setdefault(matches[0], (line, values))[1] != values:
-            raise ValueError(
-                f"{where}: {name!r} has another label or group on line {found[matches[0]][0]}."
-            )
-        elif found[matches[0]][0] != line:
-            left_out.append(matches[0])
-    if not found:
-        raise ValueError(f"{table} names no image in {files.folder}. Set image_folder= (--images).")
-    X, cells_by_image = (
-        np.array(list(found), object),
-        np.array([v for _, v in found.values()], object),
+    reading = Reading(
+        file_column=file_column,
+        label_column=label_column,
+        group_column=group_column,
+        image_folder=image_folder,
+        encoding=encoding,
+        label_pattern=label_pattern,
+        group_pattern=group_pattern,
+        extension=extension,
+        max_per_class=max_per_class,
+        random_state=random_state,
+        on_error=on_error,
     )
-    _check_spellings(cells_by_image[:, 0], table)
-    keep = readable(X, on_error, left_out)
-    warn_left_out(left_out, files.folder)
-    groups = None if group_at is None else cells_by_image[keep, 1]
-    return labelled(X[keep], cells_by_image[keep, 0], return_X_y, groups=groups)
-
-
-def _check_spellings(labels: Array, path: Path) -> None:
-    """Warn of "Cat" beside "cat". Single letters may well be classes of their own."""
-    names = sorted(set(labels))
-    counts = Counter(name.casefold() for name in names)
-    alike = [name for name in names if counts[name.casefold()] > 1 and len(name) > 1]
-    if alike:
-        warnings.warn(
-            f"Labels in {path} differ only in case, and count as different classes: "
-            f"{first_few(alike, 6)}.",
-            stacklevel=3,
+    listing = list_table(existing(path), reading)
+    if listing.parts is not None and len(set(listing.parts)) > 1:
+        listing.doubts.append(
+            f"{listing.table} has a split column, but all its rows are returned together. "
+            "load_splits keeps the parts apart."
         )
+    data = finish({"train": listing}, reading)["train"]
+    return (data.data, data.target) if return_X_y else data

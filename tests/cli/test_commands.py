@@ -167,7 +167,8 @@ def test_a_model_without_probabilities(run, folder):
 )
 def test_an_error_is_one_line(run, line, message):
     status, out, err = run(*line.split())
-    assert (status != 0, out, len(err.splitlines())) == (True, "", 1)
+    lines = [line for line in err.splitlines() if not line.startswith("skvision: read: ")]
+    assert (status != 0, out, len(lines)) == (True, "", 1)
     assert re.search(message, err)
 
 

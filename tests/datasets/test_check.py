@@ -1,8 +1,10 @@
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from skvision.datasets import _check, check_dataset, size_warning
+from skvision.datasets import _check, check_dataset, load_image_folder, size_warning
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +71,31 @@ def test_the_size_warning_needs_only_headers(tmp_path):
     assert size_warning(paths, np.arange(40) // 20) is None
     assert size_warning(paths[:1], y[:1]) is None
     assert size_warning(np.zeros((40, 8, 8)), y) is None
+
+
+def test_the_check_finds_leaks_conflicts_and_bad_files(folder, tmp_path):
+    train = shutil.copytree(folder, tmp_path / "train")
+    (tmp_path / "test/flat").mkdir(parents=True)
+    Image.open(train / "flat/00.png").save(tmp_path / "test/flat/same.bmp")
+    shutil.copy(train / "flat/01.png", train / "slanted/[red].png")
+    (train / "flat/bad.png").touch()
+    found = check_dataset(
+        *load_image_folder(train, return_X_y=True),
+        test=load_image_folder(tmp_path / "test", return_X_y=True),
+    )
+    assert [(d.labels, d.crosses_split) for d in found.duplicates] == [
+        (["flat", "slanted"], False),
+        (["flat", "flat"], True),
+    ]
+    assert found.class_counts == {"flat": [13, 1], "slanted": [13, 0], "upright": [12, 0]}
+    assert (found.sizes, found.modes, len(found.unreadable)) == ({(24, 24): 38}, {"RGB": 38}, 1)
+    assert "2 identical pairs, 1 across the split, 1 with more than one label" in str(found)
+
+
+def test_the_check_warns_only_when_size_tells_the_class():
+    rng, y = np.random.default_rng(0), np.arange(80) % 2
+    images = [rng.random((8 + 20 * label + rng.integers(9), 9)) for label in y]
+    assert "size alone predicts" in str(check_dataset(images, y))
+    assert "size alone" not in str(check_dataset(images, rng.permutation(y)))
+    with pytest.raises(ValueError, match="80 images"):
+        check_dataset(images, y[1:])

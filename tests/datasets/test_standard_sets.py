@@ -19,7 +19,6 @@ from skvision import datasets
 from skvision.datasets import _download
 from skvision.datasets._cifar import _batch
 from skvision.datasets._idx import read_idx
-from skvision.datasets._open import open_data
 
 CODES = {"u1": 8, "i1": 9, "i2": 11, "i4": 12, "f4": 13, "f8": 14}
 IMAGES = np.random.default_rng(0).integers(256, size=(5, 32, 32, 3), dtype=np.uint8)
@@ -69,15 +68,18 @@ def test_idx_files_load_whole_or_not_at_all(tmp_path_factory, data, dtype, pack)
 def test_mnist_from_a_folder(tmp_path, suffix):
     X, y = datasets.load_mnist(write_mnist(tmp_path, suffix), subset="test", return_X_y=True)
     np.testing.assert_array_equal(X, IMAGES[:2, ..., 0])
-    assert [len(part.y) for part in open_data(str(tmp_path))] == [5, len(y)]
-    assert open_data(f"fashion-mnist:{tmp_path}")[1].y.tolist() == ["T-shirt/top", "Trouser"]
+    assert [len(part.target) for part in datasets.load_splits(tmp_path).values()] == [5, len(y)]
+    assert datasets.load_splits(f"fashion-mnist:{tmp_path}")["test"].target.tolist() == [
+        "T-shirt/top",
+        "Trouser",
+    ]
     labels = tmp_path / f"t10k-labels-idx1-ubyte{suffix}"
     labels.write_bytes(idx(np.zeros(3, np.uint8)))
     with pytest.raises(ValueError, match="does not suit"):
         datasets.load_mnist(tmp_path, subset="test")
     labels.unlink()
     with pytest.warns(UserWarning, match="no t10k-labels"):
-        assert len(open_data(str(tmp_path))) == 1
+        assert len(datasets.load_splits(str(tmp_path))) == 1
 
 
 def write_cifar(root, classes, binary):
@@ -128,7 +130,7 @@ def test_cifar_in_every_edition(tmp_path, classes, binary):
     for path in (folder, archive, tmp_path):
         np.testing.assert_array_equal(load(path).data, IMAGES)
         assert load(path).target.tolist() == [3, 1, 4, 1, 5]
-        assert open_data(str(path))[1].y.tolist() == ["name3", "name1"]
+        assert datasets.load_splits(str(path))["test"].target.tolist() == ["name3", "name1"]
     if classes == 100:
         assert load(folder, labels="coarse").target.tolist() == [1, 0, 2, 0, 2]
     test = next(folder.glob("test*"))
@@ -239,14 +241,14 @@ def test_imagenet_from_kaggle_with_wordnet(imagenet):
         "n00000001 tench, Tinca tinca\nn00000002 fox\n"
     )
     (imagenet / "wordnet.is_a.txt").write_text("n00000008 n00000001\nn00000009 n00000001\n")
-    train, val = open_data(f"imagenet:{imagenet}")
-    assert train.y.tolist() == val.y.tolist()[::-1] == ["n00000001", "n00000002"]
+    train, val = datasets.load_splits(f"imagenet:{imagenet}").values()
+    assert train.target.tolist() == val.target.tolist()[::-1] == ["n00000001", "n00000002"]
     data = datasets.load_imagenet(imagenet / "train")
     assert (data.class_names["n00000001"], data.parents) == (
         "tench, Tinca tinca",
         {"n00000001": ["n00000008", "n00000009"]},
     )
-    assert len(open_data(f"imagenet:{imagenet / 'train'}")) == 1
+    assert len(datasets.load_splits(f"imagenet:{imagenet / 'train'}")) == 1
     solution.write_text("ImageId,PredictionString\n")
     for message, options in (
         ("no label for 2", {"subset": "val"}),
@@ -255,4 +257,4 @@ def test_imagenet_from_kaggle_with_wordnet(imagenet):
         with pytest.raises(ValueError, match=message):
             datasets.load_imagenet(imagenet, **options)
     with pytest.raises(ValueError, match="imagenet:FOLDER"):
-        open_data("imagenet")
+        datasets.load_splits("imagenet")

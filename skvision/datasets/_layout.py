@@ -1,0 +1,248 @@
+"""Finding the parts of a data set in a folder, and where each part's labels are."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from skvision._runtime.text import first_few
+from skvision.datasets._folder import list_folder
+from skvision.datasets._listing import Listing, Reading, UnlabelledError, option
+from skvision.datasets._rows import tables_in
+from skvision.datasets._table import list_table
+from skvision.datasets._walk import below, is_image_name, subfolders, walk_images
+from skvision.datasets._words import PARTS, other_words, part_named, plain_part, words
+
+_OWN_TABLES = ("metadata.csv", "metadata.jsonl", "_classes.csv")  # Hugging Face's and Roboflow's
+_USUAL_NAMES = ("train", "test", "val", "valid", "validation")
+
+
+def _own_table(folder: Path) -> Path | None:
+    return next((folder / name for name in _OWN_TABLES if (folder / name).is_file()), None)
+
+
+def _part_tables(root: Path) -> dict[str, list[Path]]:
+    """Tables such as train.csv and val.txt, by part."""
+    tables = defaultdict(list)
+    for table in tables_in(root):
+        if (part := plain_part(table.stem)) in PARTS:
+            tables[part].append(table)
+    return dict(tables)
+
+
+def _part_folders(root: Path) -> dict[str, list[Path]]:
+    """The folders of each part, or none if they are classes such as "train" and "test_tube"."""
+    folders = subfolders(root)
+    named = defaultdict(list)
+    for folder in folders:
+        if part := part_named(folder.name):
+            named[part].append(folder)
+    held_out = [folder for part in named if part != "train" for folder in named[part]]
+    training = named.get("train", [])
+    paired = any(other_words(a.name) == other_words(b.name) for a in training for b in held_out)
+    only_parts = len(training) + len(held_out) == len(folders)
+    alone = len(folders) == 1 and plain_part(folders[0].name) == "train"
+    has_classes = any(plain_part(f.name) and len(subfolders(f)) > 1 for f in training)
+    if training and (paired or alone or (held_out and (only_parts or has_classes))):
+        return dict(named)
+    if only_parts and len(named) > 1 and all(plain_part(folder.name) for folder in folders):
+        raise ValueError(
+            f"{root} holds {first_few([f.name for f in folders])}, but no part to train on. Name "
+            "the folder to be read."
+        )
+    return {}
+
+
+def _unwrapped(folder: Path, reading: Reading) -> Path:
+    """Go into a folder's only folder where that is no class, as in train/train or data/images."""
+    inner = subfolders(folder)
+    if len(inner) != 1 or _own_table(folder) or "train" in _part_tables(folder):
+        return folder
+    if any(is_image_name(path.name) for path in folder.iterdir() if path.name[0] != "."):
+        return folder
+    only, part = inner[0], part_named(folder.name)
+    doubled = only.name.lower() == folder.name.lower() or (part and plain_part(only.name) == part)
+    says_nothing = words(only.name) and not other_words(only.name)
+    has_labels = reading.label_pattern is None and (subfolders(only) or _own_table(only))
+    deeper = _unwrapped(only, reading)
+    if (doubled and part) or ((doubled or says_nothing) and has_labels) or _part_folders(deeper):
+        return deeper
+    return folder
+
+
+def _top_folders(listing: Listing, folder: Path) -> list[str]:
+    folder = Path(os.path.normpath(folder))  # as a table's paths are
+    return [below(folder, path).rpartition("/")[0].partition("/")[0] for path in listing.X]
+
+
+def _from_table(table: Path, folder: Path, reading: Reading) -> Listing:
+    """Read a table that was found, not named. So count the images that it does not list."""
+    listing = list_table(table, reading, folder)
+    if table.parent == folder and table.name not in _OWN_TABLES:
+        return listing  # the folder has the other parts' images too
+    unlisted = set(walk_images(listing.root, [], set())) - set(listing.X.tolist())
+    for path in sorted(unlisted):
+        if path.lower().endswith(reading.endings):
+            listing.left_out[path] = f"without a label in {table.name}"
+    return listing
+
+
+def _one_part(folder: Path, table: Path | None, reading: Reading) -> Listing:
+    """Read a part from its table or its class folders. If it has both, say which counts."""
+    if table is None:
+        return list_folder(folder, reading)
+    if reading.names_columns or reading.label_pattern or len(subfolders(folder)) < 2:
+        return _from_table(table, folder, reading)
+    try:
+        listing = _from_table(table, folder, reading)
+    except (ValueError, FileNotFoundError) as error:
+        fault = str(error)
+    else:
+        tops = _top_folders(listing, folder)
+        pairs = set(zip(tops, listing.y, strict=True))
+        agree = len(pairs) == len(set(tops)) == len(set(listing.y))
+        says_more = listing.groups is not None or listing.parts is not None
+        if len(set(tops)) == 1 or any(map(plain_part, set(tops) - {"train"})):
+            return listing  # the folders are no classes
+        if agree and not says_more:
+            by_folder = list_folder(folder, reading)
+            by_folder.doubts += listing.doubts
+            by_folder.left_out.pop(str(table), None)
+            by_folder.notes.append(f"labels from the folders, with which {table.name} agrees")
+            return by_folder
+        if agree or not listing.label_guessed:
+            if not agree:
+                listing.doubts.append(f"The labels are from {table}; the folders' names differ.")
+            return listing
+        fault = f"To use it, name its column of labels with {option('label_column')}."
+    listing = list_folder(folder, reading)
+    listing.left_out.pop(str(table), None)
+    listing.doubts.append(f"The labels are the folders' names, and {table} is not used. {fault}")
+    return listing
+
+
+def _chosen(paths: list[Path]) -> list[Path]:
+    """Of a part's folders or tables, those with the plainest name: train before train_masks."""
+    for name in _USUAL_NAMES:
+        if usual := [path for path in paths if path.name.lower().rsplit(".")[0] == name]:
+            return usual
+    return [path for path in paths if plain_part(path.stem)] or paths
+
+
+def _read_part(root: Path, folders: list[Path], tables: list[Path], reading: Reading) -> Listing:
+    if len(folders) > 1:
+        raise UnlabelledError(
+            f"{root} has several folders for one part: {first_few([f.name for f in folders])}. "
+            "Name the one to be read, or move the others away."
+        )
+    folder = _unwrapped(folders[0], reading) if folders else root
+    if folders and (own := _own_table(folder)):
+        tables = [own]
+    if folders and reading.label_pattern is not None and not reading.names_columns:
+        tables = []
+    if len(tables) > 1 and (not folders or len(subfolders(folder)) < 2):
+        raise UnlabelledError(
+            f"{root} has several tables for one part: {first_few([t.name for t in tables])}. Name "
+            "the one to be read."
+        )
+    return _one_part(folder, tables[0] if len(tables) == 1 else None, reading)
+
+
+def by_column(listing: Listing) -> dict[str, Listing]:
+    """Divide a table's rows as its split column says."""
+    if listing.parts is None:
+        return {"train": listing}
+    found = [part for part in PARTS if (listing.parts == part).any()]
+    if len(found) == 1:
+        return {"train": listing}
+    if "train" not in found:
+        raise ValueError(f"{listing.table} has rows for val and test, but none to train on.")
+    parts = {"train": listing.take(listing.parts == "train")}
+    for part in found[1:]:
+        rows = listing.take(listing.parts == part)
+        if _is_placeholder(rows, parts["train"]):
+            listing.without(listing.parts == part, "in a part without labels")
+        else:
+            parts[part] = rows
+    return parts
+
+
+def _is_placeholder(part: Listing, train: Listing) -> bool:
+    """Whether a part's labels are none: test/unknown, a column of -1, or some other column."""
+    labels = set(part.y.tolist())
+    if labels & set(train.y.tolist()):
+        return False
+    from_elsewhere = part.table is not None and (train.table is None or part.label_guessed)
+    return len(labels) == 1 or (from_elsewhere and part.table != train.table)
+
+
+def _without_parts(root: Path, reading: Reading) -> Listing:
+    tables = tables_in(root)
+    named = tables[0] if reading.names_columns and len(tables) == 1 else None
+    listing = _one_part(root, named, reading)
+    if listing.table is None and reading.label_pattern is None:
+        classes = set(listing.y.tolist())
+        unlabelled = [name for name in classes if words(name) in (["unlabeled"], ["unlabelled"])]
+        if unlabelled and len(classes) - len(unlabelled) > 1:
+            listing = listing.without(np.isin(listing.y, unlabelled), "unlabelled")
+    return listing
+
+
+def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
+    """List the labelled parts in a folder. Without any, all its images are the training part."""
+    root = _unwrapped(source, reading)
+    folders, tables = _part_folders(root), _part_tables(root)
+    own = _own_table(root) if reading.label_pattern is None else None
+    if own and not (folders and subfolders(folders["train"][0]) and not reading.names_columns):
+        listing = _one_part(root, own, reading)
+        if folders and listing.table and listing.parts is None:
+            tops = _top_folders(listing, root)
+            listing.parts = np.array([part_named(top) or "train" for top in tops], object)
+        return by_column(listing)
+    if not folders and "train" not in tables:
+        return by_column(_without_parts(root, reading))
+
+    chosen = {p: (_chosen(folders.get(p, [])), _chosen(tables.get(p, []))) for p in PARTS}
+    try:
+        train = _read_part(root, *chosen["train"], reading)
+    except UnlabelledError as error:
+        if "train" in tables or not (beside := [table.name for table in tables_in(root)]):
+            raise
+        advice = f"If a table has the labels, load it in place of {root}: {first_few(beside)}."
+        raise UnlabelledError(f"{error} {advice}") from None
+    if not folders and train.table is None:
+        return {"train": train}  # class folders, beside lists that are not used
+    parts = by_column(train)
+    for part in PARTS[1:]:
+        places = [*chosen[part][0], *chosen[part][1]]
+        if not places:
+            continue
+        if part in parts:
+            train.left_out[str(places[0])] = f"the split column has a {part} part too"
+            continue
+        try:
+            if len(places) == 1 and places[0].is_file():
+                listing = list_table(places[0], reading)
+            else:
+                listing = _read_part(root, *chosen[part], reading)
+        except (ValueError, FileNotFoundError) as error:
+            # Beside class folders, a test.txt may be anything.
+            if not isinstance(error, UnlabelledError) and (train.table or chosen[part][0]):
+                raise
+            train.left_out[str(places[0])] = "no labels"
+            if len(places) > 1 or places[0].is_file():
+                train.doubts.append(f"The {part} part is not used. {error}")
+            continue
+        if _is_placeholder(listing, train):
+            train.left_out[str(places[0])] = "no class of the train part"
+        else:
+            parts[part] = listing
+    read = [os.path.normpath(listing.root) for listing in parts.values()]
+    for folder in subfolders(root):
+        plain = Path(os.path.normpath(folder))
+        if not any(
+            Path(place).is_relative_to(plain) or plain.is_relative_to(place) for place in read
+        ):
+            train.left_out.setdefault(str(folder), "not one of the labelled parts")
+    return {part: parts[part] for part in PARTS if part in parts}

@@ -1,0 +1,200 @@
+"""What every reader is given and gives back, and the last steps that they all share."""
+
+import os
+import re
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from sklearn.utils import Bunch, check_random_state
+
+from skvision._runtime.text import first_few
+from skvision._runtime.threads import Team
+from skvision._runtime.types import Array, Seed, StrPath
+from skvision._runtime.validation import check_choice, check_integer
+from skvision.datasets._bunch import labelled
+from skvision.datasets._doubts import doubts_between_parts, spelt_alike
+from skvision.datasets._walk import ENDINGS, below
+from skvision.images import decode
+
+OnError: TypeAlias = Literal["raise", "skip"] | None
+Column: TypeAlias = str | int | None
+
+
+class UnlabelledError(ValueError):
+    """There are images, but no labels to be had. A test part may well be so."""
+
+
+def option(name: str) -> str:
+    """An argument as a message names it, for Python and for the command line."""
+    flag = "images" if name == "image_folder" else name.replace("_", "-")
+    return f"{name}= (--{flag})"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user said about how to read the data. See `load_splits`."""
+
+    file_column: Column = None
+    label_column: Column = None
+    group_column: Column = None
+    split_column: Column = None
+    image_folder: StrPath | None = None
+    encoding: str | None = None
+    label_pattern: str | None = None
+    group_pattern: str | None = None
+    extension: str | None = None
+    max_per_class: int | None = None
+    random_state: Seed = 0
+    on_error: OnError = None
+
+    def __post_init__(self) -> None:
+        check_choice("on_error", self.on_error, ("raise", "skip", None))
+        if self.max_per_class is not None:
+            check_integer("max_per_class", self.max_per_class)
+        if not set(self.endings) <= set(ENDINGS):
+            raise ValueError(f"extension must be among {', '.join(ENDINGS)}; got {self.extension}.")
+        for role in ("label", "group"):
+            pattern = getattr(self, f"{role}_pattern")
+            if pattern is None:
+                continue
+            if getattr(self, f"{role}_column") is not None:
+                raise ValueError(f"Give {role}_pattern or {role}_column, but not both.")
+            try:
+                has_group = re.compile(pattern).groups > 0
+            except re.error as error:
+                raise ValueError(f"{role}_pattern is no regular expression: {error}.") from None
+            if not has_group:
+                raise ValueError(f"{role}_pattern needs parentheses around the {role}: {pattern}")
+
+    @property
+    def endings(self) -> tuple[str, ...]:
+        """The extensions of the files that count."""
+        if self.extension is None:
+            return ENDINGS
+        return tuple("." + end.strip("*. ").lower() for end in self.extension.split(","))
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether the user has a table in mind."""
+        columns = (self.file_column, self.label_column, self.group_column, self.split_column)
+        return any(column is not None for column in columns)
+
+
+@dataclass
+class Listing:
+    """Labelled images, and what there is to say about how they were read."""
+
+    root: Path  # patterns are searched in the paths below it
+    X: Array
+    y: Array
+    groups: Array | None = None
+    parts: Array | None = None  # from a table's split column
+    table: Path | None = None
+    label_guessed: bool = False  # the column had no telling name, but was the only one
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # these become warnings
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason for each
+
+    def take(self, rows: Array) -> Self:
+        """Some of the images. The notes, doubts and reasons are shared, not copied."""
+        groups, parts = (None if a is None else a[rows] for a in (self.groups, self.parts))
+        return replace(self, X=self.X[rows], y=self.y[rows], groups=groups, parts=parts)
+
+    def without(self, rows: Array, reason: str) -> Self:
+        """Leave out the files that a mask marks, and say why."""
+        self.left_out.update(dict.fromkeys(self.X[rows].tolist(), reason))
+        return self.take(~rows)
+
+
+def from_paths(paths: Array, root: Path, role: str, pattern: str, skip: bool = False) -> Array:
+    """Take each image's label or group from its path. With `skip`, "" marks one that has none."""
+    search = re.compile(pattern).search
+    names = [below(root, path) for path in paths.tolist()]
+    values = np.array([(match[1] or "") if (match := search(n)) else "" for n in names], object)
+    unmatched = [name for name, value in zip(names, values, strict=True) if not value]
+    if unmatched and (not skip or len(unmatched) == len(names)):
+        kind = UnlabelledError if role == "label" and len(unmatched) == len(names) else ValueError
+        raise kind(
+            f"The {role} pattern '{pattern}' finds no {role} in {len(unmatched):,} of the "
+            f"{len(names):,} paths below {root}: {first_few(unmatched)}."
+        )
+    return values
+
+
+def problem_with(path: StrPath) -> str | None:
+    """Why an image cannot be decoded, if so."""
+    try:
+        decode(path, lambda height, width: (1, 1))
+    except (ValueError, OSError, ImportError) as error:
+        return str(error)
+    return None
+
+
+def _readable(listing: Listing, on_error: OnError) -> Listing:
+    with Team(None) as team:
+        problems = team.map(problem_with, listing.X.tolist())
+    found = [problem for problem in problems if problem]
+    count = f"In all, {len(found)} of {len(problems)} files are unreadable."
+    if len(found) == len(problems):
+        raise ValueError(f"{found[0]} {count}")
+    if found and on_error == "raise":
+        raise ValueError(
+            f"{found[0]} {count} Mend or remove them, or skip them with on_error='skip' "
+            "(--skip-bad)."
+        )
+    return listing.without(np.array([bool(problem) for problem in problems]), "unreadable")
+
+
+def _sample(y: Array, most: int, random_state: Seed) -> Array:
+    """The rows of up to `most` images of each class, in their first order."""
+    chosen = defaultdict(list)
+    for row in check_random_state(random_state).permutation(len(y)).tolist():
+        chosen[y[row]].append(row)
+    return np.sort([row for rows in chosen.values() for row in rows[:most]])
+
+
+def _left_out_text(listing: Listing) -> str:
+    names = defaultdict(list)
+    for path, reason in listing.left_out.items():
+        names[reason].append(
+            below(listing.root, path).replace(f"{listing.root.parent}{os.sep}", "")
+        )
+    kinds = "; ".join(f"{first_few(paths)} ({reason})" for reason, paths in names.items())
+    return f"Left out {len(listing.left_out):,} of the entries in {listing.root}: {kinds}."
+
+
+def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
+    """Find the groups, take the sample, try the files, and warn of all that is doubtful."""
+    done = {}
+    for name, listing in parts.items():
+        are_files = listing.X.ndim == 1
+        if are_files and reading.group_pattern is not None:
+            listing.groups = from_paths(listing.X, listing.root, "group", reading.group_pattern)
+        if reading.max_per_class is not None:
+            count = len(listing.y)
+            listing = listing.take(_sample(listing.y, reading.max_per_class, reading.random_state))
+            if len(listing.y) < count:
+                where = f" in {name}" if len(parts) > 1 else ""
+                listing.notes.append(f"a sample of the {count:,} images{where}")
+        if are_files and reading.on_error is not None:
+            listing = _readable(listing, reading.on_error)
+        done[name] = listing
+
+    bunches: dict[str, Bunch] = {
+        name: labelled(p.X, p.y, False, groups=p.groups, notes=p.notes, left_out=p.left_out)
+        for name, p in done.items()
+    }
+    doubts = [doubt for listing in done.values() for doubt in listing.doubts]
+    doubts += [_left_out_text(listing) for listing in done.values() if listing.left_out]
+    labels = {name: set(bunch.target_names.tolist()) for name, bunch in bunches.items()}
+    groups = {name: set(p.groups.tolist()) for name, p in done.items() if p.groups is not None}
+    doubts += spelt_alike(set().union(*labels.values()), "classes")
+    doubts += spelt_alike(set().union(*groups.values()), "groups")
+    doubts += doubts_between_parts(labels, groups)
+    for doubt in dict.fromkeys(doubts):
+        warnings.warn(doubt, stacklevel=3)
+    return bunches

@@ -1,0 +1,205 @@
+"""Loading whatever the command line calls DATA."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.utils import Bunch
+
+from skvision._runtime.types import Array, Seed, StrPath
+from skvision.datasets._arrays import list_arrays
+from skvision.datasets._bunch import existing
+from skvision.datasets._cifar import load_cifar10, load_cifar100
+from skvision.datasets._idx import find_idx, load_fashion_mnist, load_mnist
+from skvision.datasets._imagenet import load_imagenet
+from skvision.datasets._layout import by_column, list_parts
+from skvision.datasets._listing import Column, Listing, OnError, Reading, finish, option
+from skvision.datasets._rows import TABLE_ENDINGS
+from skvision.datasets._table import list_table
+from skvision.datasets._walk import entries
+
+_STANDARD: dict[str, Callable[..., Bunch]] = {
+    "mnist": load_mnist,
+    "fashion-mnist": load_fashion_mnist,
+    "cifar10": load_cifar10,
+    "cifar100": load_cifar100,
+    "imagenet": load_imagenet,
+}
+
+
+class Part(NamedTuple):
+    """Images, their labels, and any groups."""
+
+    X: Array
+    y: Array
+    groups: Array | None = None
+
+
+def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
+    if name == "imagenet" and path is None:
+        raise ValueError("ImageNet cannot be downloaded. Name its folder: imagenet:FOLDER.")
+    parts, missing = {}, []
+    for subset in ("train", "val" if name == "imagenet" else "test"):
+        try:
+            data = _STANDARD[name](path, subset=subset)
+        except FileNotFoundError as error:
+            missing.append(error)
+            continue
+        by_name = name in ("fashion-mnist", "cifar10", "cifar100")
+        y = data.target_names[data.target] if by_name else data.target
+        parts[subset] = Listing(existing(path or "."), data.data, y)
+    if not parts:
+        raise missing[0]
+    first, *others = parts.values()
+    if missing and name != "imagenet":
+        first.doubts.append(f"Only one part of the data set is used. {missing[0]}")
+    if not others or (name == "imagenet" and np.array_equal(first.X, others[0].X)):
+        return {"train": first}
+    return parts
+
+
+def _kind(path: Path) -> str | None:
+    """The standard format that a file or folder is in, if any."""
+    names = {path.name} | ({entry.name for entry in entries(path)} if path.is_dir() else set())
+    for classes, marks in (
+        (100, {"meta", "fine_label_names.txt"}),
+        (10, {"batches.meta", "batches.meta.txt"}),
+    ):
+        official = {
+            f"cifar-{classes}-{end}" for end in ("binary", "python", "batches-bin", "batches-py")
+        }
+        packed = {f"{name}.tar.gz" for name in official}
+        if names & (official | packed) or any((path / mark).is_file() for mark in marks):
+            return f"cifar{classes}"
+    has_idx = path.is_dir() and any(
+        find_idx(path, subset, "images") for subset in ("train", "test")
+    )
+    return "mnist" if has_idx else None
+
+
+def _list(source: str, reading: Reading) -> dict[str, Listing]:
+    if source == "digits" and not Path(source).exists():
+        digits = load_digits()
+        images = np.rint(digits.images * (255 / 16)).astype(np.uint8)
+        return {"train": Listing(Path(source), images, digits.target)}
+    name, _, place = source.partition(":")
+    name = name.lower().replace("_", "-").replace("cifar-", "cifar")
+    if name in _STANDARD and not Path(source).exists():
+        return _standard(name, place or None)
+    path = existing(source)
+    if kind := _kind(path):
+        return _standard(kind, path)
+    if path.is_dir():
+        return list_parts(path, reading)
+    if path.suffix.lower() == ".npz":
+        return list_arrays(path)
+    if path.suffix.lower() in TABLE_ENDINGS:
+        return by_column(list_table(path, reading))
+    raise ValueError(
+        f"{path} is no folder, label table (.csv, .txt, .jsonl) or file of arrays (.npz). Unpack "
+        "it if it is an archive, or save it as CSV if it is a spreadsheet."
+    )
+
+
+def _unused_options(source: str, train: Listing, reading: Reading) -> list[str]:
+    """A warning of arguments that this kind of source has no use for."""
+    names = ["file_column", "label_column", "group_column", "split_column", "image_folder"]
+    names = names if train.table is None else []
+    if train.X.ndim > 1:
+        names += ["label_pattern", "group_pattern", "extension"]
+    unused = [option(name) for name in names if getattr(reading, name) is not None]
+    if not unused:
+        return []
+    kind = "holds arrays" if train.X.ndim > 1 else "is read without a table"
+    return [f"{source} {kind}, so this has no effect on it: {', '.join(unused)}."]
+
+
+def load_splits(
+    source: StrPath,
+    *,
+    file_column: Column = None,
+    label_column: Column = None,
+    group_column: Column = None,
+    split_column: Column = None,
+    image_folder: StrPath | None = None,
+    encoding: str | None = None,
+    label_pattern: str | None = None,
+    group_pattern: str | None = None,
+    extension: str | None = None,
+    max_per_class: int | None = None,
+    random_state: Seed = 0,
+    on_error: OnError = None,
+) -> dict[str, Bunch]:
+    """Load whatever the command line takes as DATA, with its parts kept apart.
+
+    Parameters
+    ----------
+    source : str or path-like
+        A folder of class folders; a folder of parts, such as ``Training`` and ``seg_test``, that
+        hold class folders or have a table each; a label table; an ``.npz`` file; IDX or CIFAR
+        files; or "digits", "mnist", "fashion-mnist", "cifar10", "cifar100" or "imagenet", all but
+        the first with an optional ":PATH".
+    file_column, label_column, group_column, image_folder, encoding
+        As in `load_image_table`.
+    split_column : str or int, optional
+        A table's column that says "train", "val" or "test", or a flag such as "is_valid". By
+        default it is the column whose cells name the parts, if there is one.
+    label_pattern, group_pattern, extension, random_state, on_error
+        As in `load_image_folder`. The patterns are searched in the path below a part's folder.
+    max_per_class : int, optional
+        Take a random sample of at most so many images of each class in each part.
+
+    Returns
+    -------
+    dict of Bunch
+        Under "train" and, where they exist and have labels, "val" and "test"; a source of one
+        part is all "train". Each is as `load_image_folder` gives, but ``data`` holds pixels if
+        the source does. ``target`` holds the labels themselves, never indices of ``target_names``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from PIL import Image
+    >>> from skvision.datasets import load_splits
+    >>> with tempfile.TemporaryDirectory() as root:
+    ...     for name in ("Training/cat", "Training/dog", "Testing/dog"):
+    ...         pathlib.Path(root, name).mkdir(parents=True)
+    ...         Image.new("RGB", (8, 8)).save(pathlib.Path(root, name, "1.png"))
+    ...     {name: part.target.tolist() for name, part in load_splits(root).items()}
+    {'train': ['cat', 'dog'], 'test': ['dog']}
+    """
+    reading = Reading(
+        file_column=file_column,
+        label_column=label_column,
+        group_column=group_column,
+        split_column=split_column,
+        image_folder=image_folder,
+        encoding=encoding,
+        label_pattern=label_pattern,
+        group_pattern=group_pattern,
+        extension=extension,
+        max_per_class=max_per_class,
+        random_state=random_state,
+        on_error=on_error,
+    )
+    parts = _list(os.fspath(source), reading)
+    parts["train"].doubts += _unused_options(os.fspath(source), parts["train"], reading)
+    return finish(parts, reading)
+
+
+def joined(parts: list[Part]) -> Part:
+    """Put parts together again, for cross-validation."""
+    if len(parts) == 1:
+        return parts[0]
+    X, y = np.concatenate([part.X for part in parts]), np.concatenate([part.y for part in parts])
+    if all(part.groups is None for part in parts):
+        return Part(X, y)
+    groups = [
+        # In a part without groups, each image is one. No real name holds a line break.
+        [f"\n{n} {row}" for row in range(len(part.y))] if part.groups is None else part.groups
+        for n, part in enumerate(parts)
+    ]
+    return Part(X, y, np.array([str(group) for part in groups for group in part], object))

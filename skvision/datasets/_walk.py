@@ -1,0 +1,98 @@
+"""Finding the image files below a folder."""
+
+import os
+import unicodedata
+import warnings
+from collections.abc import Iterator
+from operator import attrgetter
+from pathlib import Path
+
+from skvision._runtime.text import first_few
+from skvision._runtime.types import StrPath
+from skvision.images import SUFFIXES
+
+ENDINGS = tuple(sorted(SUFFIXES))
+# What macOS, Windows, Linux and file servers leave behind, in lower case.
+_CLUTTER = frozenset(
+    {"__macosx", "icon\r", "network trash folder", "temporary items", "thevolumesettingsfolder"}
+    | {"thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
+    | {"found.000", "_vti_cnf", "lost+found", "__pycache__"}
+    | {"@eadir", "@tmp", "@sharebin", "#recycle", "#snapshot", "~snapshot"}
+    | {"@recycle", "@recently-snapshot", "@transcode", "@__thumb"}
+)
+_CLUTTER_ENDINGS = ("zone.identifier", "@synoeastream", "@synoresource", ":encryptable")
+
+
+def normal(name: str) -> str:
+    """One spelling for accents, which macOS stores apart from their letters."""
+    return unicodedata.normalize("NFC", name)
+
+
+def is_image_name(name: str) -> bool:
+    """Whether a name has the extension of an image."""
+    return name.lower().endswith(ENDINGS)
+
+
+def _is_clutter(name: str) -> bool:
+    return name.lower() in _CLUTTER or name.lower().endswith(_CLUTTER_ENDINGS)
+
+
+def _visible(folder: StrPath) -> list[os.DirEntry[str]]:
+    """The entries that are not hidden, in the same order on every machine."""
+    with os.scandir(folder) as found:
+        kept = [entry for entry in found if entry.name[0] != "."]
+    kept.sort(key=attrgetter("name"))
+    if not "".join(map(attrgetter("name"), kept)).isascii():
+        kept.sort(key=lambda entry: normal(entry.name))
+    return kept
+
+
+def entries(folder: StrPath) -> list[Path]:
+    """A folder's entries, without hidden ones and clutter."""
+    return [Path(entry) for entry in _visible(folder) if not _is_clutter(entry.name)]
+
+
+def subfolders(folder: StrPath) -> list[Path]:
+    """The folders in a folder that have an image somewhere below them."""
+    around = {Path(folder).resolve(), *Path(folder).resolve().parents}
+    inner = (Path(e) for e in _visible(folder) if e.is_symlink() or not e.is_file())
+    return [
+        path
+        for path in inner
+        if not _is_clutter(path.name)
+        and path.is_dir()
+        and path.resolve() not in around
+        and any(walk_images(path, [], set(around)))
+    ]
+
+
+def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iterator[str]:
+    """Yield the image files below a folder. Links are followed, but to no folder twice."""
+    real = Path(folder).resolve()
+    barred.update([real, *real.parents])
+    for entry in _visible(folder):  # a million times for ImageNet, so images are tried first
+        kind = Path(entry) if entry.is_symlink() else entry  # an entry raises if its link loops
+        if entry.name.lower().endswith(ENDINGS) and kind.is_file():
+            yield entry.path
+        elif _is_clutter(entry.name):
+            continue
+        elif kind.is_dir() and Path(entry).resolve() not in barred:
+            yield from walk_images(entry.path, left_out, barred)
+        else:
+            left_out.append(entry.path)
+
+
+def below(root: Path, path: str) -> str:
+    """A path as seen from a folder above it, spelt the same on every system."""
+    return normal(path.removeprefix(f"{root}{os.sep}").replace(os.sep, "/"))
+
+
+def warn_left_out(left_out: list[str], root: Path) -> None:
+    """Count, in one warning, the entries that are not images."""
+    if left_out:
+        names = [os.path.relpath(path, root) for path in left_out]
+        warnings.warn(
+            f"Left out {len(names)} of the entries in {root}, which are not images: "
+            f"{first_few(names)}.",
+            stacklevel=3,
+        )

@@ -1,0 +1,51 @@
+"""What the names of folders, files and columns say."""
+
+import re
+import unicodedata
+
+PARTS = ("train", "val", "test")
+_FILLER = "(?:data|sets?|images?|imgs?|photos?|pictures?|files?|splits?|labels?|list|is)"
+_PART_WORDS = {
+    "train": "train|training|trainval|trn|entrainement|apprentissage|entrenamiento",
+    "val": "val|valid|validate|validation|validating|validierung|validacion|dev|devel|development"
+    "|eval|evaluation",
+    "test": "test|tests|testing|tst|holdout|heldout|prueba",
+    "unlabelled": "unlabell?ed|pred|predict|predictions?|inference",
+}
+
+
+def words(name: str) -> list[str]:
+    """The words of a name, in lower case and without accents or numbers: "segTest_2" has two."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    letters = unicodedata.normalize("NFKD", spaced.lower())
+    return re.findall(r"[^\W\d_]+", "".join(c for c in letters if not unicodedata.combining(c)))
+
+
+def key(name: str) -> str:
+    """A column's name without case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _part(word: str) -> str | None:
+    matching = (p for p, names in _PART_WORDS.items() if re.fullmatch(f"({names}){_FILLER}*", word))
+    return next(matching, None)
+
+
+def part_named(name: str) -> str | None:
+    """The part that a name such as "seg_train" or "Testing" stands for, if any."""
+    parts = {part for word in words(name) if (part := _part(word))}
+    if "unlabelled" in parts:
+        return "unlabelled"
+    if parts == {"train", "val"}:
+        return "train"
+    return parts.pop() if len(parts) == 1 else None
+
+
+def other_words(name: str) -> list[str]:
+    """What a name says besides its part: nothing for "test_images", "tube" for "test_tube"."""
+    return [w for w in words(name) if not _part(w) and not re.fullmatch(f"{_FILLER}+", w)]
+
+
+def plain_part(name: str) -> str | None:
+    """The part that a name stands for, if it says nothing else."""
+    return None if other_words(name) else part_named(name)

@@ -1,0 +1,270 @@
+import re
+import warnings
+
+import numpy as np
+import pytest
+
+from skvision.cli import main
+from skvision.datasets import Part, joined, load_splits
+from tests.datasets.files import relative, touch
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Make a tree, where "name=a;b" is a table. Return each part's labels, and the warnings."""
+
+    def run(tree, source="", **options):
+        for name, _, text in (entry.partition("=") for entry in tree.split("|")):
+            touch(tmp_path, name)
+            if text:
+                (tmp_path / name).write_text(text.replace(";", "\n"))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            parts = load_splits(tmp_path / source, **options)
+        said = " ".join(str(warning.message) for warning in caught)
+        return {name: "".join(part.target) for name, part in parts.items()}, said
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("train", "other", "part"),
+    [
+        ("train", "valid", "val"),
+        ("Training", "Testing", "test"),
+        ("training_set", "test_set", "test"),
+        ("seg_train/seg_train", "seg_test/seg_test", "test"),
+        ("Train Data", "DEV", "val"),
+        ("trainset", "testImages", "test"),
+        ("1-train", "2-Validation", "val"),
+        ("train/train", "test1/test1", "test"),
+        ("train/images", "val/images", "val"),
+        ("archive/xray/train", "archive/xray/test", "test"),
+        ("trainval", "PublicTest", "test"),
+    ],
+)
+def test_parts_are_known_by_their_words(load, train, other, part):
+    tree = f"{train}/a/1.png|{train}/b/1.png|{other}/b/1.png"
+    assert load(tree) == ({"train": "ab", part: "b"}, "")
+
+
+@pytest.mark.parametrize(
+    ("tree", "labels"),
+    [
+        ("train/old/1.png|car/1.png", "cartrain"),
+        ("bullet_train/x/1.png|test_tube/x/1.png|cat/x/1.png", "bullet_traincattest_tube"),
+        ("train/a/1.png|train/b/1.png", "ab"),
+        ("d/d/a/1.png|d/d/b/1.png", "ab"),
+    ],
+)
+def test_a_train_may_be_a_class(load, tree, labels):
+    assert load(tree, "d" if tree.startswith("d/") else "") == ({"train": labels}, "")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "test/1.png",
+        "test/unknown/1.png",
+        "test/test/1.png",
+        "test1/1.png|test2/1.png",
+        "seg_pred/1.png",
+        "unlabeled/1.png",
+        "Meta/1.png",
+        "train_masks/a/1.png",
+        "test/1.png|test/metadata.csv=file_name;1.png",
+        "test/1.png|test.csv=id,label;1,-1",
+        "test/1.png|test/2.png|test.csv=id,sex;1,f;2,m",
+        "test.txt=all went well",
+    ],
+)
+def test_what_has_no_labels_is_left_out_by_name(load, extra):
+    parts, said = load(f"train/a/1.png|train/b/1.png|val/a/1.png|{extra}")
+    assert parts == {"train": "ab", "val": "a"}
+    assert "Left out" in said and extra.partition("/")[0].partition("=")[0] in said
+
+
+def test_unlabelled_images_beside_classes(load):
+    parts, said = load("a/1.png|b/1.png|unlabeled/1.png")
+    assert (parts, "unlabeled/1.png" in said) == ({"train": "ab"}, True)
+
+
+FLAT = "train/1.png|train/2.png|test/1.png"
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "train/metadata.csv=file_name,label;1.png,a;2.png,b|test/metadata.csv=file_name,label;1.png,b",
+        'train/metadata.jsonl={"file_name":"1.png","label":"a"};{"file_name":"2.png","label":"b"}'
+        '|test/metadata.jsonl={"file_name":"1.png","label":"b"}',
+        "metadata.csv=file_name,label;train/1.png,a;train/2.png,b;test/1.png,b",
+        "train/_classes.csv=filename, a, b;1.png, 1, 0;2.png, 0, 1"
+        "|test/_classes.csv=filename, a, b;1.png, 0, 1",
+        "train.csv=id,label;1,a;2,b|test.csv=id,label;1,b|sample_submission.csv=id,label;1,a",
+        "train.txt=train/1.png a;train/2.png b|test.txt=test/1.png b",
+    ],
+)
+def test_parts_with_tables(load, tables, tmp_path):
+    assert load(f"{FLAT}|{tables}") == ({"train": "ab", "test": "b"}, "")
+    assert relative(load_splits(tmp_path)["test"].data, tmp_path) == ["test/1.png"]
+
+
+def test_lists_that_share_a_folder(load):
+    tree = "img/1.png|img/2.png|img/3.png|train.txt=1.png a;2.png b|val.txt=3.png a"
+    assert load(tree) == ({"train": "ab", "val": "a"}, "")
+
+
+def test_roboflow_marks_images_without_a_class(load):
+    rows = "filename, Unlabeled, a;1.png, 1, 0;2.png, 0, 1"
+    parts, said = load(f"1.png|2.png|3.png|_classes.csv={rows}")
+    assert parts == {"train": "a"} and "1.png" in said and "3.png" in said
+
+
+@pytest.mark.parametrize(
+    ("table", "labels", "message"),
+    [
+        ("file_name,label;a/1.png,0;a/2.png,0;b/1.png,1", "aab", ""),
+        ("file_name,label;a/1.png,x;a/2.png,y;b/1.png,x", "xyx", "folders' names differ"),
+        ("file_name,text;a/1.png,x;a/2.png,y;b/1.png,z", "aab", "is not used"),
+        ("camera,lens;old,long", "aab", "is not used"),
+    ],
+)
+def test_class_folders_with_a_table(load, table, labels, message):
+    parts, said = load(f"a/1.png|a/2.png|b/1.png|metadata.csv={table}")
+    assert parts == {"train": labels}
+    assert message in said and bool(said) == bool(message)
+
+
+def test_a_named_column_finds_the_only_table(load):
+    assert load("x/1.png|y/2.png|t.csv=id,p,q;1,a,c;2,b,d", label_column="q")[0] == {"train": "cd"}
+
+
+def test_patterns_are_searched_below_each_part(load):
+    tree = "train/train/a.1.png|train/train/b.1.png|val/a.1.png|test1/1.png"
+    parts, said = load(tree, label_pattern=r"^([ab])\.")
+    assert (parts, "test1" in said) == ({"train": "ab", "val": "a"}, True)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "options"),
+    [
+        ("split", "train train test", {}),
+        ("data set", "Training Training PrivateTest", {}),
+        ("group", "TRAIN TRAIN TEST", {}),
+        ("is_training_image", "1 1 0", {}),
+        ("is_test", "False False True", {}),
+        ("holdout", "0 0 1", {"split_column": "holdout"}),
+    ],
+)
+def test_a_split_column(load, column, cells, options):
+    rows = [f"{i},{'aba'[i]},{cell}" for i, cell in enumerate(cells.split())]
+    tree = f"0.png|1.png|2.png|t.csv=id,kind,{column};{';'.join(rows)}"
+    assert load(tree, "t.csv", **options) == ({"train": "ab", "test": "a"}, "")
+
+
+@pytest.mark.parametrize("label", ["", "-1"])
+def test_a_tables_part_without_labels(load, label):
+    tree = f"1.png|2.png|3.png|t.csv=id,label,split;1,a,train;2,a,val;3,{label},test"
+    parts, said = load(tree, "t.csv")
+    assert (parts, "without labels" in said) == ({"train": "a", "val": "a"}, True)
+
+
+@pytest.mark.parametrize(
+    ("tree", "options", "message"),
+    [
+        ("train/a/1.png|train/b/1.png|test/a/1.png|test/c/1.png", {}, "train part lacks: c"),
+        ("train/ab/1.png|test/ab/1.png|test/A b/1.png", {}, "'A b' and 'ab'"),
+        ("train/a/p1.png|test/a/p1_2.png", {"group_pattern": r"(p\d)"}, "in both.*p1"),
+        ("a/1.png|b/1.png", {"group_column": "patient"}, "no effect.*--group-column"),
+    ],
+)
+def test_doubts(load, tree, options, message):
+    assert re.search(message, load(tree, **options)[1])
+
+
+@pytest.mark.parametrize(
+    ("tree", "source", "message"),
+    [
+        (FLAT, "", "--label-pattern"),
+        (f"{FLAT}|labels.csv=id,label;1,a", "", "labels.csv"),
+        ("train_1/a/1.png|train_2/a/1.png|test/a/1.png", "", "train_1, train_2"),
+        (f"{FLAT}|train.csv=x|train.txt=x", "", "several tables"),
+        ("val/a/1.png|test/a/1.png", "", "no part to train on"),
+        ("1.png|2.png|t.csv=id,label,split;1,a,val;2,a,test", "t.csv", "none to train on"),
+        (f"{FLAT}|train.csv=id,label;1,a|test.csv=id,label;9,a", "", "no image '9'"),
+        ("t.xlsx", "t.xlsx", "save it as CSV"),
+        ("t.npz", "t.npz", "cannot be read"),
+    ],
+)
+def test_questions(load, tree, source, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        load(tree, source)
+
+
+X, Y = np.arange(36, dtype=np.uint8).reshape(4, 3, 3), np.array([0, 1, 1, 0])
+
+
+@pytest.mark.parametrize("names", ["{}_images {}_labels", "x_{} y_{}"])
+@pytest.mark.parametrize("y", [Y, Y[:, None], np.eye(2)[Y]])
+def test_arrays(tmp_path, names, y):
+    arrays = {}
+    for part, count in ("test", 2), ("train", 4), ("val", 3):
+        arrays |= dict(zip(names.format(part, part).split(), (X[:count], y[:count]), strict=True))
+    np.savez_compressed(tmp_path / "a.npz", **arrays)
+    parts = load_splits(tmp_path / "a.npz")
+    assert [(name, part.target.tolist()) for name, part in parts.items()] == [
+        ("train", [0, 1, 1, 0]),
+        ("val", [0, 1, 1]),
+        ("test", [0, 1]),
+    ]
+    assert np.array_equal(parts["val"].data, X[:3])
+    assert len(load_splits(tmp_path / "a.npz", max_per_class=1)["train"].data) == 2
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": X, "y": Y.astype(object)}, "pickles are never loaded"),
+        ({"x": X, "y": np.ones((4, 3))}, "several labels"),
+        ({"x": X, "y": Y[:3]}, "there are 4 images"),
+        ({"x": X, "y": [0, 1, np.nan, 0]}, "missing"),
+        ({"x": Y, "y": Y}, "must be numbers of shape"),
+        ({"x": X, "y": Y, "labels": 1 - Y}, "both y and labels"),
+        ({"arr_0": X, "arr_1": Y}, "it has arr_0, arr_1"),
+    ],
+)
+def test_bad_arrays(tmp_path, arrays, message):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        load_splits(tmp_path / "a.npz")
+
+
+def test_arrays_that_are_not_used_are_named(tmp_path):
+    np.savez(tmp_path / "a.npz", images=X, labels=[b"a", b"b", b"a", b"b"], x_test=X)
+    with pytest.warns(UserWarning, match="x_test"):
+        assert load_splits(tmp_path / "a.npz")["train"].target.tolist() == [*"abab"]
+
+
+def test_pooling_keeps_groups():
+    parts = [Part(X[:2], Y[:2], np.array(["p", "q"])), Part(X[:1], Y[:1], np.array(["p"]))]
+    groups = joined([*parts, Part(X[:2], Y[:2])]).groups
+    assert (groups[:3].tolist(), len(set(groups))) == (["p", "q", "p"], 4)
+    assert joined([Part(X, Y), Part(X, Y)]).groups is None
+
+
+def test_a_command_begins_with_what_it_understood(folder, tmp_path, capsys):
+    paths = sorted(folder.glob("*/*"))
+    rows = [
+        f"{path},{path.parent.name},{i % 4},{('train', 'val', 'test')[i % 3]}"
+        for i, path in enumerate(paths)
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["file,kind,group,set", *rows, rows[0]]))
+    words = ["compare", str(tmp_path / "t.csv"), "--models", "pixels-softmax", "--jobs", "1"]
+    assert main([*words, "--cv", "5"]) == 0
+    out, err = capsys.readouterr()
+    first, second, third = err.splitlines()[:3]
+    assert "train 12, val 12, test 12; classes: 3 (flat, slanted, upright); groups: 4" in first
+    assert "files in 'file', labels in 'kind', groups in 'group', parts in 'set'" in second
+    assert "left out: 1 (repeated); the parts are pooled" in second
+    assert third.startswith("skvision: warning: Left out 1")
+    assert "4 folds of 36 images" in out  # no more folds than groups

@@ -1,0 +1,331 @@
+import json
+import random
+import unicodedata
+
+import pandas as pd
+import pytest
+
+from skvision.datasets import load_image_table
+from tests.datasets.files import pairs, relative, touch
+
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*read as Windows-1252")
+
+
+@pytest.fixture
+def table(tmp_path):
+    touch(tmp_path, "img/007.png", "img/b, é.JPG")
+
+    def load(text, written="utf-8", **options):
+        (tmp_path / "t.csv").write_bytes(text.encode(written))
+        return load_image_table(tmp_path / "t.csv", **options)
+
+    return load
+
+
+CLEAN = 'file,label\nimg/007.png,NA\n"img/b, é.JPG",café\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((CLEAN, encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
+        *((CLEAN.replace("\n", end), "utf-8") for end in ("\r\n", "\r", "\n\n,\n", ",,\n")),
+        (CLEAN.replace("/", "\\"), "utf-8"),
+        (CLEAN.partition("\n")[2], "utf-8"),
+        (unicodedata.normalize("NFD", CLEAN), "utf-8"),
+        ("Pets, 2024\n\n" + CLEAN, "utf-8"),
+        ("sep=;\nMy photos, sorted;;\nDatei;Art\nimg/007.png;NA\nimg/b, é.JPG;café", "cp1252"),
+        ("id\tbreed\n007\tNA\nb, é\tcafé", "utf-16"),
+        (',Label ,size, File Name\n0, NA ,4, ./img/007.png\n1,café,4,"B, é.jpg"', "utf-8"),
+    ],
+)
+def test_tables_as_people_save_them(table, tmp_path, text, encoding):
+    data = table(text, encoding)
+    assert relative(data.data, tmp_path) == ["img/007.png", "img/b, é.JPG"]
+    assert (data.target.tolist(), data.groups) == (["NA", "café"], None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("label", ["é", "Größe", "niño", "œuf €", "ÅÄÖ", "à côté", "£5 ±1 °C"])
+def test_accents_survive(table, label, encoding):
+    assert table(f"file,label\n007,{label}", encoding).target[0] == label
+
+
+def test_columns_groups_and_other_encodings(table):
+    assert table("file,label,group\n007,a,p1").groups.tolist() == ["p1"]
+    data = table(
+        "id,age,вид,who\n007,3,кот,p",
+        "cp1251",
+        encoding="cp1251",
+        label_column="вид",
+        group_column=3,
+    )
+    assert (data.target[0], data.groups[0]) == ("кот", "p")
+    with pytest.warns(UserWarning, match="Left out 2"):
+        assert len(table("file,label\nnone.png,a\n007,b\n007,b", on_error="skip").data) == 1
+    with pytest.warns(UserWarning, match="differ only in case"):
+        table("file;label\n007;Cat\nb, é;cat")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,age,sex\n007,3,f", "label_column="),
+        ("file,label\n007,a\n007.png,b", "line 3.*another label.*line 2"),
+        ("file,label\n008,a\n007,b", "line 2: there is no image '008'"),
+        ("007,b\nfile,label\n008,a", "line 1.*above the header"),
+        ("file,label\n007,a\nimg/007.png,", "line 3.*empty"),
+        ("file,label\n007,a,b", "line 2: more cells"),
+        ('file,label\n007,"a\n008,b', "spans lines"),
+        ("file,label\nx,a", "names no image"),
+        ("007.png", "column of file names"),
+        ("", "column of file names"),
+        ("PK\3\4\0\0", "not text"),
+    ],
+)
+def test_ambiguous_tables_get_a_message(table, text, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        table(text)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Make the files, write the rows, and return each file's label."""
+
+    def load(files, *rows, name="t.csv", **options):
+        touch(tmp_path, *files.split("|"))
+        (tmp_path / name).write_text("\n".join(rows) + "\n", "utf-8")
+        return pairs(load_image_table(tmp_path / name, **options), tmp_path)
+
+    return load
+
+
+@pytest.mark.parametrize("label", ["β", "€", "10×", "貓", "Ã©"])  # noqa: RUF001
+def test_valid_utf8_is_utf8(table, label):
+    assert table(f"file,label\n007,{label}").target[0] == label
+
+
+def test_an_assumed_code_page_is_announced(table):
+    with pytest.warns(UserWarning, match="encoding="):
+        table("file,label\n007,кошка", "cp1251")
+    assert table("file,label,Größe\n007,a,1", "cp1252").target[0] == "a"
+    with pytest.raises(ValueError, match="encoding="):
+        table("file,label\n007,ねこ、", "cp932")
+    with pytest.raises(ValueError, match="not text in utf-8") as error:
+        table("file,label\n007,é", "cp1252", encoding="utf-8")
+    assert "--encoding" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,filename,label|1,2.jpg,a|2,1.jpg,b",
+        "image_id,file,label|1,2.jpg,a|2,1.jpg,b",
+        "id,image,label|1,2,a|2,1,b",
+        "id,scan,label|7,2.jpg,a|8,1.jpg,b",
+        "Nr;Bildnr;Klasse;Größe|1;2;a;1,5|2;1;b;2,5",
+        "N°;Nom du fichier;Catégorie;Taille|1;2.jpg;a;1,5|2;1.jpg;b;2,5",
+        ",file,kind|1,2.jpg,a|2,1.jpg,b",
+        "Unnamed: 0,id,kind|1,2,a|2,1,b",
+        ",kind|2.jpg,a|1.jpg,b",
+        "0,1|2.jpg,a|1.jpg,b",
+        '"","id","kind"|"1",2,"a"|"2",1,"b"',
+        '"file" "kind"|"1" "2.jpg" "a"|"2" "1.jpg" "b"',
+        "Batch,1|Made by,me|image,label|2,a|1,b",
+        "Batch,1|scan,kind|2.jpg,a|1.jpg,b",
+        "file,label|2.jpg,a|file,label|1.jpg,b",
+        "name,path,label|2.jpg,./2.jpg,a|1.jpg,./1.jpg,b",
+        "image_id,mask,label|2,1.jpg,a|1,2.jpg,b",
+        "id,label|2.0,a|1.0,b",
+        "a,2.jpg|b,1.jpg",
+        "2.jpg a|1.jpg   b",
+        "# made on Monday|2.jpg a|1.jpg b",
+        "file label|2 a|1 b",
+        "filename, b, a|2.jpg, 0, 1|1.jpg, 1, 0",
+        "id,a,b,target|2,1.0,0.0,0.0|1,0.0,1.0,0.0",
+        "image,choice,annotator|/data/local-files/?d=x/2.jpg,a,1|/data/local-files/?d=x/1.jpg,b,1",
+        "url,label|https://example.org/x/2.jpg?size=9,a|https://example.org/x/%31.jpg,b",
+    ],
+)
+def test_the_right_columns_are_found(read, text):
+    assert read("1.jpg|2.jpg", *text.split("|")) == {"2.jpg": "a", "1.jpg": "b"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,filename,label|1,2.jpeg,a|2,1.jpg,b", "line 2: .*'2.jpeg'.*nearest is '2.jpg'"),
+        ("id,image,label|1,IMG_7,a|2,IMG_8,b", "no image 'IMG_7'"),
+        ("id,scan,label|1,2,a|2,1,b", "file_column="),
+        ("left,right,label|1.jpg,2.jpg,a|2.jpg,3.jpg,b", "file_column="),
+        ("x0,a|1,b|2,b", "line 1: there is no image 'x0'"),
+        ("gone,b|1,a|2,b", "line 1: there is no image 'gone'"),
+        ("gone.jpg,|1.jpg,a", "line 1: the label is empty"),
+        ("file,label,note|1.jpg,,x|2.jpg,,y", "label is empty"),
+        ("file,a,b|1.jpg,1,1|2.jpg,0,1", "line 2 has several labels: a, b"),
+        ("file,a,b|1.jpg,0,0|2.jpg,0,1", "line 2: the label is empty"),
+        ("file,label|1.jpg,a|2.jpg,#N/A", "line 3: the label is empty or missing"),
+        ("file;label|1.jpg;a|2.jpg;#WERT!", "line 3: the label is empty or missing"),
+        ('"file","label"|"1.jpg","NA"|"2.jpg",NA', "line 3: the label is empty or missing"),
+        ("file,label|1.jpg,0|2.jpg,NA|3.jpg,1", "line 3: the label is empty or missing"),
+        ("file,label,group|1.jpg,a,|2.jpg,b,p", "line 2: the group is empty"),
+        ("file,label,split|1.jpg,a,train|2.jpg,b,tset", "line 3.*'tset'"),
+        ("file,label,split|1.jpg,a,train|1.jpg,a,test", "line 3.*part on line 2"),
+        ("1.jpg 3 1|2.jpg 4 2", "label_column="),
+        ("1.jpg a|2.jpg", "line 2: the label is empty"),
+    ],
+)
+def test_a_doubt_is_a_question_and_a_gap_an_error(read, text, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        read("1.jpg|2.jpg", *text.split("|"))
+
+
+@pytest.mark.parametrize(
+    ("files", "cells"),
+    [
+        ("p/cat/1.jpg|p/dog/1.jpg", "/content/data/cat/1.jpg|/content/data/dog/1.jpg"),
+        ("p/cat/1.jpg|p/dog/1.jpg", "C:\\data\\Cat\\1.JPG|/home/me/dog/1.jpg"),
+        ("p/cat/1.jpg|p/dog/1.jpg", "../input/cat/1.jpg|../input/dog/1.jpg"),
+        ("p/cat/1.jpg|p/dog/1.jpg", "old/cat/1|old/dog/1"),
+        ("p/1.jpg|p/2.jpg", "/old/cat/1.jpg|/old/dog/2.jpg"),
+        ("a/1.jpg|b/2.jpg", "1.jpg|2.jpg"),
+        ("001.jpg|120.jpg", "1|120"),
+        ("7.jpg|007.jpg", "7|007"),
+        ("cat.0.jpg|cat.1.jpg", "cat.0|cat.1"),
+    ],
+)
+def test_names_find_their_files(read, files, cells):
+    rows = [f"{cell},{label}" for cell, label in zip(cells.split("|"), "ab", strict=True)]
+    assert read(files, "file,label", *rows) == dict(zip(files.split("|"), "ab", strict=True))
+
+
+@pytest.mark.parametrize(
+    ("files", "found", "missing"),
+    [
+        ("cat/1.jpg|dog/2.jpg", "cat/1.jpg", "cat/2.jpg"),
+        ("cat/1.jpg|2.jpg", "cat/1.jpg", "cat/2.jpg"),
+        ("cat/1.jpg|2.jpg", "cat/1.jpg", "fox/2.jpg"),
+        ("cat/1.jpg|backup/cat/2.jpg", "cat/1.jpg", "cat/2.jpg"),
+        ("cat/1.jpg|dog/2.jpg", "/old/cat/1.jpg", "/old/cat/2.jpg"),
+        ("cat/1.jpg|dog/2.jpg", "/old/cat/1.jpg", "/old/fox/2.jpg"),
+        ("train/cat/1.jpg|train/cat/2.jpg", "/a/train/cat/1.jpg", "/b/test/cat/2.jpg"),
+        ("1.jpg|small/1.jpg|small/2.jpg", "1.jpg", "2.jpg"),
+        ("12.jpg|007.jpg", "12", "7"),
+        ("001.jpg|002.jpg", "001.jpg", "2.jpg"),
+    ],
+)
+def test_no_other_file_stands_in_for_a_missing_one(read, files, found, missing):
+    rows = files, "file,label", f"{found},a", f"{missing},b"
+    with pytest.raises(FileNotFoundError, match="line 3.*nearest"):
+        read(*rows)
+    with pytest.warns(UserWarning, match=r"line 3 \(missing\)"):
+        assert read(*rows, on_error="skip") == {files.partition("|")[0]: "a"}
+
+
+def test_a_name_that_fits_two_files_asks_for_what_tells_them_apart(read, tmp_path):
+    rows = "a/001.bmp|a/001.png|b/001.bmp", "image ID,class label", "1,2"
+    with pytest.raises(ValueError, match="--images.*--extension"):
+        read(*rows)
+    with pytest.raises(ValueError, match=r"fits 001.bmp, 001.png. Choose with extension= \S+$"):
+        read(*rows, image_folder=tmp_path / "a")
+    assert read(*rows, image_folder=tmp_path / "a", extension="bmp") == {"a/001.bmp": "2"}
+
+
+def test_no_flag_is_advised_twice(read, tmp_path):
+    with pytest.raises(FileNotFoundError, match="'x.jpg'.*nearest is '1.jpg'") as error:
+        read("1.jpg", "file,label", "x.jpg,a", image_folder=tmp_path, on_error="skip")
+    assert "--images" not in str(error.value) and "--skip-bad" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,label 1.jpg,1 2.jpg,1.0 3.jpg,2", "'1' and '1.0'"),
+        ("file,label 1.jpg,a_b 2.jpg,a\xa0b 3.jpg,c", "different classes"),
+        ("file,label,group 1.jpg,a,P1 2.jpg,b,p1 3.jpg,a,p2", "different groups"),
+        ("file,label 1.jpg,rust 2.jpg,scab 3.jpg,scab+rust", "several labels"),
+        ("file,label 1.jpg,x 2.jpg,y 3.jpg,scab|rust", "several labels"),
+        ("file,label 1.jpg,a 2.jpg,b 3.jpg,NA", "NA.*counts as a class"),
+        ("file,label,patient_id 1.jpg,a,1 2.jpg,b,1 3.jpg,a,2", "'patient_id'.*--group-column"),
+        ("file,label,Patient 1.jpg,a,1 2.jpg,a,2 3.jpg,b,2", "looks like groups"),
+        ("file,label,split 1.jpg,a,0 2.jpg,b,2 3.jpg,a,1", "looks like a split"),
+        ("file,label,is_valid 1.jpg,a,True 2.jpg,b,False 3.jpg,a,False", "--split-column"),
+        ("file,label,x 1.jpg,a,train 2.jpg,b,test 3.jpg,a,train", "load_splits"),
+        ("one,rare 1,a 2,b 3,a", "Line 1.*taken for the header"),
+        ("file,label 1.jpg,a 2.jpg,b 3.jpg,a 3.jpg,a", r"line 5 \(repeated\)"),
+    ],
+)
+def test_what_is_doubtful_gets_a_warning(read, text, message):
+    with pytest.warns(UserWarning, match=message):
+        assert len(read("1.jpg|2.jpg|3.jpg", *text.split(" "))) == 3
+
+
+def test_a_stray_file_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="'3' is 'old/3.jpg'"):
+        read("1.jpg|2.jpg|old/3.jpg", "id,label", "1,a", "2,b", "3,a")
+
+
+def test_what_only_seems_doubtful_gets_none(read):
+    rows = [
+        "file,label,species_id,target",
+        "1.jpg,sea lion,1,0",
+        "2.jpg,lion,2,1",
+        "3.jpg,lion,2,1",
+    ]
+    assert len(read("1.jpg|2.jpg|3.jpg", *rows, label_column="label")) == 3
+    rows = ["file,target,is_male", "1.jpg,1,0", "2.jpg,0,1"]
+    assert read("1.jpg|2.jpg", *rows) == {"1.jpg": "1", "2.jpg": "0"}
+
+
+def test_a_header_may_be_a_files_name(read):
+    assert read("1.jpg|image.jpg", "image,kind", "1,a") == {"1.jpg": "a"}
+
+
+def test_lists_with_spaces_numbers_and_patterns(read):
+    files = "my pets/1.jpg|my pets/2.jpg"
+    got = read(files, "my pets/1.jpg sea lion", "my pets/2.jpg cat", name="t.txt")
+    assert list(got.values()) == ["sea lion", "cat"]
+    got = read(files, "my pets/1.jpg 7 0", "my pets/2.jpg 8 1", label_column="1")
+    assert list(got.values()) == ["7", "8"]
+    assert list(read(files, *files.split("|"), label_pattern=r"(\d)\.").values()) == ["1", "2"]
+    with pytest.raises(ValueError, match="not both"):
+        read(files, "", label_pattern="(a)", label_column=1)
+    with pytest.raises(ValueError, match="must name one of"):
+        read(files, "file,kind", "1,a", label_column="label")
+
+
+def test_json_lines(read):
+    records = [{"file_name": "1.jpg", "label": 3, "box": [1, 2]}, {"label": [4], "file_name": "2"}]
+    lines = [json.dumps(record) for record in records]
+    assert read("1.jpg|2.jpg", *lines, name="m.jsonl") == {"1.jpg": "3", "2.jpg": "4"}
+    for line, message in [
+        ('{"file_name": "2.jpg", "label": null}', "line 2: the label is empty"),
+        ('{"file_name": "2.jpg", "label": NaN}', "line 2: the label is empty"),
+        ("{", "line 2: this is not JSON"),
+        ("[1]", "line 2: expected an object"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read("1.jpg", lines[0], line, name="m.jsonl")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_pandas_writes_is_read_back(tmp_path, seed):
+    rng = random.Random(seed)
+    numbers = rng.sample(range(1, 13), 12)
+    files = [f"{rng.choice(['a', 'b c'])}/{number:03}.png" for number in numbers]
+    touch(tmp_path, *files)
+    labels = [rng.choice(["1", "2", "Möwe", 'a, "b"', "β"]) for _ in files]
+    names = rng.choice([files, numbers, ["D:\\x\\" + name.replace("/", "\\") for name in files]])
+    columns = [("id", range(1, 13)), ("image", names), ("label", labels), ("size", [0.5] * 12)]
+    pd.DataFrame(dict(rng.sample(columns, 4))).to_csv(
+        tmp_path / "t.csv",
+        sep=rng.choice(",;\t"),
+        decimal=rng.choice(".,"),
+        index=rng.random() < 0.5,
+        quoting=rng.choice([0, 1, 2]),
+        encoding=rng.choice(["utf-8", "utf-8-sig", "utf-16"]),
+        lineterminator=rng.choice(["\n", "\r\n"]),
+    )
+    assert pairs(load_image_table(tmp_path / "t.csv"), tmp_path) == dict(
+        zip(files, labels, strict=True)
+    )
