@@ -9,6 +9,7 @@ from sklearn.utils import Bunch
 from skvision._runtime.text import first_few
 from skvision.cli._output import say
 from skvision.datasets import Part, load_splits
+from skvision.images import describe_pixels
 
 
 def _load(source: str, options: Namespace) -> dict[str, Bunch]:
@@ -35,10 +36,12 @@ def _contents(parts: dict[str, Bunch]) -> str:
     total = sum(len(part.target) for part in parts.values())
     classes = list(dict.fromkeys(name for p in parts.values() for name in p.target_names.tolist()))
     groups = {group for part in parts.values() if part.groups is not None for group in part.groups}
+    depths = dict.fromkeys(describe_pixels(part.data) for part in parts.values())
     said = [
         f"images: {', '.join(counts) if len(parts) > 1 else f'{total:,}'}",
         f"classes: {len(classes):,} ({first_few(classes, 5)})",
         f"groups: {len(groups):,}" if groups else "",
+        " and ".join(filter(None, depths)),
     ]
     return "; ".join(filter(None, said))
 

@@ -12,6 +12,7 @@ from skvision.cli._options import check_outputs, load_model
 from skvision.cli._output import say, write_csv
 from skvision.datasets import walk_images, warn_left_out
 from skvision.evaluation import predict_files
+from skvision.images import describe_pixels
 
 
 def _image_files(sources: list[str]) -> list[str]:
@@ -32,6 +33,7 @@ def run(options: Namespace) -> int:
     check_integer("--top", options.top)
     check_number("--min-confidence", options.min_confidence, "[0, 1]")
     model, paths = load_model(options), _image_files(options.sources)
+    say("read", f"images: {len(paths):,}; {describe_pixels(paths)}")
     if options.min_confidence and not hasattr(model, "predict_proba"):
         raise ValueError(
             "--min-confidence needs a model with probabilities, as 'skvision train' makes."

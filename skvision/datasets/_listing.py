@@ -18,7 +18,7 @@ from skvision._runtime.validation import check_choice, check_integer
 from skvision.datasets._bunch import labelled
 from skvision.datasets._doubts import doubts_between_parts, spelt_alike
 from skvision.datasets._walk import ENDINGS, below
-from skvision.images import decode
+from skvision.images import why_unusable
 
 OnError: TypeAlias = Literal["raise", "skip"] | None
 Column: TypeAlias = str | int | None
@@ -125,18 +125,9 @@ def from_paths(paths: Array, root: Path, role: str, pattern: str, skip: bool = F
     return values
 
 
-def problem_with(path: StrPath) -> str | None:
-    """Why an image cannot be decoded, if so."""
-    try:
-        decode(path, lambda height, width: (1, 1))
-    except (ValueError, OSError, ImportError) as error:
-        return str(error)
-    return None
-
-
 def _readable(listing: Listing, on_error: OnError) -> Listing:
     with Team(None) as team:
-        problems = team.map(problem_with, listing.X.tolist())
+        problems = team.map(why_unusable, listing.X.tolist())
     found = [problem for problem in problems if problem]
     count = f"In all, {len(found)} of {len(problems)} files are unreadable."
     if len(found) == len(problems):

@@ -10,9 +10,8 @@ from sklearn.utils import Bunch
 
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
-from skvision.datasets import problem_with
 from skvision.evaluation import _scoring
-from skvision.images import ImageBatch
+from skvision.images import ImageBatch, why_unusable
 
 _CHUNK = 512
 
@@ -44,7 +43,7 @@ def predict_files(model: BaseEstimator, paths: list[str], top: int) -> Iterator[
         try:
             scores, calibrated = _confidences(model, chunk)
         except (ValueError, OSError, ImportError):
-            problems = list(map(problem_with, chunk))
+            problems = list(map(why_unusable, chunk))
             good = [path for path, problem in zip(chunk, problems, strict=True) if not problem]
             scores, calibrated = _confidences(model, good) if good else (np.empty(0), False)
         rows = iter(scores)

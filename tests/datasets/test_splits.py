@@ -264,6 +264,7 @@ def test_a_command_begins_with_what_it_understood(folder, tmp_path, capsys):
     out, err = capsys.readouterr()
     first, second, third = err.splitlines()[:3]
     assert "train 12, val 12, test 12; classes: 3 (flat, slanted, upright); groups: 4" in first
+    assert "8-bit" in first
     assert "files in 'file', labels in 'kind', groups in 'group', parts in 'set'" in second
     assert "left out: 1 (repeated); the parts are pooled" in second
     assert third.startswith("skvision: warning: Left out 1")
