@@ -1,6 +1,7 @@
 """Ordinary pictures, which Pillow decodes. OpenCV steps in where Pillow would drop bits."""
 
 import struct
+from contextlib import suppress
 from typing import BinaryIO
 
 import cv2
@@ -57,9 +58,10 @@ def _refuse_truncation(image: ImageFile.ImageFile, file: BinaryIO) -> None:
     read = image.load_read if isinstance(image, PngImageFile) else file.read
 
     def read_or_fail(count: int) -> bytes:
-        if not (data := read(count)):
-            raise ValueError("the file is truncated")
-        return bytes(data)
+        with suppress(IndexError, struct.error):  # a PNG's next chunk is missing
+            if data := read(count):
+                return bytes(data)
+        raise ValueError("the file is truncated")
 
     vars(image)["load_read"] = read_or_fail
 

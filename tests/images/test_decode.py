@@ -1,10 +1,13 @@
+import io
+import os
 import struct
 import sys
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile
 
 from skvision import RawPixels
 from skvision.images import read_image
@@ -95,6 +98,10 @@ def test_exif_orientation(picture, tmp_path, orientation, suffix):
             png(2, 1, 8, 6, bytes([0, 255, 0, 0, 0, 0, 0, 255, 51])),
             [[[255, 255, 255], [204, 204, 255]]],
         ),
+        (png(1, 1, 16, 2, bytes([0, 0, 1, 1, 2, 255, 3])), [[[1, 258, 65283]]]),
+        (png(2, 1, 16, 4, bytes([0, 1, 2, 255, 255, 1, 2, 0, 0])), [[258, 65535]]),
+        (png(1, 1, 16, 6, bytes([0, 0, 0, 0, 5, 0, 10, 51, 51])), [[[52428, 52429, 52430]]]),
+        (b"P6 1 1 1023\n" + bytes([0, 0, 1, 85, 3, 255]), [[[0, 21845, 65535]]]),
         (png(1, 1, 8, 4, bytes([0, 0, 51])), [[204]]),
         (png(2, 1, 1, 0, bytes([0, 0b01000000])), [[0, 255]]),
         (png(2, 1, 4, 0, bytes([0, 0x12]), b"tRNS\0\2"), [[17, 255]]),
@@ -129,8 +136,11 @@ def test_heic_needs_its_extra(picture, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "gif", "webp", "avif", "ppm"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_truncated_files_name_their_path(picture, tmp_path, suffix):
+@pytest.mark.parametrize("lenient", [False, True])
+def test_truncated_files_name_their_path(picture, tmp_path, suffix, lenient, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)  # other code may have set it
     picture.save(path := tmp_path / f"cut.{suffix}")
+    assert read_image(path).shape == (40, 60, 3)
     content = path.read_bytes()
     for length in (0, 9, len(content) // 2):
         path.write_bytes(content[:length])
@@ -166,3 +176,49 @@ def test_a_large_jpeg_is_decoded_small_to_nearly_the_same_pixels(picture, tmp_pa
     np.testing.assert_allclose(
         *pixels.fit_transform([tmp_path / "a.jpg", read_image(tmp_path / "a.jpg")]), atol=0.03
     )
+
+
+def test_an_orientation_in_xmp_or_beside_an_odd_tag(picture, tmp_path):
+    xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+    entries = struct.pack("<HHI4s", 274, 3, 1, b"\6") + struct.pack("<HHI4s", 282, 2, 3, b"72")
+    odd = b"Exif\0\0II*\0\x08\0\0\0\2\0" + entries + bytes(4)  # the resolution is text
+    for name, options in [
+        ("xmp.jpg", {"xmp": xmp, "quality": 98}),
+        ("odd.jpg", {"exif": odd, "quality": 98}),
+        ("xmp.tif", {"tiffinfo": {700: xmp}}),
+    ]:
+        picture.save(tmp_path / name, **options)
+        assert gap(tmp_path / name, np.rot90(picture, -1)) < 4
+        assert read_header(tmp_path / name)[:2] == (60, 40)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+def test_bytes_and_open_files_are_images(picture, tmp_path, suffix):
+    picture.save(path := tmp_path / f"a.{suffix}", compression="tiff_lzw")
+    content, model = path.read_bytes(), RawPixels(center=False).fit([path])
+    expected = model.transform([path])
+    just_written = io.BytesIO()
+    just_written.write(content)
+    with path.open("rb") as file:
+        for upload in content, bytearray(content), memoryview(content), just_written, file, file:
+            np.testing.assert_array_equal(model.transform([upload]), expected)
+            np.testing.assert_array_equal(read_image(upload), read_image(os.fsencode(path)))
+        assert file.tell() == 0
+    stream = SimpleNamespace(read=io.BytesIO(content).read)
+    for batch in np.array([content]), iter([content]), [stream]:
+        np.testing.assert_array_equal(model.fit_transform(batch), expected)
+
+
+def test_mistakes_with_uploads_are_named(picture):
+    async def read():
+        pass
+
+    for X, message in [
+        (b"content", "single image"),
+        (io.BytesIO(), "single image"),
+        ([picture, b""], "image 1: the file is empty"),
+        ([io.StringIO()], "binary mode"),
+        ([SimpleNamespace(read=read)], "await"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            RawPixels().fit(X)
