@@ -74,7 +74,8 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         Scale the shorter side to this and cut out `size`: at random in training, and from the
         centre in prediction. ImageNet's convention is ``size=224, shorter_side=256``.
     color : {"auto", "gray", "rgb", "keep"}, default="auto"
-        "auto" is RGB if the images have colour. "keep" takes a fourth channel as data, not alpha.
+        "auto" is grey, RGB or all bands, as the images are. "keep" also takes opacity as data,
+        and leaves grey that is stored as RGB in three channels.
     image_shape : tuple of int, optional
         The (height, width[, channels]) of flat rows.
     value_range : (low, high), optional

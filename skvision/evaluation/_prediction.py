@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.evaluation import _scoring
-from skvision.images import ImageBatch, why_unusable
+from skvision.images import ChannelsError, ImageBatch, read_header, why_unusable
 
 _CHUNK = 512
 
@@ -35,6 +35,21 @@ class Prediction(NamedTuple):
     error: str | None = None
 
 
+def _problems(model: BaseEstimator, paths: list[str]) -> list[str | None]:
+    """For each file, why the model cannot take it, if so."""
+    problems = [why_unusable(path) for path in paths]
+    fitting: set[int] = set()  # the numbers of channels that the model has been seen to take
+    for index, path in enumerate(paths):
+        if problems[index] or (channels := read_header(path).channels) in fitting:
+            continue
+        try:
+            _confidences(model, [path])
+            fitting.add(channels)
+        except ChannelsError as error:
+            problems[index] = str(error)
+    return problems
+
+
 def predict_files(model: BaseEstimator, paths: list[str], top: int) -> Iterator[Prediction]:
     """Yield a prediction for each file; a bad one spoils no other."""
     for start in range(0, len(paths), _CHUNK):
@@ -43,7 +58,7 @@ def predict_files(model: BaseEstimator, paths: list[str], top: int) -> Iterator[
         try:
             scores, calibrated = _confidences(model, chunk)
         except (ValueError, OSError, ImportError):
-            problems = list(map(why_unusable, chunk))
+            problems = _problems(model, chunk)
             good = [path for path, problem in zip(chunk, problems, strict=True) if not problem]
             scores, calibrated = _confidences(model, good) if good else (np.empty(0), False)
         rows = iter(scores)

@@ -27,7 +27,8 @@ class RawPixels(FixedSizeMixin):
         The size to which images are brought. "auto" is their median size, shrunk to the area of
         32x32. None keeps a size that all share, up to the area of 256x256, and is else "auto".
     color : {"auto", "gray", "rgb", "keep"}, default="auto"
-        "auto" is RGB if the images have colour. "keep" takes a fourth channel as data, not alpha.
+        "auto" is grey, RGB or all bands, as the images are. "keep" also takes opacity as data,
+        and leaves grey that is stored as RGB in three channels.
     center : bool, default=True
         Whether to subtract the mean image.
     scale : bool, default=False

@@ -2,7 +2,9 @@
 
 from skvision.images._bands import warn_of_mixed_bands as warn_of_mixed_bands
 from skvision.images._batch import (
+    ChannelsError as ChannelsError,
     Images as Images,
+    Item as Item,
     content_hash as content_hash,
 )
 from skvision.images._decode import (

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -30,6 +31,12 @@ from skvision.images._values import (
 _SURVEYED = 1000
 _MAX_SCALED_PIXELS = 2**28
 _AS_IS = Geometry()
+
+Item: TypeAlias = Encoded | Image.Image | Array  # one of `Images.items`
+
+
+class ChannelsError(ValueError):
+    """A sound image has other channels than a model takes."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +143,9 @@ class Images:
             converted = over_white(converted, 1.0)
         found = converted.shape[-1]
         if self.bands not in (None, found) and not {self.bands, found} <= {1, 3}:
-            raise ValueError(f"Expected {self.bands} channels, but {self.name(index)} has {found}.")
+            raise ChannelsError(
+                f"Expected {self.bands} channels, but {self.name(index)} has {found}."
+            )
         if self.channels is None or self.channels == found:
             return converted
         if self.channels == 1:
@@ -145,7 +154,9 @@ class Images:
             return converted.repeat(self.channels, axis=-1)
         if self.channels == 3:
             return to_three(converted)
-        raise ValueError(f"Expected {self.channels} channels, but {self.name(index)} has {found}.")
+        raise ChannelsError(
+            f"Expected {self.channels} channels, but {self.name(index)} has {found}."
+        )
 
     def scaled(self, index: int, geometry: Geometry = _AS_IS) -> Array:
         """One image, scaled but not yet cut to its frame."""
@@ -179,7 +190,7 @@ class Images:
         return fingerprint(content, *reading)
 
 
-def content_hash(item: Encoded | Image.Image | Array) -> str:
+def content_hash(item: Item) -> str:
     """A hash of one image's file or pixels."""
     if is_path(item):
         return file_fingerprint(Path(item).expanduser())

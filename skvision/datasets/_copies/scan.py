@@ -11,7 +11,7 @@ from skvision._runtime.progress import progress
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array
 from skvision.datasets._copies.sketch import Sketch, make_sketch, working_size
-from skvision.images import ImageLike, decode, read_header
+from skvision.images import Item, decode, read_header
 
 READ_ERRORS = (ValueError, OSError, ImportError)
 
@@ -28,11 +28,11 @@ class Scan:
     sketch: Sketch | None = None
 
 
-def scan_images(items: Sequence[ImageLike], near: bool, team: Team, verbose: int) -> list[Scan]:
+def scan_images(items: Sequence[Item], near: bool, team: Team, verbose: int) -> list[Scan]:
     """Scan images, and sketch them if near-copies are sought. A bad file stops nothing."""
     with progress("reading images", len(items), verbose) as advance:
 
-        def scan(item: ImageLike) -> Scan:
+        def scan(item: Item) -> Scan:
             result = _scan(item, near, may_reduce=True)
             advance()
             return result
@@ -54,7 +54,7 @@ def scan_images(items: Sequence[ImageLike], near: bool, team: Team, verbose: int
     return scans
 
 
-def _scan(item: ImageLike, near: bool, may_reduce: bool) -> Scan:
+def _scan(item: Item, near: bool, may_reduce: bool) -> Scan:
     if isinstance(item, np.ndarray):
         pixels, size, mode = item, item.shape[:2], f"{item.dtype} x {item.shape[2]}"
     else:
