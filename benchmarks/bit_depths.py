@@ -1,7 +1,7 @@
 """The same pictures as 8-, 10-, 12- and 16-bit files: python benchmarks/bit_depths.py FOLDER.
 
-FOLDER has train/ and test/, with a folder for each class, as 15 Scenes does. For comparison, the
-last column is the 8-bit files again with another seed.
+FOLDER has train/ and test/, with a folder for each class, as 15 Scenes does. Where the scores
+differ by more than a point, the 8-bit files are tried with another seed, for comparison.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from skvision.datasets import load_image_folder
 from skvision.images import read_image
 
 DEPTHS = (8, 10, 12, 16)
-RECIPES = "pixels-softmax,pixels-svm,polar,bovw,vlad,fisher,patches,mlp,pretrained,cnn,cnn-features"
+RECIPES = "pixels-softmax,pixels-svm,polar,bovw,vlad,fisher,mlp,patches,cnn,pretrained,cnn-features"
 
 
 def sample(folder, per_class, side):
@@ -44,9 +44,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--recipes", default=RECIPES)
-    parser.add_argument("--train", type=int, default=20, help="images a class")
-    parser.add_argument("--test", type=int, default=40, help="images a class")
-    parser.add_argument("--side", type=int, default=64)
+    parser.add_argument("--train", type=int, default=10, help="images a class")
+    parser.add_argument("--test", type=int, default=20, help="images a class")
+    parser.add_argument("--side", type=int, default=32)
     options = parser.parse_args()
     train, y_train = sample(options.folder / "train", options.train, options.side)
     test, y_test = sample(options.folder / "test", options.test, options.side)
@@ -60,7 +60,9 @@ def main():
         print("recipe", *(f"{bits} bits" for bits in DEPTHS), "spread", "other seed", sep=" | ")
         for recipe in options.recipes.split(","):
             scores = [accuracy(recipe, bits) for bits in DEPTHS]
-            cells = *scores, np.ptp(scores), accuracy(recipe, 8, seed=1)
+            cells = [*scores, np.ptp(scores)]
+            if np.ptp(scores) > 1:
+                cells.append(accuracy(recipe, 8, seed=1))
             print(recipe, *(f"{cell:.1f}" for cell in cells), sep=" | ", flush=True)
 
 
