@@ -38,6 +38,12 @@ def _keep_describing_as_before(state: State) -> None:
         state["_reading"] = {"uint16_range": (0.0, 65535.0), "alpha": True, "released": True}
 
 
+def _without_whitening(state: State) -> None:
+    state.setdefault("pca_whiten", False)
+    if "codebook_" in state:
+        state.setdefault("pca_whiten_", False)
+
+
 # MIGRATIONS[n][kind] changes, in place, a state of format n into one of format n + 1. A kind is
 # "checkpoint", or the name of one of our classes; it then holds for the subclasses too.
 # Each must leave a newer state alone: a user's own `__getstate__` may have dropped the version.
@@ -47,6 +53,7 @@ MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
         "CNNClassifier": _keep_reading_images_as_before,
         "ImageInputMixin": _keep_reading_images_as_before,
         "BaseDescriptor": _keep_describing_as_before,
+        "Encoder": _without_whitening,
     },
 }
 

@@ -91,6 +91,8 @@ class BagOfVisualWords(Encoder):
         For the whole vector. "hellinger" is the root of "l1".
     pca_dims : int, optional
         Reduce the descriptors to so many principal components.
+    pca_whiten : bool, default=False
+        Give the principal components about equal variance, and then each descriptor unit length.
     coordinates : bool, default=False
         Append each descriptor's position to it.
     max_descriptors : int, default=100_000
@@ -145,6 +147,7 @@ class BagOfVisualWords(Encoder):
         tfidf: bool = False,
         norm: Norm = "hellinger",
         pca_dims: int | None = None,
+        pca_whiten: bool = False,
         coordinates: bool = False,
         max_descriptors: int = 100_000,
         max_area: int | None = 90_000,
@@ -163,6 +166,7 @@ class BagOfVisualWords(Encoder):
         self.tfidf = tfidf
         self.norm = norm
         self.pca_dims = pca_dims
+        self.pca_whiten = pca_whiten
         self.coordinates = coordinates
         self.max_descriptors = max_descriptors
         self.max_area = max_area

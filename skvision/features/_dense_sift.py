@@ -1,12 +1,19 @@
 """SIFT descriptors on a grid (Lowe, 2004), with a flat window as in VLFeat."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import cv2
 import numpy as np
 
 from skvision._runtime.types import Array, Auto
-from skvision._runtime.validation import check_flags, check_integer, check_number, per_axis
+from skvision._runtime.validation import (
+    check_choice,
+    check_flags,
+    check_integer,
+    check_number,
+    per_axis,
+)
 from skvision.features._descriptor import BaseDescriptor
 from skvision.features._grid import automatic_step, cell_means
 
@@ -52,9 +59,10 @@ class DenseSIFT(BaseDescriptor):
     ----------
     step : int or "auto", default="auto"
         Pixels between regions. "auto" is about a 52nd of the images' side.
-    bin_sizes : int, tuple of int or "auto", default="auto"
+    bin_sizes : int, tuple of int, "auto" or "wide", default="auto"
         Pixels between the cells of a region; each size gives a grid of its own. "auto" is 4, 8
-        and 12 for a side of 256, and follows the side.
+        and 12 for a side of 256, and follows the side. "wide" adds 18, which sees whole parts of
+        an object, unless the side is under 64.
     root : bool, default=True
         Return RootSIFT (Arandjelović and Zisserman, 2012), the root of the L1-normalised vector.
     smoothing : float, default=0.2
@@ -84,7 +92,7 @@ class DenseSIFT(BaseDescriptor):
     def __init__(
         self,
         step: int | Auto = "auto",
-        bin_sizes: int | Sequence[int] | Auto = "auto",
+        bin_sizes: int | Sequence[int] | Literal["auto", "wide"] = "auto",
         *,
         root: bool = True,
         smoothing: float = 0.2,
@@ -102,10 +110,13 @@ class DenseSIFT(BaseDescriptor):
         check_number("min_contrast", self.min_contrast)
         check_flags(self, "root")
         self.step_ = automatic_step(side) if isinstance(self.step, str) else int(self.step)
-        if isinstance(self.bin_sizes, str) and self.bin_sizes == "auto":
+        if isinstance(self.bin_sizes, str):
+            check_choice("bin_sizes (unless integers)", self.bin_sizes, ("auto", "wide"))
             largest = max(1, int(shortest - 1) // 3)
             unit = 1 if side < 20 else max(2, round(side / 64))
             sizes = [unit, 2 * unit, 3 * unit] if side >= 64 else [unit, 2 * unit]
+            if self.bin_sizes == "wide" and side >= 64:
+                sizes.append(round(4.5 * unit))
             self.bin_sizes_ = tuple(sorted({min(size, largest) for size in sizes}))
         else:
             self.bin_sizes_ = per_axis("bin_sizes", self.bin_sizes, max(1, np.size(self.bin_sizes)))

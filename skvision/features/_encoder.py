@@ -22,7 +22,7 @@ from skvision.features._descriptor import SAMPLED_IMAGES, BaseDescriptor, Descri
 from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
-from skvision.features._vectors import Codebook, k_means
+from skvision.features._vectors import Codebook, k_means, unit_length
 from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
 
 DescriptorChoice = Descriptor | Literal["precomputed"] | None
@@ -49,6 +49,7 @@ class Encoder(ImageInputMixin):
     n_words: int | Auto
     pyramid_levels: int | Auto
     pca_dims: int | None
+    pca_whiten: bool
     coordinates: bool
     max_descriptors: int
     max_area: int | None
@@ -87,7 +88,7 @@ class Encoder(ImageInputMixin):
         check_integer("pca_dims", self.pca_dims, also=(None,))
         check_integer("max_descriptors", self.max_descriptors)
         check_integer("max_area", self.max_area, also=(None,))
-        check_flags(self, "coordinates")
+        check_flags(self, "pca_whiten", "coordinates")
 
     def set_params(self, **params: object) -> Self:
         """Set parameters; those of the descriptor too, even while it is None."""
@@ -159,12 +160,21 @@ class Encoder(ImageInputMixin):
                     stacklevel=2,
                 )
             self.n_words_ = distinct
-        self.pca_mean_ = self.pca_axes_ = None
-        if self.pca_dims and self.pca_dims < min(distinct, sample.shape[1]):
-            pca = PCA(self.pca_dims, svd_solver="covariance_eigh").fit(sample)
-            self.pca_mean_, self.pca_axes_ = pca.mean_, np.ascontiguousarray(pca.components_.T)
+        self._fit_projection(sample, distinct)
         self._fit_codebook(self._project(sample, positions), seed, source)
         return self._fitted_state()
+
+    def _fit_projection(self, sample: Array, distinct: int) -> None:
+        self.pca_mean_ = self.pca_axes_ = None
+        rank = min(distinct, sample.shape[1])
+        reduces = self.pca_dims is not None and self.pca_dims < rank
+        self.pca_whiten_ = bool(self.pca_whiten) and distinct > 1
+        if reduces or self.pca_whiten_:
+            pca = PCA(self.pca_dims if reduces else rank, svd_solver="covariance_eigh").fit(sample)
+            axes, variances = pca.components_.T, pca.explained_variance_
+            if self.pca_whiten_:  # the floor keeps the faintest components, mostly noise, small
+                axes = axes / np.sqrt(variances + 0.01 * variances[0])
+            self.pca_mean_, self.pca_axes_ = pca.mean_, np.ascontiguousarray(axes)
 
     def _k_means(self, sample: Array, seed: int) -> Array:
         whitened = getattr(self.descriptor_, "whitening_", None) is not None
@@ -216,10 +226,12 @@ class Encoder(ImageInputMixin):
             )
 
     def _project(self, descriptors: Array, positions: Array | None) -> Array:
-        """Apply the PCA, and append the positions."""
+        """Apply the PCA and the whitening, and append the positions."""
         if self.pca_axes_ is not None:
             descriptors = descriptors @ self.pca_axes_
             descriptors -= self.pca_mean_ @ self.pca_axes_
+        if self.pca_whiten_:
+            descriptors = unit_length(descriptors)
         if self.coordinates_ and positions is not None:
             places = np.broadcast_to(positions - 0.5, (*descriptors.shape[:-1], 2))
             descriptors = np.concatenate([descriptors, places], axis=-1, dtype=np.float32)

@@ -98,6 +98,8 @@ class FisherVector(Encoder):
         If the images have colour, append a second Fisher vector, over `ColorStatistics`.
     pca_dims : int or None, default=64
         Reduce the descriptors to so many principal components.
+    pca_whiten : bool, default=False
+        Give the principal components about equal variance, and then each descriptor unit length.
     coordinates : bool, default=True
         Append each descriptor's position to it, if it has one.
     max_descriptors : int, default=50_000
@@ -136,6 +138,7 @@ class FisherVector(Encoder):
         norm: Literal["power", "l2"] | None = "power",
         add_color: bool = False,
         pca_dims: int | None = 64,
+        pca_whiten: bool = False,
         coordinates: bool = True,
         max_descriptors: int = 50_000,
         max_area: int | None = 90_000,
@@ -152,6 +155,7 @@ class FisherVector(Encoder):
         self.norm = norm
         self.add_color = add_color
         self.pca_dims = pca_dims
+        self.pca_whiten = pca_whiten
         self.coordinates = coordinates
         self.max_descriptors = max_descriptors
         self.max_area = max_area

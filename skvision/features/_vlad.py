@@ -42,6 +42,8 @@ class VLAD(Encoder):
         roots before that, and "intra" also gives each word's part unit length.
     pca_dims : int or None, default=64
         Reduce the descriptors to so many principal components.
+    pca_whiten : bool, default=False
+        Give the principal components about equal variance, and then each descriptor unit length.
     coordinates : bool, default=True
         Append each descriptor's position to it, if it has one.
     max_descriptors, max_area, image_shape, value_range, memory, n_jobs, random_state, verbose
@@ -73,6 +75,7 @@ class VLAD(Encoder):
         *,
         norm: Literal["intra", "power", "l2"] | None = "intra",
         pca_dims: int | None = 64,
+        pca_whiten: bool = False,
         coordinates: bool = True,
         max_descriptors: int = 100_000,
         max_area: int | None = 90_000,
@@ -88,6 +91,7 @@ class VLAD(Encoder):
         self.pyramid_levels = pyramid_levels
         self.norm = norm
         self.pca_dims = pca_dims
+        self.pca_whiten = pca_whiten
         self.coordinates = coordinates
         self.max_descriptors = max_descriptors
         self.max_area = max_area

@@ -66,8 +66,8 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     Examples
     --------
     >>> from skvision import make_recipe
-    >>> make_recipe("bovw").set_params(features__n_words=200)["features"]
-    BagOfVisualWords(n_words=200, pca_dims=64, random_state=0)
+    >>> make_recipe("bovw").set_params(features__n_words=200)["features"].n_words
+    200
     """
     from sklearn.pipeline import FeatureUnion, Pipeline
 

@@ -18,6 +18,8 @@ class Recipe(NamedTuple):
 
 
 _PIXELS = Step("RawPixels", size="auto")
+_SIFT = Step("DenseSIFT", bin_sizes="wide", smoothing=0.1)
+_SIFT_WORDS = Step("BagOfVisualWords", descriptor=_SIFT, pca_dims=64, pca_whiten=True)
 _PATCH_WORDS = Step(
     "BagOfVisualWords",
     descriptor=Step("Patches"),
@@ -36,9 +38,9 @@ RECIPES = {
     "pixels-softmax": Recipe(_PIXELS, _SOFTMAX),
     "pixels-svm": Recipe(_PIXELS, _SVM),
     "polar": Recipe(Step("PolarWarp", size="auto"), _SOFTMAX),
-    "bovw": Recipe(Step("BagOfVisualWords", pca_dims=64), HEAD),
+    "bovw": Recipe(_SIFT_WORDS, HEAD),
     "vlad": Recipe(Step("VLAD"), HEAD),
-    "fisher": Recipe(Step("FisherVector", add_color=True), HEAD),
+    "fisher": Recipe(Step("FisherVector", descriptor=_SIFT, add_color=True), HEAD),
     "patches": Recipe(_PATCH_WORDS, HEAD),
     "mlp": Recipe(_PIXELS, Step("MLPClassifier", remove_prior=True)),
     "cnn": Recipe(None, _CNN),

@@ -70,6 +70,14 @@ def test_a_scan_that_uses_little_of_its_range_is_described_as_well(descriptor, p
     )
 
 
+@pytest.mark.parametrize(
+    ("shape", "sizes"), [((256, 256), (4, 8, 12, 18)), ((28, 28), (2, 4)), ((32, 2048), (4, 8, 10))]
+)
+def test_wide_adds_a_scale_where_one_fits(shape, sizes):
+    image = np.random.default_rng(0).random(shape)
+    assert DenseSIFT(bin_sizes="wide").fit([image]).bin_sizes_ == sizes
+
+
 def test_keypoints_are_rows_and_columns():
     rows, columns = np.indices((60, 90))
     blob = np.exp(-((rows - 15.2) ** 2 + (columns - 63.3) ** 2) / 40)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
 
 import skvision as sv
 from skvision._runtime import fingerprint
@@ -103,6 +104,25 @@ def test_fisher_and_vlad_match_their_formulas(sets):
         )
 
 
+@pytest.mark.parametrize("dims", [3, None])
+def test_whitening_matches_its_formula(sets, dims):
+    X = [descriptors * np.float32([9, 4, 2, 1, 0.1]) + 3 for descriptors, _ in sets]
+    model = sv.VLAD("precomputed", 1, pca_dims=dims, pca_whiten=True, norm=None).fit(X)
+    everything = np.concatenate(X)
+    variances, axes = np.linalg.eigh(np.cov(everything.T))
+    white = (everything - everything.mean(axis=0)) @ axes / np.sqrt(variances + variances[-1] / 100)
+    white = normalize(white[:, ::-1][:, :dims])
+    residual = (white - white.mean(axis=0))[:200].sum(axis=0)  # one word is the mean
+    np.testing.assert_allclose(abs(model.transform(X)[0]), abs(residual), atol=2e-3)
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 3])
+def test_whitening_fewer_descriptors_than_dimensions(distinct):
+    X = [np.eye(5)[:distinct]] * 2
+    model = sv.BagOfVisualWords("precomputed", pca_whiten=True, norm=None, random_state=0)
+    assert model.fit_transform(X).tolist() == [[1] * distinct] * 2
+
+
 @pytest.mark.skipif(not vlfeat.PATH, reason="needs VLFeat")
 def test_fisher_and_vlad_match_vlfeat(sets):
     X = [descriptors for descriptors, _ in sets]
@@ -186,6 +206,7 @@ def test_wrong_descriptors_are_named(sets, striped):
         ("no images", "precomputed", [], {}),
         ("must return", Bare(), striped[0], {}),
         ("such as DenseSIFT", sv.DenseSIFT, striped[0], {}),
+        ("'auto' or 'wide'", sv.DenseSIFT(bin_sizes="large"), striped[0], {}),
         ("bin_sizes", sv.DenseSIFT(bin_sizes=0), striped[0], {}),
     ]:
         with pytest.raises(ValueError, match=message):
