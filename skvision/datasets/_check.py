@@ -17,7 +17,7 @@ from skvision.datasets._copies.search import group_copies
 from skvision.datasets._duplicates import NEAR_SEARCH_LIMIT
 from skvision.datasets._findings import Entry, Finding, mixes_labels, sets_of_copies
 from skvision.datasets._sizes import describe_size_accuracy, size_accuracy
-from skvision.images import ImageBatch, ImageLike, as_images, is_path
+from skvision.images import ImageBatch, Item, as_images, is_path
 
 HeldOut: TypeAlias = tuple[ImageBatch, ArrayLike | None]
 _LISTED_SETS = 20
@@ -194,7 +194,7 @@ def check_dataset(
         raise ValueError(f"duplicates must be 'auto', True or False; got {duplicates!r}.")
     given = {"train": (X, y), "val": val, "test": test}
     parts = {name: part for name, part in given.items() if part is not None}
-    items: list[ImageLike] = []
+    items: list[Item] = []
     entries: list[Entry] = []
     for name, (batch, labels) in parts.items():
         images = as_images(batch).items
@@ -240,7 +240,7 @@ def _entries(part: str, images: Array, y: ArrayLike | None) -> list[Entry]:
     ]
 
 
-def _problem(item: ImageLike, entry: Entry, scan: Scan) -> str | None:
+def _problem(item: Item, entry: Entry, scan: Scan) -> str | None:
     if scan.error:
         return str(scan.error)
     if isinstance(item, np.ndarray) and item.dtype.kind == "f" and not np.isfinite(item).all():

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+from matplotlib.figure import Figure
+from sklearn.pipeline import make_pipeline
 
 import skvision as sv
-from skvision import RawPixels
+from skvision import RawPixels, plotting
 from skvision._runtime.fingerprint import fingerprint
 from skvision.images import describe_pixels
 
@@ -162,3 +164,21 @@ def test_released_models_keep_their_scale_and_their_decoding(tmp_path):
     # What Pillow misread is mended for them too.
     tifffile.imwrite(path, np.moveaxis(X[0], 2, 0), photometric="rgb")
     np.testing.assert_array_equal(colour.transform([path]), colour.transform(X[:1]))
+
+
+def test_a_descriptor_keeps_the_scale_of_its_fit():
+    dark = PICTURES[0] // 8  # alone, it would pass for 10 bits
+    expected = sv.ColorStatistics().fit(PICTURES).describe(dark)[0]
+    found = sv.ColorStatistics().fit(in_bits(PICTURES, 12)).describe(in_bits(dark, 12))[0]
+    np.testing.assert_allclose(found, expected, atol=1e-2)
+
+
+def test_occlusion_shows_a_file_to_the_model_on_its_own_scale(tmp_path):
+    X = in_bits(PICTURES, 12)
+    X[1] //= 8
+    paths = saved(X, tmp_path, "png")
+    model = make_pipeline(RawPixels(), sv.LinearClassifier(alpha=1)).fit(paths, np.arange(10) % 2)
+    maps = [
+        plotting.plot_occlusion(model, image, ax=Figure().subplots()) for image in (paths[1], X[1])
+    ]
+    np.testing.assert_allclose(*(ax.images[-1].get_array() for ax in maps), atol=1e-6)
