@@ -14,6 +14,7 @@ from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._bunch import Loaded, existing, labelled
 from skvision.datasets._download import download
+from skvision.datasets._walk import other_entries
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _MOST_BYTES = 2**33
@@ -58,7 +59,7 @@ def read_idx(path: Path) -> Array:
 def find_idx(folder: Path, subset: str, kind: str) -> Path | None:
     """The file of a subset's "images" or "labels", under any of its usual names."""
     pattern = rf"({'train' if subset == 'train' else 't10k|test'})-{kind}[-.]idx\d-ubyte(\.gz)?"
-    found = (path for path in sorted(folder.iterdir()) if re.fullmatch(pattern, path.name))
+    found = (path for path in other_entries(folder) if re.fullmatch(pattern, path.name))
     return next((path for path in found if path.is_file()), None)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from bs4 import UnicodeDammit
 
 from skvision.datasets._listing import option
-from skvision.datasets._walk import ENDINGS, entries, is_image_name, normal
+from skvision.datasets._walk import ENDINGS, is_image_name, normal, other_entries
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".lst")
 _MOST_BYTES = 2**30
@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 def tables_in(folder: Path) -> list[Path]:
     """The files in a folder that may be label tables."""
-    named = (path for path in entries(folder) if path.suffix.lower() in TABLE_ENDINGS)
+    named = (path for path in other_entries(folder) if path.suffix.lower() in TABLE_ENDINGS)
     return [path for path in named if path.is_file() and not path.name.startswith("~$")]
 
 

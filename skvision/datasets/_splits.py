@@ -19,7 +19,7 @@ from skvision.datasets._layout import by_column, list_parts
 from skvision.datasets._listing import Column, Listing, OnError, Reading, finish, option
 from skvision.datasets._rows import TABLE_ENDINGS
 from skvision.datasets._table import list_table
-from skvision.datasets._walk import entries
+from skvision.datasets._walk import other_entries
 
 _STANDARD: dict[str, Callable[..., Bunch]] = {
     "mnist": load_mnist,
@@ -63,7 +63,9 @@ def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
 
 def _kind(path: Path) -> str | None:
     """The standard format that a file or folder is in, if any."""
-    names = {path.name} | ({entry.name for entry in entries(path)} if path.is_dir() else set())
+    names = {path.name} | (
+        {entry.name for entry in other_entries(path)} if path.is_dir() else set()
+    )
     for classes, marks in (
         (100, {"meta", "fine_label_names.txt"}),
         (10, {"batches.meta", "batches.meta.txt"}),

@@ -52,18 +52,30 @@ def entries(folder: StrPath) -> list[Path]:
     return [Path(entry) for entry in _visible(folder) if not _is_clutter(entry.name)]
 
 
+def other_entries(folder: StrPath) -> list[Path]:
+    """The same without the image files, which may be millions."""
+    with os.scandir(folder) as found:
+        names = [e.name for e in found if not (is_image_name(e.name) and _is_plain_file(e))]
+    kept = (name for name in names if name[0] != "." and not _is_clutter(name))
+    return [Path(folder, name) for name in sorted(kept, key=normal)]
+
+
+def _is_plain_file(entry: os.DirEntry[str]) -> bool:
+    return entry.is_file(follow_symlinks=False)
+
+
+def _holds_images(folder: Path, barred: set[Path]) -> bool:
+    with os.scandir(folder) as found:  # the first entry mostly settles it, without a whole walk
+        if any(e.name[0] != "." and is_image_name(e.name) and _is_plain_file(e) for e in found):
+            return True
+    return any(walk_images(folder, [], set(barred)))
+
+
 def subfolders(folder: StrPath) -> list[Path]:
     """The folders in a folder that have an image somewhere below them."""
     around = {Path(folder).resolve(), *Path(folder).resolve().parents}
-    inner = (Path(e) for e in _visible(folder) if e.is_symlink() or not e.is_file())
-    return [
-        path
-        for path in inner
-        if not _is_clutter(path.name)
-        and path.is_dir()
-        and path.resolve() not in around
-        and any(walk_images(path, [], set(around)))
-    ]
+    inner = (p for p in other_entries(folder) if p.is_dir() and p.resolve() not in around)
+    return [path for path in inner if _holds_images(path, around)]
 
 
 def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iterator[str]:
