@@ -5,24 +5,48 @@ guess that is not certain is a question.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from skvision._runtime.text import first_few
+from skvision.datasets._doubts import is_number
 from skvision.datasets._files import Files
 from skvision.datasets._header import FILE_NAMES, LABEL_NAMES, Table, is_known_name
 from skvision.datasets._listing import Reading, UnlabelledError, option
 from skvision.datasets._walk import is_image_name
-from skvision.datasets._words import PARTS, key, other_words, part_named, words
+from skvision.datasets._words import key, part_named, plain_part, words
 
 _GROUPS = {"group", "groups", "groupid"}
-_SPLITS = {"split", "splits", "subset", "partition", "set", "dataset", "usage", "phase"}
+_SPLITS = {"split", "splits", "subset", "partition"}
 _BELONG_TOGETHER = re.compile(
-    "(id|num|n)?(patient|subject|participant|person|donor|case|lesion|slide|specimen|study|series|session"
-    "|video|sequence|animal|mouse|individual|batch|plate|proband|gruppe|groupe|sujet)"
+    "(id|num|n)?(patient|subject|participant|person|donor|case|lesion|slide|specimen|study|series"
+    "|session|video|sequence|animal|mouse|individual|batch|plate|proband|gruppe|groupe|sujet)"
     "(s|en)?(id|no|nr|num|number|nummer|name|code)?"
 )
-TRUTH = {"1": True, "1.0": True, "1,0": True, "true": True, "wahr": True, "vrai": True}
-TRUTH |= {"0": False, "0.0": False, "0,0": False, "false": False, "falsch": False, "faux": False}
+_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|wahr|vrai|yes|x", re.IGNORECASE)
+_NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|falsch|faux|no", re.IGNORECASE)
+
+
+@lru_cache(maxsize=256)
+def truth(cell: str) -> bool | None:
+    """Whether a cell says yes or no, as 1 and 0 do; None if it says neither."""
+    if _YES.fullmatch(cell):
+        return True
+    return False if _NO.fullmatch(cell) else None
+
+
+def is_flag(cells: list[str]) -> bool:
+    """Whether all of a column's cells say yes or no."""
+    return None not in map(truth, set(cells))
+
+
+def _is_label_name(name: str) -> bool:
+    return any(key(name) in names for names in LABEL_NAMES)
+
+
+def _is_group_name(name: str) -> bool:
+    is_identifier = len(words(name)) > 1 and words(name)[-1] in ("id", "uid")
+    return is_identifier or bool(_BELONG_TOGETHER.fullmatch(key(name)))
 
 
 def _file_column(table: Table, free: list[int], files: Files) -> int:
@@ -32,28 +56,32 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
     sample = {i: cells for i, cells in sample.items() if "mask" not in words(table.names[i])}
     named = [i for i in sample if FILE_NAMES.fullmatch(key(table.names[i]))]
     with_extension = [i for i, cells in sample.items() if any(map(is_image_name, cells))]
-    if len(certain := [i for i in named if i in with_extension]) == 1:
+    certain = [i for i in named if i in with_extension]
+    if len(certain) == 1 and any(files.find(sample[certain[0]])):
         return certain[0]
 
     found = {i: files.find(cells) for i, cells in sample.items()}
     distinct = {i: len({paths[0] for paths in found[i] if paths}) for i in sample}
-    is_label = {i: any(key(table.names[i]) in names for names in LABEL_NAMES) for i in sample}
-    fitting = [i for i in sample if distinct[i] and not is_label[i]]
+    others = [i for i in sample if not _is_label_name(table.names[i])]
     # Labels that happen to be numbers fit files too, but they repeat.
-    likely = [i for i in fitting if 2 * distinct[i] > max(distinct.values())]
+    likely = [i for i in others if 2 * distinct[i] > max(distinct.values())]
+    numbers = [i for i in sample if all(is_number(cell) for cell in sample[i] if cell)]
     candidates = (
         certain
-        or [i for i in named if i in fitting]
+        or [i for i in named if distinct[i]]
         or with_extension
         or named
         or [i for i in likely if key(table.names[i]) == "id"]
         or likely
-        or [i for i in sample if not is_label[i]][:1]
+        or others[:1]
     )
-    if len(candidates) == 1 and table.counts_rows(candidates[0]):
-        # Row numbers fit 1.jpg, 2.jpg, ... by chance, so they need to be without a rival.
-        rivals = [i for i in likely if distinct[i] >= 0.8 * distinct[candidates[0]]]
-        candidates = sorted({*candidates, *with_extension, *rivals})
+    # Numbers fit 1.jpg, 2.jpg, ... by chance, and other names do not. So numbers must be without a
+    # rival, and only other names can stand in for a column that finds nothing, such as of URLs.
+    if not any(distinct[i] for i in candidates):
+        candidates = [i for i in likely if i not in numbers] or candidates
+    elif len(candidates) == 1 and (chosen := candidates[0]) in numbers:
+        is_weak = chosen not in named or table.counts_rows(chosen)
+        candidates = sorted({chosen, *with_extension, *(likely if is_weak else [])})
     rows = zip(*(found[i] for i in candidates), strict=True)
     agree = all(len({paths[0] for paths in row if len(paths) == 1}) <= 1 for row in rows)
     if not candidates or not agree:
@@ -62,27 +90,19 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
     return max(candidates, key=lambda i: (i in with_extension, [*map(len, found[i])].count(1)))
 
 
-def is_yes_or_no(cells: list[str]) -> bool:
-    """Whether a column holds only 0 and 1, or true and false."""
-    return all(cell.lower() in TRUTH for cell in set(cells))
-
-
 def _split_column(table: Table, free: list[int]) -> int | None:
     """The column that says which part a row is in: by its cells, or a flag like "is_test"."""
 
     def names_parts(i: int) -> bool:
         name, values = table.names[i], set(table.columns[i]) - {""}
-        if any(key(name) in names for names in LABEL_NAMES):
+        if _is_label_name(name) or len(values) > 20:
             return False
-        if is_yes_or_no(table.columns[i]):  # "is_valid" may be about quality, so it is not certain
+        if is_flag(table.columns[i]):  # "is_valid" may be about quality, so it is not certain
             return words(name)[:1] == ["is"] and part_named(name) in ("train", "test")
-        if len(values) > 20:
-            return False
-        parts = {part_named(value) for value in values}
+        plain, parts = set(map(plain_part, values)), set(map(part_named, values))
         if key(name) in _SPLITS:
-            return bool(parts & set(PARTS))
-        is_plain = any(not other_words(value) for value in values)
-        return None not in parts and "train" in parts and len(parts) > 1 and is_plain
+            return "train" in parts or None not in parts
+        return "train" in plain and (None not in parts or bool(plain & {"val", "test"}))
 
     candidates = [i for i in free if names_parts(i)]
     return table.only("split", candidates) if candidates else None
@@ -94,6 +114,12 @@ def _group_column(table: Table, free: list[int]) -> int | None:
     return table.only("group", candidates) if candidates else None
 
 
+def _is_marks(cells: list[str]) -> bool:
+    """Whether a column says yes or no, but for blanks and a few faulty cells."""
+    faulty = [cell for cell in cells if cell and truth(cell) is None]
+    return 2 * len(faulty) < sum(map(bool, cells)) and not any(map(is_number, faulty))
+
+
 def _label_columns(table: Table, free: list[int]) -> list[int]:
     """The column of labels, or several that hold a 1 for the image's class and 0 for the others."""
     tiers = [[i for i, n in enumerate(table.names) if key(n) in names] for names in LABEL_NAMES]
@@ -102,17 +128,33 @@ def _label_columns(table: Table, free: list[int]) -> list[int]:
     named = [i for i in tiers[0] if i in free] or [i for i in tiers[1] if i in free] or empty
     if len(table.lines) >= 10:
         free = [i for i in free if not table.counts_rows(i)] or free
-    if table.header and len(free) > 1 and all(is_yes_or_no(table.columns[i]) for i in free):
-        rows = zip(*(table.columns[i] for i in free), strict=True)
-        one_each = all(sum(TRUTH[cell.lower()] for cell in row) == 1 for row in rows)
-        if not named or table.path.name == "_classes.csv" or (one_each and len(free) > 2):
-            return free  # a class may be called "target"
+    marks = [i for i in free if _is_marks(table.columns[i])] if table.header else []
+    if len(marks) > 1 and set(named) <= set(marks):
+        rows = zip(*(table.columns[i] for i in marks), strict=True)
+        one_each = all([*map(truth, row)].count(True) == 1 for row in rows)
+        rivals = [i for i in free if i not in marks and not _is_group_name(table.names[i])]
+        is_sure = one_each and len(marks) > 2  # then "target" is a class like the others
+        if table.path.name == "_classes.csv" or (not rivals and (is_sure or not named)):
+            return marks
+        if one_each and (is_sure or not named):
+            raise UnlabelledError(
+                f"The labels of {table.path} may be in "
+                f"{first_few([table.names[i] for i in rivals])}, or one-hot. Name the column with "
+                f"{option('label_column')}, or all the one-hot columns, as in "
+                f"'{table.names[marks[0]]},{table.names[marks[1]]},...'."
+            )
     if not named and not free:
         raise UnlabelledError(
             f"{table.path} needs a column of file names and one of labels, or "
             f"{option('label_pattern')} to take the labels from the names."
         )
     return [table.only("label", named or free)]
+
+
+def _named_labels(table: Table, given: str | int) -> list[int]:
+    """The column that the user named, or the one-hot columns, with commas between them."""
+    names = given.split(",") if isinstance(given, str) and given not in table.names else [given]
+    return [table.named("label", name) for name in names]
 
 
 class Roles(NamedTuple):
@@ -130,12 +172,13 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
     """Give each role its column: first those that the user named, then the others in turn."""
     given = {
         role: table.named(role, name)
-        for role in ("file", "label", "group", "split")
+        for role in ("file", "group", "split")
         if (name := getattr(reading, f"{role}_column")) is not None
     }
-    if "file" in given and given["file"] == given.get("label"):
+    labels = [] if reading.label_column is None else _named_labels(table, reading.label_column)
+    if given.get("file") in labels:
         raise ValueError("file_column and label_column name the same column.")
-    taken: list[int | None] = list(given.values())
+    taken: list[int | None] = [*given.values(), *labels]
 
     def free() -> list[int]:
         return [i for i in table.in_use() if i not in taken]
@@ -148,11 +191,10 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
     group = given.get("group")
     if group is None and reading.group_pattern is None:
         taken.append(group := _group_column(table, free()))
-    labels = [given["label"]] if "label" in given else []
     if not labels and reading.label_pattern is None:
         taken += (labels := _label_columns(table, free()))
     guessed = len(labels) == 1 and not is_known_name(table.names[labels[0]], reading)
-    return Roles(file, labels, group, split, free(), guessed and "label" not in given)
+    return Roles(file, labels, group, split, free(), guessed and reading.label_column is None)
 
 
 def describe(table: Table, roles: Roles) -> str:
@@ -185,18 +227,17 @@ def doubts(
         )
     for i in roles.unused:
         name, cells = table.names[i], table.columns[i]
-        is_flag = words(name)[:1] == ["is"] and part_named(name)
-        if len(set(cells)) > 1 and (is_flag or key(name) in ("split", "subset", "partition")):
+        values = set(cells)
+        by_name = key(name) in _SPLITS or (words(name)[:1] == ["is"] and part_named(name))
+        if len(values) > 1 and (by_name or (len(values) <= 20 and "test" in map(key, values))):
             doubts.append(
                 f"The column {name!r} of {table.path} looks like a split, but is not used. It "
                 f"needs the values train, val and test, or, if it is a flag, "
                 f"{option('split_column')}."
             )
-        is_identifier = len(words(name)) > 1 and words(name)[-1] in ("id", "uid")
-        is_telling = is_identifier or _BELONG_TOGETHER.fullmatch(key(name))
-        repeats = 1 < len(set(cells)) < len(cells)
+        repeats = 1 < len(values) < len(cells)
         is_the_label = len(set(zip(cells, labels, strict=True))) == len(set(labels))
-        if not has_groups and is_telling and repeats and not is_the_label:
+        if not has_groups and _is_group_name(name) and repeats and not is_the_label:
             doubts.append(
                 f"The column {name!r} of {table.path} looks like groups. If its images belong "
                 f"together, keep them in one fold with {option('group_column')}; scores are too "

@@ -117,8 +117,11 @@ def odd_classes(root: Path, inner: Mapping[str, Set[str]]) -> list[str]:
             f"Each class of {root} holds parts, and they are pooled. To keep them apart, lay them "
             "out as train/CLASS and test/CLASS."
         )
-    if {"images", "masks"} <= classes:
-        doubts.append(f"The folders images and masks in {root} are taken for classes.")
+    if generic := [name for name in inner if name.casefold() in ("images", "imgs")]:
+        doubts.append(
+            f"The folder {generic[0]!r} in {root} is taken for a class. If the labels are in a "
+            "table, load that; if in the files' names, use label_pattern= (--label-pattern)."
+        )
     return doubts
 
 

@@ -138,15 +138,15 @@ class Files:
         places = self._places({folder for folder, _ in written})
         # A bare name may be anywhere, except among namesakes of the files in the folder itself:
         # those are thumbnails or masks.
-        bare = [self._named.get(keys[name], {}) for folder, name in written if not folder]
+        distinct = set(written)
+        bare = [self._named.get(keys[name], {}) for folder, name in distinct if not folder]
         namesakes = {place for found in bare if self._home in found for place in found}
         places[()] = self._ending_in[()] - namesakes
-        return [
-            found
-            or ([] if folder else self._in(keys[name], {self._home}))
-            or self._in(keys[name], places[folder])
-            for found, (folder, name) in zip(exact, written, strict=True)
-        ]
+        fitting = {}
+        for folder, name in distinct:
+            at_home = [] if folder else self._in(keys[name], {self._home})
+            fitting[folder, name] = at_home or self._in(keys[name], places[folder])
+        return [found or fitting[path] for found, path in zip(exact, written, strict=True)]
 
     def nearest(self, cell: str) -> str | None:
         """The image whose name is most like a cell's, to show beside it."""

@@ -41,6 +41,7 @@ class Table:
             [i for i in numbers if self.names[i] == given],
             [i for i in numbers if isinstance(given, str) and key(self.names[i]) == key(given)],
             [i for i in numbers if str(given) in (str(i), f"column {i}")],
+            [i for i in numbers if self.names[i] == str(given)],
         ):
             if len(found) == 1:
                 return found[0]
@@ -67,12 +68,13 @@ class Table:
 
     def in_use(self) -> list[int]:
         """The columns that hold something, but for the index that pandas and R write."""
-        return [
-            i
-            for i, name in enumerate(self.names)
-            if any(self.columns[i])
-            and not (re.fullmatch(r"(unnamed\d+)?", key(name)) and self.columns[i][0].isdecimal())
-        ]
+
+        def is_index(i: int) -> bool:
+            name = key(self.names[i])
+            is_unnamed = re.fullmatch(r"unnamed\d+", name) or (i == 0 and not name)
+            return bool(is_unnamed) and self.columns[i][0].isdecimal()
+
+        return [i for i, cells in enumerate(self.columns) if any(cells) and not is_index(i)]
 
 
 def is_known_name(cell: str, reading: Reading) -> bool:

@@ -40,10 +40,14 @@ def _part_folders(root: Path) -> dict[str, list[Path]]:
             named[part].append(folder)
     held_out = [folder for part in named if part != "train" for folder in named[part]]
     training = named.get("train", [])
-    paired = any(other_words(a.name) == other_words(b.name) for a in training for b in held_out)
+    scored = [*named.get("val", []), *named.get("test", [])]
+    paired = any(other_words(a.name) == other_words(b.name) for a in training for b in scored)
     only_parts = len(training) + len(held_out) == len(folders)
     alone = len(folders) == 1 and plain_part(folders[0].name) == "train"
     has_classes = any(plain_part(f.name) and len(subfolders(f)) > 1 for f in training)
+    flat = not any(subfolders(folder) or _own_table(folder) for folder in training)
+    if flat and 2 * (len(training) + len(held_out)) < len(folders) and not _part_tables(root):
+        return {}  # many classes, of which two happen to have such names
     if training and (paired or alone or (held_out and (only_parts or has_classes))):
         return dict(named)
     if only_parts and len(named) > 1 and all(plain_part(folder.name) for folder in folders):
@@ -130,22 +134,23 @@ def _chosen(paths: list[Path]) -> list[Path]:
     return [path for path in paths if plain_part(path.stem)] or paths
 
 
+def _several(root: Path, paths: list[Path]) -> UnlabelledError:
+    return UnlabelledError(
+        f"{root} has several candidates for one part: {first_few([path.name for path in paths])}. "
+        "Name the one to be read, or move the others away."
+    )
+
+
 def _read_part(root: Path, folders: list[Path], tables: list[Path], reading: Reading) -> Listing:
     if len(folders) > 1:
-        raise UnlabelledError(
-            f"{root} has several folders for one part: {first_few([f.name for f in folders])}. "
-            "Name the one to be read, or move the others away."
-        )
+        raise _several(root, folders)
     folder = _unwrapped(folders[0], reading) if folders else root
     if folders and (own := _own_table(folder)):
         tables = [own]
     if folders and reading.label_pattern is not None and not reading.names_columns:
         tables = []
-    if len(tables) > 1 and (not folders or len(subfolders(folder)) < 2):
-        raise UnlabelledError(
-            f"{root} has several tables for one part: {first_few([t.name for t in tables])}. Name "
-            "the one to be read."
-        )
+    if len(tables) > 1 and len(subfolders(folder)) < 2:
+        raise _several(root, tables)
     return _one_part(folder, tables[0] if len(tables) == 1 else None, reading)
 
 
@@ -181,11 +186,42 @@ def _without_parts(root: Path, reading: Reading) -> Listing:
     tables = tables_in(root)
     named = tables[0] if reading.names_columns and len(tables) == 1 else None
     listing = _one_part(root, named, reading)
-    if listing.table is None and reading.label_pattern is None:
+    if reading.label_pattern is not None:
+        if pooled := [folder.name for folder in subfolders(root) if plain_part(folder.name)]:
+            listing.notes.append(
+                f"{first_few(pooled)} pooled with the rest, for lack of a train part"
+            )
+    elif listing.table is None:
         classes = set(listing.y.tolist())
         unlabelled = [name for name in classes if words(name) in (["unlabeled"], ["unlabelled"])]
         if unlabelled and len(classes) - len(unlabelled) > 1:
             listing = listing.without(np.isin(listing.y, unlabelled), "unlabelled")
+    return listing
+
+
+def _held_out(
+    root: Path, folders: list[Path], tables: list[Path], train: Listing, reading: Reading
+) -> Listing | None:
+    """Read a validation or test part. If it has no labels, tell `train` that it is left out."""
+    places = [*folders, *tables]
+    try:
+        if not folders and len(tables) > 1:
+            raise _several(root, tables)
+        if folders:
+            listing = _read_part(root, folders, tables, reading)
+        else:
+            listing = list_table(tables[0], reading)
+    except (ValueError, FileNotFoundError) as error:
+        # Beside class folders, a test.txt may be anything.
+        if not isinstance(error, UnlabelledError) and (train.table or folders):
+            raise
+        train.left_out[str(places[0])] = "no labels"
+        if tables or len(folders) > 1:
+            train.doubts.append(f"{places[0]} is not used. {error}")
+        return None
+    if _is_placeholder(listing, train):
+        train.left_out[str(places[0])] = "no class of the train part"
+        return None
     return listing
 
 
@@ -216,27 +252,9 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
     parts = by_column(train)
     for part in PARTS[1:]:
         places = [*chosen[part][0], *chosen[part][1]]
-        if not places:
-            continue
-        if part in parts:
+        if places and part in parts:
             train.left_out[str(places[0])] = f"the split column has a {part} part too"
-            continue
-        try:
-            if len(places) == 1 and places[0].is_file():
-                listing = list_table(places[0], reading)
-            else:
-                listing = _read_part(root, *chosen[part], reading)
-        except (ValueError, FileNotFoundError) as error:
-            # Beside class folders, a test.txt may be anything.
-            if not isinstance(error, UnlabelledError) and (train.table or chosen[part][0]):
-                raise
-            train.left_out[str(places[0])] = "no labels"
-            if len(places) > 1 or places[0].is_file():
-                train.doubts.append(f"The {part} part is not used. {error}")
-            continue
-        if _is_placeholder(listing, train):
-            train.left_out[str(places[0])] = "no class of the train part"
-        else:
+        elif places and (listing := _held_out(root, *chosen[part], train, reading)):
             parts[part] = listing
     read = [os.path.normpath(listing.root) for listing in parts.values()]
     for folder in subfolders(root):

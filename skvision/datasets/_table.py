@@ -9,7 +9,6 @@ from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision.datasets import _columns
 from skvision.datasets._bunch import Loaded, existing
-from skvision.datasets._columns import TRUTH
 from skvision.datasets._doubts import is_number, several_in_a_cell
 from skvision.datasets._files import Files
 from skvision.datasets._header import Table, make_table
@@ -46,11 +45,18 @@ def _one_hot(table: Table, columns: list[int]) -> list[str]:
     """The name of the column that holds each row's 1."""
     labels = []
     for row, line in enumerate(table.lines):
-        marked = [table.names[i] for i in columns if TRUTH[table.columns[i][row].lower()]]
+        marked = []
+        for name, cell in ((table.names[i], table.columns[i][row]) for i in columns):
+            if cell and _columns.truth(cell) is None:
+                raise ValueError(
+                    f"{table.path}, line {line}: {name!r} must be 0 or 1, not {cell!r}."
+                )
+            if _columns.truth(cell):
+                marked.append(name)
         if len(marked) > 1:
             raise ValueError(
                 f"{table.path}, line {line} has several labels: {first_few(marked)}. An image has "
-                f"one class. To ask for one, yes or no, name it with {option('label_column')}."
+                "one class. To ask for one of them, yes or no, name it alone as the label column."
             )
         labels.append(marked[0] if marked else "")
     return labels
@@ -60,9 +66,9 @@ def _parts(table: Table, column: int) -> list[str]:
     """Each row's part, from the words in its cell or from a flag such as "is_test"."""
     name, cells = table.names[column], table.columns[column]
     flagged = part_named(name)
-    if flagged and _columns.is_yes_or_no(cells):
+    if flagged and _columns.is_flag(cells):
         other = "test" if flagged == "train" else "train"
-        return [flagged if TRUTH[cell.lower()] else other for cell in cells]
+        return [flagged if _columns.truth(cell) else other for cell in cells]
     parts = {value: part_named(value) or "" for value in set(cells)}
     for line, cell in zip(table.lines, cells, strict=True):
         if not parts[cell]:
@@ -251,6 +257,7 @@ def load_image_table(
         Return ``(data, target)`` in place of a Bunch.
     file_column, label_column : str or int, optional
         A name, or a number from 0. Needed only if the header and the cells leave a doubt.
+        One-hot columns are named together, as "cat,dog,fox".
     group_column : str or int, optional
         Marks images that belong together, such as one patient's. By default the column "group".
     image_folder : str or path-like, optional

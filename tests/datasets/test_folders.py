@@ -91,7 +91,7 @@ def test_what_systems_leave_behind_is_ignored(tmp_path, name):
         ("train/a/1.png|train/b/1.png|logs/1.png", "look like a split: train"),
         ("all/a/1.png|all/b/1.png", "one class only.*all"),
         ("a/train/1.png|a/test/1.png|b/train/1.png|b/test/1.png", "they are pooled"),
-        ("images/1.png|masks/1.png", "taken for classes"),
+        ("images/1.png|masks/1.png", "taken for a class"),
         ("a/1.bmp|a/1.png|b/2.bmp", "'a/1.bmp' and 'a/1.png'.*--extension"),
         ("a/1.png|a/1_mask.png|b/2.png", "masks.*move"),
         ("a/images/1.png|a/masks/1.png|b/2.png", "masks.*move"),

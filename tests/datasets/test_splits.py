@@ -75,12 +75,24 @@ def test_a_train_may_be_a_class(load, tree, labels):
         "test/1.png|test.csv=id,label;1,-1",
         "test/1.png|test/2.png|test.csv=id,sex;1,f;2,m",
         "test.txt=all went well",
+        "test.csv=x|test.txt=x",
     ],
 )
 def test_what_has_no_labels_is_left_out_by_name(load, extra):
     parts, said = load(f"train/a/1.png|train/b/1.png|val/a/1.png|{extra}")
     assert parts == {"train": "ab", "val": "a"}
     assert "Left out" in said and extra.partition("/")[0].partition("=")[0] in said
+
+
+def test_two_of_many_classes_may_be_named_as_parts(load):
+    parts, said = load("a/1.png|b/1.png|c/1.png|eval/1.png|training/1.png")
+    assert (parts, "look like a split" in said) == ({"train": "abcevaltraining"}, True)
+
+
+def test_a_pattern_pools_folders_that_are_no_split(tmp_path):
+    touch(tmp_path, "IMAGES/a_1.png", "Validation_Images/b_1.png")
+    (data,) = load_splits(tmp_path, label_pattern=r"/(.)_\d").values()
+    assert (data.target.tolist(), "pooled" in data.notes[-1]) == (["a", "b"], True)
 
 
 def test_unlabelled_images_beside_classes(load):
@@ -135,6 +147,11 @@ def test_class_folders_with_a_table(load, table, labels, message):
     assert message in said and bool(said) == bool(message)
 
 
+def test_lists_beside_class_folders_do_not_stop_them(load):
+    parts, said = load("a/1.png|b/1.png|train.txt=x|train.csv=x|test.txt=a/1.png 0")
+    assert (parts, "test.txt, train.csv, train.txt" in said) == ({"train": "ab"}, True)
+
+
 def test_a_named_column_finds_the_only_table(load):
     assert load("x/1.png|y/2.png|t.csv=id,p,q;1,a,c;2,b,d", label_column="q")[0] == {"train": "cd"}
 
@@ -157,7 +174,7 @@ def test_patterns_are_searched_below_each_part(load):
     ],
 )
 def test_a_split_column(load, column, cells, options):
-    rows = [f"{i},{'aba'[i]},{cell}" for i, cell in enumerate(cells.split())]
+    rows = [f"{i}.png,{'aba'[i]},{cell}" for i, cell in enumerate(cells.split())]
     tree = f"0.png|1.png|2.png|t.csv=id,kind,{column};{';'.join(rows)}"
     assert load(tree, "t.csv", **options) == ({"train": "ab", "test": "a"}, "")
 
@@ -188,7 +205,7 @@ def test_doubts(load, tree, options, message):
         (FLAT, "", "--label-pattern"),
         (f"{FLAT}|labels.csv=id,label;1,a", "", "labels.csv"),
         ("train_1/a/1.png|train_2/a/1.png|test/a/1.png", "", "train_1, train_2"),
-        (f"{FLAT}|train.csv=x|train.txt=x", "", "several tables"),
+        (f"{FLAT}|train.csv=x|train.txt=x", "", "train.csv, train.txt"),
         ("val/a/1.png|test/a/1.png", "", "no part to train on"),
         ("1.png|2.png|t.csv=id,label,split;1,a,val;2,a,test", "t.csv", "none to train on"),
         (f"{FLAT}|train.csv=id,label;1,a|test.csv=id,label;9,a", "", "no image '9'"),

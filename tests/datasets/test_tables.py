@@ -142,6 +142,8 @@ def test_an_assumed_code_page_is_announced(table):
         "# made on Monday|2.jpg a|1.jpg b",
         "file label|2 a|1 b",
         "filename, b, a|2.jpg, 0, 1|1.jpg, 1, 0",
+        "file,a,b|2.jpg,x,|1.jpg,,x",
+        "file,a,b,patient_id|2.jpg,1e+00,0e+00,7|1.jpg,0e+00,1e+00,8",
         "id,a,b,target|2,1.0,0.0,0.0|1,0.0,1.0,0.0",
         "image,choice,annotator|/data/local-files/?d=x/2.jpg,a,1|/data/local-files/?d=x/1.jpg,b,1",
         "url,label|https://example.org/x/2.jpg?size=9,a|https://example.org/x/%31.jpg,b",
@@ -163,6 +165,11 @@ def test_the_right_columns_are_found(read, text):
         ("gone.jpg,|1.jpg,a", "line 1: the label is empty"),
         ("file,label,note|1.jpg,,x|2.jpg,,y", "label is empty"),
         ("file,a,b|1.jpg,1,1|2.jpg,0,1", "line 2 has several labels: a, b"),
+        ("file,a,b|1.jpg,1,0|2.jpg,?,1|3.jpg,0,1", "line 3: 'a' must be 0 or 1"),
+        ("file,a,b,note|1.jpg,1,0,old|2.jpg,0,1,new", "note, or one-hot.*'a,b,...'"),
+        ("id,scan,label|2,1,a|1,2,b", "file_column="),
+        ("image_id,scan,label|2,1.jpg,a|1,2.jpg,b", "file_column="),
+        ("file,label,x|1.jpg,a,train|2.jpg,b,test|3.jpg,b,tarin", "line 4.*'tarin'"),
         ("file,a,b|1.jpg,0,0|2.jpg,0,1", "line 2: the label is empty"),
         ("file,label|1.jpg,a|2.jpg,#N/A", "line 3: the label is empty or missing"),
         ("file;label|1.jpg;a|2.jpg;#WERT!", "line 3: the label is empty or missing"),
@@ -251,6 +258,7 @@ def test_no_flag_is_advised_twice(read, tmp_path):
         ("file,label,split 1.jpg,a,0 2.jpg,b,2 3.jpg,a,1", "looks like a split"),
         ("file,label,is_valid 1.jpg,a,True 2.jpg,b,False 3.jpg,a,False", "--split-column"),
         ("file,label,x 1.jpg,a,train 2.jpg,b,test 3.jpg,a,train", "load_splits"),
+        ("file,label,fold 1.jpg,a,0 2.jpg,b,1 3.jpg,a,test", "looks like a split"),
         ("one,rare 1,a 2,b 3,a", "Line 1.*taken for the header"),
         ("file,label 1.jpg,a 2.jpg,b 3.jpg,a 3.jpg,a", r"line 5 \(repeated\)"),
     ],
@@ -275,6 +283,23 @@ def test_what_only_seems_doubtful_gets_none(read):
     assert len(read("1.jpg|2.jpg|3.jpg", *rows, label_column="label")) == 3
     rows = ["file,target,is_male", "1.jpg,1,0", "2.jpg,0,1"]
     assert read("1.jpg|2.jpg", *rows) == {"1.jpg": "1", "2.jpg": "0"}
+
+
+def test_one_hot_columns_can_be_named(read):
+    rows = "file,a,b,note", "1.jpg,1,0,old", "2.jpg,0,1,new"
+    assert read("1.jpg|2.jpg", *rows, label_column="a,b") == {"1.jpg": "a", "2.jpg": "b"}
+    assert read("1.jpg|2.jpg", *rows, label_column="a") == {"1.jpg": "1", "2.jpg": "0"}
+
+
+def test_names_that_cannot_fit_by_chance_beat_addresses_that_fit_nothing(read):
+    rows = "id,image_url,label", "f3a,https://example.org/p.jpg,a"
+    assert read("f3a.jpg", *rows) == {"f3a.jpg": "a"}
+
+
+def test_words_for_parts_may_be_labels(read):
+    rows = "file,phase", "1.jpg,development", "2.jpg,train", "3.jpg,ripe"
+    assert len(set(read("1.jpg|2.jpg|3.jpg", *rows, label_column="phase").values())) == 3
+    assert read("1.jpg", "file,phase", "1.jpg,development") == {"1.jpg": "development"}
 
 
 def test_a_header_may_be_a_files_name(read):
