@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import (
     BaseCrossValidator,
-    StratifiedGroupKFold,
     StratifiedKFold,
     check_cv,
 )
@@ -26,20 +26,38 @@ def numbered(values: Array) -> Array:
     return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()], int)
 
 
+def _deal_groups(codes: Array, groups: Array, count: int, seed: int) -> Array:
+    """Each image's fold. Largest first, a group goes to the fold with the least of its classes.
+
+    StratifiedGroupKFold has the same aim, but takes a millisecond a group, and a single pair of
+    copies makes a group of every image.
+    """
+    shares = sparse.csr_matrix((1 / np.bincount(codes)[codes], (groups, codes)))
+    sizes = np.bincount(groups)
+    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes))
+    held, filled = np.zeros((shares.shape[1], count)), np.zeros(count)
+    fold_of = np.empty(len(sizes), int)
+    for group in order:
+        entries = slice(shares.indptr[group], shares.indptr[group + 1])
+        classes, share = shares.indices[entries], shares.data[entries]
+        overlap = (share @ held[classes]).round(15)
+        fold_of[group] = fold = np.lexsort((filled, overlap))[0]  # a tie goes to the emptiest
+        held[classes, fold] += share
+        filled[fold] += sizes[group]
+    return fold_of[groups]
+
+
 def stratified(y: Array, groups: Array | None, count: int, seed: int) -> list[Split]:
     """Shuffled, stratified folds that keep groups whole; fewer if the data allows no more."""
     codes = np.unique(y, return_inverse=True)[1]
     count = min(count, np.bincount(codes).max(), len(y) if groups is None else len(set(groups)))
     if count < 2:
         raise ValueError("Cross-validation needs two images of some class, and two groups if any.")
-    if groups is None:
-        splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
-    else:
-        # Before scikit-learn 1.8, shuffle=True loses the stratification; so we shuffle ourselves.
-        splitter = StratifiedGroupKFold(count)
-        groups = np.random.default_rng(seed).permutation(len(y))[numbered(np.asarray(groups))]
+    if groups is not None:
+        folds = _deal_groups(codes, numbered(groups), count, seed)
+        return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(count)]
     with collected_warnings():  # of small classes, which `own_splits` words better
-        return [(train, test) for train, test in splitter.split(codes, codes, groups) if len(test)]
+        return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, codes))
 
 
 def is_count(cv: Folds) -> bool:
