@@ -16,9 +16,10 @@ class Notice(NamedTuple):
 
 @contextmanager
 def collected_warnings(show: bool = False) -> Iterator[list[Notice]]:
-    """Gather this thread's warnings about data and results, and hold them back unless `show`.
+    """Gather this thread's warnings and hold them back; or with `show`, copy every thread's.
 
-    Filters apply as usual. Other threads' warnings, and deprecations, pass through.
+    Filters apply as usual, and deprecations pass through. If the work raises, what was held back
+    is shown after all, since it may tell why.
     """
     notices: list[Notice] = []
     owner: int | None = threading.get_ident()
@@ -33,7 +34,7 @@ def collected_warnings(show: bool = False) -> Iterator[list[Notice]]:
             file: TextIO | None = None,
             line: str | None = None,
         ) -> None:
-            is_ours = threading.get_ident() == owner
+            is_ours = owner is not None and (show or threading.get_ident() == owner)
             wanted = is_ours and issubclass(category, UserWarning | RuntimeWarning)
             if wanted:
                 notices.append(Notice(str(message), category))
@@ -43,5 +44,9 @@ def collected_warnings(show: bool = False) -> Iterator[list[Notice]]:
         warnings.showwarning = listen
         try:
             yield notices
+        except Exception:
+            for text, category in [] if show else notices:
+                show_as_before(text, category, "skvision", 0, None, None)
+            raise
         finally:
             owner = None  # overlapping threads may put `listen` back; it must then pass all on

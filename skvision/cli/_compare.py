@@ -37,14 +37,8 @@ def _suspects(result: Comparison, count: int) -> str:
     return table(rows) if rows[1:] else "The model agrees with every label."
 
 
-def run(options: Namespace) -> int:
-    """Print a comparison, and write it to any files."""
-    check_outputs(options, options.json, options.report)
-    check_integer("--suspects", options.suspects, 0)
-    if options.report:
-        check_can_render()
-    with collected_warnings(show=True) as notices:
-        parts = read_parts(options)
+def _compare(options: Namespace) -> Comparison:
+    parts = read_parts(options)
     data, test = parts["train"], held_out(parts)
     if options.cv is not None:
         data, test = joined(list(parts.values())), None
@@ -52,7 +46,7 @@ def run(options: Namespace) -> int:
     models = {name.strip(): recipe_named(name, options) for name in names}
     duplicates, limit = duplicates_of(options)
     with cluster(options.scheduler):
-        result = compare(
+        return compare(
             models,
             data.X,
             data.y,
@@ -68,9 +62,19 @@ def run(options: Namespace) -> int:
             random_state=options.seed,
             verbose=not options.quiet,
         )
-    result.warnings[:0] = dict.fromkeys(notice.text for notice in notices)
+
+
+def run(options: Namespace) -> int:
+    """Print a comparison, and write it to any files."""
+    check_outputs(options, options.json, options.report)
+    check_integer("--suspects", options.suspects, 0)
+    if options.report:
+        check_can_render()
+    with collected_warnings(show=True) as notices:
+        result = _compare(options)
+    result.warnings = list(dict.fromkeys([notice.text for notice in notices] + result.warnings))
     result.train_command = _train_command(options, result.best)
-    for name in models:
+    for name in result:
         result[name].recipe = name
     print(result, flush=True)
     if options.suspects:

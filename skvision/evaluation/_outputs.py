@@ -1,6 +1,7 @@
 """What a model said of some images, kept so that it can be scored again on any part of them."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -36,7 +37,11 @@ def outputs_of(
 ) -> Outputs:
     """Add a fitted model's scores to its predictions."""
     own = np.asarray(getattr(model, "classes_", ()))
-    scores = class_scores(model, X) if len(own) else None
+    try:
+        scores = class_scores(model, X) if len(own) else None
+    except Exception as error:  # the model is anyone's, and its labels are enough to rank it
+        warnings.warn(f"It gives no class scores: {type(error).__name__}: {error}", stacklevel=2)
+        scores = None
     if scores is None or scores.shape[1:] != (len(own),):
         return Outputs(classes, predictions, None, None)
     probabilities = None
