@@ -110,6 +110,8 @@ def test_train_predict_evaluate_describe(run, split, tmp_path):
     (split / "val/upright").rename(split / "val/new")
     out = run("evaluate", "m.skv", split, "--skip-bad")[1]
     assert "count as wrong: new" in out
+    assert re.search(r"\n=1\+1 +100.0% +\d+\.\d% +4\n(.*\n)*new +0.0% +- +4\n", out)
+    assert "new taken for upright: 4 of 4" in out
     assert re.search(r"0.00 +66.7% +12 +0 \(0%\)", out)
     assert "n_words: 7" in run("describe", "m.skv")[1]
 

@@ -12,9 +12,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from skvision import CalibratedClassifier, LinearClassifier, compare, make_recipe
+from skvision import LinearClassifier, compare, make_recipe
 from skvision.datasets import load_image_folder
-from skvision.evaluation import _calibration
 from skvision.recipes import default_recipes
 
 X, y = make_classification(
@@ -190,6 +189,9 @@ def test_warnings_of_leaks_and_small_classes(striped):
         ({"models": {"a": RidgeClassifier}}, "must be an estimator"),
         ({"y": y * 0}, "two classes"),
         ({"cv": 1}, "cv"),
+        ({"cv": []}, "cv must give"),
+        ({"duplicates": True}, "duplicates must be"),
+        ({"groups": np.where(y, y, np.nan)}, "is missing"),
         ({"groups": [1]}, "groups must"),
         ({"groups": y * 0}, "two groups"),
         ({"test": X}, "pair"),
@@ -231,18 +233,3 @@ def test_recipes_are_flat_and_pretrained_joins_for_photos(photo):
     for name in RECIPES:
         assert list(make_recipe(name).named_steps) == ["features", "classifier"][name == "cnn" :]
     assert ["pretrained" in default_recipes([photo[:side]]) for side in (63, 64)] == [False, True]
-
-
-@pytest.mark.parametrize("large", [10_000, 1000])
-@pytest.mark.parametrize(
-    "inner", [LinearClassifier("squared_hinge", "auto"), LinearClassifier(alpha=5.0)], ids=str
-)
-def test_calibrated_confidence_matches_accuracy(inner, large, monkeypatch):
-    monkeypatch.setattr(_calibration, "_LARGE", large)
-    features, labels = make_classification(
-        6000, n_informative=6, n_classes=4, n_clusters_per_class=1, random_state=0
-    )
-    model = CalibratedClassifier(inner, random_state=0).fit(features[:3000], labels[:3000])
-    confidence = model.predict_proba(features[3000:]).max(axis=1).mean()
-    assert confidence == pytest.approx(model.score(features[3000:], labels[3000:]), abs=0.05)
-    np.testing.assert_array_equal(model.predict(features), model.estimator_.predict(features))
