@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 import skvision as sv
 from skvision.cli import main
 from skvision.datasets import Copies
-from skvision.evaluation import _leaks
+from skvision.evaluation import _calibration, _leaks, _search
 from skvision.evaluation._splits import stratified
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -139,17 +139,22 @@ def test_sizes_that_predict_the_class_are_reported():
     assert "size alone predicts" in sv.compare(GUESS, X, CLASSES, n_jobs=1).warnings[0]
 
 
-def test_train_is_not_made_confident_by_copies(files, capsys):
-    confidences = {}
-    for mode in ("group", "warn"):
-        line = f"--model pixels-softmax --grid size=8,12 --duplicates {mode} --jobs 1 -o m.skv"
-        assert main(["train", str(files), *line.split()]) == 0
-        out, err = capsys.readouterr()
-        assert "5 test images have" in err
-        assert "On the 15 test images without a copy" in out
-        unseen = [path for path in files.glob("test/*/*") if int(path.stem) >= 15]
-        confidences[mode] = sv.load("m.skv").predict_proba(unseen).max(axis=1).mean()
-    assert confidences["group"] + 0.2 < confidences["warn"]  # the labels mean nothing
+@pytest.mark.parametrize(("mode", "n_groups"), [("group", 15), ("warn", None)])
+def test_train_searches_and_calibrates_without_leaks(mode, n_groups, files, capsys, monkeypatch):
+    seen = []
+
+    def spy(y, groups, *rest):
+        seen.append(None if groups is None else len(set(groups)))
+        return stratified(y, groups, *rest)
+
+    for module in (_search, _calibration):
+        monkeypatch.setattr(module, "stratified", spy)
+    line = f"--model pixels-softmax --set alpha=1 --grid size=8,12 --duplicates {mode} -o m.skv"
+    assert main(["train", str(files), *line.split()]) == 0
+    out, err = capsys.readouterr()
+    assert seen == [n_groups, n_groups]
+    assert "5 test images have" in err
+    assert "On the 15 test images without a copy" in out
 
 
 def test_the_command_line_tells_all_and_says_what_to_do_next(files, capsys, tmp_path):
