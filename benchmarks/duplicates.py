@@ -19,6 +19,10 @@ import numpy as np
 from common import describe_machine, peak_megabytes, timed
 from PIL import Image, ImageEnhance, ImageOps
 
+from skvision._runtime.threads import Team
+from skvision.datasets import find_duplicates
+from skvision.datasets._copies.candidates import nearest
+
 
 def reencoded(image, rng):
     file = io.BytesIO()
@@ -78,8 +82,6 @@ def opened(path):
 
 def recall(options):
     """Search each kind of copy by itself, so that no copy is joined by way of another."""
-    from skvision.datasets import find_duplicates
-
     rng = np.random.default_rng(options.seed)
     photos = [opened(path) for path in photos_in(options.folder)[: options.photos]]
     count, shares, confused, seconds = len(photos), [], set(), 0.0
@@ -100,28 +102,25 @@ def recall(options):
     print(f"Of 50 copies of one photo, {np.sum(groups[count:] == groups[0])} are in its group")
 
 
-def write_collages(photos, folder, count):
-    """Write different pictures, each of four random cuts; every tenth is a copy of the last."""
+def write_blends(photos, folder, count):
+    """Write different pictures, each a blend of two photos; every tenth is a copy of the last."""
     rng = np.random.default_rng(0)
-    photos = [opened(path) for path in photos[:500]]
+    photos = [opened(path).reduce(2) for path in photos[: min(count, 1000)]]
     paths, image = [str(Path(folder) / f"{index}.jpg") for index in range(count)], None
     for index, path in enumerate(paths):
         if index % 10 == 9:
             image = SINGLE[rng.integers(len(SINGLE))](image, rng)
         else:
-            image = Image.new("RGB", (256, 192))
-            for corner in [(0, 0), (128, 0), (0, 96), (128, 96)]:
-                photo = photos[rng.integers(len(photos))]
-                left, top = rng.uniform(0, 0.6, 2) * photo.size
-                box = left, top, left + 0.4 * photo.width, top + 0.4 * photo.height
-                image.paste(photo.resize((128, 96), Image.Resampling.BILINEAR, box), corner)
+            pair = [photos[number] for number in rng.choice(len(photos), 2, replace=False)]
+            cuts = [
+                cropped(photo, rng).resize((256, 192), Image.Resampling.BILINEAR) for photo in pair
+            ]
+            image = Image.blend(*cuts, 0.5)
         image.save(path, quality=90)
     return paths
 
 
 def search(paths):
-    from skvision.datasets import find_duplicates
-
     start = time.process_time()
     seconds, groups = timed(find_duplicates, paths)
     cpu = 1000 * (time.process_time() - start) / len(paths)
@@ -137,7 +136,7 @@ def search(paths):
 def scaling(options):
     """Search files from start to end, each size in a fresh process."""
     with tempfile.TemporaryDirectory() as folder:
-        paths = write_collages(photos_in(options.folder), folder, max(options.sizes))
+        paths = write_blends(photos_in(options.folder), folder, max(options.sizes))
         seconds = []
         for size in options.sizes:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
@@ -147,9 +146,6 @@ def scaling(options):
 
 def candidates(options):
     """Time the one step that grows with the square of the number of images."""
-    from skvision._runtime.threads import Team
-    from skvision.datasets._copies.candidates import nearest
-
     for size in options.sizes:
         rows, start = np.arange(size), time.process_time()
         for length, count in [(100, 3), (1024, 6)]:  # of thumbnails, and of visual words

@@ -17,7 +17,7 @@ from skvision.datasets._copies.search import group_copies
 from skvision.datasets._duplicates import NEAR_SEARCH_LIMIT
 from skvision.datasets._findings import Entry, Finding, mixes_labels, sets_of_copies
 from skvision.datasets._sizes import describe_size_accuracy, size_accuracy
-from skvision.images import ImageBatch, Item, as_images, is_path
+from skvision.images import ImageBatch, ImageLike, as_images, is_path, why_unusable
 
 HeldOut: TypeAlias = tuple[ImageBatch, ArrayLike | None]
 _LISTED_SETS = 20
@@ -114,8 +114,9 @@ def class_table(found: DataCheck) -> list[list[object]]:
         ["(no label)" if label is None else label, *counts]
         for label, counts in found.class_counts.items()
     ]
-    has_parts = len(rows[0]) > 2
-    return [["class", *(found.parts if has_parts else ["images"])], *rows]
+    # A lone validation part is what models are tested on, and scripts know it by this heading.
+    headings = {1: ["images"], 2: ["train", "test"], 3: ["train", "val", "test"]}
+    return [["class", *headings[len(rows[0]) - 1]], *rows]
 
 
 def count_sets(sets: Sequence[Duplicate] | None, adjective: str) -> str:
@@ -194,7 +195,7 @@ def check_dataset(
         raise ValueError(f"duplicates must be 'auto', True or False; got {duplicates!r}.")
     given = {"train": (X, y), "val": val, "test": test}
     parts = {name: part for name, part in given.items() if part is not None}
-    items: list[Item] = []
+    items: list[ImageLike] = []
     entries: list[Entry] = []
     for name, (batch, labels) in parts.items():
         images = as_images(batch).items
@@ -240,12 +241,12 @@ def _entries(part: str, images: Array, y: ArrayLike | None) -> list[Entry]:
     ]
 
 
-def _problem(item: Item, entry: Entry, scan: Scan) -> str | None:
-    if scan.error:
-        return str(scan.error)
-    if isinstance(item, np.ndarray) and item.dtype.kind == "f" and not np.isfinite(item).all():
-        return f"Cannot use {entry.name}: it holds NaN or infinity."
-    return None
+def _problem(item: ImageLike, entry: Entry, scan: Scan) -> str | None:
+    """Why an image cannot be used, with its name. Decoding has already judged all but arrays."""
+    problem = why_unusable(item) if isinstance(item, np.ndarray) else scan.error
+    if problem is None:
+        return None
+    return str(problem) if is_path(item) else f"{entry.name}: {problem}"
 
 
 def _class_counts(entries: Sequence[Entry], parts: list[str]) -> dict[Hashable, list[int]]:

@@ -47,7 +47,8 @@ def find_duplicates(
     Raises
     ------
     ValueError, OSError
-        If a file cannot be read. `check_dataset` lists all such files, and goes on.
+        If a file cannot be read, or holds NaN or no-data values. `check_dataset` lists all such
+        files, and goes on.
 
     See Also
     --------
@@ -75,8 +76,9 @@ def find_duplicates(
     items = list(as_images(X, image_shape).items)
     with Team(n_jobs) as team:
         scans = scan_images(items, near, team, verbose)
-        for scan in scans:
+        for index, scan in enumerate(scans):
             if scan.error:
+                scan.error.add_note(f"It is image {index} of X.")
                 raise scan.error
         return group_copies(scans, team, verbose).groups
 

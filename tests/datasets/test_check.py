@@ -53,6 +53,13 @@ def test_images_with_nan_are_reported(tmp_path):
     (message,) = check_dataset(X, [0, 1, 1]).unreadable
     assert "image 1" in message
     assert "NaN" in message
+    Image.fromarray(X[1]).save(tmp_path / "nan.tif")
+    Image.fromarray(X[0] * 0 - 9999).save(tmp_path / "none.tif", tiffinfo={42113: "-9999"})
+    files = [tmp_path / "nan.tif", tmp_path / "none.tif", b"no picture"]
+    nan, no_data, damaged = check_dataset(files, [0, 1, 1]).unreadable
+    assert "nan.tif" in nan
+    assert "none.tif" in no_data
+    assert damaged.startswith("image 2: ")
 
 
 def test_long_lists_are_cut_short():
