@@ -3,12 +3,16 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
+
+from sklearn.utils import Bunch
 
 from skvision._runtime.files import write_text
-from skvision.cli._data import read_parts
+from skvision.cli._data import read_bunches
 from skvision.cli._options import check_outputs
-from skvision.cli._output import write_csv
-from skvision.datasets import DataCheck, check_dataset, count_sets
+from skvision.cli._output import say, write_csv
+from skvision.datasets import DataCheck, check_dataset, count_sets, unlabelled_images
+from skvision.images import why_unusable
 from skvision.report import check_can_render_findings, render_findings
 
 
@@ -17,12 +21,14 @@ def run(options: Namespace) -> int:
     check_outputs(options, options.csv, options.report)
     if options.report:
         check_can_render_findings()
-    parts = read_parts(options)
-    pairs = {name: (part.X, part.y) for name, part in parts.items()}
+    parts = read_bunches(options)
+    unlabelled = _unlabelled(parts, options)
+    pairs = {name: (part.data, part.target) for name, part in parts.items()}
     found = check_dataset(
         *pairs["train"],
         val=pairs.get("val"),
         test=pairs.get("test"),
+        unlabelled=unlabelled,
         duplicates="auto" if options.duplicates is None else options.duplicates,
         n_jobs=options.jobs,
         verbose=not options.quiet,
@@ -33,9 +39,30 @@ def run(options: Namespace) -> int:
         if options.csv:
             write_csv(options.csv, _rows(found))
         if options.report:
-            images = {name: part.X for name, part in parts.items()}
+            images = {name: part.data for name, part in parts.items()}
+            if unlabelled:
+                images["unlabelled"] = unlabelled
             write_text(options.report, render_findings(found, images))
     return 1 if found.unreadable else 0
+
+
+def _unlabelled(parts: dict[str, Bunch], options: Namespace) -> list[str] | None:
+    """The files of a part without labels, as far as DATA's flags let them through."""
+    if options.max_per_class is not None:  # they have no class to be sampled from
+        return None
+    left_out = {place: why for part in parts.values() for place, why in part.left_out.items()}
+    paths = unlabelled_images(left_out)
+    if paths and options.extension:
+        suffixes = {Path(path).suffix.lower() for path in parts["train"].data}
+        paths = [path for path in paths if Path(path).suffix.lower() in suffixes]
+    if options.skip_bad:
+        problems = {path: why_unusable(path) for path in paths}
+        for problem in filter(None, problems.values()):
+            say("warning", f"{problem} It is skipped.")
+        paths = [path for path in paths if not problems[path]]
+    if paths:
+        say("read", f"images without labels, which are checked too: {len(paths):,}")
+    return paths or None
 
 
 def _rows(found: DataCheck) -> Iterator[list[object]]:

@@ -69,6 +69,12 @@ def _use(parts: dict[str, Bunch], options: Namespace) -> list[str]:
 
 def read_parts(options: Namespace) -> dict[str, Part]:
     """The labelled parts of DATA in the order train, val, test, with --test as the test part."""
+    parts = read_bunches(options)
+    return {name: Part(part.data, part.target, part.groups) for name, part in parts.items()}
+
+
+def read_bunches(options: Namespace) -> dict[str, Bunch]:
+    """The same parts, with all that the loader knows of them."""
     with warnings.catch_warnings(record=True) as doubts:  # they follow the summary
         parts = _load("digits" if options.data is None else options.data, options)
         replaced = []
@@ -82,7 +88,7 @@ def read_parts(options: Namespace) -> dict[str, Part]:
         say("read", "; ".join(remarks))
     for doubt in doubts:
         warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
-    return {name: Part(part.data, part.target, part.groups) for name, part in parts.items()}
+    return parts
 
 
 def held_out(parts: dict[str, Part]) -> Part | None:

@@ -21,6 +21,7 @@ from skvision.datasets._imagenet import load_imagenet
 from skvision.datasets._sizes import size_warning as size_warning
 from skvision.datasets._splits import Part as Part, joined as joined, load_splits
 from skvision.datasets._table import load_image_table
+from skvision.datasets._unlabelled import unlabelled_images as unlabelled_images
 from skvision.datasets._walk import walk_images as walk_images, warn_left_out as warn_left_out
 
 __all__ = [

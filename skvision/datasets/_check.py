@@ -4,11 +4,12 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skvision._runtime.labels import refuse_missing
 from skvision._runtime.text import printable, table
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Auto
@@ -17,9 +18,8 @@ from skvision.datasets._copies.search import group_copies
 from skvision.datasets._duplicates import NEAR_SEARCH_LIMIT
 from skvision.datasets._findings import Entry, Finding, mixes_labels, sets_of_copies
 from skvision.datasets._sizes import describe_size_accuracy, size_accuracy
-from skvision.images import ImageBatch, ImageLike, as_images, is_path, why_unusable
+from skvision.images import ImageBatch, Item, as_images, is_path, why_unusable
 
-HeldOut: TypeAlias = tuple[ImageBatch, ArrayLike | None]
 _LISTED_SETS = 20
 _LISTED_NAMES = 5
 
@@ -39,8 +39,8 @@ class DataCheck:
     Attributes
     ----------
     class_counts : dict
-        For each label, the number of its images in each part: train, val and test, as far as they
-        were given. Images without a label are counted under None.
+        For each label, the number of its images in each of `parts`. Images
+        without a label are counted under None.
     sizes, modes : collections.Counter
         Of (height, width), and of Pillow's modes or the arrays' dtypes.
     unreadable : list of str
@@ -52,7 +52,7 @@ class DataCheck:
     near_duplicates : list of named tuples, or None
         As `duplicates`, for each set that holds an altered copy. None if they were not sought.
     parts : tuple of str
-        The names of the parts.
+        Those of "train", "val", "test" and "unlabelled" that were given.
     findings : sequence of named tuples
         The unreadable images and the sets of copies in one form: ``kind``, ``message``, and
         ``images``, each with its ``part``, its ``position`` there, its ``name`` and its ``label``.
@@ -114,9 +114,10 @@ def class_table(found: DataCheck) -> list[list[object]]:
         ["(no label)" if label is None else label, *counts]
         for label, counts in found.class_counts.items()
     ]
-    # A lone validation part is what models are tested on, and scripts know it by this heading.
-    headings = {1: ["images"], 2: ["train", "test"], 3: ["train", "val", "test"]}
-    return [["class", *headings[len(rows[0]) - 1]], *rows]
+    headings = list(found.parts) if len(rows[0]) > 2 else ["images"]
+    if headings == ["train", "val"]:  # models are tested on it, and scripts know it by this name
+        headings = ["train", "test"]
+    return [["class", *headings], *rows]
 
 
 def count_sets(sets: Sequence[Duplicate] | None, adjective: str) -> str:
@@ -151,8 +152,9 @@ def check_dataset(
     X: ImageBatch,
     y: ArrayLike,
     *,
-    val: HeldOut | None = None,
-    test: HeldOut | None = None,
+    val: tuple[ImageBatch, ArrayLike] | None = None,
+    test: tuple[ImageBatch, ArrayLike] | None = None,
+    unlabelled: ImageBatch | None = None,
     duplicates: bool | Auto = "auto",
     n_jobs: int | None = None,
     verbose: int = 0,
@@ -166,7 +168,9 @@ def check_dataset(
     y : array-like of shape (n_images,)
         Their labels.
     val, test : (X, y), optional
-        Further parts, to find the pictures that several parts hold. Their y may be None.
+        Further parts, to find the pictures that several parts hold.
+    unlabelled : images, optional
+        A further part that has no labels.
     duplicates : bool or "auto", default="auto"
         Whether to look for near-duplicates; "auto" does so for up to 10,000 images in all.
         Identical images are always found.
@@ -194,8 +198,14 @@ def check_dataset(
     if duplicates not in ("auto", True, False):
         raise ValueError(f"duplicates must be 'auto', True or False; got {duplicates!r}.")
     given = {"train": (X, y), "val": val, "test": test}
-    parts = {name: part for name, part in given.items() if part is not None}
-    items: list[ImageLike] = []
+    parts: dict[str, tuple[ImageBatch, ArrayLike | None]] = {}
+    for name, part in given.items():
+        if part is not None:
+            refuse_missing(part[1], "y" if name == "train" else f"{name}'s y")
+            parts[name] = part
+    if unlabelled is not None:
+        parts["unlabelled"] = unlabelled, None
+    items: list[Item] = []
     entries: list[Entry] = []
     for name, (batch, labels) in parts.items():
         images = as_images(batch).items
@@ -241,7 +251,7 @@ def _entries(part: str, images: Array, y: ArrayLike | None) -> list[Entry]:
     ]
 
 
-def _problem(item: ImageLike, entry: Entry, scan: Scan) -> str | None:
+def _problem(item: Item, entry: Entry, scan: Scan) -> str | None:
     """Why an image cannot be used, with its name. Decoding has already judged all but arrays."""
     problem = why_unusable(item) if isinstance(item, np.ndarray) else scan.error
     if problem is None:

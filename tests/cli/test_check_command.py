@@ -73,3 +73,24 @@ def test_the_page_is_bounded_and_shows_the_odd_one_of_a_large_set():
     assert "And 10 more" in page
     assert "And 492 more" in page
     assert "<b>odd</b>" in page
+
+
+@pytest.mark.parametrize("place", ["test", "test/unknown", "pred"])
+def test_all_parts_are_read_and_an_unlabelled_one_too(data, place, tmp_path, capsys):
+    (tmp_path / "data/test").rename(tmp_path / "data/val")
+    folder = tmp_path / "data" / place
+    folder.mkdir(parents=True)
+    shutil.copy("data/val/<i>&/c.png", folder / "leak.png")
+    (folder / "empty.png").touch()
+    main(["check", data, "--csv", "found.csv", "--report", "found.html"])
+    assert "8 images in 2 classes" in capsys.readouterr().out
+    rows = [row for row in read_rows(tmp_path / "found.csv") if row["part"] == "unlabelled"]
+    assert [(row["finding"], row["file"][-8:], row["label"]) for row in rows] == [
+        ("unreadable", "mpty.png", ""),
+        ("identical", "leak.png", ""),
+    ]
+    assert "(no label)" in (tmp_path / "found.html").read_text("utf-8")
+    shutil.copy("data/val/<i>&/c.png", folder / "other.bmp")
+    assert main(["check", data, "--skip-bad", "--extension", "png"]) == 0
+    out, err = capsys.readouterr()
+    assert ("6 images in 2 classes" in out, "empty.png" in err) == (True, True)

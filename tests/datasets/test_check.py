@@ -15,20 +15,20 @@ def cuts(photo):
 def test_copies_are_found_across_three_parts(cuts):
     a, b, c = cuts
     found = check_dataset(
-        [a, b, c, c], [[0], [1], [1], [1]], val=([a[:, ::-1]], [1]), test=([b, c[5:]], None)
+        [a, b, c, c], [[0], [1], [1], [1]], val=([a[:, ::-1]], [1]), unlabelled=[b, c[5:]]
     )
     assert found.class_counts == {0: [1, 0, 0], 1: [3, 1, 0], None: [0, 0, 2]}
     assert found.duplicates == [
-        (["image 1", "test image 0"], [1, None], True),
+        (["image 1", "unlabelled image 0"], [1, None], True),
         (["image 2", "image 3"], [1, 1], False),
     ]
     assert found.near_duplicates == [
         (["image 0", "val image 0"], [0, 1], True),
-        (["image 2", "image 3", "test image 1"], [1, 1, None], True),
+        (["image 2", "image 3", "unlabelled image 1"], [1, 1, None], True),
     ]
     lines = str(found).splitlines()
     assert lines[0] == "7 images in 2 classes"
-    assert lines[2].split() == ["class", "train", "val", "test"]
+    assert lines[2].split() == ["class", "train", "val", "unlabelled"]
     assert "Duplicates: 2 identical pairs, 1 across the split, 0 with more than one label" in lines
     assert (
         "Near-duplicates: 2 altered sets, 2 across the split, 1 with more than one label" in lines
@@ -60,6 +60,11 @@ def test_images_with_nan_are_reported(tmp_path):
     assert "nan.tif" in nan
     assert "none.tif" in no_data
     assert damaged.startswith("image 2: ")
+
+
+def test_a_missing_label_is_refused(cuts):
+    with pytest.raises(ValueError, match="missing"):
+        check_dataset(cuts, ["a", np.nan, "b"])
 
 
 def test_long_lists_are_cut_short():
