@@ -94,3 +94,9 @@ def test_all_parts_are_read_and_an_unlabelled_one_too(data, place, tmp_path, cap
     assert main(["check", data, "--skip-bad", "--extension", "png"]) == 0
     out, err = capsys.readouterr()
     assert ("6 images in 2 classes" in out, "empty.png" in err) == (True, True)
+
+
+def test_a_folder_named_unlabelled_among_the_classes_is_checked(data, capsys):
+    shutil.copytree("data/train/<i>&", "data/train/unlabelled")
+    main(["check", "data/train"])
+    assert "Duplicates: 2 identical pairs, 1 across the split" in capsys.readouterr().out
