@@ -15,6 +15,7 @@ from skvision._runtime.files import write_text
 from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.evaluation import _tables
+from skvision.evaluation._leaks import pictures_in
 from skvision.evaluation._scoring import places_in
 from skvision.evaluation._suspects import label_margins
 from skvision.report import Exhibits, render
@@ -319,9 +320,8 @@ class Comparison(Mapping[str, ModelResult]):
     def to_html(self, path: StrPath | None = None) -> str:
         """Return a self-contained page with the verdict and pictures; also write it to `path`."""
         table = _tables.html_table(self)
-        text = render(
-            self, Exhibits(table, self._images, self._fitted, self._training, self._learned)
-        )
+        training = None if self._training is None else pictures_in(self._training[0])
+        text = render(self, Exhibits(table, self._images, training, self._fitted, self._learned))
         if path is not None:
             write_text(path, text)
         return text

@@ -4,13 +4,13 @@ Each function draws on `ax`, or on a new figure, and returns the Axes. They need
 extra. For a confusion matrix use scikit-learn's ``ConfusionMatrixDisplay``.
 """
 
-from skvision.plotting._axes import literal as literal
 from skvision.plotting._comparison import (
     plot_accuracy_against_time,
     plot_grid_search,
     plot_learning_curves,
 )
 from skvision.plotting._features import plot_image_words, plot_polar_warp, plot_visual_words
+from skvision.plotting._learned import Learned as Learned, what_was_learned as what_was_learned
 from skvision.plotting._models import (
     plot_activations,
     plot_filters,
@@ -18,11 +18,7 @@ from skvision.plotting._models import (
     plot_training_curves,
 )
 from skvision.plotting._predictions import plot_mistakes, plot_occlusion
-from skvision.plotting._tiles import (
-    mosaic as mosaic,
-    thumbnails as thumbnails,
-    what_was_learned as what_was_learned,
-)
+from skvision.plotting._tiles import mosaic as mosaic, visible as visible
 
 __all__ = [
     "plot_accuracy_against_time",

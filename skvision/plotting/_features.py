@@ -3,11 +3,15 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_consistent_length, column_or_1d
 
+from skvision._runtime.validation import check_integer
 from skvision.images import ImageBatch, ImageLike
-from skvision.plotting._axes import axes, show
-from skvision.plotting._tiles import as_rgb, mosaic, step_with, word_patches
+from skvision.plotting._axes import axes, literal, show
+from skvision.plotting._tiles import as_rgb, mosaic, step_with
+from skvision.plotting._words import commonest_words, in_rows, telling_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,19 +20,23 @@ if TYPE_CHECKING:
 def plot_visual_words(
     model: BaseEstimator,
     X: ImageBatch,
+    y: ArrayLike | None = None,
     *,
     n_words: int = 16,
     n_patches: int = 8,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw the commonest visual words, each as a column of the patches nearest to it.
+    """Draw visual words, each as a column of the patches nearest to it.
 
     Parameters
     ----------
     model : estimator
         A fitted encoder, or a pipeline with one.
     X : n_images images
-        Up to 40 of them are searched.
+        Up to 40 of them are searched, or with `y` up to 12 of each class that is drawn.
+    y : array-like of shape (n_images,), optional
+        Their labels. With them, the words are those that tell a class from the others, for the
+        first `n_words` classes. Without, they are the commonest, which often show blank backdrop.
     n_words, n_patches : int, default=16 and 8
         The columns and the rows.
     ax : matplotlib.axes.Axes, optional
@@ -38,12 +46,32 @@ def plot_visual_words(
     >>> from sklearn.datasets import load_sample_images
     >>> from skvision import BagOfVisualWords, plotting
     >>> photos = load_sample_images().images
-    >>> ax = plotting.plot_visual_words(BagOfVisualWords(n_words=20).fit(photos), photos)
+    >>> words = BagOfVisualWords(n_words=20).fit(photos)
+    >>> ax = plotting.plot_visual_words(words, photos, ["temple", "flower"], n_words=2)
+    >>> [label.get_text().split(":")[0] for label in ax.get_xticklabels()]
+    ['flower', 'temple']
     """
-    words, tiles = word_patches(step_with(model, "codebook_", "encoder"), X, n_words, n_patches)
-    ax, edges = axes(ax, (8, 4.6)), (-0.5, len(words) - 0.5, tiles.shape[1] - 0.5, -0.5)
-    ax.imshow(mosaic(tiles.swapaxes(0, 1)).clip(0, 1), extent=edges)
-    ax.set(xticks=range(len(words)), xticklabels=words, yticks=[], xlabel="word", frame_on=False)
+    check_integer("n_words", n_words)
+    check_integer("n_patches", n_patches)
+    encoder = step_with(model, "codebook_", "encoder")
+    if y is None:
+        words = commonest_words(encoder, X, n_words, n_patches)
+        names = [str(word.number) for word in words]
+    else:
+        y = column_or_1d(y)
+        check_consistent_length(X, y)
+        classes = np.unique(y).tolist()[:n_words]
+        rows, per_class = np.arange(len(y)), n_words // len(classes)
+        found = telling_words(encoder, X, rows, y, classes, per_class, n_patches)
+        words = [word for own in found.values() for word in own]
+        names = [f"{literal(name, 16)}: {word.number}" for name in found for word in found[name]]
+        if not words:
+            raise ValueError("No word tells these classes apart.")
+    tiles = in_rows(words).swapaxes(0, 1)
+    ax, edges = axes(ax, (8, 4.6)), (-0.5, len(words) - 0.5, len(tiles) - 0.5, -0.5)
+    ax.imshow(mosaic(tiles), extent=edges)
+    ax.set(yticks=[], xlabel="word", frame_on=False)
+    ax.set_xticks(range(len(words)), names, rotation=0 if y is None else 90)
     ax.tick_params(labelsize=8)
     return ax
 

@@ -6,17 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from skvision import nn
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Shape
-from skvision.features import Encoder, PolarWarp, RawPixels
-from skvision.images import Geometry, ImageBatch, as_images, resize, with_own_range
+from skvision.features import PolarWarp, RawPixels
+from skvision.images import Geometry, ImageBatch, as_images, with_own_range
 
-_SEARCHED_IMAGES = 40
-_PATCH = 24
+_FAINT = 0.1
 
 
 def step_with(model: BaseEstimator, attribute: str, kind: str) -> BaseEstimator:
@@ -30,6 +28,14 @@ def step_with(model: BaseEstimator, attribute: str, kind: str) -> BaseEstimator:
 def as_rgb(pixels: Array) -> Array:
     """Give (..., C) three channels."""
     return pixels if pixels.shape[-1] == 3 else pixels.mean(axis=-1, keepdims=True).repeat(3, -1)
+
+
+def visible(pixels: Array) -> Array:
+    """Stretch a picture that uses little of its range, as scientific images often do."""
+    low, high = np.quantile(pixels, [0.001, 0.999]).tolist()  # a hot pixel must not count
+    if 0 < high - low < _FAINT:
+        pixels = (pixels - low) / (high - low)
+    return pixels.clip(0, 1)
 
 
 def signed(weights: Array) -> Array:
@@ -82,51 +88,3 @@ def filter_images(model: BaseEstimator) -> Array:
         raise ValueError(f"The first layer must be Conv2D or Dense, not {type(layer).__name__}.")
     weight = layer.effective_weight(network.params_[name], network.state_[name])
     return signed(np.moveaxis(weight, 3, 0))
-
-
-def _patch(picture: Array, position: Array, side: int) -> Array:
-    """The square around a position, moved inwards where it would cross the border."""
-    size = np.array(picture.shape[:2])
-    top, left = np.rint(position * size - side / 2).clip(0, np.maximum(size - side, 0)).astype(int)
-    return resize(as_rgb(picture[top : top + side, left : left + side]), (_PATCH, _PATCH))
-
-
-def word_patches(
-    encoder: Encoder, X: ImageBatch, n_words: int, n_patches: int
-) -> tuple[Array, Array]:
-    """The commonest words, and for each its nearest patches, from different images."""
-    pictures, places, nearest, assigned = [], [], [], []
-    for pixels, positions, distances in encoder.word_distances(X, _SEARCHED_IMAGES):
-        if len(distances):
-            pictures.append(pixels)
-            places.append(positions[distances.argmin(axis=0)])
-            nearest.append(distances.min(axis=0))
-            assigned.append(distances.argmin(axis=1))
-    if not pictures:
-        raise ValueError("These images have no descriptors.")
-    counts = np.bincount(np.concatenate(assigned), minlength=encoder.n_words_)
-    words = np.argsort(-counts, kind="stable")[:n_words]
-    side = round(getattr(encoder.descriptor_, "region_size", lambda: 16)())  # a user's has none
-    ranked = np.argsort(nearest, axis=0)[:n_patches]  # for each word, the images nearest to it
-    tiles = [[_patch(pictures[i], places[i][k], side) for i in ranked[:, k]] for k in words]
-    return words, np.array(tiles)
-
-
-def what_was_learned(model: BaseEstimator, X: Array) -> tuple[str, Array] | None:
-    """A title and tiles for the report, for the models that have something to show."""
-    steps = steps_of(model)
-    try:
-        if isinstance(steps[0], Encoder) and (
-            not isinstance(model, Pipeline) or hasattr(steps[0], "channels_")
-        ):
-            chosen = np.random.default_rng(0).permutation(len(X))[:_SEARCHED_IMAGES]
-            tiles = word_patches(steps[0], _safe_indexing(X, chosen), 10, 8)[1].swapaxes(0, 1)
-            return "The commonest words: each column holds the patches nearest to one.", tiles
-        if any(hasattr(step, "layers_") for step in steps):
-            return "The weights of the first layer.", filter_images(model)[:64]
-        if hasattr(steps[-1], "coef_"):
-            templates = weight_images(model, np.atleast_2d(steps[-1].coef_)[:100])
-            return "Each class's template, in the order of their names.", templates
-    except Exception:  # the models are anyone's, and a picture must not cost one its score
-        pass
-    return None

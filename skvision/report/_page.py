@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
-import base64
-import io
-import warnings
-from collections.abc import Callable
-from importlib.resources import files
-from pathlib import Path
+import math
+from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import Image
 from sklearn.base import BaseEstimator
-from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
-from sklearn.utils import _safe_indexing
 
 from skvision._runtime.extras import require
-from skvision._runtime.text import printable
 from skvision._runtime.types import Array, Rows
 from skvision.plotting import (
-    literal,
+    Learned,
     mosaic,
     plot_accuracy_against_time,
     plot_learning_curves,
-    thumbnails,
     what_was_learned,
 )
+from skvision.report import _examples
+from skvision.report._confusions import Confusions
+from skvision.report._html import chart, fill_in, picture
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from skvision.evaluation import Comparison
 
-_NAMED_CLASSES = 30  # with more, the names of a confusion matrix could not be read
-_DISPUTED = 12
+_CLASSES_IN_A_MATRIX = 16
+_LISTED_CLASSES = 2000
+_DRAWN_MODELS = 12
 
 
 class Exhibits(NamedTuple):
@@ -42,9 +35,9 @@ class Exhibits(NamedTuple):
 
     table: str  # as HTML
     images: Rows  # which `Comparison.indices` refers to
+    training: Array | None  # the images that `Comparison.copy_of` refers to
     models: dict[str, BaseEstimator] | None  # as fitted on the first split
-    training: tuple[Rows, Array] | None  # all training images, and that split's rows
-    drawn: dict[str, tuple[str, Array]]  # titles and tiles that need no drawing
+    drawn: dict[str, tuple[str, Array]]  # a title and tiles, in pickles of the first release
 
 
 def check_can_render() -> None:
@@ -53,110 +46,117 @@ def check_can_render() -> None:
         require(module, "plot", "The report")
 
 
-def _address(png: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+def _beats_chance(comparison: Comparison, name: str) -> bool:
+    """Whether a model knows enough for its weights or its doubts to be worth a look."""
+    result = comparison[name]
+    lead = result.balanced_accuracy - comparison.chance["balanced_accuracy"]
+    return bool(lead > np.fmax(result.balanced_accuracy_std, 1e-9))
 
 
-def _picture(pixels: Array) -> str:
-    png = io.BytesIO()
-    Image.fromarray(np.rint(pixels * 255).clip(0, 255).astype(np.uint8)).save(png, "PNG")
-    return _address(png)
-
-
-def _figure(draw: Callable[[Axes], object], size: tuple[float, float]) -> str:
-    from matplotlib.figure import Figure  # not pyplot, which has global state
-
-    figure, png = Figure(size, layout="constrained"), io.BytesIO()
-    draw(figure.subplots())
-    with warnings.catch_warnings():  # the page's own text shows the names that the font lacks
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(png, format="png", dpi=110)
-    return _address(png)
-
-
-def _confusion(y_true: Array, predictions: Array) -> dict[str, object]:
-    classes = np.unique(np.concatenate([y_true, predictions]))
-    counts = confusion_matrix(y_true, predictions, labels=classes)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-
-    def draw(ax: Axes) -> None:
-        display = ConfusionMatrixDisplay(shares, display_labels=[literal(c, 16) for c in classes])
-        settings = {"include_values": len(classes) <= 8, "values_format": ".0%", "colorbar": False}
-        display.plot(
-            ax=ax, cmap="Blues", xticks_rotation=90, im_kw={"vmin": 0, "vmax": 1}, **settings
-        )
-        ax.tick_params(labelsize=7)
-        if len(classes) > _NAMED_CLASSES:
-            ax.set(xticks=[], yticks=[])
-
-    np.fill_diagonal(counts, 0)
-    worst = np.column_stack(np.unravel_index(np.argsort(-counts, None, "stable")[:3], counts.shape))
-    pairs = [(classes[i], classes[j], counts[i, j]) for i, j in worst if counts[i, j]]
-    return {"picture": _figure(draw, (3.8, 3.8)), "worst": pairs}
-
-
-def _disputed(
-    comparison: Comparison, images: Rows, predictions: dict[str, Array]
-) -> list[dict[str, object]]:
-    """The images on which the two best models part, and the others are most evenly split."""
-    votes = np.array(list(predictions.values()))
-    right = (votes == comparison.y_true).mean(axis=0)
-    order = np.lexsort((abs(right - 0.5), votes[0] == votes[1]))
-    rows = order[(votes != votes[0]).any(axis=0)[order]][:_DISPUTED]
-    found: list[dict[str, object]] = []
-    for row in rows:
-        index = comparison.indices[row]
-        try:
-            picture = _picture(thumbnails(images, [index], 96)[0])
-        except (ValueError, OSError):  # a table of features, or a file that has gone since
-            picture = None
-        name = f"image {index}" if comparison.paths is None else Path(comparison.paths[row]).name
-        said = {model: labels[row] for model, labels in predictions.items()}
-        found.append(
-            {"picture": picture, "name": name, "label": comparison.y_true[row], "said": said}
-        )
+def _learned(
+    comparison: Comparison, exhibits: Exhibits, working: dict[str, Confusions]
+) -> dict[str, Learned]:
+    """Each model's pictures. Words take a pass over images, so only the best encoder's are made."""
+    rows, firsts = np.unique(comparison.indices, return_index=True)
+    found: dict[str, Learned] = {}
+    for name in [name for name in working if _beats_chance(comparison, name)][:_DRAWN_MODELS]:
+        if name in exhibits.drawn:
+            title, tiles = exhibits.drawn[name]
+            found[name] = Learned("filters", title, {None: mosaic(tiles)})
+        elif exhibits.models:
+            success = {
+                row.label: float(np.fmin(row.recall, row.precision))
+                for row in working[name].by_class()
+                if row.size
+            }
+            learned = what_was_learned(
+                exhibits.models[name],
+                exhibits.images,
+                rows,
+                comparison.y_true[firsts],
+                success,
+                with_words=all(other.kind != "words" for other in found.values()),
+            )
+            if learned:
+                found[name] = learned
     return found
 
 
-def _learned(exhibits: Exhibits) -> dict[str, tuple[str, Array]]:
-    if not exhibits.models or not exhibits.training:
-        return exhibits.drawn
-    X = _safe_indexing(*exhibits.training)
-    found = {name: what_was_learned(model, X) for name, model in exhibits.models.items()}
-    return {name: picture for name, picture in found.items() if picture}
+def _charts(comparison: Comparison, n_working: int) -> dict[str, str]:
+    """The figures that say more than the table, by their titles."""
+    charts = {}
+    if n_working > 2:
+        charts["Score against fitting time"] = chart(
+            lambda ax: plot_accuracy_against_time(comparison, ax=ax)
+        )
+    if len(comparison[comparison.best].learning_curve) > 1:
+        charts["Learning curves: while one still rises, more images will help"] = chart(
+            lambda ax: plot_learning_curves(comparison, ax=ax)
+        )
+    return charts
+
+
+def _python_to_train(comparison: Comparison) -> list[str]:
+    """The lines that fit the best model on all images."""
+    best = comparison[comparison.best]
+    lines = [f"model = models[{best.name!r}]  # as you gave it to compare"]
+    if best.recipe is not None:
+        arguments = f"{best.recipe!r}, random_state={comparison.random_state}"
+        lines = ["from skvision import make_recipe", f"model = make_recipe({arguments})"]
+    if any(best.best_params):
+        ((settings, _),) = Counter(map(repr, best.best_params)).most_common(1)
+        lines.append(f"model.set_params(**{settings})  # what the search chose most often")
+    return [*lines, "model.fit(X, y)"]
+
+
+def _amount(count: float) -> str:
+    """Under repeated folds, a count of images need not be whole."""
+    return f"{count:,.1f}".removesuffix(".0")
+
+
+def _percent(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
 
 
 def render(comparison: Comparison, exhibits: Exhibits) -> str:
     """Fill in the page."""
     check_can_render()
-    import jinja2
-
-    predictions = {name: r.predictions for name, r in comparison.items() if r.error is None}
-    has_curves = bool(comparison[comparison.best].learning_curve)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True)
-    environment.filters["text"] = printable
-    template = environment.from_string(
-        files(__package__).joinpath("report.html").read_text("utf-8")
-    )
-    page: str = template.render(
+    working = {
+        name: Confusions(comparison, name)
+        for name, result in comparison.items()
+        if result.error is None
+    }
+    winner = working[comparison.best]
+    # Without scores, a model's suspects are merely its mistakes.
+    judge = next((name for name in working if comparison[name].class_scores is not None), None)
+    suspects = []
+    if judge is not None and _beats_chance(comparison, judge):
+        suspects = _examples.suspects(comparison, exhibits.images, judge, working)
+    seen = {suspect.number for suspect in suspects}
+    return fill_in(
+        "report.html",
         comparison=comparison,
-        results=list(comparison.values()),
+        best=comparison[comparison.best],
+        working=working,
         table=exhibits.table,
-        costs=_figure(lambda ax: plot_accuracy_against_time(comparison, ax=ax), (8, 4)),
-        curves=has_curves and _figure(lambda ax: plot_learning_curves(comparison, ax=ax), (8, 4)),
-        confusions={
-            name: _confusion(comparison.y_true, found) for name, found in predictions.items()
+        leaks=_examples.leaks(comparison, exhibits.images, exhibits.training),
+        grouped=_examples.grouped_copies(comparison, exhibits.training),
+        judge=judge,
+        suspects=suspects,
+        mistakes=_examples.mistakes(comparison, exhibits.images, winner, seen),
+        classes=winner.by_class(),
+        most_classes=_LISTED_CLASSES,
+        matrices={
+            name: answers.matrix(_CLASSES_IN_A_MATRIX)
+            for name, answers in working.items()
+            if not answers.right.all()
         },
-        learned={
-            name: (title, _picture(mosaic(tiles)))
-            for name, (title, tiles) in _learned(exhibits).items()
-        },
-        disagreement={
-            name: [(ours != theirs).mean() for theirs in predictions.values()]
-            for name, ours in predictions.items()
-        },
-        disputed=_disputed(comparison, exhibits.images, predictions)
-        if len(predictions) > 1
-        else [],
+        gains={name: it.weights[it.right & ~winner.right].sum() for name, it in working.items()},
+        losses={name: it.weights[~it.right & winner.right].sum() for name, it in working.items()},
+        learned=_learned(comparison, exhibits, working),
+        charts=_charts(comparison, len(working)),
+        python=_python_to_train(comparison),
+        picture=picture,
+        amount=_amount,
+        percent=_percent,
     )
-    return page

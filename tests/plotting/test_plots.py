@@ -127,3 +127,32 @@ def test_the_hooks_for_plots_agree_with_transform(photo):
     pixels, unrolled = sv.PolarWarp(invariant=True).fit([photo]).unroll(photo)
     assert pixels.ndim == 3
     np.testing.assert_array_equal(unrolled, polar)
+
+
+def test_with_labels_the_words_are_each_class_s_own_and_not_the_backdrop(ax):
+    rng, y = np.random.default_rng(0), np.repeat(["across", "down"], 6)
+    X = np.full((12, 64, 64), 128, np.uint8)
+    for image, label in zip(X, y, strict=True):
+        bars = np.tile(128 + 100 * np.sin(np.arange(28) + rng.uniform(0, 6)), (28, 1))
+        image[:28, :28] = bars if label == "down" else bars.T
+    words = sv.BagOfVisualWords(sv.DenseSIFT(12, 4), 10, 0, random_state=0).fit(X)
+    commonest = plotting.plot_visual_words(words, X, n_words=1, ax=Figure().subplots())
+    assert commonest.images[0].get_array()[5:40, 5:40].std() < 0.01
+    drawn = plotting.plot_visual_words(words, X, y, n_words=2, n_patches=1, ax=ax).images[0]
+    assert [label.get_text().split(":")[0] for label in ax.get_xticklabels()] == ["across", "down"]
+    across, down = (tile[1:-1, 1:-1, 0] for tile in np.hsplit(drawn.get_array(), 2))
+    assert across.std(axis=0).mean() > 2 * across.std(axis=1).mean()
+    assert down.std(axis=1).mean() > 2 * down.std(axis=0).mean()
+    with pytest.raises(ValueError, match="two classes"):
+        plotting.plot_visual_words(words, X[:6], y[:6], ax=ax)
+    with pytest.raises(ValueError, match="No word"):
+        plotting.plot_visual_words(words, X[[0, 0]], ["a", "b"], ax=ax)
+
+
+def test_a_network_s_picture_is_its_filters_unless_they_are_noise(digits):
+    X, y = digits
+    cnn = sv.CNNClassifier([nn.Conv2D(2, 3), nn.ReLU()], max_iter=1).fit(X, y)
+    mlp = sv.MLPClassifier(8, max_iter=1, learning_rate=1e-9, random_state=0).fit(X, y)
+    context = X, np.arange(len(y)), y, {0: 1.0}
+    assert plotting.what_was_learned(cnn, *context).kind == "filters"
+    assert plotting.what_was_learned(mlp, *context) is None

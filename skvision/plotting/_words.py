@@ -1,0 +1,152 @@
+"""Choosing visual words to show, and cutting out patches that stand for them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from skvision._runtime.types import Array
+from skvision.features import Encoder
+from skvision.images import Geometry, ImageBatch, resize
+from skvision.plotting._tiles import as_rgb, visible
+
+_SEARCHED_IMAGES = 40
+_IMAGES_OF_A_CLASS = 12
+_IMAGES_OF_OTHER_CLASSES = 24
+_KEPT = Geometry(max_area=400 * 400)
+_PATCH = 48
+_BLANK = 0.01  # the deviation of a patch that shows nothing
+_CONTRAST = 0.15  # and of one that is easy to see
+_LARGEST_GAIN = 5
+
+
+class Word(NamedTuple):
+    """A word of the codebook, and what it looks like."""
+
+    number: int
+    patches: Array  # (n, side, side, 3), each from another image
+
+
+class _Searched(NamedTuple):
+    """Where one image comes nearest to each word."""
+
+    picture: Array  # RGB
+    side: int  # of a region, in the picture's pixels
+    counts: Array  # (n_words,): the regions that each word stands for
+    distances: Array  # (n_words,): of its nearest region
+    positions: Array  # (n_words, 2): of that region
+
+    def patch(self, word: int) -> Array:
+        """The square around the nearest region, moved inwards where it would cross the border."""
+        size = np.array(self.picture.shape[:2])
+        corner = np.rint(self.positions[word] * size - self.side / 2)
+        top, left = corner.clip(0, np.maximum(size - self.side, 0)).astype(int)
+        square = self.picture[top : top + self.side, left : left + self.side]
+        return resize(square, (_PATCH, _PATCH))
+
+
+def _search(encoder: Encoder, X: ImageBatch, most: int) -> list[_Searched]:
+    """Search some of the images. Those without descriptors are left out."""
+    region = getattr(encoder.descriptor_, "region_size", lambda: 16)()  # a user's has none
+    found = []
+    for pixels, positions, distances in encoder.word_distances(X, most):
+        if len(distances):
+            picture = visible(resize(as_rgb(pixels), _KEPT.scaled(*pixels.shape[:2])))
+            side = max(2, round(region * len(picture) / len(pixels)))
+            counts = np.bincount(distances.argmin(axis=1), minlength=encoder.n_words_)
+            places = positions[distances.argmin(axis=0)]
+            found.append(_Searched(picture, side, counts, distances.min(axis=0), places))
+    return found
+
+
+def _word(number: int, images: Sequence[_Searched], n_patches: int) -> Word:
+    nearest = sorted(images, key=lambda image: image.distances[number])[:n_patches]
+    return Word(number, np.array([image.patch(number) for image in nearest]))
+
+
+def commonest_words(encoder: Encoder, X: ImageBatch, n_words: int, n_patches: int) -> list[Word]:
+    """The words that stand for the most regions."""
+    images = _search(encoder, X, _SEARCHED_IMAGES)
+    if not images:
+        raise ValueError("These images have no descriptors.")
+    counts = np.sum([image.counts for image in images], axis=0)
+    numbers = np.argsort(-counts, kind="stable")[:n_words].tolist()
+    return [_word(number, images, n_patches) for number in numbers]
+
+
+def _leads(counts: Array, own: Array) -> Array:
+    """How much commoner each word is in the `own` images than in the others, in deviations.
+
+    `counts` is (n_images, n_words). The root keeps one image full of a word from deciding.
+    """
+    roots = np.sqrt(counts / counts.sum(axis=1, keepdims=True))
+    spread = np.sqrt(roots[own].var(axis=0) + roots[~own].var(axis=0))
+    # A rare word can have a tiny spread by luck, so each gets the usual spread on top.
+    floor = max(float(np.median(spread)), 1e-3)
+    return (roots[own].mean(axis=0) - roots[~own].mean(axis=0)) / (spread + floor)
+
+
+def _evenly_lit(patches: Array) -> Array:
+    """Give patches one brightness, and faint ones more contrast, so that their pattern shows."""
+    centred = patches - patches.mean(axis=(1, 2, 3), keepdims=True)
+    deviations = centred.std(axis=(1, 2, 3), keepdims=True)
+    gains = np.clip(_CONTRAST / np.maximum(deviations, _BLANK), 1, _LARGEST_GAIN)
+    return (0.5 + gains * centred).clip(0, 1)
+
+
+def _words_of_class(
+    images: Sequence[_Searched], leads: Array, n_words: int, n_patches: int
+) -> list[Word]:
+    words: list[Word] = []
+    for number in np.argsort(-leads, kind="stable").tolist():
+        if leads[number] <= 0 or len(words) == n_words:
+            break
+        word = _word(number, [image for image in images if image.counts[number]], n_patches)
+        if np.median(word.patches.std(axis=(1, 2)).max(axis=1)) > _BLANK:
+            words.append(Word(number, _evenly_lit(word.patches)))
+    return words
+
+
+def telling_words(
+    encoder: Encoder,
+    X: ImageBatch,
+    rows: Array,
+    y: Array,
+    classes: Sequence[object],
+    n_words: int,
+    n_patches: int,
+) -> dict[object, list[Word]]:
+    """For each of the classes, the words that most set it apart, with patches from its images.
+
+    `y` labels the `rows` of `X`. Blank words are passed over, and so are unreadable files.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    place = {label: index for index, label in enumerate(classes)}
+    codes = np.array([place.get(label, -1) for label in y[shuffled].tolist()])
+    images, owners = [], []
+    for code in range(-1, len(classes)):
+        most = _IMAGES_OF_OTHER_CLASSES if code < 0 else _IMAGES_OF_A_CLASS
+        for row in rows[shuffled[codes == code][:most]]:
+            with suppress(OSError, ValueError):
+                found = _search(encoder, _safe_indexing(X, [row]), 1)
+                images += found
+                owners += [code] * len(found)
+    if len(set(owners)) < 2:
+        raise ValueError("Words can only be drawn from readable images of at least two classes.")
+    counts, words = np.array([image.counts for image in images]), {}
+    for code in sorted(set(owners) - {-1}):
+        own = np.equal(owners, code)
+        members = [images[index] for index in np.flatnonzero(own)]
+        words[classes[code]] = _words_of_class(members, _leads(counts, own), n_words, n_patches)
+    return words
+
+
+def in_rows(words: Sequence[Word]) -> Array:
+    """The patches as (n_words, n_patches, side, side, 3), white where a word has too few."""
+    longest = max(len(word.patches) for word in words)
+    tiles = np.ones((len(words), longest, _PATCH, _PATCH, 3), np.float32)
+    for row, word in zip(tiles, words, strict=True):
+        row[: len(word.patches)] = word.patches
+    return tiles

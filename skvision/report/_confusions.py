@@ -1,0 +1,82 @@
+"""Which classes a model takes for which, counted without a dense classes x classes array."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skvision._runtime.types import Array
+
+if TYPE_CHECKING:
+    from skvision.evaluation import Comparison
+
+
+class ClassRow(NamedTuple):
+    """One class's figures. A share of nothing is NaN."""
+
+    label: object
+    recall: float
+    precision: float
+    size: float
+
+
+class Matrix(NamedTuple):
+    """A confusion matrix, or the part of it that belongs to some classes."""
+
+    labels: list[object]
+    counts: list[list[float]]  # of a part, the last column holds all other classes
+    sizes: list[float]
+    is_part: bool
+
+
+class Confusions:
+    """One model's answers. An image that several splits tested counts once in all."""
+
+    def __init__(self, comparison: Comparison, name: str) -> None:
+        given = comparison[name].predictions.tolist()
+        self.labels: list[object] = list(dict.fromkeys([*comparison.classes.tolist(), *given]))
+        code = {label: index for index, label in enumerate(self.labels)}
+        self.true = np.array([code[label] for label in comparison.y_true.tolist()])
+        self.said = np.array([code[label] for label in given])
+        self.right = self.true == self.said
+        self.weights = 1 / np.bincount(comparison.indices)[comparison.indices]
+        size = len(self.labels)
+        self.counts = sparse.csr_array((self.weights, (self.true, self.said)), (size, size))
+        self.sizes = np.bincount(self.true, self.weights, size)
+
+    def by_class(self) -> list[ClassRow]:
+        """Every class, from the lowest recall up. Those without a tested image come last."""
+        hits, claims = self.counts.diagonal(), self.counts.sum(axis=0)
+        with np.errstate(invalid="ignore"):
+            recalls, precisions = hits / self.sizes, hits / claims
+        return [
+            ClassRow(self.labels[code], recalls[code], precisions[code], self.sizes[code])
+            for code in np.lexsort((precisions, recalls.round(9)))
+        ]
+
+    def commonest(self, most: int) -> list[tuple[int, int]]:
+        """The true and the given class of the commonest mistakes, as places in `labels`."""
+        cells = self.counts.tocoo()
+        order = np.lexsort((self.sizes[cells.row], -cells.data.round(9)))
+        order = order[cells.row[order] != cells.col[order]][:most]
+        return list(zip(cells.row[order].tolist(), cells.col[order].tolist(), strict=True))
+
+    def rows_of(self, true: int, said: int) -> Array:
+        """The rows of the comparison that fall into one cell."""
+        return np.flatnonzero((self.true == true) & (self.said == said))
+
+    def matrix(self, most: int) -> Matrix:
+        """All classes if there are at most `most`, and else those of the commonest mistakes."""
+        codes, is_part = list(range(len(self.labels))), len(self.labels) > most
+        if is_part:
+            codes = []
+            for pair in self.commonest(most**2):
+                if len(joined := list(dict.fromkeys([*codes, *pair]))) <= most:
+                    codes = joined
+        counts, sizes = self.counts[codes][:, codes].toarray(), self.sizes[codes]
+        if is_part:
+            counts = np.column_stack([counts, sizes - counts.sum(axis=1)])
+        labels = [self.labels[code] for code in codes]
+        return Matrix(labels, counts.round(6).tolist(), sizes.tolist(), is_part)

@@ -1,0 +1,150 @@
+"""The images that a comparison's page shows: leaks, suspects and mistakes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from pathlib import PurePath
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from skvision._runtime.types import Array, Rows
+from skvision.images import is_path
+from skvision.report._confusions import Confusions
+from skvision.report._html import thumbnail
+
+if TYPE_CHECKING:
+    from skvision.evaluation import Comparison
+
+# These keep the page within a megabyte or so, whatever was found.
+_PAIRS = 6
+_SUSPECTS = 12
+_MISTAKES = 6
+_IMAGES_OF_A_MISTAKE = 2
+
+
+class Tile(NamedTuple):
+    """One image on the page."""
+
+    name: str  # of its file, with the folder where that tells images apart; or its index
+    path: str
+    picture: str | None  # as a data address
+
+
+class Pairs(NamedTuple):
+    """Some pairs of copies."""
+
+    shown: list[tuple[Tile, Tile]]
+    total: int
+
+
+class Suspect(NamedTuple):
+    """An image whose label the models doubt."""
+
+    number: int  # its index in the data
+    tile: Tile
+    label: object
+    suggested: object
+    votes: int  # the models that give the suggested label
+
+
+class Mistake(NamedTuple):
+    """One class taken for another."""
+
+    label: object
+    said: object
+    times: float
+    size: float  # of the true class
+    tiles: list[Tile]
+    lookalike: Tile | None  # an image that does belong to the other class
+
+
+def _tile(images: Rows, index: int) -> Tile:
+    name, path, picture = f"row {index}", "", None
+    if isinstance(images, np.ndarray) and images.ndim != 2:  # two axes are a table of features
+        name, picture = f"image {index}", thumbnail(images[index : index + 1])
+        if is_path(item := images[index]):
+            file = PurePath(item)
+            folders = {PurePath(end).parent for end in (images[0], images[-1]) if is_path(end)}
+            path = str(file)
+            name = file.name if folders == {file.parent} else "/".join(file.parts[-2:])
+    return Tile(name, path, picture)
+
+
+def _spread(count: int) -> list[int]:
+    """Evenly spaced places, since the first few would all be of one class."""
+    return np.linspace(0, count - 1, min(count, _PAIRS)).round().astype(int).tolist()
+
+
+def leaks(comparison: Comparison, images: Rows, training: Array | None) -> Pairs:
+    """Tested images, each beside a copy that its split trained on."""
+    rows = np.flatnonzero(comparison.copy_of >= 0)
+    if training is None:
+        return Pairs([], 0)
+    rows = rows[np.unique(comparison.indices[rows], return_index=True)[1]]
+    shown = [
+        (_tile(images, comparison.indices[row]), _tile(training, comparison.copy_of[row]))
+        for row in rows[_spread(len(rows))]
+    ]
+    return Pairs(shown, len(rows))
+
+
+def grouped_copies(comparison: Comparison, training: Array | None) -> Pairs:
+    """Two images from each of some sets of copies that were kept within one fold."""
+    if training is None or comparison.duplicates is None or not comparison.duplicates_grouped:
+        return Pairs([], 0)
+    sets = np.flatnonzero(np.bincount(comparison.duplicates) > 1)
+    shown = []
+    for number in sets[_spread(len(sets))]:
+        members = np.flatnonzero(comparison.duplicates == number)
+        shown.append((_tile(training, members[0]), _tile(training, members[-1])))
+    return Pairs(shown, len(sets))
+
+
+def suspects(
+    comparison: Comparison, images: Rows, judge: str, working: Mapping[str, Confusions]
+) -> list[Suspect]:
+    """The labels that the model `judge` contradicts most."""
+    found = []
+    for suspect in comparison.suspects(_SUSPECTS, model=judge):
+        if suspect.margin < 0:
+            rows = comparison.indices == suspect.index
+            votes = sum(
+                np.mean(answers.said[rows] == answers.labels.index(suspect.suggested)) >= 0.5
+                for answers in working.values()
+            )
+            tile = _tile(images, suspect.index)
+            found.append(Suspect(suspect.index, tile, suspect.label, suspect.suggested, int(votes)))
+    return found
+
+
+def _surest_first(comparison: Comparison, rows: Array, said: int, rival: int) -> list[int]:
+    """The images in some rows, by how far the best model prefers one class to another."""
+    scores = comparison[comparison.best].class_scores
+    if scores is not None and said < scores.shape[1]:
+        with np.errstate(invalid="ignore"):  # a log-probability may be infinite
+            rows = rows[np.argsort(scores[rows, rival] - scores[rows, said], kind="stable")]
+    return list(dict.fromkeys(comparison.indices[rows].tolist()))
+
+
+def mistakes(
+    comparison: Comparison, images: Rows, answers: Confusions, seen: Collection[int]
+) -> list[Mistake]:
+    """The best model's commonest mistakes. Images already `seen` give way to others."""
+    found = []
+    for true, said in answers.commonest(_MISTAKES):
+        wrong = _surest_first(comparison, answers.rows_of(true, said), said, true)
+        wrong.sort(key=lambda index: index in seen)
+        recognised = _surest_first(comparison, answers.rows_of(said, said), said, true)
+        members = recognised or comparison.indices[answers.true == said].tolist()
+        found.append(
+            Mistake(
+                answers.labels[true],
+                answers.labels[said],
+                answers.counts[true, said],
+                answers.sizes[true],
+                [_tile(images, index) for index in wrong[:_IMAGES_OF_A_MISTAKE]],
+                _tile(images, members[len(members) // 2]) if members else None,
+            )
+        )
+    return found

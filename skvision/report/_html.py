@@ -1,0 +1,75 @@
+"""What goes into a page: text that stays text, and pictures that need no other file."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.resources import files
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from PIL import Image
+
+from skvision._runtime.text import printable
+from skvision._runtime.types import Array
+from skvision.images import Geometry, ImageBatch, as_images, with_own_range
+from skvision.plotting import visible
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CHARACTERS = 300
+_FRAME = Geometry((128, 128), "pad")
+
+
+def _shortened(value: object, most: int = _CHARACTERS) -> str:
+    """Cut the middle out of a long text: a path's name and a message's reason are at its end."""
+    text, half = printable(value), most // 2
+    return text if len(text) <= most else f"{text[:half]}…{text[-half:]}"
+
+
+def fill_in(template: str, **values: object) -> str:
+    """Render one of the package's templates. Its filter `text` shortens, and `whole` does not."""
+    import jinja2
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["text"] = _shortened
+    environment.filters["whole"] = lambda text: " ".join(map(printable, text.splitlines()))
+    source = files(__package__).joinpath(template).read_text("utf-8")
+    page: str = environment.from_string(source).render(values)
+    return page
+
+
+def _address(file: io.BytesIO, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def picture(pixels: Array, kind: Literal["png", "jpeg"] = "png") -> str:
+    """RGB values from 0 to 1, as a data address."""
+    file = io.BytesIO()
+    Image.fromarray(np.rint(pixels.clip(0, 1) * 255).astype(np.uint8)).save(file, kind, quality=85)
+    return _address(file, kind)
+
+
+def thumbnail(batch: ImageBatch) -> str | None:
+    """The first image of a batch as a data address, or None if it cannot be drawn."""
+    try:
+        pixels = replace(with_own_range(as_images(batch)), channels=3).scaled(0, _FRAME)
+    except (ValueError, TypeError, OSError):  # no image, NaN, or a file that has gone since
+        return None
+    return picture(visible(pixels), "jpeg")
+
+
+def chart(draw: Callable[[Axes], object]) -> str:
+    """A figure as a data address."""
+    from matplotlib.figure import Figure  # not pyplot, which has global state
+
+    figure, file = Figure((4.6, 3)), io.BytesIO()
+    draw(figure.subplots())
+    with warnings.catch_warnings():  # the page's own text shows the names that the font lacks
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(file, format="png", dpi=150, bbox_inches="tight")
+    return _address(file, "png")
