@@ -94,7 +94,7 @@ def odd_classes(root: Path, inner: Mapping[str, Set[str]]) -> list[str]:
     doubts = []
     parts = {name: part for name in inner if (part := plain_part(name))}
     # A railway train is a fine class, unless it holds classes or stands beside a test.
-    if set(parts.values()) - {"train"} or any(len(inner[name]) > 1 for name in parts):
+    if set(parts.values()) & {"val", "test"} or any(len(inner[name]) > 1 for name in parts):
         doubts.append(
             f"Some classes of {root} look like a split: {first_few(list(parts))}. If they are "
             "parts, load one, or lay all out as train/CLASS and test/CLASS for load_splits."

@@ -80,6 +80,16 @@ def _top_folders(listing: Listing, folder: Path) -> list[str]:
     return [below(folder, path).rpartition("/")[0].partition("/")[0] for path in listing.X]
 
 
+def _from_folder(folder: Path, reading: Reading) -> Listing:
+    """Read class folders. One named "unlabelled" is no class, if there are two others."""
+    listing = list_folder(folder, reading)
+    classes = set(listing.y.tolist())
+    unlabelled = [name for name in classes if words(name) in (["unlabeled"], ["unlabelled"])]
+    if unlabelled and len(classes) - len(unlabelled) > 1:
+        return listing.without(np.isin(listing.y, unlabelled), "unlabelled")
+    return listing
+
+
 def _from_table(table: Path, folder: Path, reading: Reading) -> Listing:
     """Read a table that was found, not named. So count the images that it does not list."""
     listing = list_table(table, reading, folder)
@@ -95,7 +105,7 @@ def _from_table(table: Path, folder: Path, reading: Reading) -> Listing:
 def _one_part(folder: Path, table: Path | None, reading: Reading) -> Listing:
     """Read a part from its table or its class folders. If it has both, say which counts."""
     if table is None:
-        return list_folder(folder, reading)
+        return _from_folder(folder, reading)
     if reading.names_columns or reading.label_pattern or len(subfolders(folder)) < 2:
         return _from_table(table, folder, reading)
     try:
@@ -110,7 +120,7 @@ def _one_part(folder: Path, table: Path | None, reading: Reading) -> Listing:
         if len(set(tops)) == 1 or any(map(plain_part, set(tops) - {"train"})):
             return listing  # the folders are no classes
         if agree and not says_more:
-            by_folder = list_folder(folder, reading)
+            by_folder = _from_folder(folder, reading)
             by_folder.doubts += listing.doubts
             by_folder.left_out.pop(str(table), None)
             by_folder.notes.append(f"labels from the folders, with which {table.name} agrees")
@@ -120,7 +130,7 @@ def _one_part(folder: Path, table: Path | None, reading: Reading) -> Listing:
                 listing.doubts.append(f"The labels are from {table}; the folders' names differ.")
             return listing
         fault = f"To use it, name its column of labels with {option('label_column')}."
-    listing = list_folder(folder, reading)
+    listing = _from_folder(folder, reading)
     listing.left_out.pop(str(table), None)
     listing.doubts.append(f"The labels are the folders' names, and {table} is not used. {fault}")
     return listing
@@ -186,16 +196,9 @@ def _without_parts(root: Path, reading: Reading) -> Listing:
     tables = tables_in(root)
     named = tables[0] if reading.names_columns and len(tables) == 1 else None
     listing = _one_part(root, named, reading)
-    if reading.label_pattern is not None:
-        if pooled := [folder.name for folder in subfolders(root) if plain_part(folder.name)]:
-            listing.notes.append(
-                f"{first_few(pooled)} pooled with the rest, for lack of a train part"
-            )
-    elif listing.table is None:
-        classes = set(listing.y.tolist())
-        unlabelled = [name for name in classes if words(name) in (["unlabeled"], ["unlabelled"])]
-        if unlabelled and len(classes) - len(unlabelled) > 1:
-            listing = listing.without(np.isin(listing.y, unlabelled), "unlabelled")
+    pooled = [folder.name for folder in subfolders(root) if plain_part(folder.name)]
+    if pooled and reading.label_pattern is not None:
+        listing.notes.append(f"{first_few(pooled)} pooled with the rest, for lack of a train part")
     return listing
 
 

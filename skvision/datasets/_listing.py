@@ -149,13 +149,15 @@ def _sample(y: Array, most: int, random_state: Seed) -> Array:
 
 
 def _left_out_text(listing: Listing) -> str:
+    folder = listing.root
+    outside = (Path(name) for name in listing.left_out if not name.startswith(f"{folder}{os.sep}"))
+    if beside := next((path for path in outside if path.parent in folder.parents[:3]), None):
+        folder = beside.parent if beside.is_absolute() else folder  # another part, for one
     names = defaultdict(list)
     for path, reason in listing.left_out.items():
-        names[reason].append(
-            below(listing.root, path).replace(f"{listing.root.parent}{os.sep}", "")
-        )
+        names[reason].append(below(folder, path))
     kinds = "; ".join(f"{first_few(paths)} ({reason})" for reason, paths in names.items())
-    return f"Left out {len(listing.left_out):,} of the entries in {listing.root}: {kinds}."
+    return f"Left out {len(listing.left_out):,} of the entries in {folder}: {kinds}."
 
 
 def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:

@@ -13,6 +13,7 @@ from bs4 import UnicodeDammit
 
 from skvision.datasets._listing import option
 from skvision.datasets._walk import ENDINGS, is_image_name, normal, other_entries
+from skvision.datasets._words import plain_part
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".lst")
 _MOST_BYTES = 2**30
@@ -77,9 +78,14 @@ def _spaced(text: str) -> list[Row]:
             rows += [Row(number, row.cells) for row in _separated(line, " ")]
     # What follows the path is several columns only if every line has as many words.
     are_columns = len({len(rest.split()) for rest in after_path.values() if rest}) == 1
+    lasts = {rest.split()[-1] for rest in after_path.values() if rest}
+    ends_in_part = len(lasts) > 1 and all(map(plain_part, lasts))
     for number, cells in rows:
-        if rest := after_path.get(number):
-            cells += next(_separated(rest, " ")).cells if are_columns else [rest]
+        rest = after_path.get(number, "")
+        if are_columns:
+            cells += [cell for row in _separated(rest, " ") for cell in row.cells]
+        else:
+            cells += rest.rsplit(None, 1) if ends_in_part else [rest]
     return rows
 
 
@@ -125,7 +131,9 @@ def _delimited(text: str) -> list[Row]:
     separator = max("\t;,|", key=merit)
     naming, wide = merit(separator)
     lines = sum(1 for _ in islice(_separated(start, separator), 500))
-    return list(_separated(text, separator)) if naming or 2 * wide >= lines else _spaced(text)
+    listed = sum(bool(_PATH_FIRST.fullmatch(line)) for line in start.split("\n")[:500])
+    is_separated = naming or (2 * wide >= lines and 2 * listed <= lines)
+    return list(_separated(text, separator)) if is_separated else _spaced(text)
 
 
 def split_rows(text: str, path: Path) -> list[Row]:

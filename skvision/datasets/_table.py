@@ -22,12 +22,12 @@ from skvision.datasets._listing import (
     from_paths,
     option,
 )
+from skvision.datasets._matching import match_files
 from skvision.datasets._rows import read_text, split_rows
-from skvision.datasets._walk import below
 from skvision.datasets._words import part_named
 
 # What spreadsheets, pandas and databases write for no value; and what may also be a class.
-_MISSING = re.compile(r"#(N/A|NV|N/D|[^\W\d_]+(/0)?[!?])|<NA>|NaN|NULL|\\N")
+_MISSING = re.compile(r"#(N/A|NV|N/D|[^\W\d_]+(/0)?[!?])|<NA>|NaN|NULL|\[\]|\\N")
 _PERHAPS_MISSING = {"NA", "N/A", "n/a", "nan", "null", "None", "?", "-"}
 
 
@@ -77,90 +77,6 @@ def _parts(table: Table, column: int) -> list[str]:
                 f"not {cell!r}."
             )
     return [parts[cell] for cell in cells]
-
-
-def _not_found(where: str, name: str, files: Files, reading: Reading, alone: bool) -> OSError:
-    """The error for a missing file. `alone` means that other rows did find theirs."""
-    nearest = files.nearest(name)
-    text = f"{where}: there is no image {name!r} in {files.folder}"
-    text += f"; the nearest is {nearest!r}." if nearest else ", nor any other."
-    if alone:
-        return FileNotFoundError(f"{text} Mend it, or skip it with on_error='skip' (--skip-bad).")
-    unset = [option(n) for n in ("image_folder", "file_column") if getattr(reading, n) is None]
-    if not name.isascii() and reading.encoding is None:
-        unset.append(option("encoding"))
-    advice = f" Set {' or '.join(unset)}." if unset else ""
-    return FileNotFoundError(f"{text} The table names no image there.{advice}")
-
-
-def _ambiguous(
-    where: str, name: str, paths: list[str], files: Files, reading: Reading
-) -> ValueError:
-    cures = []
-    if len({Path(path).parent for path in paths}) > 1:
-        cures.append("a narrower folder" if reading.image_folder else option("image_folder"))
-    if len({Path(path).suffix for path in paths}) > 1:
-        cures.append("one extension" if reading.extension else option("extension"))
-    return ValueError(
-        f"{where}: {name!r} fits {first_few([below(files.folder, path) for path in paths], 4)}. "
-        f"Choose with {' and '.join(cures) or 'the exact name in the table'}."
-    )
-
-
-def _match(
-    table: Table, names: list[str], listing: Listing, files: Files, reading: Reading
-) -> Listing:
-    """Give each row its file. A row is kept, or is refused, or is left out with a reason."""
-    facts = [column for column in (listing.y, listing.groups, listing.parts) if column is not None]
-    found = files.find(names)
-    first_row: dict[str, int] = {}
-    for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
-        where = f"{table.path}, line {line}"
-        if listing.parts is not None and listing.parts[row] == "unlabelled":
-            listing.left_out[f"{name} on line {line}"] = "in a part without labels"
-            continue
-        cells = {"file name": name}
-        if reading.label_pattern is None:
-            cells["label"] = listing.y[row]
-        if listing.groups is not None:
-            cells["group"] = listing.groups[row]
-        for role, cell in cells.items():
-            if not cell or "\n" in cell:
-                fault = "spans lines. Is a quote left open?" if cell else "is empty or missing."
-                raise ValueError(f"{where}: the {role} {fault} Mend or delete the row.")
-        if not paths and (reading.on_error != "skip" or not any(found)):
-            raise _not_found(where, name, files, reading, any(found))
-        if len(paths) > 1:
-            raise _ambiguous(where, name, paths, files, reading)
-        if not paths:
-            listing.left_out[f"{name} on line {line}"] = "missing"
-        elif (first := first_row.setdefault(paths[0], row)) != row:
-            if any(column[row] != column[first] for column in facts):
-                raise ValueError(
-                    f"{where}: {name!r} has another label, group or part on line "
-                    f"{table.lines[first]}. An image has one of each."
-                )
-            listing.left_out[f"{name} on line {line}"] = "repeated"
-    if not first_row:
-        raise UnlabelledError(f"{table.path} has no labelled row whose image is there.")
-    listing = listing.take(np.array(list(first_row.values())))
-    listing.X = np.array(list(first_row), object)
-    _say_how_found({names[row]: path for path, row in first_row.items()}, listing)
-    return listing
-
-
-def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
-    """Show a name that is not its file's path, and warn of a few that lie apart from the rest."""
-    found = {name: below(listing.root, path) for name, path in paths.items() if name != path}
-    inexact = {name: path for name, path in found.items() if name.replace("\\", "/") != path}
-    examples = [f"{name!r} is {path!r}" for name, path in inexact.items()]
-    listing.notes += examples[:1]
-    bare = {name: path for name, path in inexact.items() if not re.search(r"[/\\]", name)}
-    apart = [f"{name!r} is {path!r}" for name, path in bare.items() if "/" in path]
-    if apart and sum("/" not in path for path in found.values()) > len(apart):
-        listing.doubts.append(
-            f"Most images of {listing.table} lie in {listing.root} itself, but {first_few(apart)}."
-        )
 
 
 def _label_doubts(listing: Listing, assumed_encoding: bool) -> list[str]:
@@ -213,7 +129,7 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
     has_groups = roles.group is not None or reading.group_pattern is not None
     listing.doubts += _columns.doubts(table, roles, listing.y.tolist(), has_groups, reading)
 
-    listing = _match(table, table.columns[roles.file], listing, files, reading)
+    listing = match_files(table, roles, listing, files, reading)
     if reading.label_pattern is not None:
         skip = reading.on_error == "skip"
         listing.y = from_paths(listing.X, listing.root, "label", reading.label_pattern, skip)

@@ -78,10 +78,13 @@ def test_a_train_may_be_a_class(load, tree, labels):
         "test.csv=x|test.txt=x",
     ],
 )
-def test_what_has_no_labels_is_left_out_by_name(load, extra):
+def test_what_has_no_labels_is_left_out_by_name(load, extra, tmp_path):
     parts, said = load(f"train/a/1.png|train/b/1.png|val/a/1.png|{extra}")
     assert parts == {"train": "ab", "val": "a"}
-    assert "Left out" in said and extra.partition("/")[0].partition("=")[0] in said
+    assert (
+        f"of the entries in {tmp_path}:" in said
+        and extra.partition("/")[0].partition("=")[0] in said
+    )
 
 
 def test_two_of_many_classes_may_be_named_as_parts(load):

@@ -268,7 +268,19 @@ def test_what_is_doubtful_gets_a_warning(read, text, message):
         assert len(read("1.jpg|2.jpg|3.jpg", *text.split(" "))) == 3
 
 
+def test_a_row_or_the_tables_name_may_tell_the_folder(read):
+    got = read("cat/1.jpg|dog/1.jpg", "file,label", "1.jpg,dog", "1.jpg,cat")
+    assert got == {"dog/1.jpg": "dog", "cat/1.jpg": "cat"}
+    with pytest.raises(FileNotFoundError, match="line 3.*'cat/2.jpg'"):
+        read("dog/2.jpg", "folder,file,label", "cat,1.jpg,x", "cat,2.jpg,y")
+    files, rows = "train_images/7.jpg|test/7.jpg|test/8.jpg", ("id,label", "7,a", "8,b")
+    with pytest.warns(UserWarning, match="line 3 .missing"):
+        assert read(files, *rows, name="train.csv", on_error="skip") == {"train_images/7.jpg": "a"}
+
+
 def test_a_stray_file_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="'9' is 'test/9.jpg'"):
+        read("train/7.jpg|train/8.jpg|test/9.jpg", "id,label", "7,a", "8,b", "9,a")
     with pytest.warns(UserWarning, match="'3' is 'old/3.jpg'"):
         read("1.jpg|2.jpg|old/3.jpg", "id,label", "1,a", "2,b", "3,a")
 
@@ -309,6 +321,11 @@ def test_a_header_may_be_a_files_name(read):
 def test_lists_with_spaces_numbers_and_patterns(read):
     files = "my pets/1.jpg|my pets/2.jpg"
     got = read(files, "my pets/1.jpg sea lion", "my pets/2.jpg cat", name="t.txt")
+    assert list(got.values()) == ["sea lion", "cat"]
+    got = read(files, "my pets/1.jpg tench, Tinca tinca", "my pets/2.jpg hen, fowl")
+    assert list(got.values()) == ["tench, Tinca tinca", "hen, fowl"]
+    with pytest.warns(UserWarning, match="split column"):
+        got = read(files, "my pets/1.jpg sea lion train", "my pets/2.jpg cat test")
     assert list(got.values()) == ["sea lion", "cat"]
     got = read(files, "my pets/1.jpg 7 0", "my pets/2.jpg 8 1", label_column="1")
     assert list(got.values()) == ["7", "8"]

@@ -1,0 +1,136 @@
+"""Giving each row of a table its file, or saying why it has none."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from skvision._runtime.text import first_few
+from skvision.datasets._columns import Roles
+from skvision.datasets._files import Files
+from skvision.datasets._header import Table
+from skvision.datasets._listing import (
+    Listing,
+    Reading,
+    UnlabelledError,
+    option,
+)
+from skvision.datasets._walk import below, subfolders
+from skvision.datasets._words import key, plain_part
+
+_FOLDERS = {"folder", "subfolder", "dir", "directory", "path", "ordner", "dossier"}
+
+
+def _names(table: Table, roles: Roles, files: Files) -> tuple[list[str], list[list[str]]]:
+    """Each row's file name and the files that fit it.
+
+    The name's folder may stand in a column of its own. A name that fits several files is sought in
+    the folder that is named as its part, its label, or the table.
+    """
+    names = table.columns[roles.file]
+    found = files.find(names)
+    folders = [table.columns[i] for i in roles.unused if key(table.names[i]) in _FOLDERS]
+    if any(len(paths) > 1 for paths in found):
+        folders += [table.columns[i] for i in (roles.split, *roles.labels[:1]) if i is not None]
+        part = plain_part(table.path.stem)
+        own = [f.name for f in subfolders(files.folder) if part and plain_part(f.name) == part]
+        folders += [own * len(names)] if len(own) == 1 else []
+    for column in folders:
+        longer = [f"{a}/{b}" if a and b else b for a, b in zip(column, names, strict=True)]
+        fitting = files.find(longer)
+        # A label such as "1" tells nothing, unless there is a folder of that name.
+        pairs = zip(column, fitting, strict=True)
+        inside = sum(len(p) == 1 and key(Path(p[0]).parent.name) in key(a) for a, p in pairs)
+        if 2 * inside >= len(names):
+            return longer, fitting
+    return names, found
+
+
+def _not_found(where: str, name: str, files: Files, reading: Reading, alone: bool) -> OSError:
+    """The error for a missing file. `alone` means that other rows did find theirs."""
+    nearest = files.nearest(name)
+    text = f"{where}: there is no image {name!r} in {files.folder}"
+    text += f"; the nearest is {nearest!r}." if nearest else ", nor any other."
+    if alone:
+        return FileNotFoundError(f"{text} Mend it, or skip it with on_error='skip' (--skip-bad).")
+    unset = [option(n) for n in ("image_folder", "file_column") if getattr(reading, n) is None]
+    if not name.isascii() and reading.encoding is None:
+        unset.append(option("encoding"))
+    advice = f" Set {' or '.join(unset)}." if unset else ""
+    return FileNotFoundError(f"{text} The table names no image there.{advice}")
+
+
+def _ambiguous(
+    where: str, name: str, paths: list[str], files: Files, reading: Reading
+) -> ValueError:
+    cures = []
+    if len({Path(path).parent for path in paths}) > 1:
+        cures.append("a narrower folder" if reading.image_folder else option("image_folder"))
+    if len({Path(path).suffix for path in paths}) > 1:
+        cures.append("one extension" if reading.extension else option("extension"))
+    return ValueError(
+        f"{where}: {name!r} fits {first_few([below(files.folder, path) for path in paths], 4)}. "
+        f"Choose with {' and '.join(cures) or 'the exact name in the table'}."
+    )
+
+
+def match_files(
+    table: Table, roles: Roles, listing: Listing, files: Files, reading: Reading
+) -> Listing:
+    """Give each row its file. A row is kept, or is refused, or is left out with a reason."""
+    facts = [column for column in (listing.y, listing.groups, listing.parts) if column is not None]
+    names, found = _names(table, roles, files)
+    first_row: dict[str, int] = {}
+    for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
+        where = f"{table.path}, line {line}"
+        if listing.parts is not None and listing.parts[row] == "unlabelled":
+            listing.left_out[f"{name} on line {line}"] = "in a part without labels"
+            continue
+        cells = {"file name": name}
+        if reading.label_pattern is None:
+            cells["label"] = listing.y[row]
+        if listing.groups is not None:
+            cells["group"] = listing.groups[row]
+        for role, cell in cells.items():
+            if not cell or "\n" in cell:
+                fault = "spans lines. Is a quote left open?" if cell else "is empty or missing."
+                raise ValueError(f"{where}: the {role} {fault} Mend or delete the row.")
+        if not paths and (reading.on_error != "skip" or not any(found)):
+            raise _not_found(where, name, files, reading, any(found))
+        if len(paths) > 1:
+            raise _ambiguous(where, name, paths, files, reading)
+        if not paths:
+            listing.left_out[f"{name} on line {line}"] = "missing"
+        elif (first := first_row.setdefault(paths[0], row)) != row:
+            if any(column[row] != column[first] for column in facts):
+                raise ValueError(
+                    f"{where}: {name!r} has another label, group or part on line "
+                    f"{table.lines[first]}. An image has one of each."
+                )
+            listing.left_out[f"{name} on line {line}"] = "repeated"
+    if not first_row:
+        raise UnlabelledError(f"{table.path} has no labelled row whose image is there.")
+    listing = listing.take(np.array(list(first_row.values())))
+    listing.X = np.array(list(first_row), object)
+    _say_how_found({names[row]: path for path, row in first_row.items()}, listing)
+    return listing
+
+
+def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
+    """Show a name that is not its file's path, and warn of a few that lie apart from the rest."""
+    found = {name: below(listing.root, path) for name, path in paths.items() if name != path}
+    inexact = {name: path for name, path in found.items() if name.replace("\\", "/") != path}
+    examples = [f"{name!r} is {path!r}" for name, path in inexact.items()]
+    listing.notes += examples[:1]
+    bare = {name: path for name, path in inexact.items() if not re.search(r"[/\\]", name)}
+    tops = {name: path.rpartition("/")[0].partition("/")[0] for name, path in found.items()}
+    counts = Counter(tops.values())
+    usual = max(counts, key=counts.__getitem__, default="")
+    # Names may well be spread over class folders, but hardly a few of them over another part.
+    is_home = not usual or (plain_part(usual) and listing.parts is None)
+    apart = [f"{name!r} is {path!r}" for name, path in bare.items() if tops[name] != usual]
+    if is_home and 0 < len(apart) < counts[usual]:
+        listing.doubts.append(
+            f"Most images of {listing.table} lie in {listing.root / usual}, but {first_few(apart)}."
+        )
