@@ -93,8 +93,9 @@ def permutation_p_values(terms: Array, seed: int, slack: float = 0.0) -> Array:
     group's part of the gap. For two models and single images this is McNemar's exact test.
 
     Each gap, in units of its deviation, is held against the largest that the swaps produce among
-    itself and all smaller gaps (Westfall and Young, 1993). Where terms are approximate, a gap that
-    falls short by `slack` times the largest term counts as a tie.
+    itself and all smaller gaps (Westfall and Young, 1993). Gaps move in steps, so one that
+    falls short by half a step counts as a tie; where terms are approximate, so does one that falls
+    short by `slack` times the largest term.
     """
     terms = terms - terms[0]
     terms = terms[:, np.abs(terms).max(axis=0) > 1e-14]  # where all agree, a swap changes nothing
@@ -105,7 +106,8 @@ def permutation_p_values(terms: Array, seed: int, slack: float = 0.0) -> Array:
         differences = np.abs(terms[first] - terms[second])
         deviation = np.linalg.norm(differences) if differences.sum() > 1e-12 else np.inf
         gaps[index] = np.abs(totals[:, first] - totals[:, second]) / deviation
-        ties[index] = 1e-9 + slack * differences.max(initial=0) / deviation
+        smallest = min(differences[differences > 1e-14], default=0)
+        ties[index] = 1e-9 + max(smallest, slack * differences.max(initial=0)) / deviation
     order = np.argsort(gaps[:, 0])
     largest_so_far = np.maximum.accumulate(gaps[order])
     p_values = (largest_so_far >= (gaps[:, 0] - ties)[order, None]).mean(axis=1)

@@ -67,7 +67,13 @@ def test_permutations_against_a_naive_step_down():
         ]
     )
     seen = draws[0]
-    raw = np.array([np.mean(draws[:, seen <= t].max(axis=1) >= t - 1e-9) for t in seen])
+    ties = [min(abs(gap)) / np.linalg.norm(gap) for gap in gaps]
+    raw = np.array(
+        [
+            np.mean(draws[:, seen <= t].max(axis=1) >= t - tie)
+            for t, tie in zip(seen, ties, strict=True)
+        ]
+    )
     expected = [raw[seen >= t].max() for t in seen[:2]]
     np.testing.assert_allclose(_statistics.permutation_p_values(terms, 0), expected)
 
