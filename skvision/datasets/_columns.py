@@ -80,7 +80,8 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
     if not any(distinct[i] for i in candidates):
         candidates = [i for i in likely if i not in numbers] or candidates
     elif len(candidates) == 1 and (chosen := candidates[0]) in numbers:
-        is_weak = chosen not in named or table.counts_rows(chosen)
+        # Of two columns, the other must hold the labels.
+        is_weak = len(table.in_use()) > 2 and (chosen not in named or table.counts_rows(chosen))
         candidates = sorted({chosen, *with_extension, *(likely if is_weak else [])})
     rows = zip(*(found[i] for i in candidates), strict=True)
     agree = all(len({paths[0] for paths in row if len(paths) == 1}) <= 1 for row in rows)

@@ -257,8 +257,8 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
         places = [*chosen[part][0], *chosen[part][1]]
         if places and part in parts:
             train.left_out[str(places[0])] = f"the split column has a {part} part too"
-        elif places and (listing := _held_out(root, *chosen[part], train, reading)):
-            parts[part] = listing
+        elif places and (scored := _held_out(root, *chosen[part], train, reading)):
+            parts[part] = scored
     read = [os.path.normpath(listing.root) for listing in parts.values()]
     for folder in subfolders(root):
         plain = Path(os.path.normpath(folder))

@@ -314,6 +314,12 @@ def test_words_for_parts_may_be_labels(read):
     assert read("1.jpg", "file,phase", "1.jpg,development") == {"1.jpg": "development"}
 
 
+def test_numbers_beside_an_id_are_labels_even_if_they_fit_files(read):
+    assert read("1.jpg|2.jpg", "id,breed", "1,2", "2,1") == {"1.jpg": "2", "2.jpg": "1"}
+    with pytest.raises(ValueError, match="file_column="):
+        read("1.jpg", "id,scan,breed", "1,2,a", "2,1,b", label_column="breed")
+
+
 def test_a_header_may_be_a_files_name(read):
     assert read("1.jpg|image.jpg", "image,kind", "1,a") == {"1.jpg": "a"}
 
