@@ -32,9 +32,11 @@ if TYPE_CHECKING:
     )
     from skvision.persistence import load, save
     from skvision.recipes import make_recipe
+    from skvision.selection import AutoClassifier
 
 __all__ = [
     "VLAD",
+    "AutoClassifier",
     "BagOfVisualWords",
     "CNNClassifier",
     "CalibratedClassifier",
@@ -67,6 +69,7 @@ _HOMES = {
     "evaluation": ("CalibratedClassifier", "Comparison", "ModelResult", "compare"),
     "persistence": ("load", "save"),
     "recipes": ("make_recipe",),
+    "selection": ("AutoClassifier",),
 }
 
 

@@ -71,7 +71,16 @@ def resnet_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def computed(monkeypatch):
+def short_resnet(monkeypatch):
+    """Cuts ResNet-18 down to its first block, so that many fits are quick."""
+    from skvision.backbones import BACKBONES, resnet
+
+    source = BACKBONES["resnet18"].repository, BACKBONES["resnet18"].revision
+    monkeypatch.setitem(BACKBONES, "resnet18", resnet(*source, blocks=(1,), bottleneck=False))
+
+
+@pytest.fixture
+def computed(monkeypatch, short_resnet):
     """How many images a pretrained network was run on, call by call."""
     from skvision import PretrainedFeatures
 

@@ -24,6 +24,7 @@ ESTIMATORS = [
     sv.MLPClassifier(32, max_iter=20, learning_rate=0.02, **ONE),
     sv.CNNClassifier(width=4, max_iter=8, **ONE),
     sv.CalibratedClassifier(sv.LinearClassifier(alpha=0.01, **ONE)),
+    sv.AutoClassifier(**ONE),
 ]
 
 
@@ -43,11 +44,7 @@ def test_contract(estimator, check):
     check(estimator)
 
 
-def test_contract_of_pretrained_features(resnet_folder, monkeypatch):
-    from skvision.backbones import BACKBONES, resnet
-
-    # One block of the network, so that its many fits are quick.
-    monkeypatch.setitem(BACKBONES, "resnet18", resnet("", "", blocks=(1,), bottleneck=False))
+def test_contract_of_pretrained_features(resnet_folder, short_resnet):
     model = sv.PretrainedFeatures(weights=resnet_folder, **ONE)
     for estimator, check in estimator_checks_generator(model):
         check(estimator)

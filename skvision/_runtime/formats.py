@@ -50,6 +50,7 @@ def _without_whitening(state: State) -> None:
 MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
     1: {
         "PretrainedFeatures": _new_parameters(size=None, memory=None),
+        "CalibratedClassifier": _new_parameters(max_folds=5, _summary=None),
         "CNNClassifier": _keep_reading_images_as_before,
         "ImageInputMixin": _keep_reading_images_as_before,
         "BaseDescriptor": _keep_describing_as_before,

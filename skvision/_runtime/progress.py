@@ -1,5 +1,6 @@
 """Progress bars on standard error."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,15 @@ if TYPE_CHECKING:
 
 # A terminal has room for one live display, so nested bars join the outer one.
 _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
+
+
+def log(text: str) -> None:
+    """Print a line that stays, above any bars."""
+    display = _display.get()
+    if display is None or display.disable:
+        print(printable(text), file=sys.stderr, flush=True)
+    else:
+        display.console.print(printable(text), soft_wrap=True)
 
 
 @contextmanager

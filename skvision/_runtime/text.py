@@ -30,3 +30,10 @@ def table(rows: Iterable[Sequence[object]]) -> str:
         others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
         lines.append("  ".join([row[0] + gaps[0], *others]).rstrip())
     return "\n".join(lines)
+
+
+def duration(seconds: float) -> str:
+    """A time, as roughly as an estimate deserves."""
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

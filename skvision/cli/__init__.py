@@ -4,6 +4,7 @@ import importlib
 import io
 import os
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from skvision.cli._parser import make_parser
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     options = make_parser().parse_args(arguments)
+    options.started = time.time()  # a time limit includes the imports and the reading of DATA
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

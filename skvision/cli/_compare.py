@@ -3,20 +3,22 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 
+from sklearn.base import BaseEstimator
+
 from skvision._runtime.cluster import cluster
 from skvision._runtime.notices import collected_warnings
 from skvision._runtime.text import table
 from skvision._runtime.validation import check_integer
 from skvision.cli._data import held_out, read_parts
 from skvision.cli._data_flags import add_data
-from skvision.cli._options import check_outputs, duplicates_of, recipe_named
+from skvision.cli._options import check_outputs, duplicates_of, recipe_named, time_left
 from skvision.datasets import joined
 from skvision.evaluation import Comparison, compare
-from skvision.recipes import default_recipes
+from skvision.recipes import default_recipes, full_name
 from skvision.report import check_can_render
 
 
-def _train_command(options: Namespace, recipe: str) -> str:
+def _train_command(options: Namespace, recipe: str, settings: dict[str, object]) -> str:
     """The command that trains a recipe on the same data, read in the same way."""
     parser = ArgumentParser()
     add_data(parser, optional=True)
@@ -26,7 +28,35 @@ def _train_command(options: Namespace, recipe: str) -> str:
         flag, value = "--" + name.replace("_", "-"), getattr(options, name)
         if name != "data" and value != default:
             words.append(flag if value is True else f"{flag}={value}")
+    for name, value in settings.items():
+        words += ["--set", f"{name}={value!r}"]
     return shlex.join([*words, "-o", "model.skv"])
+
+
+def _apply_settings(
+    models: dict[str, BaseEstimator], settings: list[tuple[str, object]]
+) -> dict[str, dict[str, object]]:
+    """Act on --set, and return what was set in each model."""
+    applied: dict[str, dict[str, object]] = {name: {} for name in models}
+    for setting, value in settings:
+        owner, _, name = setting.rpartition(":")
+        if owner and owner not in models:
+            raise ValueError(f"--set names {owner!r}, but the models are {', '.join(models)}.")
+        owners = (
+            [owner]
+            if owner
+            else [
+                key
+                for key, model in models.items()
+                if any(f"__{known}".endswith(f"__{name}") for known in model.get_params())
+            ]
+        )
+        if not owners:
+            raise ValueError(f"--set names {name!r}, which none of {', '.join(models)} has.")
+        for key in owners:
+            models[key].set_params(**{full_name(models[key], name): value})
+            applied[key][name] = value
+    return applied
 
 
 def _suspects(result: Comparison, count: int) -> str:
@@ -44,9 +74,10 @@ def _compare(options: Namespace) -> Comparison:
         data, test = joined(list(parts.values())), None
     names = default_recipes(data.X) if options.models is None else options.models.split(",")
     models = {name.strip(): recipe_named(name, options) for name in names}
+    settings = _apply_settings(models, options.set)
     duplicates, limit = duplicates_of(options)
     with cluster(options.scheduler):
-        return compare(
+        result = compare(
             models,
             data.X,
             data.y,
@@ -58,10 +89,13 @@ def _compare(options: Namespace) -> Comparison:
             train_sizes=options.train_sizes,
             duplicates=duplicates,
             duplicates_limit=limit,
+            time_limit=options.time_limit and time_left(options, options.time_limit),
             memory=options.cache,
             random_state=options.seed,
             verbose=not options.quiet,
         )
+    result.train_command = _train_command(options, result.best, settings[result.best])
+    return result
 
 
 def run(options: Namespace) -> int:
@@ -73,7 +107,6 @@ def run(options: Namespace) -> int:
     with collected_warnings(show=True) as notices:
         result = _compare(options)
     result.warnings = list(dict.fromkeys([notice.text for notice in notices] + result.warnings))
-    result.train_command = _train_command(options, result.best)
     for name in result:
         result[name].recipe = name
     print(result, flush=True)

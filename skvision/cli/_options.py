@@ -1,5 +1,6 @@
 """Acting on the flags that several commands share."""
 
+import time
 from argparse import Namespace
 
 from sklearn.base import BaseEstimator
@@ -24,6 +25,11 @@ def check_outputs(options: Namespace, *paths: str | None) -> None:
 def duplicates_of(options: Namespace) -> tuple[Duplicates, int | None]:
     """What to do about copies, and the search's limit, which giving the flag lifts."""
     return (options.duplicates, None) if options.duplicates else ("group", NEAR_SEARCH_LIMIT)
+
+
+def time_left(options: Namespace, limit: float) -> float:
+    """What remains of a time limit, which began with the command."""
+    return max(limit - (time.time() - options.started), 0.001)
 
 
 def recipe_named(name: str, options: Namespace) -> BaseEstimator:

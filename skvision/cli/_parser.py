@@ -47,6 +47,14 @@ def _grid(text: str) -> tuple[str, list[object]]:
     return name, _values(values)
 
 
+def _seconds(text: str) -> float:
+    """A duration such as 90, 90s, 5m or 1.5h."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h)?", text.strip().lower())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"expected a time such as 90s, 5m or 1.5h, got {text!r}")
+    return float(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)
+
+
 def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
     parser.add_argument(
@@ -88,6 +96,20 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--suspects", type=int, default=0, metavar="N", help="list likely wrong labels"
     )
+    sub.add_argument(
+        "--set",
+        type=_setting,
+        metavar="[MODEL:]NAME=VALUE",
+        action="append",
+        default=[],
+        help="set a parameter in one model, or in all that have it",
+    )
+    sub.add_argument(
+        "--time-limit",
+        type=_seconds,
+        metavar="TIME",
+        help="such as 90s or 5m: run the most promising models that fit",
+    )
     sub.add_argument("--json", metavar="FILE", help="write all results and predictions")
     sub.add_argument("--report", metavar="FILE", help="write an HTML page with pictures")
     sub.add_argument(
@@ -109,9 +131,17 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
     sub.add_argument("--quiet", action="store_true", help="show no progress")
 
-    sub = command("train", "Fit a recipe, calibrate its confidences and save it.")
+    sub = command("train", "Find or fit a recipe, calibrate its confidences and save it.")
     add_data(sub)
-    sub.add_argument("--model", required=True, metavar="RECIPE", help=_RECIPES)
+    sub.add_argument(
+        "--model", default="auto", metavar="RECIPE", help=f"{_RECIPES} (default: auto)"
+    )
+    sub.add_argument(
+        "--time-limit",
+        type=_seconds,
+        metavar="TIME",
+        help="for auto: such as 90s or 1h (default: 10m)",
+    )
     for flag, parse, form, text in (
         ("--set", _setting, "NAME=VALUE", "set a parameter"),
         ("--grid", _grid, "NAME=A,B", "search its values"),
@@ -128,6 +158,13 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--top", type=int, default=1, metavar="K", help="labels for each image")
     sub.add_argument(
         "--min-confidence", type=float, default=0.0, metavar="P", help="below it, give no label"
+    )
+    sub.add_argument(
+        "--min-familiarity",
+        type=float,
+        default=0.0,
+        metavar="P",
+        help="give no label to images this unlike the training set, such as 0.05",
     )
     sub.add_argument("--csv", metavar="FILE", help="write the predictions as a table")
     _add_compute(sub)

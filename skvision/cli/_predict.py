@@ -11,7 +11,7 @@ from skvision._runtime.validation import check_integer, check_number
 from skvision.cli._options import check_outputs, load_model
 from skvision.cli._output import say, write_csv
 from skvision.datasets import walk_images, warn_left_out
-from skvision.evaluation import predict_files
+from skvision.evaluation import knows_its_training_set, predict_files
 from skvision.images import describe_pixels
 
 
@@ -32,26 +32,34 @@ def run(options: Namespace) -> int:
     check_outputs(options, options.csv)
     check_integer("--top", options.top)
     check_number("--min-confidence", options.min_confidence, "[0, 1]")
+    check_number("--min-familiarity", options.min_familiarity, "[0, 1]")
     model, paths = load_model(options), _image_files(options.sources)
     say("read", f"images: {len(paths):,}; {describe_pixels(paths)}")
     if options.min_confidence and not hasattr(model, "predict_proba"):
         raise ValueError(
             "--min-confidence needs a model with probabilities, as 'skvision train' makes."
         )
+    if options.min_familiarity and not knows_its_training_set(model):
+        raise ValueError(
+            "--min-familiarity needs a model with a summary of its training images. Train it "
+            "again with 'skvision train'."
+        )
     top = min(options.top, len(model.classes_)) if hasattr(model, "classes_") else 1
     columns = ["label", "confidence"]
     columns += [f"{key}_{rank}" for rank in range(2, top + 1) for key in ("label", "confidence")]
     rows, status = [["path", *columns, "note"]], 0
     with allowance(options.jobs):
-        for path, labels, confidences, error in predict_files(model, paths, top):
+        for path, labels, confidences, error, familiarity in predict_files(model, paths, top):
             numbers = ["" if math.isnan(value) else f"{value:.3f}" for value in confidences]
             cells = [str(cell) for pair in zip(labels, numbers, strict=True) for cell in pair]
             note = error or ""
             if error:
                 say("error", error)
                 status = 1
-            elif confidences[0] < options.min_confidence:
-                cells, note = ["", numbers[0]], "uncertain"
+            elif (unlike := familiarity < options.min_familiarity) or confidences[
+                0
+            ] < options.min_confidence:
+                cells, note = ["", numbers[0]], "unfamiliar" if unlike else "uncertain"
                 print(printable(path), note, numbers[0], sep="\t")
             else:
                 print(*map(printable, [path, *cells]), sep="\t")

@@ -13,13 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows, Seed
-from skvision._runtime.validation import draw_seed
-from skvision.classifiers import LinearClassifier, check_labels, fit_temperature
+from skvision._runtime.validation import check_integer, draw_seed
+from skvision.classifiers import CNNClassifier, LinearClassifier, check_labels, fit_temperature
+from skvision.evaluation import _familiarity
 from skvision.evaluation._leaks import checked_groups
 from skvision.evaluation._scoring import class_scores
 from skvision.evaluation._splits import stratified
+from skvision.features import remembering
 
 _ENOUGH = 1000  # held-out predictions for one number
+_ENOUGH_COSINES = 500  # and for the lowest twentieth of familiarity
 _LARGE = 10_000  # from so many samples on, a tenth is not worth a second fit
 _MOST_UNSEEN = 0.12  # but large groups can make a "tenth" much more than that
 
@@ -38,6 +41,16 @@ def _keep_alpha(model: BaseEstimator, fitted: BaseEstimator) -> None:
         last.set_params(alpha=steps_of(fitted)[-1].alpha_)
 
 
+def _references(
+    model: BaseEstimator, X: Rows, rows: Array, seed: int
+) -> _familiarity.References | None:
+    """Summarise some of these rows, as a fitted model sees them."""
+    chosen = np.sort(np.random.default_rng(seed).permutation(rows)[: _familiarity.MOST_REFERENCES])
+    features, head = _familiarity.features_and_head(model, _safe_indexing(X, chosen))
+    vectors = _familiarity.as_vectors(head, features)
+    return None if vectors is None else _familiarity.make_references(vectors, seed)
+
+
 class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator):
     """Divide a classifier's scores by a temperature that is fitted on held-out samples.
 
@@ -46,10 +59,14 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     predictions, and then the classifier is fitted on all of it. From 10,000 samples on, one tenth
     is held out for good, unless large groups make that part larger.
 
+    It also keeps the features of up to 2,000 training samples, for `familiarity`.
+
     Parameters
     ----------
     estimator : classifier
         With ``decision_function`` or ``predict_proba``; a pipeline too.
+    max_folds : int, default=5
+        The most fifths to hold out. Each costs a fit, so 1 suits a slow classifier.
     random_state : int or RandomState, optional
         Fixes the folds.
 
@@ -69,10 +86,15 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     >>> svm = CalibratedClassifier(LinearClassifier("hinge", alpha=1.0)).fit(X, y)
     >>> svm.predict_proba(X[:2]).shape
     (2, 10)
+    >>> (svm.familiarity(16 - X) < 0.05).mean().item() > 0.9  # white on black is new to it
+    True
     """
 
-    def __init__(self, estimator: BaseEstimator, *, random_state: Seed = None) -> None:
+    def __init__(
+        self, estimator: BaseEstimator, *, max_folds: int = 5, random_state: Seed = None
+    ) -> None:
         self.estimator = estimator
+        self.max_folds = max_folds
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -80,8 +102,10 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
+    @remembering()
     def fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit on samples and labels (n_samples,). `groups` are never split by a fold."""
+        check_integer("max_folds", self.max_folds)
         (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
         y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
         model, fitted, unseen = clone(self.estimator), None, 1.0
@@ -89,6 +113,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         groups, seed = checked_groups(groups, y), draw_seed(self.random_state)
         splittable = 1 < n_classes < len(y)
         held_out, count = [], 0
+        cosines: list[float] = []
         for train, test in stratified(y, groups, 10 if large else 5, seed) if splittable else []:
             known = test[np.isin(y[test], y[train])]
             if len(np.unique(y[train])) < 2 or not len(known):
@@ -96,10 +121,18 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             fitted = clone(model).fit(_safe_indexing(X, train), y[train])
             unseen = len(test) / len(y)
             _keep_alpha(model, fitted)
-            scores = _logits(fitted, _safe_indexing(X, known))
+            features, head = _familiarity.features_and_head(fitted, _safe_indexing(X, known))
+            scores = _logits(head, features)
+            if len(cosines) < _ENOUGH_COSINES and (seen := _references(fitted, X, train, seed)):
+                vectors = _familiarity.as_vectors(head, features)
+                cosines += (
+                    _familiarity.nearest_cosines(seen, vectors, skip_copies=True).tolist()
+                    if vectors is not None
+                    else []
+                )
             held_out.append((scores, np.searchsorted(fitted.classes_, y[known])))
             count += len(known)
-            if count >= _ENOUGH:
+            if count >= _ENOUGH or len(held_out) == self.max_folds:
                 break
         if not held_out and n_classes > 1:
             warnings.warn(
@@ -112,6 +145,11 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             fitted = model.fit(X, y)
         self.estimator_: BaseEstimator = fitted
         self.classes_, self.temperature_ = fitted.classes_, fit_temperature(held_out)
+        references = _references(fitted, X, np.arange(len(y)), seed) if cosines else None
+        self._summary: _familiarity.Summary | None = None
+        if references is not None:
+            kept = np.random.default_rng(seed).permutation(cosines)[:_ENOUGH]
+            self._summary = {"references": references, "held_out": np.sort(kept)}
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
@@ -126,3 +164,21 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         """Return the likeliest label, of shape (n_samples,)."""
         check_is_fitted(self)
         return self.classes_[_logits(self.estimator_, X).argmax(axis=1)]
+
+    def familiarity(self, X: Rows) -> Array:
+        """Return how like the training samples each is, from 0 to 1: shape (n_samples,).
+
+        It is the share of held-out training samples that lay no nearer to the others, in the
+        classifier's features. About 5% of samples from the same source fall below 0.05.
+        """
+        check_is_fitted(self)
+        features, head = _familiarity.features_and_head(self.estimator_, X)
+        if hasattr(head, "n_features_in_") and not isinstance(head, CNNClassifier):
+            head.predict(features)  # raises for input of the wrong form
+        vectors = _familiarity.as_vectors(head, features)
+        if self._summary is None or vectors is None:
+            raise ValueError(
+                "This model cannot judge familiarity: it comes from an earlier release, had no "
+                "samples to hold out, or its classifier takes no finite matrix of features."
+            )
+        return _familiarity.p_values(self._summary, vectors)

@@ -1,5 +1,7 @@
 """Several models on the same folds."""
 
+import math
+import time
 import warnings
 from collections.abc import Sequence
 
@@ -10,21 +12,24 @@ from skvision._runtime.cache import CacheFolder, cached
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.identity import Identity, identity
 from skvision._runtime.notices import Notice
+from skvision._runtime.threads import allowance
 from skvision._runtime.types import Rows, Seed
-from skvision._runtime.validation import check_integer, draw_seed
+from skvision._runtime.validation import check_integer, check_number, draw_seed
 from skvision.datasets import NEAR_SEARCH_LIMIT, Copies, size_warning
 from skvision.evaluation import _arguments, _leaks, _splits
+from skvision.evaluation._budget import Budget
 from skvision.evaluation._folds import Experiment, FoldResult
-from skvision.evaluation._layout import Labelled, lay_out
+from skvision.evaluation._layout import Labelled, Layout, lay_out
 from skvision.evaluation._outputs import check_scorers
-from skvision.evaluation._plan import carry_out, plan
 from skvision.evaluation._pooling import Tested
 from skvision.evaluation._result import Comparison
+from skvision.evaluation._runner import Runner
 from skvision.evaluation._scoring import Scoring, make_scorers
 from skvision.evaluation._summary import Outcomes, summarize
 from skvision.recipes import make_recipe
 
 _WARNINGS_A_MODEL = 5
+_BEFORE_THE_SUMMARY = 0.97  # of a time limit
 
 
 def compare(
@@ -41,6 +46,7 @@ def compare(
     train_sizes: Sequence[float] | None = None,
     duplicates: _leaks.Duplicates = "group",
     duplicates_limit: int | None = NEAR_SEARCH_LIMIT,
+    time_limit: float | None = None,
     memory: CacheFolder = None,
     random_state: Seed = 0,
     verbose: int = 0,
@@ -78,6 +84,10 @@ def compare(
         split, or not looked for.
     duplicates_limit : int or None, default=10000
         With more images than this, only identical ones are looked for. None sets no limit.
+    time_limit : float, optional
+        Seconds for the whole call. Each model's cost is estimated from a small trial, the most
+        promising for their cost run first, and those that do not fit are listed as left out.
+        Another library's `fit` cannot be interrupted, so it is only as punctual as its estimate.
     memory : path or joblib.Memory, optional
         Keeps each finished fold of each model, so that no run repeats it.
     random_state : int, RandomState or None, default=0
@@ -98,6 +108,8 @@ def compare(
     >>> result["pixels-softmax"].accuracy > 0.95
     True
     """
+    check_number("time_limit", time_limit, "(0, inf]", also=(None,))
+    end = time.time() + _BEFORE_THE_SUMMARY * (time_limit or math.inf)
     drawn = draw_seed(random_state)
     seed = random_state if isinstance(random_state, int) else drawn
     data = _arguments.training_set(X, y, groups)
@@ -119,14 +131,19 @@ def compare(
     parts = [data] if held_out is None else [data, held_out]
     data_key = "" if memory is None else _content_key(parts)
 
-    def search() -> tuple[Copies | None, list[str]]:
-        said: list[str] = []
-        batches = [part.X for part in parts]
-        return _leaks.find_copies(batches, duplicates_limit, n_jobs, verbose, said), said
+    batches = [part.X for part in parts]
+
+    def search(limit: int | None) -> tuple[Copies | None, list[str]]:
+        def compute() -> tuple[Copies | None, list[str]]:
+            said: list[str] = []
+            return _leaks.find_copies(batches, limit, n_jobs, verbose, said), said
+
+        return cached(memory, lambda: ("copies", data_key, limit), compute)
 
     copies = None
     if duplicates != "ignore":
-        copies, notes = cached(memory, lambda: ("copies", data_key, duplicates_limit), search)
+        with allowance(n_jobs):
+            copies, notes = _leaks.copies_in_time(search, batches, duplicates_limit, end)
     layout = lay_out(data, held_out, cv, copies, duplicates == "group", seed, notes)
     available = min(len(train) for train, _ in layout.splits)
     sizes = _arguments.curve_sizes(train_sizes, available, len(set(data.y.tolist())))
@@ -153,16 +170,31 @@ def compare(
         memory,
         keys,
     )
-    outcomes = carry_out(experiment, plan(experiment, layout.splits, sizes), n_jobs, verbose)
-    for text, category in _models_warnings(outcomes):
-        notes.append(text)
-        warnings.warn(text, category, stacklevel=2)
-    already_said = len(notes)
-    result = summarize(experiment, layout, sizes, outcomes, notes)
-    for note in notes[already_said:]:
-        warnings.warn(note, stacklevel=2)
+    runner = Runner(experiment, layout.splits, sizes, n_jobs, verbose)
+    budget, names = Budget(runner, end), runner.take_from_cache(list(estimators))
+    if names and (verbose or end < math.inf):
+        budget.try_out(names)
+    if end < math.inf:
+        budget.spend(names)
+    else:
+        runner.run_all(names)
+    result = conclude(runner, layout, sizes, notes, budget.estimates)
     for name, model in named.items():
         result[name].recipe = model if isinstance(model, str) else None
+    return result
+
+
+def conclude(
+    runner: Runner, layout: Layout, sizes: list[int], notes: list[str], estimates: dict[str, float]
+) -> Comparison:
+    """Summarise what has run, and raise the warnings that came up since `notes` were raised."""
+    for text, category in _models_warnings(runner.outcomes):
+        notes.append(text)
+        warnings.warn(text, category, stacklevel=3)
+    already_said = len(notes)
+    result = summarize(runner.experiment, layout, sizes, runner.outcomes, notes, estimates)
+    for note in notes[already_said:]:
+        warnings.warn(note, stacklevel=3)
     return result
 
 

@@ -1,8 +1,8 @@
 """The unit of work of a comparison: one family of models on one split."""
 
+import math
 import pickle
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
@@ -12,17 +12,19 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing  # public, despite its name
 
 from skvision._runtime.cache import CacheFolder, cached
+from skvision._runtime.deadline import check_deadline, deadline
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.identity import Identity
 from skvision._runtime.notices import Notice, collected_warnings
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.threads import allowance
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation._layout import Labelled
+from skvision.evaluation._layout import Labelled, Layout
 from skvision.evaluation._pooling import FoldScores, Tested, score_fold
 from skvision.evaluation._scoring import Scorer
 from skvision.evaluation._search import Grid, best_settings, with_settings
 from skvision.evaluation._sharing import SharedFits
+from skvision.features import FeatureStore, charged_time, remembering
 
 _KEPT_BYTES = 2**27
 
@@ -41,6 +43,15 @@ class Experiment:
     seed: int
     memory: CacheFolder
     keys: dict[str, Identity | None]  # of each model with its data, where it can be cached
+    frozen: FeatureStore = field(default_factory=FeatureStore)
+    end: float = math.inf  # the `time.time` at which folds are given up
+
+    @classmethod
+    def plain(cls, data: Labelled, layout: Layout, seed: int) -> "Experiment":
+        """Cross-validation by mean per-class accuracy, of models that are yet to be added."""
+        tested = Tested.of(layout.splits, data.y, data.y)
+        grouped = data._replace(groups=layout.train_groups)
+        return cls({}, {}, {}, "balanced_accuracy", grouped, data, tested, seed, None, {})
 
 
 class Task(NamedTuple):
@@ -95,23 +106,27 @@ def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
     return Pipeline([(str(place), step) for place, step in enumerate(steps)])
 
 
-def _measure(setup: Experiment, name: str, fits: SharedFits, task: Task) -> FoldResult:
-    model, settings, start = setup.models[name], {}, time.perf_counter()
+def _measure(experiment: Experiment, name: str, fits: SharedFits, task: Task) -> FoldResult:
+    model, settings, start = experiment.models[name], {}, charged_time()
     with collected_warnings() as notices:
-        if name in setup.grids:
-            groups = None if setup.data.groups is None else setup.data.groups[task.train]
+        if name in experiment.grids:
+            groups = None if experiment.data.groups is None else experiment.data.groups[task.train]
             data = fits.start.train, fits.y, groups
-            ranking = setup.scorers.get(setup.metric), setup.metric
-            settings = best_settings(model, setup.grids[name], *data, setup.seed, *ranking)
+            ranking = experiment.scorers.get(experiment.metric), experiment.metric
+            settings = best_settings(
+                model, experiment.grids[name], *data, experiment.seed, *ranking
+            )
             model = with_settings(model, settings)
-        search_time = time.perf_counter() - start
+        search_time = charged_time() - start
         fitted, last, stage = fits.fit(model)
-        start = time.perf_counter()
-        y, predictions = setup.test.y[task.test], np.asarray(last.predict(stage.test))
-        predict_time = stage.predict_time + time.perf_counter() - start
+        start = charged_time()
+        y, predictions = experiment.test.y[task.test], np.asarray(last.predict(stage.test))
+        predict_time = stage.predict_time + charged_time() - start
         if predictions.shape not in (y.shape, (len(y), 1)):
             raise ValueError(f"predict must give {len(y)} labels; got shape {predictions.shape}.")
-        scored = score_fold(last, stage.test, y, predictions.ravel(), setup.scorers, setup.tested)
+        scored = score_fold(
+            last, stage.test, y, predictions.ravel(), experiment.scorers, experiment.tested
+        )
     shape, size = getattr(stage.train, "shape", ()), _pickled_size(fitted)
     return FoldResult(
         scored,
@@ -125,26 +140,28 @@ def _measure(setup: Experiment, name: str, fits: SharedFits, task: Task) -> Fold
     )
 
 
-def run_family(setup: Experiment, task: Task, threads: int | None) -> dict[str, Outcome]:
+def run_family(experiment: Experiment, task: Task, threads: int | None) -> dict[str, Outcome]:
     """Return each model's measurements, or the exception that it raised."""
 
     @cache
     def fits() -> SharedFits:
-        X_train = _rows(setup.data.X, task.train, len(setup.data.y))
-        X_test = _rows(setup.test.X, task.test, len(setup.test.y))
-        return SharedFits(X_train, setup.data.y[task.train], X_test)
+        X_train = _rows(experiment.data.X, task.train, len(experiment.data.y))
+        X_test = _rows(experiment.test.X, task.test, len(experiment.test.y))
+        return SharedFits(X_train, experiment.data.y[task.train], X_test)
 
     def key(name: str) -> object:
-        split = task.train, task.test, task.is_first, setup.tested.lacks_classes
-        return setup.keys[name], fingerprint(split, setup.metric, setup.seed)
+        split = task.train, task.test, task.is_first, experiment.tested.lacks_classes
+        return experiment.keys[name], fingerprint(split, experiment.metric, experiment.seed)
 
     def measure(name: str) -> FoldResult:
-        return _measure(setup, name, fits(), task)
+        check_deadline()
+        return _measure(experiment, name, fits(), task)
 
     outcomes: dict[str, Outcome] = {}
-    with allowance(threads):
+    store = FeatureStore(experiment.frozen.entries)  # the same rows, with a clock of its own
+    with allowance(threads), deadline(experiment.end), remembering(store):
         for name in task.names:
-            memory = setup.memory if setup.keys.get(name) else None
+            memory = experiment.memory if experiment.keys.get(name) else None
             try:
                 outcomes[name] = cached(memory, partial(key, name), partial(measure, name))
             except Exception as error:

@@ -4,6 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from skvision._runtime.types import Array, Rows
 from skvision.datasets import Copies
@@ -62,6 +63,19 @@ def lay_out(
     duplicates = None if train_copies is None else train_copies.groups
     grouped = makes_folds and group_copies and grouping.has_copies
     return Layout(splits, train_groups, test_groups, duplicates, grouped, copy_of)
+
+
+def sample_of(
+    data: Labelled, copies: Copies | None, size: int, seed: int
+) -> tuple[Array, Labelled, Copies | None]:
+    """The rows of a stratified sample, if the data is larger than that; its data; its copies."""
+    rows = np.arange(len(data.y))
+    if len(rows) <= size:
+        return rows, data, copies
+    rows = _splits.subsample(rows, data.y, max(size, 4 * len(np.unique(data.y))), seed)
+    groups = None if data.groups is None else data.groups[rows]
+    sample = Labelled(_safe_indexing(data.X, rows), data.y[rows], groups)
+    return rows, sample, _leaks.part_of(copies, rows)
 
 
 def leak_free_groups(

@@ -3,7 +3,10 @@
 The functions add what the user should hear to `notes`.
 """
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -12,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from skvision._runtime.deadline import OutOfTime, deadline
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_choice, check_integer
@@ -20,6 +24,9 @@ from skvision.evaluation._splits import Split, numbered
 from skvision.images import SUFFIXES, is_path, is_picture, to_array
 
 Duplicates: TypeAlias = Literal["group", "warn", "ignore"]
+
+_FOR_COPIES = 0.2  # of a time limit
+_TRIAL = 40  # images, to see whether that is enough
 
 
 class Grouping(NamedTuple):
@@ -83,6 +90,34 @@ def find_copies(
     except ValueError as error:  # the user's own pipeline may know how to read them
         notes.append(f"Copies could not be looked for. {error}")
         return None
+
+
+def copies_in_time(
+    search: Callable[[int | None], tuple[Copies | None, list[str]]],
+    parts: Sequence[Rows],
+    limit: int | None,
+    end: float,
+) -> tuple[Copies | None, list[str]]:
+    """Return ``search(limit)``; or a quicker search's result, if `end` is too near for that."""
+    if end == math.inf:
+        return search(limit)
+    allowed, pictures = _FOR_COPIES * (end - time.time()), pictures_in(parts[0])
+    count = sum(np.shape(part)[0] for part in parts)
+    with suppress(OutOfTime), deadline(time.time() + allowed):
+        if limit is not None and count > limit:
+            return search(limit)
+        start = time.time()
+        if pictures is not None and count > 4 * _TRIAL:
+            find_copies([pictures[:: math.ceil(len(pictures) / _TRIAL)]], None, None, 0, [])
+        if (time.time() - start) * count / _TRIAL < allowed:
+            return search(limit)
+    with suppress(OutOfTime), deadline(time.time() + allowed):
+        if limit is None or count <= limit:
+            note = (
+                "The time limit allowed a search for identical images only, not for altered copies."
+            )
+            return search(0)[0], [note]
+    return None, ["The time limit allowed no search for copies, which would flatter every score."]
 
 
 def join_groups(groups: Array | None, copies: Array) -> Array:
@@ -149,7 +184,7 @@ def groups_with_copies(
     return grouping
 
 
-def part_of(copies: Copies | None, rows: slice) -> Copies | None:
+def part_of(copies: Copies | None, rows: slice | Array) -> Copies | None:
     """The copies among some of the images."""
     return None if copies is None else Copies(copies.identical[rows], copies.groups[rows])
 

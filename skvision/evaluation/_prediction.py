@@ -1,29 +1,64 @@
 """Using a fitted model on files, and scoring it on labelled images."""
 
+import math
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
+from skvision._runtime.pipelines import walk
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.evaluation import _scoring
+from skvision.evaluation._calibration import CalibratedClassifier
+from skvision.evaluation._familiarity import features_and_head, unfamiliar_batch
+from skvision.features import remembering
 from skvision.images import ChannelsError, ImageBatch, read_header, why_unusable
 
 _CHUNK = 512
 
 
-def _confidences(model: BaseEstimator, X: ImageBatch) -> tuple[Array, bool]:
-    """Probabilities and True, or for a model without any, scores and False."""
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(X), True
-    scores = _scoring.class_scores(model, X) if hasattr(model, "predict") else None
+class _Outputs(NamedTuple):
+    scores: Array
+    are_probabilities: bool
+    familiarity: Array  # NaN if the model cannot tell
+
+
+def familiarity_of(model: BaseEstimator, X: ImageBatch) -> Array:
+    """The `familiarity` of a model's last step, which a pipeline does not pass on."""
+    features, head = features_and_head(model, X)
+    return head.familiarity(features)
+
+
+def knows_its_training_set(model: BaseEstimator) -> bool:
+    """Whether `familiarity_of` can answer."""
+    last = [step for step in walk(model) if isinstance(step, CalibratedClassifier)]
+    return bool(last) and getattr(last[0], "_summary", None) is not None
+
+
+@remembering()
+def _outputs(model: BaseEstimator, X: ImageBatch) -> _Outputs:
+    if knows_its_training_set(model):
+        features, head = features_and_head(model, X)
+        if isinstance(head, CalibratedClassifier):
+            return _Outputs(head.predict_proba(features), True, head.familiarity(features))
+    calibrated = hasattr(model, "predict_proba")
+    scores = model.predict_proba(X) if calibrated else None
+    if not calibrated and hasattr(model, "predict"):
+        scores = _scoring.class_scores(model, X)
     if scores is None:
         raise ValueError("This file holds no classifier with scores.")
-    return scores, False
+    return _Outputs(scores, calibrated, np.full(len(scores), np.nan))
+
+
+def _warn_if_unfamiliar(familiarity: ArrayLike) -> None:
+    if text := unfamiliar_batch(np.asarray(familiarity)):
+        warnings.warn(text, stacklevel=3)
 
 
 class Prediction(NamedTuple):
@@ -33,6 +68,7 @@ class Prediction(NamedTuple):
     labels: list[object]
     confidences: list[float]
     error: str | None = None
+    familiarity: float = math.nan
 
 
 def _problems(model: BaseEstimator, paths: list[str]) -> list[str | None]:
@@ -43,7 +79,7 @@ def _problems(model: BaseEstimator, paths: list[str]) -> list[str | None]:
         if problems[index] or (channels := read_header(path).channels) in fitting:
             continue
         try:
-            _confidences(model, [path])
+            _outputs(model, [path])
             fitting.add(channels)
         except ChannelsError as error:
             problems[index] = str(error)
@@ -52,24 +88,28 @@ def _problems(model: BaseEstimator, paths: list[str]) -> list[str | None]:
 
 def predict_files(model: BaseEstimator, paths: list[str], top: int) -> Iterator[Prediction]:
     """Yield a prediction for each file; a bad one spoils no other."""
+    seen: list[float] = []
     for start in range(0, len(paths), _CHUNK):
         chunk = paths[start : start + _CHUNK]
         problems: list[str | None] = [None] * len(chunk)
         try:
-            scores, calibrated = _confidences(model, chunk)
+            outputs = _outputs(model, chunk)
         except (ValueError, OSError, ImportError):
             problems = _problems(model, chunk)
             good = [path for path, problem in zip(chunk, problems, strict=True) if not problem]
-            scores, calibrated = _confidences(model, good) if good else (np.empty(0), False)
-        rows = iter(scores)
+            outputs = _outputs(model, good) if good else _Outputs(np.empty(0), False, np.empty(0))
+        seen += outputs.familiarity.tolist()
+        rows = zip(outputs.scores, outputs.familiarity.tolist(), strict=True)
         for path, problem in zip(chunk, problems, strict=True):
             if problem:
                 yield Prediction(path, [], [], problem)
                 continue
-            row = next(rows)
+            row, familiarity = next(rows)
             best = np.argsort(-row, kind="stable")[:top]
-            confidences = row[best] if calibrated else np.full(len(best), np.nan)
-            yield Prediction(path, model.classes_[best].tolist(), confidences.tolist())
+            confidences = row[best] if outputs.are_probabilities else np.full(len(best), np.nan)
+            labels = model.classes_[best].tolist()
+            yield Prediction(path, labels, confidences.tolist(), None, familiarity)
+    _warn_if_unfamiliar(seen)
 
 
 class Assessment(NamedTuple):
@@ -90,7 +130,8 @@ class Assessment(NamedTuple):
 
 def assess(model: BaseEstimator, X: ImageBatch, y: Array) -> Assessment:
     """Score a model on images and their labels."""
-    scores, calibrated = _confidences(model, X)
+    scores, calibrated, familiarity = _outputs(model, X)
+    _warn_if_unfamiliar(familiarity)
     # As text, since a folder named "7" means the label 7.
     classes, y = np.asarray(model.classes_).astype(str), y.astype(str)
     unknown = sorted(set(y.tolist()) - set(classes.tolist()))

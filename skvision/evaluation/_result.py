@@ -76,7 +76,7 @@ class ModelResult:
     predictions : ndarray of shape (n_tested,)
         Out-of-fold labels, in the order of `Comparison.indices`.
     error : str or None
-        Why the model failed.
+        Why the model has no scores.
     per_class : dict
         For each class, a Bunch of its ``recall``, ``precision`` and ``count``.
     class_scores : ndarray of shape (n_tested, n_classes) or None
@@ -87,6 +87,10 @@ class ModelResult:
         the others.
     recipe : str or None
         The model's name for `make_recipe`, if it was given as one.
+    left_out : bool
+        Whether the time limit kept it from finishing. `error` then says so.
+    estimated_time : float
+        The seconds that all its folds were expected to take, under a time limit or `verbose`.
 
     Examples
     --------
@@ -120,9 +124,16 @@ class ModelResult:
     class_scores: Array | None = field(default=None, repr=False)
     scores_without_copies: dict[str, float] = field(default_factory=dict)
     recipe: str | None = None
+    left_out: bool = False
+    estimated_time: float = math.nan
+
+    def __getstate__(self) -> dict[str, object]:
+        # As pairs, since a model file would lose some kinds of labels as keys.
+        return vars(self) | {"per_class": [[key, dict(it)] for key, it in self.per_class.items()]}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         _restore(self, state)
+        self.per_class = {key: Bunch(**it) for key, it in dict(self.per_class).items()}
 
 
 @dataclass(eq=False, repr=False)

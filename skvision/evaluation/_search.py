@@ -15,7 +15,7 @@ from skvision._runtime.types import Array, Rows
 from skvision.evaluation._pooling import Pooled, Tested, score_fold
 from skvision.evaluation._scoring import Scorer
 from skvision.evaluation._splits import stratified
-from skvision.features import Encoder
+from skvision.features import Encoder, remembering
 
 Grid: TypeAlias = Mapping[str, Sequence[object]]
 
@@ -58,7 +58,7 @@ def best_settings(
 
     # One candidate at a time: each uses all the cores, and finds the last one's features.
     points = list(ParameterGrid(grid))
-    with TemporaryDirectory() as folder, parallel_config(backend="threading"):
+    with TemporaryDirectory() as folder, parallel_config(backend="threading"), remembering():
         scores = np.array([score(point, folder) for point in points])
     if np.isnan(scores).all():
         raise ValueError(f"The grid cannot be searched: {metric} is undefined on its folds.")

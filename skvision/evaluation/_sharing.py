@@ -1,7 +1,6 @@
 """Fitting several pipelines on one split, so that steps which they share run once."""
 
 import copy
-import time
 from collections.abc import Hashable
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +12,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from skvision._runtime.identity import identity
 from skvision._runtime.pipelines import walk
 from skvision._runtime.types import Array, Rows
+from skvision.features import charged_time
 
 Steps: TypeAlias = list[tuple[str, BaseEstimator]]
 
@@ -27,7 +27,8 @@ class Stage(NamedTuple):
     predict_time: float = 0.0
 
 
-def _identity(step: BaseEstimator) -> Hashable:
+def step_identity(step: BaseEstimator) -> Hashable:
+    """What two steps have in common only if they do the same."""
     try:
         return identity(step).hash
     except Exception:  # what cannot be hashed is simply not shared
@@ -48,11 +49,16 @@ def _leading_parts(model: BaseEstimator) -> list[BaseEstimator]:
     return [part for _, part in model.transformer_list] if _is_plain_union(model) else []
 
 
+def leading_steps(model: BaseEstimator) -> list[BaseEstimator]:
+    """The steps that get a model's input as it is."""
+    return [step for step in walk(model, _leading_parts) if not _leading_parts(step)]
+
+
 def families(models: dict[str, BaseEstimator]) -> list[list[str]]:
     """Group the names of models that begin with some same step."""
     groups: list[tuple[list[str], set[Hashable]]] = []
     for name, model in models.items():
-        keys = {_identity(step) for step in walk(model, _leading_parts) if not _leading_parts(step)}
+        keys = {step_identity(step) for step in leading_steps(model)}
         related = [group for group in groups if group[1] & keys]
         groups = [group for group in groups if not group[1] & keys]
         names = [other for group in related for other in group[0]]
@@ -78,10 +84,10 @@ class SharedFits:
         return Pipeline([*steps, (model.steps[-1][0], last)]), last, stage
 
     def _fit(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
-        key = stage.key, _identity(step)
+        key = stage.key, step_identity(step)
         if key not in self._fitted:
-            start = time.perf_counter()
-            self._fitted[key] = clone(step).fit(stage.train, self.y), time.perf_counter() - start
+            start = charged_time()
+            self._fitted[key] = clone(step).fit(stage.train, self.y), charged_time() - start
         fitted, seconds = self._fitted[key]
         return fitted, stage._replace(fit_time=stage.fit_time + seconds)
 
@@ -94,7 +100,7 @@ class SharedFits:
         return fitted, stage
 
     def _transform(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
-        key = stage.key, _identity(step)
+        key = stage.key, step_identity(step)
         if type(step) is Pipeline:
             steps, stage = self._through(step.steps, stage)
             return Pipeline(steps), stage
@@ -103,18 +109,18 @@ class SharedFits:
         if key not in self._transformed:
             # A CNN may be one model's classifier and another's features.
             fitted, stage = self._fit(step, stage) if is_classifier(step) else (clone(step), stage)
-            start = time.perf_counter()
+            start = charged_time()
             if is_classifier(step):
                 train = fitted.transform(stage.train)
             elif hasattr(fitted, "fit_transform"):
                 train = fitted.fit_transform(stage.train, self.y)
             else:
                 train = fitted.fit(stage.train, self.y).transform(stage.train)
-            middle = time.perf_counter()
+            middle = charged_time()
             test = fitted.transform(stage.test)
             times = (
                 stage.fit_time + middle - start,
-                stage.predict_time + time.perf_counter() - middle,
+                stage.predict_time + charged_time() - middle,
             )
             self._transformed[key] = fitted, Stage(key, _read_only(train), _read_only(test), *times)
         return self._transformed[key]

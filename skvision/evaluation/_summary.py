@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from skvision._runtime.deadline import OutOfTime
 from skvision._runtime.fingerprint import versions
-from skvision._runtime.text import first_few
+from skvision._runtime.text import duration, first_few
 from skvision._runtime.types import Array
 from skvision.evaluation import _scoring, _statistics, _verdict
 from skvision.evaluation._folds import Experiment, FoldResult, Outcome
@@ -32,8 +33,11 @@ def _finished(outcomes: list[Outcome]) -> list[FoldResult]:
     return [outcome for outcome in outcomes if isinstance(outcome, FoldResult)]
 
 
-def _pooled(setup: Experiment, outcomes: list[Outcome]) -> Pooled:
-    return Pooled([fold.scored for fold in _finished(outcomes)], setup.scorers, setup.tested)
+def pooled_folds(experiment: Experiment, outcomes: list[Outcome]) -> Pooled:
+    """One model's finished folds, together."""
+    return Pooled(
+        [fold.scored for fold in _finished(outcomes)], experiment.scorers, experiment.tested
+    )
 
 
 def _test_share(layout: Layout) -> float:
@@ -98,27 +102,49 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled], notes: list[s
 
 
 def _learning_curve(
-    setup: Experiment, name: str, metric: str, sizes: list[int], outcomes: Outcomes
+    experiment: Experiment, name: str, metric: str, sizes: list[int], outcomes: Outcomes
 ) -> dict[int, float]:
     curve = {}
     for size in sizes:
         folds = outcomes.get((name, size), outcomes[name, None])  # the full size ran only once
-        curve[size] = math.nan if _failure(folds) else _pooled(setup, folds).score(metric)
+        curve[size] = math.nan if _failure(folds) else pooled_folds(experiment, folds).score(metric)
     return curve
 
 
+def _why_none_finished(errors: dict[str, Exception], estimates: dict[str, float]) -> Exception:
+    late = [name for name, error in errors.items() if isinstance(error, OutOfTime)]
+    if not late:
+        return next(iter(errors.values()))
+    text = "No model finished within the time limit."
+    if known := [name for name in late if name in estimates]:
+        quickest = min(known, key=estimates.__getitem__)
+        text += (
+            f" The quickest, {quickest}, needs about {duration(estimates[quickest])} for its folds."
+        )
+    return ValueError(f"{text} Allow more time, or use fewer images or folds.")
+
+
 def summarize(
-    setup: Experiment, layout: Layout, sizes: list[int], outcomes: Outcomes, notes: list[str]
+    experiment: Experiment,
+    layout: Layout,
+    sizes: list[int],
+    outcomes: Outcomes,
+    notes: list[str],
+    estimates: dict[str, float],
 ) -> Comparison:
     """Rank the models, and test each against the best. The result holds `notes`, and adds some."""
-    tested, metric, seed = setup.tested, setup.metric, setup.seed
-    errors = {name: error for name in setup.models if (error := _failure(outcomes[name, None]))}
-    if len(errors) == len(setup.models):
-        raise next(iter(errors.values()))
+    tested, metric, seed = experiment.tested, experiment.metric, experiment.seed
+    errors = {
+        name: error for name in experiment.models if (error := _failure(outcomes[name, None]))
+    }
+    if len(errors) == len(experiment.models):
+        raise _why_none_finished(errors, estimates)
     units = tested.indices if layout.test_groups is None else layout.test_groups[tested.indices]
     groups = numbered(units)
-    folds = {name: _finished(outcomes[name, None]) for name in setup.models if name not in errors}
-    pooled = {name: _pooled(setup, outcomes[name, None]) for name in folds}
+    folds = {
+        name: _finished(outcomes[name, None]) for name in experiment.models if name not in errors
+    }
+    pooled = {name: pooled_folds(experiment, outcomes[name, None]) for name in folds}
     ranked = [
         _model_result(name, folds[name], pooled[name], layout, groups, seed) for name in folds
     ]
@@ -136,14 +162,23 @@ def summarize(
         result.p_value = p_value
     _verdict.pronounce(ranked, metric)
     for result in ranked:
-        result.learning_curve = _learning_curve(setup, result.name, metric, sizes, outcomes)
+        result.learning_curve = _learning_curve(experiment, result.name, metric, sizes, outcomes)
     results = {result.name: result for result in ranked}
     for name, error in errors.items():
         text = f"{type(error).__name__}: {error}"
         results[name] = ModelResult(name, error=text, verdict=f"{name} failed. {text}")
+        if isinstance(error, OutOfTime):
+            text = "The time limit left no room even for its trial."
+            if name in estimates:
+                text = f"Estimated at {duration(estimates[name])}, it did not fit the time limit."
+            results[name] = ModelResult(
+                name, error=text, verdict=f"{name} was left out. {text}", left_out=True
+            )
+    for name, estimate in estimates.items():
+        results[name].estimated_time = estimate
 
     order = np.argsort(tested.indices, kind="stable")
-    indices, pictures, paths = tested.indices[order], pictures_in(setup.test.X), None
+    indices, pictures, paths = tested.indices[order], pictures_in(experiment.test.X), None
     if pictures is not None and all(map(is_path, pictures)):
         paths = np.array([os.fspath(path) for path in pictures[indices]], object)
     counts = np.bincount(tested.codes, tested.weights)
@@ -161,10 +196,10 @@ def summarize(
         y_true=tested.y[order],
         random_state=seed,
         versions=versions(),
-        _images=setup.test.X if pictures is None else pictures,
+        _images=experiment.test.X if pictures is None else pictures,
         _learned={},
         _fitted={result.name: folds[result.name][0].model for result in ranked},
-        _training=(setup.data.X, layout.splits[0][0]),
+        _training=(experiment.data.X, layout.splits[0][0]),
         classes=tested.classes,
         warnings=notes,
         folds=tested.folds[order],

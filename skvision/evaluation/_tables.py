@@ -48,7 +48,9 @@ def _cells(result: ModelResult, further: list[str]) -> list[str]:
         f"{result.n_features:,.0f}",
     ]
     shown = ["-" if "nan" in cell else cell for cell in cells]
-    return [result.name, "failed" if result.error else shown[0], *shown[1:]]
+    if result.error:
+        shown[0] = "left out" if result.left_out else "failed"
+    return [result.name, *shown]
 
 
 def _rows(comparison: Comparison) -> list[list[str]]:

@@ -41,12 +41,19 @@ def p_values(
     return np.fmax(by_swaps, by_folds)
 
 
+def _title(metric: str) -> str:
+    return "mean per-class accuracy" if metric == "balanced_accuracy" else metric
+
+
+def score_text(metric: str, score: float) -> str:
+    """A score after its name."""
+    return f"{_title(metric)} {percent_or_number(metric, score)}"
+
+
 def pronounce(ranked: list[ModelResult], metric: str) -> None:
     """Give each result its verdict."""
     best, *others = ranked
-    title = "mean per-class accuracy" if metric == "balanced_accuracy" else metric
-    score = percent_or_number(metric, best.scores[metric])
-    best.verdict = f"{best.name} scores best, with {title} {score}."
+    best.verdict = f"{best.name} scores best, with {score_text(metric, best.scores[metric])}."
     for other in others:
         gap, p = best.scores[metric] - other.scores[metric], other.p_value
         evidence = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
@@ -59,4 +66,4 @@ def pronounce(ranked: list[ModelResult], metric: str) -> None:
         behind = percent_or_number(metric, gap).replace("%", " points")
         other.verdict = f"{other.name} is {behind} behind {best.name}: {outcome}."
         if math.isnan(gap):
-            other.verdict = f"{other.name} has no {title}, and so no rank."
+            other.verdict = f"{other.name} has no {_title(metric)}, and so no rank."

@@ -10,6 +10,7 @@ from skvision._runtime.pipelines import contents, estimators_in, inherits_parame
 
 OURS = {
     "skvision": (
+        "AutoClassifier Comparison ModelResult "
         "BagOfVisualWords CNNClassifier CalibratedClassifier ColorStatistics DenseSIFT "
         "FisherVector KeypointSIFT LinearClassifier MLPClassifier Patches PolarCoordinates "
         "PolarWarp PretrainedFeatures RawPixels VLAD"

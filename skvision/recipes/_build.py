@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -27,9 +28,7 @@ def _lookup(name: str) -> Recipe:
 
 
 def _estimator(step: Step) -> BaseEstimator:
-    from skvision import classifiers, features
-
-    kind = getattr(features if hasattr(features, step.kind) else classifiers, step.kind)
+    kind = getattr(importlib.import_module("skvision"), step.kind)
     inner = {key: _estimator(it) for key, it in step.parameters.items() if isinstance(it, Step)}
     return kind(**step.parameters | inner)
 
@@ -39,6 +38,8 @@ def _block(name: str) -> Pipeline:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import Normalizer, StandardScaler
 
+    if name == "auto":
+        raise ValueError("The recipe 'auto' cannot be joined with others: it tries joins itself.")
     recipe = _lookup(name)
     features = _estimator(recipe.features or recipe.classifier)
     if name == "polar":
@@ -54,14 +55,15 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     name : str
         One of "pixels-softmax", "pixels-svm", "polar", "bovw", "vlad", "fisher", "patches",
         "mlp", "cnn", "cnn-features", "pretrained" (ResNet-18) and "dinov2". "+" joins the features
-        of several under one linear classifier, as in "bovw+patches".
+        of several under one linear classifier, as in "bovw+patches". "auto" is an
+        `AutoClassifier`, which chooses among them.
     random_state : int, RandomState or None, default=0
         Given to every step.
 
     Returns
     -------
     Pipeline
-        The step "features", unless the recipe is "cnn", and the step "classifier".
+        The step "features", unless the recipe is "cnn" or "auto", and the step "classifier".
 
     Examples
     --------

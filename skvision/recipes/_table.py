@@ -47,4 +47,5 @@ RECIPES = {
     "cnn-features": Recipe(_CNN, HEAD),
     "pretrained": Recipe(Step("PretrainedFeatures"), HEAD),
     "dinov2": Recipe(Step("PretrainedFeatures", model="dinov2-small"), HEAD),
+    "auto": Recipe(None, Step("AutoClassifier")),
 }

@@ -1,0 +1,117 @@
+"""Spending a time limit: what each model would cost, and which are worth it."""
+
+import math
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import ParameterGrid
+
+from skvision._runtime.deadline import OutOfTime, deadline
+from skvision._runtime.pipelines import steps_of
+from skvision._runtime.progress import log
+from skvision._runtime.text import duration
+from skvision._runtime.threads import allowance
+from skvision.classifiers import CNNClassifier, MLPClassifier
+from skvision.evaluation._costs import Costs, Trials, seconds
+from skvision.evaluation._runner import Runner
+from skvision.evaluation._sharing import families
+from skvision.features import Encoder, FisherVector, PolarWarp, PretrainedFeatures, RawPixels
+
+_FOR_TRIALS = 0.3  # of the time that is left
+_FOR_A_BASELINE = 0.1
+_WORTH_WORKERS = 20  # seconds; other processes need a few to start
+
+
+def promise(model: BaseEstimator) -> float:
+    """How well a model's kind tends to do. A point is worth ten times the cost."""
+
+    def of_step(step: BaseEstimator) -> float:
+        if isinstance(step, PretrainedFeatures):
+            return 9 if str(step.model).startswith("dinov2") else 7
+        if isinstance(step, Encoder | CNNClassifier):
+            return 7.2 if isinstance(step, FisherVector) else 6
+        return 2 if isinstance(step, MLPClassifier) else 0
+
+    steps = steps_of(model)
+    plain = 1 if isinstance(steps[0], RawPixels | PolarWarp) else 5  # another's model is unknown
+    return max(map(of_step, steps)) or plain
+
+
+class Budget:
+    """Estimates the cost of a runner's models, and runs those that fit before `end`."""
+
+    def __init__(self, runner: Runner, end: float) -> None:
+        self.runner, self.end, self.models = runner, end, runner.experiment.models
+        self.n_train, self.n_test = (
+            round(np.mean([len(rows) for rows in side]))
+            for side in zip(*runner.splits, strict=True)
+        )
+        self.trials = Trials(runner.experiment.data.X, runner.experiment.data.y, self.n_train)
+        self.costs: dict[str, Costs] = {}
+        self.estimates: dict[str, float] = {}
+        self.paid: set[Hashable] = set()  # the steps whose work is cached
+
+    @property
+    def left(self) -> float:
+        """The seconds until the end."""
+        return self.end - time.time()
+
+    def try_out(self, names: list[str]) -> None:
+        """Estimate the plainest model, and then the others by their promise, as time allows."""
+        plainest, *others = sorted(names, key=lambda name: promise(self.models[name]))
+        stop = time.time() + _FOR_TRIALS * self.left
+        for name in [plainest, *reversed(others)]:
+            end = stop if self.costs else self.end
+            with suppress(OutOfTime), deadline(end), allowance(self.runner.n_jobs):
+                self.costs[name] = self.trials.costs(self.models[name])
+                self.estimates[name] = self.estimate([name])
+        known = [name for name in names if name in self.costs]
+        if self.runner.verbose and known:
+            each = ", ".join(f"{name} {duration(self.estimates[name])}" for name in known)
+            log(f"compare: estimated to take {duration(self.estimate(known))} in all: {each}")
+
+    def estimate(self, names: list[str]) -> float:
+        """The seconds for these models together. A step that they share counts once."""
+        costs = {key: cost for name in names for key, cost in self.costs[name].items()}
+        steps = [cost for key, cost in costs.items() if key not in self.paid]
+        folds = len(self.runner.splits)
+        total = seconds(steps, self.n_train, self.n_test, folds)
+        repeated = [cost for cost in steps if not cost.frozen]
+        for size in self.runner.smaller_sizes:
+            total += seconds(repeated, size, self.n_test, folds)
+        for name in set(names) & set(self.runner.experiment.grids):
+            points = len(ParameterGrid(self.runner.experiment.grids[name]))
+            own = [cost for cost in self.costs[name].values() if not cost.frozen]
+            # A search keeps its features from point to point, unless the grid changes them.
+            sizes = self.n_train * 2 // 3, self.n_train // 3
+            total += seconds(own[:-1], *sizes, 3 * folds)
+            total += seconds(own[-1:], *sizes, 3 * folds * points)
+        return total
+
+    def spend(self, names: list[str], reserve: Callable[[str], float] = lambda name: 0) -> None:
+        """Run what fits, and leave the rest out. `reserve` is what must remain after a model."""
+        waiting = [name for name in names if name in self.costs]
+        waiting.sort(key=lambda n: math.log10(self.estimates[n] + 1) - promise(self.models[n]))
+        cheapest = min(waiting, key=self.estimates.__getitem__, default=None)
+        if cheapest is not None and self.estimates[cheapest] < _FOR_A_BASELINE * self.left:
+            waiting.sort(key=lambda name: name != cheapest)  # then there is a result in any case
+        related = families({name: self.models[name] for name in waiting})
+
+        def fits(together: list[str]) -> bool:
+            return self.estimate(together) + max(map(reserve, together)) <= self.left
+
+        for first in waiting:
+            if (first, None) in self.runner.outcomes or not fits([first]):
+                continue
+            together = [first]
+            for relative in next(family for family in related if first in family):
+                is_open = relative != first and (relative, None) not in self.runner.outcomes
+                if is_open and fits([*together, relative]):
+                    together.append(relative)
+            end = self.end - max(map(reserve, together))
+            self.runner.run(together, end, in_workers=self.estimate(together) > _WORTH_WORKERS)
+        for name in names:
+            self.runner.outcomes.setdefault((name, None), [OutOfTime()])

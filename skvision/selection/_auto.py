@@ -1,0 +1,192 @@
+"""The best model that a time limit allows, with no choice to make."""
+
+import time
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skvision._runtime.formats import StoredEstimator
+from skvision._runtime.threads import allowance, check_n_jobs
+from skvision._runtime.types import Array, Device, Seed, Shape
+from skvision._runtime.validation import check_choice, check_integer, check_number, draw_seed
+from skvision.classifiers import check_labels
+from skvision.datasets import NEAR_SEARCH_LIMIT
+from skvision.evaluation import Duplicates, familiarity_of, training_set
+from skvision.images import ImageBatch, as_images, to_array
+from skvision.nn import backend_for
+from skvision.selection._search import Search, candidates
+
+
+class AutoClassifier(ClassifierMixin, StoredEstimator):
+    """Compare recipes within a time limit, and become the best of them, calibrated.
+
+    Each recipe's cost is estimated from a small trial. The most promising ones that fit are
+    cross-validated, on folds that keep groups and copies of an image together. The best hand-made
+    and the best learned features are then tried side by side, and kept so only if that scores
+    higher. The winner is fitted on all images. With more than 3,000 images, the comparison uses a
+    sample of that size.
+
+    What fits into the limit depends on the machine and its load, so `random_state` fixes the
+    result only as long as the same recipes get their turn.
+
+    Parameters
+    ----------
+    time_limit : float, default=600
+        Seconds for all of `fit`. It ends sooner if nothing is left to try.
+    recipes : list of str, optional
+        Names for `make_recipe`. By default they suit the images' size, and include pretrained
+        networks if the ``pretrained`` extra is installed.
+    duplicates : {"group", "warn", "ignore"}, default="group"
+        Whether to keep copies of an image within one fold, only warn of them, or not look.
+    duplicates_limit : int or None, default=10_000
+        With more images than this, only identical copies are looked for.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where networks run.
+    image_shape : tuple of int, optional
+        The (height, width[, channels]) of flat rows.
+    value_range : (low, high), optional
+        The values of black and white, if the dtype and the data do not tell.
+    n_jobs : int, optional
+        Cores; by default this process's share of the machine.
+    random_state : int or RandomState, optional
+        Fixes the folds, and seeds the recipes.
+    verbose : int, default=0
+        Whether to show the estimates, and each score as it comes.
+
+    Attributes
+    ----------
+    comparison_ : Comparison
+        What was tried, and what was left out. It holds no images and no paths. The winner's score
+        there is the accuracy to expect; having been picked as the best, it is slightly flattered.
+    recipe_ : str
+        The winner's name in it.
+    estimator_ : Pipeline
+        The fitted winner, which ends in a `CalibratedClassifier`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    See Also
+    --------
+    compare : The comparison alone.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import AutoClassifier
+    >>> X, y = load_digits().images, load_digits().target
+    >>> model = AutoClassifier(recipes=["pixels-softmax", "polar"], n_jobs=1, random_state=0)
+    >>> model.fit(X[:600:2], y[:600:2]).score(X[1:600:2], y[1:600:2]) > 0.9
+    True
+    >>> sorted(model.comparison_)
+    ['pixels-softmax', 'polar']
+    """
+
+    def __init__(
+        self,
+        time_limit: float = 600,
+        *,
+        recipes: Sequence[str] | None = None,
+        duplicates: Duplicates = "group",
+        duplicates_limit: int | None = NEAR_SEARCH_LIMIT,
+        device: Device = "cpu",
+        image_shape: Shape | None = None,
+        value_range: tuple[float, float] | None = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.time_limit = time_limit
+        self.recipes = recipes
+        self.duplicates = duplicates
+        self.duplicates_limit = duplicates_limit
+        self.device = device
+        self.image_shape = image_shape
+        self.value_range = value_range
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _check_params(self) -> None:
+        check_number("time_limit", self.time_limit, "(0, inf]")
+        check_choice("duplicates", self.duplicates, ("group", "warn", "ignore"))
+        check_integer("duplicates_limit", self.duplicates_limit, 0, also=(None,))
+        check_n_jobs(self.n_jobs)
+        backend_for(self.device)
+        names = ["default"] if self.recipes is None else self.recipes
+        is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+        if not is_list or not names or "auto" in names:
+            raise ValueError(f"recipes must be a list of recipes other than 'auto'; got {names!r}.")
+
+    def fit(self, X: ImageBatch, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Find, fit and calibrate the best recipe.
+
+        Parameters
+        ----------
+        X : n_images images
+            In any form.
+        y : array-like of shape (n_images,)
+            Labels: numbers or text.
+        groups : array-like of shape (n_images,), optional
+            Images of one group, such as a patient's, stay within one fold.
+
+        Returns
+        -------
+        self
+        """
+        start = time.time()
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._check_params()
+        items = to_array(X)
+        labels = check_labels(y, len(items))
+        if len(np.unique(labels)) < 2:
+            raise ValueError(f"A classifier needs two classes, but y has one class: {labels[0]}.")
+        is_table = hasattr(X, "columns") and items.ndim == 2  # whose column names must be kept
+        data = training_set(X if is_table else items, labels, groups)
+        pictures = items if self.image_shape is None else as_images(items, self.image_shape).items
+        seed = draw_seed(self.random_state)
+        settings = {name: getattr(self, name) for name in ("device", "image_shape", "value_range")}
+        names = candidates(pictures) if self.recipes is None else list(self.recipes)
+        with allowance(self.n_jobs):
+            search = Search(
+                data, settings, seed, start + self.time_limit, self.n_jobs, self.verbose
+            )
+            search.find_copies(pictures, self.duplicates, self.duplicates_limit)
+            comparison, model = search.run(names)
+        self.comparison_, self.recipe_ = comparison, comparison.best
+        self.estimator_, self.classes_ = model, model.classes_
+        for name in ("n_features_in_", "feature_names_in_"):
+            if items.ndim == 2 and hasattr(model, name):
+                setattr(self, name, getattr(model, name))
+        return self
+
+    def predict_proba(self, X: ImageBatch) -> Array:
+        """Return calibrated probabilities of shape (n_images, n_classes)."""
+        check_is_fitted(self)
+        with allowance(self.n_jobs):
+            return self.estimator_.predict_proba(X)
+
+    def predict(self, X: ImageBatch) -> Array:
+        """Return the likeliest label, of shape (n_images,)."""
+        check_is_fitted(self)
+        with allowance(self.n_jobs):
+            return self.estimator_.predict(X)
+
+    def familiarity(self, X: ImageBatch) -> Array:
+        """Return how like the training images each is, from 0 to 1: shape (n_images,).
+
+        About 5% of images from the training set's source fall below 0.05.
+        """
+        check_is_fitted(self)
+        with allowance(self.n_jobs):
+            return familiarity_of(self.estimator_, X)

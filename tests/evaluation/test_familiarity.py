@@ -1,0 +1,114 @@
+"""Familiarity, and frozen features being computed once."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import sparse
+from sklearn.datasets import load_digits
+from sklearn.linear_model import RidgeClassifier
+
+import skvision as sv
+from skvision.cli import main
+from skvision.evaluation import _familiarity
+
+
+def clusters(count, width, seed, source=0):
+    centres = np.random.default_rng(source).normal(size=(8, width))
+    y = np.arange(count) % 8
+    return centres[y] + np.random.default_rng(100 + seed).normal(size=(count, width)), y % 2
+
+
+@pytest.mark.parametrize(
+    ("width", "form"), [(40, np.array), (3000, np.array), (1100, sparse.csr_array)]
+)
+def test_it_is_a_p_value_for_the_same_source_and_small_for_another(width, form):
+    X, y = clusters(400, width, 0)
+    model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(form(X), y)
+    same = model.familiarity(form(clusters(1000, width, 1)[0]))
+    assert 0.01 < (same < 0.05).mean() < 0.08
+    assert 0.35 < (same < 0.5).mean() < 0.6
+    assert (model.familiarity(form(clusters(100, width, 2, source=1)[0])) < 0.05).mean() > 0.95
+    assert model._summary["references"]["directions"].shape == (400, min(width, 1024))
+    with pytest.raises(ValueError, match="features"):
+        model.familiarity(np.ones((2, 1)))
+
+
+def test_copies_are_not_their_own_neighbours_and_the_summary_is_bounded():
+    X, y = clusters(800, 30, 0)
+    model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0)
+    model.fit(np.tile(X, (3, 1)), np.tile(y, 3))
+    assert (model.familiarity(clusters(1000, 30, 1)[0]) < 0.05).mean() < 0.08
+    assert len(model._summary["references"]["directions"]) == 2000
+
+
+def test_a_cnn_is_judged_by_its_learned_features():
+    digits, order = load_digits(), np.random.default_rng(0).permutation(1797)
+    X, y = digits.images[order], digits.target[order]
+    cnn = sv.CNNClassifier(width=8, max_iter=4, random_state=0)
+    model = sv.CalibratedClassifier(cnn, max_folds=1, random_state=0).fit(X[:800], y[:800])
+    assert len(model._summary["held_out"]) == 160
+    assert (model.familiarity(X[800:]) < 0.05).mean() < 0.1
+    assert (model.familiarity(16 - X[800:]) < 0.05).mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("flagged", "count", "warns"), [(1, 1, False), (3, 3, True), (30, 100, False), (40, 100, True)]
+)
+def test_when_a_batch_counts_as_unfamiliar(flagged, count, warns):
+    found = _familiarity.unfamiliar_batch(np.where(np.arange(count) < flagged, 0.01, 0.5))
+    assert (found is not None) == warns
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_the_commands_warn_and_withhold(folder, tmp_path, capsys):
+    model, new = str(tmp_path / "model.skv"), tmp_path / "new"
+    for index, noise in enumerate(np.random.default_rng(0).integers(256, size=(6, 24, 24, 3))):
+        (new / ("flat", "upright")[index % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(noise.astype(np.uint8)).save(
+            new / ("flat", "upright")[index % 2] / f"{index}.png"
+        )
+
+    def run(*words):
+        status = main([*map(str, words)])
+        return status, *capsys.readouterr()
+
+    run("train", folder, "--model", "pixels-softmax", "-o", model)
+    assert "unlike" not in run("predict", model, folder)[2]
+    _, out, err = run("predict", model, new)
+    assert "6 of these 6 images are unlike" in err
+    assert {line.split("\t")[1] for line in out.splitlines()} <= {"flat", "slanted", "upright"}
+    assert "are unlike" in run("evaluate", model, new)[2]
+    flags = "--min-familiarity", 0.05, "--csv", tmp_path / "out.csv"
+    out = run("predict", model, new, folder / "flat", *flags)[1]
+    assert (out.count("\tunfamiliar\t"), out.count("\tflat\t")) == (6, 12)
+    assert (tmp_path / "out.csv").read_text().count('"unfamiliar"') == 6
+
+    released = Path(__file__).parents[1] / "persistence/format1/calibrated.skv"
+    assert run("predict", released, new)[0] == 0
+    status, _, err = run("predict", released, new, *flags)
+    assert (status, "Train it again" in err) == (1, True)
+    with pytest.raises(ValueError, match="earlier release"):
+        sv.load(released)[-1].familiarity(np.ones((1, 12)))
+
+
+def frozen():
+    return sv.make_recipe("pretrained").set_params(features__size=32)
+
+
+def test_frozen_features_are_computed_once(striped, computed):
+    grids = {"a": {"alpha": [0.1, 1]}}
+    models = {"a": frozen(), "b": frozen().set_params(classifier=RidgeClassifier())}
+    sv.compare(models, *striped, cv=2, n_jobs=1, param_grids=grids, train_sizes=[12])
+    assert sum(computed) == 36
+    sv.CalibratedClassifier(frozen(), max_folds=2).fit(*striped)
+    assert sum(computed) == 72
+
+
+def test_workers_get_the_frozen_features_ready_made(striped, computed):
+    from joblib import parallel_config
+
+    with parallel_config(backend="threading"):
+        sv.compare({"a": frozen()}, *striped, cv=2, n_jobs=2)
+    assert computed == [36]

@@ -1,0 +1,147 @@
+import json
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import skvision as sv
+from skvision.cli import main
+from skvision.datasets import load_image_folder
+from skvision.evaluation import _costs
+from skvision.recipes import RECIPES, _build, _table
+from skvision.selection import _search
+
+QUICK = {"time_limit": math.inf, "n_jobs": 1, "random_state": 0}
+
+
+@pytest.fixture
+def small_recipes(monkeypatch, short_resnet):
+    step, head = _table.Step, _table.HEAD
+    for name, features in {
+        "fisher": step("FisherVector", n_words=2, pca_dims=4, max_descriptors=500),
+        "pretrained": step("PretrainedFeatures", size=32),
+    }.items():
+        monkeypatch.setitem(RECIPES, name, _table.Recipe(features, head))
+    monkeypatch.setattr(_search, "_FIVE_FOLDS", 0)
+    monkeypatch.setattr(_costs.Trials, "costs", lambda self, model: {})
+
+
+def test_the_winner_is_refitted_calibrated_and_saved_without_its_data(folder, tmp_path):
+    X, y = load_image_folder(folder, return_X_y=True)
+    y = y == "flat"  # labels that a model file could lose as keys
+    auto = sv.AutoClassifier(recipes=["polar", "pixels-softmax"], **QUICK).fit(X, y)
+    assert (auto.score(X, y), auto.recipe_) == (1, auto.comparison_.best)
+    assert isinstance(auto.estimator_[-1], sv.CalibratedClassifier)
+    assert folder.name.encode() not in pickle.dumps(auto)
+    sv.save(auto, tmp_path / "auto.skv")
+    loaded = sv.load(tmp_path / "auto.skv")
+    np.testing.assert_array_equal(loaded.predict_proba(X), auto.predict_proba(X))
+    np.testing.assert_array_equal(loaded.familiarity(X), auto.familiarity(X))
+    assert json.loads(loaded.comparison_.to_json()) == json.loads(auto.comparison_.to_json())
+    assert loaded.comparison_[auto.recipe_].per_class[False].count == 24
+    assert auto.recipe_ in loaded.comparison_.to_html()
+
+
+def test_groups_and_copies_stay_in_one_fold_of_a_sample(digits, monkeypatch):
+    monkeypatch.setattr(_search, "_COMPARED", 100)
+    X, y = np.tile(digits[0][:80], (2, 1, 1)), np.tile(digits[1][:80], 2)
+    groups = np.r_[np.arange(80) // 2, 100 + np.arange(80)]
+    with pytest.warns(UserWarning, match="copies"):
+        auto = sv.AutoClassifier(recipes=["polar"], **QUICK).fit(X, y, groups)
+    found = auto.comparison_
+    np.testing.assert_array_equal(found.y_true, y[found.indices])
+    fold = dict(zip(found.indices.tolist(), found.folds.tolist(), strict=True))
+    assert len(fold) == 100
+    for a, b in [(i, i + 80) for i in range(80)] + [(i, i + 1) for i in range(0, 80, 2)]:
+        assert a not in fold or b not in fold or fold[a] == fold[b]
+
+
+@pytest.mark.parametrize("noise", [False, True])
+def test_a_join_is_tried_and_kept_only_if_better(noise, striped, small_recipes, computed):
+    X, y = striped
+    y = np.random.default_rng(0).permutation(y) if noise else y
+    auto = sv.AutoClassifier(recipes=["fisher", "pretrained"], **QUICK).fit(X, y)
+    scores = {name: result.balanced_accuracy for name, result in auto.comparison_.items()}
+    joined = scores.pop("fisher+pretrained")
+    assert (auto.recipe_ == "fisher+pretrained") == (joined > max(scores.values()))
+    assert sum(computed) == len(X)
+
+
+def test_a_better_join_wins(striped, small_recipes, monkeypatch):
+    # Brightness tells one half of the label, and direction the other; each part sees only one.
+    X, direction = striped[0][:24], striped[1][:24]
+    bright = np.arange(24) % 2 == 0
+    X = (X // 2 + 100 * bright[:, None, None, None]).astype(np.uint8)
+
+    def brightness(self, images):
+        return np.array([[images.scaled(i).mean()] * 64 for i in range(len(images))], np.float32)
+
+    monkeypatch.setattr(sv.PretrainedFeatures, "_compute", brightness)
+    y = np.char.add(direction, bright.astype(str))
+    auto = sv.AutoClassifier(recipes=["fisher", "pretrained"], duplicates="ignore", **QUICK)
+    assert auto.fit(X, y).recipe_ == "fisher+pretrained"
+    assert auto.score(X, y) == 1
+
+
+def test_dinov2_shrinks_to_fit_and_time_is_kept_for_the_last_fit(striped, monkeypatch):
+    def costs(self, model):
+        if isinstance(model[0], sv.PretrainedFeatures):
+            return {id(model): _costs.StepCost(lambda n: 0, 1 if model[0].size else 1e4, True)}
+        return {id(model): _costs.StepCost(lambda n: 1e6 if n == 8 else 0, 0)}
+
+    monkeypatch.setattr(_costs.Trials, "costs", costs)
+    monkeypatch.setattr(_search, "_FIVE_FOLDS", 0)
+    auto = sv.AutoClassifier(1e4, recipes=["dinov2", "polar"], n_jobs=1)
+    auto.fit(striped[0][:24:3], striped[1][:24:3])
+    assert (auto.recipe_, auto.estimator_[0].size) == ("dinov2 at 112 pixels", 112)
+    assert auto.comparison_["dinov2"].left_out
+    assert auto.comparison_["polar"].left_out
+
+
+def test_candidates_follow_the_size_and_the_extra(monkeypatch):
+    large, small = np.zeros((2, 64, 64), np.uint8), np.zeros((2, 32, 32), np.uint8)
+    assert _search.candidates(large)[:3] == ["dinov2", "pretrained", "fisher"]
+    monkeypatch.setattr(_build, "find_spec", lambda name: None)
+    assert _search.candidates(large) == _search.candidates(small)
+    assert "dinov2" not in _search.candidates(large)
+
+
+def test_flat_rows_with_their_shape_are_images(digits):
+    X, y = digits[0][:100], digits[1][:100]
+    auto = sv.AutoClassifier(recipes=["polar"], **QUICK)
+    expected = auto.fit(X, y).predict_proba(X)
+    flat = X.reshape(100, -1)
+    np.testing.assert_allclose(
+        auto.set_params(image_shape=(8, 8)).fit(flat, y).predict_proba(flat), expected, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    "name,value",
+    [("time_limit", -1), ("recipes", "cnn"), ("recipes", ["auto"]), ("duplicates", True)],
+)
+def test_a_wrong_parameter_is_named(name, value, digits):
+    with pytest.raises(ValueError, match=name):
+        sv.AutoClassifier(**{name: value}).fit(*digits)
+
+
+def test_train_without_a_model(folder, tmp_path, capsys):
+    path = str(tmp_path / "model.skv")
+    command = ["train", str(folder), "-o", path, "--jobs", "1"]
+    assert (
+        main([*command, "--time-limit", "1h", "--set", "recipes=['polar','pixels-softmax']"]) == 0
+    )
+    out, err = capsys.readouterr()
+    assert "pixels-softmax" in out
+    assert "expect an accuracy of about 100.0%" in out
+    assert "estimated to take" in err
+    assert sv.load(path).time_limit == 3600
+    assert main(["predict", path, str(folder / "flat")]) == main(["describe", path]) == 0
+    assert capsys.readouterr().out.count("\tflat\t") == 12
+    for flags in (
+        ["--grid", "alpha=1,2"],
+        ["--model", "polar", "--time-limit", "9"],
+        ["--model", "auto+polar"],
+    ):
+        assert main([*command, *flags]) == 1
