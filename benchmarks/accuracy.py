@@ -31,14 +31,14 @@ SETTINGS = {
 }
 
 
-def draw_split(folder, count):
-    """Caltech-101's protocol: `count` images a class to train on, and up to 20 to test."""
-    X, y = load_image_folder(folder, return_X_y=True)
+def draw_split(folder, count, tested=20, label_pattern=None):
+    """Caltech-101's protocol: `count` images a class to train on, and up to `tested` to test."""
+    X, y = load_image_folder(folder, return_X_y=True, label_pattern=label_pattern)
     rng, classes = np.random.default_rng(0), sorted(set(y) - {"BACKGROUND_Google"})
     shuffled = [rng.permutation(np.flatnonzero(y == label)) for label in classes]
     parts = (
         np.concatenate([rows[s] for rows in shuffled])
-        for s in (slice(count), slice(count, count + 20))
+        for s in (slice(count), slice(count, count + tested))
     )
     return [(X[rows], y[rows]) for rows in parts]
 
@@ -49,9 +49,13 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="+")
     parser.add_argument("--arrays", action="store_true")
     parser.add_argument("--per-class", type=int)
+    parser.add_argument("--tested", type=int, default=20, help="images a class, with --per-class")
+    parser.add_argument("--label-pattern", help="with --per-class")
     arguments = parser.parse_args()
     if arguments.per_class:
-        train, test = draw_split(arguments.folder, arguments.per_class)
+        train, test = draw_split(
+            arguments.folder, arguments.per_class, arguments.tested, arguments.label_pattern
+        )
     elif arguments.arrays:
         train, test = load_split(arguments.folder)
     else:

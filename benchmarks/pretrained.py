@@ -11,6 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from skvision import PretrainedFeatures
+from skvision.backbones import BACKBONES
 from skvision.datasets import load_imagenet
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -41,7 +42,9 @@ def folded(model):
 
 def compare(name):
     ours, theirs = PretrainedFeatures(name).fit(batch), ResNet(name).eval()
-    theirs.load_state_dict(load_file(hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")))
+    source = BACKBONES[name]
+    file = hf_hub_download(source.repository, "model.safetensors", revision=source.revision)
+    theirs.load_state_dict(load_file(file))
     theirs = folded(theirs)
 
     @torch.inference_mode()
