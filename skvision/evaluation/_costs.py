@@ -169,7 +169,8 @@ class Trials:
         return StepCost(fit, features * max(self.n_classes, 16) / speed)
 
     def _extrapolate(self, model: BaseEstimator) -> StepCost:
-        counts, times = [], []
+        counts: list[int] = []
+        times: list[float] = []
         count = max(_IMAGES, 3 * self.n_classes)
         while len(times) < 2 or (times[-1] < _LONG_TRIAL and count <= self.n_train // 2):
             check_deadline()

@@ -4,7 +4,7 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from skvision._runtime.pipelines import steps_of
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Rows
 from skvision.evaluation import CalibratedClassifier, Grid, best_settings
 from skvision.features import remembering
 from skvision.recipes import full_name
@@ -13,7 +13,7 @@ from skvision.recipes import full_name
 @remembering()
 def train(
     recipe: Pipeline,
-    X: Array,
+    X: Rows,
     y: Array,
     groups: Array | None,
     grid: Grid,
