@@ -58,11 +58,11 @@ def plot_visual_words(
         words = commonest_words(encoder, X, n_words, n_patches)
         names = [str(word.number) for word in words]
     else:
-        y = column_or_1d(y)
-        check_consistent_length(X, y)
-        classes = np.unique(y).tolist()[:n_words]
-        rows, per_class = np.arange(len(y)), n_words // len(classes)
-        found = telling_words(encoder, X, rows, y, classes, per_class, n_patches)
+        labels = column_or_1d(y)
+        check_consistent_length(X, labels)
+        classes = np.unique(labels).tolist()[:n_words]
+        rows, per_class = np.arange(len(labels)), n_words // len(classes)
+        found = telling_words(encoder, X, rows, labels, classes, per_class, n_patches)
         words = [word for own in found.values() for word in own]
         names = [f"{literal(name, 16)}: {word.number}" for name in found for word in found[name]]
         if not words:

@@ -49,8 +49,8 @@ def _words(
     found = telling_words(encoder, X, rows, y, classes[:_CLASSES_WITH_WORDS], _WORDS, _PATCHES)
     pictures = {label: mosaic(in_rows(words)) for label, words in found.items() if words}
     title = (
-        "The visual words that most set each class apart. A row is one word, as it appears in "
-        "different images of that class, with brightness and contrast evened out."
+        "The visual words that most set each class apart. A row is one word, in the middle of "
+        "patches from different images of that class, with brightness and contrast evened out."
     )
     return Learned("words", title, pictures) if pictures else None
 

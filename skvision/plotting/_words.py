@@ -38,12 +38,12 @@ class _Searched(NamedTuple):
     distances: Array  # (n_words,): of its nearest region
     positions: Array  # (n_words, 2): of that region
 
-    def patch(self, word: int) -> Array:
-        """The square around the nearest region, moved inwards where it would cross the border."""
-        size = np.array(self.picture.shape[:2])
-        corner = np.rint(self.positions[word] * size - self.side / 2)
-        top, left = corner.clip(0, np.maximum(size - self.side, 0)).astype(int)
-        square = self.picture[top : top + self.side, left : left + self.side]
+    def patch(self, word: int, reach: int) -> Array:
+        """A square `reach` regions wide around the nearest one, moved inwards at the border."""
+        size, side = np.array(self.picture.shape[:2]), reach * self.side
+        corner = np.rint(self.positions[word] * size - side / 2)
+        top, left = corner.clip(0, np.maximum(size - side, 0)).astype(int)
+        square = self.picture[top : top + side, left : left + side]
         return resize(square, (_PATCH, _PATCH))
 
 
@@ -61,9 +61,9 @@ def _search(encoder: Encoder, X: ImageBatch, most: int) -> list[_Searched]:
     return found
 
 
-def _word(number: int, images: Sequence[_Searched], n_patches: int) -> Word:
+def _word(number: int, images: Sequence[_Searched], n_patches: int, reach: int = 1) -> Word:
     nearest = sorted(images, key=lambda image: image.distances[number])[:n_patches]
-    return Word(number, np.array([image.patch(number) for image in nearest]))
+    return Word(number, np.array([image.patch(number, reach) for image in nearest]))
 
 
 def commonest_words(encoder: Encoder, X: ImageBatch, n_words: int, n_patches: int) -> list[Word]:
@@ -103,9 +103,12 @@ def _words_of_class(
     for number in np.argsort(-leads, kind="stable").tolist():
         if leads[number] <= 0 or len(words) == n_words:
             break
-        word = _word(number, [image for image in images if image.counts[number]], n_patches)
-        if np.median(word.patches.std(axis=(1, 2)).max(axis=1)) > _BLANK:
-            words.append(Word(number, _evenly_lit(word.patches)))
+        holders = [image for image in images if image.counts[number]]
+        regions = _word(number, holders, n_patches).patches
+        if np.median(regions.std(axis=(1, 2)).max(axis=1)) > _BLANK:
+            # An edge alone could be anything, so the patches take in what surrounds it.
+            patches = _word(number, holders, n_patches, reach=2).patches
+            words.append(Word(number, _evenly_lit(patches)))
     return words
 
 
