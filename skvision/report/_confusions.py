@@ -43,7 +43,8 @@ class Confusions:
         self.right = self.true == self.said
         self.weights = 1 / np.bincount(comparison.indices)[comparison.indices]
         size = len(self.labels)
-        self.counts = sparse.csr_array((self.weights, (self.true, self.said)), (size, size))
+        answers = sparse.coo_array((self.weights, (self.true, self.said)), (size, size))
+        self.counts = answers.tocsr()  # adds up each cell, which SciPy 1.13's constructor omits
         self.sizes = np.bincount(self.true, self.weights, size)
 
     def by_class(self) -> list[ClassRow]:
