@@ -32,7 +32,7 @@ def _deal_groups(codes: Array, groups: Array, count: int, seed: int) -> Array:
     StratifiedGroupKFold has the same aim, but takes a millisecond a group, and a single pair of
     copies makes a group of every image.
     """
-    shares = sparse.csr_matrix((1 / np.bincount(codes)[codes], (groups, codes)))
+    shares = sparse.coo_matrix((1 / np.bincount(codes)[codes], (groups, codes))).tocsr()
     sizes = np.bincount(groups)
     order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes))
     held, filled = np.zeros((shares.shape[1], count)), np.zeros(count)
