@@ -1,5 +1,6 @@
 """The unit of work of a comparison: one family of models on one split."""
 
+import copy
 import math
 import pickle
 from dataclasses import dataclass, field
@@ -98,11 +99,21 @@ def _pickled_size(model: BaseEstimator) -> float:
     return len(head) + sum(memoryview(buffer).nbytes for buffer in buffers)
 
 
+def _without_lambdas(step: BaseEstimator) -> BaseEstimator:
+    """A step without its functions that cannot be pickled. Its weights can still be drawn."""
+    step = copy.copy(step)
+    for name, value in getattr(step, "__dict__", {}).items():
+        if callable(value) and np.isnan(_pickled_size(value)):
+            setattr(step, name, None)
+    return step
+
+
 def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
     """The model without the steps that are too large to keep, or cannot be pickled."""
     if size <= _KEPT_BYTES:
         return model
-    steps = [step if _pickled_size(step) <= _KEPT_BYTES else None for step in steps_of(model)]
+    parts = map(_without_lambdas, steps_of(model))
+    steps = [step if _pickled_size(step) <= _KEPT_BYTES else None for step in parts]
     return Pipeline([(str(place), step) for place, step in enumerate(steps)])
 
 

@@ -17,11 +17,21 @@ from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import confusion_matrix, precision_score, recall_score
 from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from skvision import Comparison, LinearClassifier, ModelResult, RawPixels, compare, make_recipe
+from skvision import (
+    CNNClassifier,
+    Comparison,
+    LinearClassifier,
+    ModelResult,
+    RawPixels,
+    compare,
+    make_recipe,
+    nn,
+)
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -237,6 +247,26 @@ def test_thousands_of_classes_cost_little():
     assert peak < 3000**2  # a byte for each cell of the full matrix
     assert len(page) < 250_000
     assert "And 1,000 more" in page
+
+
+def test_suspects_among_many_classes_need_no_copy_of_the_scores():
+    y = np.arange(2400) % 1200
+    X = y[:, None] + np.random.default_rng(0).normal(0, 0.3, (len(y), 1))
+    result = compare({"bayes": GaussianNB()}, X, y, cv=2, n_jobs=1)
+    result.to_html()  # imports
+    tracemalloc.start()
+    page = result.to_html()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 'id="suspects"' in page
+    assert peak < result["bayes"].class_scores.nbytes
+
+
+def test_a_cnn_with_a_lambda_keeps_its_filters(digits):
+    layers = [nn.Conv2D(8, 3), nn.ReLU()]
+    cnn = CNNClassifier(layers, max_iter=8, schedule=lambda done: 1 - done, random_state=0)
+    result = compare({"cnn": cnn}, *digits, cv=2, n_jobs=1, duplicates="ignore")
+    assert page_of(pickle.loads(pickle.dumps(result))).select(".filters img")
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
