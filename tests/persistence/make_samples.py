@@ -62,6 +62,13 @@ def samples():
         nn.GlobalMaxPool(),
         nn.Scale(2),
     ]
+    transformer = [
+        nn.Conv2D(4, 8, stride=8),
+        nn.PositionEmbedding(),
+        nn.ClassToken(),
+        nn.Residual([nn.LayerNorm(), nn.SelfAttention(2), nn.GELU()]),
+        nn.TokenPool(),
+    ]
     signals, clips, points = X.reshape(12, -1, 3), X.reshape(12, 4, 8, 8, 3), X[:, 0, :4, 0] / 9
     for name, (model, data) in {
         "pixels": (sv.RawPixels(4, scale=True), X),
@@ -77,6 +84,10 @@ def samples():
         "cnn": (sv.CNNClassifier(layers, max_iter=2, augment=nn.Augment(1)), X),
         "cnn_1d": (sv.CNNClassifier(spatial_dims=1, width=1, depth=2, max_iter=2), signals),
         "cnn_3d": (sv.CNNClassifier(spatial_dims=3, width=1, max_iter=2), clips),
+        "transformer": (sv.CNNClassifier(transformer, max_iter=2), X),
+        "whitened_words": (sv.BagOfVisualWords(n_words=4, pca_dims=3, pca_whiten=True), X),
+        "pixels_12_bit": (sv.RawPixels(2), X.astype(np.uint16) * 16),
+        "auto": (sv.AutoClassifier(recipes=["pixels-softmax"], n_jobs=1), X[:, :2, :2]),
         "calibrated": (
             make_pipeline(sv.RawPixels(2), sv.CalibratedClassifier(sv.LinearClassifier())),
             X,
