@@ -28,6 +28,7 @@ from skvision.classifiers._networks import (
     run_layers,
     train_network,
 )
+from skvision.classifiers._old_checkpoints import as_first_begun
 from skvision.classifiers._samples import ImageSamples
 from skvision.images import Color, ResizeMode, check_fixed_size, fit_fixed_size, fixed_geometry
 from skvision.nn import (
@@ -277,6 +278,7 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
 
     def _learn(self, task: Task) -> Outcome:
         self._check_scores_are_logits()
+        task = as_first_begun(self, task)
         hidden = self._hidden_layers(task.training.samples.shape)
         previous = previous_network(self, hidden, task)
         descent = prepare_descent(self, task, previous)

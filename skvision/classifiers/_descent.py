@@ -10,6 +10,7 @@ import numpy as np
 
 from skvision import nn
 from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.types import StrPath
 from skvision._runtime.validation import draw_seed
 from skvision.classifiers._base import BaseClassifier, Outcome, Task
 from skvision.classifiers._labels import hold_out
@@ -25,15 +26,22 @@ class Descent(NamedTuple):
     rng: np.random.Generator  # for the first weights
 
 
+def checkpoint_path(
+    classifier: BaseClassifier, folder: StrPath, task: Task, previous: Network | None
+) -> Path:
+    """The file of the run with these parameters, this data and these first weights."""
+    sets = [(s.samples.fingerprint(), s.y, s.weight) for s in (task.training, task.validation) if s]
+    start = None if previous is None else (previous.params, previous.state)
+    return nn.checkpoint_file(folder, fingerprint(classifier, sets, start))
+
+
 def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | None) -> Descent:
     """Look for a checkpoint, and split the data. `previous` is the network that is trained on."""
     state, path, data = TrainingState(draw_seed(classifier.random_state)), None, task.training
     if task.resume:
         state.history = copy.deepcopy(classifier.history_)
     if classifier.checkpoint is not None and not task.partial:
-        sets = [(s.samples.fingerprint(), s.y, s.weight) for s in (data, task.validation) if s]
-        start = None if previous is None else (previous.params, previous.state)
-        path = nn.checkpoint_file(classifier.checkpoint, fingerprint(classifier, sets, start))
+        path = checkpoint_path(classifier, classifier.checkpoint, task, previous)
         state = nn.read_checkpoint(path) if path.exists() else state
     rng = state.setup_rng()
     if classifier.early_stopping and task.validation is None:

@@ -25,7 +25,17 @@ def small_cnn(**settings):
     return sv.CNNClassifier(layers, batch_size=8, augment=nn.Augment(1, flip=True), **settings)
 
 
-def data_for(model):
+# Images whose reading has changed since format 1.
+SPECIAL = {
+    "checkpoint_grey": X[..., :1].repeat(3, axis=3),
+    "checkpoint_deep": X[..., 0].astype(np.uint16) * 16,
+    "checkpoint_four": np.concatenate([X, X[..., :1]], axis=3),
+}
+
+
+def data_for(name, model):
+    if name in SPECIAL:
+        return SPECIAL[name]
     return X if isinstance(model, sv.CNNClassifier) else POINTS
 
 
@@ -46,7 +56,7 @@ def unfitted():
 
 def train_more(name, model):
     """Train on, and return the scores."""
-    data = data_for(model)
+    data = data_for(name, model)
     if name.startswith("partial"):
         return model.partial_fit(data, y, classes=["a", "b", "c"]).decision_function(data)
     return model.fit(data, y).decision_function(data)
@@ -58,7 +68,7 @@ def checkpointed(folder):
     return {
         "checkpoint_mlp": sv.MLPClassifier(4, batch_size=8, **common),
         "checkpoint_cnn": small_cnn(solver="sgd", early_stopping=True, **common),
-    }
+    } | {name: small_cnn(solver="sgd", **common) for name in SPECIAL}
 
 
 def main(release):
