@@ -36,7 +36,7 @@ _ALWAYS_8_BIT = (".jpg", ".jpeg", ".bmp", ".gif", ".webp")
 _PNG_SIGNATURE, _PNG_DEPTH_AT = b"\x89PNG", 24
 _DRAFT_FROM = 1_000_000  # smaller JPEGs decode in full, exactly as `read_image` gives them
 _FILL_FROM = 1e30  # GDAL fills with -3.4e38 and netCDF with 9.97e36; no measurement is so large
-_USUAL_FILL = -9999
+_USUAL_FILLS = (-9999, -32767, -32768)
 
 
 def _as_tiff(file: BinaryIO, released: bool) -> "Tiff | None":
@@ -114,6 +114,8 @@ def decode(
     """
     name = name or name_of(source)
     pixels, size, no_data = _decode(source, scaled, name, keep_opacity, released)
+    if released and np.isfinite(pixels).all():  # such a model learnt from its fill values
+        return pixels, size
     if problem := _missing_values(np.atleast_3d(pixels), no_data):
         raise ValueError(f"Cannot use {name}: {problem}. Fill them in, or leave the image out.")
     return pixels, size
@@ -131,7 +133,7 @@ def _missing_values(pixels: Array, no_data: float | None) -> str | None:
             return counted(~np.isfinite(pixels), "NaN or infinity")
         if max(-low, high) >= _FILL_FROM:
             no_data = low if -low > high else high
-        elif low == _USUAL_FILL and not ((pixels > low) & (pixels < low / 2)).any():
+        elif low in _USUAL_FILLS and not ((pixels > low) & (pixels < low / 2)).any():
             no_data = low  # undeclared, but far from all other values
     if no_data is None:
         return None

@@ -26,6 +26,7 @@ from skvision.images._values import (
 _MEASURED = 200  # uint16 images; each is decoded for it
 _DEPTHS = (8, 10, 12, 14, 16)
 _NEXT_DEPTH = 1 / 4  # the share of a range that the next smaller depth fills
+_FEW = 5  # fewer images do not show what is usual
 _FLAT = 1 / 16  # images that use less of their range have lost their contrast
 
 
@@ -185,9 +186,16 @@ def remembered(images: Images, levels: Levels) -> Trained:
 
 
 def warn_of_flattened_images(images: Images, levels: Levels) -> None:
-    """Warn if a few training images have stretched the range, and left the rest no contrast."""
+    """Warn if the range leaves the training images no contrast, or all but a few of them."""
+    span = None if images.forced or len(levels.untyped.low) < _FEW else levels.untyped.overall()
+    if span and images.value_range == UNIT and 0 < span[1] - span[0] <= _FLAT:
+        warnings.warn(
+            f"The images' values span only {_text(span)}, but floats so small are read on the "
+            "range 0 to 1, which leaves them little contrast. Rescale them, or set value_range.",
+            stacklevel=3,
+        )
     for found, (low, high) in [] if images.forced else _with_ranges(images, levels):
-        if len(found.low) < 5 or (low, high) == UNIT:
+        if len(found.low) < _FEW or (low, high) == UNIT:
             continue
         usual_low = np.quantile(found.low, 0.2, method="higher")
         usual_high = np.quantile(found.high, 0.8, method="lower")

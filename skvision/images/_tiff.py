@@ -16,6 +16,7 @@ from skvision.images._values import over_white
 
 _ORIENTATION, _XMP, _GDAL_NODATA = 274, 700, 42113
 _MOST_UNNAMED_BANDS = 64  # more pages than this, with no word on what they are, are a stack
+_LEAST_PATCH = 9  # pixels a side; fewer pages are as many as an image's rows only by chance
 _CHANNEL_AXES, _UNNAMED_AXES = "CES", "IQ"  # in tifffile's letters; E is wavelength
 _GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _NOT_RGB = (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB)
@@ -35,6 +36,12 @@ def _ends_early(tiff: TiffFile) -> bool:
     return any(tiff.filehandle.read(tiff.tiff.offsetsize))
 
 
+def _are_appended_planes(found: list[TiffPageSeries]) -> bool:
+    """Whether tifffile wrote equal planes one by one, which makes each a series of its own."""
+    kinds = {(series.kind, series.axes, series.shape, series.dtype) for series in found}
+    return len(found) > 1 and len(kinds) == 1 and (found[0].kind, found[0].axes) == ("shaped", "YX")
+
+
 class Tiff:
     """The image in an open TIFF file. With `one_page`, further pages are never its bands."""
 
@@ -43,6 +50,9 @@ class Tiff:
         # An OME file may name other files, but each file is an image of its own here.
         tiff = TiffFile(file, name="image.tif", _multifile=False)
         found = tiff.series
+        if not one_page and _are_appended_planes(found):
+            file.seek(0)
+            found = TiffFile(file, name="image.tif", is_shaped=False).series
         if not found or _first_page(found[0]).dtype is None:
             raise ValueError("it is a TIFF without a readable image")
         if tiff.is_imagej and found[0].kind != "imagej" and _ends_early(tiff):
@@ -53,9 +63,11 @@ class Tiff:
         self.dtype = np.dtype(page.dtype)
         count = self.series.size // page.size
         # Given an array (H, W, bands), tifffile and scikit-image write a page for each row.
+        # The bands are the shortest axis, or else the one that is no side of a square.
+        is_square = _LEAST_PATCH <= count == page.imagelength != page.imagewidth
         self.pages_are_rows = (
             self.series.axes == "QYX"
-            and page.imagewidth < min(count, page.imagelength)
+            and (is_square or page.imagewidth < min(count, page.imagelength))
             and self.series.kind == "shaped"
             and not one_page
         )
@@ -89,7 +101,8 @@ class Tiff:
     @property
     def _is_palette(self) -> bool:
         """Whether samples are indices. The palette of a channel only tints it for display."""
-        return self.page.photometric == PHOTOMETRIC.PALETTE and len(self.chosen) == 1
+        is_channel = len(self.chosen) > 1 or self.dtype.itemsize > 1
+        return self.page.photometric == PHOTOMETRIC.PALETTE and not is_channel
 
     @property
     def _is_cmyk(self) -> bool:

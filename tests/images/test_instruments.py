@@ -1,0 +1,44 @@
+"""Files as microscopes, satellites and the scripts around them write them."""
+
+import numpy as np
+import pytest
+import tifffile
+
+from skvision import RawPixels
+from skvision.images import read_image, why_unusable
+
+pytestmark = pytest.mark.filterwarnings("error")
+VALUES = np.random.default_rng(0).integers(0, 4096, (16, 16, 40)).astype(np.uint16)
+
+
+def test_channels_that_were_appended_one_by_one(tmp_path):
+    for band in range(3):
+        tifffile.imwrite(tmp_path / "a.tif", VALUES[..., band], append=True)
+    assert np.array_equal(read_image(tmp_path / "a.tif"), VALUES[..., :3])
+
+
+def test_a_square_patch_with_more_bands_than_rows(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", VALUES)
+    assert np.array_equal(read_image(tmp_path / "a.tif"), VALUES)
+
+
+def test_a_16_bit_channel_keeps_its_numbers_under_a_display_tint(tmp_path):
+    green = np.zeros((3, 2**16), np.uint16)
+    green[1] = np.arange(2**16)
+    tifffile.imwrite(tmp_path / "a.tif", VALUES[..., 0], photometric="palette", colormap=green)
+    assert np.array_equal(read_image(tmp_path / "a.tif"), VALUES[..., 0])
+
+
+@pytest.mark.parametrize(("offset", "is_void"), [(0, True), (-32768, False)])
+def test_the_least_int16_is_a_void_if_far_from_the_rest(tmp_path, offset, is_void):
+    heights = VALUES[..., 0].astype(np.int16) + np.int16(offset)
+    heights[0, 0] = -32768
+    tifffile.imwrite(tmp_path / "a.tif", heights)
+    assert ("no-data value -32768" in str(why_unusable(tmp_path / "a.tif"))) == is_void
+
+
+def test_floats_that_are_all_nearly_black_get_a_warning():
+    X = np.moveaxis(VALUES, 2, 0) / 65535  # 12 bits, as scikit-image turns them into floats
+    with pytest.warns(UserWarning, match="value_range"):
+        RawPixels().fit(X)
+    RawPixels(value_range=(0, 1 / 16)).fit(X)
