@@ -14,7 +14,7 @@ from skvision.datasets._files import Files
 from skvision.datasets._header import FILE_NAMES, LABEL_NAMES, Table, is_known_name
 from skvision.datasets._listing import Reading, UnlabelledError, option
 from skvision.datasets._walk import is_image_name
-from skvision.datasets._words import key, part_named, plain_part, words
+from skvision.datasets._words import PARTS, key, part_named, plain_part, words
 
 _GROUPS = {"group", "groups", "groupid"}
 _SPLITS = {"split", "splits", "subset", "partition"}
@@ -52,8 +52,10 @@ def _is_group_name(name: str) -> bool:
 def _file_column(table: Table, free: list[int], files: Files) -> int:
     """The column of file names. One flaw in it never makes another column take its place."""
     step = 1 + len(table.lines) // 200
+    no_masks = [i for i in free if "mask" not in words(table.names[i])]
+    if not all(_is_label_name(table.names[i]) for i in no_masks):
+        free = no_masks
     sample = {i: table.columns[i][::step] for i in free}
-    sample = {i: cells for i, cells in sample.items() if "mask" not in words(table.names[i])}
     named = [i for i in sample if FILE_NAMES.fullmatch(key(table.names[i]))]
     with_extension = [i for i, cells in sample.items() if any(map(is_image_name, cells))]
     certain = [i for i in named if i in with_extension]
@@ -91,7 +93,7 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
     return max(candidates, key=lambda i: (i in with_extension, [*map(len, found[i])].count(1)))
 
 
-def _split_column(table: Table, free: list[int]) -> int | None:
+def _split_column(table: Table, free: list[int], pooled: bool) -> int | None:
     """The column that says which part a row is in: by its cells, or a flag like "is_test"."""
 
     def names_parts(i: int) -> bool:
@@ -106,7 +108,7 @@ def _split_column(table: Table, free: list[int]) -> int | None:
         return "train" in plain and (None not in parts or bool(plain & {"val", "test"}))
 
     candidates = [i for i in free if names_parts(i)]
-    return table.only("split", candidates) if candidates else None
+    return table.only("split", candidates[:1] if pooled else candidates) if candidates else None
 
 
 def _group_column(table: Table, free: list[int]) -> int | None:
@@ -185,10 +187,9 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
         return [i for i in table.in_use() if i not in taken]
 
     taken.append(file := given["file"] if "file" in given else _file_column(table, free(), files))
-    for line, cells in table.titles:
-        if len(cells) == len(table.names) and files.find([cells[file]])[0]:
-            raise ValueError(f"{table.path}, line {line} names an image, but is above the header.")
-    taken.append(split := given["split"] if "split" in given else _split_column(table, free()))
+    table.refuse_lost_rows(file, files)
+    split = given["split"] if "split" in given else _split_column(table, free(), reading.pooled)
+    taken.append(split)
     group = given.get("group")
     if group is None and reading.group_pattern is None:
         taken.append(group := _group_column(table, free()))
@@ -221,11 +222,18 @@ def doubts(
     """Warnings of a header that may be data, and of columns that look like groups or a split."""
     doubts = []
     is_sure = any(is_known_name(name, reading) for name in table.names)
-    if table.header and not is_sure and not is_image_name(table.columns[roles.file][0]):
+    headed = zip(table.names, table.columns, strict=True)
+    recurs = any(name in cells for name, cells in headed if name and not name.isdecimal())
+    if table.header and not is_sure and (recurs or not is_image_name(table.columns[roles.file][0])):
         doubts.append(
             f"Line {table.header.line} of {table.path} is taken for the header: "
             f"{first_few(table.names)}. If it is a row, its image is missing."
         )
+    spellings = set() if roles.split is None or reading.pooled else set(table.columns[roles.split])
+    for part in PARTS:
+        merged = sorted(value for value in spellings if part_named(value) == part)
+        if len(set(map(key, merged))) > 1:
+            doubts.append(f"{first_few(merged)} in {table.path} are read as one {part} part.")
     for i in roles.unused:
         name, cells = table.names[i], table.columns[i]
         values = set(cells)

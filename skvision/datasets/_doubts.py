@@ -10,7 +10,7 @@ from pathlib import Path
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.datasets._walk import below
-from skvision.datasets._words import plain_part
+from skvision.datasets._words import plain_part, words
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _MASK = re.compile(r"(?<![^/])(images?|masks?)/|[-_ ](mask|seg|segmentation|gt)$")
@@ -94,7 +94,7 @@ def odd_classes(root: Path, inner: Mapping[str, Set[str]]) -> list[str]:
     doubts = []
     parts = {name: part for name in inner if (part := plain_part(name))}
     # A railway train is a fine class, unless it holds classes or stands beside a test.
-    if set(parts.values()) & {"val", "test"} or any(len(inner[name]) > 1 for name in parts):
+    if set(parts.values()) - {"train"} or any(len(inner[name]) > 1 for name in parts):
         doubts.append(
             f"Some classes of {root} look like a split: {first_few(list(parts))}. If they are "
             "parts, load one, or lay all out as train/CLASS and test/CLASS for load_splits."
@@ -112,10 +112,16 @@ def odd_classes(root: Path, inner: Mapping[str, Set[str]]) -> list[str]:
                 f"The class {name!r} in {root} holds folders named as other classes: "
                 f"{first_few(others)}. If it is no class, move it away."
             )
+    common = set.intersection(*map(set, inner.values()))
     if all({"train"} < set(map(plain_part, folders)) - {None} for folders in inner.values()):
         doubts.append(
             f"Each class of {root} holds parts, and they are pooled. To keep them apart, lay them "
             "out as train/CLASS and test/CLASS."
+        )
+    elif len(inner) > 1 and len({tuple(words(name)) for name in common}) > 1:  # not day1 and day2
+        doubts.append(
+            f"All classes of {root} hold the same folders: {first_few(sorted(common))}. If those "
+            f"are the classes, load one of {first_few(list(inner))}."
         )
     if generic := [name for name in inner if name.casefold() in ("images", "imgs")]:
         doubts.append(

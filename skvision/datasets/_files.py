@@ -80,7 +80,7 @@ class Files:
         """The start of a written folder that must be dropped, and the folders that end as it."""
         in_place = self._place_of("/".join(written))
         if in_place in self._ending_in:
-            return (), {in_place} & self._ending_in[in_place]
+            return (), {in_place}
         cut = next(i for i in range(len(written) + 1) if written[i:] in self._ending_in)
         dropped, places = written[:cut], self._ending_in[written[cut:]]
         if cut == len(written) and not _is_absolute(written):  # cat/1.jpg is not dog/1.jpg
@@ -89,7 +89,7 @@ class Files:
             places = {
                 place
                 for place in places
-                if set(map(plain_part, place[len(self._home) :])) <= {None, *parts}
+                if set(map(plain_part, place[len(self._home) - 1 :])) <= {None, *parts}
             }
         return dropped, places
 
@@ -97,6 +97,8 @@ class Files:
         """For each written folder, the folders here that it may mean."""
         endings = {written: self._longest_ending(written) for written in folders if written}
         moves = {dropped for dropped, places in endings.values() if places}
+        if () in folders:  # if 1.jpg is written without a folder, then fox/2.jpg is not 2.jpg
+            moves.add(())
         meant = {}
         for written, (dropped, places) in endings.items():
             # If /old/cat is cat/ here, then /old/fox is fox/ or nothing: no more may be dropped.
@@ -110,6 +112,9 @@ class Files:
         shared = [p for p in min(found, places, key=len) if p in found and p in places]
         return sorted(path for place in shared for path in found[place])
 
+    def _anywhere(self, key: str | int) -> list[str]:
+        return [path for paths in self._named.get(key, {}).values() for path in paths]
+
     def _keys(self, names: Iterable[str]) -> dict[str, str | int]:
         """What to look each name up by: itself, or its number if a spreadsheet took its zeros."""
         keys: dict[str, str | int] = {name: name for name in names}
@@ -119,9 +124,9 @@ class Files:
             (len(digits) for digits in numbers.values() if digits in self._named), default=0
         )
         for name, digits in numbers.items():
-            padded = [path for paths in self._named.get(int(digits), {}).values() for path in paths]
             if name in self._named:
                 continue
+            padded = self._anywhere(int(digits))
             if digits in self._named:
                 keys[name] = digits
             elif not width or any(len(Path(path).stem) <= width for path in padded):
@@ -152,7 +157,6 @@ class Files:
         """The image whose name is most like a cell's, to show beside it."""
         if not self.paths:
             return None
-        stem = _split(cell)[1].rsplit(".", 1)[0]
-        namesakes = [path for paths in self._named.get(stem, {}).values() for path in paths]
+        namesakes = self._anywhere(_split(cell)[1].rsplit(".", 1)[0])
         names = [below(self.folder, path) for path in (namesakes or self.paths)[:2000]]
         return difflib.get_close_matches(cell[-200:], names, 1, 0)[0]

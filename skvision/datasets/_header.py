@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from skvision._runtime.text import first_few
@@ -16,6 +17,7 @@ FILE_NAMES = re.compile(
     "((image|img|photo|picture|file|path|fname|datei|bild|foto|pfad|fichier|chemin)s?)+"
     "(name|path|id|url|no|nr|number)?s?"
 )
+_NAMES_OF_ROWS = {"name", "scan", "sample", "specimen", "uid", "no", "nr", "number"}
 LABEL_NAMES = (  # the second names count only where none of the first is there
     {"label", "labels", "class", "classname", "category", "target"},
     {"classlabel", "labelname", "classid", "classes", "categoryname", "choice"}
@@ -60,6 +62,29 @@ class Table:
             f"Cannot tell which column of {self.path} holds the {role}s: it has "
             f"{first_few(names, 8)}. Name it with {option(f'{role}_column')}."
         )
+
+    def refuse_lost_rows(self, file: int, files: Files) -> None:
+        """Refuse a row that stands above the header, or that a stray quote has put into a cell."""
+        for line, cells in self.titles:
+            if len(cells) == len(self.names) and files.find([cells[file]])[0]:
+                raise ValueError(
+                    f"{self.path}, line {line} names an image, but is above the header."
+                )
+        within = {
+            cells[file].strip(' "'): line
+            for column in self.columns
+            for line, cell in zip(self.lines, column, strict=True)
+            if "\n" in cell
+            for text in cell.split("\n")[1:]
+            if len(cells := re.split("[\t;,|]", text)) > max(file, 1)
+        }
+        lost = sorted(within.keys() - set(self.columns[file]))
+        for name, paths in zip(lost, files.find(lost), strict=True):
+            if paths:
+                raise ValueError(
+                    f"{self.path}, line {within[name]}: a cell spans lines, and holds the row of "
+                    f"{name!r}. Is a quote left open?"
+                )
 
     def counts_rows(self, i: int) -> bool:
         """Whether a column just numbers the rows, from 0 or from 1."""
@@ -123,8 +148,11 @@ def _header_at(rows: list[Row], files: Files, reading: Reading) -> tuple[int | N
         """A row whose file is missing repeats a label, or has digits where a header has words."""
         recurs = any(c and c in row[i : i + 1] for row in head[first:] for i, c in enumerate(cells))
         if extended is None:
-            return recurs or any(map(str.isdecimal, cells[0]))
-        return recurs and not _is_numbering(cells)
+            is_heading = key(cells[0]) in _NAMES_OF_ROWS
+            return not is_heading and (recurs or any(map(str.isdecimal, cells[0])))
+        name = "".join(compress(cells, map(is_image_name, head[extended])))
+        is_path = re.search(r"\d\.[a-z]|[/\\]\w*\d", name, re.IGNORECASE)
+        return bool(is_path or (recurs and re.search(r"\d", name))) and not _is_numbering(cells)
 
     wide = [i for i in range(first) if sum(map(bool, head[i])) > 1]
     while wide and is_data(head[wide[-1]]):

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from skvision._runtime.text import first_few
+from skvision._runtime.types import Array
 from skvision.datasets._folder import list_folder
 from skvision.datasets._listing import Listing, Reading, UnlabelledError, option
 from skvision.datasets._rows import tables_in
 from skvision.datasets._table import list_table
-from skvision.datasets._walk import below, is_image_name, subfolders, walk_images
+from skvision.datasets._walk import below, entries, is_image_name, subfolders, walk_images
 from skvision.datasets._words import PARTS, other_words, part_named, plain_part, words
 
 _OWN_TABLES = ("metadata.csv", "metadata.jsonl", "_classes.csv")  # Hugging Face's and Roboflow's
@@ -31,6 +32,10 @@ def _part_tables(root: Path) -> dict[str, list[Path]]:
     return dict(tables)
 
 
+def _share_classes(one: Path, other: Path) -> bool:
+    return len({f.name for f in subfolders(one)} & {f.name for f in subfolders(other)}) > 1
+
+
 def _part_folders(root: Path) -> dict[str, list[Path]]:
     """The folders of each part, or none if they are classes such as "train" and "test_tube"."""
     folders = subfolders(root)
@@ -45,8 +50,10 @@ def _part_folders(root: Path) -> dict[str, list[Path]]:
     only_parts = len(training) + len(held_out) == len(folders)
     alone = len(folders) == 1 and plain_part(folders[0].name) == "train"
     has_classes = any(plain_part(f.name) and len(subfolders(f)) > 1 for f in training)
+    are_few = 2 * (len(training) + len(held_out)) <= len(folders)
+    paired = paired or (not are_few and any(_share_classes(a, b) for a in training for b in scored))
     flat = not any(subfolders(folder) or _own_table(folder) for folder in training)
-    if flat and 2 * (len(training) + len(held_out)) < len(folders) and not _part_tables(root):
+    if flat and are_few and not _part_tables(root):
         return {}  # many classes, of which two happen to have such names
     if training and (paired or alone or (held_out and (only_parts or has_classes))):
         return dict(named)
@@ -62,6 +69,8 @@ def _unwrapped(folder: Path, reading: Reading) -> Path:
     """Go into a folder's only folder where that is no class, as in train/train or data/images."""
     inner = subfolders(folder)
     if len(inner) != 1 or _own_table(folder) or "train" in _part_tables(folder):
+        return folder
+    if reading.names_columns and tables_in(folder):
         return folder
     if any(is_image_name(path.name) for path in folder.iterdir() if path.name[0] != "."):
         return folder
@@ -80,11 +89,24 @@ def _top_folders(listing: Listing, folder: Path) -> list[str]:
     return [below(folder, path).rpartition("/")[0].partition("/")[0] for path in listing.X]
 
 
+def _parts_by_folder(listing: Listing, root: Path) -> Array:
+    """Each image's part, by the first of its folders that names one; by default "train"."""
+    root = Path(os.path.normpath(root))
+    places = [below(root, path).rpartition("/")[0] for path in listing.X]
+    parts = {}
+    for place in set(places):
+        top, *inner = place.split("/")
+        # Only the second folder of data/train counts: that of cat/test or train/train is no part.
+        wrapped = plain_part(inner[0]) if inner and not other_words(top) else None
+        parts[place] = part_named(top) or wrapped or "train"
+    return np.array([parts[place] for place in places], object)
+
+
 def _from_folder(folder: Path, reading: Reading) -> Listing:
     """Read class folders. One named "unlabelled" is no class, if there are two others."""
     listing = list_folder(folder, reading)
     classes = set(listing.y.tolist())
-    unlabelled = [name for name in classes if words(name) in (["unlabeled"], ["unlabelled"])]
+    unlabelled = [name for name in classes if plain_part(name) and "unlabel" in name.lower()]
     if unlabelled and len(classes) - len(unlabelled) > 1:
         return listing.without(np.isin(listing.y, unlabelled), "unlabelled")
     return listing
@@ -121,6 +143,7 @@ def _one_part(folder: Path, table: Path | None, reading: Reading) -> Listing:
             return listing  # the folders are no classes
         if agree and not says_more:
             by_folder = _from_folder(folder, reading)
+            by_folder.folder_of = {label: top for top, label in pairs}
             by_folder.doubts += listing.doubts
             by_folder.left_out.pop(str(table), None)
             by_folder.notes.append(f"labels from the folders, with which {table.name} agrees")
@@ -173,6 +196,7 @@ def by_column(listing: Listing) -> dict[str, Listing]:
         return {"train": listing}
     if "train" not in found:
         raise ValueError(f"{listing.table} has rows for val and test, but none to train on.")
+    listing.without(listing.parts == "unlabelled", "in a part without labels")
     parts = {"train": listing.take(listing.parts == "train")}
     for part in found[1:]:
         rows = listing.take(listing.parts == part)
@@ -222,22 +246,73 @@ def _held_out(
         if tables or len(folders) > 1:
             train.doubts.append(f"{places[0]} is not used. {error}")
         return None
+    _name_alike(listing, train)
     if _is_placeholder(listing, train):
         train.left_out[str(places[0])] = "no class of the train part"
         return None
     return listing
 
 
+def _name_alike(part: Listing, train: Listing) -> None:
+    """Where one part is named by its folders and the other by its table, use the train part's."""
+    names = {}
+    if part.table and len(set(part.y)) > 1:  # one label throughout may be a placeholder
+        names = train.folder_of
+    elif train.table:
+        names = {folder: label for label, folder in part.folder_of.items()}
+    part.y = np.array([names.get(label, label) for label in part.y.tolist()], object)
+
+
+def _kept_apart(train: Listing, part: Listing, name: str) -> Listing:
+    """The train part, without the images in its class folders that another part's list claims."""
+    if part.table is None:
+        return train
+    claimed = set(part.X.tolist())
+    shared = np.array([os.path.normpath(path) in claimed for path in train.X.tolist()])
+    if train.folder_of and not shared.all():
+        return train.without(shared, f"in the {name} part")
+    if files := [below(train.root, path) for path in train.X[shared]]:
+        train.doubts.append(
+            f"Some files are in both the train and the {name} part: {first_few(files)}."
+        )
+    return train
+
+
+def _unused_tables(source: Path, root: Path) -> list[Path]:
+    """Tables that may hold the labels, in the folders from `source` down to `root`."""
+    above = [folder for folder in root.parents if folder.is_relative_to(source)]
+    tables = [table for folder in above for table in tables_in(folder) if table.suffix != ".txt"]
+    if _part_folders(root):  # else they are among what class folders leave out
+        own = _part_tables(root)
+        for table in tables_in(root):
+            telling = {"label", "labels", "metadata", "annotations"} & set(words(table.stem))
+            is_read = plain_part(table.stem) in own
+            if not is_read and (telling or part_named(table.stem) == "train"):
+                tables.append(table)
+    return tables
+
+
 def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
     """List the labelled parts in a folder. Without any, all its images are the training part."""
     root = _unwrapped(source, reading)
+    parts = _parts_in(root, reading)
+    if parts["train"].table is None and reading.label_pattern is None:
+        parts["train"].doubts += [
+            f"The labels are the folders' names, and {table} is not used. If it has the labels, "
+            "load it in place of the folder."
+            for table in _unused_tables(source, root)
+        ]
+    return parts
+
+
+def _parts_in(root: Path, reading: Reading) -> dict[str, Listing]:
     folders, tables = _part_folders(root), _part_tables(root)
     own = _own_table(root) if reading.label_pattern is None else None
-    if own and not (folders and subfolders(folders["train"][0]) and not reading.names_columns):
+    has_classes = folders and len(subfolders(_unwrapped(folders["train"][0], reading))) > 1
+    if own and (reading.names_columns or not has_classes):
         listing = _one_part(root, own, reading)
-        if folders and listing.table and listing.parts is None:
-            tops = _top_folders(listing, root)
-            listing.parts = np.array([part_named(top) or "train" for top in tops], object)
+        if listing.table and listing.parts is None and (folders or len(subfolders(root)) == 1):
+            listing.parts = _parts_by_folder(listing, root)
         return by_column(listing)
     if not folders and "train" not in tables:
         return by_column(_without_parts(root, reading))
@@ -251,7 +326,12 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
         advice = f"If a table has the labels, load it in place of {root}: {first_few(beside)}."
         raise UnlabelledError(f"{error} {advice}") from None
     if not folders and train.table is None:
-        return {"train": train}  # class folders, beside lists that are not used
+        if lists := [table.name for part in PARTS[1:] for table in chosen[part][1]]:
+            train.doubts.append(
+                f"The class folders of {root} are read whole, so the images of {first_few(lists)} "
+                "are pooled with the rest. To keep them apart, load the lists, as DATA and --test."
+            )
+        return {"train": train}
     parts = by_column(train)
     for part in PARTS[1:]:
         places = [*chosen[part][0], *chosen[part][1]]
@@ -259,11 +339,13 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
             train.left_out[str(places[0])] = f"the split column has a {part} part too"
         elif places and (scored := _held_out(root, *chosen[part], train, reading)):
             parts[part] = scored
-    read = [os.path.normpath(listing.root) for listing in parts.values()]
+            parts["train"] = _kept_apart(parts["train"], scored, part)
+    read = [Path(os.path.normpath(listing.root)) for listing in parts.values()]
     for folder in subfolders(root):
         plain = Path(os.path.normpath(folder))
-        if not any(
-            Path(place).is_relative_to(plain) or plain.is_relative_to(place) for place in read
-        ):
+        if not any(place.is_relative_to(plain) or plain.is_relative_to(place) for place in read):
             train.left_out.setdefault(str(folder), "not one of the labelled parts")
-    return {part: parts[part] for part in PARTS if part in parts}
+    if train.table is None:
+        loose = [str(path) for path in entries(root) if is_image_name(path.name)]
+        train.left_out |= dict.fromkeys(loose, "in no part")
+    return {name: parts[name] for name in PARTS if name in parts}

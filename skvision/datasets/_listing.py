@@ -50,6 +50,7 @@ class Reading:
     max_per_class: int | None = None
     random_state: Seed = 0
     on_error: OnError = None
+    pooled: bool = False  # all of a table's rows are wanted, so its split need not be sound
 
     def __post_init__(self) -> None:
         check_choice("on_error", self.on_error, ("raise", "skip", None))
@@ -95,6 +96,7 @@ class Listing:
     parts: Array | None = None  # from a table's split column
     table: Path | None = None
     label_guessed: bool = False  # the column had no telling name, but was the only one
+    folder_of: dict[str, str] = field(default_factory=dict)  # for each label of a table that agrees
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # these become warnings
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each
@@ -183,6 +185,11 @@ def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
     }
     doubts = [doubt for listing in done.values() for doubt in listing.doubts]
     doubts += [_left_out_text(listing) for listing in done.values() if listing.left_out]
+    doubts += [
+        f"All {len(p.y):,} labels of the {name} part are {p.y[0]!r}. Are they placeholders?"
+        for name, p in done.items()
+        if name != "train" and p.table and len(p.y) >= 10 and len(set(p.y)) == 1
+    ]
     labels = {name: set(bunch.target_names.tolist()) for name, bunch in bunches.items()}
     groups = {name: set(p.groups.tolist()) for name, p in done.items() if p.groups is not None}
     doubts += spelt_alike(set().union(*labels.values()), "classes")

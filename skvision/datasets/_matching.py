@@ -10,16 +10,18 @@ from skvision._runtime.text import first_few
 from skvision.datasets._columns import Roles
 from skvision.datasets._files import Files
 from skvision.datasets._header import Table
-from skvision.datasets._listing import (
-    Listing,
-    Reading,
-    UnlabelledError,
-    option,
-)
+from skvision.datasets._listing import Listing, Reading, UnlabelledError, option
 from skvision.datasets._walk import below, subfolders
 from skvision.datasets._words import key, plain_part
 
 _FOLDERS = {"folder", "subfolder", "dir", "directory", "path", "ordner", "dossier"}
+
+
+def _folder_of_part(root: Path, word: str) -> str:
+    """The one folder of the part that a word names, as "training" for "train"; or else ""."""
+    part = plain_part(word)
+    names = [folder.name for folder in subfolders(root) if part and plain_part(folder.name) == part]
+    return names[0] if len(names) == 1 else ""
 
 
 def _names(table: Table, roles: Roles, files: Files) -> tuple[list[str], list[list[str]]]:
@@ -32,10 +34,12 @@ def _names(table: Table, roles: Roles, files: Files) -> tuple[list[str], list[li
     found = files.find(names)
     folders = [table.columns[i] for i in roles.unused if key(table.names[i]) in _FOLDERS]
     if any(len(paths) > 1 for paths in found):
-        folders += [table.columns[i] for i in (roles.split, *roles.labels[:1]) if i is not None]
-        part = plain_part(table.path.stem)
-        own = [f.name for f in subfolders(files.folder) if part and plain_part(f.name) == part]
-        folders += [own * len(names)] if len(own) == 1 else []
+        splits = [] if roles.split is None else [table.columns[roles.split]]
+        folders += splits + [table.columns[i] for i in roles.labels[:1]]
+        for column in [*splits, [table.path.stem] * len(names)]:
+            own = {word: _folder_of_part(files.folder, word) for word in set(column)}
+            if all(own.values()):
+                folders.append([own[word] for word in column])
     for column in folders:
         longer = [f"{a}/{b}" if a and b else b for a, b in zip(column, names, strict=True)]
         fitting = files.find(longer)
@@ -79,7 +83,8 @@ def match_files(
     table: Table, roles: Roles, listing: Listing, files: Files, reading: Reading
 ) -> Listing:
     """Give each row its file. A row is kept, or is refused, or is left out with a reason."""
-    facts = [column for column in (listing.y, listing.groups, listing.parts) if column is not None]
+    parts = None if reading.pooled else listing.parts
+    facts = [column for column in (listing.y, listing.groups, parts) if column is not None]
     names, found = _names(table, roles, files)
     first_row: dict[str, int] = {}
     for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
@@ -126,6 +131,8 @@ def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
     bare = {name: path for name, path in inexact.items() if not re.search(r"[/\\]", name)}
     tops = {name: path.rpartition("/")[0].partition("/")[0] for name, path in found.items()}
     counts = Counter(tops.values())
+    if listing.parts is None and {"train"} < set(map(plain_part, counts)) - {None}:
+        listing.notes.append(f"{first_few(list(counts))} pooled, for lack of a split column")
     usual = max(counts, key=counts.__getitem__, default="")
     # Names may well be spread over class folders, but hardly a few of them over another part.
     is_home = not usual or (plain_part(usual) and listing.parts is None)

@@ -74,7 +74,7 @@ def _spaced(text: str) -> list[Row]:
         if match := _PATH_FIRST.fullmatch(line):
             rows.append(Row(number, [match[1]]))
             after_path[number] = match[2]
-        elif line and not line.startswith("#"):
+        elif line and not re.match(r"#(?!\d)", line):  # "#12" is a name, not a comment
             rows += [Row(number, row.cells) for row in _separated(line, " ")]
     # What follows the path is several columns only if every line has as many words.
     are_columns = len({len(rest.split()) for rest in after_path.values() if rest}) == 1
@@ -116,6 +116,10 @@ def _json_lines(text: str) -> list[Row]:
     return [Row(0, names), *rows] if names else []
 
 
+def _is_freed_name(cell: str) -> bool:
+    return is_image_name(cell) and ";" not in cell and "\t" not in cell
+
+
 def _delimited(text: str) -> list[Row]:
     """Split at the separator that frees most file names, or else fills most rows."""
     if _ALL_QUOTED.match(text) and '"' in text.partition("\n")[2]:
@@ -125,7 +129,7 @@ def _delimited(text: str) -> list[Row]:
 
     def merit(separator: str) -> tuple[int, int]:
         wide = [cells for _, cells in islice(_separated(start, separator), 500) if len(cells) > 1]
-        return sum(any(map(is_image_name, cells)) for cells in wide), len(wide)
+        return sum(any(map(_is_freed_name, cells)) for cells in wide), len(wide)
 
     # A comma may be part of every name; a tab or a semicolon hardly is, so they win a tie.
     separator = max("\t;,|", key=merit)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from skvision.cli import main
-from skvision.datasets import Part, joined, load_splits
+from skvision.datasets import Part, joined, load_image_table, load_splits
 from tests.datasets.files import relative, touch
 
 
@@ -289,3 +289,105 @@ def test_a_command_begins_with_what_it_understood(folder, tmp_path, capsys):
     assert "left out: 1 (repeated); the parts are pooled" in second
     assert third.startswith("skvision: warning: Left out 1")
     assert "4 folds of 36 images" in out  # no more folds than groups
+
+
+def test_a_tables_labels_mean_the_same_in_every_part(load):
+    tree = "train/1/1.png|train/2/2.png|test/3.png|test/4.png|train.csv=file,label;1.png,2;2.png,1"
+    parts, said = load(f"{tree}|test.csv=file,label;3.png,2;4.png,1")
+    assert (parts, said) == ({"train": "12", "test": "12"}, "")
+
+
+def test_folders_of_a_scored_part_yield_to_the_train_parts_table(load):
+    tree = "train/1.png|train/2.png|val/a/3.png|val/b/4.png|train.csv=file,label;1.png,b;2.png,a"
+    assert load(f"{tree}|val.csv=file,label;3.png,b;4.png,a")[0] == {"train": "ba", "val": "ba"}
+
+
+def test_a_list_takes_its_images_out_of_the_class_folders(load):
+    tree = "train/a/1.png|train/a/2.png|train/b/3.png|train/b/4.png"
+    parts, said = load(f"{tree}|train.txt=a/1.png 0;b/3.png 1|val.txt=a/2.png 0;b/4.png 1")
+    assert (parts, "b/4.png (in the val part)" in said) == ({"train": "ab", "val": "ab"}, True)
+
+
+@pytest.mark.parametrize("below", ["{}", "data/{}", "{}/images"])
+def test_one_table_above_the_parts(load, below):
+    one, two = f"{below.format('train')}/1.png", f"{below.format('test')}/1.png"
+    tree = f"{one}|{two}|metadata.csv=file_name,label;{one},a;{two},b;{one[:-5]}2.png,b"
+    assert load(f"{tree}|{one[:-5]}2.png") == ({"train": "ab", "test": "b"}, "")
+
+
+@pytest.mark.parametrize(
+    ("tree", "source", "message"),
+    [
+        ("images/p/1.png|images/q/2.png|labels.csv=id,label;1,a", "", "labels.csv.*not used"),
+        ("train/p/1.png|train/q/2.png|train_v2.csv=id,label;1,a", "", "train_v2.csv.*not used"),
+        ("train/p/1.png|train/q/2.png|metadata.csv=id,label;1,a", "", "metadata.csv.*not used"),
+        ("a/1.png|b/2.png|train.txt=a/1.png 0;b/2.png 1|val.txt=x", "", "val.txt.*pooled"),
+        ("1.png|2.png|train.txt=1.png a;2.png b|val.txt=2.png b", "", "both.*val part: 2.png"),
+        ("raw/a/1.png|raw/b/1.png|grey/a/1.png|grey/b/1.png", "", "same folders: a, b"),
+        (
+            "1.png|2.png|3.png|t.csv=id,label,split;1,a,train;2,a,PublicTest;3,a,PrivateTest",
+            "t.csv",
+            "PrivateTest, PublicTest.*one test part",
+        ),
+    ],
+)
+def test_nothing_is_passed_over_or_merged_without_a_word(load, tree, source, message):
+    assert re.search(message, load(tree, source)[1])
+
+
+def test_a_named_column_finds_the_table_above_the_images(load):
+    tree = "images/p/1.png|images/q/2.png|t.csv=id,kind;1,a;2,b"
+    assert load(tree, label_column="kind") == ({"train": "ab"}, "")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("split;1,a,train;2,b,test;3,a,tset", "line 4.*'tset'"),
+        ("x;1,a,train;2,b,test;3,b,tarin", "line 4.*'tarin'"),
+        ("split;1,a,train;1,a,test", "line 3.*part on line 2"),
+        ("s1,s2;1,a,train,test;2,b,test,train", "--split-column"),
+    ],
+)
+def test_a_faulty_split_stops_only_those_who_use_it(load, tmp_path, rows, message):
+    with pytest.raises(ValueError, match=message):
+        load(f"1.png|2.png|3.png|t.csv=file,label,{rows}", "t.csv")
+    with warnings.catch_warnings(action="ignore"):
+        labels = load_image_table(tmp_path / "t.csv").target.tolist()
+    assert labels == list({row[0]: row[2] for row in rows.split(";")[1:]}.values())
+
+
+def test_a_test_table_of_zeros_gets_a_warning(load):
+    files, rows = "|".join(f"test/{i}.png" for i in range(10)), ",0;".join("0123456789")
+    tree = f"train/a.png|train/b.png|train.csv=id,label;a,0;b,1|{files}|test.csv=id,label;{rows},0"
+    assert "All 10 labels of the test part are '0'" in load(tree)[1]
+
+
+@pytest.mark.parametrize(
+    ("tree", "parts", "message"),
+    [
+        ("a/1.png|b/1.png|unlabeled_images/1.png", {"train": "ab"}, "unlabeled_images/1.png"),
+        ("a/1.png|b/1.png|predict/1.png", {"train": "abpredict"}, "look like a split"),
+        ("a/1.png|b/1.png|test/1.png|train/1.png", {"train": "abtesttrain"}, "look like a split"),
+        ("train/a/1.png|test/a/1.png|x.png", {"train": "a", "test": "a"}, "x.png (in no part)"),
+        (
+            "CT_train/a/1.png|CT_train/b/1.png|MR_test/a/1.png|MR_test/b/1.png|misc/1.png",
+            {"train": "ab", "test": "ab"},
+            "misc",
+        ),
+    ],
+)
+def test_parts_among_other_folders(load, tree, parts, message):
+    found, said = load(tree)
+    assert (found, message in said) == (parts, True)
+
+
+def test_a_rows_part_tells_its_folder(load):
+    tree = "training/1.png|testing/1.png|t.csv=id,label,split;1,a,train;1,a,test"
+    assert load(tree, "t.csv") == ({"train": "a", "test": "a"}, "")
+
+
+def test_a_table_without_a_split_says_that_it_pools(tmp_path):
+    touch(tmp_path, "train/1.png", "test/1.png")
+    (tmp_path / "t.csv").write_text("file,label\ntrain/1.png,a\ntest/1.png,b")
+    assert "train, test pooled" in load_splits(tmp_path / "t.csv")["train"].notes[-1]

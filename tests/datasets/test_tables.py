@@ -1,6 +1,7 @@
 import json
 import random
 import unicodedata
+import warnings
 
 import pandas as pd
 import pytest
@@ -169,15 +170,12 @@ def test_the_right_columns_are_found(read, text):
         ("file,a,b,note|1.jpg,1,0,old|2.jpg,0,1,new", "note, or one-hot.*'a,b,...'"),
         ("id,scan,label|2,1,a|1,2,b", "file_column="),
         ("image_id,scan,label|2,1.jpg,a|1,2.jpg,b", "file_column="),
-        ("file,label,x|1.jpg,a,train|2.jpg,b,test|3.jpg,b,tarin", "line 4.*'tarin'"),
         ("file,a,b|1.jpg,0,0|2.jpg,0,1", "line 2: the label is empty"),
         ("file,label|1.jpg,a|2.jpg,#N/A", "line 3: the label is empty or missing"),
         ("file;label|1.jpg;a|2.jpg;#WERT!", "line 3: the label is empty or missing"),
         ('"file","label"|"1.jpg","NA"|"2.jpg",NA', "line 3: the label is empty or missing"),
         ("file,label|1.jpg,0|2.jpg,NA|3.jpg,1", "line 3: the label is empty or missing"),
         ("file,label,group|1.jpg,a,|2.jpg,b,p", "line 2: the group is empty"),
-        ("file,label,split|1.jpg,a,train|2.jpg,b,tset", "line 3.*'tset'"),
-        ("file,label,split|1.jpg,a,train|1.jpg,a,test", "line 3.*part on line 2"),
         ("1.jpg 3 1|2.jpg 4 2", "label_column="),
         ("1.jpg a|2.jpg", "line 2: the label is empty"),
     ],
@@ -217,6 +215,7 @@ def test_names_find_their_files(read, files, cells):
         ("cat/1.jpg|dog/2.jpg", "/old/cat/1.jpg", "/old/fox/2.jpg"),
         ("train/cat/1.jpg|train/cat/2.jpg", "/a/train/cat/1.jpg", "/b/test/cat/2.jpg"),
         ("1.jpg|small/1.jpg|small/2.jpg", "1.jpg", "2.jpg"),
+        ("1.jpg|2.jpg", "1.jpg", "fox/2.jpg"),
         ("12.jpg|007.jpg", "12", "7"),
         ("001.jpg|002.jpg", "001.jpg", "2.jpg"),
     ],
@@ -377,3 +376,45 @@ def test_whatever_pandas_writes_is_read_back(tmp_path, seed):
     assert pairs(load_image_table(tmp_path / "t.csv"), tmp_path) == dict(
         zip(files, labels, strict=True)
     )
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("last", ["3.jpg,c,small", '3.jpg,c,5"'])
+def test_an_open_quote_in_a_note_swallows_no_row(read, separator, last):
+    rows = ["file,label,note", '1.jpg,a,"big', "2.jpg,b,", last]
+    with pytest.raises(ValueError, match="line 2.*'2.jpg'.*quote"):
+        read("1.jpg|2.jpg|3.jpg", *(row.replace(",", separator) for row in rows))
+
+
+def test_a_note_may_span_lines(read):
+    rows = "file,label,note", '1.jpg,a,"like', '2.jpg, but, well, blurred"', "2.jpg,b,"
+    assert read("1.jpg|2.jpg", *rows) == {"1.jpg": "a", "2.jpg": "b"}
+
+
+def test_a_heading_may_be_a_label_too(read):
+    with pytest.warns(UserWarning, match="taken for the header"):
+        got = read("1.jpg|2.jpg", "scan,tumor", "1.jpg,tumor", "2.jpg,normal")
+    assert got == {"1.jpg": "tumor", "2.jpg": "normal"}
+
+
+@pytest.mark.parametrize("first", ["3.jgp,rare", "scans/3,rare", "img3,a"])
+def test_a_misspelt_first_row_is_no_header(read, first):
+    with pytest.raises(FileNotFoundError, match="line 1"):
+        read("1.jpg|2.jpg|3.jpg", first, "1.jpg,a", "2.jpg,b")
+
+
+def test_another_parts_folder_is_not_searched(read, tmp_path):
+    with pytest.raises(FileNotFoundError, match="test/cat/1.jpg"):
+        read("train/cat/1.jpg", "file,label", "test/cat/1.jpg,a", image_folder=tmp_path / "train")
+
+
+def test_the_only_column_of_files_may_be_named_mask(read):
+    assert read("1.jpg", "mask_photo,label", "1.jpg,worn") == {"1.jpg": "worn"}
+
+
+@pytest.mark.parametrize(
+    "text", ["name,a|#2,a|1,b", "file;label;note|#2;a;see x.jpg, y|1;b;", "1 b|#2 a"]
+)
+def test_names_without_an_extension_beside_odd_cells(read, text):
+    with warnings.catch_warnings(action="ignore"):  # of a header that may be a row
+        assert read("1.jpg|#2.jpg", *text.split("|")) == {"#2.jpg": "a", "1.jpg": "b"}
