@@ -209,6 +209,22 @@ def warn_of_flattened_images(images: Images, levels: Levels) -> None:
                 "contrast. Look for no-data values or another bit depth, or set value_range.",
                 stacklevel=3,
             )
+        elif white := _lesser_white(found, high):
+            warnings.warn(
+                f"The images seem to be on two scales: many reach just {white}, but "
+                f"{images.name(found.indices[found.high.argmax()])} reaches {found.high.max():g}. "
+                f"All are read on the range {low:g} to {high:g}. Bring them to one scale.",
+                stacklevel=3,
+            )
+
+
+def _lesser_white(found: Extremes, high: float) -> int | None:
+    """The white of a much smaller scale, if a fifth of the images come up to it and stop there."""
+    for white in (1, 255, 1023, 4095):
+        at_white = (found.high > 0.95 * white) & (found.high <= white) & (found.low < white / 2)
+        if white < _FLAT * high and at_white.mean() >= 0.2:
+            return white
+    return None
 
 
 def warn_of_another_scale(images: Images, levels: Levels, trained: Trained) -> None:

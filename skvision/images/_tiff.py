@@ -42,6 +42,17 @@ def _are_appended_planes(found: list[TiffPageSeries]) -> bool:
     return len(found) > 1 and len(kinds) == 1 and (found[0].kind, found[0].axes) == ("shaped", "YX")
 
 
+def _pages_are_rows(series: TiffPageSeries, count: int) -> bool:
+    """Given an array (H, W, bands), tifffile and scikit-image write a page for each row."""
+    if series.kind != "shaped" or count == 1 or series.shape[-3:-2] != (count,):
+        return False
+    width, bands = series.shape[-2:]
+    # Unless they are named, the bands are the shortest axis, or the one that is no square's side.
+    is_square = _LEAST_PATCH <= count == width != bands
+    axes = series.axes[-3:]
+    return axes[:2] == "YX" or (axes == "QYX" and (is_square or bands < min(count, width)))
+
+
 class Tiff:
     """The image in an open TIFF file. With `one_page`, further pages are never its bands."""
 
@@ -62,15 +73,7 @@ class Tiff:
         self.page = page = _first_page(self.series)
         self.dtype = np.dtype(page.dtype)
         count = self.series.size // page.size
-        # Given an array (H, W, bands), tifffile and scikit-image write a page for each row.
-        # The bands are the shortest axis, or else the one that is no side of a square.
-        is_square = _LEAST_PATCH <= count == page.imagelength != page.imagewidth
-        self.pages_are_rows = (
-            self.series.axes == "QYX"
-            and (is_square or page.imagewidth < min(count, page.imagelength))
-            and self.series.kind == "shaped"
-            and not one_page
-        )
+        self.pages_are_rows = not one_page and _pages_are_rows(self.series, count)
         self.chosen = [0] if one_page else self._band_pages(count)
         unread = count * page.imagedepth - len(self.chosen)
         self.unread = unread + sum(len(other) for other in others if not self._is_preview(other))

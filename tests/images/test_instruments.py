@@ -42,3 +42,17 @@ def test_floats_that_are_all_nearly_black_get_a_warning():
     with pytest.warns(UserWarning, match="value_range"):
         RawPixels().fit(X)
     RawPixels(value_range=(0, 1 / 16)).fit(X)
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((6, 7, 20), "YXC"), ((1, 8, 7, 5), None)])
+def test_rows_as_pages_with_named_axes_or_a_batch_axis(tmp_path, shape, axes):
+    values = VALUES.ravel()[: np.prod(shape)].reshape(shape)
+    tifffile.imwrite(tmp_path / "a.tif", values, metadata={"axes": axes} if axes else {})
+    assert np.array_equal(read_image(tmp_path / "a.tif"), values.squeeze())
+
+
+@pytest.mark.parametrize("scales", [(np.uint16(1), np.uint16(16)), (1 / 4095, 255 / 4095)])
+def test_a_set_from_two_cameras_gets_a_warning(scales):
+    X = np.concatenate([np.moveaxis(VALUES, 2, 0) * scale for scale in scales])
+    with pytest.warns(UserWarning, match="two scales"):
+        RawPixels().fit(X)
