@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from skvision._runtime.formats import upgraded
+from skvision._runtime.formats import State, upgraded
 from skvision.classifiers._base import Task
 from skvision.classifiers._descent import checkpoint_path
 from skvision.classifiers._samples import ImageSamples
@@ -53,8 +53,8 @@ def as_first_begun(cnn: CNNClassifier, task: Task) -> Task:
     begun = task._replace(training=reread(task.training), validation=validation)
     if not checkpoint_path(cnn, cnn.checkpoint, begun, None).exists():
         return task
-    state = {"channels_": old.channels, "image_shape_": shape, "color": cnn.color}
-    vars(cnn).update(
-        upgraded(state | {"value_range_": vars(cnn)["value_range_"]}, 1, ["CNNClassifier"])
-    )
+    state: State = {"channels_": old.channels, "image_shape_": shape, "color": cnn.color}
+    state["value_range_"] = cnn.value_range_
+    for name, value in upgraded(state, 1, ["CNNClassifier"]).items():
+        setattr(cnn, name, value)
     return begun

@@ -120,9 +120,11 @@ def from_paths(paths: Array, root: Path, role: str, pattern: str, skip: bool = F
     unmatched = [name for name, value in zip(names, values, strict=True) if not value]
     if unmatched and (not skip or len(unmatched) == len(names)):
         kind = UnlabelledError if role == "label" and len(unmatched) == len(names) else ValueError
+        can_skip = role == "label" and len(unmatched) < len(names)
+        cure = " To leave them out, pass on_error='skip' (--skip-bad)." if can_skip else ""
         raise kind(
             f"The {role} pattern '{pattern}' finds no {role} in {len(unmatched):,} of the "
-            f"{len(names):,} paths below {root}: {first_few(unmatched)}."
+            f"{len(names):,} paths below {root}: {first_few(unmatched)}.{cure}"
         )
     return values
 
