@@ -56,7 +56,6 @@ class RawPixels(FixedSizeMixin):
     Examples
     --------
     >>> import numpy as np
-    from numpy.typing import ArrayLike
     >>> from skvision import RawPixels
     >>> RawPixels().fit_transform(np.array([[[0, 255]], [[255, 255]]], np.uint8))
     array([[-0.5,  0. ],

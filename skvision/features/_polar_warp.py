@@ -44,7 +44,6 @@ class PolarWarp(FixedSizeMixin):
     Examples
     --------
     >>> import numpy as np
-    from numpy.typing import ArrayLike
     >>> from skvision import PolarWarp
     >>> image = np.random.default_rng(0).random((32, 32))
     >>> PolarWarp().fit_transform([image]).shape

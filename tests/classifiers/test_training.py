@@ -278,7 +278,7 @@ def test_wrong_labels_and_calls_are_named(model, digits):
         "one class": lambda: model.fit(X, y * 0),
         "OneVsRestClassifier": lambda: model.fit(X, np.eye(10)[y]),
         "300 samples, but 5": lambda: model.fit(X, y[:5]),
-        r"y\[299\] is None": lambda: model.fit(X, [*map(str, y[1:]), None]),
+        r"y\[299\] is missing": lambda: model.fit(X, [*map(str, y[1:]), None]),
         "negative": lambda: model.fit(X, y, -np.ones(300)),
         "both X_val and y_val": lambda: model.fit(X, y, X_val=X),
         "y_val has labels": lambda: model.fit(X, y, X_val=X, y_val=y + 1),

@@ -157,7 +157,8 @@ def test_the_result_holds_our_warnings_even_if_they_are_silenced():
     assert "The data allows only 3 folds, not 5." in result.warnings
 
 
-def test_a_result_that_the_first_release_pickled_still_shows():
+def test_a_result_that_the_first_release_pickled_still_shows(monkeypatch):
+    monkeypatch.delattr("skvision.ModelResult.__getstate__")  # as in that release
     result = compare(MODELS, SIGNS, ILL, n_jobs=1)
     for record, last_released in [(result, "_learned"), *((it, "error") for it in result.values())]:
         names = list(vars(record))

@@ -135,6 +135,9 @@ def test_summary_at_worked_values():
         ([nn.Conv2D(2, padding="full")], "padding"),
         ([nn.MaxPool(2, padding=2)], "less than size"),
         ([nn.Flatten(), nn.MaxPool()], "before flattening"),
+        ([nn.SelfAttention(3)], "must divide"),
+        ([nn.Flatten(), nn.SelfAttention(1)], "no positions"),
+        ([nn.TokenPool()], "ClassToken"),
         ([nn.Dropout(1)], "rate must be"),
         ([nn.Residual([nn.Conv2D(4, 3)])], "projection=True"),
         ([nn.ReLU], "must hold layers"),
@@ -157,3 +160,11 @@ def test_subclasses_find_the_caches_that_were_released():
     np.testing.assert_array_equal(nn.ReLU().forward(x, {}, {}, context)[1], [[[0, 2]]])
     dense = nn.Dense(1, bias=False)
     assert dense.forward(x, {"weight": np.ones((2, 1))}, {}, context)[1].shape == (1, 2)
+
+
+def test_a_transformers_summary_at_worked_values():
+    layers = [nn.PositionEmbedding(), nn.SelfAttention(2), nn.ClassToken(), nn.TokenPool()]
+    rows = nn.summary(layers, (3, 2, 4)).layers
+    assert [row.parameters for row in rows] == [24, 4 * (16 + 4), 4, 0]
+    assert (rows[1].macs, rows[1].receptive_field) == (4 * 6 * 16 + 2 * 36 * 4, (3, 2))
+    assert rows[3].output_shape == (8,)

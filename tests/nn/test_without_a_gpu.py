@@ -41,8 +41,8 @@ def test_the_command_line_uses_only_the_device_it_is_given(
     model, path = make_recipe("mlp").fit(*striped), tmp_path / "model.skv"
     save(model.set_params(classifier__device="cuda"), path)
     assert main(["predict", str(path), str(folder)]) == 0
-    assert capsys.readouterr().err == ""
+    assert capsys.readouterr().err == "skvision: read: images: 36; 8-bit colour\n"
     for arguments in ["predict", str(path), str(folder)], ["compare", "--models", "mlp"]:
         assert main([*arguments, "--device", "cuda"]) != 0
-        (line,) = capsys.readouterr().err.splitlines()
+        (line,) = (it for it in capsys.readouterr().err.splitlines() if "skvision: read:" not in it)
         assert "device='cuda'" in line
