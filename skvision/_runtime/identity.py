@@ -4,14 +4,19 @@ This is stricter than `fingerprint`, whose hashes name checkpoints and so cannot
 difference here only costs time, while a missed one gives a model another's result.
 """
 
+import dataclasses
 import dis
 import inspect
+import itertools
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Iterator
+from enum import Enum
+from functools import cached_property, partial
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import NamedTuple
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Literal, NamedTuple
 
 import joblib
 import numpy as np
@@ -22,7 +27,10 @@ from skvision._runtime.fingerprint import INCIDENTAL, file_fingerprint, fingerpr
 from skvision._runtime.pipelines import inherits_parameter, is_estimator, package_of
 
 _SCALARS = bool | int | float | bytes | np.number | np.bool_
-_CONSTANTS = _SCALARS | str | os.PathLike | tuple | np.ndarray | BaseEstimator
+_CONSTANTS = _SCALARS | str | os.PathLike | tuple | frozenset | range | slice | Enum | np.ndarray
+_CONTAINERS = list | dict | set | Namespace | SimpleNamespace
+_CALLABLES = type | FunctionType | MethodType | partial | np.ufunc | BaseEstimator
+_ADDING = {"append", "extend", "insert", "add", "update", "setdefault"}
 
 
 class Identity(NamedTuple):
@@ -47,27 +55,67 @@ def identity(*values: object) -> Identity:
     return Identity(fingerprint(description), sorted(filter(os.path.exists, texts)))
 
 
-def _is_library(value: type | FunctionType) -> bool:
+def _is_library(module: str) -> bool:
     """Whether this is installed code, for which a version stands, or else the user's own."""
-    file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
-    known = package_of(value) in {"skvision", "sklearn", *sys.stdlib_module_names}
+    if module == "__main__":  # in a worker process, that module's file is joblib's
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    known = str(module).partition(".")[0] in {"skvision", "sklearn", *sys.stdlib_module_names}
     return known or "site-packages" in file or "dist-packages" in file
 
 
-def _names(code: CodeType, operation: str) -> Iterator[str]:
-    """The names that some code, or code nested in it, uses in this operation."""
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == operation)
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """The instructions of some code, and of the code nested in it."""
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant, operation)
+            yield from _steps(constant)
+
+
+def _changed(code: CodeType, kind: Literal["GLOBAL", "ATTR"]) -> set[str]:
+    """The globals, or the attributes, that some code assigns or adds to, as to a counter."""
+    steps = list(_steps(code))
+    names = {step.argval for step in steps if step.opname == f"STORE_{kind}"}
+    # In `calls["fit"] += 1`, the name begins where the assignment's target does.
+    targets = {_start(it) for it in steps if it.opname in ("STORE_SUBSCR", "STORE_ATTR")} - {None}
+    for step, following in itertools.pairwise(steps):
+        adds = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in _ADDING
+        if step.opname == f"LOAD_{kind}" and (adds or _start(step) in targets):
+            names.add(step.argval)
+    return names
+
+
+def _start(step: dis.Instruction) -> tuple[int | None, int] | None:
+    """The line and the column at which an instruction's source begins."""
+    place = step.positions
+    return None if place is None or place.col_offset is None else (place.lineno, place.col_offset)
+
+
+def _is_setting(value: object) -> bool:
+    """Whether this is data or code, unlike a lock, a logger or an open file."""
+    is_record = dataclasses.is_dataclass(value) or hasattr(type(value), "to_numpy")
+    return is_record or isinstance(value, _CONSTANTS | _CONTAINERS | _CALLABLES)
 
 
 def _globals_read(function: FunctionType) -> dict[str, object]:
-    """The helpers and constants that a function uses. What it assigns is no constant."""
+    """The helpers and settings that a function reads, in the user's other modules too."""
     code = function.__code__
-    names = set(_names(code, "LOAD_GLOBAL")) - set(_names(code, "STORE_GLOBAL"))
-    found = {name: function.__globals__.get(name) for name in names}
-    return {name: it for name, it in found.items() if isinstance(it, _CONSTANTS | FunctionType)}
+    steps = list(_steps(code))
+    names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} - _changed(
+        code, "GLOBAL"
+    )
+    attributes = {it.argval for it in steps if it.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+    attributes -= _changed(code, "ATTR")
+    waiting = [(name, function.__globals__.get(name)) for name in sorted(names)]
+    found, opened = {}, set()
+    while waiting:
+        name, value = waiting.pop()
+        if _is_setting(value):
+            found[name] = value
+        elif isinstance(value, ModuleType) and not (_is_library(value.__name__) or value in opened):
+            opened.add(value)
+            waiting += [(f"{name}.{key}", vars(value).get(key)) for key in sorted(attributes)]
+    return found
 
 
 def _body(function: FunctionType) -> CodeType | str:
@@ -82,17 +130,23 @@ def _body(function: FunctionType) -> CodeType | str:
 
 
 def _members(cls: type) -> dict[str, object]:
-    """A class's own methods, and the constants that none of them assigns."""
+    """A class's own methods, and the settings that none of them changes."""
     members: dict[str, object] = {}
     for name, member in vars(cls).items():
         member = member.fget if isinstance(member, property) else member
+        member = member.func if isinstance(member, cached_property) else member
         member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
-        is_constant = isinstance(member, _CONSTANTS) and not name.startswith("__")
-        if isinstance(member, FunctionType) or is_constant:
+        if isinstance(member, FunctionType) or (_is_setting(member) and not name.startswith("__")):
             members[name] = member
-    methods = [member for member in members.values() if isinstance(member, FunctionType)]
-    assigned = {name for method in methods for name in _names(method.__code__, "STORE_ATTR")}
-    return {name: member for name, member in members.items() if name not in assigned}
+    # scikit-learn wraps `transform`, and a decorator may wrap anything.
+    methods = [inspect.unwrap(it) for it in members.values() if isinstance(it, FunctionType)]
+    codes = [method.__code__ for method in methods if isinstance(method, FunctionType)]
+    changed = {name for code in codes for name in _changed(code, "ATTR")}
+    return {
+        name: member
+        for name, member in members.items()
+        if name not in changed or isinstance(member, FunctionType)
+    }
 
 
 class _Describer:
@@ -101,6 +155,7 @@ class _Describer:
     def __init__(self) -> None:
         self.texts: set[str] = set()  # any of which may be a path
         self.open: list[int] = []  # what is being described, to notice a cycle
+        self.seen_code: dict[int, type | FunctionType] = {}  # helpers may call each other a lot
 
     def describe(self, value: object, frozen: bool = False) -> object:
         """Within `frozen` values, which `clone` does not reset, all fitted state counts."""
@@ -144,14 +199,18 @@ class _Describer:
         return self.describe(parts, frozen=True)
 
     def _code(self, value: type | FunctionType) -> object:
+        if id(value) in self.seen_code:
+            return "as before", list(self.seen_code).index(id(value))
+        self.seen_code[id(value)] = value
         if isinstance(value, type):
             return self.describe(
-                [_members(it) for it in value.__mro__ if not _is_library(it)], True
+                [_members(it) for it in value.__mro__ if not _is_library(it.__module__)], True
             )
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
         bound = self.describe((value.__defaults__, value.__kwdefaults__, captured), frozen=True)
-        used = None if _is_library(value) else self.describe(_globals_read(value), frozen=True)
-        return _body(value), bound, used
+        # A wrapper takes on the `__module__` of what it wraps, but keeps its own globals.
+        used = {} if _is_library(value.__globals__.get("__name__", "")) else _globals_read(value)
+        return _body(value), bound, self.describe(used, frozen=True)
 
     def _state(self, estimator: BaseEstimator, frozen: bool) -> object:
         parameters = estimator.get_params(deep=False)

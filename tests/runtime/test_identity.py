@@ -1,14 +1,17 @@
 """Two steps share a fit or a cache entry only if they are the same."""
 
+import sys
 import threading
+import types
 from collections import deque
+from dataclasses import make_dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import neural_network
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer
 from sklearn.naive_bayes import GaussianNB
@@ -20,6 +23,7 @@ from skvision._runtime.identity import identity
 
 X, y = np.arange(24.0)[:, None] % 2 + np.arange(24)[:, None] / 100, np.arange(24) % 2
 THRESHOLD = 0.5
+CALLS, COUNTS = [], {"fit": 0}
 
 
 class Window(ClassifierMixin, BaseEstimator):
@@ -64,7 +68,7 @@ def test_what_computes_otherwise_differs():
         *(FunctionTransformer(partial(np.clip, a_max=most)) for most in (1, 2)),
         *map(FunctionTransformer, [np.sin, np.cos, abs]),
         *map(Window, [1.0, 2.0, [1], (1,), {1}, deque([1]), deque([2]), np]),
-        *map(with_class_constant, [1, 2]),
+        *map(with_class_constant, [1, 2, [1], [2], {1: 1}, slice(1), np.sin, np.cos, int, float]),
         StandardScaler(),
         StandardScaler().set_output(transform="pandas"),
         *(make_scorer(lambda a, b: 0, greater_is_better=flag) for flag in (True, False)),
@@ -81,10 +85,51 @@ def test_what_computes_the_same_is_the_same(tmp_path):
     assert identity(circular) == identity(circular)
 
 
-def test_a_constant_that_a_function_reads_counts(monkeypatch):
-    before = identity(above_threshold)
+def module_with(value):
+    module = types.ModuleType("helpers")
+    module.limit = lambda: value
+    return module
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        float,
+        lambda value: [value],
+        lambda value: {"limit": value},
+        lambda value: partial(max, value),
+        lambda value: type(with_class_constant(value)),
+        lambda value: types.SimpleNamespace(limit=value),
+        lambda value: pd.Series([value]),
+        make_dataclass("Settings", ["limit"]),
+        module_with,
+    ],
+)
+def test_whatever_a_function_reads_counts(holding, monkeypatch):
+    found = []
+    for value in 1, 1, 2:
+        monkeypatch.setitem(globals(), "THRESHOLD", holding(value))
+        found.append(identity(lambda: THRESHOLD.limit()))
+    assert found[0] == found[1] != found[2]
+
+
+class Counting(TransformerMixin, BaseEstimator):
+    sizes = []  # noqa: RUF012
+
+    def transform(self, X):
+        CALLS.append(X)
+        COUNTS["fit"] += 1
+        self.sizes.append(len(X))
+        self.THRESHOLD = THRESHOLD
+        return X
+
+
+def test_what_code_only_keeps_count_in_is_no_part_of_it(monkeypatch):
+    before = identity(Counting())
+    Counting().transform(X)
+    assert identity(Counting()) == before
     monkeypatch.setitem(globals(), "THRESHOLD", 0.6)
-    assert identity(above_threshold) != before
+    assert identity(Counting()) != before
 
 
 def test_each_model_gets_its_own_score(tmp_path):
@@ -140,3 +185,11 @@ def test_save_erases_only_folders_that_it_knows(tmp_path):
     sv.save(make_pipeline(Window(7.0), memory=str(tmp_path)), tmp_path / "m.skv")
     loaded = sv.load(tmp_path / "m.skv", trusted=[Window])
     assert (loaded.memory, loaded[0].memory, loaded[0].checkpoint) == (None, 7.0, "stage 2")
+
+
+def test_a_scripts_classes_are_the_users_own_in_a_worker_too(monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "site-packages/loky.py", raising=False)
+    steps = [with_class_constant(value) for value in (1, 2)]
+    for step in steps:
+        type(step).__module__ = "__main__"
+    assert identity(steps[0]) != identity(steps[1])
