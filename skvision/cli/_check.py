@@ -1,5 +1,6 @@
 """``skvision check``."""
 
+import random
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -23,11 +24,14 @@ def run(options: Namespace) -> int:
         check_can_render_findings()
     parts = read_bunches(options)
     unlabelled = _unlabelled(parts, options)
-    pairs = {name: (part.data, part.target) for name, part in parts.items()}
+    given = {name: (part.data, part.target, part.groups) for name, part in parts.items()}
+    X, y, groups = given["train"]
     found = check_dataset(
-        *pairs["train"],
-        val=pairs.get("val"),
-        test=pairs.get("test"),
+        X,
+        y,
+        groups=groups,
+        val=given.get("val"),
+        test=given.get("test"),
         unlabelled=unlabelled,
         duplicates="auto" if options.duplicates is None else options.duplicates,
         n_jobs=options.jobs,
@@ -48,13 +52,14 @@ def run(options: Namespace) -> int:
 
 def _unlabelled(parts: dict[str, Bunch], options: Namespace) -> list[str] | None:
     """The files of a part without labels, as far as DATA's flags let them through."""
-    if options.max_per_class is not None:  # they have no class to be sampled from
-        return None
     left_out = {place: why for part in parts.values() for place, why in part.left_out.items()}
     paths = unlabelled_images(left_out)
     if paths and options.extension:
         suffixes = {Path(path).suffix.lower() for path in parts["train"].data}
         paths = [path for path in paths if Path(path).suffix.lower() in suffixes]
+    if options.max_per_class is not None and len(paths) > options.max_per_class:
+        say("read", f"of {len(paths):,} images without labels, a sample is taken as of one class")
+        paths = sorted(random.Random(0).sample(paths, options.max_per_class))
     if options.skip_bad:
         problems = {path: why_unusable(path) for path in paths}
         for problem in filter(None, problems.values()):

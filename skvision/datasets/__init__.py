@@ -14,7 +14,7 @@ from skvision.datasets._duplicates import (
     find_duplicates,
     search_copies as search_copies,
 )
-from skvision.datasets._findings import Entry as Entry, Finding as Finding
+from skvision.datasets._findings import Entry as Entry, Finding as Finding, group_name as group_name
 from skvision.datasets._folder import load_image_folder
 from skvision.datasets._idx import load_fashion_mnist, load_mnist
 from skvision.datasets._imagenet import load_imagenet

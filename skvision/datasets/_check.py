@@ -4,21 +4,25 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skvision._runtime.labels import refuse_missing
-from skvision._runtime.text import printable, table
+from skvision._runtime.text import first_few, printable, table
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Auto
 from skvision.datasets._copies.scan import Scan, scan_images
 from skvision.datasets._copies.search import group_copies
 from skvision.datasets._duplicates import NEAR_SEARCH_LIMIT
-from skvision.datasets._findings import Entry, Finding, mixes_labels, sets_of_copies
+from skvision.datasets._findings import Entry, Finding, mixes_labels, sets_of_copies, shared_groups
 from skvision.datasets._sizes import describe_size_accuracy, size_accuracy
 from skvision.images import ImageBatch, Item, as_images, is_path, why_unusable
+
+FurtherPart: TypeAlias = (
+    tuple[ImageBatch, ArrayLike] | tuple[ImageBatch, ArrayLike, ArrayLike | None]
+)
 
 _LISTED_SETS = 20
 _LISTED_NAMES = 5
@@ -54,8 +58,9 @@ class DataCheck:
     parts : tuple of str
         Those of "train", "val", "test" and "unlabelled" that were given.
     findings : sequence of named tuples
-        The unreadable images and the sets of copies in one form: ``kind``, ``message``, and
-        ``images``, each with its ``part``, its ``position`` there, its ``name`` and its ``label``.
+        The unreadable images, the sets of copies and the groups in several parts, in one form:
+        ``kind``, ``message``, and ``images``, each with its ``part``, its ``position`` there, its
+        ``name`` and its ``label``.
 
     Examples
     --------
@@ -99,7 +104,18 @@ class DataCheck:
         if not labelled:
             return []
         text = describe_size_accuracy(self.size_accuracy, len(labelled), sum(labelled))
-        return [text] if text else []
+        texts = [text] if text else []
+        if shared := [found for found in self.findings if found.kind == "shared group"]:
+            parts = {image.part for group in shared for image in group.images}
+            where = "more than one part"
+            if len(parts) == 2:
+                where = f"both the {' and the '.join(sorted(parts, key=self.parts.index))} part"
+            names = printable(first_few([group.message for group in shared]))
+            texts.append(
+                f"{len(shared):,} groups have images in {where}, which flatters every score: "
+                f"{names}."
+            )
+        return texts
 
 
 def headline(found: DataCheck) -> str:
@@ -152,14 +168,15 @@ def check_dataset(
     X: ImageBatch,
     y: ArrayLike,
     *,
-    val: tuple[ImageBatch, ArrayLike] | None = None,
-    test: tuple[ImageBatch, ArrayLike] | None = None,
+    groups: ArrayLike | None = None,
+    val: FurtherPart | None = None,
+    test: FurtherPart | None = None,
     unlabelled: ImageBatch | None = None,
     duplicates: bool | Auto = "auto",
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> DataCheck:
-    """Decode every image, and look for unreadable files, copies and telltale sizes.
+    """Decode every image, and look for unreadable files, copies, leaks and telltale sizes.
 
     Parameters
     ----------
@@ -167,8 +184,10 @@ def check_dataset(
         In any form.
     y : array-like of shape (n_images,)
         Their labels.
-    val, test : (X, y), optional
-        Further parts, to find the pictures that several parts hold.
+    groups : array-like of shape (n_images,), optional
+        Their groups, such as patients.
+    val, test : (X, y) or (X, y, groups), optional
+        Further parts, to find the pictures and the groups that several parts hold.
     unlabelled : images, optional
         A further part that has no labels.
     duplicates : bool or "auto", default="auto"
@@ -197,20 +216,22 @@ def check_dataset(
     """
     if duplicates not in ("auto", True, False):
         raise ValueError(f"duplicates must be 'auto', True or False; got {duplicates!r}.")
-    given = {"train": (X, y), "val": val, "test": test}
-    parts: dict[str, tuple[ImageBatch, ArrayLike | None]] = {}
+    given = {"train": (X, y, groups), "val": val, "test": test}
+    parts: dict[str, tuple[ImageBatch, ArrayLike | None, ArrayLike | None]] = {}
     for name, part in given.items():
         if part is not None:
             refuse_missing(part[1], "y" if name == "train" else f"{name}'s y")
-            parts[name] = part
+            parts[name] = part[0], part[1], part[2] if len(part) == 3 else None
     if unlabelled is not None:
-        parts["unlabelled"] = unlabelled, None
+        parts["unlabelled"] = unlabelled, None, None
     items: list[Item] = []
     entries: list[Entry] = []
-    for name, (batch, labels) in parts.items():
+    owners: list[object] = []
+    for name, (batch, labels, part_groups) in parts.items():
         images = as_images(batch).items
         items.extend(images)
         entries.extend(_entries(name, images, labels))
+        owners.extend(_groups(name, len(images), part_groups))
 
     near = len(items) <= NEAR_SEARCH_LIMIT if duplicates == "auto" else bool(duplicates)
     with Team(n_jobs) as team:
@@ -236,7 +257,7 @@ def check_dataset(
         size_accuracy=size_accuracy(sizes, known),
         near_duplicates=list(map(_as_duplicate, altered)) if near else None,
         parts=tuple(parts),
-        findings=[*unreadable, *identical, *altered],
+        findings=[*unreadable, *identical, *altered, *shared_groups(entries, owners)],
     )
 
 
@@ -249,6 +270,15 @@ def _entries(part: str, images: Array, y: ArrayLike | None) -> list[Entry]:
         Entry(part, index, os.fspath(item) if is_path(item) else f"{noun} {index}", label)
         for index, (item, label) in enumerate(zip(images, labels.ravel().tolist(), strict=True))
     ]
+
+
+def _groups(part: str, count: int, groups: ArrayLike | None) -> list[object]:
+    if groups is None:
+        return [None] * count
+    refuse_missing(groups, "groups" if part == "train" else f"{part}'s groups")
+    if np.shape(groups) != (count,):
+        raise ValueError(f"There are {count} images, but groups of shape {np.shape(groups)}.")
+    return list(np.asarray(groups).tolist())
 
 
 def _problem(item: Item, entry: Entry, scan: Scan) -> str | None:

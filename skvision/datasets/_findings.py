@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from skvision._runtime.types import Array
 
-Kind: TypeAlias = Literal["unreadable", "identical", "near-duplicate"]
+Kind: TypeAlias = Literal["unreadable", "identical", "near-duplicate", "shared group"]
 
 
 class Entry(NamedTuple):
@@ -19,7 +19,7 @@ class Entry(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """An unreadable image, or a set of copies."""
+    """An unreadable image, a set of copies, or a group in several parts, which `message` names."""
 
     kind: Kind
     images: list[Entry]
@@ -55,6 +55,21 @@ def sets_of_copies(
         if len(indices) > 1 and len(set(units[indices])) > 1
     ]
     return sorted(found, key=lambda copies: (not copies.mixes_labels, not copies.crosses_split))
+
+
+def group_name(group: object) -> str:
+    """A group as text, since two tables may hold the same one as 7, 7.0 and "7"."""
+    return str(int(group) if isinstance(group, float) and group.is_integer() else group)
+
+
+def shared_groups(entries: Sequence[Entry], groups: Sequence[object]) -> list[Finding]:
+    """The groups that have images in several parts. None is no group."""
+    members = defaultdict(list)
+    for entry, group in zip(entries, groups, strict=True):
+        if group is not None:
+            members[group_name(group)].append(entry)
+    found = [Finding("shared group", members[name], name) for name in sorted(members)]
+    return [group for group in found if group.crosses_split]
 
 
 def mixes_labels(labels: Iterable[Hashable]) -> bool:

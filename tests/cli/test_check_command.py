@@ -100,3 +100,41 @@ def test_a_folder_named_unlabelled_among_the_classes_is_checked(data, capsys):
     shutil.copytree("data/train/<i>&", "data/train/unlabelled")
     main(["check", "data/train"])
     assert "Duplicates: 2 identical pairs, 1 across the split" in capsys.readouterr().out
+
+
+def test_unlabelled_images_are_sampled_as_one_class(data, capsys):
+    shutil.copytree("data/test", "data/pred")
+    main(["check", data, "--max-per-class", "1"])
+    assert "5 images in 2 classes" in capsys.readouterr().out
+
+
+def test_groups_in_both_parts_are_named_everywhere(data, tmp_path, capsys):
+    tables = {
+        "train.csv": ["data/train/=1+1/a.png,a,Ann", "data/train/<i>&/b.png,b,Bob"],
+        "test.csv": ["data/test/=1+1/<b>.png,a,Cy", "data/test/<i>&/c.png,b,Ann"],
+    }
+    for name, rows in tables.items():
+        (tmp_path / name).write_text("\n".join(["file,label,group", *rows]))
+    assert (
+        main(["check", "train.csv", "--test", "test.csv", "--csv", "f.csv", "--report", "f.html"])
+        == 0
+    )
+    text = "1 groups have images in both the train and the test part, which flatters every score"
+    assert text in capsys.readouterr().out
+    assert text in (tmp_path / "f.html").read_text("utf-8")
+    rows = [row for row in read_rows(tmp_path / "f.csv") if row["finding"] == "shared group"]
+    assert [(row["file"][-5:], row["detail"]) for row in rows] == [
+        ("a.png", "Ann"),
+        ("c.png", "Ann"),
+    ]
+
+
+def test_groups_are_matched_whatever_their_types():
+    X, y = np.zeros((2, 5, 5)), [0, 1]
+    found = check_dataset(X, y, groups=[1.0, 2.0], val=(X, y, [1, 3]), test=(X, y, ["3", "4"]))
+    assert found.warnings == [
+        "2 groups have images in more than one part, which flatters every score: 1, 3."
+    ]
+    assert not check_dataset(X, y, groups=[1, 1], test=(X, y)).warnings
+    with pytest.raises(ValueError, match="groups of shape"):
+        check_dataset(X, y, groups=[1])
