@@ -30,7 +30,9 @@ _MOST_UNSEEN = 0.12  # but large groups can make a "tenth" much more than that
 def _logits(model: BaseEstimator, X: Rows) -> Array:
     scores = class_scores(model, X)
     if scores is None:
-        raise ValueError("estimator must have decision_function or predict_proba.")
+        raise ValueError(
+            "estimator must have decision_function or predict_proba, with a score for each class."
+        )
     return scores if hasattr(model, "decision_function") else np.log(scores + 1e-12)
 
 

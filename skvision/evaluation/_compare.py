@@ -1,9 +1,11 @@
 """Several models on the same folds."""
 
 import math
+import re
 import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
@@ -11,7 +13,7 @@ from sklearn.base import BaseEstimator, clone
 from skvision._runtime.cache import CacheFolder, cached
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.identity import Identity, identity
-from skvision._runtime.notices import Notice
+from skvision._runtime.notices import Notice, collected_warnings
 from skvision._runtime.threads import allowance
 from skvision._runtime.types import Rows, Seed
 from skvision._runtime.validation import check_integer, check_number, draw_seed
@@ -28,7 +30,7 @@ from skvision.evaluation._scoring import Scoring, make_scorers
 from skvision.evaluation._summary import Outcomes, summarize
 from skvision.recipes import make_recipe
 
-_WARNINGS_A_MODEL = 5
+_WARNINGS_OF_A_KIND = 5
 _BEFORE_THE_SUMMARY = 0.97  # of a time limit
 
 
@@ -131,14 +133,15 @@ def compare(
     parts = [data] if held_out is None else [data, held_out]
     data_key = "" if memory is None else _content_key(parts)
 
-    batches = [part.X for part in parts]
+    batches = [_leaks.unflattened(part.X, estimators.values()) for part in parts]
+    shapes = [getattr(batch, "shape", None) for batch in batches]
 
     def search(limit: int | None) -> tuple[Copies | None, list[str]]:
         def compute() -> tuple[Copies | None, list[str]]:
             said: list[str] = []
             return _leaks.find_copies(batches, limit, n_jobs, verbose, said), said
 
-        return cached(memory, lambda: ("copies", data_key, limit), compute)
+        return cached(memory, lambda: ("copies", data_key, shapes, limit), compute)
 
     copies = None
     if duplicates != "ignore":
@@ -174,10 +177,13 @@ def compare(
     budget, names = Budget(runner, end), runner.take_from_cache(list(estimators))
     if names and (verbose or end < math.inf):
         budget.try_out(names)
-    if end < math.inf:
-        budget.spend(names)
-    else:
-        runner.run_all(names)
+    # A fold keeps its own thread's warnings. Those of the threads that read images arrive here.
+    with collected_warnings(show=True) as others:
+        if end < math.inf:
+            budget.spend(names)
+        else:
+            runner.run_all(names)
+    notes += [notice.text for notice in _without_repeats(others, "The run")]
     result = conclude(runner, layout, sizes, notes, budget.estimates)
     for name, model in named.items():
         result[name].recipe = model if isinstance(model, str) else None
@@ -200,7 +206,10 @@ def conclude(
 
 def _telltale_sizes(data: Labelled) -> list[str]:
     pictures = _leaks.pictures_in(data.X)
-    finding = None if pictures is None or pictures.ndim > 1 else size_warning(pictures, data.y)
+    finding = None
+    if pictures is not None and pictures.ndim == 1:
+        with suppress(ValueError):  # a column with empty cells, which a user's pipeline may take
+            finding = size_warning(pictures, data.y)
     return [finding] if finding else []
 
 
@@ -220,16 +229,23 @@ def _cache_key(
         return None
 
 
+def _without_repeats(notices: list[Notice], source: str) -> list[Notice]:
+    """Every kind of warning, but only the first few that differ in a number or a path alone."""
+    kinds: dict[str, list[Notice]] = {}
+    for notice in dict.fromkeys(notices):
+        words = [word for word in notice.text.split() if not re.search(r"[\d/\\]", word)]
+        kinds.setdefault(" ".join(words), []).append(notice)
+    kept = [notice for alike in kinds.values() for notice in alike[:_WARNINGS_OF_A_KIND]]
+    if more := sum(map(len, kinds.values())) - len(kept):
+        kept.append(Notice(f"{source} gave {more} further warnings.", UserWarning))
+    return kept
+
+
 def _models_warnings(outcomes: Outcomes) -> list[Notice]:
-    """What each model warned of in its folds, without repeats."""
-    said: dict[str, dict[str, Notice]] = {}
+    """What each model warned of in its folds."""
+    said: dict[str, list[Notice]] = {}
     for (name, _), folds in outcomes.items():
         for fold in folds:
             for text, category in fold.notices if isinstance(fold, FoldResult) else ():
-                said.setdefault(name, {})[text] = Notice(f"{name}: {text}", category)
-    found = []
-    for name, notices in said.items():
-        found += list(notices.values())[:_WARNINGS_A_MODEL]
-        if (more := len(notices) - _WARNINGS_A_MODEL) > 0:
-            found.append(Notice(f"{name} gave {more} further warnings.", UserWarning))
-    return found
+                said.setdefault(name, []).append(Notice(f"{name}: {text}", category))
+    return [notice for name, notices in said.items() for notice in _without_repeats(notices, name)]

@@ -49,11 +49,12 @@ def lay_out(
     train_groups, test_groups = grouping.groups if group_copies else data.groups, grouping.groups
     if test is not None:
         splits = [(np.arange(len(data.y)), np.arange(len(test.y)))]
-        test_groups = _leaks.groups_with_copies(test.y, test.groups, test_copies, []).groups
+        test_groups = _leaks.units_of_test_set(test.y, test.groups, test_copies, notes)
     elif makes_folds:
         splits = _splits.own_splits(int(str(cv)), data.y, train_groups, seed, notes)
     else:
         splits = _splits.given_splits(cv, data.X, data.y, data.groups)
+        _leaks.note_rows_across(splits, notes)
     test = test or data
     copy_of = np.full(sum(len(rows) for _, rows in splits), -1)
     if train_copies is not None and test_copies is not None:

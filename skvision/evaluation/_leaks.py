@@ -5,7 +5,7 @@ The functions add what the user should hear to `notes`.
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -14,18 +14,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.deadline import OutOfTime, deadline
+from skvision._runtime.pipelines import estimators_in, inherits_parameter
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_choice, check_integer
-from skvision.datasets import Copies, search_copies
+from skvision.datasets import Copies, group_name, search_copies
 from skvision.evaluation._splits import Split, numbered
 from skvision.images import SUFFIXES, is_path, is_picture, to_array
 
 Duplicates: TypeAlias = Literal["group", "warn", "ignore"]
 
 _FOR_COPIES = 0.2  # of a time limit
+_GLANCE = 100  # cells of a column, of which the first may be empty
 _TRIAL = 40  # images, to see whether that is enough
 
 
@@ -34,6 +37,7 @@ class Grouping(NamedTuple):
 
     groups: Array | None  # None if any image may go anywhere
     has_copies: bool  # whether copies were joined to the user's groups
+    falls_short: bool = False  # whether some were not, because they would join too much
 
 
 def check_duplicates(duplicates: Duplicates, limit: int | None) -> None:
@@ -57,18 +61,34 @@ def checked_groups(groups: ArrayLike | None, y: Array, name: str = "groups") -> 
 
 def pictures_in(X: Rows) -> Array | None:
     """The images in some data: all of it, or a table's column of files. Features hold none."""
-    if sparse.issparse(X) or not (hasattr(X, "to_numpy") or isinstance(X, np.ndarray)):
+    is_array = hasattr(X, "to_numpy") or isinstance(X, np.ndarray | list | tuple)
+    if sparse.issparse(X) or not (is_array or len(getattr(X, "shape", ())) > 2):
         return None
-    cells = np.asarray(X)
+    try:
+        cells = np.asarray(X)
+    except (ValueError, TypeError, RuntimeError):  # rows of several lengths, or a tensor on a card
+        return None
     if cells.ndim > 2:
         return cells
     if cells.dtype.kind not in "OUT":
         return None
     for column in cells.reshape(len(cells), -1).T:
-        first = column[0]
+        first = next(filter(is_picture, column[:_GLANCE]), None)
         if Path(first).suffix.lower() in SUFFIXES if is_path(first) else is_picture(first):
             return to_array(column)
     return to_array(cells) if cells.ndim == 1 and is_picture(cells[0]) else None
+
+
+def unflattened(X: Rows, models: Iterable[BaseEstimator]) -> Rows:
+    """Flat rows as images, if some model's `image_shape` says that they are."""
+    if sparse.issparse(X) or len(getattr(X, "shape", ())) != 2:
+        return X
+    for step in (step for model in models for step in estimators_in(model)):
+        shape = step.image_shape if inherits_parameter(step, "image_shape") else None
+        if shape is not None:
+            with suppress(ValueError, TypeError):  # it is the shape of something else
+                return np.asarray(X).reshape(len(X), *shape)
+    return X
 
 
 def find_copies(
@@ -86,10 +106,16 @@ def find_copies(
             "altered copies too, pass --duplicates group, or duplicates_limit=None."
         )
     try:
-        return search_copies(*batches, near=near, n_jobs=n_jobs, verbose=verbose)
+        copies = search_copies(*batches, near=near, n_jobs=n_jobs, verbose=verbose)
     except ValueError as error:  # the user's own pipeline may know how to read them
         notes.append(f"Copies could not be looked for. {error}")
         return None
+    if copies.n_unread:
+        notes.append(
+            f"{copies.n_unread:,} of the {count:,} images could not be read as they were given, so "
+            "their copies were not looked for. Pass those as groups, from find_duplicates."
+        )
+    return copies
 
 
 def copies_in_time(
@@ -168,6 +194,7 @@ def groups_with_copies(
     else:
         grouping = Grouping(groups, has_copies=False)
     if refused is not None:
+        grouping = grouping._replace(falls_short=True)
         kept = "only identical images are" if grouping.has_copies else "they are not"
         notes.append(
             f"Keeping copies together would leave no usable folds: it makes {refused.max() + 1:,} "
@@ -182,6 +209,23 @@ def groups_with_copies(
             "'skvision check' lists them."
         )
     return grouping
+
+
+def units_of_test_set(
+    y: Array, groups: Array | None, copies: Copies | None, notes: list[str]
+) -> Array | None:
+    """What counts as one piece of evidence in a test set. Identical images always do."""
+    grouping = groups_with_copies(y, groups, copies, [])
+    if copies is None or not grouping.falls_short:
+        return grouping.groups
+    units, all_joined = join_groups(groups, copies.identical), join_groups(groups, copies.groups)
+    if all_joined.max() < units.max():
+        notes.append(
+            f"The {len(y):,} test images form only {all_joined.max() + 1:,} sets of near-copies. A "
+            "fixed camera or a watermark can cause that, so they count as independent. If they are "
+            "copies, every score is less sure than it seems."
+        )
+    return units
 
 
 def part_of(copies: Copies | None, rows: slice | Array) -> Copies | None:
@@ -223,10 +267,19 @@ def note_groups_across(
     """Say which of the user's groups stand on both sides of a split."""
     if train is None or test is None:
         return
-    train, test = train.astype(str), test.astype(str)  # two tables may differ in their types
+    train, test = (np.array([group_name(it) for it in part.tolist()]) for part in (train, test))
     shared = {name for rows, others in splits for name in set(train[rows]) & set(test[others])}
     if shared:
         notes.append(
             f"{len(shared):,} groups have images in both the training and the test set, which "
-            f"flatters every score: {first_few(sorted(shared))}."
+            f"flatters every score: {first_few(sorted(map(str, shared)))}."
+        )
+
+
+def note_rows_across(splits: Sequence[Split], notes: list[str]) -> None:
+    """Say if the user's splits test the very rows that they train on."""
+    if both := {row for train, test in splits for row in np.intersect1d(train, test).tolist()}:
+        notes.append(
+            f"cv tests {len(both):,} images in a split that also trains on them, which flatters "
+            "every score."
         )

@@ -3,9 +3,10 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -63,6 +64,28 @@ def concatenate(parts: Sequence[Outputs]) -> Outputs:
         join([part.scores for part in parts]),
         join([part.probabilities for part in parts]),
     )
+
+
+def mixed(own: Outputs, other: Outputs, taken: Array) -> Outputs:
+    """One model's outputs, with another's in the rows where `taken` is true."""
+
+    def mix(ours: Array | None, theirs: Array | None) -> Array | None:
+        return None if ours is None or theirs is None else np.where(taken[:, None], theirs, ours)
+
+    return Outputs(
+        own.classes,
+        np.where(taken, other.predictions, own.predictions),
+        mix(own.scores, other.scores),
+        mix(own.probabilities, other.probabilities),
+    )
+
+
+def as_ranks(outputs: Outputs) -> Outputs:
+    """The same outputs with ranks for scores, which puts all models on one scale."""
+    if outputs.scores is None:
+        return outputs
+    ranks = rankdata(outputs.scores, axis=0, nan_policy="omit")
+    return replace(outputs, scores=ranks if len(outputs.classes) > 2 else ranks * [0, 1])
 
 
 class _Replay(ClassifierMixin, BaseEstimator):

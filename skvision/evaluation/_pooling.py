@@ -16,7 +16,9 @@ from skvision._runtime.types import Array, Rows
 from skvision.evaluation import _scoring
 from skvision.evaluation._outputs import (
     Outputs,
+    as_ranks,
     concatenate,
+    mixed,
     outputs_of,
     replayed_score,
     try_scorer,
@@ -78,6 +80,10 @@ def score_fold(
             if not np.isclose(value, again):
                 opaque.add(name)
     return FoldScores(outputs, scores, opaque)
+
+
+def _blocks(groups: Array, seed: int) -> Array:
+    return np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % _BLOCKS
 
 
 class Pooled:
@@ -145,8 +151,39 @@ class Pooled:
         if name not in self.scorers:
             weights = _scoring.image_weights(name, self.tested.codes, self.tested.weights)
             return np.bincount(groups, weights * self.right)
-        blocks = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % _BLOCKS
+        blocks = _blocks(groups, seed)
         count = blocks.max() + 1
         if name in self.opaque:
             return np.full(count, np.nan)
         return self._jackknife(name, blocks) / count
+
+    def needs_more_than_labels(self, name: str) -> bool:
+        """Whether a score of the user's is made from class scores or probabilities, as AUC is."""
+        labels = Outputs(self.outputs.classes, self.outputs.predictions, None, None)
+        return bool(np.isnan(self._score_of(name, labels)))
+
+    def _score_of(self, name: str, outputs: Outputs) -> float:
+        tested, rows = self.tested, np.arange(len(self.right))
+        return replayed_score(self.scorers[name], outputs, tested.y, rows, tested.weights)
+
+    def swap_effects(self, best: "Pooled", name: str, groups: Array, seed: int) -> Array:
+        """For each block of groups, this model's gain on the best, as swapping that block shows it.
+
+        A block where both say the same gets nothing. For a mean of recalls this is exact.
+        """
+        blocks = _blocks(groups, seed)
+        if self is best:
+            return np.zeros(blocks.max() + 1)
+        if name in self.opaque | best.opaque:
+            return np.full(blocks.max() + 1, np.nan)
+        ours, theirs = self.outputs, best.outputs
+        gap = self._score_of(name, ours) - self._score_of(name, theirs)
+        ranked = as_ranks(ours), as_ranks(theirs)
+        if np.isclose(gap, self._score_of(name, ranked[0]) - self._score_of(name, ranked[1])):
+            ours, theirs = ranked
+        swapped = [
+            self._score_of(name, mixed(ours, theirs, blocks == block))
+            - self._score_of(name, mixed(theirs, ours, blocks == block))
+            for block in range(blocks.max() + 1)
+        ]
+        return (gap - np.array(swapped)) / 2

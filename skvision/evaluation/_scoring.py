@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import Bunch
 
+from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows
 
 Scorer: TypeAlias = Callable[[BaseEstimator, Rows, Array], float]
@@ -38,7 +39,9 @@ def class_scores(model: BaseEstimator, X: Rows) -> Array | None:
         scores = np.asarray(model.decision_function(X))
         if scores.ndim == 1:
             return np.column_stack([-scores, scores]) / 2
-        if scores.shape[1] == len(model.classes_):
+        # Three classes make three pairs, so the shape does not tell.
+        is_of_pairs = getattr(steps_of(model)[-1], "decision_function_shape", None) == "ovo"
+        if scores.shape[1] == len(model.classes_) and not is_of_pairs:
             return scores
     return np.asarray(model.predict_proba(X)) if hasattr(model, "predict_proba") else None
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from skvision._runtime.identity import identity
-from skvision._runtime.pipelines import walk
+from skvision._runtime.pipelines import estimators_in, package_of, walk
 from skvision._runtime.types import Array, Rows
 from skvision.features import charged_time
 
@@ -86,10 +86,11 @@ class SharedFits:
     def _fit(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
         key = stage.key, step_identity(step)
         if key not in self._fitted:
-            start = charged_time()
-            self._fitted[key] = clone(step).fit(stage.train, self.y), charged_time() - start
+            train, start = _safe_from(step, stage.train), charged_time()
+            self._fitted[key] = clone(step).fit(train, self.y), charged_time() - start
         fitted, seconds = self._fitted[key]
-        return fitted, stage._replace(fit_time=stage.fit_time + seconds)
+        test = _safe_from(step, stage.test)
+        return fitted, stage._replace(test=test, fit_time=stage.fit_time + seconds)
 
     def _through(self, steps: Steps, stage: Stage) -> tuple[Steps, Stage]:
         fitted = []
@@ -109,15 +110,16 @@ class SharedFits:
         if key not in self._transformed:
             # A CNN may be one model's classifier and another's features.
             fitted, stage = self._fit(step, stage) if is_classifier(step) else (clone(step), stage)
+            train, test = _safe_from(step, stage.train), _safe_from(step, stage.test)
             start = charged_time()
             if is_classifier(step):
-                train = fitted.transform(stage.train)
+                train = fitted.transform(train)
             elif hasattr(fitted, "fit_transform"):
-                train = fitted.fit_transform(stage.train, self.y)
+                train = fitted.fit_transform(train, self.y)
             else:
-                train = fitted.fit(stage.train, self.y).transform(stage.train)
+                train = fitted.fit(train, self.y).transform(train)
             middle = charged_time()
-            test = fitted.transform(stage.test)
+            test = fitted.transform(test)
             times = (
                 stage.fit_time + middle - start,
                 stage.predict_time + charged_time() - middle,
@@ -146,6 +148,16 @@ class SharedFits:
 def _side_by_side(weighted: list[tuple[Rows, Array | None]]) -> Rows:
     blocks = [block if weight is None else block * weight for block, weight in weighted]
     return sparse.hstack(blocks).tocsr() if any(map(sparse.issparse, blocks)) else np.hstack(blocks)
+
+
+def _safe_from(step: BaseEstimator, data: Rows) -> Rows:
+    """Data that other models will need too, for a step that may work in place. Ours never do."""
+    is_locked = isinstance(data, np.ndarray) and not data.flags.writeable
+    if is_locked or all(package_of(type(it)) == "skvision" for it in [step, *estimators_in(step)]):
+        return data
+    if isinstance(data, np.memmap):  # may be larger than the memory
+        return _read_only(data)
+    return data.copy() if hasattr(data, "copy") else data
 
 
 def _read_only(data: Rows) -> Rows:

@@ -98,7 +98,25 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled], notes: list[s
                 "every class."
             )
         elif pooled[0].tested.lacks_classes and len(lacking) < len(results):
-            notes.append(f"Some folds lack a class, so {key} is computed on all folds together.")
+            text = f"Some folds lack a class, so {key} is computed on all folds together."
+            if pooled[0].needs_more_than_labels(key):
+                text += (
+                    " That mixes the scores of models that saw different shares of each class, "
+                    "which can put a weak model far below chance."
+                )
+            notes.append(text)
+
+
+def _note_another_winner(ranked: list[ModelResult], metric: str, notes: list[str]) -> None:
+    """Say if the best model owes its place to copies."""
+    if metric in ranked[0].scores_without_copies:
+        clean = max(ranked, key=lambda result: round(result.scores_without_copies[metric], 12))
+        if clean is not ranked[0]:
+            score = _verdict.score_text(metric, clean.scores_without_copies[metric])
+            notes.append(
+                f"On the test images without a copy in training, {clean.name} scores best, with "
+                f"{score}, and not {ranked[0].name}."
+            )
 
 
 def _learning_curve(
@@ -161,6 +179,7 @@ def summarize(
     for result, p_value in zip(ranked[1:], p_values.tolist(), strict=True):
         result.p_value = p_value
     _verdict.pronounce(ranked, metric)
+    _note_another_winner(ranked, metric, notes)
     for result in ranked:
         result.learning_curve = _learning_curve(experiment, result.name, metric, sizes, outcomes)
     results = {result.name: result for result in ranked}

@@ -11,6 +11,8 @@ from skvision.evaluation._pooling import Pooled
 from skvision.evaluation._result import ModelResult
 from skvision.evaluation._tables import percent_or_number
 
+_ENOUGH_GROUPS = 20  # of each class, for the jackknife to be trusted alone
+
 
 def _where_finite(test: Callable[[Array], Array], values: Array) -> Array:
     """Apply a test to the models whose rows are complete. The others get NaN."""
@@ -19,6 +21,11 @@ def _where_finite(test: Callable[[Array], Array], values: Array) -> Array:
     if usable[0] and usable[1:].any():
         p_values[usable[1:]] = test(values[usable])
     return p_values
+
+
+def _has_a_scarce_class(codes: Array, groups: Array) -> bool:
+    classes = np.unique(np.column_stack([codes, groups]), axis=0)[:, 0]
+    return bool(np.unique(classes, return_counts=True)[1].min() < _ENOUGH_GROUPS)
 
 
 def p_values(
@@ -34,6 +41,11 @@ def p_values(
     slack = 0.5 if metric in ranked[0].scorers else 0.0
     terms = np.array([model.contributions(metric, groups, seed) for model in ranked])
     by_swaps = _where_finite(lambda it: _statistics.permutation_p_values(it, seed, slack), terms)
+    if metric in ranked[0].scorers and _has_a_scarce_class(ranked[0].tested.codes, groups):
+        # The jackknife spreads a gap over all groups, even one that two ill patients make.
+        terms = np.array([model.swap_effects(ranked[0], metric, groups, seed) for model in ranked])
+        direct = _where_finite(lambda it: _statistics.permutation_p_values(it, seed), terms)
+        by_swaps = np.fmax(by_swaps, direct)
     if len(ranked[0].folds) == 1:
         return by_swaps
     folds = np.array([model.fold_values(metric) for model in ranked])

@@ -12,6 +12,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import KFold, StratifiedGroupKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import skvision as sv
 from skvision.cli import main
@@ -189,3 +190,62 @@ def test_grouped_folds_are_as_even_as_scikit_learns(seed):
     assert sorted(np.concatenate([test for _, test in ours])) == list(range(600))
     assert all(set(groups[train]).isdisjoint(groups[test]) for train, test in ours)
     assert unevenness(ours) <= unevenness(StratifiedGroupKFold().split(y, y, groups)) + 0.003
+
+
+def test_copies_are_found_in_flat_rows_and_in_nested_lists(scans):
+    X, y = scans
+    expected = sv.compare(MEMORY, X, y, n_jobs=1)
+    shaped = {"1nn": make_pipeline(sv.RawPixels(8, image_shape=(24, 24)), KNeighborsClassifier(1))}
+    for models, form in (shaped, X.reshape(60, -1)), (MEMORY, X.tolist()):
+        result = sv.compare(models, form, y, n_jobs=1)
+        assert result.duplicates_grouped
+        assert np.array_equal(result.folds, expected.folds)
+    flat = X.reshape(60, -1)
+    result = sv.compare(shaped, flat[:30], y[:30], test=(flat[30:], y[30:]), n_jobs=1)
+    assert "30 test images have a copy" in result.to_html()
+
+
+def test_a_search_that_cannot_read_the_images_says_so(scans):
+    X, y = scans
+    read = FunctionTransformer(lambda names: X[[int(name[:-4]) for name in names]])
+    names = [f"{index}.dcm" for index in range(60)]
+    result = sv.compare({"m": make_pipeline(read, MEMORY["1nn"])}, names, y, n_jobs=1)
+    assert result.warnings[0].startswith("60 of the 60 images could not be read")
+
+
+@pytest.mark.parametrize("empty", [0, 5])
+def test_a_column_of_files_may_have_empty_cells(empty):
+    table = pd.DataFrame({"file": [None if row == empty else f"{row}.png" for row in range(8)]})
+    result = sv.compare(GUESS, table, [0, 1] * 4, cv=2, n_jobs=1)
+    assert result.warnings[0].startswith("Copies could not be looked for")
+    assert "Copies could not be looked for" in result.to_html()
+
+
+def test_leaks_among_features_are_named():
+    X, y, rows = np.zeros((8, 1)), [0, 1] * 4, np.arange(8)
+    result = sv.compare(GUESS, X, y, groups=rows / 1, test=(X, y, rows + 6), n_jobs=1)
+    assert result.warnings[0].endswith("flatters every score: 6, 7.")
+    result = sv.compare(GUESS, X, y, cv=[(rows[:6], rows[4:])], n_jobs=1)
+    assert result.warnings[0].startswith("cv tests 2 images in a split that also trains on them")
+
+
+def test_a_test_set_of_few_pictures_is_little_evidence(scans):
+    X, y = scans
+    same, alike = np.repeat([0, 1, 2], 10), np.repeat([0, 1, 2, 30, 31, 32], 5)
+    result = sv.compare(GUESS, X[3:30], y[3:30], test=(X[same], y[same]), n_jobs=1)
+    assert result.n_groups == 3
+    result = sv.compare(GUESS, X[3:30], y[3:30], test=(X[alike], y[alike]), n_jobs=1)
+    assert result.n_groups == 6
+    assert "form only 3 sets of near-copies" in result.warnings[0]
+
+
+def test_a_winner_that_only_remembers_is_unmasked(scans):
+    X, y = scans
+    models = MEMORY | {"guess": DummyClassifier(strategy="constant", constant=2)}
+    test = X[:21], [*y[:20], 2]
+    result = sv.compare(models, X[:20], y[:20], test=test, n_jobs=1)
+    wrong = (result["1nn"].predictions[-1] + 1) % 3
+    models["guess"].set_params(constant=wrong)
+    result = sv.compare(models, X[:20], y[:20], test=(X[:21], [*y[:20], wrong]), n_jobs=1)
+    assert result.best == "1nn"
+    assert "guess scores best, with mean per-class accuracy 100.0%" in result.warnings[-1]

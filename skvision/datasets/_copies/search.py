@@ -23,6 +23,7 @@ class Copies(NamedTuple):
 
     identical: Array  # shared by images with the same pixels
     groups: Array  # shared by those and by altered copies
+    n_unread: int = 0  # images that could not be read, and so stand alone
 
 
 class _Route(NamedTuple):
@@ -41,12 +42,14 @@ def group_copies(scans: Sequence[Scan], team: Team, verbose: int) -> Copies:
     sketches = {
         number: sketch for number, index in enumerate(firsts) if (sketch := scans[index].sketch)
     }
+    n_unread = sum(scan.error is not None for scan in scans)
     if len(sketches) < 2:
-        return Copies(identical, identical.copy())
+        return Copies(identical, identical.copy(), n_unread)
     joined = DisjointSet(range(len(firsts)))
     for route in _routes(sketches, team):
         _follow(route, sketches, joined, team, verbose)
-    return Copies(identical, _numbered(joined[number] for number in identical.tolist()))
+    groups = _numbered(joined[number] for number in identical.tolist())
+    return Copies(identical, groups, n_unread)
 
 
 def _numbered(keys: Iterable[Hashable]) -> Array:
