@@ -30,7 +30,7 @@ test-install: .venv-dev/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/python $(PIP) --editable ".[plot,models,pretrained]"
+	.venv/bin/python $(PIP) --editable ".[fast,plot,models,pretrained]"
 	touch $@
 
 .venv-dev/installed: pyproject.toml

@@ -19,4 +19,4 @@ StrPath: TypeAlias = str | PathLike[str]
 Seed: TypeAlias = int | np.random.RandomState | None
 Auto: TypeAlias = Literal["auto"]
 Size: TypeAlias = int | tuple[int, int] | Auto | None
-Device: TypeAlias = Literal["cpu", "cuda"]
+Device: TypeAlias = Literal["cpu", "numpy", "cuda"]

@@ -1,6 +1,7 @@
 """How the layers' arithmetic is done fast: the `Backend` protocol, and choosing one."""
 
 import warnings
+from typing import get_args
 
 from skvision._runtime.extras import require
 from skvision._runtime.types import Device
@@ -11,8 +12,8 @@ from skvision.nn._backends.protocol import Backend
 
 def backend_for(device: Device) -> Backend:
     """Return the backend of a device, or say why it cannot be used."""
-    check_choice("device", device, ("cpu", "cuda"))
-    if device == "cpu":
+    check_choice("device", device, get_args(Device))
+    if device != "cuda":
         return NumpyBackend()
     try:
         cupy = require("cupy", "cuda13", "device='cuda'")
