@@ -1,5 +1,7 @@
 """The little that skvision must know about Dask. joblib does the scheduling."""
 
+import multiprocessing
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -19,6 +21,21 @@ def in_dask_worker() -> bool:
     except (KeyError, ValueError, AttributeError):
         return False
     return True
+
+
+def local_cluster_set_limits() -> bool:
+    """Whether this process's thread limits are those that a `LocalCluster` meant for its workers.
+
+    Dask puts them into the environment before it starts a worker, and never takes them out.
+    """
+    config = sys.modules.get("dask.config")
+    is_worker = multiprocessing.current_process().name != "MainProcess" or in_dask_worker()
+    if config is None or is_worker:
+        return False
+    meant = config.get("distributed.nanny.pre-spawn-environ", {})
+    return "OMP_NUM_THREADS" in meant and all(
+        os.environ.get(name) == str(value) for name, value in meant.items() if value is not None
+    )
 
 
 def _first(box: partial[None]) -> object:

@@ -8,8 +8,8 @@ restored by the last.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from numbers import Integral
@@ -17,18 +17,21 @@ from typing import Self, TypeVar
 
 import joblib
 from joblib.parallel import get_active_backend
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.parallel import delayed
 from threadpoolctl import ThreadpoolController
 
 from skvision._runtime.allocator import keep_freed_memory
-from skvision._runtime.cluster import in_dask_worker, share
+from skvision._runtime.cluster import in_dask_worker, local_cluster_set_limits, share
 from skvision._runtime.deadline import OutOfTime, check_deadline
+from skvision._runtime.pool import ThreadPool
+from skvision._runtime.workers import results_of
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _local = threading.local()  # .team: the innermost Team; .allowance: a cap set from outside
 _machine_cores = cache(joblib.cpu_count)
+_FIRST_ALLOWANCE = "" if local_cluster_set_limits() else os.environ.get("OMP_NUM_THREADS", "")
 
 
 @lru_cache(maxsize=1)
@@ -59,7 +62,7 @@ class _ProcessLimit:
                 with ExitStack() as undo:
                     undo.callback(cv2.setNumThreads, cv2.getNumThreads())
                     cv2.setNumThreads(1)
-                    keeper = undo.enter_context(ThreadPoolExecutor(1))
+                    keeper = undo.enter_context(ThreadPool(1))
                     limit = single_threaded_libraries()
                     keeper.submit(limit.__enter__).result()
                     undo.callback(keeper.submit, limit.__exit__, None, None, None)
@@ -85,6 +88,8 @@ def check_n_jobs(n_jobs: object) -> None:
 def _process_cores() -> int:
     """All cores, or the allowance that joblib and Dask give their workers."""
     allowance = os.environ.get("OMP_NUM_THREADS", "")
+    if allowance and local_cluster_set_limits():
+        allowance = _FIRST_ALLOWANCE
     cores: int = _machine_cores()
     return min(cores, int(allowance)) if allowance.isdecimal() and int(allowance) else cores
 
@@ -138,7 +143,7 @@ class Team:
                 stack.enter_context(_process)
                 stack.enter_context(single_threaded_libraries())
             self._pool = stack.enter_context(
-                ThreadPoolExecutor(self._fixed or self._cores, initializer=_limit_this_thread)
+                ThreadPool(self._fixed or self._cores, initializer=_limit_this_thread)
             )
             _local.team = self
             stack.callback(setattr, _local, "team", self._outer)
@@ -202,14 +207,11 @@ def spread(
             check_deadline()
             yield _in_worker(function, *task)
         return
-    parallel = Parallel(
-        n_jobs=(n_jobs or get_active_backend()[1] or -1) if remote else workers,
-        require=None if remote else "sharedmem",
-        return_as="generator",
-        batch_size=1,
-    )
+    if remote:
+        workers = n_jobs or get_active_backend()[1] or -1
     shared = share(function) if remote else function
-    results = parallel(delayed(_in_worker)(shared, *task) for task in tasks)
+    calls = (delayed(_in_worker)(shared, *task) for task in tasks)
+    results: Generator[R, None, None] = results_of(calls, workers, local=not remote)
     for result in results:
         try:
             check_deadline()
