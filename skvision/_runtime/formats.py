@@ -21,7 +21,7 @@ def _keep_reading_images_as_before(state: State) -> None:
     """In format 1, uint16 spanned its dtype, and a file had one page and at most RGB."""
     if "channels_" not in state or "_reading" in state:
         return
-    state["uint16_range_"] = None
+    state["uint16_range_"] = state["_typical_shape"] = None
     state["_reading"] = {
         "bands": None if state["channels_"] == 1 else state["channels_"],
         "alpha": state.get("color") != "keep",

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skvision._runtime.docstrings import COMMON, documented, entries
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Auto, Matrix, Seed, Shape, StrPath
@@ -35,9 +36,9 @@ from skvision.nn import (
 
 Data: TypeAlias = Matrix | ImageBatch
 
-# Numpydoc for the parameters and attributes that mean the same in all three classifiers.
-SHARED_PARAMETERS = """\
-schedule : {"triangle", "linear", "cosine", "step", "constant"} or callable
+# Numpydoc for what means the same in all three classifiers.
+_PARAMETERS = entries("""
+    schedule : {"triangle", "linear", "cosine", "step", "constant"} or callable
         The course of the learning rate. "triangle" rises over a fifth of training and then falls
         to zero; "step" drops tenfold after a half and three quarters. A callable maps the share
         of training that is done to a factor.
@@ -65,14 +66,9 @@ schedule : {"triangle", "linear", "cosine", "step", "constant"} or callable
     checkpoint : path, optional
         A folder. The run is saved there after each epoch, and a `fit` with the same data and
         parameters resumes it.
-    n_jobs : int, optional
-        Threads; by default this process's share of the machine. It never changes the result.
-    random_state : int or RandomState, optional
-        Fixes all randomness.
-    verbose : int, default=0
-        Whether to show progress."""
-SHARED_ATTRIBUTES = """\
-classes_ : ndarray of shape (n_classes,)
+""") | {name: COMMON[name] for name in ("n_jobs", "random_state", "verbose")}
+_ATTRIBUTES = entries("""
+    classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     n_iter_ : int
         The epochs or iterations of the last call.
@@ -80,7 +76,21 @@ classes_ : ndarray of shape (n_classes,)
         The objective in each of them, penalty included.
     history_ : dict of lists
         ``loss``, ``accuracy``, ``val_loss``, ``val_accuracy``, ``learning_rate`` and ``seconds``
-        for each; NaN where there is none."""
+        for each; NaN where there is none.
+""")
+_DOCS = entries("""
+    loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
+        The loss of one sample. The hinge is Weston and Watkins's, not one-vs-rest.
+    X : n_samples samples
+        In any form that the class describes.
+    y : array-like of shape (n_samples,)
+        Labels: numbers or text.
+    sample_weight : array-like of shape (n_samples,), optional
+        The weight of each sample's loss.
+""") | {
+    "shared parameters": "\n".join(_PARAMETERS.values()),
+    "shared attributes": "\n".join(_ATTRIBUTES.values()),
+}
 
 
 class Task(NamedTuple):
@@ -144,10 +154,8 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
-        indent = "\n    " if "\n    {shared" in (cls.__doc__ or "") else "\n"  # 3.13 dedents
-        for key, text in ("parameters", SHARED_PARAMETERS), ("attributes", SHARED_ATTRIBUTES):
-            filled = text.replace("\n    ", indent)
-            cls.__doc__ = cls.__doc__ and cls.__doc__.replace(f"{{shared {key}}}", filled)
+        if cls.__module__.startswith("skvision."):
+            documented(_DOCS)(cls)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")
@@ -221,6 +229,7 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         weight = sample_weights(indices, self.classes_, sample_weight, self.class_weight)
         return Labelled(samples, indices, weight, np.flatnonzero(weight))
 
+    @documented(_DOCS)
     def fit(
         self,
         X: Data,
@@ -233,12 +242,7 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
 
         Parameters
         ----------
-        X : n_samples samples
-            In any form that the class describes.
-        y : array-like of shape (n_samples,)
-            Labels: numbers or text.
-        sample_weight : array-like of shape (n_samples,), optional
-            The weight of each sample's loss.
+        {X, y, sample_weight}
         X_val, y_val : optional
             Validation data, scored after each epoch and used for early stopping.
 
@@ -259,6 +263,7 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         with Team(self.n_jobs) as team:
             return self._keep(self._learn(Task(data, validation, resume, False, team)))
 
+    @documented(_DOCS)
     def partial_fit(
         self,
         X: Data,
@@ -270,10 +275,10 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`.
+        {X, y}
         classes : array-like of shape (n_classes,), optional
             All the labels that will occur. The first call needs it.
+        {sample_weight}
 
         Returns
         -------

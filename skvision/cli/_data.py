@@ -3,9 +3,12 @@
 import warnings
 from argparse import Namespace
 from collections import Counter
+from itertools import chain
 
 from sklearn.utils import Bunch
 
+from skvision._runtime.files import check_distinct
+from skvision._runtime.inputs import noted_inputs
 from skvision._runtime.text import first_few
 from skvision.cli._output import say
 from skvision.datasets import Part, load_splits
@@ -75,7 +78,8 @@ def read_parts(options: Namespace) -> dict[str, Part]:
 
 def read_bunches(options: Namespace) -> dict[str, Bunch]:
     """The same parts, with all that the loader knows of them."""
-    with warnings.catch_warnings(record=True) as doubts:  # they follow the summary
+    # The doubts are held back, to follow the summary.
+    with warnings.catch_warnings(record=True) as doubts, noted_inputs() as tables:
         parts = _load("digits" if options.data is None else options.data, options)
         replaced = []
         if getattr(options, "test", None) is not None:
@@ -83,6 +87,8 @@ def read_bunches(options: Namespace) -> dict[str, Bunch]:
             replaced += ["--test replaces the test part"] if "test" in parts else []
             replaced += [f"of --test, only {list(given)[-1]} is used"] if len(given) > 1 else []
             parts["test"] = list(given.values())[-1]
+    images = (path for part in parts.values() if part.data.ndim == 1 for path in part.data)
+    check_distinct(getattr(options, "outputs", []), chain(tables, images))
     say("read", _contents(parts))
     if remarks := [*_remarks(parts), *replaced, *_use(parts, options)]:
         say("read", "; ".join(remarks))

@@ -5,21 +5,40 @@ from argparse import Namespace
 
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.files import check_writable
+from skvision._runtime.files import check_distinct, check_writable, check_writable_folder
 from skvision._runtime.pipelines import estimators_in, inherits_parameter
 from skvision._runtime.threads import check_n_jobs
+from skvision._runtime.types import Device
 from skvision.datasets import NEAR_SEARCH_LIMIT
 from skvision.evaluation import Duplicates
+from skvision.images import SUFFIXES
 from skvision.nn import backend_for
 from skvision.persistence import load
 from skvision.recipes import make_recipe, set_everywhere
 
+# The options, of any command, that name what is read.
+_INPUTS = ("file", "data", "test", "sources", "check")
+
 
 def check_outputs(options: Namespace, *paths: str | None) -> None:
-    """Fail now, not after the work."""
-    check_n_jobs(options.jobs)
-    for path in filter(None, paths):
-        check_writable(path)
+    """Fail now, not after the work: each output is writable, and no input or other output.
+
+    The files that are found within DATA are known only later. `read_bunches` checks those.
+    """
+    check_n_jobs(getattr(options, "jobs", None))
+    options.outputs = [path for path in paths if path]
+    inputs: list[str] = []
+    for name in _INPUTS:
+        value = getattr(options, name, None) or []
+        inputs += [value] if isinstance(value, str) else value
+    cache = getattr(options, "cache", None)
+    check_distinct(options.outputs + ([cache] if cache else []))
+    check_distinct(options.outputs, inputs)
+    for path in map(check_writable, options.outputs):
+        if path.is_file() and path.resolve().suffix.lower() in SUFFIXES:
+            raise ValueError(f"Cannot write {path}: it is an image. Give the output another name.")
+    if cache:
+        check_writable_folder("--cache", cache)
 
 
 def duplicates_of(options: Namespace) -> tuple[Duplicates, int | None]:
@@ -41,9 +60,10 @@ def recipe_named(name: str, options: Namespace) -> BaseEstimator:
 
 def load_model(options: Namespace) -> BaseEstimator:
     """The model in FILE, on the device of the flags."""
-    backend_for(options.device)
-    model = load(options.file)
+    device: Device = getattr(options, "device", "cpu")
+    backend_for(device)
+    model = load(options.file, trusted=getattr(options, "trusted", []))
     for estimator in estimators_in(model):
         if inherits_parameter(estimator, "device"):
-            estimator.device = options.device
+            estimator.device = device
     return model

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.io import loadmat
 
+from skvision._runtime.inputs import note_input
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._bunch import Loaded, existing, labelled
@@ -32,7 +33,7 @@ def _find(root: Path, given: StrPath | None, *names: str) -> Path | None:
 
 def _synsets(meta: Path) -> Array:
     try:
-        return np.atleast_1d(loadmat(meta, squeeze_me=True)["synsets"])[
+        return np.atleast_1d(loadmat(note_input(meta), squeeze_me=True)["synsets"])[
             ["ILSVRC2012_ID", "WNID", "words"]
         ]
     except Exception as error:  # SciPy's reader raises many types

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from bs4 import UnicodeDammit
 
+from skvision._runtime.inputs import note_input
 from skvision.datasets._listing import option
 from skvision.datasets._walk import ENDINGS, is_image_name, normal, other_entries
 from skvision.datasets._words import plain_part
@@ -38,7 +39,7 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, bool]:
     """Return a file's text, and whether Windows-1252 had to be assumed."""
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} is larger than 1 GiB, the limit for a label table.")
-    content = path.read_bytes()
+    content = note_input(path).read_bytes()
     if encoding is not None:
         try:
             return content.decode(encoding).lstrip("\ufeff"), False

@@ -1,7 +1,7 @@
 """A grid search that computes no features twice, and pools its folds as `compare` does."""
 
 from collections.abc import Mapping, Sequence
-from tempfile import TemporaryDirectory
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils import _safe_indexing
 
 from skvision._runtime.pipelines import estimators_in
+from skvision._runtime.temporary import temporary_folder
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation._pooling import Pooled, Tested, score_fold
 from skvision.evaluation._scoring import Scorer
@@ -44,7 +45,7 @@ def best_settings(
         raise ValueError("The grid cannot be searched: each class lies within a single group.")
     tested, scorers = Tested.of(splits, y, y), {} if scorer is None else {metric: scorer}
 
-    def score(settings: dict[str, object], folder: str) -> float:
+    def score(settings: dict[str, object], folder: Path) -> float:
         candidate, folds = with_settings(model, settings), []
         for step in estimators_in(candidate):
             if isinstance(step, Encoder) and step.memory is None:
@@ -58,7 +59,7 @@ def best_settings(
 
     # One candidate at a time: each uses all the cores, and finds the last one's features.
     points = list(ParameterGrid(grid))
-    with TemporaryDirectory() as folder, parallel_config(backend="threading"), remembering():
+    with temporary_folder() as folder, parallel_config(backend="threading"), remembering():
         scores = np.array([score(point, folder) for point in points])
     if np.isnan(scores).all():
         raise ValueError(f"The grid cannot be searched: {metric} is undefined on its folds.")
