@@ -8,6 +8,7 @@ from typing import NoReturn
 from skvision._runtime.text import printable
 from skvision._runtime.version import VERSION
 from skvision.cli._data_flags import add_data
+from skvision.cli._model_flags import add_trusted
 from skvision.recipes import RECIPES
 
 _RECIPES = f"{', '.join(RECIPES)}; + joins their features"
@@ -58,7 +59,7 @@ def _seconds(text: str) -> float:
 def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
     parser.add_argument(
-        "--device", choices=["cpu", "cuda"], default="cpu", help="where networks run"
+        "--device", choices=["cpu", "numpy", "cuda"], default="cpu", help="where networks run"
     )
     if learns:
         parser.add_argument(
@@ -167,12 +168,16 @@ def make_parser() -> argparse.ArgumentParser:
         help="give no label to images this unlike the training set, such as 0.05",
     )
     sub.add_argument("--csv", metavar="FILE", help="write the predictions as a table")
+    add_trusted(sub)
     _add_compute(sub)
 
     sub = command("evaluate", "Score a saved model, at several confidence thresholds.")
     sub.add_argument("file", metavar="FILE", help="the model file")
     add_data(sub)
+    add_trusted(sub)
     _add_compute(sub)
 
-    command("describe", "Show what a model file holds.").add_argument("file", metavar="FILE")
+    sub = command("describe", "Show what a model file holds.")
+    sub.add_argument("file", metavar="FILE", help="the model file")
+    add_trusted(sub)
     return parser
