@@ -2,14 +2,14 @@
 
 python benchmarks/budget.py limit DATA SECONDS [--images N]
 python benchmarks/budget.py auto DATA SECONDS [--against RECIPE,RECIPE]
-python benchmarks/budget.py familiarity DATA OTHER_FOLDER RECIPE [RECIPE ...]
+python benchmarks/budget.py familiarity DATA RECIPE,RECIPE --other GLOB [--other GLOB ...]
 
 Data without a test part is split at random, keeping copies together: two thirds to train on.
 """
 
 import argparse
+import glob
 import warnings
-from pathlib import Path
 
 import numpy as np
 from common import describe_machine, timed
@@ -19,7 +19,11 @@ from sklearn.model_selection import GroupShuffleSplit
 from skvision import AutoClassifier, compare, make_recipe
 from skvision.datasets import find_duplicates, load_splits
 from skvision.evaluation import familiarity_of
+from skvision.evaluation._familiarity import UNFAMILIAR, unfamiliar_batch
+from skvision.features import remembering
 from skvision.selection import train
+
+READING = ("label_pattern", "label_column", "image_folder", "extension")
 
 
 def sample(X, y, count):
@@ -28,12 +32,12 @@ def sample(X, y, count):
 
 
 def read(options):
-    names = ("label_pattern", "label_column", "image_folder", "extension")
-    return load_splits(options.data, **{name: getattr(options, name) for name in names})
+    parts = load_splits(options.data, **{name: getattr(options, name) for name in READING})
+    return [(part.data, part.target) for part in parts.values()]
 
 
 def split(options):
-    first, *others = ((part.data, part.target) for part in read(options).values())
+    first, *others = read(options)
     first = sample(*first, options.images)
     if not others:
         splitter = GroupShuffleSplit(1, test_size=1 / 3, random_state=0)
@@ -43,50 +47,66 @@ def split(options):
 
 
 def limit(options):
-    data, seconds = read(options)["train"], float(options.rest[0])
-    X, y = sample(data.data, data.target, options.images)
-    taken, result = timed(lambda: compare(None, X, y, time_limit=seconds, verbose=1))
+    X, y = sample(*read(options)[0], options.images)
+    taken, result = timed(lambda: compare(None, X, y, time_limit=options.seconds, verbose=1))
     print(result)
-    print(f"{len(y):,} images: {taken:.0f} s, {taken / seconds:.0%} of the limit")
+    print(f"{len(y):,} images: {taken:.0f} s, {taken / options.seconds:.0%} of the limit")
 
 
+@remembering()  # the rivals come second, and reuse the frozen features that the search paid for
 def auto(options):
-    (training, (X, y)), seconds = split(options), float(options.rest[0])
-    taken, model = timed(AutoClassifier(seconds, random_state=0, verbose=1).fit, *training)
+    training, (X, y) = split(options)
+    taken, model = timed(AutoClassifier(options.seconds, random_state=0, verbose=1).fit, *training)
     print(model.comparison_)
-    score = balanced_accuracy_score(y, model.predict(X))
-    print(
-        f"auto chose {model.recipe_} in {taken:.0f} s: {score:.1%} on {len(y)} images", flush=True
-    )
+    print(f"auto chose {model.recipe_} in {taken:.0f} s, from {len(training[1]):,} images")
+    scores = {"auto": balanced_accuracy_score(y, model.predict(X))}
     for name in filter(None, options.against.split(",")):
-        score = balanced_accuracy_score(y, make_recipe(name).fit(*training).predict(X))
-        print(f"{name}: {score:.1%}", flush=True)
+        scores[name] = balanced_accuracy_score(y, make_recipe(name).fit(*training).predict(X))
+    each = ", ".join(f"{name} {score:.1%}" for name, score in scores.items())
+    print(f"mean per-class accuracy on {len(y):,} test images: {each}")
 
 
 def familiarity(options):
-    (training, (X, _)), (folder, *names) = split(options), options.rest
-    other = np.array(sorted(map(str, Path(folder).rglob(options.other))), object)
-    other, _ = sample(other, other, options.test_images)
+    training, (X, _) = split(options)
+    batches = {"held out": X}
+    for pattern in options.other:
+        paths = np.array(sorted(glob.glob(pattern, recursive=True)), object)  # noqa: PTH207
+        batches[pattern] = sample(paths, paths, options.other_images)[0]
     groups = find_duplicates(training[0])
-    for name in names:
-        model, _ = train(make_recipe(name), *training, groups, {}, 0, options.folds)
-        same, foreign = ((familiarity_of(model, images) < 0.05).mean() for images in (X, other))
-        print(f"{name} flags {same:.1%} of {len(X)} held out, {foreign:.1%} of {len(other)} others")
+    for name in options.recipes.split(","):
+        recipe = make_recipe(name)
+        if options.cache and name in ("dinov2", "pretrained"):
+            recipe.set_params(features__memory=options.cache)
+        model, _ = train(recipe, *training, groups, {}, 0, options.folds)
+        for title, images in batches.items():
+            found = familiarity_of(model, images)
+            flagged = f"flags {np.mean(found < UNFAMILIAR):.1%} of {len(images)}"
+            verdict = "warns" if unfamiliar_batch(found) else "does not warn"
+            print(f"{name}, {title}: {flagged}, and {verdict}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["limit", "auto", "familiarity"])
-    parser.add_argument("data")
-    parser.add_argument("rest", nargs="+")
-    parser.add_argument("--against", default="")
-    parser.add_argument("--other", default="*.[jJ][pP]*[gG]", help="the other folder's files")
-    parser.add_argument("--folds", type=int, default=5, help="of the calibration, at most")
-    for flag in ("--images", "--test-images"):
-        parser.add_argument(flag, type=int, help="a random sample of so many")
-    for flag in ("--label-pattern", "--label-column", "--image-folder", "--extension"):
-        parser.add_argument(flag)
+    commands = parser.add_subparsers(required=True)
+    for part in limit, auto, familiarity:
+        command = commands.add_parser(part.__name__)
+        command.set_defaults(run=part)
+        command.add_argument("data")
+        for flag in ("--images", "--test-images"):
+            command.add_argument(flag, type=int, help="a random sample of so many")
+        for name in READING:
+            command.add_argument("--" + name.replace("_", "-"))
+        if part is familiarity:
+            command.add_argument("recipes")
+            command.add_argument("--other", action="append", default=[], help="foreign images")
+            command.add_argument("--other-images", type=int, default=100)
+            command.add_argument("--folds", type=int, default=5, help="of the calibration")
+            command.add_argument("--cache", help="a folder for the pretrained features")
+        else:
+            command.add_argument("seconds", type=float)
+        if part is auto:
+            command.add_argument("--against", default="")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     describe_machine()
-    globals()[arguments.part](arguments)
+    arguments.run(arguments)

@@ -1,7 +1,11 @@
 """Folds, scores, statistics and their result; and calibration."""
 
 from skvision.evaluation._arguments import training_set as training_set
-from skvision.evaluation._budget import Budget as Budget
+from skvision.evaluation._budget import (
+    Budget as Budget,
+    overrun_warning as overrun_warning,
+    promise as promise,
+)
 from skvision.evaluation._calibration import CalibratedClassifier
 from skvision.evaluation._compare import compare, conclude as conclude
 from skvision.evaluation._costs import seconds as seconds
@@ -23,6 +27,7 @@ from skvision.evaluation._prediction import (
     assess as assess,
     familiarity_of as familiarity_of,
     knows_its_training_set as knows_its_training_set,
+    lowest_familiarity as lowest_familiarity,
     predict_files as predict_files,
 )
 from skvision.evaluation._result import Comparison, ModelResult

@@ -40,6 +40,17 @@ def promise(model: BaseEstimator) -> float:
     return max(map(of_step, steps)) or plain
 
 
+def overrun_warning(start: float, limit: float) -> list[str]:
+    """A warning, if a call that began at `start` has clearly passed its time limit."""
+    taken = time.time() - start
+    if taken <= max(1.1 * limit, limit + 1):
+        return []
+    return [
+        f"This took {duration(taken)}, though {duration(limit)} were allowed: a step that cannot "
+        "be interrupted was slower than its estimate."
+    ]
+
+
 class Budget:
     """Estimates the cost of a runner's models, and runs those that fit before `end`."""
 
@@ -51,7 +62,8 @@ class Budget:
         )
         self.trials = Trials(runner.experiment.data.X, runner.experiment.data.y, self.n_train)
         self.costs: dict[str, Costs] = {}
-        self.estimates: dict[str, float] = {}
+        self.estimates: dict[str, float] = {}  # lacks the models whose trial failed
+        self.overruns: dict[str, float] = {}  # how many times its estimate a model took
         self.paid: set[Hashable] = set()  # the steps whose work is cached
 
     @property
@@ -61,17 +73,24 @@ class Budget:
 
     def try_out(self, names: list[str]) -> None:
         """Estimate the plainest model, and then the others by their promise, as time allows."""
-        plainest, *others = sorted(names, key=lambda name: promise(self.models[name]))
+        waiting = sorted(names, key=self._promise, reverse=True)
+        if not self.costs:
+            waiting.sort(key=lambda name: name != min(names, key=self._promise))
         stop = time.time() + _FOR_TRIALS * self.left
-        for name in [plainest, *reversed(others)]:
+        for name in waiting:
             end = stop if self.costs else self.end
             with suppress(OutOfTime), deadline(end), allowance(self.runner.n_jobs):
-                self.costs[name] = self.trials.costs(self.models[name])
-                self.estimates[name] = self.estimate([name])
-        known = [name for name in names if name in self.costs]
+                costs = self.trials.costs(self.models[name])
+                self.costs[name] = costs or {}
+                if costs is not None:
+                    self.estimates[name] = self.estimate([name])
+        known = [name for name in names if name in self.estimates]
         if self.runner.verbose and known:
             each = ", ".join(f"{name} {duration(self.estimates[name])}" for name in known)
             log(f"compare: estimated to take {duration(self.estimate(known))} in all: {each}")
+
+    def _promise(self, name: str) -> float:
+        return promise(self.models[name])
 
     def estimate(self, names: list[str]) -> float:
         """The seconds for these models together. A step that they share counts once."""
@@ -93,8 +112,20 @@ class Budget:
 
     def spend(self, names: list[str], reserve: Callable[[str], float] = lambda name: 0) -> None:
         """Run what fits, and leave the rest out. `reserve` is what must remain after a model."""
-        waiting = [name for name in names if name in self.costs]
-        waiting.sort(key=lambda n: math.log10(self.estimates[n] + 1) - promise(self.models[n]))
+        self._run_what_fits(names, reserve)
+        # One slow trial, with a download or a compilation, must not cost the others their turn.
+        if untried := [name for name in names if name not in self.costs]:
+            self.try_out(untried)
+            self._run_what_fits(untried, reserve)
+        for name in names:
+            # It will most likely fail again, and say why. If not, nothing tells how long it takes.
+            if name in self.costs and name not in self.estimates:
+                self.runner.run([name], self.end - reserve(name), in_workers=False)
+            self.runner.outcomes.setdefault((name, None), [OutOfTime()])
+
+    def _run_what_fits(self, names: list[str], reserve: Callable[[str], float]) -> None:
+        waiting = [name for name in names if name in self.estimates]
+        waiting.sort(key=lambda name: math.log10(self.estimates[name] + 1) - self._promise(name))
         cheapest = min(waiting, key=self.estimates.__getitem__, default=None)
         if cheapest is not None and self.estimates[cheapest] < _FOR_A_BASELINE * self.left:
             waiting.sort(key=lambda name: name != cheapest)  # then there is a result in any case
@@ -111,7 +142,8 @@ class Budget:
                 is_open = relative != first and (relative, None) not in self.runner.outcomes
                 if is_open and fits([*together, relative]):
                     together.append(relative)
+            start, expected = time.time(), self.estimate(together)
             end = self.end - max(map(reserve, together))
-            self.runner.run(together, end, in_workers=self.estimate(together) > _WORTH_WORKERS)
-        for name in names:
-            self.runner.outcomes.setdefault((name, None), [OutOfTime()])
+            self.runner.run(together, end, in_workers=expected > _WORTH_WORKERS)
+            # The added second keeps a quick model's overhead from counting.
+            self.overruns |= dict.fromkeys(together, (time.time() - start + 1) / (expected + 1))

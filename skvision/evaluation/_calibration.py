@@ -14,8 +14,9 @@ from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import check_integer, draw_seed
-from skvision.classifiers import CNNClassifier, LinearClassifier, check_labels, fit_temperature
+from skvision.classifiers import LinearClassifier, check_labels, fit_temperature
 from skvision.evaluation import _familiarity
+from skvision.evaluation._layout import places_in_class
 from skvision.evaluation._leaks import checked_groups
 from skvision.evaluation._scoring import class_scores
 from skvision.evaluation._splits import stratified
@@ -23,6 +24,7 @@ from skvision.features import remembering
 
 _ENOUGH = 1000  # held-out predictions for one number
 _ENOUGH_COSINES = 500  # and for the lowest twentieth of familiarity
+_ENOUGH_GROUPS = 20  # among them: one patient's thousand images say little of the next patient
 _LARGE = 10_000  # from so many samples on, a tenth is not worth a second fit
 _MOST_UNSEEN = 0.12  # but large groups can make a "tenth" much more than that
 
@@ -44,10 +46,15 @@ def _keep_alpha(model: BaseEstimator, fitted: BaseEstimator) -> None:
 
 
 def _references(
-    model: BaseEstimator, X: Rows, rows: Array, seed: int
+    model: BaseEstimator, X: Rows, y: Array, rows: Array, seed: int
 ) -> _familiarity.References | None:
-    """Summarise some of these rows, as a fitted model sees them."""
-    chosen = np.sort(np.random.default_rng(seed).permutation(rows)[: _familiarity.MOST_REFERENCES])
+    """Summarise some of these rows, as a fitted model sees them.
+
+    The classes take turns. In a random sample a rare one could be missing, and seem unfamiliar.
+    """
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    turns = np.argsort(places_in_class(y[shuffled], seed), kind="stable")
+    chosen = np.sort(shuffled[turns[: _familiarity.MOST_REFERENCES]])
     features, head = _familiarity.features_and_head(model, _safe_indexing(X, chosen))
     vectors = _familiarity.as_vectors(head, features)
     return None if vectors is None else _familiarity.make_references(vectors, seed)
@@ -58,8 +65,8 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
 
     The predictions stay the same, and their probabilities come to match how often they are right
     (Guo and others, 2017). Fifths of the data are held out in turn until there are 1,000 held-out
-    predictions, and then the classifier is fitted on all of it. From 10,000 samples on, one tenth
-    is held out for good, unless large groups make that part larger.
+    predictions from 20 groups, and then the classifier is fitted on all of it. From 10,000 samples
+    on, one tenth is held out for good, unless large groups make that part larger.
 
     It also keeps the features of up to 2,000 training samples, for `familiarity`.
 
@@ -114,7 +121,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         n_classes, large = len(np.unique(y)), len(y) >= _LARGE
         groups, seed = checked_groups(groups, y), draw_seed(self.random_state)
         splittable = 1 < n_classes < len(y)
-        held_out, count = [], 0
+        held_out, count, n_groups, lacks_groups = [], 0, 0, True
         cosines: list[float] = []
         for train, test in stratified(y, groups, 10 if large else 5, seed) if splittable else []:
             known = test[np.isin(y[test], y[train])]
@@ -125,16 +132,18 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             _keep_alpha(model, fitted)
             features, head = _familiarity.features_and_head(fitted, _safe_indexing(X, known))
             scores = _logits(head, features)
-            if len(cosines) < _ENOUGH_COSINES and (seen := _references(fitted, X, train, seed)):
+            if len(cosines) < _ENOUGH_COSINES or lacks_groups:
+                references = _references(fitted, X, y, train, seed)
                 vectors = _familiarity.as_vectors(head, features)
-                cosines += (
-                    _familiarity.nearest_cosines(seen, vectors, skip_copies=True).tolist()
-                    if vectors is not None
-                    else []
-                )
+                if references is not None and vectors is not None:
+                    cosines.extend(
+                        _familiarity.nearest_cosines(references, vectors, skip_copies=True)
+                    )
             held_out.append((scores, np.searchsorted(fitted.classes_, y[known])))
             count += len(known)
-            if count >= _ENOUGH or len(held_out) == self.max_folds:
+            n_groups += len(known) if groups is None else len(set(groups[known].tolist()))
+            lacks_groups = n_groups < _ENOUGH_GROUPS and not large
+            if (count >= _ENOUGH and not lacks_groups) or len(held_out) == self.max_folds:
                 break
         if not held_out and n_classes > 1:
             warnings.warn(
@@ -147,11 +156,11 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             fitted = model.fit(X, y)
         self.estimator_: BaseEstimator = fitted
         self.classes_, self.temperature_ = fitted.classes_, fit_temperature(held_out)
-        references = _references(fitted, X, np.arange(len(y)), seed) if cosines else None
+        references = _references(fitted, X, y, np.arange(len(y)), seed) if cosines else None
         self._summary: _familiarity.Summary | None = None
         if references is not None:
             kept = np.random.default_rng(seed).permutation(cosines)[:_ENOUGH]
-            self._summary = {"references": references, "held_out": np.sort(kept)}
+            self._summary = {"references": references, "held_out": np.sort(kept).astype(float)}
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
@@ -168,19 +177,39 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         return self.classes_[_logits(self.estimator_, X).argmax(axis=1)]
 
     def familiarity(self, X: Rows) -> Array:
-        """Return how like the training samples each is, from 0 to 1: shape (n_samples,).
+        """Say how like the training samples each sample is.
 
-        It is the share of held-out training samples that lay no nearer to the others, in the
-        classifier's features. About 5% of samples from the same source fall below 0.05.
+        Parameters
+        ----------
+        X : n_samples samples
+            In any form that `estimator` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            From 0 to 1: the share of held-out training samples that lay no nearer to the others,
+            in the classifier's features. About 5% of samples from the same source fall below 0.05.
         """
         check_is_fitted(self)
-        features, head = _familiarity.features_and_head(self.estimator_, X)
-        if hasattr(head, "n_features_in_") and not isinstance(head, CNNClassifier):
-            head.predict(features)  # raises for input of the wrong form
-        vectors = _familiarity.as_vectors(head, features)
-        if self._summary is None or vectors is None:
+        _, found = self._probabilities_and_familiarity(X)
+        if self._summary is None or np.isnan(found).any():
             raise ValueError(
                 "This model cannot judge familiarity: it comes from an earlier release, had no "
                 "samples to hold out, or its classifier takes no finite matrix of features."
             )
-        return _familiarity.p_values(self._summary, vectors)
+        if (lowest := _familiarity.lowest_p_value(self._summary)) >= _familiarity.UNFAMILIAR:
+            warnings.warn(
+                f"This model held out so few samples that no familiarity can be below "
+                f"{lowest:.2f}, however strange the sample. Train it on more.",
+                stacklevel=2,
+            )
+        return found
+
+    def _probabilities_and_familiarity(self, X: Rows) -> tuple[Array, Array]:
+        """Both, from one pass through a pipeline's features. What cannot be judged is NaN."""
+        features, head = _familiarity.features_and_head(self.estimator_, X)
+        probabilities = softmax(_logits(head, features) / self.temperature_, axis=1)
+        vectors = _familiarity.as_vectors(head, features)
+        if self._summary is None or vectors is None:
+            return probabilities, np.full(len(probabilities), np.nan)
+        return probabilities, _familiarity.p_values(self._summary, vectors)

@@ -19,7 +19,7 @@ from skvision._runtime.types import Rows, Seed
 from skvision._runtime.validation import check_integer, check_number, draw_seed
 from skvision.datasets import NEAR_SEARCH_LIMIT, Copies, size_warning
 from skvision.evaluation import _arguments, _leaks, _splits
-from skvision.evaluation._budget import Budget
+from skvision.evaluation._budget import Budget, overrun_warning
 from skvision.evaluation._folds import Experiment, FoldResult
 from skvision.evaluation._layout import Labelled, Layout, lay_out
 from skvision.evaluation._outputs import check_scorers
@@ -111,7 +111,8 @@ def compare(
     True
     """
     check_number("time_limit", time_limit, "(0, inf]", also=(None,))
-    end = time.time() + _BEFORE_THE_SUMMARY * (time_limit or math.inf)
+    start, allowed = time.time(), time_limit or math.inf
+    end = start + _BEFORE_THE_SUMMARY * allowed
     drawn = draw_seed(random_state)
     seed = random_state if isinstance(random_state, int) else drawn
     data = _arguments.training_set(X, y, groups)
@@ -184,6 +185,9 @@ def compare(
         else:
             runner.run_all(names)
     notes += [notice.text for notice in _without_repeats(others, "The run")]
+    for note in overrun_warning(start, allowed):
+        notes.append(note)
+        warnings.warn(note, stacklevel=2)
     result = conclude(runner, layout, sizes, notes, budget.estimates)
     for name, model in named.items():
         result[name].recipe = model if isinstance(model, str) else None

@@ -18,19 +18,28 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.utils import _safe_indexing
 
 from skvision._runtime.deadline import OutOfTime, check_deadline
-from skvision._runtime.pipelines import walk
+from skvision._runtime.pipelines import inherits_parameter, steps_of, walk
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Rows
 from skvision.classifiers import CNNClassifier, LinearClassifier, MLPClassifier, planned_descent
-from skvision.evaluation._sharing import step_identity
+from skvision.evaluation._sharing import leading_steps, step_identity
 from skvision.evaluation._splits import subsample
-from skvision.features import Encoder, PolarWarp, PretrainedFeatures, RawPixels
+from skvision.features import (
+    Encoder,
+    FeatureStore,
+    PolarWarp,
+    PretrainedFeatures,
+    RawPixels,
+    remembering,
+)
 
 T = TypeVar("T")
 
 _IMAGES = 16  # in the trial of one of our steps
 _SAMPLE_SHARE = 10  # an encoder learns from so many times fewer descriptors in its trial
 _LONG_TRIAL = 0.5  # seconds; a foreign model's samples grow until one takes this long
+_MOST_REFUSALS = 3  # of samples that were too small for it
+_QUICK = 0.25  # seconds; a network's first call may have compiled its kernels if it took longer
 _KNOWN = (Encoder, PolarWarp, PretrainedFeatures, RawPixels, Normalizer, StandardScaler)
 _CLASSIFIERS = (CNNClassifier, LinearClassifier, MLPClassifier)
 
@@ -61,9 +70,26 @@ def _timed(function: Callable[..., T], *arguments: object) -> tuple[float, T]:
     return time.perf_counter() - start, result
 
 
+def _timed_warm(function: Callable[..., T], *arguments: object) -> tuple[float, T]:
+    """Time a network's work, without what only its first call must do, and with nothing reused."""
+    times = []
+    for _ in range(2):
+        with remembering(FeatureStore()):
+            taken, result = _timed(function, *arguments)
+        times.append(taken)
+        if taken < _QUICK:
+            break
+    return min(times), result
+
+
 def _is_known(step: object) -> bool:
     is_container = type(step) in (Pipeline, FeatureUnion)
     return is_container or isinstance(step, (*_KNOWN, *_CLASSIFIERS))
+
+
+def frozen_steps(model: BaseEstimator) -> list[PretrainedFeatures]:
+    """The pretrained networks that get a model's images as they are."""
+    return [step for step in leading_steps(model) if isinstance(step, PretrainedFeatures)]
 
 
 class Trials:
@@ -74,19 +100,26 @@ class Trials:
         self.n_classes = len(np.unique(y))
         self._tried: dict[Hashable, tuple[StepCost, Rows]] = {}
 
-    def costs(self, model: BaseEstimator) -> Costs:
-        """The cost of each step. A model that fails its trial is taken to fail quickly."""
+    def costs(self, model: BaseEstimator) -> Costs | None:
+        """The cost of each step; None if the trial fails."""
+        last = steps_of(model)[-1]
+        if inherits_parameter(last, "time_limit"):  # a trial of a search would be a search
+            return {id(model): StepCost(lambda count: last.time_limit, 0)}
         found: Costs = {}
         try:
             with warnings.catch_warnings(action="ignore"):
                 if all(map(_is_known, walk(model))):
                     self._follow(model, (), self._sample(_IMAGES)[0], found)
                 else:
-                    found[id(model)] = self._extrapolate(model)
+                    frozen = frozen_steps(model)
+                    for step in frozen:
+                        self._follow(step, (), self._sample(_IMAGES)[0], found)
+                    with remembering():
+                        found[id(model)] = self._extrapolate(model, frozen)
         except OutOfTime:
             raise
         except Exception:
-            return {}
+            return None
         return found
 
     def _sample(self, count: int) -> tuple[Rows, Array]:
@@ -122,7 +155,8 @@ class Trials:
         if isinstance(step, PretrainedFeatures):
             step.set_params(memory=None).fit(X)  # untimed, since it may download the weights
         fit, _ = _timed(step.fit, X)
-        applied, output = _timed(step.transform, X)
+        timed = _timed_warm if isinstance(step, PretrainedFeatures) else _timed
+        applied, output = timed(step.transform, X)
         each = applied / len(output)
         if isinstance(step, Encoder):
             # Its fit describes up to 400 images, which is about half of encoding them.
@@ -136,9 +170,10 @@ class Trials:
         batch = _safe_indexing(X, np.arange(max(size, 2)) % np.shape(X)[0])
         settings = {"batch_size": size, "max_iter": 3, "early_stopping": False, "verbose": 0}
         trial = clone(step).set_params(checkpoint=None, class_weight=None, **settings)
-        whole, _ = _timed(trial.fit, batch, np.arange(max(size, 2)) % 2)
-        start, descent = whole - sum(trial.history_["seconds"]), min(trial.history_["seconds"])
-        applied, output = _timed(getattr(trial, "transform", trial.decision_function), batch)
+        whole, _ = _timed_warm(trial.fit, batch, np.arange(max(size, 2)) % 2)
+        epochs = trial.history_["seconds"]
+        start, descent = max(whole - sum(epochs), 0), min(epochs)
+        applied, output = _timed_warm(getattr(trial, "transform", trial.decision_function), batch)
 
         def fit(count: int) -> float:
             return start + count * planned_descent(step, count).epochs * descent / size
@@ -168,18 +203,27 @@ class Trials:
 
         return StepCost(fit, features * max(self.n_classes, 16) / speed)
 
-    def _extrapolate(self, model: BaseEstimator) -> StepCost:
+    def _extrapolate(self, model: BaseEstimator, frozen: list[PretrainedFeatures]) -> StepCost:
+        """The cost of a whole model, but for the features of its `frozen` steps."""
         counts: list[int] = []
         times: list[float] = []
-        count = max(_IMAGES, 3 * self.n_classes)
+        count, refusals = max(_IMAGES, 3 * self.n_classes), 0
         while len(times) < 2 or (times[-1] < _LONG_TRIAL and count <= self.n_train // 2):
             check_deadline()
             X, y = self._sample(count)
-            taken, fitted = _timed(clone(model).fit, X, y)
+            count = min(3 * count, max(self.n_train, count))
+            for step in frozen:
+                clone(step).fit_transform(X)
+            try:
+                taken, fitted = _timed(clone(model).fit, X, y)
+                each = _timed(fitted.predict, X)[0] / len(y)
+            except ValueError:  # as from a PCA with more components than samples
+                refusals += 1
+                if refusals > _MOST_REFUSALS:
+                    raise
+                continue
             counts.append(len(y))
-            times.append(taken)
-            count *= 3
-        each = _timed(fitted.predict, X)[0] / len(y)
+            times.append(max(taken, 1e-9))  # a coarse clock may show nothing
         if counts[-1] == counts[-2]:
             return StepCost(lambda count: times[-1], each)
         growth = math.log(times[-1] / times[-2]) / math.log(counts[-1] / counts[-2])

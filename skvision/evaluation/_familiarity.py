@@ -103,6 +103,11 @@ def p_values(summary: Summary, vectors: Rows) -> Array:
     return (no_nearer + 1) / (len(summary["held_out"]) + 1)
 
 
+def lowest_p_value(summary: Summary) -> float:
+    """What an image gets that is farther away than all held-out ones."""
+    return 1 / (len(summary["held_out"]) + 1)
+
+
 def unfamiliar_batch(familiarity: Array) -> str | None:
     """A warning, if a third of these images are unfamiliar and chance does not explain it."""
     count, flagged = len(familiarity), int(np.sum(familiarity < UNFAMILIAR))

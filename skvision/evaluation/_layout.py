@@ -66,14 +66,29 @@ def lay_out(
     return Layout(splits, train_groups, test_groups, duplicates, grouped, copy_of)
 
 
+def places_in_class(y: Array, seed: int) -> Array:
+    """Number the images of each class from 0, in a random order."""
+    codes = np.unique(y, return_inverse=True)[1]
+    order = np.lexsort((np.random.default_rng(seed).random(len(y)), codes))
+    places = np.empty(len(y), int)
+    places[order] = np.arange(len(y)) - np.searchsorted(codes[order], codes[order])
+    return places
+
+
 def sample_of(
     data: Labelled, copies: Copies | None, size: int, seed: int
 ) -> tuple[Array, Labelled, Copies | None]:
-    """The rows of a stratified sample, if the data is larger than that; its data; its copies."""
+    """The rows of a sample of about that size, if the data is larger; its data; its copies.
+
+    Classes keep their shares, but a rare one gets enough images to be trained on and tested.
+    """
     rows = np.arange(len(data.y))
     if len(rows) <= size:
         return rows, data, copies
-    rows = _splits.subsample(rows, data.y, max(size, 4 * len(np.unique(data.y))), seed)
+    classes, codes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+    fewest = max(4, size // (10 * len(classes)))
+    wanted = np.maximum(np.rint(counts * size / len(rows)), fewest)
+    rows = rows[places_in_class(codes, seed) < wanted[codes]]
     groups = None if data.groups is None else data.groups[rows]
     sample = Labelled(_safe_indexing(data.X, rows), data.y[rows], groups)
     return rows, sample, _leaks.part_of(copies, rows)

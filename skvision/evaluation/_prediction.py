@@ -16,7 +16,7 @@ from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.evaluation import _scoring
 from skvision.evaluation._calibration import CalibratedClassifier
-from skvision.evaluation._familiarity import features_and_head, unfamiliar_batch
+from skvision.evaluation._familiarity import features_and_head, lowest_p_value, unfamiliar_batch
 from skvision.features import remembering
 from skvision.images import ChannelsError, ImageBatch, read_header, why_unusable
 
@@ -35,10 +35,16 @@ def familiarity_of(model: BaseEstimator, X: ImageBatch) -> Array:
     return head.familiarity(features)
 
 
+def lowest_familiarity(model: BaseEstimator) -> float:
+    """The least that `familiarity_of` can answer; NaN if it cannot answer."""
+    last = [step for step in walk(model) if isinstance(step, CalibratedClassifier)]
+    summary = getattr(last[0], "_summary", None) if last else None
+    return math.nan if summary is None else lowest_p_value(summary)
+
+
 def knows_its_training_set(model: BaseEstimator) -> bool:
     """Whether `familiarity_of` can answer."""
-    last = [step for step in walk(model) if isinstance(step, CalibratedClassifier)]
-    return bool(last) and getattr(last[0], "_summary", None) is not None
+    return not math.isnan(lowest_familiarity(model))
 
 
 @remembering()
@@ -46,7 +52,8 @@ def _outputs(model: BaseEstimator, X: ImageBatch) -> _Outputs:
     if knows_its_training_set(model):
         features, head = features_and_head(model, X)
         if isinstance(head, CalibratedClassifier):
-            return _Outputs(head.predict_proba(features), True, head.familiarity(features))
+            probabilities, familiarity = head._probabilities_and_familiarity(features)
+            return _Outputs(probabilities, True, familiarity)
     calibrated = hasattr(model, "predict_proba")
     scores = model.predict_proba(X) if calibrated else None
     if not calibrated and hasattr(model, "predict"):

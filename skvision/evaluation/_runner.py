@@ -16,12 +16,13 @@ from skvision._runtime.deadline import OutOfTime, deadline
 from skvision._runtime.notices import collected_warnings
 from skvision._runtime.progress import log, progress
 from skvision._runtime.threads import Team, configured_backend
+from skvision.evaluation._costs import frozen_steps
 from skvision.evaluation._folds import Experiment, FoldResult, Outcome, Task, run_family
-from skvision.evaluation._sharing import families, leading_steps
+from skvision.evaluation._sharing import families
 from skvision.evaluation._splits import Split, subsample
 from skvision.evaluation._summary import Outcomes, pooled_folds
 from skvision.evaluation._verdict import score_text
-from skvision.features import PretrainedFeatures, remembering
+from skvision.features import remembering
 
 _SMALL = 5000  # up to so many images, folds run side by side; more would multiply the memory
 
@@ -92,7 +93,7 @@ class Runner:
 
     def run_all(self, names: list[str]) -> None:
         """Run these models. Those with frozen features come last: all else would wait for them."""
-        frozen = [name for name in names if self._frozen_steps(name)]
+        frozen = [name for name in names if frozen_steps(self.experiment.models[name])]
         related = families({name: self.experiment.models[name] for name in names})
         later = [name for family in related if set(family) & set(frozen) for name in family]
         for part in [name for name in names if name not in later], later:
@@ -110,18 +111,14 @@ class Runner:
             for number, (train, test) in enumerate(self.splits)
         ]
 
-    def _frozen_steps(self, name: str) -> list[PretrainedFeatures]:
-        steps = leading_steps(self.experiment.models[name])
-        return [step for step in steps if isinstance(step, PretrainedFeatures)]
-
     def _compute_frozen_features(self, names: list[str], end: float) -> None:
         """Fill the store that the workers get, or each of them would compute every image."""
         data, test = self.experiment.data, self.experiment.test
         trained, tested = (
             np.unique(np.concatenate(part)) for part in zip(*self.splits, strict=True)
         )
-        store = self.experiment.frozen
-        for step in (step for name in names for step in self._frozen_steps(name)):
+        store, models = self.experiment.frozen, self.experiment.models
+        for step in (step for name in names for step in frozen_steps(models[name])):
             # The folds will meet the same errors and warnings, and report them.
             with suppress(Exception), collected_warnings(), deadline(end), remembering(store):
                 fitted = clone(step).set_params(n_jobs=step.n_jobs or self.n_jobs)

@@ -120,12 +120,20 @@ def _note_another_winner(ranked: list[ModelResult], metric: str, notes: list[str
 
 
 def _learning_curve(
-    experiment: Experiment, name: str, metric: str, sizes: list[int], outcomes: Outcomes
+    experiment: Experiment,
+    name: str,
+    metric: str,
+    sizes: list[int],
+    outcomes: Outcomes,
+    notes: list[str],
 ) -> dict[int, float]:
     curve = {}
     for size in sizes:
         folds = outcomes.get((name, size), outcomes[name, None])  # the full size ran only once
-        curve[size] = math.nan if _failure(folds) else pooled_folds(experiment, folds).score(metric)
+        if error := _failure(folds):
+            why = "The time ran out." if isinstance(error, OutOfTime) else error
+            notes.append(f"The learning curve of {name} has no point at {size:,} images. {why}")
+        curve[size] = math.nan if error else pooled_folds(experiment, folds).score(metric)
     return curve
 
 
@@ -173,7 +181,8 @@ def summarize(
     if len(ranked) > 1 and groups.max() + 1 < _FEWEST_GROUPS:
         notes.append(f"{groups.max() + 1} independent groups are too few to prove any gap.")
 
-    ranked.sort(key=lambda result: -np.nan_to_num(result.scores[metric], nan=-np.inf))
+    # Rounded, so that the earlier model wins a tie, whatever the order of the sums.
+    ranked.sort(key=lambda result: -np.nan_to_num(round(result.scores[metric], 12), nan=-np.inf))
     in_order = [pooled[result.name] for result in ranked]
     p_values = _verdict.p_values(in_order, metric, groups, _test_share(layout), seed)
     for result, p_value in zip(ranked[1:], p_values.tolist(), strict=True):
@@ -181,13 +190,15 @@ def summarize(
     _verdict.pronounce(ranked, metric)
     _note_another_winner(ranked, metric, notes)
     for result in ranked:
-        result.learning_curve = _learning_curve(experiment, result.name, metric, sizes, outcomes)
+        result.learning_curve = _learning_curve(
+            experiment, result.name, metric, sizes, outcomes, notes
+        )
     results = {result.name: result for result in ranked}
     for name, error in errors.items():
         text = f"{type(error).__name__}: {error}"
         results[name] = ModelResult(name, error=text, verdict=f"{name} failed. {text}")
         if isinstance(error, OutOfTime):
-            text = "The time limit left no room even for its trial."
+            text = "The time limit left no room for it, or even for an estimate."
             if name in estimates:
                 text = f"Estimated at {duration(estimates[name])}, it did not fit the time limit."
             results[name] = ModelResult(

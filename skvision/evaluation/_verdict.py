@@ -67,7 +67,7 @@ def pronounce(ranked: list[ModelResult], metric: str) -> None:
     best, *others = ranked
     best.verdict = f"{best.name} scores best, with {score_text(metric, best.scores[metric])}."
     for other in others:
-        gap, p = best.scores[metric] - other.scores[metric], other.p_value
+        gap, p = abs(best.scores[metric] - other.scores[metric]), other.p_value
         evidence = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
         if math.isnan(p):
             outcome = "untested"

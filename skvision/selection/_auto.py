@@ -1,6 +1,7 @@
 """The best model that a time limit allows, with no choice to make."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Self
 
@@ -16,9 +17,10 @@ from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision._runtime.validation import check_choice, check_integer, check_number, draw_seed
 from skvision.classifiers import check_labels
 from skvision.datasets import NEAR_SEARCH_LIMIT
-from skvision.evaluation import Duplicates, familiarity_of, training_set
+from skvision.evaluation import Duplicates, familiarity_of, overrun_warning, training_set
 from skvision.images import ImageBatch, as_images, to_array
 from skvision.nn import backend_for
+from skvision.recipes import make_recipe
 from skvision.selection._search import Search, candidates
 
 
@@ -122,10 +124,13 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
         check_integer("duplicates_limit", self.duplicates_limit, 0, also=(None,))
         check_n_jobs(self.n_jobs)
         backend_for(self.device)
-        names = ["default"] if self.recipes is None else self.recipes
+        if (names := self.recipes) is None:
+            return
         is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
         if not is_list or not names or "auto" in names:
             raise ValueError(f"recipes must be a list of recipes other than 'auto'; got {names!r}.")
+        for name in names:
+            make_recipe(name)  # raises for an unknown one now, and not after the search for copies
 
     def fit(self, X: ImageBatch, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Find, fit and calibrate the best recipe.
@@ -163,6 +168,8 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
             )
             search.find_copies(pictures, self.duplicates, self.duplicates_limit)
             comparison, model = search.run(names)
+        for text in overrun_warning(start, self.time_limit):
+            warnings.warn(text, stacklevel=2)
         self.comparison_, self.recipe_ = comparison, comparison.best
         self.estimator_, self.classes_ = model, model.classes_
         for name in ("n_features_in_", "feature_names_in_"):

@@ -8,8 +8,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from skvision._runtime.deadline import OutOfTime
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.progress import log
+from skvision._runtime.text import duration, first_few
 from skvision._runtime.types import Array
 from skvision.classifiers import CNNClassifier
 from skvision.datasets import Copies
@@ -25,6 +27,7 @@ from skvision.evaluation import (
     find_copies,
     groups_with_copies,
     lay_out,
+    promise,
     sample_of,
     seconds,
 )
@@ -35,6 +38,7 @@ from skvision.selection._train import train
 _COMPARED = 3000  # images at most; more would hardly change the ranking
 _FIVE_FOLDS = 1000  # up to so many images; then three
 _QUICK_DINOV2 = "dinov2 at 112 pixels"  # four times as fast, for when the full size does not fit
+_AFTER_THE_BASELINE = 0.8  # of the time; the cheapest model and its reserve may take the rest
 _SAFETY = 1.3  # on the estimate of the last fit, which cannot be given up
 
 
@@ -86,13 +90,21 @@ class Search:
         layout = lay_out(sample, None, folds, copies, self.groups_copies, self.seed, self.notes)
         for note in self.notes:
             warnings.warn(note, stacklevel=3)
-        experiment = Experiment.plain(sample, layout, self.seed)
+        with remembering() as store:  # that of a calibration or a comparison around us, if any
+            experiment = replace(Experiment.plain(sample, layout, self.seed), frozen=store)
         runner = Runner(experiment, layout.splits, [], self.n_jobs, self.verbose)
         self.budget, self.n_compared = Budget(runner, self.end), len(rows)
         with TemporaryDirectory() as self.folder:
             self._compare(names)
-        estimates = self.budget.estimates
-        comparison = conclude(runner, layout, [], self.notes, estimates)
+        self._check_that_one_fits()
+        comparison = conclude(runner, layout, [], self.notes, self.budget.estimates)
+        for text in self._missed(comparison):
+            warnings.warn(text, stacklevel=3)
+        if len(rows) < len(self.data.y):
+            comparison.warnings.append(
+                f"These scores are from a sample of {len(rows):,} of the {len(self.data.y):,} "
+                "images. Fitted on all of them, the winner will most likely do better."
+            )
 
         if self.verbose:
             log(f"train: fitting {comparison.best} on all {len(self.data.y):,} images")
@@ -103,6 +115,37 @@ class Search:
         with remembering(experiment.frozen):
             model, _ = train(winner, self.data.X, self.data.y, groups, {}, self.seed, folds)
         return self._without_data(comparison, rows), model
+
+    def _check_that_one_fits(self) -> None:
+        """Raise if even the quickest recipe was left out, with all the time that it needs."""
+        budget = self.budget
+        needs = {
+            name: estimate + self._last_fit(name)
+            for name, estimate in budget.estimates.items()
+            if isinstance(budget.runner.outcomes[name, None][-1], OutOfTime)
+        }
+        if needs and self._leader() is None:
+            quickest = min(needs, key=needs.__getitem__)
+            raise ValueError(
+                f"No recipe fits the time limit. The quickest, {quickest}, needs about "
+                f"{duration(needs[quickest])} for its folds and its fit on all images, after the "
+                "search for copies and the trials. Allow more time, or use fewer images."
+            )
+
+    def _missed(self, comparison: Comparison) -> list[str]:
+        """Warnings of the recipes that might have won, but had no chance."""
+        models, texts, late = self.budget.models, [], []
+        for name, result in comparison.items():
+            if result.error and not result.left_out:
+                texts.append(f"{name} could not be tried. {result.error}")
+            elif result.left_out and promise(models[name]) > promise(models[comparison.best]):
+                late.append(name)
+        if late:
+            texts.append(
+                f"The time limit left out {first_few(late, len(late))}, which may well do better "
+                f"than {comparison.best}."
+            )
+        return texts
 
     def _recipe(self, name: str) -> Pipeline:
         model = make_recipe(name.replace(_QUICK_DINOV2, "dinov2"), random_state=self.seed)
@@ -127,16 +170,17 @@ class Search:
     def _compare(self, names: list[str]) -> None:
         budget = self.budget
         self._enter(names)
-        if (
-            "dinov2" in budget.costs
-            and budget.estimates["dinov2"] + self._last_fit("dinov2") > budget.left
-        ):
-            self._enter([_QUICK_DINOV2])
-            names = [_QUICK_DINOV2, *names]
+        if "dinov2" in names and "dinov2" not in budget.costs:
+            budget.try_out(["dinov2"])  # a download or a compilation took its first turn
+        if "dinov2" in budget.estimates:
+            needs = budget.estimates["dinov2"] + self._last_fit("dinov2")
+            if needs > _AFTER_THE_BASELINE * budget.left:
+                self._enter([_QUICK_DINOV2])
+                names = [_QUICK_DINOV2, *names]
         budget.spend(names, self._reserve)
         if (parts := self._to_join()) and (join := "+".join(parts)) not in budget.models:
             self._enter([join])
-            if join in budget.costs:  # the folds have paid for its parts' features already
+            if join in budget.estimates:  # the folds have paid for its parts' features already
                 budget.paid = {key for part in parts for key in budget.costs[part]}
                 budget.estimates[join] = budget.estimate([join])
             budget.spend([join], self._reserve)
@@ -166,14 +210,15 @@ class Search:
     def _last_fit(self, name: str) -> float:
         """The seconds to fit and calibrate a model on all the images."""
         count, costs = len(self.data.y), list(self.budget.costs[name].values())
+        margin = _SAFETY * max(1, self.budget.overruns.get(name, 1))
         frozen = sum(
             cost.fit(count) + cost.each * (count - self.n_compared) for cost in costs if cost.frozen
         )
         others = [cost for cost in costs if not cost.frozen]
         if _has(self.budget.models[name], CNNClassifier):  # once to calibrate, once for good
-            return _SAFETY * (frozen + seconds(others, count, 0, 2))
+            return margin * (frozen + seconds(others, count, 0, 2))
         # Only the classifier is fitted on the calibration's folds, and only the first seeks alpha.
-        return _SAFETY * (
+        return margin * (
             frozen + seconds(others[:-1], count, 0) + seconds(others[-1:], count, 0, 2)
         )
 

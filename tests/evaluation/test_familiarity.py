@@ -112,3 +112,31 @@ def test_workers_get_the_frozen_features_ready_made(striped, computed):
     with parallel_config(backend="threading"):
         sv.compare({"a": frozen()}, *striped, cv=2, n_jobs=2)
     assert computed == [36]
+
+
+def test_a_rare_class_is_among_the_references(monkeypatch):
+    monkeypatch.setattr(_familiarity, "MOST_REFERENCES", 40)
+    (X, y), rare = clusters(2000, 30, 0), clusters(8 * 55, 30, 1, source=1)[0][::8]
+    model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0)
+    model.fit(np.r_[X, rare[:5]], np.r_[y, [2] * 5])
+    assert (model.familiarity(rare[5:]) < 0.05).mean() < 0.1
+
+
+def test_one_large_group_does_not_set_the_scale():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(5), 1000)
+    X, y = rng.normal(size=(5000, 10)) * (1 + groups[:, None]), np.arange(5000) % 2
+    fitted = []
+
+    class Recording(RidgeClassifier):
+        def fit(self, X, y):
+            fitted.append(len(y))
+            return super().fit(X, y)
+
+    sv.CalibratedClassifier(Recording(), random_state=0).fit(X, y, groups)
+    assert fitted == [4000] * 5 + [5000]
+
+
+def test_a_model_that_can_flag_nothing_says_so():
+    model = sv.CalibratedClassifier(RidgeClassifier()).fit(*clusters(16, 10, 0))
+    with pytest.warns(UserWarning, match="no familiarity can be below 0.06"):
+        assert model.familiarity(np.full((1, 10), 1e3)) >= 1 / 17

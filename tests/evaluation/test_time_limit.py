@@ -57,7 +57,8 @@ def test_what_does_not_fit_is_left_out_with_its_estimate():
 def test_a_model_that_overruns_is_given_up_between_folds():
     models = {"quick": Slow(1), "surprise": Slow(70, surprise=True)}
     models["quick"].set_params(seconds=0.001)
-    result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
+    with pytest.warns(UserWarning, match="took 70 s"):
+        result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
     assert (result.best, result["surprise"].left_out) == ("quick", True)
     assert Slow.now - 1000 < 71
 
@@ -152,4 +153,71 @@ def test_every_kind_of_model_gets_an_estimate_that_grows_with_the_data(striped, 
         trials.costs(sv.make_recipe("cnn")).keys()
         < trials.costs(sv.make_recipe("cnn-features")).keys()
     )
-    assert trials.costs(sv.make_recipe("vlad").set_params(features__norm="wrong")) == {}
+    assert trials.costs(sv.make_recipe("vlad").set_params(features__norm="wrong")) is None
+
+
+class Choosy(Slow):
+    """Refuses fewer than `fewest` samples, as a PCA or a nearest-neighbour model does."""
+
+    def __init__(self, seconds=1.0, fewest=100):
+        super().__init__(seconds)
+        self.fewest = fewest
+
+    def fit(self, X, y):
+        if len(y) < self.fewest:
+            raise ValueError("Too few samples.")
+        return super().fit(X, y)
+
+
+def test_a_model_that_refuses_small_samples_is_not_taken_to_be_free():
+    result = sv.compare({"choosy": Choosy(100), "quick": Slow(2)}, X, y, time_limit=120, **SETTINGS)
+    assert Slow.now - 1000 <= 120
+    assert result["choosy"].left_out
+    assert result["choosy"].estimated_time == pytest.approx(200, rel=0.01)
+
+
+def test_a_model_without_an_estimate_comes_last_and_its_overrun_is_reported():
+    models = {"choosy": Choosy(100, fewest=1000), "never": Choosy(fewest=9999), "quick": Slow(2)}
+    with pytest.warns(UserWarning, match="though 60 s were allowed"):
+        result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
+    assert (result.best, result["choosy"].left_out) == ("quick", True)
+    assert np.isnan(result["choosy"].estimated_time)
+    del models["choosy"]
+    assert "Too few" in sv.compare(models, X, y, time_limit=60, **SETTINGS)["never"].error
+
+
+@pytest.fixture
+def compiling(monkeypatch, short_resnet):
+    """A pretrained network that needs 30 s at first, and then a fifth of a second an image."""
+    pending = [30]
+
+    def compute(self, images):
+        Slow.now += (pending.pop() if pending else 0) + len(images) / 5
+        return np.array([images.scaled(i)[:2, :2].ravel() for i in range(len(images))])
+
+    monkeypatch.setattr(sv.PretrainedFeatures, "_compute", compute)
+    monkeypatch.setattr(_costs.Trials, "_linear", lambda *_: _costs.StepCost(lambda count: 0, 0))
+
+
+def test_compiling_enters_no_estimate_and_costs_no_model_its_turn(compiling, striped):
+    names = ["pixels-softmax", "polar", "pretrained"]
+    result = sv.compare(names, *striped, time_limit=60, duplicates="ignore", **SETTINGS)
+    assert [result[name].error for name in names] == [None] * 3
+    assert result["pretrained"].estimated_time == pytest.approx(36 / 5)
+
+
+def test_frozen_features_count_once_before_a_foreign_classifier_too(compiling, striped):
+    model = sv.make_recipe("pretrained").set_params(classifier=SVC())
+    costs = _costs.Trials(*striped, n_train=30).costs(model).values()
+    assert _costs.seconds(costs, 800, 200, fits=5) == pytest.approx(1000 / 5)
+
+
+def test_a_search_is_not_run_to_estimate_it(striped):
+    costs = _costs.Trials(*striped, n_train=30).costs(sv.AutoClassifier(60)).values()
+    assert _costs.seconds(costs, 30, 6, fits=5) == 300
+
+
+def test_a_gap_in_a_learning_curve_is_explained():
+    with pytest.warns(UserWarning, match="no point at 10 images. Too few samples"):
+        result = sv.compare({"choosy": Choosy()}, X, y, train_sizes=[10, 500], **SETTINGS)
+    np.testing.assert_equal(result["choosy"].learning_curve, {10: np.nan, 500: 1})

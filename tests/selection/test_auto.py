@@ -8,7 +8,8 @@ import pytest
 import skvision as sv
 from skvision.cli import main
 from skvision.datasets import load_image_folder
-from skvision.evaluation import _costs
+from skvision.evaluation import Labelled, _costs, sample_of
+from skvision.features import remembering
 from skvision.recipes import RECIPES, _build, _table
 from skvision.selection import _search
 
@@ -52,7 +53,7 @@ def test_groups_and_copies_stay_in_one_fold_of_a_sample(digits, monkeypatch):
     found = auto.comparison_
     np.testing.assert_array_equal(found.y_true, y[found.indices])
     fold = dict(zip(found.indices.tolist(), found.folds.tolist(), strict=True))
-    assert len(fold) == 100
+    assert len(fold) == 101  # each class is rounded
     for a, b in [(i, i + 80) for i in range(80)] + [(i, i + 1) for i in range(0, 80, 2)]:
         assert a not in fold or b not in fold or fold[a] == fold[b]
 
@@ -145,3 +146,39 @@ def test_train_without_a_model(folder, tmp_path, capsys):
         ["--model", "auto+polar"],
     ):
         assert main([*command, *flags]) == 1
+
+
+def test_a_rare_class_keeps_enough_images_in_the_sample():
+    y = np.repeat([0, 1, 2], [90_000, 9_960, 40])
+    _, sample, _ = sample_of(Labelled(np.zeros((len(y), 1)), y, None), None, 3000, seed=0)
+    assert np.bincount(sample.y).tolist() == [2700, 299, 40]
+
+
+def test_recipes_that_had_no_chance_are_named(digits, monkeypatch):
+    def costs(self, model):
+        seconds = 1e6 if isinstance(model[0], sv.FisherVector) else 0
+        return {id(model): _costs.StepCost(lambda count: seconds, 0)}
+
+    monkeypatch.setattr(_costs.Trials, "costs", costs)
+    broken = _table.Recipe(_table.Step("VLAD", norm="wrong"), _table.HEAD)
+    monkeypatch.setitem(RECIPES, "vlad", broken)
+    auto = sv.AutoClassifier(1e4, recipes=["polar", "vlad", "fisher"], n_jobs=1)
+    with pytest.warns(UserWarning, match="left out|tried") as caught:
+        auto.fit(digits[0][:80], digits[1][:80])
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "vlad could not be tried. ValueError: norm" in said
+    assert "left out fisher, which may well do better than polar" in said
+
+
+def test_the_time_that_it_asks_for_includes_the_last_fit(digits, monkeypatch):
+    cost = _costs.StepCost(lambda count: 3600 if count == 80 else 1, 0)
+    monkeypatch.setattr(_costs.Trials, "costs", lambda self, model: {0: cost})
+    with pytest.raises(ValueError, match=r"quickest, polar, needs about 2\.6 h"):
+        sv.AutoClassifier(recipes=["polar"]).fit(digits[0][:80], digits[1][:80])
+
+
+def test_it_shares_frozen_features_with_the_call_around_it(striped, small_recipes, computed):
+    with remembering():
+        for _ in range(2):
+            sv.AutoClassifier(recipes=["pretrained"], duplicates="ignore", **QUICK).fit(*striped)
+    assert sum(computed) == 36
