@@ -17,6 +17,7 @@ from skvision.evaluation._layout import (
     sample_of as sample_of,
 )
 from skvision.evaluation._leaks import (
+    DUPLICATES_PARAMETERS as DUPLICATES_PARAMETERS,
     Duplicates as Duplicates,
     copies_in_time as copies_in_time,
     find_copies as find_copies,

@@ -11,7 +11,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.pipelines import steps_of
+from skvision._runtime.pipelines import is_estimator, steps_of
 from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import check_integer, draw_seed
 from skvision.classifiers import LinearClassifier, check_labels, fit_temperature
@@ -86,6 +86,18 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     temperature_ : float
         What its scores are divided by.
     classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    See Also
+    --------
+    AutoClassifier : Chooses a recipe, and calibrates it in this way.
+    sklearn.calibration.CalibratedClassifierCV : Other calibrations, which may change predictions.
+
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger, "On calibration of modern neural networks", 2017.
+
+    Sun, Ming, Zhu and Li, "Out-of-distribution detection with deep nearest neighbors", 2022.
 
     Examples
     --------
@@ -113,7 +125,28 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
 
     @remembering()
     def fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit on samples and labels (n_samples,). `groups` are never split by a fold."""
+        """Fit the classifier, its temperature and the summary for `familiarity`.
+
+        Parameters
+        ----------
+        X : n_samples samples
+            In any form that `estimator` takes.
+        y : array-like of shape (n_samples,)
+            Labels: numbers or text.
+        groups : array-like of shape (n_samples,), optional
+            Samples of one group stay within one fold. Give copies of an image one group, as
+            `find_duplicates` does, or confidences come out too high and new images unfamiliar.
+
+        Returns
+        -------
+        self : CalibratedClassifier
+            The fitted estimator.
+        """
+        if not is_estimator(self.estimator) or not hasattr(self.estimator, "fit"):
+            raise ValueError(
+                "estimator must be a classifier, such as LinearClassifier(); got "
+                f"{self.estimator!r}."
+            )
         check_integer("max_folds", self.max_folds)
         (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
         y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))

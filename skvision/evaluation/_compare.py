@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
 from skvision._runtime.cache import CacheFolder, cached
+from skvision._runtime.docstrings import documented
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.identity import Identity, identity
 from skvision._runtime.notices import Notice, collected_warnings
@@ -34,6 +35,7 @@ _WARNINGS_OF_A_KIND = 5
 _BEFORE_THE_SUMMARY = 0.97  # of a time limit
 
 
+@documented(_leaks.DUPLICATES_PARAMETERS)
 def compare(
     models: _arguments.Models,
     X: Rows,
@@ -72,8 +74,7 @@ def compare(
         Images of one group stay within one fold, and count as one piece of evidence.
     test : (X, y) or (X, y, groups), optional
         A test set, which replaces cross-validation.
-    n_jobs : int, optional
-        Cores; by default this process's share of the machine.
+    {n_jobs}
     scoring : str, scorer, or a list or dict of them, optional
         Further scores. The first ranks the models, in place of mean per-class accuracy.
     param_grids : dict, optional
@@ -81,11 +82,7 @@ def compare(
         training set.
     train_sizes : list of int or float, optional
         Numbers or shares of training images, for learning curves.
-    duplicates : {"group", "warn", "ignore"}, default="group"
-        Whether copies of an image are kept within one fold, only reported where they cross a
-        split, or not looked for.
-    duplicates_limit : int or None, default=10000
-        With more images than this, only identical ones are looked for. None sets no limit.
+    {duplicates, duplicates_limit}
     time_limit : float, optional
         Seconds for the whole call. Each model's cost is estimated from a small trial, the most
         promising for their cost run first, and those that do not fit are listed as left out.
@@ -95,11 +92,23 @@ def compare(
     random_state : int, RandomState or None, default=0
         Fixes the folds, and seeds the recipes.
     verbose : int, default=0
-        Whether to show progress.
+        Whether to show each model's estimated time, the progress, and each score as it comes.
 
     Returns
     -------
     Comparison
+        A mapping from the models' names to their results, best first. It prints as a table.
+
+    See Also
+    --------
+    AutoClassifier : Compares recipes, and becomes the best of them.
+    make_recipe : The pipeline behind a name.
+
+    References
+    ----------
+    Nadeau and Bengio, "Inference for the generalization error", 2003.
+
+    Westfall and Young, "Resampling-based multiple testing", 1993.
 
     Examples
     --------
@@ -109,6 +118,8 @@ def compare(
     >>> result = compare(["pixels-softmax", "polar"], digits.images, digits.target, cv=3, n_jobs=1)
     >>> result["pixels-softmax"].accuracy > 0.95
     True
+    >>> print(result[result.best].verdict)
+    p... scores best, with mean per-class accuracy 9...%.
     """
     check_number("time_limit", time_limit, "(0, inf]", also=(None,))
     start, allowed = time.time(), time_limit or math.inf

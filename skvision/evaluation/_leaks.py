@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.deadline import OutOfTime, deadline
+from skvision._runtime.docstrings import entries
 from skvision._runtime.pipelines import estimators_in, inherits_parameter
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
@@ -26,6 +27,14 @@ from skvision.evaluation._splits import Split, numbered
 from skvision.images import SUFFIXES, is_path, is_picture, to_array
 
 Duplicates: TypeAlias = Literal["group", "warn", "ignore"]
+
+DUPLICATES_PARAMETERS = entries("""
+    duplicates : {"group", "warn", "ignore"}, default="group"
+        Whether copies of an image are kept within one fold, only reported where they cross a
+        split, or not looked for.
+    duplicates_limit : int or None, default=10000
+        With more images than this, only identical ones are looked for. None sets no limit.
+""")
 
 _FOR_COPIES = 0.2  # of a time limit
 _GLANCE = 100  # cells of a column, of which the first may be empty

@@ -52,6 +52,7 @@ class ModelResult:
     Attributes
     ----------
     name : str
+        The model's name in the comparison.
     accuracy, balanced_accuracy, top5_accuracy : float
         Over all tested images, each counted once. The second is mean per-class accuracy; the
         third needs more than ten classes.
@@ -94,11 +95,16 @@ class ModelResult:
 
     Examples
     --------
-    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.datasets import load_digits
     >>> from skvision import compare
-    >>> result = compare({"guess": DummyClassifier()}, [[0]] * 8, [0, 1] * 4, cv=2, n_jobs=1)
-    >>> result["guess"].accuracy
-    0.5
+    >>> digits = load_digits()
+    >>> result = compare(["pixels-softmax"], digits.images, digits.target, cv=3, n_jobs=1)
+    >>> softmax = result["pixels-softmax"]
+    >>> low, high = softmax.accuracy_interval
+    >>> 0.8 < low < softmax.accuracy < high
+    True
+    >>> softmax.per_class[0].count, softmax.per_class[0].recall > 0.95
+    (178, True)
     """
 
     name: str
@@ -144,6 +150,8 @@ class Comparison(Mapping[str, ModelResult]):
 
     Attributes
     ----------
+    results : dict
+        Each model's `ModelResult`, by its name.
     metric : str
         The score that ranks the models.
     chance : dict
@@ -155,9 +163,11 @@ class Comparison(Mapping[str, ModelResult]):
     paths : ndarray of shape (n_tested,) or None
         Their files.
     random_state : int
+        The seed of the folds and the recipes.
     versions : dict
-        What it takes to repeat the run.
+        The versions of the libraries. With the seed, they are what it takes to repeat the run.
     classes : ndarray of shape (n_classes,)
+        The labels, sorted.
     warnings : list of str
         All that the run warned of. Every rendering shows it.
     folds : ndarray of shape (n_tested,)
@@ -311,10 +321,15 @@ class Comparison(Mapping[str, ModelResult]):
         return require("pandas", "pandas", "predictions_frame").DataFrame(columns, self.indices)
 
     def to_json(self, path: StrPath | None = None) -> str:
-        """Return the attributes as JSON, with the results under "models"; also write to `path`.
+        """Return the attributes as JSON, with the results under "models".
 
         It adds the first "suspects" that the model disagrees with, and leaves out the bulky
         `ModelResult.class_scores`.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write the text to as well.
         """
         own = {key: it for key, it in vars(self).items() if key[0] != "_" and key != "results"}
         models = {
@@ -329,7 +344,13 @@ class Comparison(Mapping[str, ModelResult]):
         return text
 
     def to_html(self, path: StrPath | None = None) -> str:
-        """Return a self-contained page with the verdict and pictures; also write it to `path`."""
+        """Return a self-contained page with the verdict and pictures.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write the page to as well.
+        """
         table = _tables.html_table(self)
         training = None if self._training is None else pictures_in(self._training[0])
         text = render(self, Exhibits(table, self._images, training, self._fitted, self._learned))

@@ -9,13 +9,14 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.parallel import delayed
 
 from skvision._runtime.cluster import share
 from skvision._runtime.deadline import OutOfTime, deadline
 from skvision._runtime.notices import collected_warnings
 from skvision._runtime.progress import log, progress
 from skvision._runtime.threads import Team, configured_backend
+from skvision._runtime.workers import results_of
 from skvision.evaluation._costs import frozen_steps
 from skvision.evaluation._folds import Experiment, FoldResult, Outcome, Task, run_family
 from skvision.evaluation._sharing import families
@@ -86,7 +87,7 @@ class Runner:
                 shared, threads = share(experiment), None if remote else cores // workers
                 workers = (self.n_jobs or get_active_backend()[1] or -1) if remote else workers
                 calls = (delayed(run_family)(shared, task, threads) for task in tasks)
-                results = Parallel(workers, return_as="generator", batch_size=1)(calls)
+                results = results_of(calls, workers)
             for task, outcomes in zip(tasks, results, strict=True):
                 self._record(task, outcomes)
                 advance()

@@ -11,19 +11,27 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.threads import allowance, check_n_jobs
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision._runtime.validation import check_choice, check_integer, check_number, draw_seed
 from skvision.classifiers import check_labels
 from skvision.datasets import NEAR_SEARCH_LIMIT
-from skvision.evaluation import Duplicates, familiarity_of, overrun_warning, training_set
+from skvision.evaluation import (
+    DUPLICATES_PARAMETERS,
+    Duplicates,
+    familiarity_of,
+    overrun_warning,
+    training_set,
+)
 from skvision.images import ImageBatch, as_images, to_array
 from skvision.nn import backend_for
 from skvision.recipes import make_recipe
 from skvision.selection._search import Search, candidates
 
 
+@documented(DUPLICATES_PARAMETERS)
 class AutoClassifier(ClassifierMixin, StoredEstimator):
     """Compare recipes within a time limit, and become the best of them, calibrated.
 
@@ -31,7 +39,8 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
     cross-validated, on folds that keep groups and copies of an image together. The best hand-made
     and the best learned features are then tried side by side, and kept so only if that scores
     higher. The winner is fitted on all images. With more than 3,000 images, the comparison uses a
-    sample of that size.
+    sample of about that size. It warns of a recipe that fails, and of a promising one that the
+    limit leaves out.
 
     What fits into the limit depends on the machine and its load, so `random_state` fixes the
     result only as long as the same recipes get their turn.
@@ -43,18 +52,7 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
     recipes : list of str, optional
         Names for `make_recipe`. By default they suit the images' size, and include pretrained
         networks if the ``pretrained`` extra is installed.
-    duplicates : {"group", "warn", "ignore"}, default="group"
-        Whether to keep copies of an image within one fold, only warn of them, or not look.
-    duplicates_limit : int or None, default=10_000
-        With more images than this, only identical copies are looked for.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where networks run.
-    image_shape : tuple of int, optional
-        The (height, width[, channels]) of flat rows.
-    value_range : (low, high), optional
-        The values of black and white, if the dtype and the data do not tell.
-    n_jobs : int, optional
-        Cores; by default this process's share of the machine.
+    {duplicates, duplicates_limit, device, image_shape, value_range, n_jobs}
     random_state : int or RandomState, optional
         Fixes the folds, and seeds the recipes.
     verbose : int, default=0
@@ -63,8 +61,9 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
     Attributes
     ----------
     comparison_ : Comparison
-        What was tried, and what was left out. It holds no images and no paths. The winner's score
-        there is the accuracy to expect; having been picked as the best, it is slightly flattered.
+        What was tried, and what was left out. The winner's score there is the accuracy to expect;
+        having been picked as the best, it is slightly flattered. It holds the labels in their
+        order, but no images, and no paths unless a warning or an error names a file.
     recipe_ : str
         The winner's name in it.
     estimator_ : Pipeline
@@ -74,7 +73,13 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
 
     See Also
     --------
-    compare : The comparison alone.
+    compare : The comparison alone, of any models.
+    CalibratedClassifier : The calibration alone.
+
+    References
+    ----------
+    Cawley and Talbot, "On over-fitting in model selection and subsequent selection bias in
+    performance evaluation", 2010.
 
     Examples
     --------
@@ -146,7 +151,8 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
 
         Returns
         -------
-        self
+        self : AutoClassifier
+            The fitted estimator.
         """
         start = time.time()
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -190,9 +196,17 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
             return self.estimator_.predict(X)
 
     def familiarity(self, X: ImageBatch) -> Array:
-        """Return how like the training images each is, from 0 to 1: shape (n_images,).
+        """Say how like the training images each image is.
 
-        About 5% of images from the training set's source fall below 0.05.
+        Parameters
+        ----------
+        X : n_images images
+            In any form.
+
+        Returns
+        -------
+        ndarray of shape (n_images,)
+            From 0 to 1. About 5% of images from the training set's source fall below 0.05.
         """
         check_is_fitted(self)
         with allowance(self.n_jobs):

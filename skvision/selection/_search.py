@@ -3,7 +3,6 @@
 import math
 import warnings
 from dataclasses import replace
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -11,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from skvision._runtime.deadline import OutOfTime
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.progress import log
+from skvision._runtime.temporary import temporary_folder
 from skvision._runtime.text import duration, first_few
 from skvision._runtime.types import Array
 from skvision.classifiers import CNNClassifier
@@ -94,7 +94,7 @@ class Search:
             experiment = replace(Experiment.plain(sample, layout, self.seed), frozen=store)
         runner = Runner(experiment, layout.splits, [], self.n_jobs, self.verbose)
         self.budget, self.n_compared = Budget(runner, self.end), len(rows)
-        with TemporaryDirectory() as self.folder:
+        with temporary_folder() as self.folder:
             self._compare(names)
         self._check_that_one_fits()
         comparison = conclude(runner, layout, [], self.notes, self.budget.estimates)

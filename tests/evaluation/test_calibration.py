@@ -58,3 +58,9 @@ def test_groups_that_are_the_classes_leave_it_uncalibrated():
     y = np.arange(20) % 2
     with pytest.warns(UserWarning, match="not calibrated"):
         assert CalibratedClassifier(Counting()).fit(y[:, None], y, groups=y).temperature_ == 1
+
+
+@pytest.mark.parametrize("wrong", ["fisher", LogisticRegression, None])
+def test_what_is_no_estimator_is_refused_by_name(wrong):
+    with pytest.raises(ValueError, match="estimator must be"):
+        CalibratedClassifier(wrong).fit(np.eye(4), [0, 1, 0, 1])
