@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         ModelResult,
         compare,
     )
+    from skvision.export import export_onnx
     from skvision.features import (
         VLAD,
         BagOfVisualWords,
@@ -56,6 +57,7 @@ __all__ = [
     "__version__",
     "compare",
     "datasets",
+    "export_onnx",
     "images",
     "load",
     "make_recipe",
@@ -67,6 +69,7 @@ __all__ = [
 _HOMES = {
     "classifiers": ("CNNClassifier", "LinearClassifier", "MLPClassifier"),
     "evaluation": ("CalibratedClassifier", "Comparison", "ModelResult", "compare"),
+    "export": ("export_onnx",),
     "persistence": ("load", "save"),
     "recipes": ("make_recipe",),
     "selection": ("AutoClassifier",),

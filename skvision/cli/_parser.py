@@ -56,6 +56,14 @@ def _seconds(text: str) -> float:
     return float(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)
 
 
+def _size(text: str) -> tuple[int, int]:
+    """A height and a width such as 480x640, or the side of a square."""
+    match = re.fullmatch(r"([1-9]\d*)(?:x([1-9]\d*))?", text.strip().lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected HEIGHTxWIDTH, such as 480x640, got {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
 def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
     parser.add_argument(
@@ -176,6 +184,24 @@ def make_parser() -> argparse.ArgumentParser:
     add_data(sub)
     add_trusted(sub)
     _add_compute(sub)
+
+    sub = command("export", "Write a saved model as ONNX, to run it without Python.")
+    sub.add_argument("file", metavar="FILE", help="the model file")
+    sub.add_argument("-o", "--output", required=True, metavar="FILE", help="the ONNX file to write")
+    sub.add_argument(
+        "--size", type=_size, metavar="HxW", help="of its input (default: the training images')"
+    )
+    sub.add_argument(
+        "--channels", type=int, metavar="N", help="such as 4 for RGBA (default: as in training)"
+    )
+    sub.add_argument("--dtype", metavar="NAME", help="such as uint16 (default: as in training)")
+    sub.add_argument(
+        "--check",
+        nargs="+",
+        metavar="IMAGES",
+        help="files or folders on which to compare it with the model (default: made-up images)",
+    )
+    add_trusted(sub)
 
     sub = command("describe", "Show what a model file holds.")
     sub.add_argument("file", metavar="FILE", help="the model file")

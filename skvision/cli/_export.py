@@ -1,0 +1,26 @@
+"""``skvision export``."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from skvision._runtime.text import printable
+from skvision.cli._options import check_outputs, load_model
+from skvision.cli._predict import _image_files
+from skvision.export import export_onnx
+
+
+def run(options: Namespace) -> int:
+    """Write a model file as ONNX, and print how closely the two agree."""
+    check_outputs(options, options.output)
+    model, images = load_model(options), options.check and _image_files(options.check)
+    agreement = export_onnx(
+        model,
+        options.output,
+        options.size,
+        channels=options.channels,
+        dtype=options.dtype,
+        check=images,
+    )
+    megabytes = Path(options.output).expanduser().stat().st_size / 1e6
+    print(f"Wrote {printable(options.output)} ({megabytes:,.2f} MB).\n{agreement}")
+    return 0

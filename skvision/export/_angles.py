@@ -1,0 +1,32 @@
+"""The direction of a vector. ONNX has the arctangent of one number only."""
+
+import math
+from collections.abc import Callable
+
+from skvision.export._graph import Value, where
+
+# OpenCV's arctangent is this odd polynomial, which is off by up to 0.01 degrees.
+_OPENCV = (-0.04432655554792128, 0.1555786518463281, -0.3258083974640975, 0.9997878412794807)
+
+
+def opencv_arctan(ratio: Value) -> Value:
+    """The arctangent from 0 to 1, with OpenCV's errors. Without them, a few words would differ."""
+    square = ratio * ratio
+    total = square * _OPENCV[0] + _OPENCV[1]
+    for coefficient in _OPENCV[2:]:
+        total = total * square + coefficient
+    return total * ratio
+
+
+def exact_arctan(ratio: Value) -> Value:
+    """The arctangent."""
+    return ratio.apply("Atan")
+
+
+def angle_of(x: Value, y: Value, arctan: Callable[[Value], Value]) -> Value:
+    """The angle of (x, y), in (-pi, pi]. It is unfolded from the first eighth of the circle."""
+    across, down = abs(x), abs(y)
+    angle = arctan(across.apply("Min", down) / across.at_least(down).at_least(1e-30))
+    angle = where(across < down, math.pi / 2 - angle, angle)
+    angle = where(x < 0, math.pi - angle, angle)
+    return where(y < 0, 0 - angle, angle)

@@ -1,0 +1,167 @@
+"""Running an exported graph in ONNX Runtime beside the model that it came from."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Literal, TypeAlias
+
+import numpy as np
+import onnxruntime
+from sklearn.base import BaseEstimator
+
+from skvision._runtime.types import Array
+from skvision.export._input import Input
+from skvision.images import Geometry, ImageBatch, Images, as_images, resize, to_array
+
+Output: TypeAlias = Literal["probabilities", "scores", "features"]
+
+TOLERANCE = 0.02
+_MADE_UP = 16
+_CHUNK_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How closely an ONNX file follows its model. `export_onnx` describes the fields."""
+
+    input: str
+    output: Output
+    n_images: int
+    made_up: bool
+    same_label: float
+    within_tolerance: float
+    largest_difference: float
+    n_resized: int
+    same_label_as_originals: float
+
+    def __str__(self) -> str:
+        images = f"{self.n_images:,} {'made-up ' * self.made_up}image{'s' * (self.n_images > 1)}"
+        labels = "" if self.output == "features" else f"the same label for {self.same_label:.1%}, "
+        limit = f"{TOLERANCE}" if self.output == "probabilities" else f"{TOLERANCE} of their range"
+        lines = [
+            f"Input: images, {self.input}. Output: {self.output}.",
+            f"ONNX Runtime against the model, on {images}: {labels}{self.output} within {limit} "
+            f"for {self.within_tolerance:.1%} (largest difference {self.largest_difference:.2g}).",
+        ]
+        if self.n_resized:
+            lines.append(f"{self.n_resized:,} had another size, and were stretched for both.")
+        if not math.isnan(self.same_label_as_originals):
+            lines[-1] += (
+                f" {self.same_label_as_originals:.1%} of those got the label that the model gives "
+                "at their own size."
+            )
+        return "\n".join(lines)
+
+
+def _made_up(form: Input, rng: np.random.Generator) -> Array:
+    """One sample. An image is noise at several scales, as the textures of photos are."""
+    if form.reading is None:
+        values = (
+            rng.normal(size=form.shape) if form.dtype.kind == "f" else rng.random(form.shape) * 255
+        )
+        return values.astype(form.dtype)
+    height, width, channels = form.shape
+    image = np.full(form.shape, rng.uniform(0.3, 0.7), np.float32)
+    for coarseness in (1, 3, 9, 27):
+        coarse = math.ceil(height / coarseness), math.ceil(width / coarseness), channels
+        noise = rng.normal(0, rng.uniform(0.02, 0.2), coarse).astype(np.float32)
+        image += resize(noise, (height, width))
+    low, high = form.reading.range_of(form.dtype)
+    return _stored(low + (high - low) * image.clip(0, 1), form.dtype)
+
+
+def _stored(values: Array, dtype: np.dtype[np.generic]) -> Array:
+    if dtype.kind != "f":
+        limits = np.iinfo(dtype.name)
+        values = np.rint(values).clip(limits.min, limits.max)
+    return values.astype(dtype)
+
+
+def _as_input(images: Images, index: int, form: Input) -> Array:
+    """One of the user's images, with the size and the channels that the graph takes."""
+    assert form.reading is not None
+    found, (height, width, channels) = np.dtype(images.header(index).dtype), form.shape
+    if found != form.dtype and {found.kind, form.dtype.kind} & {"u", "b"}:
+        raise ValueError(
+            f"Cannot check on {images.name(index)}: it is {found.name}, but the graph takes "
+            f"{form.dtype.name}."
+        )
+    opaque = channels == 4 and form.reading.alpha
+    unit = replace(images, channels=channels - opaque).scaled(index, Geometry((height, width)))
+    unit = np.dstack([unit, np.ones((height, width))]) if opaque else unit
+    return _stored(unit * images.range_of(found)[1], form.dtype)
+
+
+def _samples(X: ImageBatch | None, form: Input) -> Iterator[tuple[Array, object]]:
+    """Yield each sample as the graph takes it, and the original if that has another size."""
+    if X is None:
+        rng = np.random.default_rng(0)
+        yield from ((_made_up(form, rng), None) for _ in range(_MADE_UP))
+    elif form.reading is None:
+        rows = np.asarray(X)
+        if rows.dtype.kind not in "buif" or math.prod(rows.shape[1:]) != math.prod(form.shape):
+            raise ValueError(f"Cannot check on these: the model takes an array, {form}.")
+        yield from ((_stored(row, form.dtype).reshape(form.shape), None) for row in rows)
+    else:
+        kept = {name: getattr(form.reading, name) for name in ("alpha", "keep_opacity", "released")}
+        items = to_array(X)
+        images = replace(as_images(items, form.shape if items.ndim == 2 else None), **kept)
+        for index in range(len(images)):
+            fits = images.header(index)[:2] == form.shape[:2]
+            yield _as_input(images, index, form), None if fits else images.items[index]
+
+
+def _expected(model: BaseEstimator, X: ImageBatch, output: Output) -> Array:
+    methods = {"probabilities": "predict_proba", "scores": "decision_function"}
+    values = np.asarray(getattr(model, methods.get(output, "transform"))(X))
+    if output == "scores" and values.ndim == 1:
+        return np.column_stack([-values, values]) / 2
+    return values.reshape(len(values), -1)
+
+
+def _differences(found: Array, expected: Array, output: Output) -> Array:
+    """Each row's largest difference; for scores and features, as a share of their range."""
+    if output == "scores":  # only the gaps between scores mean something
+        found, expected = (it - it.mean(axis=1, keepdims=True) for it in (found, expected))
+    span = max(expected.max(), 0) - min(expected.min(), 0)
+    return np.abs(found - expected).max(axis=1) / (1 if output == "probabilities" else span or 1)
+
+
+def agreement(
+    graph: bytes, model: BaseEstimator, X: ImageBatch | None, form: Input, output: Output
+) -> Agreement:
+    """Give the graph and the model the same pixels, and compare what they say."""
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    samples, size = _samples(X, form), int(np.clip(_CHUNK_VALUES // math.prod(form.shape), 1, 32))
+    same: list[bool] = []
+    differences: list[float] = []
+    as_originals: list[bool] = []
+    n_resized = 0
+    while chunk := list(islice(samples, size)):
+        batch = np.stack([sample for sample, _ in chunk])
+        found = session.run(None, {"images": batch})[0].reshape(len(batch), -1)
+        with warnings.catch_warnings(action="ignore" if X is None else None):
+            # In a list, images may have another size than those in training.
+            expected = _expected(model, batch if form.reading is None else list(batch), output)
+        same += (found.argmax(axis=1) == expected.argmax(axis=1)).tolist()
+        differences += _differences(found, expected, output).tolist()
+        originals = {row: item for row, (_, item) in enumerate(chunk) if item is not None}
+        n_resized += len(originals)
+        if originals and output != "features":
+            labels = _expected(model, list(originals.values()), output).argmax(axis=1)
+            as_originals += (found[list(originals)].argmax(axis=1) == labels).tolist()
+    if not same:
+        raise ValueError("check holds no images.")
+    return Agreement(
+        input=str(form),
+        output=output,
+        n_images=len(same),
+        made_up=X is None,
+        same_label=math.nan if output == "features" else float(np.mean(same)),
+        within_tolerance=float(np.mean(np.less_equal(differences, TOLERANCE))),
+        largest_difference=float(np.max(differences)),
+        n_resized=n_resized,
+        same_label_as_originals=float(np.mean(as_originals)) if as_originals else math.nan,
+    )

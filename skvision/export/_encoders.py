@@ -1,0 +1,166 @@
+"""Words, VLAD and Fisher vectors. The graph encodes one image at a time.
+
+An image's distances to the words take tens of megabytes, too much to hold for a whole batch.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision.export._descriptors import DESCRIPTORS
+from skvision.export._graph import Value, concatenate, integers, one_by_one, unit_length
+from skvision.export._images import resized, working_pixels
+from skvision.features import VLAD, BagOfVisualWords, Encoder, FisherVector
+from skvision.images import Geometry
+
+_COLOR_WEIGHT = 0.6
+
+
+def _by_cell(x: Value, cells: Array, levels: int) -> tuple[Value, Array]:
+    """Sort rows (m, d) into (cells, most, d). The mask (cells, most, 1) is 0 for the fillers."""
+    if not levels:
+        return x.reshape(1, *x.shape), np.ones((1, 1, 1))
+    counts = np.bincount(cells, minlength=4**levels)
+    is_member = np.arange(counts.max()) < counts[:, None]
+    members = np.zeros(is_member.shape, int)
+    members[is_member] = np.argsort(cells, kind="stable")
+    return x.take(members, axis=0), is_member[..., None].astype(float)
+
+
+def _all_levels(finest: Value, levels: int, merge: Callable[..., Value] = Value.sum) -> Value:
+    """Extend (4^levels, ...) by the coarser levels of the pyramid, which come first."""
+    parts, rest = [finest], finest.shape[1:]
+    for level in reversed(range(levels)):
+        quads = parts[0].reshape(2**level, 2, 2**level, 2, -1)
+        parts.insert(0, merge(quads, 1, 3).reshape(4**level, *rest))
+    return concatenate(parts, axis=0)
+
+
+def _squared_distances(x: Value, words: Array) -> Value:
+    """``|x - w|^2 = [x, 1, |x|^2] . [-2w, |w|^2, 1]``, from (..., d) to (..., K)."""
+    squares = (x * x).sum(-1, keepdims=True)
+    matrix = np.vstack([-2 * words.T, np.vecdot(words, words), np.ones(len(words))])
+    return concatenate([x, squares * 0 + 1, squares], axis=-1) @ matrix
+
+
+def _nearest(x: Value, words: Array) -> Value:
+    return _squared_distances(x, words).apply("ArgMin", axis=1, keepdims=False).astype(np.int32)
+
+
+def _sum_by_word(rows: Value, nearest: Value, cells: Array, encoder: Encoder) -> Value:
+    """Add up rows (m, d) by their cell and their word: (cells, K, d)."""
+    n_cells, n_words, dims = 4**encoder.pyramid_levels_, len(encoder.codebook_), rows.shape[1]
+    bins = nearest + (cells * n_words).astype(np.int32) if n_cells > 1 else nearest
+    bins = bins.reshape(-1, 1).apply("Expand", integers(rows.shape))
+    zeros = rows.graph.add("ConstantOfShape", integers([n_cells * n_words, dims]))
+    sums = zeros.apply("ScatterElements", bins, rows, axis=0, reduction="add")
+    return sums.reshape(n_cells, n_words, dims)
+
+
+def _softmax(scores: Value) -> Value:
+    floor = scores.max(-1, keepdims=True) - 30  # else exp gives slow denormal numbers
+    return scores.at_least(floor).apply("Softmax", axis=-1)
+
+
+def _signed_root(values: Value) -> Value:
+    return abs(values).sqrt() * values.apply("Sign")
+
+
+def _unit_cells(parts: Value) -> Value:
+    return unit_length(unit_length(parts.reshape(parts.shape[0], -1)).reshape(-1))
+
+
+def _words(x: Value, cells: Array, words: BagOfVisualWords) -> Value:
+    levels, merge = words.pyramid_levels_, Value.sum if words.pooling == "sum" else Value.max
+    if words.assignment == "hard":
+        ones = x.slice(0, 1, axis=1) * 0 + 1
+        counts = _sum_by_word(ones, _nearest(x, words.codebook_), cells, words)
+        finest = (counts if words.pooling == "sum" else counts.apply("Sign")).reshape(4**levels, -1)
+    else:
+        grouped, mask = _by_cell(x, cells, levels)
+        squares = _squared_distances(grouped, words.codebook_)
+        if words.assignment == "soft":
+            votes = _softmax(squares * (-1 / words.bandwidth_))
+        else:
+            distances = abs(squares).sqrt()
+            votes = (distances.mean(2, keepdims=True) - distances).apply("Relu")
+        finest = merge(votes * mask, 1)
+    weights = [0.5 ** (levels - max(level - 1, 0)) for level in range(levels + 1)]
+    by_cell = np.repeat(weights, 4 ** np.arange(levels + 1))[:, None]
+    row = (_all_levels(finest, levels, merge) * by_cell * words.idf_).reshape(-1)
+    if words.norm in ("l1", "hellinger"):
+        shares = row / row.sum(0, keepdims=True).at_least(1e-20)
+        return shares.sqrt() if words.norm == "hellinger" else shares
+    return unit_length(row) if words.norm == "l2" else row
+
+
+def _vlad(x: Value, cells: Array, vlad: VLAD) -> Value:
+    nearest = _nearest(x, vlad.codebook_)
+    residuals = x - x.graph.add("Gather", vlad.codebook_, nearest)
+    v = _all_levels(_sum_by_word(residuals, nearest, cells, vlad), vlad.pyramid_levels_)
+    if vlad.norm in ("power", "intra"):
+        v = _signed_root(v)
+    if vlad.norm == "intra":
+        v = unit_length(v)
+    return v.reshape(-1) if vlad.norm is None else _unit_cells(v)
+
+
+def _fisher(x: Value, cells: Array, fisher: FisherVector) -> Value:
+    """The notation is that of `skvision.features._fisher`, which derives the formulas."""
+    (T, d), levels = x.shape, fisher.pyramid_levels_
+    w, mu, variance = fisher.weights_[:, None], fisher.codebook_, fisher.variances_
+    precision = 1 / variance.astype(float)
+    constant = np.log(w[:, 0]) + (np.log(precision) - mu * precision * mu).sum(axis=1) / 2
+    powers = concatenate([x, x * x, x.slice(0, 1, axis=1) * 0 + 1], axis=1)
+    powers, mask = _by_cell(powers, cells, levels)
+    gamma = _softmax(powers @ np.column_stack([mu * precision, -precision / 2, constant]).T)
+    moments = _all_levels(gamma.transpose(0, 2, 1) @ (powers * mask), levels)
+    S1, S2, S0 = (moments.slice(start, start + d, axis=2) for start in (0, d, 2 * d))
+
+    shift, scale = S1 - S0 * mu, w**-0.5 / T
+    G_mu = shift / x.graph.constant(variance).sqrt() * scale
+    G_sigma = ((S2 - (S1 + shift) * mu) / variance - S0) * (scale / math.sqrt(2))
+    G = concatenate([G_mu, G_sigma], axis=1)
+    if fisher.norm is None:
+        return G.reshape(-1)
+    return _unit_cells(_signed_root(G) if fisher.norm == "power" else G)
+
+
+ENCODERS: dict[type, Callable[[Value, Array, Any], Value]] = {
+    BagOfVisualWords: _words,
+    VLAD: _vlad,
+    FisherVector: _fisher,
+}
+
+
+def _encode_one(encoder: Encoder, planes: Value) -> Value:
+    x, positions = DESCRIPTORS[type(encoder.descriptor_)](planes, encoder.descriptor_)
+    present = abs(x).max(0, 1).apply("Sign")  # a blank image's features are zero
+    if encoder.pca_axes_ is not None:
+        x = x @ encoder.pca_axes_ - encoder.pca_mean_ @ encoder.pca_axes_
+    if encoder.pca_whiten_:
+        x = unit_length(x)
+    if encoder.coordinates_:
+        x = x.apply("Concat", positions - 0.5, axis=1)
+    side = 2**encoder.pyramid_levels_
+    rows, columns = np.minimum(positions * side, side - 1).astype(int).T
+    return ENCODERS[type(encoder)](x, rows * side + columns, encoder) * present
+
+
+def encode(x: Value, encoder: Encoder) -> Value:
+    """From images (N, H, W, C) to an encoder's features (N, n_features)."""
+
+    def rows_of(part: Any) -> Value:
+        planes = working_pixels(x, encoder, part.descriptor_.channels_)
+        planes = resized(planes, Geometry(max_area=part.max_area))
+        return one_by_one(planes, partial(_encode_one, part))
+
+    rows, color = rows_of(encoder), getattr(encoder, "color_", None)
+    if color is None:
+        return rows
+    weight = abs(rows).max(1, keepdims=True).apply("Sign") * _COLOR_WEIGHT
+    return concatenate([rows, rows_of(color) * weight], axis=1)

@@ -1,0 +1,53 @@
+"""The ONNX model around a graph: its version, and the metadata that tells how to use it."""
+
+import json
+
+import onnx
+from onnx import helper
+from sklearn.base import BaseEstimator
+
+from skvision._runtime.version import VERSION
+from skvision.export._check import Output
+from skvision.export._graph import BATCH, OPSETS, Graph
+from skvision.export._input import Input
+from skvision.export._models import features_of, scores_of
+
+
+def output_of(model: BaseEstimator) -> Output:
+    """What a model's graph returns."""
+    if hasattr(model, "predict_proba"):
+        return "probabilities"
+    return "scores" if hasattr(model, "decision_function") else "features"
+
+
+def _metadata(model: BaseEstimator, form: Input, output: Output) -> dict[str, str]:
+    described: dict[str, object] = {"dtype": form.dtype.name, "shape": list(form.shape)}
+    if form.reading is not None:
+        described |= dict(zip(("height", "width", "channels"), form.shape, strict=True))
+        described["value_range"] = form.reading.range_of(form.dtype)
+    entries: dict[str, object] = {"input": described}
+    if output != "features":
+        entries["classes"] = model.classes_.tolist()
+    return {key: json.dumps(value, default=str) for key, value in entries.items()}
+
+
+def serialized(model: BaseEstimator, form: Input, output: Output) -> bytes:
+    """The content of a model's ONNX file."""
+    graph = Graph()
+    images = graph.input("images", form.dtype, (BATCH, *form.shape))
+    result = features_of(images, model) if output == "features" else scores_of(images, model)
+    if output == "probabilities":
+        result = result.apply("Softmax", axis=1)
+    if sum(part.ByteSize() for part in (*graph.nodes, *graph.tensors.values())) > 2e9:
+        raise ValueError("Cannot export this model: an ONNX file holds at most 2 GB.")
+    file = helper.make_model(
+        graph.finish(images, result, output),
+        opset_imports=OPSETS,
+        ir_version=helper.find_min_ir_version_for(OPSETS),  # so that older runtimes read it
+        producer_name="skvision",
+        producer_version=VERSION,
+    )
+    helper.set_model_props(file, _metadata(model, form, output))
+    content: bytes = file.SerializeToString()
+    onnx.checker.check_model(content)
+    return content

@@ -1,0 +1,221 @@
+"""Writing an ONNX graph with NumPy's notation: arithmetic on a `Value` adds a node to its graph.
+
+ONNX's own helpers make the nodes and infer their shapes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+from onnx import helper, numpy_helper, shape_inference
+
+from skvision._runtime.types import Array, Shape
+
+OPSETS = [helper.make_opsetid("", 18)]
+BATCH = 0  # stands for the batch's length in a shape, as it does for ONNX's Reshape
+
+Operand: TypeAlias = "Value | Array | float"
+
+
+class Graph:
+    """Nodes and constants, in the order in which they were made."""
+
+    def __init__(self, numbers: Iterator[int] | None = None) -> None:
+        self.numbers = numbers or itertools.count()  # shared with inner graphs, for unique names
+        self.nodes: list[onnx.NodeProto] = []
+        self.tensors: dict[str, onnx.TensorProto] = {}
+        self._constants: dict[tuple[str, Shape, bytes], Value] = {}
+
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
+        """Declare an input."""
+        sides = ["N" if side == BATCH else int(side) for side in shape]
+        return Value(self, name, helper.make_tensor_type_proto(_element(dtype), sides))
+
+    def constant(self, values: Array | float) -> Value:
+        """Store an array, once however often it is used. Floats become float32."""
+        array = np.asarray(values)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        key = array.dtype.name, array.shape, hashlib.sha256(array.tobytes()).digest()
+        if key not in self._constants:
+            name = f"constant{next(self.numbers)}"
+            self.tensors[name] = numpy_helper.from_array(array, name)
+            kind = helper.make_tensor_type_proto(_element(array.dtype), array.shape)
+            self._constants[key] = Value(self, name, kind)
+        return self._constants[key]
+
+    def add(self, operator: str, *operands: Operand, **attributes: object) -> Value:
+        """Apply one of ONNX's operators. Python's numbers count as floats."""
+        inputs = [
+            it if isinstance(it, Value) else self.constant(it if np.ndim(it) else float(it))
+            for it in operands
+        ]
+        name = f"{operator}{next(self.numbers)}"
+        node = helper.make_node(operator, [it.name for it in inputs], [name], name, **attributes)  # type: ignore[arg-type]
+        self.nodes.append(node)
+        constants = (self.tensors[it.name] for it in inputs if it.name in self.tensors)
+        sizes = {it.name: it for it in constants if it.data_type == onnx.TensorProto.INT64}
+        schema = onnx.defs.get_schema(operator, OPSETS[0].version)
+        types = {it.name: it.type for it in inputs}
+        inferred = shape_inference.infer_node_outputs(schema, node, types, sizes, None, OPSETS)
+        return Value(self, name, inferred[name])
+
+    def finish(self, source: Value, result: Value, output: str) -> onnx.GraphProto:
+        """The graph from one input to one output of this name."""
+        last = helper.make_node("Identity", [result.name], [output])
+        inputs = [helper.make_value_info(source.name, source.type)]
+        outputs = [helper.make_value_info(output, result.type)]
+        constants = list(self.tensors.values())
+        return helper.make_graph([*self.nodes, last], output, inputs, outputs, constants)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor that the graph computes."""
+
+    graph: Graph
+    name: str
+    type: onnx.TypeProto
+
+    __array_ufunc__ = None  # so that NumPy leaves ``array @ value`` to this class
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis, with `BATCH` for that of the batch."""
+        return tuple(side.dim_value for side in self.type.tensor_type.shape.dim)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        """The type of the entries."""
+        return np.dtype(helper.tensor_dtype_to_np_dtype(self.type.tensor_type.elem_type))
+
+    def apply(self, operator: str, *others: Operand, **attributes: object) -> Value:
+        """Apply one of ONNX's operators, with this as its first input."""
+        return self.graph.add(operator, self, *others, **attributes)
+
+    def __add__(self, other: Operand) -> Value:
+        return self.apply("Add", other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self.apply("Sub", other)
+
+    def __rsub__(self, other: Array | float) -> Value:
+        return self.graph.add("Sub", other, self)
+
+    def __mul__(self, other: Operand) -> Value:
+        return self.apply("Mul", other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self.apply("Div", other)
+
+    def __matmul__(self, other: Operand) -> Value:
+        return self.apply("MatMul", other)
+
+    def __rmatmul__(self, other: Array) -> Value:
+        return self.graph.add("MatMul", other, self)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self.apply("Greater", other)
+
+    def __lt__(self, other: Operand) -> Value:
+        return self.apply("Less", other)
+
+    def __abs__(self) -> Value:
+        return self.apply("Abs")
+
+    def sqrt(self) -> Value:
+        """The square root of each entry."""
+        return self.apply("Sqrt")
+
+    def at_least(self, floor: Operand) -> Value:
+        """The greater of each entry and a floor."""
+        return self.apply("Max", floor)
+
+    def astype(self, dtype: DTypeLike) -> Value:
+        """Convert the entries. True becomes 1."""
+        return self if self.dtype == dtype else self.apply("Cast", to=_element(dtype))
+
+    def sum(self, *axes: int, keepdims: bool = False) -> Value:
+        """The sum along some axes."""
+        return self.apply("ReduceSum", integers(axes), keepdims=keepdims)
+
+    def mean(self, *axes: int, keepdims: bool = False) -> Value:
+        """The mean along some axes."""
+        return self.apply("ReduceMean", integers(axes), keepdims=keepdims)
+
+    def max(self, *axes: int, keepdims: bool = False) -> Value:
+        """The maximum along some axes."""
+        return self.apply("ReduceMax", integers(axes), keepdims=keepdims)
+
+    def reshape(self, *shape: int) -> Value:
+        """Rearrange the entries. One length may be -1."""
+        size, given = (math.prod(n for n in sides if n > 0) for sides in (self.shape, shape))
+        shape = tuple(size // given if side == -1 else side for side in shape)
+        return self if shape == self.shape else self.apply("Reshape", integers(shape))
+
+    def transpose(self, *axes: int) -> Value:
+        """Put the axes into this order."""
+        return self if sorted(axes) == list(axes) else self.apply("Transpose", perm=axes)
+
+    def moveaxis(self, source: int, destination: int) -> Value:
+        """Move one axis, and keep the order of the others."""
+        axes = list(range(self.ndim))
+        axes.insert(destination % self.ndim, axes.pop(source))
+        return self.transpose(*axes)
+
+    def take(self, indices: Array, axis: int) -> Value:
+        """Replace an axis by the entries that an array of indices names."""
+        return self.apply("Gather", np.asarray(indices, np.int32), axis=axis)
+
+    def slice(self, start: int, stop: int, axis: int) -> Value:
+        """Keep a run of entries along an axis."""
+        return self.apply("Slice", integers([start]), integers([stop]), integers([axis]))
+
+
+def _element(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def integers(values: Sequence[int]) -> Array:
+    """Axes or lengths, as operators take them."""
+    return np.array(values, np.int64)
+
+
+def concatenate(parts: Sequence[Value], axis: int) -> Value:
+    """Join values along an axis."""
+    return parts[0].apply("Concat", *parts[1:], axis=axis) if len(parts) > 1 else parts[0]
+
+
+def where(condition: Value, yes: Operand, no: Operand) -> Value:
+    """Choose between two values, entry by entry."""
+    return condition.apply("Where", yes, no)
+
+
+def unit_length(vectors: Value) -> Value:
+    """L2-normalise along the last axis; zeros stay zero."""
+    return vectors / (vectors * vectors).sum(-1, keepdims=True).sqrt().at_least(1e-20)
+
+
+def one_by_one(batch: Value, function: Callable[[Value], Value]) -> Value:
+    """Apply a function to each sample in turn, so that its memory does not grow with the batch."""
+    outer, body = batch.graph, Graph(batch.graph.numbers)
+    number = next(outer.numbers)
+    sample = body.input(f"sample{number}", batch.dtype, batch.shape[1:])
+    result = function(sample)
+    loop, name = body.finish(sample, result, f"result{number}"), f"Scan{number}"
+    outer.nodes.append(
+        helper.make_node("Scan", [batch.name], [name], name, body=loop, num_scan_inputs=1)
+    )
+    return outer.input(name, result.dtype, (BATCH, *result.shape))

@@ -1,0 +1,160 @@
+"""Whole models: which can be exported, and how their steps are put together.
+
+Classes are looked up exactly. A subclass may compute anything, so it is refused.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+import skvision
+from skvision import nn
+from skvision._runtime.pipelines import package_of, walk
+from skvision._runtime.text import first_few
+from skvision.classifiers import CNNClassifier, LinearClassifier, MLPClassifier
+from skvision.evaluation import CalibratedClassifier
+from skvision.export import _steps
+from skvision.export._descriptors import DESCRIPTORS
+from skvision.export._encoders import ENCODERS, encode
+from skvision.export._graph import Value, concatenate
+from skvision.export._layers import LAYERS
+from skvision.features import (
+    KeypointSIFT,
+    PolarCoordinates,
+    PolarWarp,
+    PretrainedFeatures,
+    RawPixels,
+)
+
+Convert: TypeAlias = Callable[[Value, Any], Value]
+
+_TRANSFORMERS: dict[type, Convert] = {
+    **dict.fromkeys(ENCODERS, encode),
+    RawPixels: _steps.raw_pixels,
+    PolarWarp: _steps.polar_warp,
+    PolarCoordinates: _steps.polar_coordinates,
+    PretrainedFeatures: _steps.pretrained,
+    CNNClassifier: _steps.cnn_features,
+    StandardScaler: _steps.standard_scaler,
+    Normalizer: _steps.normalizer,
+}
+_CLASSIFIERS: dict[type, Convert] = {
+    LinearClassifier: _steps.linear_scores,
+    MLPClassifier: _steps.mlp_scores,
+    CNNClassifier: _steps.cnn_scores,
+}
+_HOLDERS = (Pipeline, FeatureUnion, CalibratedClassifier, nn.Residual)
+_KNOWN = {*_TRANSFORMERS, *_CLASSIFIERS, *DESCRIPTORS, *LAYERS, *_HOLDERS}
+
+
+def _does_nothing(step: object) -> bool:
+    """Whether a step is "passthrough", or what a fitted union makes of that."""
+    if type(step) is FunctionTransformer:
+        return step.func is None
+    return step is None or step == "passthrough"
+
+
+def _winner(model: Any) -> BaseEstimator | None:
+    """The model that a search or an `AutoClassifier` has chosen; None for all others."""
+    if type(model) is skvision.AutoClassifier:
+        return model.estimator_
+    if package_of(type(model)) == "sklearn" and hasattr(model, "cv_results_"):
+        if not hasattr(model, "best_estimator_"):
+            raise ValueError(f"Cannot export this {type(model).__name__}: it has refit=False.")
+        return model.best_estimator_
+    return None
+
+
+def _members(union: FeatureUnion) -> list[tuple[str, BaseEstimator]]:
+    return [(name, step) for name, step in union.transformer_list if step != "drop"]
+
+
+def _parts(model: Any) -> Sequence[object]:
+    """All that takes part in a model's prediction, down to descriptors and layers."""
+    if type(model) in (*_TRANSFORMERS, *_CLASSIFIERS, CalibratedClassifier):
+        check_is_fitted(model)
+    if isinstance(model, Pipeline):
+        return [step for _, step in model.steps]
+    if isinstance(model, FeatureUnion):
+        return [step for _, step in _members(model)]
+    if type(model) is CalibratedClassifier:
+        return [model.estimator_]
+    if type(model) in ENCODERS:
+        if model.descriptor_ is None:
+            raise ValueError("Cannot export descriptor='precomputed': it is given no images.")
+        return [model.descriptor_]
+    if isinstance(model, nn.Residual):
+        return [layer for _, layer in nn.named_layers(model.layers)]
+    if type(model) in (CNNClassifier, MLPClassifier, PretrainedFeatures):
+        return [layer for _, layer in model.layers_]
+    return [] if (winner := _winner(model)) is None else [winner]
+
+
+def check_exportable(model: BaseEstimator) -> None:
+    """Raise, with their names, if a model has parts that ONNX cannot be given."""
+    unknown = [
+        type(part)
+        for part in walk(model, _parts)
+        if not (type(part) in _KNOWN or _does_nothing(part) or _winner(part) is not None)
+    ]
+    if KeypointSIFT in unknown:
+        raise ValueError(
+            "Cannot export KeypointSIFT: ONNX has no operator for its search for keypoints. "
+            "Use DenseSIFT."
+        )
+    if unknown:
+        names = first_few(list(dict.fromkeys(kind.__name__ for kind in unknown)), 10)
+        raise ValueError(
+            f"Cannot export {names}. ONNX files can hold skvision's own estimators, descriptors "
+            "and layers, though no subclasses, and scikit-learn's Pipeline, FeatureUnion, "
+            "searches, StandardScaler and Normalizer."
+        )
+
+
+def first_steps(model: Any) -> list[BaseEstimator]:
+    """The estimators that are handed the model's input."""
+    if _does_nothing(model):
+        return []
+    if type(model) in _TRANSFORMERS or type(model) in _CLASSIFIERS:
+        return [model]
+    firsts = [steps for part in _parts(model) if (steps := first_steps(part))]
+    side_by_side = firsts if isinstance(model, FeatureUnion) else firsts[:1]
+    return [step for steps in side_by_side for step in steps]
+
+
+def features_of(x: Value, model: Any) -> Value:
+    """What a model's ``transform`` returns."""
+    if isinstance(model, Pipeline):
+        for _, step in model.steps:
+            x = features_of(x, step)
+        return x
+    if isinstance(model, FeatureUnion):
+        weights, blocks = model.transformer_weights or {}, []
+        for name, step in _members(model):
+            block = features_of(x, step).astype(np.float32)
+            blocks.append(block * weights[name] if name in weights else block)
+        return concatenate(blocks, axis=1)
+    if (winner := _winner(model)) is not None:
+        return features_of(x, winner)
+    return x if _does_nothing(model) else _TRANSFORMERS[type(model)](x, model)
+
+
+def scores_of(x: Value, model: Any) -> Value:
+    """A score for each class. If the model has probabilities, they are the softmax of these."""
+    if isinstance(model, Pipeline):
+        for _, step in model.steps[:-1]:
+            x = features_of(x, step)
+        return scores_of(x, model.steps[-1][1])
+    if isinstance(model, CalibratedClassifier):
+        scores = scores_of(x, model.estimator_)
+        if not hasattr(model.estimator_, "decision_function"):
+            scores = (scores.apply("Softmax", axis=1) + 1e-12).apply("Log")
+        return scores / model.temperature_
+    if (winner := _winner(model)) is not None:
+        return scores_of(x, winner)
+    return _CLASSIFIERS[type(model)](x, model)

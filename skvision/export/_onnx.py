@@ -1,0 +1,117 @@
+"""`export_onnx`. The modules that need ONNX itself are imported when it is called."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+from numpy.typing import DTypeLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from skvision._runtime.extras import require
+from skvision._runtime.files import atomic_write, check_writable
+from skvision._runtime.types import StrPath
+from skvision.images import ImageBatch
+
+if TYPE_CHECKING:
+    from skvision.export._check import Agreement
+
+_SAME_LABEL, _WITHIN_TOLERANCE = 0.995, 0.99  # the shares of images that rounding leaves alone
+
+
+def export_onnx(
+    model: BaseEstimator,
+    path: StrPath,
+    size: int | tuple[int, int] | None = None,
+    *,
+    channels: int | None = None,
+    dtype: DTypeLike | None = None,
+    check: ImageBatch | None = None,
+) -> Agreement:
+    """Write a fitted model as an ONNX file, having checked it in ONNX Runtime.
+
+    The graph's input ``images`` has shape (N, height, width, channels), for any N. The graph does
+    the scaling, the resizing, the features and the classifier. Its output, of shape
+    (N, n_classes), is ``probabilities``, or ``scores`` if the model has none; a transformer's is
+    ``features``. The metadata ``classes`` and ``input`` are JSON. It needs the ``onnx`` extra.
+
+    Parameters
+    ----------
+    model : estimator
+        Any recipe, or pipelines, unions and searches of skvision's estimators, with
+        scikit-learn's `StandardScaler` and `Normalizer` if need be.
+    path : str or path-like
+        The file to write, atomically.
+    size : int or (height, width), optional
+        The size of the images that the graph takes; by default the training images' median.
+    channels : int, optional
+        Their channels; by default the training images'. A model of grey or RGB images can take 1,
+        3 for RGB, or 4 for RGBA.
+    dtype : dtype, optional
+        Their type; by default uint8 or uint16 as in training, and float32 for all others.
+    check : batch of images, optional
+        The images on which the file is compared with the model; by default 16 made-up ones.
+
+    Returns
+    -------
+    agreement : object
+        Print it for a summary. Of its `n_images`, the share `same_label` got the model's label,
+        and the share `within_tolerance` got probabilities within 0.02 of the model's;
+        `largest_difference` is the worst. Scores and features are measured as shares of their
+        range. `n_resized` images were first stretched to `size`, and the share
+        `same_label_as_originals` of those got the label that the model gives at their own size.
+
+    Raises
+    ------
+    ValueError
+        If a part cannot be exported: `KeypointSIFT`, a layer, descriptor or subclass of your own,
+        or another library's step. The message names it, and nothing is written.
+    RuntimeError
+        If the file differs from the model on most images. Nothing is written. If it differs on
+        more than a few, there is a warning.
+
+    See Also
+    --------
+    save : A file for skvision itself, which can go on training.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import onnxruntime
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import export_onnx, make_recipe
+    >>> X, y = (load_digits().images * 15).astype("uint8"), load_digits().target
+    >>> model = make_recipe("pixels-softmax").fit(X[:300], y[:300])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     agreement = export_onnx(model, folder + "/digits.onnx", check=X[300:400])
+    ...     session = onnxruntime.InferenceSession(folder + "/digits.onnx")
+    >>> agreement.same_label
+    1.0
+    >>> session.run(None, {"images": X[:3, :, :, None]})[0].argmax(axis=1)
+    array([0, 1, 2])
+    """
+    for module in ("onnx", "onnxruntime"):
+        require(module, "onnx", "Exporting a model")
+    from skvision.export import _check, _file, _input, _models
+
+    if not hasattr(model, "fit"):
+        raise ValueError(f"export_onnx takes a fitted model and then a path; got {model!r} first.")
+    check_writable(path)
+    check_is_fitted(model)
+    _models.check_exportable(model)
+    form = _input.choose_input(_models.first_steps(model), size, channels, dtype)
+    output = _file.output_of(model)
+    content = _file.serialized(model, form, output)
+    agreement = _check.agreement(content, model, check, form, output)
+    if agreement.within_tolerance < 0.5:
+        raise RuntimeError(f"The graph differs from the model, so it was not written. {agreement}")
+    if agreement.same_label < _SAME_LABEL or agreement.within_tolerance < _WITHIN_TOLERANCE:
+        warnings.warn(
+            "The ONNX file differs from the model on some images. Check it on a test set before "
+            f"you rely on it. {agreement}",
+            stacklevel=2,
+        )
+    with atomic_write(path) as file:
+        file.write(content)
+    return agreement

@@ -1,0 +1,106 @@
+"""The estimators that do a model's work: transformers give features, classifiers give scores."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.preprocessing import Normalizer, StandardScaler
+
+from skvision.classifiers import CNNClassifier, LinearClassifier, MLPClassifier
+from skvision.export._angles import angle_of, exact_arctan
+from skvision.export._graph import BATCH, Value, concatenate, where
+from skvision.export._images import prepared, resized, working_pixels
+from skvision.export._layers import run_layers
+from skvision.features import PolarCoordinates, PolarWarp, PretrainedFeatures, RawPixels
+from skvision.images import Geometry, fixed_geometry
+
+_PRESHRINK = Geometry(max_area=2**21)
+
+
+def _rows(x: Value) -> Value:
+    return x.astype(np.float32).reshape(BATCH, -1)
+
+
+def raw_pixels(x: Value, pixels: RawPixels) -> Value:
+    """`RawPixels`."""
+    planes = resized(working_pixels(x, pixels), fixed_geometry(pixels))
+    return (_rows(planes.moveaxis(1, 3)) - pixels.mean_) / pixels.scale_
+
+
+def polar_warp(x: Value, warp: PolarWarp) -> Value:
+    """`PolarWarp`."""
+    planes = resized(working_pixels(x, warp), fixed_geometry(warp))
+    height, width = planes.shape[2:]
+    offsets = np.outer(warp.radii_, np.exp(1j * warp.angles_))
+    points = np.stack([2 * offsets.real / width, 2 * offsets.imag / height], axis=-1)
+    zeros = _rows(planes).slice(0, 1, axis=1).reshape(BATCH, 1, 1, 1) * 0  # one for each image
+    rings = planes.apply("GridSample", zeros + points, padding_mode="border")
+    if not warp.invariant:
+        return rings.moveaxis(1, 3)
+    rays = len(warp.angles_)
+    waves = np.exp(1j * np.outer(warp.angles_, np.arange(rays // 2 + 1))) / rays
+    real, imaginary = rings @ waves.real, rings @ waves.imag
+    return _rows((real * real + imaginary * imaginary).sqrt().moveaxis(1, 3))
+
+
+def polar_coordinates(x: Value, polar: PolarCoordinates) -> Value:
+    """`PolarCoordinates`."""
+    points = _rows(x)
+    across, up = (points.slice(axis, axis + 1, axis=1) - polar.center_[axis] for axis in (0, 1))
+    columns = [(across * across + up * up).sqrt(), angle_of(across, up, exact_arctan)]
+    if points.shape[1] > 2:
+        columns.append(points.slice(2, points.shape[1], axis=1))
+    return concatenate(columns, axis=1)
+
+
+def pretrained(x: Value, features: PretrainedFeatures) -> Value:
+    """`PretrainedFeatures`."""
+    x = prepared(resized(working_pixels(x, features), _PRESHRINK), features.preprocessing_)
+    layers = [(name, layer) for name, layer in features.layers_ if name != "fc"]
+    return run_layers(x, layers, features.params_, features.state_)
+
+
+def standard_scaler(x: Value, scaler: StandardScaler) -> Value:
+    """scikit-learn's `StandardScaler`, which the recipes' unions use."""
+    x = _rows(x) - scaler.mean_ if scaler.with_mean else _rows(x)
+    return x / scaler.scale_ if scaler.with_std else x
+
+
+def normalizer(x: Value, settings: Normalizer) -> Value:
+    """scikit-learn's `Normalizer`, which leaves a row of nearly no length as it is."""
+    x = _rows(x)
+    if settings.norm == "l2":
+        lengths = (x * x).sum(1, keepdims=True).sqrt()
+    else:
+        lengths = (Value.sum if settings.norm == "l1" else Value.max)(abs(x), 1, keepdims=True)
+    return x / where(lengths < 10 * float(np.finfo(np.float32).eps), 1, lengths)
+
+
+def cnn_features(x: Value, cnn: CNNClassifier) -> Value:
+    """The input of a CNN's class scores."""
+    if cnn.spatial_dims == 2:
+        geometry = replace(fixed_geometry(cnn), shorter_side=cnn.shorter_side)
+        x = resized(working_pixels(x, cnn), geometry).moveaxis(1, 3)
+    else:
+        x = x.astype(np.float32).reshape(BATCH, *cnn.input_shape_)
+    features = run_layers(x, cnn.layers_[:-1], cnn.params_, cnn.state_)
+    if not cnn.average_mirrored:
+        return features
+    mirrored = x.take(np.arange(x.shape[-2])[::-1], axis=-2)
+    return (features + run_layers(mirrored, cnn.layers_[:-1], cnn.params_, cnn.state_)) / 2
+
+
+def cnn_scores(x: Value, cnn: CNNClassifier) -> Value:
+    """`CNNClassifier`. Its last layer is linear, so it may follow the mean with the mirror."""
+    scores = run_layers(cnn_features(x, cnn), cnn.layers_[-1:], cnn.params_, cnn.state_)
+    return scores - cnn._log_prior(cnn._class_mass)
+
+
+def mlp_scores(x: Value, mlp: MLPClassifier) -> Value:
+    """`MLPClassifier`."""
+    scores = run_layers(_rows(x), mlp.layers_, mlp.params_, mlp.state_)
+    return scores - mlp._log_prior(mlp._class_mass)
+
+
+def linear_scores(x: Value, linear: LinearClassifier) -> Value:
+    """`LinearClassifier`, whose intercept holds any prior."""
+    return _rows(x) @ linear.coef_.T + linear.intercept_
