@@ -3,7 +3,11 @@
 import runpy
 from pathlib import Path
 
+from docutils import nodes
+from docutils.utils.math.latex2mathml import tex2mathml
 from matplotlib import pyplot
+from sphinx.application import Sphinx
+from sphinx.writers.html5 import HTML5Translator
 
 import skvision
 
@@ -14,10 +18,27 @@ html_show_copyright = False
 exclude_patterns = ["_build"]
 default_role = "code"
 myst_heading_anchors = 2
+myst_enable_extensions = ["dollarmath"]
+html_math_renderer = "mathml"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 
 HERE = Path(__file__).parent
+
+
+def write_formula(page: HTML5Translator, node: nodes.math | nodes.math_block) -> None:
+    """Write MathML. Unlike MathJax it needs no network, and a faulty formula stops the build."""
+    if isinstance(node, nodes.math):
+        page.body.append(tex2mathml(node.astext()))
+    else:
+        formula = tex2mathml(node.astext(), as_block=True)
+        page.body.append(f'<div style="margin: 1em 0; overflow: auto hidden">{formula}</div>')
+    raise nodes.SkipNode
+
+
+def setup(app: Sphinx) -> None:
+    """Offer Sphinx the renderer of formulas that is named above."""
+    app.add_html_math_renderer("mathml", (write_formula, None), (write_formula, None))
 
 
 def write_gallery() -> None:

@@ -15,7 +15,7 @@ _, axes = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
 for ax, (names, points) in zip(axes, views.items(), strict=True):
     model = LinearClassifier().fit(points, y)
     DecisionBoundaryDisplay.from_estimator(
-        model, points, response_method="predict", eps=0.1, alpha=0.2, ax=ax
+        model, points, response_method="predict", grid_resolution=400, eps=0.1, alpha=0.2, ax=ax
     )
     ax.scatter(*points.T, c=y, s=14, edgecolors="black", linewidths=0.3)
     ax.set(xlabel=names[0], ylabel=names[1], title=f"accuracy {model.score(points, y):.0%}")

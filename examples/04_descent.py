@@ -1,6 +1,6 @@
 """Three kinds of descent.
 
-At one learning rate, the full batch crawls, single samples jitter, and mini-batches lie between.
+At one learning rate, the full batch crawls, single samples jitter, and mini-batches get nearest.
 """
 
 import matplotlib.pyplot as plt
