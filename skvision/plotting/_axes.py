@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skvision._runtime.docstrings import entries
 from skvision._runtime.extras import require
 from skvision._runtime.text import printable
 from skvision._runtime.types import Array
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
     from matplotlib.image import AxesImage
 
 Edges = tuple[float, float, float, float]  # left, right, bottom and top
+
+AX = entries("""
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default on a new figure.
+""")
 
 
 def axes(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.4)) -> "Axes":

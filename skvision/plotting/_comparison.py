@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.validation import check_choice
-from skvision.plotting._axes import axes, literal
+from skvision.plotting._axes import AX, axes, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _MARKERS = "osD^vP*X<>"
 
 
+@documented(AX)
 def plot_grid_search(
     search: GridSearchCV, x: str | None = None, y: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
@@ -27,10 +29,17 @@ def plot_grid_search(
     Parameters
     ----------
     search : GridSearchCV
-        Fitted.
-    x, y : str, optional
-        The parameters; by default the first two.
-    ax : matplotlib.axes.Axes, optional
+        A fitted search.
+    x : str, optional
+        The name of the parameter that runs across; by default the first that is not `y`.
+    y : str, optional
+        The name of the parameter that runs down; by default the first that is not `x`.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -93,13 +102,20 @@ def _draw_models(
     return ax
 
 
+@documented(AX)
 def plot_accuracy_against_time(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw each model's ranking score against its fitting time.
 
     Parameters
     ----------
     comparison : Comparison
-    ax : matplotlib.axes.Axes, optional
+        The result of `compare`. Models that failed are left out.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -107,6 +123,8 @@ def plot_accuracy_against_time(comparison: Comparison, *, ax: Axes | None = None
     >>> from skvision import compare, plotting
     >>> result = compare(["polar"], load_digits().images, load_digits().target, cv=2, n_jobs=1)
     >>> ax = plotting.plot_accuracy_against_time(result)
+    >>> ax.get_xlabel(), [text.get_text() for text in ax.get_legend().get_texts()]
+    ('seconds to fit', ['polar', 'chance'])
     """
     working = (result for result in comparison.values() if result.error is None)
     points = {r.name: ([r.fit_time], [r.scores[comparison.metric]]) for r in working}
@@ -117,14 +135,20 @@ def plot_accuracy_against_time(comparison: Comparison, *, ax: Axes | None = None
     return ax
 
 
+@documented(AX)
 def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw each model's ranking score against the number of training images.
 
     Parameters
     ----------
     comparison : Comparison
-        Made with ``train_sizes=``.
-    ax : matplotlib.axes.Axes, optional
+        The result of `compare` with ``train_sizes=``.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -132,7 +156,9 @@ def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> A
     >>> from skvision import compare, plotting
     >>> X, y = load_digits().images, load_digits().target
     >>> result = compare(["polar"], X, y, cv=2, n_jobs=1, train_sizes=[50, 200])
-    >>> ax = plotting.plot_learning_curves(result)
+    >>> sizes, scores = plotting.plot_learning_curves(result).lines[0].get_data()
+    >>> sizes.tolist(), bool(scores[0] < scores[1])
+    ([50, 200], True)
     """
     curves = {name: r.learning_curve for name, r in comparison.items() if r.learning_curve}
     if not curves:

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.validation import check_integer
 from skvision.images import ImageBatch, ImageLike
-from skvision.plotting._axes import axes, literal, show
+from skvision.plotting._axes import AX, axes, literal, show
 from skvision.plotting._tiles import as_rgb, mosaic, step_with
 from skvision.plotting._words import commonest_words, in_rows, telling_words
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@documented(AX)
 def plot_visual_words(
     model: BaseEstimator,
     X: ImageBatch,
@@ -33,13 +35,21 @@ def plot_visual_words(
     model : estimator
         A fitted encoder, or a pipeline with one.
     X : n_images images
-        Up to 40 of them are searched, or with `y` up to 12 of each class that is drawn.
+        The images from which the patches are cut. Up to 40 of them are searched, or with `y` up
+        to 12 of each class that is drawn.
     y : array-like of shape (n_images,), optional
         Their labels. With them, the words are those that tell a class from the others, for the
         first `n_words` classes. Without, they are the commonest, which often show blank backdrop.
-    n_words, n_patches : int, default=16 and 8
-        The columns and the rows.
-    ax : matplotlib.axes.Axes, optional
+    n_words : int, default=16
+        The most words to draw, one in each column.
+    n_patches : int, default=8
+        The most patches for a word. Each comes from another image.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -76,6 +86,7 @@ def plot_visual_words(
     return ax
 
 
+@documented(AX)
 def plot_image_words(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None" = None) -> "Axes":
     """Draw an image with a dot for each region, coloured by its word, beside their histogram.
 
@@ -84,15 +95,23 @@ def plot_image_words(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None
     model : estimator
         A fitted encoder, or a pipeline with one.
     image : path, PIL image or array of shape (height, width[, channels])
-    ax : matplotlib.axes.Axes, optional
-        The two panels become its ``child_axes``.
+        The image whose words are drawn.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The two panels are its ``child_axes``.
 
     Examples
     --------
     >>> from sklearn.datasets import load_sample_images
     >>> from skvision import BagOfVisualWords, plotting
     >>> photos = load_sample_images().images
-    >>> ax = plotting.plot_image_words(BagOfVisualWords(n_words=20).fit(photos), photos[0])
+    >>> words = BagOfVisualWords(n_words=20).fit(photos)
+    >>> picture, histogram = plotting.plot_image_words(words, photos[0]).child_axes
+    >>> len(histogram.patches)  # a bar for each word
+    20
     """
     encoder = step_with(model, "codebook_", "encoder")
     ((pixels, positions, distances),) = encoder.word_distances([image])
@@ -111,6 +130,7 @@ def plot_image_words(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None
     return ax
 
 
+@documented(AX)
 def plot_polar_warp(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None" = None) -> "Axes":
     """Draw an image with the disc that `PolarWarp` unrolls, beside the result.
 
@@ -119,15 +139,23 @@ def plot_polar_warp(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None"
     model : estimator
         A fitted `PolarWarp`, or a pipeline with one.
     image : path, PIL image or array of shape (height, width[, channels])
-    ax : matplotlib.axes.Axes, optional
-        The two panels become its ``child_axes``.
+        The image to unroll.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The two panels are its ``child_axes``.
 
     Examples
     --------
     >>> from sklearn.datasets import load_sample_image
     >>> from skvision import PolarWarp, plotting
     >>> flower = load_sample_image("flower.jpg")
-    >>> ax = plotting.plot_polar_warp(PolarWarp().fit([flower]), flower)
+    >>> warp = PolarWarp(n_radii=20, n_angles=90).fit([flower])
+    >>> disc, unrolled = plotting.plot_polar_warp(warp, flower).child_axes
+    >>> unrolled.images[0].get_array().shape
+    (20, 90, 3)
     """
     warp = step_with(model, "radii_", "PolarWarp")
     pixels, polar = warp.unroll(image)

@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice
 from skvision.images import ImageLike
-from skvision.plotting._axes import axes, literal, show, show_captioned
+from skvision.plotting._axes import AX, axes, literal, show, show_captioned
 from skvision.plotting._tiles import as_rgb, filter_images, mosaic, step_with, weight_images
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@documented(AX)
 def plot_templates(
     model: BaseEstimator, *, image_shape: Shape | None = None, ax: "Axes | None" = None
 ) -> "Axes":
@@ -26,7 +28,12 @@ def plot_templates(
         A fitted linear classifier on pixels, or a pipeline that ends in one.
     image_shape : tuple of int, optional
         The (height, width[, channels]) of the features, if the model does not know it.
-    ax : matplotlib.axes.Axes, optional
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -42,6 +49,7 @@ def plot_templates(
     return show_captioned(ax, weight_images(model, linear.coef_, image_shape), names)
 
 
+@documented(AX)
 def plot_filters(model: BaseEstimator, *, n_filters: int = 64, ax: "Axes | None" = None) -> "Axes":
     """Draw the weights of a network's first layer; zero is grey.
 
@@ -50,21 +58,30 @@ def plot_filters(model: BaseEstimator, *, n_filters: int = 64, ax: "Axes | None"
     model : estimator
         A fitted CNN, `PretrainedFeatures`, or MLP on pixels; or a pipeline with one.
     n_filters : int, default=64
-        The most to draw.
-    ax : matplotlib.axes.Axes, optional
+        The most filters to draw.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
     >>> from sklearn.datasets import load_digits
     >>> from skvision import CNNClassifier, plotting
     >>> digits = load_digits()
-    >>> ax = plotting.plot_filters(CNNClassifier(max_iter=1).fit(digits.images, digits.target))
+    >>> cnn = CNNClassifier(max_iter=1).fit(digits.images, digits.target)
+    >>> ax = plotting.plot_filters(cnn, n_filters=6)
+    >>> ax.images[0].get_array().shape  # 2 rows of 3 tiles, each 17 pixels a side
+    (34, 51, 3)
     """
     tiles, ax = filter_images(model)[:n_filters], axes(ax)
     show(ax, mosaic(tiles))
     return ax
 
 
+@documented(AX)
 def plot_activations(
     model: BaseEstimator, image: ImageLike, *, layer: str | None = None, ax: "Axes | None" = None
 ) -> "Axes":
@@ -77,8 +94,14 @@ def plot_activations(
     image : path, PIL image or array of shape (height, width[, channels])
         The CNN's input.
     layer : str, optional
-        A name in ``layers_``; by default the first layer with weights.
-    ax : matplotlib.axes.Axes, optional
+        A name in ``layers_``; by default the first layer with weights. Its first 64 channels
+        are drawn.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -86,7 +109,8 @@ def plot_activations(
     >>> from skvision import CNNClassifier, plotting
     >>> digits = load_digits()
     >>> cnn = CNNClassifier(max_iter=1).fit(digits.images, digits.target)
-    >>> ax = plotting.plot_activations(cnn, digits.images[0], layer="relu1")
+    >>> plotting.plot_activations(cnn, digits.images[0], layer="relu1").get_title()
+    'relu1'
     """
     cnn = step_with(model, "input_shape_", "CNNClassifier")
     rows = cnn.summary().layers
@@ -102,6 +126,7 @@ def plot_activations(
     return ax
 
 
+@documented(AX)
 def plot_training_curves(
     model: BaseEstimator,
     *,
@@ -115,7 +140,13 @@ def plot_training_curves(
     model : estimator
         A fitted classifier, or a pipeline with one.
     metric : {"loss", "accuracy", "learning_rate"}, default="loss"
-    ax : matplotlib.axes.Axes, optional
+        What to draw for each epoch, or for each iteration of L-BFGS.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------

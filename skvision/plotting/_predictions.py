@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
 from skvision.images import Geometry, ImageBatch, ImageLike, as_images, resize, with_own_range
-from skvision.plotting._axes import axes, literal, show, show_captioned
+from skvision.plotting._axes import AX, axes, literal, show, show_captioned
 from skvision.plotting._tiles import as_rgb, thumbnails
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def _support(model: BaseEstimator, X: ImageBatch) -> tuple[Array, str]:
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores, "score"
 
 
+@documented(AX)
 def plot_mistakes(
     model: BaseEstimator,
     X: ImageBatch,
@@ -39,12 +41,18 @@ def plot_mistakes(
     ----------
     model : estimator
         Any fitted classifier of images.
-    X : n_images images
-    y : array-like of shape (n_images,)
+    X : n_samples images
+        The images to classify. Those that the model was not trained on tell the most.
+    y : array-like of shape (n_samples,)
         Their labels.
     n_images : int, default=15
-        The most to draw.
-    ax : matplotlib.axes.Axes, optional
+        The most mistakes to draw.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -69,6 +77,7 @@ def plot_mistakes(
     return show_captioned(ax, thumbnails(X, worst, 96), captions)
 
 
+@documented(AX)
 def plot_occlusion(
     model: BaseEstimator,
     image: ImageLike,
@@ -84,11 +93,17 @@ def plot_occlusion(
     model : estimator
         Any fitted classifier of images, or pipeline.
     image : path, PIL image or array of shape (height, width[, channels])
-    label : optional
-        The class; by default the predicted one.
+        The image whose prediction is explained.
+    label : class label, optional
+        The class whose probability or score is watched; by default the predicted one.
     n_cells : int, default=8
         The cells along each side. A cover spans 2x2 cells, in the image's mean colour.
-    ax : matplotlib.axes.Axes, optional
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
 
     Examples
     --------
@@ -96,6 +111,8 @@ def plot_occlusion(
     >>> from skvision import LinearClassifier, plotting
     >>> X, y = load_digits().images, load_digits().target
     >>> ax = plotting.plot_occlusion(LinearClassifier(alpha=1).fit(X, y), X[0])
+    >>> ax.get_title(), ax.images[1].get_array().shape  # the class, and its loss in each cell
+    ('0', (8, 8))
     """
     check_integer("n_cells", n_cells, 2, 32)
     images = with_own_range(as_images([image]))
