@@ -12,9 +12,9 @@ from sklearn.model_selection import GridSearchCV
 from skvision import make_recipe, plotting
 
 digits = load_digits()
-grid = {"classifier__alpha": [1e-4, 1e-3, 1e-2, 1e-1], "features__n_words": [8, 32, 128]}
+grid = {"classifier__alpha": [1e-4, 1e-3, 1e-2, 1e-1], "features__n_words": [4, 16, 64]}
 with TemporaryDirectory() as cache:
     model = make_recipe("bovw").set_params(features__memory=cache)
-    search = GridSearchCV(model, grid, cv=3).fit(digits.images[:600], digits.target[:600])
+    search = GridSearchCV(model, grid, cv=3).fit(digits.images[:300], digits.target[:300])
 plotting.plot_grid_search(search)
 plt.show()

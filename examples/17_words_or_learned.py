@@ -8,8 +8,8 @@ from sklearn.datasets import load_digits
 
 from skvision import compare, plotting
 
-digits = load_digits()
+X, y = load_digits().images[:400], load_digits().target[:400]
 models = ["pixels-softmax", "bovw", "cnn"]
-result = compare(models, digits.images, digits.target, cv=2, train_sizes=[20, 60, 200, 1.0])
+result = compare(models, X, y, cv=2, train_sizes=[20, 60, 1.0])
 plotting.plot_learning_curves(result)
 plt.show()
