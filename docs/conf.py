@@ -20,6 +20,7 @@ default_role = "code"
 myst_heading_anchors = 2
 myst_enable_extensions = ["dollarmath"]
 html_math_renderer = "mathml"
+html_static_path, html_css_files = ["formulas.css"], ["formulas.css"]
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 
@@ -32,7 +33,7 @@ def write_formula(page: HTML5Translator, node: nodes.math | nodes.math_block) ->
         page.body.append(tex2mathml(node.astext()))
     else:
         formula = tex2mathml(node.astext(), as_block=True)
-        page.body.append(f'<div style="margin: 1em 0; overflow: auto hidden">{formula}</div>')
+        page.body.append(f'<div class="formula">{formula}</div>')
     raise nodes.SkipNode
 
 
