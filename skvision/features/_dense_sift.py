@@ -125,16 +125,16 @@ class DenseSIFT(BaseDescriptor):
         return 4 * float(np.mean(self.bin_sizes_))
 
     def _describe(self, stack: Array) -> tuple[Array, Array]:
-        scales = []
-        for size in self.bin_sizes_:
-            grey, sigma = stack[..., 0], self.smoothing * (size - min(self.bin_sizes_))
-            if sigma:
-                grey = np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in grey])
-            scales.append(cell_means(orientation_planes(grey), self.step_, size))
-        cells, indices, positions = zip(*scales, strict=True)
-        firsts = np.cumsum([0] + [part.shape[1] for part in cells])
-        index = np.concatenate([part + first for part, first in zip(indices, firsts, strict=False)])
-        descriptors = np.concatenate(cells, axis=1).take(index, axis=1).reshape(len(stack), -1, 128)
+        scales = [self._describe_scale(stack[..., 0], size) for size in self.bin_sizes_]
+        descriptors, positions = zip(*scales, strict=True)
+        return np.concatenate(descriptors, axis=1), np.concatenate(positions)
+
+    def _describe_scale(self, grey: Array, bin_size: int) -> tuple[Array, Array]:
+        """One grid, from start to end while it is in the cache: (n, H, W) to (n, m, 128)."""
+        if sigma := self.smoothing * (bin_size - min(self.bin_sizes_)):
+            grey = np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in grey])
+        cells, index, positions = cell_means(orientation_planes(grey), self.step_, bin_size)
+        descriptors = cells.take(index, axis=1).reshape(len(grey), -1, 128)
         descriptors *= _WINDOW
         normalize_sift(descriptors, self.min_contrast * self.contrast_ + 1e-7, self.root)
-        return descriptors, np.concatenate(positions)
+        return descriptors, positions

@@ -16,7 +16,6 @@ The moments are one matrix product of gamma with the powers [x, x^2, 1]; gamma t
 """
 
 import copy
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -24,52 +23,26 @@ from typing import Literal
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 
 from skvision._runtime.cache import CacheFolder
+from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice, check_flags
 from skvision.features._color import ColorStatistics
 from skvision.features._encoder import DescriptorChoice, Encode, Encoder, Source
 from skvision.features._local import DescribedImages
+from skvision.features._mixture import Mixture, fit_mixture
 from skvision.features._pyramid import all_levels
 from skvision.features._vectors import signed_root, unit_cells
 
 _COLOR_WEIGHT = 0.6
 
 
-class Mixture:
-    """K Gaussians with diagonal covariances: weights (K,), means and variances (K, d)."""
-
-    def __init__(self, weights: Array, means: Array, variances: Array) -> None:
-        self.weights, self.means, self.variances = weights, means, variances
-        # But for a constant, log(w N(x)) = log w - sum(log sigma^2 + (x - mu)^2 / sigma^2) / 2.
-        # Multiplied out, that has these coefficients of [x, x^2, 1].
-        mu, precision = means.astype(float), 1 / variances.astype(float)
-        constant = np.log(weights) + (np.log(precision) - mu**2 * precision).sum(axis=1) / 2
-        self._matrix = np.column_stack([mu * precision, -precision / 2, constant]).astype("float32")
-
-    def posteriors(self, powers: Array) -> Array:
-        """Gamma (n, K, T), the softmax over the Gaussians of ``log(w N(x))``."""
-        gamma = self._matrix @ powers
-        peaks = gamma.max(axis=1, keepdims=True)
-        np.maximum(gamma, peaks - 30, out=gamma)  # else exp gives slow denormal numbers
-        gamma -= peaks
-        np.exp(gamma, out=gamma)
-        gamma /= np.ones((1, len(self.weights)), np.float32) @ gamma
-        return gamma
-
-
 def fisher_gradients(x: Array, cells: Array, mixture: Mixture, levels: int) -> tuple[Array, Array]:
     """G_mu and G_sigma of descriptors (n, T, d), each (n, cells of all levels, K, d)."""
-    n, T, d = x.shape
-    powers = np.empty((n, 2 * d + 1, T), np.float32)
-    powers[:, :d], powers[:, -1] = x.swapaxes(1, 2), 1
-    np.square(powers[:, :d], out=powers[:, d:-1])
-    gamma = mixture.posteriors(powers)
-    members = [np.flatnonzero(cells == c) for c in range(4**levels)] if levels else [slice(None)]
-    finest = np.stack([gamma[..., t] @ powers[..., t].swapaxes(1, 2) for t in members], axis=1)
+    _, T, d = x.shape
+    members = [x[:, cells == cell] for cell in range(4**levels)] if levels else [x]
+    finest = np.stack([mixture.moments(descriptors)[0] for descriptors in members], axis=1)
     S1, S2, S0 = np.split(all_levels(finest, levels), [d, 2 * d], axis=-1)
 
     w, mu, variance = mixture.weights[:, None], mixture.means, mixture.variances
@@ -176,27 +149,18 @@ class FisherVector(Encoder):
         return min(words // 2, 64) if isinstance(self.descriptor, ColorStatistics) else words, 0
 
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
-        mixture = GaussianMixture(
-            self.n_words_,
-            covariance_type="diag",
-            reg_covar=1e-2 * float(sample.var(axis=0).mean()) + 1e-6,  # flat regions all coincide
-            max_iter=15,
-            tol=0.05,
-            init_params="random_from_data",
-            means_init=self._k_means(sample, seed),
-            random_state=seed,
-        )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            mixture.fit(sample if len(sample) > 1 else sample.repeat(2, axis=0))
-        self.weights_ = np.maximum(mixture.weights_, 1e-6).astype(np.float32)
-        self.variances_ = mixture.covariances_.astype(np.float32)
+        floor = 1e-2 * float(sample.var(axis=0).mean()) + 1e-6  # flat regions all coincide
+        with Team(self.n_jobs) as team:
+            mixture = fit_mixture(sample, self._k_means(sample, seed), floor, team)
+        self.weights_ = np.maximum(mixture.weights, 1e-6).astype(np.float32)
+        self.variances_ = mixture.variances.astype(np.float32)
         self.color_: FisherVector | None = None
         if self.add_color and isinstance(source, DescribedImages) and self.channels_ == 3:
             self.color_ = clone(self).set_params(
                 descriptor=ColorStatistics(), add_color=False, random_state=seed, memory=None
             )
             self.color_._learn(source.images)
-        self.codebook_ = mixture.means_.astype(np.float32)
+        self.codebook_ = mixture.means.astype(np.float32)
 
     def _vectors(self, mixture: Mixture, x: Array, cells: Array) -> Array:
         G = np.stack(fisher_gradients(x, cells, mixture, self.pyramid_levels_), axis=2)

@@ -7,11 +7,12 @@ at the neighbouring centres. That is separable, and neighbouring regions share c
 from functools import lru_cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from skvision._runtime.types import Array
 
-_BAND = 16  # cells that one matrix product makes
+_BAND = 8  # cells that one matrix product makes
 
 
 class _Axis(NamedTuple):
@@ -26,22 +27,25 @@ def _axis(length: int, step: int, bin_size: int) -> _Axis:
     starts = np.arange(0, slack + 1, step) if slack >= 0 else np.array([slack // 2])
     places, cells = np.unique(starts[:, None] + bin_size * np.arange(4), return_inverse=True)
     offsets = np.arange(1 - bin_size, bin_size)
+    pixels = np.clip(places[:, None] + offsets, 0, length - 1)  # borders repeat
+    numbers = np.arange(len(places))[:, None]
+    columns = pixels - pixels[numbers // _BAND * _BAND, 0]  # counted from the band's first pixel
+    weights = np.zeros((len(places), columns.max() + 1), np.float32)
+    np.add.at(weights, (numbers, columns), (bin_size - abs(offsets)) / bin_size**2)
     bands = []
     for first in range(0, len(places), _BAND):
-        pixels = np.clip(places[first : first + _BAND, None] + offsets, 0, length - 1)
-        weights = np.zeros((len(pixels), np.ptp(pixels) + 1), np.float32)
-        entries = np.arange(len(pixels))[:, None], pixels - pixels.min()
-        np.add.at(weights, entries, (bin_size - abs(offsets)) / bin_size**2)  # borders repeat
-        bands.append((slice(first, first + _BAND), slice(pixels.min(), pixels.max() + 1), weights))
+        band = slice(first, first + _BAND)
+        start, stop = pixels[first, 0], pixels[band][-1, -1] + 1
+        bands.append((band, slice(start, stop), weights[band, : stop - start]))
     centres = (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length
     return _Axis(bands, cells.reshape(-1, 4), centres)
 
 
 def _pool(planes: Array, axis: _Axis) -> Array:
-    """Reduce (batch, pixels, depth) to (batch, cells, depth)."""
-    pooled = np.empty((len(planes), axis.cells.max() + 1, planes.shape[2]), np.float32)
+    """Reduce (..., pixels, depth) to (..., cells, depth)."""
+    pooled = np.empty((*planes.shape[:-2], axis.cells.max() + 1, planes.shape[-1]), np.float32)
     for cells, pixels, weights in axis.bands:
-        np.matmul(weights, planes[:, pixels], out=pooled[:, cells])
+        np.matmul(weights, planes[..., pixels, :], out=pooled[..., cells, :])
     return pooled
 
 
@@ -53,18 +57,23 @@ def positions_of(rows: Array, columns: Array) -> Array:
 @lru_cache(maxsize=16)
 def _layout(height: int, width: int, step: int, bin_size: int) -> tuple[Array, Array]:
     down, across = _axis(height, step, bin_size), _axis(width, step, bin_size)
-    index = down.cells[:, None, :, None] * (across.cells.max() + 1) + across.cells[:, None]
+    # Cells are numbered column by column. The sum is (rows of regions, columns of regions, 16).
+    rows, columns = down.cells.repeat(4, axis=1), np.tile(across.cells, 4)
+    index = rows[:, None] + columns * (down.cells.max() + 1)
     return index.reshape(-1, 16), positions_of(down.centres, across.centres)
 
 
 def cell_means(planes: Array, step: int, bin_size: int) -> tuple[Array, Array, Array]:
-    """Pool planes (n, H, W, D).
+    """Pool planes (n, H, W, D), of which there are at most 8.
 
     Return the cells (n, cells, D), the 16 that each region takes (m, 16), and positions (m, 2).
     """
     count, height, width, depth = planes.shape
     rows = _pool(planes.reshape(count, height, -1), _axis(height, step, bin_size))
-    cells = _pool(rows.reshape(-1, width, depth), _axis(width, step, bin_size))
+    # With the width in front, the second pass too is a few long products, not thousands of short.
+    columns = cv2.transpose(rows.reshape(-1, width, depth))  # (W, n * rows of cells, D)
+    cells = _pool(columns.reshape(width, -1), _axis(width, step, bin_size))
+    cells = cells.reshape(len(cells), count, -1).swapaxes(0, 1)
     return cells.reshape(count, -1, depth), *_layout(height, width, step, bin_size)
 
 

@@ -8,6 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skvision._runtime.types import Array
 
+# OpenBLAS multiplies small matrices where they lie, without first copying them into its own layout.
+_PANEL, _BLOCK = 64, 192  # the words and the descriptors of one such product
+
 
 def k_means(sample: Array, count: int, seed: int, whitened: bool = False) -> Array:
     """Centres (count, d), after a few iterations from random samples.
@@ -26,11 +29,15 @@ def k_means(sample: Array, count: int, seed: int, whitened: bool = False) -> Arr
 
 
 class Codebook:
-    """Words (K, d), laid out so that all distances to them are one matrix product."""
+    """Words (K, d), laid out so that all distances to them are matrix products."""
 
     def __init__(self, words: Array) -> None:
         self.words = words
         self._matrix = np.vstack([-2 * words.T, np.vecdot(words, words), np.ones_like(words[:, 0])])
+        # Its columns in panels (panels, d + 1, 64). The last is filled up with endlessly far words.
+        padded = np.pad(self._matrix[:-1], [(0, 0), (0, -len(words) % _PANEL)])
+        padded[-1, len(words) :] = np.finfo(words.dtype).max
+        self._panels = np.stack(np.hsplit(padded, padded.shape[1] // _PANEL))
 
     def squared_distances(self, x: Array) -> Array:
         """``|x - w|^2 = [x, 1, |x|^2] . [-2w, |w|^2, 1]``, from (..., d) to (..., K)."""
@@ -38,10 +45,19 @@ class Codebook:
         return np.concatenate([x, np.ones_like(squares), squares], axis=-1) @ self._matrix
 
     def nearest(self, x: Array) -> Array:
-        """The index (n, m) of the word nearest to each of (n, m, d), in blocks that fit a cache."""
-        step = max(64, 2**19 // len(self.words))
-        blocks = (x[:, start : start + step] for start in range(0, x.shape[1], step))
-        return np.hstack([self.squared_distances(block).argmin(axis=2) for block in blocks])
+        """The index (...) of the word nearest to each of (..., d).
+
+        It has the least ``[x, 1] . [-2w, |w|^2]``, since ``|x|^2`` is the same for all words.
+        """
+        rows = np.concatenate([x, np.ones_like(x[..., :1])], axis=-1).reshape(-1, x.shape[-1] + 1)
+        nearest = np.empty(len(rows), np.intp)
+        scratch = np.empty((_BLOCK, len(self._panels), _PANEL), np.float32)
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK]
+            distances = scratch[: len(block)]
+            np.matmul(block, self._panels, out=distances.swapaxes(0, 1))
+            nearest[start : start + _BLOCK] = distances.reshape(len(block), -1).argmin(axis=1)
+        return nearest.reshape(x.shape[:-1])
 
 
 def unit_length(vectors: Array) -> Array:

@@ -7,13 +7,17 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
 import skvision as sv
 from skvision._runtime import fingerprint
+from skvision._runtime.threads import Team
 from skvision.datasets import load_image_folder
+from skvision.features._mixture import fit_mixture
+from skvision.features._vectors import Codebook
 from tests import vlfeat
 
 ENCODERS = [sv.BagOfVisualWords, sv.VLAD, sv.FisherVector]
@@ -249,3 +253,26 @@ def test_the_cache_is_never_stale(folder, tmp_path, monkeypatch):
     assert recomputes()
     monkeypatch.setattr(fingerprint, "VERSION", "99")
     assert recomputes()
+
+
+@pytest.mark.parametrize(("words", "count"), [(1, 3), (64, 192), (130, 401)])
+def test_the_nearest_word_is_the_nearest(words, count):
+    rng = np.random.default_rng(0)
+    codebook, x = rng.normal(3, 1, (words, 5)), rng.normal(0, 3, (2, count, 5))
+    expected = np.linalg.norm(x[:, :, None] - codebook, axis=3).argmin(axis=2)
+    found = Codebook(codebook.astype(np.float32)).nearest(x.astype(np.float32))
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_the_mixture_is_the_one_that_scikit_learn_finds(offset):
+    rng = np.random.default_rng(0)
+    sample = (rng.normal(size=(7000, 4)) ** 3 + offset).astype(np.float32)
+    peer = GaussianMixture(6, covariance_type="diag", reg_covar=0.1, max_iter=15, tol=0.05)
+    peer.set_params(means_init=sample[:6].astype(float), init_params="random_from_data")
+    peer.fit(sample.astype(float))
+    with Team(2) as team:
+        ours = fit_mixture(sample, sample[:6], 0.1, team)
+    np.testing.assert_allclose(ours.weights, peer.weights_, rtol=1e-3)
+    np.testing.assert_allclose(ours.means, peer.means_, atol=1e-3)
+    np.testing.assert_allclose(ours.variances, peer.covariances_, rtol=1e-3)
