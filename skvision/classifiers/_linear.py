@@ -16,9 +16,9 @@ from skvision._runtime.validation import check_choice, check_flags, check_number
 from skvision.classifiers._base import Automatic, BaseClassifier, Outcome, Task
 from skvision.classifiers._convex.alpha_path import choose_alpha, validation_masks
 from skvision.classifiers._convex.coordinates import Coordinates
-from skvision.classifiers._convex.lbfgs import Point
 from skvision.classifiers._convex.problem import Problem
 from skvision.classifiers._convex.scales import column_scales
+from skvision.classifiers._convex.splitting import solver_for
 from skvision.classifiers._descent import (
     descend,
     make_plan,
@@ -199,13 +199,13 @@ class LinearClassifier(BaseClassifier):
         history, times = nn.empty_history(), [time.perf_counter()]
         with progress(type(self).__name__, max_iter, self.verbose) as advance:
 
-            def report(point: Point) -> None:
+            def report(objective: float, accuracy: float) -> None:
                 times.append(time.perf_counter())
-                figures = point.upper, point.accuracy, *[math.nan] * 3, times[-1] - times[-2]
+                figures = objective, accuracy, *[math.nan] * 3, times[-1] - times[-2]
                 nn.extend_history(history, figures)
-                advance(1, f"iteration {len(times) - 1}: loss {point.upper:.6f}")
+                advance(1, f"iteration {len(times) - 1}: loss {objective:.6f}")
 
-            x, converged = problem.solve(
+            x, converged = solver_for(problem, alpha).solve(
                 problem.zeros() if start is None else start, alpha, tol, max_iter, report
             )
         if not converged:

@@ -9,6 +9,7 @@ import numpy as np
 
 from skvision._runtime.types import Array
 from skvision.classifiers._convex.problem import Problem
+from skvision.classifiers._convex.splitting import solver_for
 from skvision.classifiers._labels import hold_out, inner_folds
 from skvision.classifiers._temperature import fit_temperature
 
@@ -67,6 +68,7 @@ def choose_alpha(
     if not masks:
         return result
     folds = [replace(problem, weight=problem.weight * ~mask) for mask in masks]
+    solvers = [solver_for(fold, alphas[0]) for fold in folds]
     priors = [log_prior(np.bincount(fold.y, fold.weight, fold.n_classes)) for fold in folds]
     needs_temperature = problem.kinked and np.any(priors)
     points, held = [problem.zeros() for _ in folds], [problem.space.X[mask] for mask in masks]
@@ -77,9 +79,9 @@ def choose_alpha(
     best, best_step = -1.0, 0
     for step, alpha in enumerate(alphas):
         scores = []
-        for index, fold in enumerate(folds):
-            points[index], _ = fold.solve(points[index], alpha, _TOL, _MAX_ITER, lambda point: None)
-            scores.append(fold.scores(points[index], held[index]))
+        for index, solver in enumerate(solvers):
+            points[index], _ = solver.solve(points[index], alpha, _TOL, _MAX_ITER, lambda *_: None)
+            scores.append(problem.scores(points[index], held[index]))
         temperature = (
             fit_temperature(list(zip(scores, labels, strict=True))) if needs_temperature else 1.0
         )

@@ -11,8 +11,8 @@ minimum without the width going to zero.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, reduce
-from typing import Any
+from functools import cache, partial, reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from skvision.nn import log_loss, targets, through_violations, violations
 
 _MOST_COUPLED = 256  # with more classes, only the diagonal of their curvature is used
 _SMALL_PRODUCT = 10**6  # multiplications up to which OpenBLAS does not repack its operands
+
+Report: TypeAlias = Callable[[float, float], None]  # takes an iteration's objective and accuracy
 
 
 def _laplacian(edges: Array) -> Array:
@@ -55,7 +57,7 @@ class Problem:
         self.width = 1.0
         self.unit = 1.0 if self.loss == "rmse" else self.margin
         self.anchor = np.zeros((count if self.kinked else 0, self.n_classes), dtype, order="F")
-        self.slopes = self.anchor.copy(order="F")
+        self.slopes = np.zeros(self.anchor.shape, dtype, order="F")
         # The rows of the small products of `_pieces`: a multiple of 16, or 0 if too few fit.
         fitting = _SMALL_PRODUCT // max(1, features * self.n_classes)
         self.piece = min(128, fitting // 16 * 16) if fitting >= 32 else 0
@@ -117,31 +119,40 @@ class Problem:
         losses = bound - self.width / 2 * ((slopes - self.anchor[rows]) ** 2).sum(axis=1)
         return [losses, bound, exact], gradient, curvature
 
+    def through_scores(self, gradient: Array, X: Matrix) -> Array:
+        """Turn a gradient in the scores of some samples into one in the weights and intercepts."""
+        sums = gradient.sum(axis=0)
+        products = self._products(gradient, X) - np.outer(sums, self.space.mean)
+        return np.column_stack([products, sums * self.fit_intercept])
+
+    def add_up(self, terms: Callable[[slice, Matrix], list[Array]]) -> list[Array]:
+        """Sum each of ``terms(rows, X[rows])`` over blocks of samples, in a fixed order."""
+
+        def add(totals: list[Array], more: list[Array]) -> list[Array]:
+            return [total + term for total, term in zip(totals, more, strict=True)]
+
+        def part(job: Array) -> list[Array]:
+            return reduce(add, (terms(*self.blocks[index]) for index in job))
+
+        return reduce(add, self.space.team.map(part, self.jobs))
+
+    def _pass(self, x: Array, rows: slice, X: Matrix) -> list[Array]:
+        scores, weight = self.scores(x, X), self.weight[rows]
+        losses, gradient, curvature = self._terms(scores, rows)
+        gradient = gradient * weight[:, None]
+        right = scores[np.arange(len(scores)), self.y[rows]] >= scores.max(axis=1)
+        values = np.array(losses, float) @ weight
+        return [
+            values,
+            self._products(gradient, X),
+            gradient.sum(axis=0),
+            curvature,
+            weight @ right,
+        ]
+
     def evaluate(self, x: Array, alpha: float) -> Point:
         """The objective, in one pass over the samples."""
-
-        def part(job: Array) -> list[Any]:
-            totals: list[Any] = [0] * 5
-            for rows, X in (self.blocks[index] for index in job):
-                scores, weight = self.scores(x, X), self.weight[rows]
-                losses, gradient, curvature = self._terms(scores, rows)
-                gradient = gradient * weight[:, None]
-                right = scores[np.arange(len(scores)), self.y[rows]] >= scores.max(axis=1)
-                values = np.array(losses, float) @ weight
-                terms = (
-                    values,
-                    self._products(gradient, X),
-                    gradient.sum(axis=0),
-                    curvature,
-                    weight @ right,
-                )
-                totals = [total + term for total, term in zip(totals, terms, strict=True)]
-            return totals
-
-        parts = self.space.team.map(part, self.jobs)
-        values, products, sums, curvature, accuracy = (
-            reduce(np.add, terms) for terms in zip(*parts, strict=True)
-        )
+        values, products, sums, curvature, accuracy = self.add_up(partial(self._pass, x))
         weights, gradient = x[:, :-1], np.empty_like(x)
         gradient[:, :-1] = products - np.outer(sums, self.space.mean) + alpha * weights
         gradient[:, -1] = sums if self.fit_intercept else 0
@@ -151,10 +162,7 @@ class Problem:
         )
 
     def _inverse(self, curvature: Array, alpha: float) -> Callable[[Array], Array]:
-        space, dtype = self.space, self.space.X.dtype
-        largest = space.variances.max(initial=1e-20)
-        if self.scales.need_float64:  # a floor set by a huge column would hold the others back
-            largest = max(self.scales.usual, 1e-8 * largest)
+        dtype = self.space.X.dtype
 
         @cache
         def class_axes() -> tuple[Array, Array | None]:
@@ -169,24 +177,33 @@ class Problem:
 
         def apply(gradient: Array) -> Array:
             values, vectors = class_axes()
-            turned = gradient.copy() if vectors is None else vectors.T @ gradient
-            floor = alpha + 1e-7 * values * largest
-            weights, inverse = turned[:, :-1], 1 / (values * space.variances + floor)
-            if space.axes is None:
-                weights *= inverse
-            elif space.axes.shape[0] == space.axes.shape[1]:
-                weights[...] = (weights @ space.axes * inverse) @ space.axes.T
-            else:
-                outside = 1 / (values * space.rest + floor)
-                inside = (weights @ space.axes * (inverse - outside)) @ space.axes.T
-                weights[...] = weights * outside + inside
-            turned[:, -1:] /= values
-            return turned if vectors is None else vectors @ turned
+            if vectors is None:
+                return self.divide(gradient, values, alpha)
+            return vectors @ self.divide(vectors.T @ gradient, values, alpha)
 
         return apply
 
+    def divide(self, gradient: Array, curvature: Array | float, alpha: float) -> Array:
+        """Divide each row by ``its curvature * the features' covariance + alpha``."""
+        space, gradient = self.space, gradient.copy()
+        largest = space.variances.max(initial=1e-20)
+        if self.scales.need_float64:  # a floor set by a huge column would hold the others back
+            largest = max(self.scales.usual, 1e-8 * largest)
+        floor = alpha + 1e-7 * curvature * largest
+        weights, inverse = gradient[:, :-1], 1 / (curvature * space.variances + floor)
+        if space.axes is None:
+            weights *= inverse
+        elif space.axes.shape[0] == space.axes.shape[1]:
+            weights[...] = (weights @ space.axes * inverse) @ space.axes.T
+        else:
+            outside = 1 / (curvature * space.rest + floor)
+            inside = (weights @ space.axes * (inverse - outside)) @ space.axes.T
+            weights[...] = weights * outside + inside
+        gradient[:, -1:] /= curvature
+        return gradient
+
     def solve(
-        self, x: Array, alpha: float, tol: float, max_iter: int, report: Callable[[Point], None]
+        self, x: Array, alpha: float, tol: float, max_iter: int, report: Report
     ) -> tuple[Array, bool]:
         """Minimise from `x`. Return the result, and whether it is within `tol` of the minimum."""
         iterations, last_gap = 0, np.inf
@@ -195,7 +212,7 @@ class Problem:
             calm = 0
             for point, remaining in minimize(lambda x: self.evaluate(x, alpha), x):
                 iterations += 1
-                report(point)
+                report(point.upper, point.accuracy)
                 goal = tol * point.upper
                 if self.kinked:  # a round need only be as precise as its slopes are settled
                     close = point.upper - point.lower < goal / 2
