@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
 from skvision.export._input import Input
-from skvision.images import Geometry, ImageBatch, Images, as_images, resize, to_array
+from skvision.images import Geometry, ImageBatch, Images, Item, as_images, resize, to_array
 
 Output: TypeAlias = Literal["probabilities", "scores", "features"]
 
@@ -94,7 +94,7 @@ def _as_input(images: Images, index: int, form: Input) -> Array:
     return _stored(unit * images.range_of(found)[1], form.dtype)
 
 
-def _samples(X: ImageBatch | None, form: Input) -> Iterator[tuple[Array, object]]:
+def _samples(X: ImageBatch | None, form: Input) -> Iterator[tuple[Array, Item | None]]:
     """Yield each sample as the graph takes it, and the original if that has another size."""
     if X is None:
         rng = np.random.default_rng(0)
@@ -133,7 +133,9 @@ def agreement(
     graph: bytes, model: BaseEstimator, X: ImageBatch | None, form: Input, output: Output
 ) -> Agreement:
     """Give the graph and the model the same pixels, and compare what they say."""
-    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the model runs too
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     samples, size = _samples(X, form), int(np.clip(_CHUNK_VALUES // math.prod(form.shape), 1, 32))
     same: list[bool] = []
     differences: list[float] = []

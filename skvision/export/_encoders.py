@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
 from skvision.export._descriptors import DESCRIPTORS
@@ -154,8 +155,9 @@ def _encode_one(encoder: Encoder, planes: Value) -> Value:
 def encode(x: Value, encoder: Encoder) -> Value:
     """From images (N, H, W, C) to an encoder's features (N, n_features)."""
 
-    def rows_of(part: Any) -> Value:
-        planes = working_pixels(x, encoder, part.descriptor_.channels_)
+    def rows_of(part: Encoder) -> Value:
+        descriptor: BaseEstimator = part.descriptor_
+        planes = working_pixels(x, encoder, descriptor.channels_)
         planes = resized(planes, Geometry(max_area=part.max_area))
         return one_by_one(planes, partial(_encode_one, part))
 

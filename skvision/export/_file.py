@@ -38,7 +38,7 @@ def serialized(model: BaseEstimator, form: Input, output: Output) -> bytes:
     result = features_of(images, model) if output == "features" else scores_of(images, model)
     if output == "probabilities":
         result = result.apply("Softmax", axis=1)
-    if sum(part.ByteSize() for part in (*graph.nodes, *graph.tensors.values())) > 2e9:
+    if sum(tensor.ByteSize() for tensor in graph.tensors.values()) > 2e9:
         raise ValueError("Cannot export this model: an ONNX file holds at most 2 GB.")
     file = helper.make_model(
         graph.finish(images, result, output),

@@ -126,10 +126,10 @@ class Value:
     def __rmatmul__(self, other: Array) -> Value:
         return self.graph.add("MatMul", other, self)
 
-    def __gt__(self, other: Operand) -> Value:
+    def __gt__(self, other: Value | float) -> Value:
         return self.apply("Greater", other)
 
-    def __lt__(self, other: Operand) -> Value:
+    def __lt__(self, other: Value | float) -> Value:
         return self.apply("Less", other)
 
     def __abs__(self) -> Value:

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array, Shape
 from skvision.backbones import Preprocessing
-from skvision.export._graph import Value
+from skvision.export._graph import BATCH, Value
 from skvision.images import UNIT, WORD, Geometry, Images, check_fixed_size, resize
 
 _COLUMNS = 512  # of an identity matrix that are resized at a time
@@ -32,10 +32,12 @@ def reading(estimator: BaseEstimator, shape: Shape, dtype: np.dtype[np.generic])
 
 def working_pixels(x: Value, estimator: BaseEstimator, channels: int | None = None) -> Value:
     """Bring (N, H, W, C) to float planes (N, channels, H, W) on the scale 0 to 1."""
+    if x.ndim == 2 and estimator.image_shape is not None:
+        x = x.reshape(BATCH, *(*estimator.image_shape, 1)[:3])
     if x.ndim != 4:
         raise ValueError(
-            f"Cannot export {type(estimator).__name__} here: it must be given images, but the "
-            f"step before it gives rows of shape {x.shape[1:]}."
+            f"Cannot export {type(estimator).__name__} here: the step before it gives flat rows. "
+            "Set its image_shape."
         )
     images = reading(estimator, x.shape[1:], x.dtype)
     low, high = images.range_of(x.dtype)

@@ -12,7 +12,6 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-import skvision
 from skvision import nn
 from skvision._runtime.pipelines import package_of, walk
 from skvision._runtime.text import first_few
@@ -52,18 +51,19 @@ _HOLDERS = (Pipeline, FeatureUnion, CalibratedClassifier, nn.Residual)
 _KNOWN = {*_TRANSFORMERS, *_CLASSIFIERS, *DESCRIPTORS, *LAYERS, *_HOLDERS}
 
 
-def _does_nothing(step: object) -> bool:
+def _does_nothing(step: BaseEstimator) -> bool:
     """Whether a step is "passthrough", or what a fitted union makes of that."""
     if type(step) is FunctionTransformer:
         return step.func is None
     return step is None or step == "passthrough"
 
 
-def _winner(model: Any) -> BaseEstimator | None:
+def _winner(model: BaseEstimator) -> BaseEstimator | None:
     """The model that a search or an `AutoClassifier` has chosen; None for all others."""
-    if type(model) is skvision.AutoClassifier:
+    package = package_of(type(model))
+    if (package, type(model).__name__) == ("skvision", "AutoClassifier"):  # from a row beside ours
         return model.estimator_
-    if package_of(type(model)) == "sklearn" and hasattr(model, "cv_results_"):
+    if package == "sklearn" and hasattr(model, "cv_results_"):
         if not hasattr(model, "best_estimator_"):
             raise ValueError(f"Cannot export this {type(model).__name__}: it has refit=False.")
         return model.best_estimator_
@@ -74,7 +74,7 @@ def _members(union: FeatureUnion) -> list[tuple[str, BaseEstimator]]:
     return [(name, step) for name, step in union.transformer_list if step != "drop"]
 
 
-def _parts(model: Any) -> Sequence[object]:
+def _parts(model: BaseEstimator) -> Sequence[BaseEstimator]:
     """All that takes part in a model's prediction, down to descriptors and layers."""
     if type(model) in (*_TRANSFORMERS, *_CLASSIFIERS, CalibratedClassifier):
         check_is_fitted(model)
@@ -116,7 +116,7 @@ def check_exportable(model: BaseEstimator) -> None:
         )
 
 
-def first_steps(model: Any) -> list[BaseEstimator]:
+def first_steps(model: BaseEstimator) -> list[BaseEstimator]:
     """The estimators that are handed the model's input."""
     if _does_nothing(model):
         return []
@@ -127,7 +127,7 @@ def first_steps(model: Any) -> list[BaseEstimator]:
     return [step for steps in side_by_side for step in steps]
 
 
-def features_of(x: Value, model: Any) -> Value:
+def features_of(x: Value, model: BaseEstimator) -> Value:
     """What a model's ``transform`` returns."""
     if isinstance(model, Pipeline):
         for _, step in model.steps:
@@ -144,7 +144,7 @@ def features_of(x: Value, model: Any) -> Value:
     return x if _does_nothing(model) else _TRANSFORMERS[type(model)](x, model)
 
 
-def scores_of(x: Value, model: Any) -> Value:
+def scores_of(x: Value, model: BaseEstimator) -> Value:
     """A score for each class. If the model has probabilities, they are the softmax of these."""
     if isinstance(model, Pipeline):
         for _, step in model.steps[:-1]:

@@ -36,6 +36,7 @@ TRANSFORMERS = [
     make_pipeline(sv.RawPixels(4), StandardScaler(), "passthrough", Normalizer("l1")),
     make_pipeline(sv.RawPixels(4), StandardScaler(with_mean=False), Normalizer("max")),
     make_pipeline(sv.PolarWarp(8), sv.RawPixels(5)),
+    make_pipeline(sv.RawPixels(6, "gray"), sv.PolarWarp(image_shape=(6, 6))),
     make_pipeline(
         sv.RawPixels(2), FeatureUnion([("own", "passthrough"), ("polar", sv.PolarCoordinates())])
     ),

@@ -1,0 +1,106 @@
+"""The command, and the manual's programs that use its file without skvision."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import skvision as sv
+from skvision.cli import main
+from tests.export.helpers import metadata
+
+PACKAGES = Path(__file__).parent / "js" / "node_modules"
+PAGE = (Path(__file__).parents[2] / "docs" / "exporting.md").read_text("utf-8")
+
+
+@pytest.fixture(scope="module", params=["colour", "grey"])
+def trained(request, striped, photo, tmp_path_factory):
+    """A folder with a model and an image of which it is unsure, and what the model says of that."""
+    X, y = striped[0][:, :, :20], striped[1]
+    image = photo[200:224, 200:220]
+    if request.param == "grey":
+        X, image = X[..., 0], image[..., 0]
+    recipe = sv.make_recipe("fisher").set_params(features__n_words=4, classifier__alpha=0.1)
+    model = sv.CalibratedClassifier(recipe, max_folds=1, random_state=0).fit(X, y)
+    root = tmp_path_factory.mktemp("exported")
+    (root / "new").mkdir()
+    Image.fromarray(image).save(root / "new" / "00.png")
+    sv.save(model, root / "model.skv")
+    sv.export_onnx(model, root / "model.onnx")
+    probabilities = model.predict_proba([image])[0]
+    assert probabilities.max() < 0.98
+    return root, model.classes_[probabilities.argmax()], probabilities.max()
+
+
+def example(heading):
+    return re.search(rf"^## {heading}.*?^```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)[1]
+
+
+def assert_says(command, folder, label, confidence):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    said, number = done.stdout.split()
+    assert (said, float(number)) == (label, pytest.approx(confidence, abs=0.003))
+
+
+def test_from_python_without_skvision(trained):
+    without = "import sys; sys.modules.update(skvision=None, sklearn=None, cv2=None)\n"
+    assert_says([sys.executable, "-c", without + example("From Python")], *trained)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not PACKAGES.is_dir(), reason="needs npm install --prefix tests/export/js")
+def test_from_javascript(trained):
+    root = trained[0]
+    (root / "node_modules").symlink_to(PACKAGES, target_is_directory=True)
+    (root / "classify.mjs").write_text(example("From JavaScript"))
+    assert_says(["node", "classify.mjs", "model.onnx", "new/00.png"], *trained)
+
+
+@pytest.fixture
+def export(trained, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(trained[0] / "model.skv", tmp_path)
+
+    def call(*arguments):
+        try:
+            status = main(["export", "model.skv", *map(str, arguments)])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_the_command_prints_the_agreement(export, folder):
+    status, out, errors = export("-o", "model.onnx")
+    assert (status, errors) == (0, "")
+    assert "Wrote model.onnx" in out and "16 made-up images: the same label for 100.0%" in out
+    assert metadata("model.onnx")["input"]["shape"][:2] == [24, 20]
+
+    flags = "--size", "30x18", "--channels", 4, "--check", folder / "flat", folder / "upright"
+    status, out, _ = export("-o", "model.onnx", *flags)
+    assert status == 0 and "uint8 of shape (N, 30, 18, 4)" in out
+    assert "on 24 images" in out and "24 had another size" in out
+
+
+def test_the_command_refuses_and_loses_nothing(export, tmp_path):
+    Image.fromarray(np.zeros((4, 4), np.uint8)).save("a.png")
+    Path("broken.png").write_text("no image")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments, message in [
+        (["-o", "model.skv"], "model.skv"),
+        (["-o", "a.png", "--check", "."], "a.png"),
+        (["-o", "nowhere/model.onnx"], "no folder"),
+        (["-o", "model.onnx", "--check", "broken.png"], "broken.png"),
+        (["-o", "model.onnx", "--size", "4x0"], "HEIGHTxWIDTH"),
+        (["-o", "model.onnx", "--dtype", "uint16"], "not trained on uint16"),
+    ]:
+        status, out, errors = export(*arguments)
+        assert status in (1, 2) and not out and message in errors
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
