@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from skvision._runtime.retries import retried
 from skvision._runtime.temporary import temporary_folder
 from skvision._runtime.types import StrPath
 
@@ -93,14 +93,9 @@ def check_distinct(outputs: Iterable[StrPath], inputs: Iterable[StrPath] = ()) -
                 )
 
 
-def _replace(source: Path, target: Path) -> None:
+def replace_file(source: Path, target: Path) -> None:
     """On Windows this fails while a virus scanner or a reader holds the file, so it is retried."""
-    for pause in _PAUSES:
-        with suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(pause)
-    source.replace(target)
+    retried(lambda: source.replace(target), (PermissionError,), _PAUSES)
 
 
 @contextmanager
@@ -121,7 +116,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            _replace(temporary, target)
+            replace_file(temporary, target)
 
 
 def write_text(path: StrPath, text: str) -> None:

@@ -1,8 +1,14 @@
 """Where the standard data sets are published, and fetching them."""
 
+from functools import partial
 from pathlib import Path
 
 from skvision._runtime.extras import require
+from skvision._runtime.files import replace_file
+from skvision._runtime.retries import retried
+from skvision._runtime.temporary import temporary_folder
+
+_PAUSES = (1.0, 2.0)  # seconds between tries
 
 # The addresses and SHA-256 sums are those that TensorFlow Datasets and torchvision list.
 SOURCES = {
@@ -59,10 +65,28 @@ def download(source: str, name: str) -> Path:
     pooch = require("pooch", "download", "Downloading a data set")
     address, sums = SOURCES[source]
     cache = pooch.create(pooch.os_cache("skvision"), "", env="SKVISION_DATA").abspath / source
+    if (cache / name).is_file() and pooch.file_hash(cache / name) == sums[name]:
+        return cache / name
+    network_error = require("requests", "download", "Downloading a data set").RequestException
     try:
-        return Path(pooch.retrieve(address + name, f"sha256:{sums[name]}", name, cache))
-    except OSError as error:
+        cache.mkdir(parents=True, exist_ok=True)
+        with temporary_folder(cache) as folder:
+            fetch = partial(pooch.retrieve, address + name, f"sha256:{sums[name]}", name, folder)
+            replace_file(Path(retried(fetch, (network_error, ValueError), _PAUSES)), cache / name)
+    except network_error as error:
         raise OSError(
             f"Cannot download {address + name}. Fetch it another way, and pass its folder as "
             "the path."
         ) from error
+    except ValueError as error:
+        raise ValueError(
+            f"What arrives from {address + name} has the wrong SHA256 checksum, so it is not "
+            "used. A proxy may have changed it. Fetch it another way, and pass its folder as "
+            "the path."
+        ) from error
+    except OSError as error:
+        raise type(error)(
+            f"Cannot write to the cache {cache}: {error.strerror or error}. Set SKVISION_DATA to "
+            "another folder."
+        ) from error
+    return cache / name

@@ -185,6 +185,7 @@ def test_downloads_are_checked_and_cached(tmp_path, monkeypatch):
     sums = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in served.iterdir()}
     monkeypatch.setenv("SKVISION_DATA", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(_download, "_PAUSES", ())
     with http.server.HTTPServer(
         ("127.0.0.1", 0), partial(http.server.SimpleHTTPRequestHandler, directory=served)
     ) as server:
