@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 from sklearn.base import BaseEstimator
 
+from skvision._runtime.fitting import FITTING_METHODS, guarded
+
 FORMAT = 2
 
 State: TypeAlias = dict[str, Any]
@@ -75,7 +77,16 @@ def upgraded(state: State, version: int, kinds: list[str]) -> State:
 
 
 class StoredEstimator(BaseEstimator):
-    """The base of all that can be saved. It writes its format down, and migrates when opened."""
+    """The base of all that can be saved. It writes its format down, and migrates when opened.
+
+    The fitting methods of our own subclasses are `guarded`, so that none can forget it.
+    """
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        for name in FITTING_METHODS:
+            if name in vars(cls) and cls.__module__.startswith("skvision."):
+                setattr(cls, name, guarded(vars(cls)[name]))
+        super().__init_subclass__(**kwargs)
 
     def __getstate__(self) -> State:
         return {**super().__getstate__(), "_format": FORMAT}

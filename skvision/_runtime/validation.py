@@ -69,10 +69,16 @@ def per_axis(name: str, value: Any, axes: int, low: int = 1) -> tuple[int, ...]:
     return tuple(map(int, values))
 
 
-def draw_seed(random_state: Seed) -> int:
-    """Turn a `random_state` into the one integer from which all else is seeded."""
+def check_seed(random_state: object) -> None:
+    """Raise unless this is a `random_state`. Nothing is drawn from it."""
     try:
-        return int(check_random_state(random_state).randint(2**31 - 1))
+        check_random_state(random_state)
     except ValueError:
         wanted = ["a non-negative integer", "a RandomState", "None"]
         raise _refuse("random_state", random_state, wanted) from None
+
+
+def draw_seed(random_state: Seed) -> int:
+    """Turn a `random_state` into the one integer from which all else is seeded."""
+    check_seed(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -216,8 +216,6 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         classes: ArrayLike | None,
     ) -> Labelled:
         self._check_params()
-        if not resume:
-            self.__dict__.pop("history_", None)  # a failed fit must not leave half a model
         samples = self._samples(X, reset=not resume)
         labels = check_labels(y, samples.count)
         if not resume:

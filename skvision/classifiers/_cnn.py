@@ -1,5 +1,6 @@
 """The convolutional network."""
 
+import copy
 import math
 from dataclasses import replace
 from typing import Literal, Self
@@ -45,6 +46,11 @@ from skvision.nn import (
 _WORKING_AREA = 64 * 64
 
 
+def _spelt_out(augment: object) -> nn.Augment:
+    """The object that does the same as an `augment` of "auto" or None."""
+    return nn.Augment(shift="auto" if isinstance(augment, str) else 0)
+
+
 class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClassifier):
     """A convolutional network for images, signals or clips.
 
@@ -62,7 +68,8 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         64x64. None keeps a size that all share, up to the area of 256x256, and is else "auto".
     augment : nn.Augment or "auto", optional
         Random changes to the training batches. "auto" shifts by a 16th of the shortest side when
-        training is long enough to gain from it, 15 epochs or more. It never flips.
+        training is long enough to gain from it, 15 epochs or more. It never flips, but
+        ``set_params(augment__flip=True)`` adds flips to it.
     spatial_dims : {1, 2, 3}, default=2
         1 takes an array of signals (n, T[, C]), and 3 one of clips (n, D, H, W[, C]).
     width : int, default=32
@@ -222,8 +229,8 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
     def set_params(self, **params: object) -> Self:
         """Set parameters, those of layers and of `augment` too, even while that is no object."""
         nested = any(name.startswith("augment__") for name in params)
-        if nested and params.get("augment", self.augment) in (None, "auto"):
-            params["augment"] = nn.Augment()
+        if nested and (augment := params.get("augment", self.augment)) in (None, "auto"):
+            params["augment"] = _spelt_out(augment)
         nn.replace_layers(self, params)
         return super().set_params(**params)
 
@@ -231,7 +238,8 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         """Return the parameters; with `deep`, those of the layers and of `augment` too."""
         if not deep:
             return super().get_params(deep)
-        implied = {f"augment__{name}": value for name, value in nn.Augment().get_params().items()}
+        settings = _spelt_out(self.augment).get_params()
+        implied = {f"augment__{name}": value for name, value in settings.items()}
         return implied | nn.nested_params(self.layers) | super().get_params(deep)
 
     def _check_params(self) -> None:
@@ -304,9 +312,10 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         if solver == "sgd":
             rate = (0.2 if designed else 0.03) * math.sqrt(min(batch_size, 512) / 256)
             rate /= len(self.classes_) if "hinge" in self.loss else 1
-        augment = self.augment
-        if isinstance(augment, str):
-            augment = nn.Augment(shift=min(shape[:-1]) // 16 if epochs >= 15 else 0)
+        augment = _spelt_out("auto") if isinstance(self.augment, str) else self.augment
+        if augment is not None and getattr(augment, "shift", 0) == "auto":
+            augment = copy.copy(augment)
+            augment.shift = min(shape[:-1]) // 16 if epochs >= 15 else 0
         plan = make_plan(self, task, solver, rate, float(self.alpha), epochs, batch_size)
         size = micro_batch_size(self._hidden_layers(shape), shape, batch_size)
         return replace(plan, micro_batch_size=size, augment=augment)

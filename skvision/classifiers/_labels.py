@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from skvision._runtime.labels import refuse_missing
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
-from skvision._runtime.validation import check_choice
+from skvision._runtime.validation import check_choice, check_number
 
 ClassWeight: TypeAlias = Mapping[Any, float] | Literal["balanced"] | None
 
@@ -62,6 +62,7 @@ def sample_weights(
     """Multiply the two kinds of weights."""
     weight = np.ones(len(y))
     if isinstance(sample_weight, int | float):
+        check_number("sample_weight", float(sample_weight))
         weight *= sample_weight
     elif sample_weight is not None:
         weight = check_array(
@@ -70,6 +71,9 @@ def sample_weights(
         if weight.shape != y.shape:
             raise ValueError(f"sample_weight must have shape {y.shape}; got {weight.shape}.")
     if isinstance(class_weight, dict):
+        for label, value in class_weight.items():
+            number = int(value) if isinstance(value, bool | np.bool_) else value
+            check_number(f"class_weight[{label!r}]", number)
         if class_weight:
             encode(np.array(list(class_weight)), classes, "class_weight")
         weight = weight * np.array([class_weight.get(label, 1) for label in classes.tolist()])[y]
@@ -79,7 +83,7 @@ def sample_weights(
             totals = np.bincount(y, weight)
             weight = weight * totals.mean() / np.where(totals > 0, totals, 1)[y]
     if not (weight >= 0).all() or not weight.any():
-        raise ValueError("Sample and class weights must not be negative, nor all be zero.")
+        raise ValueError("sample_weight and class_weight must not be negative, nor all be zero.")
     return weight
 
 

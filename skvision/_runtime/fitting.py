@@ -1,0 +1,69 @@
+"""What holds for the `fit` of every estimator: common checks, and all or nothing."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar, get_args
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from skvision._runtime.cache import check_memory
+from skvision._runtime.pipelines import inherits_parameter
+from skvision._runtime.threads import check_n_jobs
+from skvision._runtime.types import Device
+from skvision._runtime.validation import check_choice, check_integer, check_seed
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+FITTING_METHODS = ("fit", "fit_transform", "partial_fit")
+
+
+def _check_folder(name: str, value: object) -> None:
+    if not (value is None or isinstance(value, str | os.PathLike)):
+        raise ValueError(f"{name} must be the path of a folder, or None; got {value!r}.")
+
+
+def _check_verbose(value: object) -> None:
+    if not (value is None or isinstance(value, bool | np.bool_)):
+        check_integer("verbose", value, 0)
+
+
+# These mean the same in every estimator that has them, and some fits would never look at them.
+_CHECKS: dict[str, Callable[[object], None]] = {
+    "n_jobs": check_n_jobs,
+    "random_state": check_seed,
+    "verbose": _check_verbose,
+    "memory": check_memory,
+    "device": functools.partial(check_choice, "device", options=get_args(Device)),
+    "checkpoint": functools.partial(_check_folder, "checkpoint"),
+    "weights": functools.partial(_check_folder, "weights"),
+}
+
+
+def guarded(
+    method: Callable[Concatenate[BaseEstimator, P], R],
+) -> Callable[Concatenate[BaseEstimator, P], R]:
+    """Wrap a fitting method, so that a failure or Ctrl-C leaves nothing half-changed.
+
+    Training that was to go on, under `partial_fit` or `warm_start`, keeps the model that it began
+    with. Any other fit leaves the estimator unfitted. For this, a fit must replace the fitted
+    arrays, and never change them in place.
+    """
+
+    @functools.wraps(method)
+    def fit(self: BaseEstimator, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        before = dict(vars(self))
+        try:
+            for name, check in _CHECKS.items():
+                if name in before and inherits_parameter(self, name):
+                    check(before[name])
+            return method(self, *args, **kwargs)
+        except BaseException:
+            goes_on = method.__name__ == "partial_fit" or before.get("warm_start")
+            vars(self).clear()
+            vars(self).update({k: v for k, v in before.items() if goes_on or not k.endswith("_")})
+            raise
+
+    return fit
