@@ -1,7 +1,13 @@
 """Optional dependencies."""
 
 import importlib
+import re
 from typing import Any
+
+
+def is_before(version: str, major: int, minor: int) -> bool:
+    """Whether a version, such as "1.7rc1", is older than this one."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2])) < (major, minor)
 
 
 def require(module: str, extra: str, purpose: str) -> Any:

@@ -22,10 +22,11 @@ def is_estimator(value: object) -> bool:
 
 def contents(value: object) -> Sequence[object]:
     """All that an estimator or a container holds: parameters and fitted copies alike."""
-    if is_estimator(value):
-        return list(vars(value).values())
     if isinstance(value, dict):
         return list(value.values())
+    # scikit-learn keeps some estimators in plain objects, such as a calibration's.
+    if is_estimator(value) or package_of(type(value)) == "sklearn":
+        return list(getattr(value, "__dict__", {}).values())
     if isinstance(value, np.ndarray) and value.dtype == object:
         return list(value.flat)
     return value if isinstance(value, list | tuple) else []

@@ -2,23 +2,29 @@
 
 import io
 import json
+import sys
+import warnings
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import TypedDict
+from typing import BinaryIO, TypedDict
 
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.extras import require
+from skvision._runtime.extras import is_before, require
 from skvision._runtime.files import atomic_write
 from skvision._runtime.fingerprint import versions
 from skvision._runtime.formats import FORMAT
 from skvision._runtime.types import StrPath
+from skvision.persistence._foreign import rebuild_search_trees
 from skvision.persistence._types import TRUSTED, forget_folders, portable, use_public_paths
 
 _HEADER, _SCHEMA = "skvision.json", "schema.json"
 _MOST_BYTES = 2**32
+# To list scikit-learn's estimators, skops imports all its modules. These would bring in PyTorch,
+# Dask and CuPy, for seconds. It passes over a module that is None in `sys.modules`.
+_SLOW_IMPORTS = [f"sklearn.externals.array_api_compat.{it}" for it in ("torch", "dask", "cupy")]
 
 
 class Header(TypedDict):
@@ -30,7 +36,23 @@ class Header(TypedDict):
 
 def skops() -> ModuleType:
     """Import the library that does the encoding."""
-    return require("skops.io", "models", "A model file")
+    version = require("skops", "models", "A model file").__version__
+    if is_before(version, 0, 16):
+        raise ImportError(
+            f"A model file needs skops 0.16 or later, since {version} may run code that a file "
+            "names. Run: pip install --upgrade skops"
+        )
+    hidden = [name for name in _SLOW_IMPORTS if name not in sys.modules]
+    try:
+        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+        return require("skops.io", "models", "A model file")
+    finally:
+        for name in hidden:
+            sys.modules.pop(name, None)
+
+
+def _how_to_trust(names: list[str]) -> str:
+    return f"trusted={names} to load, or --trusted {','.join(names)} to a command"
 
 
 def save(model: BaseEstimator, path: StrPath) -> None:
@@ -38,6 +60,9 @@ def save(model: BaseEstimator, path: StrPath) -> None:
 
     The file holds all that prediction needs, pretrained weights too. The `memory` and `checkpoint`
     of skvision's and scikit-learn's estimators are saved as None. It needs the ``models`` extra.
+
+    It warns if `load` will have to be told to trust some types: your own classes, and decision
+    trees, whose nodes a crafted file could abuse.
 
     Parameters
     ----------
@@ -58,21 +83,49 @@ def save(model: BaseEstimator, path: StrPath) -> None:
     """
     if not hasattr(model, "get_params"):
         raise ValueError(f"save takes an estimator and then a path; got {model!r} first.")
-    dumps = skops().dumps
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as target:
+    library = skops()
+    with atomic_write(path) as file:
         try:
-            source = zipfile.ZipFile(io.BytesIO(dumps(portable(model))))
+            content = library.dumps(portable(model))
         except Exception as error:
             raise ValueError(f"This model holds something that cannot be saved: {error}") from error
-        schema = json.loads(source.read(_SCHEMA))
-        if '"<lambda>"' in (text := json.dumps(schema)) or "<locals>" in text:
-            raise ValueError("A lambda or a local function cannot be saved. Define it in a module.")
-        use_public_paths(schema)
+        _write_archive(zipfile.ZipFile(io.BytesIO(content)), file)
+        del content
+        file.flush()
+        untrusted = _prove_loadable(Path(file.name))
+    if untrusted:
+        warnings.warn(
+            f"{path} is saved, but holds types that are not safe to trust in a stranger's file. "
+            f"To open it, pass {_how_to_trust(untrusted)}.",
+            stacklevel=2,
+        )
+
+
+def _write_archive(source: zipfile.ZipFile, file: BinaryIO) -> None:
+    """Copy skops's archive, with our header and our classes' public names."""
+    schema = json.loads(source.read(_SCHEMA))
+    if '"<lambda>"' in (text := json.dumps(schema)) or "<locals>" in text:
+        raise ValueError("A lambda or a local function cannot be saved. Define it in a module.")
+    if sum(member.file_size for member in source.infolist()) > _MOST_BYTES:
+        raise ValueError("This model cannot be saved: it is larger than the limit of 4 GiB.")
+    use_public_paths(schema)
+    with zipfile.ZipFile(file, "w") as target:
         target.writestr(_HEADER, json.dumps({"format": FORMAT, "versions": versions()}))
         target.writestr(_SCHEMA, json.dumps(schema), zipfile.ZIP_DEFLATED)
         for name in source.namelist():
             if name != _SCHEMA:
                 target.writestr(name, source.read(name))
+
+
+def _prove_loadable(file: Path) -> list[str]:
+    """Read back a file that we have just written. Return the types that need the user's trust."""
+    library = skops()
+    try:
+        types = library.get_untrusted_types(file=file)
+        library.load(file, trusted=types)
+    except Exception as error:
+        raise ValueError(f"This model cannot be saved so that it loads again: {error}") from error
+    return sorted(set(types) - set(TRUSTED))
 
 
 def read_header(path: StrPath) -> Header:
@@ -104,32 +157,39 @@ def load(path: StrPath, *, trusted: Iterable[type | str] = ()) -> BaseEstimator:
     Parameters
     ----------
     path : str or path-like
-        The file.
+        The model file.
     trusted : list of types or of their full names, optional
-        What to accept beyond skvision's and scikit-learn's estimators, such as your own layers.
+        What to accept beyond skvision's and scikit-learn's estimators, such as your own layers
+        or decision trees. Pass it only for a file whose maker you trust.
 
     Returns
     -------
     estimator
+        The model, as it was saved.
 
     Examples
     --------
-    >>> from skvision import load
-    >>> load("missing.skv")
-    Traceback (most recent call last):
-    FileNotFoundError: There is no model file missing.skv.
+    >>> import tempfile
+    >>> from skvision import RawPixels, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(RawPixels(size=16), folder + "/pixels.skv")
+    ...     load(folder + "/pixels.skv")
+    RawPixels(size=16)
     """
     library, file = skops(), Path(path).expanduser()
     read_header(file)
+    trusted = [trusted] if isinstance(trusted, str | type) else trusted
     allowed = TRUSTED + [
         t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in trusted
     ]
     try:
         unknown = sorted(set(library.get_untrusted_types(file=file)) - set(allowed))
         if not unknown:
-            return forget_folders(library.load(file, trusted=allowed))
+            model = forget_folders(library.load(file, trusted=allowed))
+            rebuild_search_trees(model)
+            return model
     except Exception as error:
         raise ValueError(f"Cannot load {file}: {type(error).__name__}: {error}") from error
     raise ValueError(
-        f"{file} holds types that are not trusted. If you know them, pass trusted={unknown}."
+        f"{file} holds types that are not trusted. If you know them, pass {_how_to_trust(unknown)}."
     )

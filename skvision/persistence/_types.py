@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.pipelines import contents, estimators_in, inherits_parameter, walk
+from skvision.persistence._foreign import HELPERS, drop_search_trees
 
 OURS = {
     "skvision": (
@@ -27,12 +28,7 @@ PUBLIC_MODULE = {name: module for module, names in OURS.items() for name in name
 TRUSTED = [
     *(f"{module}.{name}" for name, module in PUBLIC_MODULE.items()),
     "numpy.dtype",
-    "sklearn.metrics._classification.accuracy_score",
-    "sklearn.metrics._classification.balanced_accuracy_score",
-    "sklearn.metrics._scorer._PassthroughScorer",
-    "sklearn.metrics._scorer._Scorer",
-    "sklearn.model_selection._split.KFold",
-    "sklearn.model_selection._split.StratifiedKFold",
+    *HELPERS,
 ]
 
 
@@ -57,6 +53,7 @@ def forget_folders(model: BaseEstimator) -> BaseEstimator:
 def portable(model: BaseEstimator) -> BaseEstimator:
     """A copy without the values that skops would refuse, or change in silence."""
     model = forget_folders(copy.deepcopy(model))
+    drop_search_trees(model)
     for estimator in estimators_in(model):
         for name, value in vars(estimator).items():
             if isinstance(value, os.PathLike):
