@@ -1,17 +1,21 @@
 """The folds that all models share."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
+import sklearn
 from scipy import sparse
 from sklearn.model_selection import (
     BaseCrossValidator,
+    StratifiedGroupKFold,
     StratifiedKFold,
     check_cv,
 )
 
+from skvision._runtime.extras import is_before
 from skvision._runtime.notices import collected_warnings
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
@@ -67,6 +71,13 @@ def is_count(cv: Folds) -> bool:
 
 def given_splits(cv: Folds, X: Rows, y: Array, groups: Array | None) -> list[Split]:
     """The user's splits, as indices."""
+    is_old = is_before(sklearn.__version__, 1, 8)
+    if is_old and isinstance(cv, StratifiedGroupKFold) and cv.shuffle:
+        warnings.warn(
+            "Before scikit-learn 1.8, StratifiedGroupKFold(shuffle=True) does not stratify. "
+            f"Pass cv={cv.n_splits} for folds that are shuffled, stratified and keep groups whole.",
+            stacklevel=2,
+        )
     rows, splits = np.arange(len(y)), check_cv(cv, y, classifier=True).split(X, y, groups)
     found = [(rows[train], rows[test]) for train, test in splits]
     if not found or not all(len(train) and len(test) for train, test in found):
