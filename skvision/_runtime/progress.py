@@ -19,6 +19,8 @@ _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 def log(text: str) -> None:
     """Print a line that stays, above any bars."""
     display = _display.get()
+    if sys.stderr is None:  # it is closed, and print would take standard output
+        return
     if display is None or display.disable:
         print(printable(text), file=sys.stderr, flush=True)
     else:

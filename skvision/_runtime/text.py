@@ -3,13 +3,21 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+# Controls, lone surrogates, and the separators of lines and of paragraphs.
+_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+# These turn the text after them round. Joiners, which Persian and emoji need, are not among them.
+_DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+
+
+def _is_control(char: str) -> bool:
+    return (
+        unicodedata.category(char) in _CATEGORIES or unicodedata.bidirectional(char) in _DIRECTIONS
+    )
+
 
 def printable(value: object) -> str:
-    """Spell out control characters, which could move a terminal's cursor or break a line."""
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char
-        for char in str(value)
-    )
+    """Spell out control characters, which could move a cursor, break a line or reverse it."""
+    return "".join(ascii(char)[1:-1] if _is_control(char) else char for char in str(value))
 
 
 def first_few(names: Sequence[object], most: int = 3) -> str:

@@ -37,16 +37,14 @@ def run(options: Namespace) -> int:
         n_jobs=options.jobs,
         verbose=not options.quiet,
     )
-    try:
-        print(found)
-    finally:  # the files are written even if nobody reads standard output to its end
-        if options.csv:
-            write_csv(options.csv, _rows(found))
-        if options.report:
-            images = {name: part.data for name, part in parts.items()}
-            if unlabelled:
-                images["unlabelled"] = unlabelled
-            write_text(options.report, render_findings(found, images))
+    print(found)
+    if options.csv:
+        write_csv(options.csv, _rows(found))
+    if options.report:
+        images = {name: part.data for name, part in parts.items()}
+        if unlabelled:
+            images["unlabelled"] = unlabelled
+        write_text(options.report, render_findings(found, images))
     return 1 if found.unreadable else 0
 
 

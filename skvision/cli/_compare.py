@@ -11,10 +11,16 @@ from skvision._runtime.text import table
 from skvision._runtime.validation import check_integer
 from skvision.cli._data import held_out, read_parts
 from skvision.cli._data_flags import add_data
-from skvision.cli._options import check_outputs, duplicates_of, recipe_named, time_left
+from skvision.cli._options import (
+    check_outputs,
+    duplicates_of,
+    recipe_named,
+    set_parameter,
+    time_left,
+)
 from skvision.datasets import joined
 from skvision.evaluation import Comparison, compare
-from skvision.recipes import default_recipes, full_name
+from skvision.recipes import default_recipes
 from skvision.report import check_can_render
 
 
@@ -54,7 +60,7 @@ def _apply_settings(
         if not owners:
             raise ValueError(f"--set names {name!r}, which none of {', '.join(models)} has.")
         for key in owners:
-            models[key].set_params(**{full_name(models[key], name): value})
+            set_parameter(models[key], name, value)
             applied[key][name] = value
     return applied
 

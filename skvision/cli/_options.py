@@ -14,7 +14,7 @@ from skvision.evaluation import Duplicates
 from skvision.images import SUFFIXES
 from skvision.nn import backend_for
 from skvision.persistence import load
-from skvision.recipes import make_recipe, set_everywhere
+from skvision.recipes import full_name, make_recipe, set_everywhere
 
 # The options, of any command, that name what is read.
 _INPUTS = ("file", "data", "test", "sources", "check")
@@ -56,6 +56,13 @@ def recipe_named(name: str, options: Namespace) -> BaseEstimator:
     if not getattr(options, "scheduler", None):  # on a cluster, the workers have the cards
         backend_for(options.device)
     return set_everywhere(make_recipe(name, random_state=options.seed), "device", options.device)
+
+
+def set_parameter(recipe: BaseEstimator, name: str, value: object) -> None:
+    """Act on --set. `memory` and `verbose` go to the steps: we never run a recipe's own `fit`."""
+    nested = [key for key in recipe.get_params() if key.endswith(f"__{name}")]
+    keys = nested if nested and name in ("memory", "verbose") else [full_name(recipe, name)]
+    recipe.set_params(**dict.fromkeys(keys, value))
 
 
 def load_model(options: Namespace) -> BaseEstimator:

@@ -11,6 +11,7 @@ from skvision._runtime.text import printable
 
 def say(kind: str, message: object) -> None:
     """Print one line on standard error."""
+    sys.stdout.flush()  # where both go to one file, this must not land within another line
     print(f"skvision: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 

@@ -10,8 +10,9 @@ from skvision._runtime.threads import allowance
 from skvision._runtime.validation import check_integer, check_number
 from skvision.cli._options import check_outputs, load_model
 from skvision.cli._output import say, write_csv
+from skvision.cli._process import output_is_lost
 from skvision.datasets import walk_images, warn_left_out
-from skvision.evaluation import knows_its_training_set, predict_files
+from skvision.evaluation import knows_its_training_set, lowest_familiarity, predict_files
 from skvision.images import describe_pixels
 
 
@@ -44,6 +45,11 @@ def run(options: Namespace) -> int:
             "--min-familiarity needs a model with a summary of its training images. Train it "
             "again with 'skvision train'."
         )
+    if options.min_familiarity and options.min_familiarity <= (lowest := lowest_familiarity(model)):
+        raise ValueError(
+            f"--min-familiarity {options.min_familiarity} can withhold nothing: this model was "
+            f"trained on so few images that no familiarity is below {lowest:.3f}."
+        )
     top = min(options.top, len(model.classes_)) if hasattr(model, "classes_") else 1
     columns = ["label", "confidence"]
     columns += [f"{key}_{rank}" for rank in range(2, top + 1) for key in ("label", "confidence")]
@@ -63,6 +69,8 @@ def run(options: Namespace) -> int:
                 print(printable(path), note, numbers[0], sep="\t")
             else:
                 print(*map(printable, [path, *cells]), sep="\t")
+            if output_is_lost() and not options.csv:
+                break
             blanks = [""] * (len(columns) - len(cells))
             rows.append([path, *cells, *blanks, note])
     if options.csv:

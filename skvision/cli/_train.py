@@ -9,10 +9,15 @@ from skvision._runtime.types import Array
 from skvision._runtime.validation import check_number
 from skvision.cli._data import held_out, read_parts
 from skvision.cli._evaluate import assessment_text
-from skvision.cli._options import check_outputs, duplicates_of, recipe_named, time_left
+from skvision.cli._options import (
+    check_outputs,
+    duplicates_of,
+    recipe_named,
+    set_parameter,
+    time_left,
+)
 from skvision.evaluation import Assessment, Labelled, assess, leak_free_groups
 from skvision.persistence import save, skops
-from skvision.recipes import full_name
 from skvision.selection import AutoClassifier, train
 
 
@@ -49,7 +54,7 @@ def run(options: Namespace) -> int:
     skops()
     name, recipe = options.model, recipe_named(options.model, options)
     for setting, value in options.set:
-        recipe.set_params(**{full_name(recipe, setting): value})
+        set_parameter(recipe, setting, value)
     is_auto = isinstance(recipe[-1], AutoClassifier)
     if is_auto and options.grid:
         raise ValueError("--grid searches one recipe's parameters. Name the recipe with --model.")

@@ -138,6 +138,18 @@ def test_learned_features_are_calibrated_on_images_that_they_never_saw(run, fold
     assert "receptive field" in run("describe", "m.skv")[1]
 
 
+def test_set_memory_reaches_the_encoder(run, folder, tmp_path):
+    settings = "--set", "memory=kept", "--set", "n_words=2", "--duplicates", "ignore"
+    assert run("compare", folder, "--models", "bovw", "--cv", 2, "--jobs", 1, *settings)[0] == 0
+    assert list((tmp_path / "kept").rglob("output.pkl"))
+
+
+def test_a_familiarity_that_no_image_can_miss_is_refused(run, folder):
+    run("train", folder, "--model", "polar", "--duplicates", "ignore", "-o", "m.skv")
+    status, out, err = run("predict", "m.skv", folder, "--min-familiarity", 0.01)
+    assert (status, out, "can withhold nothing" in err) == (1, "", True)
+
+
 def test_a_model_without_probabilities(run, folder):
     sv.save(sv.make_recipe("pixels-svm").fit(*load_image_folder(folder, return_X_y=True)), "m.skv")
     assert run("predict", "m.skv", folder / "flat")[1].count("\tflat\t\n") == 12
