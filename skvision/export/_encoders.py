@@ -1,6 +1,6 @@
 """Words, VLAD and Fisher vectors. The graph encodes one image at a time.
 
-An image's distances to the words take tens of megabytes, too much to hold for a whole batch.
+An image's descriptors and their votes take tens of megabytes, too much to hold for a whole batch.
 """
 
 import math

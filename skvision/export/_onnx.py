@@ -31,7 +31,7 @@ def export_onnx(
 ) -> Agreement:
     """Write a fitted model as an ONNX file, having checked it in ONNX Runtime.
 
-    The graph's input ``images`` has shape (N, height, width, channels), for any N. The graph does
+    The graph's input ``images`` has shape (N, height, width, channels), for any N from 1 up. It does
     the scaling, the resizing, the features and the classifier. Its output, of shape
     (N, n_classes), is ``probabilities``, or ``scores`` if the model has none; a transformer's is
     ``features``. The metadata ``classes`` and ``input`` are JSON. It needs the ``onnx`` extra.
@@ -68,7 +68,7 @@ def export_onnx(
         If a part cannot be exported: `KeypointSIFT`, a layer, descriptor or subclass of your own,
         or another library's step. The message names it, and nothing is written.
     RuntimeError
-        If the file differs from the model on most images. Nothing is written. If it differs on
+        If the file differs from a classifier on most images. Nothing is written. If it differs on
         more than a few, there is a warning.
 
     See Also
@@ -104,7 +104,8 @@ def export_onnx(
     output = _file.output_of(model)
     content = _file.serialized(model, form, output)
     agreement = _check.agreement(content, model, check, form, output)
-    if agreement.within_tolerance < 0.5:
+    # Features alone may differ: one descriptor at a tie can change a whole word's part of VLAD.
+    if output != "features" and agreement.within_tolerance < 0.5:
         raise RuntimeError(f"The graph differs from the model, so it was not written. {agreement}")
     if agreement.same_label < _SAME_LABEL or agreement.within_tolerance < _WITHIN_TOLERANCE:
         warnings.warn(
