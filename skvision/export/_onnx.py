@@ -31,8 +31,8 @@ def export_onnx(
 ) -> Agreement:
     """Write a fitted model as an ONNX file, having checked it in ONNX Runtime.
 
-    The graph's input ``images`` has shape (N, height, width, channels), for any N from 1 up. It does
-    the scaling, the resizing, the features and the classifier. Its output, of shape
+    The graph's input ``images`` has shape (N, height, width, channels), for any N from 1 up. The
+    graph does the scaling, the resizing, the features and the classifier. Its output, of shape
     (N, n_classes), is ``probabilities``, or ``scores`` if the model has none; a transformer's is
     ``features``. The metadata ``classes`` and ``input`` are JSON. It needs the ``onnx`` extra.
 
