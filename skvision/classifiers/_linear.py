@@ -38,15 +38,16 @@ class LinearClassifier(BaseClassifier):
 
     Parameters
     ----------
-    loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
-        The loss of one sample. The hinge is Weston and Watkins's, not one-vs-rest.
+    {loss}
     alpha : float or "auto", default=1e-4
         The objective is the weighted mean loss plus ``alpha / 2 * ||W||^2``, so scikit-learn's
         ``C`` is ``1 / (alpha * n_samples)``. "auto" takes the value with the best mean per-class
         accuracy in an inner validation.
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
         "auto" is "lbfgs", unless early stopping, validation data, a checkpoint or `partial_fit`
-        call for the epochs of "sgd".
+        call for the epochs of "sgd". "lbfgs" works on all samples at once, until it reaches the
+        minimum. For a hinge loss with more than 20 classes and many features, it hands over to
+        ADMM, which reaches the same minimum sooner.
     fit_intercept : bool, default=True
         Whether to learn `intercept_`, which is not penalised.
     tol : float or "auto", default="auto"
@@ -56,9 +57,9 @@ class LinearClassifier(BaseClassifier):
     max_iter : int or "auto", default="auto"
         Iterations of "lbfgs" ("auto": 5,000), or epochs ("auto": 20, up to 200 for small sets).
     batch_size : int, "auto" or None, default="auto"
-        For the stochastic solvers. "auto" is 128; None is all samples.
+        The samples in a step of the stochastic solvers. "auto" is 128; None is all samples.
     learning_rate : float or "auto", default="auto"
-        Their peak rate. "auto" follows the scale of the features.
+        The peak rate of the stochastic solvers. "auto" follows the scale of the features.
     label_smoothing : float, default=0.0
         The share of each target spread over all classes. The hinge losses have no targets.
     {shared parameters}
@@ -72,6 +73,20 @@ class LinearClassifier(BaseClassifier):
     alpha_ : float
         The `alpha` that was used.
     {shared attributes}
+
+    See Also
+    --------
+    MLPClassifier : Puts hidden layers before the same scores.
+    sklearn.linear_model.LogisticRegression : Minimises the same objective as "log_loss".
+
+    References
+    ----------
+    Weston and Watkins, "Support vector machines for multi-class pattern recognition", ESANN 1999.
+
+    Nocedal and Wright, "Numerical optimization", 2006, chapter 7: L-BFGS.
+
+    Boyd and others, "Distributed optimization and statistical learning via the alternating
+    direction method of multipliers", 2011.
 
     Examples
     --------

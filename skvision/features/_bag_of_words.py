@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from skvision._runtime.cache import CacheFolder
+from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice, check_flags
+from skvision.features._docs import ENCODER_DOCS
 from skvision.features._encoder import DescriptorChoice, Encode, Encoder, Source
 from skvision.features._pyramid import all_levels, bin_numbers, cell_weights
 from skvision.features._vectors import Codebook, unit_length
@@ -66,15 +68,13 @@ def normalize_histograms(rows: Array, norm: Norm) -> Array:
     return unit_length(rows) if norm == "l2" else rows
 
 
+@documented(ENCODER_DOCS)
 class BagOfVisualWords(Encoder):
     """Cluster local descriptors into words, and count each image's words in a pyramid of cells.
 
     Parameters
     ----------
-    descriptor : descriptor, "precomputed" or None, default=None
-        An object with ``fit(images)`` and ``describe(image)``; None is ``DenseSIFT()``. With
-        "precomputed", `X` holds for each image an array (n_regions, n_dimensions), or a pair of
-        that and the positions.
+    {descriptor}
     n_words : int or "auto", default="auto"
         The size of the codebook. "auto" grows from 200 to 1,000 with the descriptors an image.
     pyramid_levels : int or "auto", default="auto"
@@ -91,40 +91,32 @@ class BagOfVisualWords(Encoder):
         For the whole vector. "hellinger" is the root of "l1".
     pca_dims : int, optional
         Reduce the descriptors to so many principal components.
-    pca_whiten : bool, default=False
-        Give the principal components about equal variance, and then each descriptor unit length.
+    {pca_whiten}
     coordinates : bool, default=False
         Append each descriptor's position to it.
-    max_descriptors : int, default=100_000
-        The size of the random sample from which the codebook is learned.
-    max_area : int or None, default=90_000
-        Images with more pixels are shrunk to this area first.
-    image_shape, value_range
-        As in `RawPixels`.
-    memory : path or joblib.Memory, optional
-        Keeps codebooks and encodings on disk, by the content of the images.
-    n_jobs : int, optional
-        Workers; by default this process's share of the machine. It never changes the result.
-    random_state : int or RandomState, optional
-        Fixes the sample and the clustering.
-    verbose : int, default=0
-        Whether to show progress.
+    {max_descriptors}
+    {max_area, image_shape, value_range, memory, n_jobs, random_state, verbose}
 
     Attributes
     ----------
     codebook_ : ndarray of shape (n_words, n_dimensions)
         The words.
-    descriptor_ : descriptor
-        The fitted descriptor.
-    n_words_, pyramid_levels_ : int
-        The settings in use. There are never more words than distinct descriptors.
+    {descriptor_, n_words_, pyramid_levels_}
     idf_ : ndarray of shape (n_words,)
         The weights of the words; ones without `tfidf`.
+
+    See Also
+    --------
+    VLAD : Sums how the descriptors differ from their nearest words.
+    FisherVector : Also records how they spread around the words; usually the most accurate.
+    DenseSIFT : The default descriptor.
 
     References
     ----------
     Lazebnik, Schmid and Ponce, "Beyond bags of features", CVPR 2006: the pyramid.
+
     Van Gemert and others, "Kernel codebooks for scene categorization", ECCV 2008: soft votes.
+
     Coates, Lee and Ng, "An analysis of single-layer networks", AISTATS 2011: triangle votes.
 
     Examples

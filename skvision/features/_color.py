@@ -21,6 +21,20 @@ class ColorStatistics(BaseDescriptor):
     bin_size : int or "auto", default="auto"
         Pixels between the cells of a region. "auto" is the automatic step.
 
+    Attributes
+    ----------
+    step_, bin_size_ : int
+        The settings in use.
+
+    See Also
+    --------
+    DenseSIFT : Describes gradients, and ignores colour.
+    FisherVector : Adds these descriptors with ``add_color=True``.
+
+    References
+    ----------
+    Clinchant and others, "XRCE's participation to ImagEval", ImageEval workshop at CVIR 2007.
+
     Examples
     --------
     >>> import numpy as np

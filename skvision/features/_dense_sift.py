@@ -74,8 +74,21 @@ class DenseSIFT(BaseDescriptor):
     Attributes
     ----------
     step_ : int
+        The step in use.
     bin_sizes_ : tuple of int
-        The settings in use.
+        The bin sizes in use.
+
+    See Also
+    --------
+    KeypointSIFT : SIFT at detected blobs.
+    BagOfVisualWords, VLAD, FisherVector : Turn an image's descriptors into one vector.
+
+    References
+    ----------
+    Lowe, "Distinctive image features from scale-invariant keypoints", IJCV 2004.
+
+    Arandjelović and Zisserman, "Three things everyone should know to improve object retrieval",
+    CVPR 2012: RootSIFT.
 
     Examples
     --------

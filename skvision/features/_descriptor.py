@@ -81,10 +81,12 @@ class BaseDescriptor(StoredEstimator):
         Parameters
         ----------
         image : path, PIL image, or array of shape (height, width[, channels])
+            The image.
 
         Returns
         -------
         descriptors : float32 ndarray of shape (n_regions, n_dimensions)
+            A vector for each region.
         positions : ndarray of shape (n_regions, 2)
             The (row, column) of each region's centre, in [0, 1).
         """

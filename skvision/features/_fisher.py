@@ -25,10 +25,12 @@ import numpy as np
 from sklearn.base import clone
 
 from skvision._runtime.cache import CacheFolder
+from skvision._runtime.docstrings import documented
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice, check_flags
 from skvision.features._color import ColorStatistics
+from skvision.features._docs import ENCODER_DOCS
 from skvision.features._encoder import DescriptorChoice, Encode, Encoder, Source
 from skvision.features._local import DescribedImages
 from skvision.features._mixture import Mixture, fit_mixture
@@ -53,32 +55,25 @@ def fisher_gradients(x: Array, cells: Array, mixture: Mixture, levels: int) -> t
     return G_mu, G_sigma
 
 
+@documented(ENCODER_DOCS)
 class FisherVector(Encoder):
     """How an image's descriptors would pull the means and deviations of a Gaussian mixture.
 
     Parameters
     ----------
-    descriptor : descriptor, "precomputed" or None, default=None
-        As in `BagOfVisualWords`.
+    {descriptor}
     n_words : int or "auto", default="auto"
         The number of Gaussians. "auto" is 256 for photos and 32 for thumbnails.
-    pyramid_levels : int or "auto", default=0
-        As in `BagOfVisualWords`; here the cells count alike. "auto" is 0.
+    {pyramid_levels}
     norm : {"power", "l2"} or None, default="power"
         "l2" gives each cell, and then the whole vector, unit length. "power" takes signed square
         roots before that.
     add_color : bool, default=False
         If the images have colour, append a second Fisher vector, over `ColorStatistics`.
-    pca_dims : int or None, default=64
-        Reduce the descriptors to so many principal components.
-    pca_whiten : bool, default=False
-        Give the principal components about equal variance, and then each descriptor unit length.
-    coordinates : bool, default=True
-        Append each descriptor's position to it, if it has one.
+    {pca_dims, pca_whiten, coordinates}
     max_descriptors : int, default=50_000
         The size of the random sample from which the mixture is learned.
-    max_area, image_shape, value_range, memory, n_jobs, random_state, verbose
-        As in `BagOfVisualWords`.
+    {max_area, image_shape, value_range, memory, n_jobs, random_state, verbose}
 
     Attributes
     ----------
@@ -88,6 +83,14 @@ class FisherVector(Encoder):
         Their weights.
     color_ : FisherVector or None
         The encoder of the colour part.
+    {descriptor_, n_words_, pyramid_levels_}
+
+    See Also
+    --------
+    BagOfVisualWords : Counts the descriptors nearest to each word.
+    VLAD : Sums how the descriptors differ from their nearest words.
+    DenseSIFT : The default descriptor.
+    ColorStatistics : The descriptor of the colour part.
 
     References
     ----------

@@ -24,7 +24,16 @@ class KeypointSIFT(BaseDescriptor):
     contrast_threshold : float, default=0.02
         OpenCV's ``contrastThreshold``; lower finds more.
     root : bool, default=True
-        Return RootSIFT.
+        Return RootSIFT, the root of the L1-normalised vector.
+
+    See Also
+    --------
+    DenseSIFT : SIFT on a regular grid.
+    BagOfVisualWords, VLAD, FisherVector : Turn an image's descriptors into one vector.
+
+    References
+    ----------
+    Lowe, "Distinctive image features from scale-invariant keypoints", IJCV 2004.
 
     Examples
     --------

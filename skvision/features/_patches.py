@@ -21,6 +21,23 @@ class Patches(BaseDescriptor):
     whiten : bool, default=True
         Whether to decorrelate the pixels (ZCA), with statistics learned in `fit`.
 
+    Attributes
+    ----------
+    patch_size_, step_ : int
+        The settings in use.
+    whitening_ : ndarray of shape (n_dimensions, n_dimensions) or None
+        The matrix that decorrelates a patch.
+
+    See Also
+    --------
+    DenseSIFT : Describes gradients, and so bears small shifts better.
+    BagOfVisualWords, VLAD, FisherVector : Turn an image's descriptors into one vector.
+
+    References
+    ----------
+    Coates, Lee and Ng, "An analysis of single-layer networks in unsupervised feature learning",
+    AISTATS 2011.
+
     Examples
     --------
     >>> import numpy as np

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Shape, Size
 from skvision._runtime.validation import check_flags
 from skvision.features._chunks import chunk_size, each_chunk, gather
@@ -18,6 +19,7 @@ from skvision.images import Color, FixedSizeMixin, ImageBatch, Images, ResizeMod
 _WORKING_AREA = 32 * 32
 
 
+@documented()
 class RawPixels(FixedSizeMixin):
     """Each image's pixels in one row, on the scale 0 to 1, minus the training set's mean image.
 
@@ -26,23 +28,12 @@ class RawPixels(FixedSizeMixin):
     size : int, (height, width), "auto" or None, default=None
         The size to which images are brought. "auto" is their median size, shrunk to the area of
         32x32. None keeps a size that all share, up to the area of 256x256, and is else "auto".
-    color : {"auto", "gray", "rgb", "keep"}, default="auto"
-        "auto" is grey, RGB or all bands, as the images are. "keep" also takes opacity as data,
-        and leaves grey that is stored as RGB in three channels.
+    {color}
     center : bool, default=True
         Whether to subtract the mean image.
     scale : bool, default=False
         Whether to stretch the values to [-1, 1]: the centred training set, or else 0 to 1.
-    resize_mode : {"stretch", "crop", "pad"}, default="stretch"
-        What happens to images of other proportions.
-    image_shape : tuple of int, optional
-        The (height, width[, channels]) of flat rows.
-    value_range : (low, high), optional
-        The values of black and white, if the dtype and the data do not tell.
-    n_jobs : int, optional
-        Workers; by default this process's share of the machine.
-    verbose : int, default=0
-        Whether to show progress.
+    {resize_mode, image_shape, value_range, n_jobs, verbose}
 
     Attributes
     ----------
@@ -52,6 +43,15 @@ class RawPixels(FixedSizeMixin):
         What is subtracted.
     scale_ : float
         What the difference is divided by.
+
+    See Also
+    --------
+    PolarWarp : Pixels on a polar grid.
+    LinearClassifier : On raw pixels, learns one template for each class.
+
+    References
+    ----------
+    Torralba, Fergus and Freeman, "80 million tiny images", PAMI 2008: what 32x32 pixels can show.
 
     Examples
     --------

@@ -27,6 +27,15 @@ class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
     center_ : ndarray of shape (2,)
         The pole in use.
 
+    See Also
+    --------
+    PolarWarp : Resamples images on a polar grid.
+
+    References
+    ----------
+    Goodfellow, Bengio and Courville, "Deep learning", 2016, figure 1.1: two classes that no line
+    separates until they are in polar coordinates.
+
     Examples
     --------
     >>> from skvision import PolarCoordinates

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import fft, sparse
 from sklearn.utils.validation import check_is_fitted
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Auto, Shape, Size
 from skvision._runtime.validation import check_flags, check_integer
 from skvision.features._chunks import chunk_size, each_chunk, gather
@@ -18,6 +19,7 @@ from skvision.images import Color, FixedSizeMixin, ImageBatch, ImageLike, Images
 _WORKING_AREA = 64 * 64
 
 
+@documented()
 class PolarWarp(FixedSizeMixin):
     """Unroll the central disc of each image: a row is a ring, a column a direction.
 
@@ -33,13 +35,22 @@ class PolarWarp(FixedSizeMixin):
         Space the rings geometrically, so that zooming shifts the rows.
     invariant : bool, default=False
         Return the Fourier magnitudes, as one vector.
-    size, resize_mode, color, image_shape, value_range, n_jobs, verbose
-        As in `RawPixels`. An automatic size has at most the area of 64x64.
+    {size, resize_mode, color, image_shape, value_range, n_jobs, verbose}
 
     Attributes
     ----------
     radii_, angles_ : ndarray of shape (n_radii,) and (n_angles,)
         The grid, in pixels and radians.
+
+    See Also
+    --------
+    PolarCoordinates : The same change of coordinates for points.
+    RawPixels : Pixels on their own grid.
+
+    References
+    ----------
+    Reddy and Chatterji, "An FFT-based technique for translation, rotation, and scale-invariant
+    image registration", IEEE Transactions on Image Processing 1996.
 
     Examples
     --------

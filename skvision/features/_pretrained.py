@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache import CacheFolder
+from skvision._runtime.docstrings import documented
 from skvision._runtime.threads import Team, configured_backend
 from skvision._runtime.types import Array, Device, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_integer, per_axis
@@ -23,6 +24,7 @@ _PRESHRINK = Geometry(max_area=2**21)
 _CHUNK = 8
 
 
+@documented()
 class PretrainedFeatures(ImageInputMixin):
     """The features of a network that was trained on millions of photos, run by `skvision.nn`.
 
@@ -42,13 +44,11 @@ class PretrainedFeatures(ImageInputMixin):
     weights : path, optional
         A folder with ``config.json`` and ``model.safetensors``. By default `fit` downloads them
         from the Hugging Face Hub, once.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where the network runs.
+    {device}
     memory : path or joblib.Memory, optional
         Keeps each image's features on disk, by its content, so that no fold of a search and no
         later run computes them again.
-    image_shape, value_range, n_jobs, verbose
-        As in `RawPixels`.
+    {image_shape, value_range, n_jobs, verbose}
 
     Attributes
     ----------
@@ -59,6 +59,11 @@ class PretrainedFeatures(ImageInputMixin):
         The network.
     params_, state_ : dict
         Its arrays by layer and name.
+
+    See Also
+    --------
+    CNNClassifier : Learns its features from your own images and labels.
+    FisherVector : Hand-made features, which need no download.
 
     References
     ----------

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from skvision._runtime.cache import CacheFolder
+from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice
+from skvision.features._docs import ENCODER_DOCS
 from skvision.features._encoder import DescriptorChoice, Encode, Encoder, Source
 from skvision.features._pyramid import all_levels, bin_numbers
 from skvision.features._vectors import Codebook, signed_root, unit_cells, unit_length
@@ -26,33 +28,33 @@ def sum_residuals(x: Array, cells: Array, codebook: Codebook, levels: int) -> Ar
     return (membership @ residuals).reshape(*shape, dims)
 
 
+@documented(ENCODER_DOCS)
 class VLAD(Encoder):
     """For each word, the sum of the differences between it and the descriptors nearest to it.
 
     Parameters
     ----------
-    descriptor : descriptor, "precomputed" or None, default=None
-        As in `BagOfVisualWords`.
+    {descriptor}
     n_words : int or "auto", default="auto"
         The size of the codebook. "auto" is 256 for photos and 64 for thumbnails.
-    pyramid_levels : int or "auto", default=0
-        As in `BagOfVisualWords`; here the cells count alike. "auto" is 0.
+    {pyramid_levels}
     norm : {"intra", "power", "l2"} or None, default="intra"
         "l2" gives each cell, and then the whole vector, unit length. "power" takes signed square
         roots before that, and "intra" also gives each word's part unit length.
-    pca_dims : int or None, default=64
-        Reduce the descriptors to so many principal components.
-    pca_whiten : bool, default=False
-        Give the principal components about equal variance, and then each descriptor unit length.
-    coordinates : bool, default=True
-        Append each descriptor's position to it, if it has one.
-    max_descriptors, max_area, image_shape, value_range, memory, n_jobs, random_state, verbose
-        As in `BagOfVisualWords`.
+    {pca_dims, pca_whiten, coordinates, max_descriptors}
+    {max_area, image_shape, value_range, memory, n_jobs, random_state, verbose}
 
     Attributes
     ----------
     codebook_ : ndarray of shape (n_words, n_dimensions)
         The words.
+    {descriptor_, n_words_, pyramid_levels_}
+
+    See Also
+    --------
+    BagOfVisualWords : Counts the descriptors nearest to each word.
+    FisherVector : Also records how they spread around the words; usually the most accurate.
+    DenseSIFT : The default descriptor.
 
     References
     ----------
