@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from skvision import nn
+from skvision._runtime.files import check_writable_folder
 from skvision._runtime.fingerprint import fingerprint
 from skvision._runtime.types import StrPath
 from skvision._runtime.validation import draw_seed
@@ -42,7 +43,10 @@ def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | 
         state.history = copy.deepcopy(classifier.history_)
     if classifier.checkpoint is not None and not task.partial:
         path = checkpoint_path(classifier, classifier.checkpoint, task, previous)
-        state = nn.read_checkpoint(path) if path.exists() else state
+        if path.exists():
+            state = nn.read_checkpoint(path)
+        else:  # now, and not after the first epoch
+            check_writable_folder("checkpoint", path.parent)
     rng = state.setup_rng()
     if classifier.early_stopping and task.validation is None:
         held = hold_out(data.y[data.rows], classifier.validation_fraction, rng)

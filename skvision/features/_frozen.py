@@ -3,9 +3,10 @@
 They depend on no training set, so folds, searches and calibration can share them without a leak.
 """
 
+import io
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +14,7 @@ from pathlib import Path
 import numpy as np
 from joblib import Memory
 
-from skvision._runtime.cache import CacheFolder
-from skvision._runtime.files import atomic_write
+from skvision._runtime.cache import CacheFolder, read_checked, write_checked
 from skvision._runtime.fingerprint import fingerprint, versions
 from skvision._runtime.types import Array
 from skvision.images import Images
@@ -81,12 +81,16 @@ def rows_once(
             store.entries[keys[index]] = row, seconds
             if folder is not None:
                 folder.mkdir(parents=True, exist_ok=True)
-                with atomic_write(folder / f"{keys[index]}.npy") as file:
-                    np.save(file, row)
+                _write(folder / f"{keys[index]}.npy", row)
     return np.stack([store.entries[key][0] for key in keys])
 
 
+def _write(path: Path, row: Array) -> None:
+    content = io.BytesIO()
+    np.save(content, row)
+    write_checked(path, content.getvalue())
+
+
 def _read(path: Path) -> Array | None:
-    with suppress(OSError, ValueError, EOFError):  # what is missing or damaged is computed
-        return np.load(path, allow_pickle=False)
-    return None
+    content = read_checked(path)
+    return None if content is None else np.load(io.BytesIO(content), allow_pickle=False)
