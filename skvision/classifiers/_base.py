@@ -43,13 +43,13 @@ _PARAMETERS = entries("""
         to zero; "step" drops tenfold after a half and three quarters. A callable maps the share
         of training that is done to a factor.
     momentum : float, default=0.9
-        For "sgd"; 0 is plain descent.
+        For "sgd", the share of each step that carries over to the next. 0 is plain descent.
     nesterovs_momentum : bool, default=True
-        For "sgd".
+        For "sgd", whether to take the gradient where the momentum is about to lead.
     margin : float, default=1.0
-        For the hinge losses.
+        For the hinge losses, the lead that the true class's score should have over the others.
     class_weight : dict or "balanced", optional
-        Multiplies the sample weights.
+        A factor on the loss of each class's samples. "balanced" gives all classes the same total.
     remove_prior : bool, default=False
         Subtract the log of each class's share of the training set from its score. This raises
         mean per-class accuracy when some classes are rare. Networks need "log_loss" for it; the
@@ -58,9 +58,9 @@ _PARAMETERS = entries("""
     early_stopping : bool, default=False
         Stop when validation accuracy stalls, and restore the best epoch's weights.
     validation_fraction : float, default=0.1
-        The share of each class held out for that, unless `fit` is given `X_val`.
+        The share of each class held out for early stopping, unless `fit` is given `X_val`.
     n_iter_no_change : int, default=10
-        The epochs to wait for a better one.
+        The epochs that early stopping waits for a better one.
     warm_start : bool, default=False
         Let `fit` go on from the present weights.
     checkpoint : path, optional

@@ -63,9 +63,7 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         The hidden layers; their parameters are nested ones, as in ``conv1__filters``. The
         estimator standardises the input, and appends flattening and the class scores. By default
         it designs a network for the input's size.
-    size : int, (height, width), "auto" or None, default=None
-        The size to which images are brought. "auto" is their median size, shrunk to the area of
-        64x64. None keeps a size that all share, up to the area of 256x256, and is else "auto".
+    {size}
     augment : nn.Augment or "auto", optional
         Random changes to the training batches. "auto" shifts by a 16th of the shortest side when
         training is long enough to gain from it, 15 epochs or more. It never flips, but
@@ -76,24 +74,16 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         In a designed network, the filters of the first stage.
     depth : int or "auto", default="auto"
         Its stages. "auto" halves the input until no side is above 11.
-    resize_mode : {"stretch", "crop", "pad"}, default="stretch"
-        What happens to images of other proportions.
+    {resize_mode}
     shorter_side : int, optional
         Scale the shorter side to this and cut out `size`: at random in training, and from the
         centre in prediction. ImageNet's convention is ``size=224, shorter_side=256``.
-    color : {"auto", "gray", "rgb", "keep"}, default="auto"
-        "auto" is grey, RGB or all bands, as the images are. "keep" also takes opacity as data,
-        and leaves grey that is stored as RGB in three channels.
-    image_shape : tuple of int, optional
-        The (height, width[, channels]) of flat rows.
-    value_range : (low, high), optional
-        The values of black and white, if the dtype and the data do not tell.
+    {color, image_shape, value_range}
     cache_size : float, default=400
         The megabytes of resized images kept during `fit`.
     average_mirrored : bool, default=False
         Predict from the mean scores of an image and its mirror image.
-    loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
-        The loss of one sample.
+    {loss}
     alpha : float, default=5e-4
         The objective is the weighted mean loss plus ``alpha / 2`` times the squared weights.
     solver : {"auto", "sgd", "adam"}, default="auto"
@@ -109,8 +99,7 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         The peak rate. "auto" suits the solver and the batch size.
     label_smoothing : float, default=0.1
         The share of each target spread over all classes. The hinge losses have no targets.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where the network runs.
+    {device}
     {shared parameters}
 
     Attributes
@@ -122,6 +111,20 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         Its arrays by layer and name, as in ``params_["conv1"]["weight"]``.
     input_shape_ : tuple of int
         The shape of one sample as the network sees it.
+
+    See Also
+    --------
+    PretrainedFeatures : A network that is already trained, and needs far fewer images.
+    MLPClassifier : A network of dense layers, for features that have no layout in space.
+    nn.Augment : Random shifts, flips and cutout.
+
+    References
+    ----------
+    Y. LeCun, L. Bottou, Y. Bengio and P. Haffner, "Gradient-based learning applied to document
+    recognition", Proceedings of the IEEE, 1998.
+
+    S. Ioffe and C. Szegedy, "Batch normalization: accelerating deep network training by reducing
+    internal covariate shift", ICML 2015.
 
     Examples
     --------
@@ -328,7 +331,7 @@ class CNNClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClass
         return len(self.params_["scores"]["weight"])
 
     def activations(self, X: Data, layer: str) -> Array:
-        """Return the output of a layer of `layers_`: (n_samples, *spatial, channels)."""
+        """Return the output of a layer of `layers_`: ``(n_samples, *spatial, channels)``."""
         names = [row.name for row in self.summary().layers]
         check_choice("layer", layer, names)
         return run_layers(self, self._samples(X, reset=False), names.index(layer) + 1)

@@ -61,8 +61,7 @@ class MLPClassifier(BaseClassifier):
         What follows each. "logistic" is "sigmoid".
     dropout : float, default=0.0
         The share of hidden units dropped in training.
-    loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
-        The loss of one sample.
+    {loss}
     alpha : float, default=1e-4
         The objective is the weighted mean loss plus ``alpha / 2`` times the squared weights.
     solver : {"auto", "adam", "sgd"}, default="auto"
@@ -77,8 +76,7 @@ class MLPClassifier(BaseClassifier):
         The peak rate. "auto" is 0.001 for Adam and 0.05 for SGD.
     label_smoothing : float, default=0.0
         The share of each target spread over all classes. The hinge losses have no targets.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where the network runs.
+    {device}
     {shared parameters}
 
     Attributes
@@ -88,6 +86,18 @@ class MLPClassifier(BaseClassifier):
         The whole network.
     params_, state_ : dict
         Its arrays by layer and name, as in ``params_["dense1"]["weight"]``.
+
+    See Also
+    --------
+    LinearClassifier : The same with no hidden layer, and an exact solver.
+    CNNClassifier : A network that makes use of an image's layout.
+
+    References
+    ----------
+    D. Rumelhart, G. Hinton and R. Williams, "Learning representations by back-propagating errors",
+    Nature, 1986.
+
+    D. Kingma and J. Ba, "Adam: a method for stochastic optimization", ICLR 2015.
 
     Examples
     --------

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.labels import refuse_missing
 from skvision._runtime.text import first_few, printable, table
 from skvision._runtime.threads import Team
@@ -54,7 +55,8 @@ class DataCheck:
     size_accuracy : float
         The mean per-class accuracy of a decision tree that sees only heights and widths.
     near_duplicates : list of named tuples, or None
-        As `duplicates`, for each set that holds an altered copy. None if they were not sought.
+        ``names``, ``labels`` and ``crosses_split`` of each set that holds an altered copy. None if
+        they were not sought.
     parts : tuple of str
         Those of "train", "val", "test" and "unlabelled" that were given.
     findings : sequence of named tuples
@@ -164,6 +166,7 @@ def _list_sets(sets: Sequence[Duplicate], separator: str) -> list[str]:
     return lines
 
 
+@documented()
 def check_dataset(
     X: ImageBatch,
     y: ArrayLike,
@@ -193,14 +196,12 @@ def check_dataset(
     duplicates : bool or "auto", default="auto"
         Whether to look for near-duplicates; "auto" does so for up to 10,000 images in all.
         Identical images are always found.
-    n_jobs : int, optional
-        Threads; by default this process's share of the machine.
-    verbose : int, default=0
-        Whether to show progress.
+    {n_jobs, verbose}
 
     Returns
     -------
     DataCheck
+        The findings. It prints as a report.
 
     See Also
     --------

@@ -11,14 +11,21 @@ from typing import Any, Literal
 
 import numpy as np
 
+from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.inputs import note_input
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._bunch import Loaded, existing, labelled
+from skvision.datasets._docs import LOADERS, standard_set
 from skvision.datasets._download import download
 
 _PIXELS = 3072
 _MOST_BYTES = 2**29  # in one file; the largest real one has 155 MB
+_DOCS = standard_set("32, 32, 3") | entries("""
+    path : str or path-like, optional
+        The archive of the binary or the Python edition, its unpacked folder, or a folder that
+        holds either. No code in a pickle can run.
+""")
 
 
 class _Record:
@@ -133,6 +140,7 @@ def _load(classes: int, path: StrPath | None, subset: str, kind: str, return_X_y
     return labelled(X, y, return_X_y, titles)
 
 
+@documented(LOADERS, _DOCS)
 def load_cifar10(
     path: StrPath | None = None,
     *,
@@ -141,31 +149,34 @@ def load_cifar10(
 ) -> Loaded:
     """Load Krizhevsky's CIFAR-10.
 
+    {download}
+
     Parameters
     ----------
-    path : str or path-like, optional
-        The archive of the binary or the Python edition, its unpacked folder, or a folder that
-        holds either. No code in a pickle can run. By default it is downloaded, as in `load_mnist`.
-    subset : {"train", "test"}, default="train"
-        Which part.
-    return_X_y : bool, default=False
-        Return ``(data, target)`` in place of a Bunch.
+    {path, subset}
+    {return_X_y}
 
     Returns
     -------
-    Bunch
-        As `load_mnist` gives, with ``data`` of shape (n_images, 32, 32, 3).
+    {loaded images}
 
     Examples
     --------
+    ``load_cifar10()`` downloads the real images. This reads a folder with one made-up image:
+
+    >>> import pathlib, tempfile
     >>> from skvision.datasets import load_cifar10
-    >>> load_cifar10("cifar-10-missing.tar.gz")
-    Traceback (most recent call last):
-    FileNotFoundError: There is no file or folder ...
+    >>> with tempfile.TemporaryDirectory() as root:
+    ...     _ = pathlib.Path(root, "test_batch.bin").write_bytes(bytes([1]) + bytes(3072))
+    ...     _ = pathlib.Path(root, "batches.meta.txt").write_text("airplane automobile")
+    ...     data = load_cifar10(root, subset="test")
+    >>> data.images.shape, data.target_names[data.target].tolist()
+    ((1, 32, 32, 3), ['automobile'])
     """
     return _load(10, path, subset, "", return_X_y)
 
 
+@documented(LOADERS, _DOCS)
 def load_cifar100(
     path: StrPath | None = None,
     *,
@@ -175,19 +186,31 @@ def load_cifar100(
 ) -> Loaded:
     """Load Krizhevsky's CIFAR-100.
 
+    {download}
+
     Parameters
     ----------
-    path, subset, return_X_y
-        As in `load_cifar10`.
+    {path, subset}
     labels : {"fine", "coarse"}, default="fine"
         The 100 classes, or their 20 superclasses.
+    {return_X_y}
+
+    Returns
+    -------
+    {loaded images}
 
     Examples
     --------
+    ``load_cifar100()`` downloads the real images. This reads a folder with one made-up image:
+
+    >>> import pathlib, tempfile
     >>> from skvision.datasets import load_cifar100
-    >>> load_cifar100(labels="rough")
-    Traceback (most recent call last):
-    ValueError: labels must be 'fine' or 'coarse'; got 'rough'.
+    >>> with tempfile.TemporaryDirectory() as root:
+    ...     _ = pathlib.Path(root, "train.bin").write_bytes(bytes([1, 1]) + bytes(3072))
+    ...     _ = pathlib.Path(root, "coarse_label_names.txt").write_text("aquatic_mammals fish")
+    ...     data = load_cifar100(root, labels="coarse")
+    >>> data.images.shape, data.target_names[data.target].tolist()
+    ((1, 32, 32, 3), ['fish'])
     """
     check_choice("labels", labels, ("fine", "coarse"))
     return _load(100, path, subset, f"{labels}_", return_X_y)

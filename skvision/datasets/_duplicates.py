@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Shape
 from skvision.datasets._copies.scan import scan_images
@@ -11,6 +12,7 @@ from skvision.images import ImageBatch, as_images
 NEAR_SEARCH_LIMIT = 10_000  # among more images, altered copies are sought only on request
 
 
+@documented()
 def find_duplicates(
     X: ImageBatch,
     *,
@@ -32,12 +34,7 @@ def find_duplicates(
         In any form, with any bit depth and number of bands.
     near : bool, default=True
         Whether to look for altered copies, or only for identical pixels.
-    image_shape : tuple, optional
-        (height, width[, channels]), if `X` has a flat row for each image.
-    n_jobs : int, optional
-        Threads; by default this process's share of the machine. The result does not depend on it.
-    verbose : int, default=0
-        Whether to show progress.
+    {image_shape, n_jobs, verbose}
 
     Returns
     -------

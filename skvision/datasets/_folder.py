@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Seed, StrPath
 from skvision.datasets._bunch import Loaded, existing
+from skvision.datasets._docs import LOADERS
 from skvision.datasets._doubts import masks_among, odd_classes
 from skvision.datasets._listing import (
     Listing,
@@ -117,6 +119,7 @@ def list_folder(root: Path, reading: Reading) -> Listing:
     return listing
 
 
+@documented(LOADERS)
 def load_image_folder(
     path: StrPath,
     *,
@@ -128,7 +131,7 @@ def load_image_folder(
     max_per_class: int | None = None,
     random_state: Seed = 0,
 ) -> Loaded:
-    r"""List the images in a folder that holds one folder for each class.
+    """List the images in a folder that holds one folder for each class.
 
     Folders within a class belong to it, and links are followed. Hidden entries are ignored, and so
     is what operating systems and file servers leave behind. One warning counts whatever else is
@@ -138,31 +141,11 @@ def load_image_folder(
     ----------
     path : str or path-like
         The folder.
-    return_X_y : bool, default=False
-        Return ``(data, target)`` in place of a Bunch.
-    on_error : {"raise", "skip"}, optional
-        Decode every file now, and raise an error for bad ones or leave them out. By default no
-        file is opened until an estimator needs it.
-    label_pattern : str, optional
-        A regular expression that is searched in each path below the folder, written with ``/``.
-        Its first group is the label, and no class folders are needed: ``r"(cat|dog)\."`` reads
-        ``cat.0.jpg``. A path without a match is an error, unless `on_error` is "skip".
-    group_pattern : str, optional
-        The same for images that belong together: ``r"patient(\d+)"``. Every path must match.
-    extension : str, optional
-        Take only such files, as "bmp" or "jpg,jpeg", where masks lie beside the images.
-    max_per_class : int, optional
-        Take a random sample of at most so many images of each class.
-    random_state : int, RandomState or None, default=0
-        Fixes that sample.
+    {return_X_y, on_error, label_pattern, group_pattern, extension, max_per_class, random_state}
 
     Returns
     -------
-    Bunch
-        ``data`` (also as ``images``), the paths, of shape (n_images,); ``target``, the names of
-        their classes, of shape (n_images,); ``target_names``, the sorted names; ``groups``, of
-        shape (n_images,), or None; ``notes``, phrases that say how the data was read; and
-        ``left_out``, a dict of what was passed over, with the reason for each.
+    {listed images}
 
     Examples
     --------

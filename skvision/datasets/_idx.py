@@ -10,10 +10,12 @@ from typing import Literal
 
 import numpy as np
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.inputs import note_input
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._bunch import Loaded, existing, labelled
+from skvision.datasets._docs import LOADERS, standard_set
 from skvision.datasets._download import download
 from skvision.datasets._walk import other_entries
 
@@ -80,6 +82,7 @@ def _load(source: str, path: StrPath | None, subset: str) -> tuple[Array, Array]
     return arrays[0], arrays[1].astype(np.int64)
 
 
+@documented(LOADERS, standard_set("28, 28"))
 def load_mnist(
     path: StrPath | None = None,
     *,
@@ -88,45 +91,70 @@ def load_mnist(
 ) -> Loaded:
     """Load the handwritten digits of LeCun, Cortes and Burges.
 
+    {download}
+
     Parameters
     ----------
     path : str or path-like, optional
-        A folder with the IDX files, packed or not. By default they are downloaded, checked and
-        cached, which needs the ``download`` extra. ``SKVISION_DATA`` moves the cache.
-    subset : {"train", "test"}, default="train"
-        Which part.
-    return_X_y : bool, default=False
-        Return ``(data, target)`` in place of a Bunch.
+        A folder with the IDX files, packed or not.
+    {subset, return_X_y}
 
     Returns
     -------
-    Bunch
-        ``data`` (also as ``images``), uint8 of shape (n_images, 28, 28); ``target``, integers of
-        shape (n_images,); ``target_names``, the name of each integer.
+    {loaded images}
 
     Examples
     --------
+    ``load_mnist()`` downloads the real images. This reads a folder with one made-up image:
+
+    >>> import pathlib, struct, tempfile
     >>> from skvision.datasets import load_mnist
-    >>> load_mnist("no/such/folder")
-    Traceback (most recent call last):
-    FileNotFoundError: There is no file or folder ...
+    >>> images = struct.pack(">4I", 2051, 1, 28, 28) + bytes(28 * 28)
+    >>> labels = struct.pack(">2I", 2049, 1) + bytes([7])
+    >>> with tempfile.TemporaryDirectory() as root:
+    ...     _ = pathlib.Path(root, "train-images-idx3-ubyte").write_bytes(images)
+    ...     _ = pathlib.Path(root, "train-labels-idx1-ubyte").write_bytes(labels)
+    ...     data = load_mnist(root)
+    >>> data.images.shape, data.target_names[data.target].tolist()
+    ((1, 28, 28), ['7'])
     """
     return labelled(*_load("mnist", path, subset), return_X_y, list("0123456789"))
 
 
+@documented(LOADERS, standard_set("28, 28"))
 def load_fashion_mnist(
     path: StrPath | None = None,
     *,
     subset: Literal["train", "test"] = "train",
     return_X_y: bool = False,
 ) -> Loaded:
-    """Load Zalando's pictures of clothes. Parameters and result as for `load_mnist`.
+    """Load Zalando's pictures of clothes.
+
+    {download}
+
+    Parameters
+    ----------
+    path : str or path-like, optional
+        A folder with the IDX files, packed or not.
+    {subset, return_X_y}
+
+    Returns
+    -------
+    {loaded images}
 
     Examples
     --------
+    ``load_fashion_mnist()`` downloads the real images. This reads a folder with one made-up image:
+
+    >>> import pathlib, struct, tempfile
     >>> from skvision.datasets import load_fashion_mnist
-    >>> load_fashion_mnist(subset="val")
-    Traceback (most recent call last):
-    ValueError: subset must be 'train' or 'test'; got 'val'.
+    >>> images = struct.pack(">4I", 2051, 1, 28, 28) + bytes(28 * 28)
+    >>> labels = struct.pack(">2I", 2049, 1) + bytes([7])
+    >>> with tempfile.TemporaryDirectory() as root:
+    ...     _ = pathlib.Path(root, "train-images-idx3-ubyte").write_bytes(images)
+    ...     _ = pathlib.Path(root, "train-labels-idx1-ubyte").write_bytes(labels)
+    ...     data = load_fashion_mnist(root)
+    >>> data.images.shape, data.target_names[data.target].tolist()
+    ((1, 28, 28), ['Sneaker'])
     """
     return labelled(*_load("fashion-mnist", path, subset), return_X_y, _FASHION)

@@ -8,10 +8,12 @@ from typing import Literal
 import numpy as np
 from scipy.io import loadmat
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.inputs import note_input
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._bunch import Loaded, existing, labelled
+from skvision.datasets._docs import LOADERS
 from skvision.datasets._folder import load_image_folder
 from skvision.datasets._rows import read_text, split_rows
 from skvision.datasets._walk import entries, walk_images, warn_left_out
@@ -105,6 +107,7 @@ def _images(root: Path, subset: str, labels_file: StrPath | None) -> tuple[Array
     return np.array(paths, object), np.array(synsets, object)
 
 
+@documented(LOADERS)
 def load_imagenet(
     path: StrPath,
     *,
@@ -123,8 +126,7 @@ def load_imagenet(
         holds ``train`` and ``val``; or Kaggle's download.
     subset : {"train", "val"}, default="train"
         Which part.
-    return_X_y : bool, default=False
-        Return ``(data, target)`` in place of a Bunch.
+    {return_X_y}
     labels_file : str or path-like, optional
         For a flat validation folder: ``LOC_val_solution.csv``, or the devkit's ground truth with
         ``meta.mat`` beside it. This and the next two files are found under their usual names.
@@ -136,8 +138,9 @@ def load_imagenet(
     Returns
     -------
     Bunch
-        As `load_image_folder` gives, with synsets as labels. ``class_names`` maps a synset to its
-        words, and ``parents`` to the list of its WordNet parents; each is empty without its file.
+        ``data`` (also as ``images``), the paths, of shape (n_images,); ``target``, their synsets;
+        ``target_names``, the sorted synsets. ``class_names`` maps a synset to its words, and
+        ``parents`` to the list of its WordNet parents; each is empty without its file.
 
     Examples
     --------

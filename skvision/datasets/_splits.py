@@ -9,10 +9,12 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision.datasets._arrays import list_arrays
 from skvision.datasets._bunch import existing
 from skvision.datasets._cifar import load_cifar10, load_cifar100
+from skvision.datasets._docs import LOADERS
 from skvision.datasets._idx import find_idx, load_fashion_mnist, load_mnist
 from skvision.datasets._imagenet import load_imagenet
 from skvision.datasets._layout import by_column, list_parts
@@ -119,6 +121,7 @@ def _unused_options(source: str, train: Listing, reading: Reading) -> list[str]:
     return [f"{source} {kind}, so this has no effect on it: {', '.join(unused)}."]
 
 
+@documented(LOADERS)
 def load_splits(
     source: StrPath,
     *,
@@ -143,23 +146,24 @@ def load_splits(
         A folder of class folders; a folder of parts, such as ``Training`` and ``seg_test``, that
         hold class folders or have a table each; a label table; an ``.npz`` file; IDX or CIFAR
         files; or "digits", "mnist", "fashion-mnist", "cifar10", "cifar100" or "imagenet", all but
-        the first with an optional ":PATH".
-    file_column, label_column, group_column, image_folder, encoding
-        As in `load_image_table`.
+        the first with an optional ":PATH". Patterns are searched below each part's folder.
+    {file_column, label_column, group_column}
     split_column : str or int, optional
         A table's column that says "train", "val" or "test", or a flag such as "is_valid". By
         default it is the column whose cells name the parts, if there is one.
-    label_pattern, group_pattern, extension, random_state, on_error
-        As in `load_image_folder`. The patterns are searched in the path below a part's folder.
+    {image_folder, encoding, label_pattern, group_pattern, extension}
     max_per_class : int, optional
         Take a random sample of at most so many images of each class in each part.
+    {random_state, on_error}
 
     Returns
     -------
     dict of Bunch
         Under "train" and, where they exist and have labels, "val" and "test"; a source of one
-        part is all "train". Each is as `load_image_folder` gives, but ``data`` holds pixels if
-        the source does. ``target`` holds the labels themselves, never indices of ``target_names``.
+        part is all "train". Each has ``data`` (also as ``images``), the paths, or the pixels if
+        the source holds arrays; ``target``, the labels themselves, never indices;
+        ``target_names``, the sorted labels; ``groups``, or None; ``notes``, phrases that say how
+        the data was read; and ``left_out``, a dict of what was passed over, with the reasons.
 
     Examples
     --------

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from skvision._runtime.docstrings import documented
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision.datasets import _columns
 from skvision.datasets._bunch import Loaded, existing
+from skvision.datasets._docs import LOADERS
 from skvision.datasets._doubts import is_number, several_in_a_cell
 from skvision.datasets._files import Files
 from skvision.datasets._header import Table, make_table
@@ -142,6 +144,7 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
     return listing
 
 
+@documented(LOADERS)
 def load_image_table(
     path: StrPath,
     *,
@@ -169,26 +172,12 @@ def load_image_table(
     ----------
     path : str or path-like
         The table.
-    return_X_y : bool, default=False
-        Return ``(data, target)`` in place of a Bunch.
-    file_column, label_column : str or int, optional
-        A name, or a number from 0. Needed only if the header and the cells leave a doubt.
-        One-hot columns are named together, as "cat,dog,fox".
-    group_column : str or int, optional
-        Marks images that belong together, such as one patient's. By default the column "group".
-    image_folder : str or path-like, optional
-        What the names are relative to; by default the table's folder.
-    encoding : str, optional
-        Needed for any but UTF-8, UTF-16 and Windows-1252, such as "cp1251".
-    on_error : {"raise", "skip"}, optional
-        As in `load_image_folder`. "skip" also leaves out rows whose file is missing.
-    label_pattern, group_pattern, extension, max_per_class, random_state
-        As in `load_image_folder`. The patterns are searched in the path below `image_folder`.
+    {return_X_y, file_column, label_column, group_column, image_folder, encoding, on_error}
+    {label_pattern, group_pattern, extension, max_per_class, random_state}
 
     Returns
     -------
-    Bunch
-        As `load_image_folder` gives.
+    {listed images}
 
     Examples
     --------

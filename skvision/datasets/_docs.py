@@ -1,0 +1,60 @@
+"""The wording that the loaders' docstrings share."""
+
+from skvision._runtime.docstrings import entries
+
+LOADERS = entries(r"""
+    return_X_y : bool, default=False
+        Return ``(data, target)`` in place of a Bunch.
+    subset : {"train", "test"}, default="train"
+        Which part of the data set to load.
+    file_column : str or int, optional
+        A table's column of file names: its name, or its number from 0. It is needed only if the
+        header and the cells leave a doubt.
+    label_column : str or int, optional
+        A table's column of labels: its name, or its number from 0. One-hot columns are named
+        together, as "cat,dog,fox".
+    group_column : str or int, optional
+        A table's column that marks images that belong together, such as one patient's. By default
+        it is the column "group".
+    image_folder : str or path-like, optional
+        The folder in which a table's file names are sought; by default the table's own.
+    encoding : str, optional
+        A table's encoding, such as "cp1251", unless it is UTF-8, UTF-16 or Windows-1252.
+    on_error : {"raise", "skip"}, optional
+        Decode every file now, and raise an error for bad ones or leave them out. By default no
+        file is opened until an estimator needs it. "skip" also leaves out a table's rows whose
+        file is missing.
+    label_pattern : str, optional
+        A regular expression that is searched in each path below the images' folder, written with
+        ``/``. Its first group is the label, and no class folders are needed: ``r"(cat|dog)\."``
+        reads ``cat.0.jpg``. A path without a match is an error, unless `on_error` is "skip".
+    group_pattern : str, optional
+        A regular expression whose first group marks images that belong together, such as
+        ``r"patient(\d+)"``. Every path must match.
+    extension : str, optional
+        Take only such files, as "bmp" or "jpg,jpeg", where masks lie beside the images.
+    max_per_class : int, optional
+        Take a random sample of at most so many images of each class.
+    random_state : int, RandomState or None, default=0
+        Fixes the sample that `max_per_class` takes.
+""") | {
+    "listed images": """\
+Bunch
+    ``data`` (also as ``images``), the paths, of shape (n_images,); ``target``, the names of
+    their classes, of shape (n_images,); ``target_names``, the sorted names; ``groups``, of
+    shape (n_images,), or None; ``notes``, phrases that say how the data was read; and
+    ``left_out``, a dict of what was passed over, with the reason for each.""",
+    "download": """\
+By default the data set is downloaded, checked and cached, which needs the ``download``
+extra. The environment variable ``SKVISION_DATA`` moves the cache.""",
+}
+
+
+def standard_set(shape: str) -> dict[str, str]:
+    """What a loader returns, whose images are arrays of this shape."""
+    return {
+        "loaded images": f"""\
+Bunch
+    ``data`` (also as ``images``), uint8 of shape (n_images, {shape}); ``target``, integers of
+    shape (n_images,); ``target_names``, the name of each integer."""
+    }
