@@ -38,8 +38,7 @@ def split(options):
     return X_train, y_train, X_test
 
 
-def trained(name, X, y, epochs=None):
-    recipe = sv.make_recipe(name)
+def trained(name, recipe, X, y, epochs=None):
     if epochs and name.startswith("cnn"):
         recipe.steps[0][1].set_params(max_iter=epochs)
     return train(recipe, X, y, None, {}, seed=0, max_folds=1)[0]
@@ -58,7 +57,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         for name in options.models.split(","):
-            model = trained(name, X, y, options.epochs)
+            model = trained(name, sv.make_recipe(name), X, y, options.epochs)
             found = sv.export_onnx(model, path, check=X_test[: options.test])
             print(
                 f"| {name} | {found.n_images} | {found.same_label:.1%} "

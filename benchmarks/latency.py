@@ -1,6 +1,6 @@
 """The time to label one image with each recipe, in skvision and in ONNX Runtime.
 
-python benchmarks/latency.py DATA [--label-pattern RE] [--train 48] [--models A,B]
+python benchmarks/latency.py DATA [--label-pattern RE] [--train 30] [--models A,B]
 
 "Warm" is the median call on decoded pixels, in a process that has the model loaded. "New process"
 is all of `skvision predict`, against a script that opens the ONNX file and the image. The models
@@ -24,6 +24,7 @@ from PIL import Image
 
 import skvision as sv
 from skvision.images import read_image
+from skvision.recipes import set_everywhere
 
 SCRIPT = """
 import sys, numpy, onnxruntime, PIL.Image
@@ -63,7 +64,7 @@ def measure(model, pixels, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    add_data_arguments(parser, 48)
+    add_data_arguments(parser, 30)
     options = parser.parse_args()
     X, y, X_test = split(options)
     pixels = read_image(X_test[0])
@@ -74,7 +75,9 @@ if __name__ == "__main__":
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.models.split(","):
-            ours, theirs, start, their_start = measure(trained(name, X, y, 1), pixels, Path(folder))
+            recipe = set_everywhere(sv.make_recipe(name), "max_descriptors", 5000)
+            model = trained(name, recipe, X, y, epochs=1)
+            ours, theirs, start, their_start = measure(model, pixels, Path(folder))
             print(
                 f"| {name} | {1000 * ours:.3g} ms | {1000 * theirs:.3g} ms | {ours / theirs:.1f} "
                 f"| {start:.1f} s | {their_start:.2f} s | {start / their_start:.0f} |",

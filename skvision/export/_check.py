@@ -83,7 +83,8 @@ def _as_input(images: Images, index: int, form: Input) -> Array:
     """One of the user's images, with the size and the channels that the graph takes."""
     assert form.reading is not None
     found, (height, width, channels) = np.dtype(images.header(index).dtype), form.shape
-    if found != form.dtype and {found.kind, form.dtype.kind} & {"u", "b"}:
+    found = np.dtype(np.uint8) if found.kind == "b" else found
+    if found != form.dtype and "u" in (found.kind, form.dtype.kind):
         raise ValueError(
             f"Cannot check on {images.name(index)}: it is {found.name}, but the graph takes "
             f"{form.dtype.name}."

@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_integer, per_axis
 from skvision.export._images import reading
-from skvision.images import Images
+from skvision.images import UNIT, Images
 
+_BYTE = (0.0, 255.0)
 _LONGEST_SIDE = 2**14
 _DTYPES = ("uint8", "uint16", "int16", "int32", "int64", "float32", "float64")
 
@@ -50,7 +51,7 @@ def choose_input(
     if max(height, width) > _LONGEST_SIDE:
         raise ValueError(f"size must be at most {_LONGEST_SIDE:,} a side; got {(height, width)}.")
     shape = height, width, channels or max(map(_trained_channels, readers))
-    chosen = _image_dtype(readers[0]._trained_on["dtypes"], named)
+    chosen = _image_dtype(readers[0], named)
     return Input(shape, chosen, reading(readers[0], shape, chosen))
 
 
@@ -61,10 +62,13 @@ def _checked_dtype(dtype: DTypeLike) -> np.dtype[np.generic]:
     return np.dtype(name)
 
 
-def _image_dtype(trained: list[str], named: np.dtype[np.generic] | None) -> np.dtype[np.generic]:
-    """The first kind that the model was trained on, or a named one that it reads alike."""
-    default = np.dtype("float32" if trained[0] == "untyped" else trained[0])
-    if named is not None and (named.name if named.kind == "u" else "untyped") not in trained:
+def _image_dtype(reader: BaseEstimator, named: np.dtype[np.generic] | None) -> np.dtype[np.generic]:
+    """The first kind that the model was trained on, or a named one whose scale it knows."""
+    kinds = list(reader._trained_on["dtypes"])
+    default = np.dtype("float32" if kinds[0] == "untyped" else kinds[0])
+    if reader.value_range_ == _BYTE or (reader.value_range_ == UNIT and reader.value_range is None):
+        kinds.append("uint8")  # floats on these scales mean the same as bytes
+    if named is not None and (named.name if named.kind == "u" else "untyped") not in kinds:
         raise ValueError(
             f"The model was not trained on {named.name} images, so it does not know their scale. "
             f"It takes {default.name}."

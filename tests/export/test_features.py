@@ -139,6 +139,10 @@ def test_other_channels_and_dtypes_on_request(photo, tmp_path):
     for other in X[..., :1].copy(), np.concatenate([X, X[:, ::-1, :, :1]], axis=3):
         found = exported(model, other, tmp_path, channels=other.shape[3])
         assert_close(found, model.transform(other), 1e-6)
+    model.fit(X / 255)
+    assert_close(exported(model, X, tmp_path, dtype="uint8"), model.transform(X / 255), 1e-6)
+    masks = X > 128
+    assert sv.export_onnx(model.fit(masks), tmp_path / "m.onnx", check=masks).within_tolerance == 1
     scans = X.astype(np.int16) * 8 - 1000
     model.fit(scans)
     assert_close(exported(model, scans, tmp_path, dtype="int16"), model.transform(scans), 1e-6)
