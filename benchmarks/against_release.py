@@ -2,15 +2,20 @@
 
 python benchmarks/against_release.py RELEASE predictions DATA [--checkout FOLDER]
 python benchmarks/against_release.py RELEASE speed [--checkout FOLDER]
+python benchmarks/against_release.py RELEASE compare DATA [--checkout FOLDER]
 
-DATA has a folder of images for each class. `predictions` exits with 1 if the two disagree.
-Speed does not depend on the pixels, so `speed` trains on random ones.
+DATA has a folder of images for each class, or for `compare` also train/ and test/ with such.
+`predictions` exits with 1 if the two disagree. A network's speed does not depend on the pixels, so
+`speed` trains on random ones. `compare` times the whole command, from its start to its exit.
 """
 
 import argparse
+import json
 import multiprocessing
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -18,12 +23,13 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import describe_machine, timed
+from common import describe_machine, report, timed
 
 RECIPES = [
     *("pixels-softmax", "pixels-svm", "polar", "bovw", "vlad", "fisher", "patches"),
     *("mlp", "cnn", "cnn-features", "pretrained", "bovw+polar"),
 ]
+COMPARED = "pixels-softmax,pixels-svm,polar,bovw,fisher,mlp,cnn,cnn-features,pretrained"
 ROUNDING = 1e-4
 SAMPLES = {"small": 6400, "medium": 1024, "lenet": 12800, "mlp": 25600}
 
@@ -121,6 +127,40 @@ def speed(workers, options):
         )
 
 
+def run_compare(checkout, arguments):
+    """The seconds that a checkout's `skvision compare` takes, and its results for each recipe."""
+    command = [sys.executable, "-m", "skvision", "compare"]  # -m takes the one in the folder
+    if not (checkout / "skvision").is_dir():
+        raise ImportError(f"{checkout} holds no skvision.")
+    if b"--duplicates" in subprocess.check_output([*command, "--help"], cwd=checkout):
+        command += ["--duplicates", "ignore"]  # the first release never looked for copies
+    with tempfile.TemporaryDirectory() as folder:
+        results, start = Path(folder, "results.json"), time.perf_counter()
+        subprocess.check_output([*command, *arguments, "--quiet", "--json", results], cwd=checkout)
+        return time.perf_counter() - start, json.loads(results.read_text())["models"]
+
+
+def compare(options):
+    """Print each recipe's time and accuracy, and the ratio for the whole command."""
+    describe_machine()
+    arguments, checkouts = (
+        [options.data.resolve(), "--models", options.models],
+        [options.checkout, options.release],
+    )
+    for index in range(options.rounds):
+        order = checkouts[::-1] if index % 2 else checkouts
+        runs = {checkout: run_compare(checkout, arguments) for checkout in order}
+        (seconds, tested), (released_seconds, released) = (runs[each] for each in checkouts)
+        for name in options.models.split(","):
+            now, before = (
+                f"{it['fit_time'] + it['predict_time']:.1f} s, {it['balanced_accuracy']:.1%}"
+                for it in (tested[name], released[name])
+            )
+            print(f"  {name}: {now}; the release {before}")
+        print("  (Times are for one split. A step that recipes share counts in each of them.)")
+        report("skvision compare", {"this checkout": seconds, "the release": released_seconds})
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("release", type=Path, help="the checkout to compare with")
@@ -132,13 +172,20 @@ def parse_arguments():
     answers.add_argument("--recipes", nargs="+", default=RECIPES)
     timing.add_argument("--rounds", type=int, default=8)
     timing.add_argument("--scale", type=float, default=1, help="multiplies the number of samples")
-    for part in (answers, timing):
+    whole = parts.add_parser("compare")
+    whole.add_argument("data", type=Path)
+    whole.add_argument("--models", default=COMPARED)
+    whole.add_argument("--rounds", type=int, default=1)
+    for part in (answers, timing, whole):
         part.add_argument("--checkout", type=Path, default=Path(__file__).resolve().parents[1])
     return parser.parse_args()
 
 
 if __name__ == "__main__":
     options = parse_arguments()
+    if options.part == "compare":
+        compare(options)
+        sys.exit()
     with start_worker(options.checkout) as tested, start_worker(options.release) as released:
         if options.part == "speed":
             speed([tested, released], options)
