@@ -27,8 +27,8 @@ from skvision._runtime.fingerprint import INCIDENTAL, file_fingerprint, fingerpr
 from skvision._runtime.pipelines import inherits_parameter, is_estimator, package_of
 
 _SCALARS = bool | int | float | bytes | np.number | np.bool_
-_CONSTANTS = _SCALARS | str | os.PathLike | tuple | frozenset | range | slice | Enum | np.ndarray
-_CONTAINERS = list | dict | set | Namespace | SimpleNamespace
+_CONSTANTS = (_SCALARS, str, os.PathLike, tuple, frozenset, range, slice, Enum, np.ndarray)
+_CONTAINERS = (list, dict, set, Namespace, SimpleNamespace)
 _CALLABLES = type | FunctionType | MethodType | partial | np.ufunc | BaseEstimator
 _ADDING = {"append", "extend", "insert", "add", "update", "setdefault"}
 
@@ -94,7 +94,7 @@ def _start(step: dis.Instruction) -> tuple[int | None, int] | None:
 def _is_setting(value: object) -> bool:
     """Whether this is data or code, unlike a lock, a logger or an open file."""
     is_record = dataclasses.is_dataclass(value) or hasattr(type(value), "to_numpy")
-    return is_record or isinstance(value, _CONSTANTS | _CONTAINERS | _CALLABLES)
+    return is_record or isinstance(value, (_CONSTANTS, _CONTAINERS, _CALLABLES))
 
 
 def _globals_read(function: FunctionType) -> dict[str, object]:

@@ -9,8 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4 import UnicodeDammit
-
 from skvision._runtime.inputs import note_input
 from skvision.datasets._listing import option
 from skvision.datasets._walk import ENDINGS, is_image_name, normal, other_entries
@@ -39,6 +37,8 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, bool]:
     """Return a file's text, and whether Windows-1252 had to be assumed."""
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} is larger than 1 GiB, the limit for a label table.")
+    from bs4 import UnicodeDammit  # slow to import, and few commands need it
+
     content = note_input(path).read_bytes()
     if encoding is not None:
         try:
