@@ -4,6 +4,8 @@ import os
 # Without this, scikit-learn skips its array API check.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# A compiled kernel that reaches outside an array must raise.
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 import numpy as np
 import pytest

@@ -27,3 +27,8 @@ def check_deadline() -> None:
     """Raise `OutOfTime` if it is."""
     if time.time() > _end.get():
         raise OutOfTime
+
+
+def seconds_left() -> float:
+    """Infinite, if there is no deadline."""
+    return _end.get() - time.time()

@@ -84,7 +84,8 @@ def run_layers(
     """The output of the fitted layers before `stop`."""
     layers = classifier.layers_[:stop]
     network = Network(layers, classifier.params_, classifier.state_, classifier.input_shape_)
+    network = network.astype(samples.dtype, copy=False)
     with Team(classifier.n_jobs) as team:
-        backend = nn.usable_backend(classifier.device)
-        program = nn.Program(network.astype(samples.dtype, copy=False), backend)
+        backend = nn.usable_backend(classifier.device, network.job(samples.count))
+        program = nn.Program(network, backend)
         return program.predict_rows(samples, np.arange(samples.count), team, mirrored)

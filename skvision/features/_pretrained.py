@@ -128,11 +128,13 @@ class PretrainedFeatures(ImageInputMixin):
         _, height, width = self.preprocessing_["input_size"]
         return Network(layers, self.params_, self.state_, (height, width, 3))
 
-    def _program(self) -> Program:
-        return Program(self._network(), usable_backend(self.device))
+    def _program(self, count: int) -> Program:
+        """The network, ready to run on so many images."""
+        network = self._network()
+        return Program(network, usable_backend(self.device, network.job(count)))
 
     def _features(self, program: Program | None, images: Images) -> Array:
-        program = program or self._program()
+        program = program or self._program(len(images))
         groups = np.split(np.arange(len(images)), range(_CHUNK, len(images), _CHUNK))
         batches = (np.stack([self._prepare(images, index) for index in group]) for group in groups)
         return np.concatenate([program.predict(batch) for batch in batches])
@@ -146,7 +148,7 @@ class PretrainedFeatures(ImageInputMixin):
     def _compute(self, images: Images) -> Array:
         remote = configured_backend()  # a running network cannot travel; its weights can
         with Team(self.n_jobs):
-            run = partial(self._features, None if remote else self._program())
+            run = partial(self._features, None if remote else self._program(len(images)))
             size = 1 if len(images) <= ONE_BY_ONE else _CHUNK * (16 if remote else 1)
             return gather(each_chunk(self, run, images, size), len(images))
 

@@ -4,6 +4,7 @@ from skvision.nn._activations import GELU, Dropout, LeakyReLU, ReLU, Scale, Sigm
 from skvision.nn._attention import ClassToken, PositionEmbedding, SelfAttention, TokenPool
 from skvision.nn._augment import Augment
 from skvision.nn._backends import backend_for as backend_for, usable_backend as usable_backend
+from skvision.nn._backends.choice import as_trial_for as as_trial_for
 from skvision.nn._chain import Chain as Chain, adapt as adapt, init as init, shapes as shapes
 from skvision.nn._checkpoint import (
     History as History,

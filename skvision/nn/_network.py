@@ -10,11 +10,12 @@ from numpy.typing import DTypeLike
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Shape
 from skvision.nn import _chain
+from skvision.nn._backends.choice import Job
 from skvision.nn._backends.protocol import Backend, Result
 from skvision.nn._layer import Context, Memo
 from skvision.nn._rewriting import rewrite
 from skvision.nn._samples import Samples
-from skvision.nn._trees import Arrays, map_leaves
+from skvision.nn._trees import Arrays, leaves, map_leaves
 
 # BLAS may round a row by its place in a matrix. Up to so many samples are predicted one by one,
 # so that neighbours cannot change even the last bit, as scikit-learn's contract asks.
@@ -34,6 +35,15 @@ class Network(NamedTuple):
         params = map_leaves(lambda array: array.astype(dtype, copy=copy), self.params)
         state = map_leaves(lambda array: array.astype(dtype, copy=copy), self.state)
         return self._replace(params=params, state=state)
+
+    def job(self, samples: int, epochs: int = 0) -> Job:
+        """The work of so many epochs, or of a prediction, by which its backend is chosen."""
+        layers = list(_chain.walk(self.layers, self.input_shape))
+        is_single = all(value.dtype == np.float32 for _, value in leaves(self.params))
+        if not is_single or (not epochs and samples <= ONE_BY_ONE):
+            samples = 0  # no kernel takes float64, and these few must round as one alone does
+        macs = sum(layer.macs(shape) for _, layer, shape in layers)
+        return Job(macs, sum(math.prod(shape) for *_, shape in layers), samples, epochs)
 
 
 class Program:

@@ -119,13 +119,9 @@ class LayerNorm(Layer):
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, tuple[Array, Array]]:
-        z = np.subtract(x, x.mean(axis=-1, keepdims=True), out=context.like(x))
-        variance = np.einsum("...c,...c->...", z, z)[..., None] / x.shape[-1]
-        std = np.sqrt(variance + float(self.eps))
-        z /= std
-        y = np.multiply(z, params["gamma"], out=context.like(z))
-        y += params["beta"]
-        return y, (z, std)
+        std = np.sqrt(x.var(axis=-1, keepdims=True) + float(self.eps))
+        z = (x - x.mean(axis=-1, keepdims=True)) / std
+        return params["gamma"] * z + params["beta"], (z, std)
 
     def backward(
         self, grad: Array, cache: tuple[Array, Array], params: Arrays, context: Context

@@ -12,13 +12,13 @@ from sklearn.base import clone
 from skvision._runtime.types import Array, Shape
 from skvision.nn._activations import GELU, ReLU
 from skvision.nn._attention import SelfAttention
-from skvision.nn._backends.passes import as_affine
-from skvision.nn._backends.protocol import Gradients, Normalization, Result
+from skvision.nn._backends.passes import as_affine, no_backward
+from skvision.nn._backends.protocol import Normalization, Result
 from skvision.nn._chain import Chain, Step, Steps, as_step, walk
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D, Convolution
 from skvision.nn._dense import Dense
 from skvision.nn._layer import Context
-from skvision.nn._normalization import BatchNorm, Standardize
+from skvision.nn._normalization import BatchNorm, LayerNorm, Standardize
 from skvision.nn._pooling import MaxPool
 from skvision.nn._residual import Residual, add_branches
 from skvision.nn._trees import Arrays
@@ -67,6 +67,8 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
             step = partial(add_branches, branches)
         elif frozen and type(layer) is SelfAttention:
             step = partial(_attend, layer.heads)
+        elif frozen and type(layer) is LayerNorm:
+            step = partial(_layer_norm, float(layer.eps))
         elif frozen and type(layer) is GELU and disposable:
             step = _gelu
         elif type(layer) is ReLU:
@@ -136,15 +138,16 @@ def _standardize(x: Array, params: Arrays, state: Arrays, context: Context) -> R
     return context._backend.standardize(x, state["mean"], state["scale"], context)
 
 
-def _no_backward(grad: Array, context: Context) -> Gradients:
-    raise RuntimeError("A frozen network cannot be trained.")
+def _layer_norm(eps: float, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+    y = context._backend.layer_norm(x, params["gamma"], params["beta"], eps, context)
+    return y, no_backward
 
 
 def _gelu(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
-    return context._backend.gelu(x), _no_backward
+    return context._backend.gelu(x), no_backward
 
 
 def _attend(heads: int, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
     projections, _ = _dense(x, params["qkv"], {}, context)
     gathered = context._backend.attend(projections, heads, context)
-    return _dense(gathered, params["output"], {}, context)[0], _no_backward
+    return _dense(gathered, params["output"], {}, context)[0], no_backward

@@ -1,7 +1,6 @@
 """Data as a network sees it: anything that can hand out rows as an array."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from skvision._runtime.fingerprint import fingerprint
+from skvision._runtime.pool import ThreadPool
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Matrix, Shape
 from skvision.nn._backends.protocol import Backend
@@ -53,7 +53,7 @@ class Samples:
         if not self.slow or team.size == 1:
             yield from (self.take(*request) for request in requests)
             return
-        pool, ahead = ThreadPoolExecutor(team.size), None
+        pool, ahead = ThreadPool(team.size), None
         try:
             for indices, places in requests:
                 parts = [slice(start, start + 8) for start in range(0, len(indices), 8)]

@@ -30,7 +30,8 @@ def train(
     """
     if state.epoch:
         network = state.restore(network)
-    program = Program(network, backend_for(plan.device), frozen=False)
+    backend = backend_for(plan.device, network.job(len(training.rows), plan.epochs))
+    program = Program(network, backend, frozen=False)
     stepper = Stepper(program, plan, team, state.moments(), state.steps)
     training = training._replace(
         samples=training.samples.on_device(program.backend, team),

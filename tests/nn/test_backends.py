@@ -1,4 +1,7 @@
-"""Every backend that is present, against the layers as they are written and naive formulas."""
+"""NumPy and CuPy, against the layers as they are written and naive formulas.
+
+The compiled kernels take float32 only. `test_compiled.py` holds them to NumPy's backend.
+"""
 
 import numpy as np
 import pytest
@@ -25,7 +28,7 @@ CHAINS = [
 ]
 
 
-@pytest.fixture(scope="module", params=["cpu", "cuda"])
+@pytest.fixture(scope="module", params=["numpy", "cuda"])
 def backend(request):
     try:
         return nn.backend_for(request.param)

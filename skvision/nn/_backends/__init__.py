@@ -6,15 +6,16 @@ from typing import get_args
 from skvision._runtime.extras import require
 from skvision._runtime.types import Device
 from skvision._runtime.validation import check_choice
+from skvision.nn._backends.choice import Job, cpu_backend
 from skvision.nn._backends.numpy_backend import NumpyBackend
 from skvision.nn._backends.protocol import Backend
 
 
-def backend_for(device: Device) -> Backend:
-    """Return the backend of a device, or say why it cannot be used."""
+def backend_for(device: Device, job: Job | None = None) -> Backend:
+    """Return a device's best backend for a job, or say why the device cannot be used."""
     check_choice("device", device, get_args(Device))
     if device != "cuda":
-        return NumpyBackend()
+        return cpu_backend(job) if device == "cpu" and job else NumpyBackend()
     try:
         cupy = require("cupy", "cuda13", "device='cuda'")
     except ImportError as error:
@@ -29,8 +30,10 @@ def backend_for(device: Device) -> Backend:
     return CupyBackend()
 
 
-def usable_backend(device: Device) -> Backend:
+def usable_backend(device: Device, job: Job | None = None) -> Backend:
     """The backend on which a fitted model predicts: the CPU, with a warning, if its GPU is gone."""
+    if device != "cuda":
+        return backend_for(device, job)
     try:
         return backend_for(device)
     except (ImportError, RuntimeError):
@@ -39,4 +42,4 @@ def usable_backend(device: Device) -> Backend:
             "the CPU. set_params(device='cpu') ends this warning.",
             stacklevel=2,
         )
-        return NumpyBackend()
+        return backend_for("cpu", job)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from skvision.nn._layer import Context
 
 
-@final
 class NumpyBackend(PassesBackend):
     """Matrix products and passes over memory, on the CPU."""
 

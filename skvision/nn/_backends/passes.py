@@ -27,7 +27,10 @@ def as_affine(
     return scale, beta - mean * scale
 
 
-def _running(old: Array, new: Array, factor: float, offset: Array, momentum: float) -> Array:
+def running_average(
+    old: Array, new: Array, factor: float, offset: Array | float, momentum: float
+) -> Array:
+    """Move an average towards ``new * factor + offset``."""
     return (old + momentum * (new * factor + offset - old)).astype(old.dtype)
 
 
@@ -46,7 +49,7 @@ def _gradient_terms(
     return grad_gamma.astype(gamma.dtype), sums.astype(gamma.dtype), scale, slope, shift
 
 
-def _then(first: Result, operation: Callable[[Array], Result]) -> Result:
+def then(first: Result, operation: Callable[[Array], Result]) -> Result:
     """Follow a result with an operation that has no parameters."""
     x, first_backward = first
     y, second_backward = operation(x)
@@ -57,6 +60,11 @@ def _then(first: Result, operation: Callable[[Array], Result]) -> Result:
         return first_backward(between, context)
 
     return y, backward
+
+
+def no_backward(grad: Array, context: Context) -> Gradients:
+    """The backward pass of an operation that is for prediction only."""
+    raise RuntimeError("A frozen network cannot be trained.")
 
 
 class PassesBackend(Backend):
@@ -98,6 +106,15 @@ class PassesBackend(Backend):
         y = self.passes.relu(x, x if in_place else context.like(x))
         return y, lambda grad, context: (self.passes.relu_backward(grad, y, context), {})
 
+    def layer_norm(
+        self, x: Array, gamma: Array, beta: Array, eps: float, context: Context
+    ) -> Array:
+        y = np.subtract(x, x.mean(axis=-1, keepdims=True), out=context.like(x))
+        y /= np.sqrt(np.einsum("...c,...c->...", y, y)[..., None] / x.shape[-1] + eps)
+        y *= gamma
+        y += beta
+        return y
+
     def gelu(self, x: Array) -> Array:
         return transformer.gelu_in_place(x, self.cache_block)
 
@@ -114,8 +131,8 @@ class PassesBackend(Backend):
             result = self._normalize(x, params, state, settings, window, context)
         else:
             result = self._normalize(x, params, state, settings, None, context)
-            result = _then(result, lambda y: self.pool(y, window, True, context))
-        return _then(result, lambda y: self.relu(y, True, context)) if settings.relu else result
+            result = then(result, lambda y: self.pool(y, window, True, context))
+        return then(result, lambda y: self.relu(y, True, context)) if settings.relu else result
 
     def _normalize(
         self,
@@ -131,7 +148,7 @@ class PassesBackend(Backend):
         mean, var, share = state["mean"], state["var"], 0.0
         if context.training and count > 1:
             x, removed, mean, var = passes.mean_and_variance(x)
-            running, share = passes.fused(_running), 1 / count
+            running, share = passes.fused(running_average), 1 / count
             state["mean"] = running(state["mean"], mean, 1.0, removed, settings.momentum)
             state["var"] = running(state["var"], var, count / (count - 1), 0.0, settings.momentum)
         kept, unpool = (x, None) if window is None else self.pool(x, window, True, context)

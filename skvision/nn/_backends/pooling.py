@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 Kept: TypeAlias = tuple[Shape, list[tuple[int, Shape, list[Array]]]]
 
 
-def _pad(x: Array, window: Window, value: float, context: Context) -> Array:
+def pad(x: Array, window: Window, value: float, context: Context) -> Array:
+    """Surround the spatial axes with a value."""
     size = x.shape[:-2]
     if window.padded(size) == size:
         return x
@@ -40,7 +41,7 @@ def _taps(x: Array, axis: int, window: Window) -> list[Array]:
 def pool(x: Array, window: Window, maximum: bool, context: Context) -> tuple[Array, Kept]:
     """Return the maximum or the sum of each window, and what `pool_backward` needs."""
     size = x.shape[:-2]
-    x = _pad(x, window, -np.inf if maximum else 0, context)
+    x = pad(x, window, -np.inf if maximum else 0, context)
     stages = []
     for axis in reversed(range(len(size))):  # in this order a tie goes to the first entry
         best, *others = _taps(x, axis, window)

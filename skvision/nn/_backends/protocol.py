@@ -95,6 +95,11 @@ class Backend(Protocol):
 
     def relu(self, x: Array, in_place: bool, context: Context) -> Result: ...
 
+    def layer_norm(
+        self, x: Array, gamma: Array, beta: Array, eps: float, context: Context
+    ) -> Array:
+        """`LayerNorm` for prediction."""
+
     def gelu(self, x: Array) -> Array:
         """`GELU` for prediction. It may overwrite `x`."""
 

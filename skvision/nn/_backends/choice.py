@@ -1,0 +1,76 @@
+"""Whether a job on the CPU is worth the compiled kernels."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from skvision._runtime.deadline import seconds_left
+from skvision.nn._backends.numpy_backend import NumpyBackend
+
+# In seconds of NumPy on one core.
+_WORTH_LOADING = 1.0
+_WORTH_COMPILING = 15.0
+_LONGEST_COMPILATION = 40.0  # it cannot be interrupted
+
+_real_samples: ContextVar[int | None] = ContextVar("real_samples", default=None)
+
+
+class Job(NamedTuple):
+    """How much work a network is about to do. It is counted, not timed, so it never varies."""
+
+    macs: int  # for one sample,
+    values: int  # and the entries of all its activations
+    samples: int
+    epochs: int = 0  # none: it predicts
+
+    def seconds_a_pass(self) -> float:
+        """Roughly what NumPy needs on one core for an epoch, or for the prediction."""
+        samples = _real_samples.get() or self.samples
+        return samples * (self.macs / 5e10 + self.values / 1e9) * (3 if self.epochs else 1)
+
+
+@contextmanager
+def as_trial_for(samples: int) -> Iterator[None]:
+    """Let the small jobs inside run on the backend that so many samples would get."""
+    token = _real_samples.set(samples)
+    try:
+        yield
+    finally:
+        _real_samples.reset(token)
+
+
+@cache
+def _can_compile() -> bool:
+    if not all(map(find_spec, ("numba", "filelock", "platformdirs"))):
+        return False
+    try:
+        import numba
+    except ImportError as error:
+        message = f"Networks run on NumPy alone, because Numba cannot be imported: {error}"
+        warnings.warn(message, stacklevel=2)
+        return False
+    return not numba.config.DISABLE_JIT
+
+
+def cpu_backend(job: Job) -> NumpyBackend:
+    """The fastest backend for a job, if it has to wait for the compiler too.
+
+    Training magnifies rounding, so its backend does not depend on what was compiled before: a
+    seeded fit repeats exactly. Only a time limit can override that.
+    """
+    one_pass = job.seconds_a_pass()
+    is_long = one_pass * max(job.epochs, 1) > _WORTH_COMPILING
+    if not (is_long or one_pass > _WORTH_LOADING) or not _can_compile():
+        return NumpyBackend()
+    from skvision.nn._backends.compiled.backend import NumbaBackend
+    from skvision.nn._backends.compiled.cache import is_compiled, load_kernels
+
+    may_wait = (is_long or job.epochs > 0) and seconds_left() > _LONGEST_COMPILATION
+    if not may_wait and not is_compiled():
+        return NumpyBackend()
+    load_kernels()
+    return NumbaBackend()

@@ -1,0 +1,136 @@
+"""The backend of the extra `fast`. What it has no kernel for, such as float64, is left to NumPy."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, final
+
+import numpy as np
+
+from skvision._runtime.types import Array
+from skvision.nn._backends.channels import channel_sum
+from skvision.nn._backends.compiled import (
+    direct,
+    normalization,
+    optimizers,
+    pooling,
+    transformer,
+    winograd,
+)
+from skvision.nn._backends.compiled.products import NO_BIAS, packed_weight, product
+from skvision.nn._backends.numpy_backend import NumpyBackend
+from skvision.nn._backends.passes import no_backward, then
+from skvision.nn._backends.protocol import Gradients, Normalization, Result
+from skvision.nn._backends.window import Window
+from skvision.nn._backends.winograd import suits
+from skvision.nn._optimizers import SGD, Optimizer
+from skvision.nn._trees import Arrays
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
+
+_FEWEST_ROWS = 32  # with fewer, packing the weights of a dense layer costs more than it saves
+_FEWEST_TOKENS = 48  # with fewer, NumPy gains more by taking many heads at once
+
+
+def _fit_kernels(*arrays: Array | None) -> bool:
+    return all(a is None or (a.dtype == np.float32 and a.flags.c_contiguous) for a in arrays)
+
+
+def _as_row(bias: Array | None) -> Array:
+    return NO_BIAS if bias is None else bias[None]
+
+
+def _tidy(grad: Array) -> Array:
+    """A user's layer may hand back a gradient in any order and precision."""
+    return np.ascontiguousarray(grad, np.float32)
+
+
+@final
+class NumbaBackend(NumpyBackend):
+    """Compiled kernels, on the CPU. `cache.load_kernels` must have run."""
+
+    def convolve(
+        self, x: Array, weight: Array, bias: Array | None, window: Window, context: Context
+    ) -> Result:
+        if not _fit_kernels(x, weight, bias):
+            return super().convolve(x, weight, bias, window, context)
+        method = winograd if suits(x, window) else direct
+        result = method.convolve(x, weight, _as_row(bias), window, context)
+        y, weight_gradient, input_gradient = result
+
+        def backward(grad: Array, context: Context) -> Gradients:
+            grad = _tidy(grad)
+            grads = {} if bias is None else {"bias": channel_sum(grad)}
+            grads["weight"] = weight_gradient(grad)
+            return input_gradient(grad) if context.needs_input_grad else None, grads
+
+        return y, backward
+
+    def dense(self, x: Array, weight: Array, bias: Array | None, context: Context) -> Result:
+        rows = x.reshape(-1, x.shape[-1])
+        if context.training or len(rows) < _FEWEST_ROWS or not _fit_kernels(rows, weight, bias):
+            return super().dense(x, weight, bias, context)
+        y = product(rows, packed_weight(weight, context), weight.shape[1], _as_row(bias), context)
+        return y.reshape(*x.shape[:-1], -1), no_backward
+
+    def pool(self, x: Array, window: Window, maximum: bool, context: Context) -> Result:
+        if not maximum or x.ndim != 4 or not _fit_kernels(x):
+            return super().pool(x, window, maximum, context)
+        y, winners = pooling.pool(x, window, context)
+
+        def backward(grad: Array, context: Context) -> Gradients:
+            grad_x = context.like(x)
+            grad_x.fill(0)
+            return pooling.unpool(_tidy(grad), winners, window, grad_x), {}
+
+        return y, backward
+
+    def normalize_pool_activate(
+        self, x: Array, params: Arrays, state: Arrays, settings: Normalization, context: Context
+    ) -> Result:
+        if x.size == x.shape[-1] or not _fit_kernels(x, *params.values(), *state.values()):
+            return super().normalize_pool_activate(x, params, state, settings, context)
+        window, pooled_after = settings.pool, None
+        if window is not None and not (x.ndim == 4 and self.may_pool_first(params["gamma"])):
+            pooled_after, settings = window, settings._replace(pool=None)
+        y, gradients = normalization.batch_norm(x, params, state, settings, context)
+        result: Result = y, lambda grad, context: gradients(_tidy(grad), context)
+        if pooled_after is None:
+            return result
+        return then(result, lambda y: self.pool(y, pooled_after, True, context))
+
+    def layer_norm(
+        self, x: Array, gamma: Array, beta: Array, eps: float, context: Context
+    ) -> Array:
+        if not _fit_kernels(x, gamma, beta):
+            return super().layer_norm(x, gamma, beta, eps, context)
+        y = context.like(x)
+        transformer.layer_norm(x.reshape(-1, len(beta)), gamma, beta, eps, y.reshape(-1, len(beta)))
+        return y
+
+    def gelu(self, x: Array) -> Array:
+        if not _fit_kernels(x):
+            return super().gelu(x)
+        transformer.gelu(x.reshape(-1))
+        return x
+
+    def attend(self, projections: Array, heads: int, context: Context) -> Array:
+        if math.prod(projections.shape[:-2]) < _FEWEST_TOKENS or not _fit_kernels(projections):
+            return super().attend(projections, heads, context)
+        return transformer.attend(projections, heads, context)
+
+    def update(
+        self, optimizer: Optimizer, arrays: list[Array], rate: float, decay: float, step: int
+    ) -> None:
+        if not _fit_kernels(*arrays):
+            super().update(optimizer, arrays, rate, decay, step)
+        elif isinstance(optimizer, SGD):
+            weight, grad, velocity = arrays
+            momentum, nesterov = float(optimizer.momentum), int(optimizer.nesterov)
+            optimizers.sgd(weight, grad, velocity, rate, decay, momentum, nesterov)
+        else:
+            weight, grad, first, second = arrays
+            rate, epsilon = optimizer.corrected(rate, step)
+            betas = optimizer.beta_1, optimizer.beta_2
+            optimizers.adam(weight, grad, first, second, rate, decay, *betas, epsilon)

@@ -1,0 +1,72 @@
+"""Max pooling of images (rows, columns, depth), where the depth holds samples and channels."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from skvision._runtime.types import Array
+from skvision.nn._backends.compiled.jit import In3, Out3, Pair, kernel
+from skvision.nn._backends.compiled.vectors import LANES, load, splat, store, where
+from skvision.nn._backends.window import Window
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
+
+
+@kernel
+def max_pool(x: In3, size: Pair, stride: Pair, pad: Pair, y: Out3, winners: Out3) -> None:
+    """Write each window's maximum; and unless `winners` is empty, which of its taps had it."""
+    for i in range(y.shape[0]):
+        top = i * stride[0] - pad[0]
+        rows = max(top, 0), min(top + size[0], x.shape[0])
+        for j in range(y.shape[1]):
+            left = j * stride[1] - pad[1]
+            columns = max(left, 0), min(left + size[1], x.shape[1])
+            for c in range(0, y.shape[2], LANES):
+                best, winner, tap = splat(-math.inf), splat(0), splat(0)
+                for row in range(rows[0], rows[1]):
+                    for column in range(columns[0], columns[1]):
+                        value = load(x, (row, column, c))
+                        winner = where(value > best, tap, winner)
+                        best = where(value > best, value, best)
+                        tap += 1
+                store(y, (i, j, c), best)
+                if len(winners):
+                    store(winners, (i, j, c), winner)
+
+
+@kernel
+def add_to_winners(
+    grad: In3, winners: In3, size: Pair, stride: Pair, pad: Pair, grad_x: Out3
+) -> None:
+    """Add each window's gradient to the input that won."""
+    for i in range(grad.shape[0]):
+        top = i * stride[0] - pad[0]
+        for j in range(grad.shape[1]):
+            left, tap = j * stride[1] - pad[1], 0
+            for row in range(max(top, 0), min(top + size[0], grad_x.shape[0])):
+                for column in range(max(left, 0), min(left + size[1], grad_x.shape[1])):
+                    for c in range(0, grad.shape[2], LANES):
+                        share = where(load(winners, (i, j, c)) == tap, load(grad, (i, j, c)), 0)
+                        store(grad_x, (row, column, c), load(grad_x, (row, column, c)) + share)
+                    tap += 1
+
+
+def _flat_depth(x: Array) -> Array:
+    return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
+
+
+def pool(x: Array, window: Window, context: Context) -> tuple[Array, Array]:
+    """Return the maxima of x (H, W, N, C), and in training the winners."""
+    y = context.empty(window.output(x.shape[:2]) + x.shape[2:], x.dtype)
+    winners = _flat_depth(context.like(y) if context.training else y[:0])
+    max_pool(_flat_depth(x), window.kernel, window.stride, window.before, _flat_depth(y), winners)
+    return y, winners
+
+
+def unpool(grad: Array, winners: Array, window: Window, grad_x: Array) -> Array:
+    """Add the gradient of `pool` to `grad_x`, and return that."""
+    geometry = window.kernel, window.stride, window.before
+    add_to_winners(_flat_depth(grad), winners, *geometry, _flat_depth(grad_x))
+    return grad_x

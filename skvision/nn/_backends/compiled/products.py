@@ -1,0 +1,150 @@
+"""The matrix product on which everything else is built.
+
+Its left factor is never copied. Entry (i, k) is read at ``a[rows[i] + columns[k]]``, and these two
+tables of offsets can describe a matrix, its transpose, or the windows of a convolution. The right
+factor is packed into panels of `PANEL` columns, so that it is read in the order of memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from skvision._runtime.types import Array, Shape
+from skvision.nn._backends.compiled.jit import In1, In2, In3, Offsets, Out2, Out3, inlined, kernel
+from skvision.nn._backends.compiled.vectors import LANES, Vector, load, load_whole, splat, store
+
+if TYPE_CHECKING:
+    from skvision.nn._layer import Context
+
+PANEL = 2 * LANES
+ROWS = 6  # six rows of two vectors take twelve registers, and every processor has sixteen
+NO_BIAS = np.zeros((0, 0), np.float32)
+
+
+class Convolved(NamedTuple):
+    """A layer's output, and what turns its gradient into those of the weights and of the input."""
+
+    y: Array
+    weight_gradient: Callable[[Array], Array]
+    input_gradient: Callable[[Array], Array]
+
+
+@lru_cache(maxsize=128)
+def offsets(shape: Shape, strides: Shape) -> Array:
+    """Where the entries of an array with these strides lie, counted in floats, in C order."""
+    table = np.zeros(1, np.uintp)
+    for size, stride in zip(shape, strides, strict=True):
+        table = np.add.outer(table, np.arange(size, dtype=np.uintp) * np.uintp(stride)).ravel()
+    table.flags.writeable = False
+    return table
+
+
+def panels_shape(depth: int, width: int) -> Shape:
+    """The shape of a packed matrix (depth, width)."""
+    return -(-width // PANEL), depth, PANEL
+
+
+@kernel
+def pack(b: In2, panels: Out3) -> None:
+    """Copy b (depth, width) into panels (panel, depth, PANEL), with zeros after its last column."""
+    for k in range(len(b)):
+        for j in range(0, b.shape[1], LANES):
+            store(panels, (j // PANEL, k, j % PANEL), load(b, (k, j)))
+
+
+@inlined
+def _finish(total: Vector, addend: Array, out: Array, i: int, j: int) -> None:
+    """Store a sum, plus its row of `addend`: none, one for all rows, or one for each."""
+    if i < len(out):
+        if len(addend):
+            total += load(addend, (min(i, len(addend) - 1), j))
+        store(out, (i, j), total)
+
+
+@inlined
+def _six_rows(a: Array, rows: Array, i: int, count: int) -> tuple[Array, ...]:
+    """Where six rows begin. Beyond the last, it is repeated, and the result is not stored."""
+    last = count - 1
+    return (
+        a[rows[i] :],
+        a[rows[min(i + 1, last)] :],
+        a[rows[min(i + 2, last)] :],
+        a[rows[min(i + 3, last)] :],
+        a[rows[min(i + 4, last)] :],
+        a[rows[min(i + 5, last)] :],
+    )
+
+
+@inlined
+def _add_outer(
+    sums: tuple[Vector, ...], a: tuple[Array, ...], column: int, b: Vector
+) -> tuple[Vector, ...]:
+    """Add the outer product of a column of six numbers and a row of one vector."""
+    return (
+        sums[0] + a[0][column] * b,
+        sums[1] + a[1][column] * b,
+        sums[2] + a[2][column] * b,
+        sums[3] + a[3][column] * b,
+        sums[4] + a[4][column] * b,
+        sums[5] + a[5][column] * b,
+    )
+
+
+@kernel
+def multiply(a: In1, rows: Offsets, columns: Offsets, panels: In3, addend: In2, out: Out2) -> None:
+    """``out = A @ B + addend``. The addend is `NO_BIAS`, a row of biases, or `out` itself.
+
+    The sums for six rows of a panel stay in registers until they are complete.
+    """
+    height, width = out.shape
+    zero = splat(0)
+    for panel in range(-(-width // PANEL)):
+        j = panel * PANEL
+        for i in range(0, height, ROWS):
+            six = _six_rows(a, rows, i, height)
+            left = right = (zero, zero, zero, zero, zero, zero)
+            if j + LANES < width:
+                for k in range(len(columns)):
+                    left = _add_outer(left, six, columns[k], load_whole(panels, (panel, k, 0)))
+                    right = _add_outer(
+                        right, six, columns[k], load_whole(panels, (panel, k, LANES))
+                    )
+                for row in range(ROWS):
+                    _finish(right[row], addend, out, i + row, j + LANES)
+            else:
+                for k in range(len(columns)):
+                    left = _add_outer(left, six, columns[k], load_whole(panels, (panel, k, 0)))
+            for row in range(ROWS):
+                _finish(left[row], addend, out, i + row, j)
+
+
+def packed(b: Array, context: Context) -> Array:
+    """Return the panels of a matrix."""
+    panels = context.empty(panels_shape(*b.shape), np.float32)
+    pack(b, panels)
+    return panels
+
+
+def packed_weight(weight: Array, context: Context) -> Array:
+    """The panels of weights (..., outputs), made once for all the threads that need them."""
+    return context.once(
+        "packed", weight, lambda: packed(weight.reshape(-1, weight.shape[-1]), context)
+    )
+
+
+def packed_transpose(weight: Array, context: Context) -> Array:
+    """Likewise, those of the transposed weights."""
+    matrix = weight.reshape(-1, weight.shape[-1])
+    return context.once("packed transpose", weight, lambda: packed(matrix.T.copy(), context))
+
+
+def product(a: Array, panels: Array, width: int, bias: Array, context: Context) -> Array:
+    """Return ``a[:, :depth] @ b + bias``, given the panels of b (depth, width)."""
+    out = context.empty((len(a), width), np.float32)
+    rows, columns = offsets(a.shape[:1], a.shape[1:]), offsets(panels.shape[1:2], (1,))
+    multiply(a.ravel(), rows, columns, panels, bias, out)
+    return out

@@ -1,0 +1,270 @@
+"""A type for the processor's vector registers: `LANES` floats that are computed on at once.
+
+Compilers find vectors in simple loops only. With this type a kernel says what stays in registers.
+Vectors have ``+ - * / < > ==``, with each other and with numbers, and the functions below, which
+work inside kernels only. This file is the one place that speaks LLVM, the language beneath Numba.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from skvision._runtime.types import Array
+
+CPU_FEATURES: str = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+LANES = 16 if "+avx512f" in CPU_FEATURES else 8 if "+avx" in CPU_FEATURES else 4
+
+Vector: TypeAlias = Array  # to a type checker; it behaves as an array of one axis would
+Values: TypeAlias = Sequence[ir.Value]
+Emit: TypeAlias = Callable[[BaseContext, ir.IRBuilder, Signature, Values], ir.Value]
+Typed: TypeAlias = tuple[Signature, Emit]  # an intrinsic's types, and what writes its code
+
+_INT = ir.IntType(32)
+_INTEGERS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self, name: str, llvm: ir.Type) -> None:
+        self.llvm = llvm
+        super().__init__(name)
+
+
+_VECTOR = _VectorType("vector", _FLOATS)
+_CONDITION = _VectorType("condition", ir.VectorType(ir.IntType(1), LANES))
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: object, kind: _VectorType) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+def _repeat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+
+def _as_vectors(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+) -> list[ir.Value]:
+    """The arguments, with each number repeated in all lanes."""
+    return [
+        value
+        if isinstance(kind, _VectorType)
+        else _repeat(builder, context.cast(builder, value, kind, types.float32))
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _define(function: Callable[..., object], instruction: str) -> None:
+    """Give an operator its meaning for vectors: an arithmetic instruction, or a comparison."""
+    compares = not instruction.isalpha()
+
+    def result_type(left: types.Type, right: types.Type) -> _VectorType | None:
+        if _VECTOR not in (left, right):
+            return None
+        return _CONDITION if compares else _VECTOR
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        left, right = _as_vectors(context, builder, signature, values)
+        if compares:
+            return builder.fcmp_ordered(instruction, left, right)
+        # "contract" lets a product and a sum become one instruction. Nothing is reordered.
+        return getattr(builder, instruction)(left, right, flags=["contract"])
+
+    type_callable(function)(lambda _: result_type)
+    for pair in (
+        (_VectorType, _VectorType),
+        (_VectorType, types.Number),
+        (types.Number, _VectorType),
+    ):
+        lower_builtin(function, *pair)(emit)
+
+
+for _function, _instruction in {
+    operator.add: "fadd",
+    operator.iadd: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+    operator.lt: "<",
+    operator.gt: ">",
+    operator.eq: "==",
+}.items():
+    _define(_function, _instruction)
+
+
+def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _locate(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+) -> tuple[ir.Value, ir.Value]:
+    """The address of ``array[index]``, and how many entries its last axis has from there on."""
+    kind, index_kind = signature.args[:2]
+    array = context.make_array(kind)(context, builder, values[0])
+    shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
+    parts = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
+    index = [context.cast(builder, value, part, types.intp) for value, part in parts]
+    strides[-1] = context.get_constant(types.intp, 4)
+    address = cgutils.get_item_pointer2(
+        context, builder, array.data, shape, strides, "A", index,
+        boundscheck=context.enable_boundscheck,
+    )  # fmt: skip
+    pointer = builder.bitcast(address, _FLOATS.as_pointer())
+    return pointer, builder.sub(shape[-1], index[-1])
+
+
+def _first_lanes(builder: ir.IRBuilder, count: ir.Value) -> ir.Value:
+    numbers = _INTEGERS(list(range(LANES)))
+    return builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(count, _INT)))
+
+
+def _check_fits(context: BaseContext, builder: ir.IRBuilder, left: ir.Value) -> None:
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, left.type(LANES - 1), left)
+
+
+@intrinsic
+def load(_: object, array: types.Array, index: types.BaseTuple) -> Typed:
+    """``array[i, j : j + LANES]`` for the index (i, j), with zeros beyond the end of the row."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        pointer, left = _locate(context, builder, signature, values)
+        result = cgutils.alloca_once(builder, _FLOATS)
+        fits = builder.icmp_signed(">=", left, left.type(LANES))
+        with builder.if_else(fits, likely=True) as (inside, at_the_end):
+            with inside:
+                builder.store(builder.load(pointer, align=4), result)
+            with at_the_end:
+                arguments = pointer, _INT(4), _first_lanes(builder, left), _FLOATS(None)
+                name = f"llvm.masked.load.v{LANES}f32.p0"
+                builder.store(_call(builder, name, _FLOATS, *arguments), result)
+        return builder.load(result)
+
+    return _VECTOR(array, index), emit
+
+
+@intrinsic
+def store(_: object, array: types.Array, index: types.BaseTuple, vector: _VectorType) -> Typed:
+    """``array[i, j : j + LANES] = vector``, for the lanes that lie within the row."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        pointer, left = _locate(context, builder, signature, values)
+        fits = builder.icmp_signed(">=", left, left.type(LANES))
+        with builder.if_else(fits, likely=True) as (inside, at_the_end):
+            with inside:
+                builder.store(values[2], pointer, align=4)
+            with at_the_end:
+                arguments = values[2], pointer, _INT(4), _first_lanes(builder, left)
+                _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
+        return context.get_dummy_value()
+
+    return types.none(array, index, vector), emit
+
+
+@intrinsic
+def load_whole(_: object, array: types.Array, index: types.BaseTuple) -> Typed:
+    """`load`, where all lanes are known to lie within the row."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        pointer, left = _locate(context, builder, signature, values)
+        _check_fits(context, builder, left)
+        return builder.load(pointer, align=4)
+
+    return _VECTOR(array, index), emit
+
+
+@intrinsic
+def store_whole(
+    _: object, array: types.Array, index: types.BaseTuple, vector: _VectorType
+) -> Typed:
+    """`store`, where all lanes are known to lie within the row."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        pointer, left = _locate(context, builder, signature, values)
+        _check_fits(context, builder, left)
+        builder.store(values[2], pointer, align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, index, vector), emit
+
+
+@intrinsic
+def splat(_: object, number: types.Number) -> Typed:
+    """A vector with this number in every lane."""
+    return _VECTOR(number), lambda *arguments: _as_vectors(*arguments)[0]
+
+
+@intrinsic
+def where(_: object, condition: _VectorType, yes: types.Type, no: types.Type) -> Typed:
+    """As `numpy.where`."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        return builder.select(*_as_vectors(context, builder, signature, values))
+
+    return _VECTOR(condition, yes, no), emit
+
+
+@intrinsic
+def shift_into_exponent(_: object, vector: _VectorType) -> Typed:
+    """Move each float's lowest bits to where a float keeps its exponent."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        shifted = builder.shl(builder.bitcast(values[0], _INTEGERS), _INTEGERS([23] * LANES))
+        return builder.bitcast(shifted, _FLOATS)
+
+    return vector(vector), emit
+
+
+def _across_lanes(combine: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Emit:
+    """Combine the halves of a vector, then the halves of that, down to one number."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        (value,), half = values, LANES // 2
+        while half:
+            swapped = _INTEGERS([lane ^ half for lane in range(LANES)])
+            value = combine(builder, value, builder.shuffle_vector(value, value, swapped))
+            half //= 2
+        return builder.extract_element(value, _INT(0))
+
+    return emit
+
+
+@intrinsic
+def lane_sum(_: object, vector: _VectorType) -> Typed:
+    """The sum of a vector's lanes."""
+    return types.float32(vector), _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+
+
+@intrinsic
+def lane_max(_: object, vector: _VectorType) -> Typed:
+    """The largest of a vector's lanes."""
+    return types.float32(vector), _across_lanes(
+        lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    )
