@@ -33,7 +33,11 @@ def checkpoint_path(
     """The file of the run with these parameters, this data and these first weights."""
     sets = [(s.samples.fingerprint(), s.y, s.weight) for s in (task.training, task.validation) if s]
     start = None if previous is None else (previous.params, previous.state)
-    return nn.checkpoint_file(folder, fingerprint(classifier, sets, start))
+    # A run may move between devices. Format 1 named a GPU's runs apart, and those are still found.
+    anywhere = copy.copy(classifier)
+    anywhere.device = "cpu"
+    apart = nn.checkpoint_file(folder, fingerprint(classifier, sets, start))
+    return apart if apart.exists() else apart.with_stem(fingerprint(anywhere, sets, start))
 
 
 def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | None) -> Descent:

@@ -25,7 +25,8 @@ def _pairs(layers: object) -> list[tuple[str, object]]:
     for item in items:
         name = type(item).__name__.lower()
         seen[name] += 1
-        numbered = f"{name}-{seen[name]}" if totals[name] > 1 else name
+        # The classifiers put a layer of their own first, under the name "standardize".
+        numbered = f"{name}-{seen[name]}" if totals[name] > 1 or name == "standardize" else name
         pairs.append((item[0], item[1]) if _is_pair(item) else (numbered, item))
     return pairs
 

@@ -51,7 +51,8 @@ class Program:
 
     def __init__(self, network: Network, backend: Backend, frozen: bool = True) -> None:
         self.steps, params, state = rewrite(*network, frozen)
-        self.params = map_leaves(backend.to_device, params)
+        # In C order, so that an update can work on flat views.
+        self.params = map_leaves(lambda p: backend.to_device(np.asarray(p, order="C")), params)
         self.state = map_leaves(backend.to_device, state)
         self.backend = backend
         self.memo = Memo()

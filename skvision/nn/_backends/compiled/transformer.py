@@ -49,7 +49,7 @@ def gelu(x: Out1) -> None:
     for i in range(0, len(x), LANES):
         value = load(x, (i,))
         u = value * (GELU_LINEAR + GELU_CUBIC * value * value)
-        store(x, (i,), value / (1 + _exp(-2 * u)))
+        store(x, (i,), where(u < -25, 0, value / (1 + _exp(-2 * u))))
 
 
 @kernel
