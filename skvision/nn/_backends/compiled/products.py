@@ -15,7 +15,7 @@ import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.compiled.jit import In1, In2, In3, Offsets, Out2, Out3, inlined, kernel
-from skvision.nn._backends.compiled.vectors import LANES, Vector, load, load_whole, splat, store
+from skvision.nn._backends.compiled.vectors import LANES, Vector, load, load_whole, prefetch, splat, store
 
 if TYPE_CHECKING:
     from skvision.nn._layer import Context
@@ -102,13 +102,20 @@ def multiply(a: In1, rows: Offsets, columns: Offsets, panels: In3, addend: In2, 
     """
     height, width = out.shape
     zero = splat(0)
+    # While one panel is in use, the next is fetched at a pace that has it there just in time.
+    pace = -(-PANEL * ROWS // height)
     for panel in range(-(-width // PANEL)):
-        j = panel * PANEL
+        j, ahead = panel * PANEL, (panel + 1) * panels.shape[1] * PANEL
         for i in range(0, height, ROWS):
             six = _six_rows(a, rows, i, height)
             left = right = (zero, zero, zero, zero, zero, zero)
+            for row in range(i, i + ROWS):
+                prefetch(out, row * width + j)
+                prefetch(out, row * width + j + LANES)
             if j + LANES < width:
                 for k in range(len(columns)):
+                    prefetch(panels, ahead)
+                    ahead += pace
                     left = _add_outer(left, six, columns[k], load_whole(panels, (panel, k, 0)))
                     right = _add_outer(
                         right, six, columns[k], load_whole(panels, (panel, k, LANES))

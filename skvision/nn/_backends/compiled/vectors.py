@@ -210,6 +210,22 @@ def store_whole(
 
 
 @intrinsic
+def prefetch(_: object, array: types.Array, offset: types.Integer) -> Typed:
+    """Ask the cache for what lies so many floats after an array's start. Any offset is harmless."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        start = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(start, [values[1]]), cgutils.voidptr_t)
+        for_reading, second_level, data = _INT(0), _INT(2), _INT(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, second_level, data)
+        return context.get_dummy_value()
+
+    return types.none(array, offset), emit
+
+
+@intrinsic
 def splat(_: object, number: types.Number) -> Typed:
     """A vector with this number in every lane."""
     return _VECTOR(number), lambda *arguments: _as_vectors(*arguments)[0]
