@@ -23,7 +23,7 @@ from skvision.evaluation._splits import stratified
 from skvision.features import remembering
 
 _ENOUGH = 1000  # held-out predictions for one number
-_ENOUGH_COSINES = 500  # and for the lowest twentieth of familiarity
+_ENOUGH_DISTANCES = 500  # and for the lowest twentieth of familiarity
 _ENOUGH_GROUPS = 20  # among them: one patient's thousand images say little of the next patient
 _LARGE = 10_000  # from so many samples on, a tenth is not worth a second fit
 _MOST_UNSEEN = 0.12  # but large groups can make a "tenth" much more than that
@@ -46,7 +46,7 @@ def _keep_alpha(model: BaseEstimator, fitted: BaseEstimator) -> None:
 
 
 def _references(
-    model: BaseEstimator, X: Rows, y: Array, rows: Array, seed: int
+    model: BaseEstimator, X: Rows, y: Array, rows: Array, seed: int, held_out: "Rows | None" = None
 ) -> _familiarity.References | None:
     """Summarise some of these rows, as a fitted model sees them.
 
@@ -55,9 +55,9 @@ def _references(
     shuffled = np.random.default_rng(seed).permutation(rows)
     turns = np.argsort(places_in_class(y[shuffled], seed), kind="stable")
     chosen = np.sort(shuffled[turns[: _familiarity.MOST_REFERENCES]])
-    features, head = _familiarity.features_and_head(model, _safe_indexing(X, chosen))
-    vectors = _familiarity.as_vectors(head, features)
-    return None if vectors is None else _familiarity.make_references(vectors, seed)
+    part = _safe_indexing(X, chosen)
+    vectors = _familiarity.as_vectors(model, part, *_familiarity.features_and_head(model, part))
+    return None if vectors is None else _familiarity.make_references(vectors, seed, held_out)
 
 
 class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator):
@@ -96,6 +96,9 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     References
     ----------
     Guo, Pleiss, Sun and Weinberger, "On calibration of modern neural networks", 2017.
+
+    Lee, Lee, Lee and Shin, "A simple unified framework for detecting out-of-distribution samples
+    and adversarial attacks", 2018.
 
     Sun, Ming, Zhu and Li, "Out-of-distribution detection with deep nearest neighbors", 2022.
 
@@ -155,7 +158,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         groups, seed = checked_groups(groups, y), draw_seed(self.random_state)
         splittable = 1 < n_classes < len(y)
         held_out, count, n_groups, lacks_groups = [], 0, 0, True
-        cosines: list[float] = []
+        distances: list[Array] = []  # a pair for each held-out sample
         for train, test in stratified(y, groups, 10 if large else 5, seed) if splittable else []:
             known = test[np.isin(y[test], y[train])]
             if len(np.unique(y[train])) < 2 or not len(known):
@@ -163,15 +166,14 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             fitted = clone(model).fit(_safe_indexing(X, train), y[train])
             unseen = len(test) / len(y)
             _keep_alpha(model, fitted)
-            features, head = _familiarity.features_and_head(fitted, _safe_indexing(X, known))
+            tested = _safe_indexing(X, known)
+            features, head = _familiarity.features_and_head(fitted, tested)
             scores = _logits(head, features)
-            if len(cosines) < _ENOUGH_COSINES or lacks_groups:
-                references = _references(fitted, X, y, train, seed)
-                vectors = _familiarity.as_vectors(head, features)
-                if references is not None and vectors is not None:
-                    cosines.extend(
-                        _familiarity.nearest_cosines(references, vectors, skip_copies=True)
-                    )
+            if len(distances) < _ENOUGH_DISTANCES or lacks_groups:
+                vectors = _familiarity.as_vectors(fitted, tested, features, head)
+                seen = None if vectors is None else _references(fitted, X, y, train, seed, vectors)
+                if seen is not None:
+                    distances.extend(_familiarity.distances(seen, vectors))
             held_out.append((scores, np.searchsorted(fitted.classes_, y[known])))
             count += len(known)
             n_groups += len(known) if groups is None else len(set(groups[known].tolist()))
@@ -189,11 +191,11 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             fitted = model.fit(X, y)
         self.estimator_: BaseEstimator = fitted
         self.classes_, self.temperature_ = fitted.classes_, fit_temperature(held_out)
-        references = _references(fitted, X, y, np.arange(len(y)), seed) if cosines else None
+        references = _references(fitted, X, y, np.arange(len(y)), seed) if distances else None
         self._summary: _familiarity.Summary | None = None
         if references is not None:
-            kept = np.random.default_rng(seed).permutation(cosines)[:_ENOUGH]
-            self._summary = {"references": references, "held_out": np.sort(kept).astype(float)}
+            kept = np.random.default_rng(seed).permutation(distances)[:_ENOUGH]
+            self._summary = _familiarity.summarize(references, kept)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
@@ -220,8 +222,9 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         Returns
         -------
         ndarray of shape (n_samples,)
-            From 0 to 1: the share of held-out training samples that lay no nearer to the others,
-            in the classifier's features. About 5% of samples from the same source fall below 0.05.
+            From 0 to 1: the share of held-out training samples that lay at least as far from the
+            others, in the classifier's features. About 5% of samples from the same source fall
+            below 0.05.
         """
         check_is_fitted(self)
         _, found = self._probabilities_and_familiarity(X)
@@ -242,7 +245,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         """Both, from one pass through a pipeline's features. What cannot be judged is NaN."""
         features, head = _familiarity.features_and_head(self.estimator_, X)
         probabilities = softmax(_logits(head, features) / self.temperature_, axis=1)
-        vectors = _familiarity.as_vectors(head, features)
+        vectors = _familiarity.as_vectors(self.estimator_, X, features, head)
         if self._summary is None or vectors is None:
             return probabilities, np.full(len(probabilities), np.nan)
         return probabilities, _familiarity.p_values(self._summary, vectors)

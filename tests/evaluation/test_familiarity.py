@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
 
 import skvision as sv
 from skvision.cli import main
@@ -30,7 +33,7 @@ def test_it_is_a_p_value_for_the_same_source_and_small_for_another(width, form):
     assert 0.01 < (same < 0.05).mean() < 0.08
     assert 0.35 < (same < 0.5).mean() < 0.6
     assert (model.familiarity(form(clusters(100, width, 2, source=1)[0])) < 0.05).mean() > 0.95
-    assert model._summary["references"]["directions"].shape == (400, min(width, 1024))
+    assert model._summary["references"]["rows"].shape == (400, min(width, 1024))
     with pytest.raises(ValueError, match="features"):
         model.familiarity(np.ones((2, 1)))
 
@@ -40,17 +43,19 @@ def test_copies_are_not_their_own_neighbours_and_the_summary_is_bounded():
     model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0)
     model.fit(np.tile(X, (3, 1)), np.tile(y, 3))
     assert (model.familiarity(clusters(1000, 30, 1)[0]) < 0.05).mean() < 0.08
-    assert len(model._summary["references"]["directions"]) == 2000
+    assert len(model._summary["references"]["rows"]) == 2000
 
 
-def test_a_cnn_is_judged_by_its_learned_features():
+@pytest.mark.parametrize("as_features", [False, True])
+def test_a_cnn_notices_what_its_last_layer_ignores(as_features):
     digits, order = load_digits(), np.random.default_rng(0).permutation(1797)
     X, y = digits.images[order], digits.target[order]
     cnn = sv.CNNClassifier(width=8, max_iter=4, random_state=0)
+    cnn = make_pipeline(cnn, RidgeClassifier()) if as_features else cnn
     model = sv.CalibratedClassifier(cnn, max_folds=1, random_state=0).fit(X[:800], y[:800])
     assert len(model._summary["held_out"]) == 160
     assert (model.familiarity(X[800:]) < 0.05).mean() < 0.1
-    assert (model.familiarity(16 - X[800:]) < 0.05).mean() > 0.5
+    assert (model.familiarity(16 - X[800:]) < 0.05).mean() > 0.9
 
 
 @pytest.mark.parametrize(
@@ -140,3 +145,39 @@ def test_a_model_that_can_flag_nothing_says_so():
     model = sv.CalibratedClassifier(RidgeClassifier()).fit(*clusters(16, 10, 0))
     with pytest.warns(UserWarning, match="no familiarity can be below 0.06"):
         assert model.familiarity(np.full((1, 10), 1e3)) >= 1 / 17
+
+
+def test_both_distances_match_their_formulas():
+    rng = np.random.default_rng(0)
+    known, new = rng.normal(size=(200, 6)) * [1, 2, 3, 4, 5, 6] + 3, rng.normal(size=(20, 6)) * 5
+    references = _familiarity.make_references(known, seed=0)
+    nearest, by_direction = (_familiarity.distances(references, new) * references["spreads"]).T
+    np.testing.assert_allclose(nearest, cdist(new, known).min(axis=1), rtol=0.02)
+    covariance = np.cov(normalize(known).T, bias=True)
+    ridge = 0.1 * np.trace(covariance) / 6
+    inverse = ridge * np.linalg.inv(covariance + ridge * np.eye(6))
+    expected = cdist(normalize(new), [normalize(known).mean(axis=0)], "mahalanobis", VI=inverse)
+    np.testing.assert_allclose(by_direction, expected[:, 0], rtol=1e-3)
+
+
+@pytest.mark.parametrize("change", ["far beyond one class", "near the centre, in a new direction"])
+def test_what_one_distance_misses_the_other_finds(change):
+    def draw(count, seed):  # as a network's features: few directions, and very unequal lengths
+        rng = np.random.default_rng(seed)
+        X = np.c_[rng.exponential(size=(count, 12)), 0.02 * rng.normal(size=(count, 28))]
+        return X, X[:, 0] > X[:, 1]
+
+    model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(*draw(400, 0))
+    new = draw(200, 1)[0]
+    assert (model.familiarity(new) < 0.05).mean() < 0.08
+    new = 8 * new if change.startswith("far") else new / 3 + 0.5 * (np.arange(40) == 20)
+    assert (model.familiarity(new) < 0.05).mean() > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("values", [[0], [0, 1], [3, 4, 5]])
+def test_features_with_few_values_are_familiar_unless_they_are_new(values):
+    X = np.resize(values, 120)[:, None].astype(float)
+    model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(X, np.arange(120) < 60)
+    assert model.familiarity(X).min() > 0.05
+    assert model.familiarity([[50.0]]) < 0.05
