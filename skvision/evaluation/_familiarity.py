@@ -21,6 +21,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, gen_batches
 from sklearn.utils.extmath import randomized_svd
 
+from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Rows
 from skvision.classifiers import CNNClassifier
 from skvision.evaluation._sharing import leading_steps
@@ -121,6 +122,12 @@ def _spread(rows: Array) -> float:
     return max(float(np.sqrt(rows.var(axis=0).sum())), _TINY)
 
 
+def _to_nearest(rows: Array, known: Array) -> Array:
+    """Each row's distance (n,) to the nearest known one."""
+    with Team(1):  # the libraries' own threads would ignore the caller's allowance
+        return pairwise_distances_argmin_min(rows, known)[1]
+
+
 def make_references(vectors: Rows, seed: int, held_out: "Rows | None" = None) -> References:
     """Summarise features (n, n_features), without those that are copies of `held_out` ones."""
     width, buckets, signs = np.shape(vectors)[1], None, None
@@ -130,15 +137,15 @@ def make_references(vectors: Rows, seed: int, held_out: "Rows | None" = None) ->
         signs = rng.choice(np.array([-1, 1], np.int8), width)
     rows = _folded(vectors, buckets, signs)
     if held_out is not None:
-        _, gaps = pairwise_distances_argmin_min(rows, _folded(held_out, buckets, signs))
-        is_copy = gaps < _SAME * _spread(rows)
+        is_copy = _to_nearest(rows, _folded(held_out, buckets, signs)) < _SAME * _spread(rows)
         rows = rows if is_copy.sum() >= len(rows) - 1 else rows[~is_copy]
     mean, directions = rows.mean(axis=0), normalize(rows)
     steps = np.maximum(np.abs(rows - mean).max(axis=1, keepdims=True), _TINY) / 127
     mean_direction, spreads = directions.mean(axis=0), [_spread(rows), _spread(directions)]
-    _, singular_values, axes = randomized_svd(
-        directions - mean_direction, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=seed
-    )
+    with Team(1):
+        _, singular_values, axes = randomized_svd(
+            directions - mean_direction, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=seed
+        )
     variances, ridge = singular_values**2 / len(rows), _RIDGE * spreads[1] ** 2 / len(mean)
     return References(
         buckets=buckets,
@@ -159,7 +166,7 @@ def distances(references: References, vectors: Rows) -> Array:
     """
     rows = _folded(vectors, references["buckets"], references["signs"])
     known = references["rows"] * references["steps"]
-    _, nearest = pairwise_distances_argmin_min(rows - references["mean"], known)
+    nearest = _to_nearest(rows - references["mean"], known)
     # For a covariance C with axes v and variances s, and a ridge r, Woodbury's identity gives
     # r x' (C + r I)^-1 x = |x|^2 - sum((v . x)^2 s / (s + r)).
     offsets = normalize(rows) - references["mean_direction"]
