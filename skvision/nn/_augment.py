@@ -3,7 +3,7 @@
 import numpy as np
 
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Auto
 from skvision._runtime.validation import check_flags, check_integer
 
 
@@ -12,8 +12,9 @@ class Augment(StoredEstimator):
 
     Parameters
     ----------
-    shift : int, default=0
+    shift : int or "auto", default=0
         Move by up to this many positions along each spatial axis, reflecting at the borders.
+        "auto" leaves it to `CNNClassifier`: a sixteenth of the shorter side, from 15 epochs up.
     flip : bool, default=False
         Mirror the last spatial axis in half of the samples. That ruins digits and text.
     cutout : int, default=0
@@ -27,7 +28,7 @@ class Augment(StoredEstimator):
     (5, 8, 8, 3)
     """
 
-    def __init__(self, shift: int = 0, flip: bool = False, cutout: int = 0) -> None:
+    def __init__(self, shift: int | Auto = 0, flip: bool = False, cutout: int = 0) -> None:
         self.shift = shift
         self.flip = flip
         self.cutout = cutout
@@ -44,6 +45,7 @@ class Augment(StoredEstimator):
         """
         self._check()
         count, *spatial, channels = x.shape
+        shift = int(self.shift)
 
         def along(axis: int, values: Array) -> Array:
             """Lay (count, size) along one spatial axis, on the device of x."""
@@ -53,7 +55,7 @@ class Augment(StoredEstimator):
         source = along(0, np.arange(count))  # grows into the flat index of each pixel
         covered = along(0, np.ones(count, bool))
         for axis, size in enumerate(spatial):
-            moved = np.arange(size) + rng.integers(-self.shift, self.shift + 1, (count, 1))
+            moved = np.arange(size) + rng.integers(-shift, shift + 1, (count, 1))
             period = max(1, 2 * size - 2)
             moved = np.minimum(moved % period, -moved % period)
             if self.flip and axis == len(spatial) - 1:

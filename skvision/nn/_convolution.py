@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_flags, check_integer
 from skvision.nn._backends.protocol import Backward, Gradients
@@ -15,6 +16,23 @@ from skvision.nn._backends.window import Padding, PerAxis, Window, make_window
 from skvision.nn._dense import initial_params
 from skvision.nn._layer import Context, Layer
 from skvision.nn._trees import Arrays
+
+WINDOWS = entries("""
+    filters : int, default=32
+        The number of output channels.
+    kernel_size : int or tuple of int, default=3
+        The size of a filter.
+    stride : int or tuple of int, default=1
+        The distance between two positions of a filter.
+    padding : {"valid", "same"}, int or tuple of int, default="valid"
+        What is added on each side. "valid" adds nothing, and "same" one less than the window's
+        size in all, any odd one at the end.
+    bias : bool, default=True
+        Whether each filter has a bias. One before `BatchNorm` has no effect.
+    whiten : bool, default=False
+        Learn the filters on patches whitened with the training data's statistics. In a first
+        layer this speeds up learning, and costs nothing when the network runs.
+""")
 
 
 def fitting_output(window: Window, shape: Shape) -> Shape:
@@ -113,8 +131,13 @@ class Convolution(Layer):
         return grad_x, grads
 
 
+@documented(WINDOWS)
 class Conv1D(Convolution):
-    """Convolution of signals: ``(T, channels)`` to ``(T', filters)``. Parameters as `Conv2D`.
+    """Convolution of signals: ``(T, channels)`` to ``(T', filters)``.
+
+    Parameters
+    ----------
+    {filters, kernel_size, stride, padding, bias, whiten}
 
     Examples
     --------
@@ -126,27 +149,16 @@ class Conv1D(Convolution):
     _dims = 1
 
 
+@documented(WINDOWS)
 class Conv2D(Convolution):
     """Convolution of images: ``(H, W, channels)`` to ``(H', W', filters)``.
 
     It is a cross-correlation: the filters, of shape ``(*kernel_size, channels, filters)``, are
-    not flipped. 3x3 filters with stride 1 are much the fastest.
+    not flipped. Padding is zeros. 3x3 filters with stride 1 are much the fastest.
 
     Parameters
     ----------
-    filters : int, default=32
-        The number of output channels.
-    kernel_size : int or tuple of int, default=3
-        The size of a filter.
-    stride : int or tuple of int, default=1
-        The distance between two positions of a filter.
-    padding : {"valid", "same"}, int or tuple of int, default="valid"
-        Zeros on each side. "same" adds ``kernel_size - 1`` in all, any odd one at the end.
-    bias : bool, default=True
-        Whether each filter has a bias. One before `BatchNorm` has no effect.
-    whiten : bool, default=False
-        Learn the filters on patches whitened with the training data's statistics. In a first
-        layer this speeds up learning, and costs nothing when the network runs.
+    {filters, kernel_size, stride, padding, bias, whiten}
 
     Examples
     --------
@@ -158,10 +170,13 @@ class Conv2D(Convolution):
     _dims = 2
 
 
+@documented(WINDOWS)
 class Conv3D(Convolution):
     """Convolution of clips: ``(D, H, W, channels)`` to ``(D', H', W', filters)``.
 
-    Parameters as `Conv2D`.
+    Parameters
+    ----------
+    {filters, kernel_size, stride, padding, bias, whiten}
 
     Examples
     --------
@@ -173,6 +188,7 @@ class Conv3D(Convolution):
     _dims = 3
 
 
+@documented(WINDOWS)
 def convolution_matrix(
     weight: ArrayLike,
     input_shape: Shape,
@@ -188,8 +204,7 @@ def convolution_matrix(
         The filters.
     input_shape : tuple of int
         One sample's shape, ``(*spatial, channels)``.
-    stride, padding
-        As in `Conv2D`.
+    {stride, padding}
 
     Returns
     -------

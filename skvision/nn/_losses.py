@@ -7,11 +7,27 @@ from typing import Literal, TypeAlias, cast, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.types import Array
 
 Loss: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 LossName: TypeAlias = Literal["log_loss", "hinge", "squared_hinge", "rmse"]
 LOSSES = get_args(LossName)
+
+_ENTRIES = entries("""
+    scores : array-like of shape (n_samples, n_classes)
+        Class scores.
+    y : array-like of shape (n_samples,)
+        The index of each true class.
+    label_smoothing : float, default=0.0
+        The share of the target that is spread evenly over all classes.
+    margin : float, default=1.0
+        By how much the true class should lead each other one.
+    losses : ndarray of shape (n_samples,)
+        Each sample's loss.
+    gradient : ndarray of shape (n_samples, n_classes)
+        Its gradient in that sample's scores.
+""")
 
 
 def _floats(scores: ArrayLike) -> Array:
@@ -38,22 +54,17 @@ def through_violations(slopes: Array, onehot: Array) -> Array:
     return slopes - onehot * slopes.sum(axis=1, keepdims=True)
 
 
+@documented(_ENTRIES)
 def log_loss(scores: ArrayLike, y: ArrayLike, label_smoothing: float = 0.0) -> tuple[Array, Array]:
     """Cross-entropy of the softmax: ``logsumexp(s) - s_y``.
 
     Parameters
     ----------
-    scores : array-like of shape (n_samples, n_classes)
-        Class scores.
-    y : array-like of shape (n_samples,)
-        The index of each true class.
-    label_smoothing : float, default=0.0
-        The share of the target that is spread evenly over all classes.
+    {scores, y, label_smoothing}
 
     Returns
     -------
-    losses : ndarray of shape (n_samples,)
-    gradient : ndarray of shape (n_samples, n_classes)
+    {losses, gradient}
 
     Examples
     --------
@@ -70,10 +81,17 @@ def log_loss(scores: ArrayLike, y: ArrayLike, label_smoothing: float = 0.0) -> t
     return np.log(total[:, 0]) - (target * shifted).sum(axis=1), powers / total - target
 
 
+@documented(_ENTRIES)
 def hinge_loss(scores: ArrayLike, y: ArrayLike, margin: float = 1.0) -> tuple[Array, Array]:
     """Weston and Watkins's SVM loss: the sum over ``j != y`` of ``max(0, s_j - s_y + margin)``.
 
-    Shapes as in `log_loss`.
+    Parameters
+    ----------
+    {scores, y, margin}
+
+    Returns
+    -------
+    {losses, gradient}
 
     Examples
     --------
@@ -87,8 +105,17 @@ def hinge_loss(scores: ArrayLike, y: ArrayLike, margin: float = 1.0) -> tuple[Ar
     return excess.sum(axis=1), through_violations((excess > 0).astype(scores.dtype), onehot)
 
 
+@documented(_ENTRIES)
 def squared_hinge_loss(scores: ArrayLike, y: ArrayLike, margin: float = 1.0) -> tuple[Array, Array]:
-    """The terms of `hinge_loss`, squared. Shapes as in `log_loss`.
+    """The terms of `hinge_loss`, squared.
+
+    Parameters
+    ----------
+    {scores, y, margin}
+
+    Returns
+    -------
+    {losses, gradient}
 
     Examples
     --------
@@ -102,10 +129,17 @@ def squared_hinge_loss(scores: ArrayLike, y: ArrayLike, margin: float = 1.0) -> 
     return (excess * excess).sum(axis=1), through_violations(2 * excess, onehot)
 
 
+@documented(_ENTRIES)
 def rmse_loss(scores: ArrayLike, y: ArrayLike, label_smoothing: float = 0.0) -> tuple[Array, Array]:
     """The Euclidean norm of ``s - onehot(y)``, with gradient 0 where it is 0.
 
-    Parameters and shapes as in `log_loss`.
+    Parameters
+    ----------
+    {scores, y, label_smoothing}
+
+    Returns
+    -------
+    {losses, gradient}
 
     Examples
     --------

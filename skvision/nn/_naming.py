@@ -25,8 +25,7 @@ def _pairs(layers: object) -> list[tuple[str, object]]:
     for item in items:
         name = type(item).__name__.lower()
         seen[name] += 1
-        # The classifiers put a layer of their own first, under the name "standardize".
-        numbered = f"{name}-{seen[name]}" if totals[name] > 1 or name == "standardize" else name
+        numbered = f"{name}-{seen[name]}" if totals[name] > 1 else name
         pairs.append((item[0], item[1]) if _is_pair(item) else (numbered, item))
     return pairs
 
@@ -36,6 +35,8 @@ def named_layers(layers: Layers, reserved: Collection[str] = ()) -> list[tuple[s
     if not isinstance(layers, list | tuple):
         raise ValueError(f"layers must be a list of layers or (name, layer) pairs; got {layers!r}.")
     pairs = _pairs(layers)
+    if "standardize" in reserved:  # a bare `Standardize` yields its name to the classifier's own
+        pairs = [("standardize-1" if name == "standardize" else name, it) for name, it in pairs]
     counts = Counter(name for name, _ in pairs)
     for name, layer in pairs:
         if not isinstance(layer, Layer) and layer not in (None, "passthrough"):

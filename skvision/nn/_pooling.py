@@ -4,12 +4,20 @@ import math
 
 import numpy as np
 
+from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.protocol import Backward, Gradients, Result
 from skvision.nn._backends.window import Padding, PerAxis, Window, make_window
-from skvision.nn._convolution import fitting_output
+from skvision.nn._convolution import WINDOWS, fitting_output
 from skvision.nn._layer import Context, Layer
 from skvision.nn._trees import Arrays
+
+_POOLS = entries("""
+    size : int or tuple of int, default=2
+        The window.
+    stride : int or tuple of int, optional
+        The distance between windows; by default `size`.
+""")
 
 
 def _check_spatial(shape: Shape) -> None:
@@ -44,19 +52,15 @@ class _Pool(Layer):
         return self._window(len(shape) - 1)[:2]
 
 
+@documented(WINDOWS, _POOLS)
 class MaxPool(_Pool):
     """Each channel's maximum in a sliding window: ``(*spatial, C)`` to ``(*smaller, C)``.
 
-    Of equal maxima, the first gets the gradient.
+    Of equal maxima, the first gets the gradient. Padding never wins.
 
     Parameters
     ----------
-    size : int or tuple of int, default=2
-        The window.
-    stride : int or tuple of int, optional
-        The distance between windows; by default `size`.
-    padding : {"valid", "same"}, int or tuple of int, default="valid"
-        As in `Conv2D`. Padding never wins the maximum.
+    {size, stride, padding}
 
     Examples
     --------
@@ -72,10 +76,15 @@ class MaxPool(_Pool):
         return cache(grad, context)
 
 
+@documented(WINDOWS, _POOLS)
 class MeanPool(_Pool):
     """Each channel's mean in a sliding window: ``(*spatial, C)`` to ``(*smaller, C)``.
 
-    Parameters as `MaxPool`. Padding counts as zeros, as in a convolution with a constant kernel.
+    Padding counts as zeros, so this is a convolution with a constant kernel.
+
+    Parameters
+    ----------
+    {size, stride, padding}
 
     Examples
     --------

@@ -28,7 +28,7 @@ class LayerSummary(NamedTuple):
 class Summary:
     """The result of `summary`. It prints as a table.
 
-    Attributes
+    Parameters
     ----------
     layers : list of named tuples
         Each has ``name``, ``output_shape``, ``parameters``, ``macs``, ``flops`` and

@@ -168,3 +168,38 @@ def test_a_transformers_summary_at_worked_values():
     assert [row.parameters for row in rows] == [24, 4 * (16 + 4), 4, 0]
     assert (rows[1].macs, rows[1].receptive_field) == (4 * 6 * 16 + 2 * 36 * 4, (3, 2))
     assert rows[3].output_shape == (8,)
+
+
+def test_a_weight_in_fortran_order_trains_as_one_in_c_order(digits):
+    from skvision import CNNClassifier
+
+    class Mix(nn.Layer):
+        def __init__(self, order="C"):
+            self.order = order
+
+        def init(self, shape, rng):
+            return {"weight": np.array(np.eye(4) + np.tri(4) / 10, order=self.order)}, {}
+
+        def forward(self, x, params, state, context):
+            return x @ params["weight"], x
+
+        def backward(self, grad, x, params, context):
+            grad_weight = np.array(x.reshape(-1, 4).T @ grad.reshape(-1, 4), order=self.order)
+            return grad @ params["weight"].T, {"weight": grad_weight}
+
+    c, f = (
+        CNNClassifier([nn.Conv2D(4), Mix(order)], max_iter=2, random_state=0)
+        .fit(*digits)
+        .params_["mix"]["weight"]
+        for order in "CF"
+    )
+    assert np.abs(c - np.eye(4) - np.tri(4) / 10).max() > 1e-3
+    np.testing.assert_allclose(f, c, atol=1e-6)
+
+
+def test_a_bare_standardize_stands_beside_the_classifiers_own(digits):
+    from skvision import CNNClassifier
+
+    model = CNNClassifier([nn.Conv2D(2), nn.Standardize()], max_iter=1)
+    model.set_params(standardize__scale=False).fit(*digits)
+    assert model.state_["standardize-1"]["scale"] == 1 != model.state_["standardize"]["scale"]

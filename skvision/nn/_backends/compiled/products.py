@@ -15,7 +15,15 @@ import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.compiled.jit import In1, In2, In3, Offsets, Out2, Out3, inlined, kernel
-from skvision.nn._backends.compiled.vectors import LANES, Vector, load, load_whole, prefetch, splat, store
+from skvision.nn._backends.compiled.vectors import (
+    LANES,
+    Vector,
+    load,
+    load_whole,
+    prefetch,
+    splat,
+    store,
+)
 
 if TYPE_CHECKING:
     from skvision.nn._layer import Context

@@ -1,0 +1,103 @@
+"""When the kernels are compiled, and how they are kept."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from skvision import CNNClassifier, nn
+from skvision._runtime.deadline import deadline
+from skvision.nn._backends import choice
+from skvision.nn._backends.choice import Job
+from skvision.nn._backends.compiled import backend, cache
+
+SMALL, MIDDLING, LONG = (Job(10**8, 0, samples) for samples in (10, 1000, 100_000))
+
+
+@pytest.fixture
+def chosen(monkeypatch):
+    """Whether a job gets the kernels, with or without their having been compiled before."""
+    monkeypatch.setattr(cache, "load_kernels", lambda: None)
+
+    def is_chosen(job, compiled, device="cpu"):
+        monkeypatch.setattr(cache, "is_compiled", lambda: compiled)
+        return isinstance(nn.backend_for(device, job), backend.NumbaBackend)
+
+    return is_chosen
+
+
+def test_only_a_long_prediction_waits_for_the_compiler(chosen):
+    assert [chosen(job, False) for job in (SMALL, MIDDLING, LONG)] == [False, False, True]
+    assert [chosen(job, True) for job in (SMALL, MIDDLING, LONG)] == [False, True, True]
+    assert not chosen(LONG, True, "numpy")
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_training_takes_one_backend_whatever_was_compiled_before(chosen, compiled):
+    assert not chosen(SMALL._replace(epochs=10), compiled)
+    assert chosen(SMALL._replace(epochs=1000), compiled)
+    assert chosen(MIDDLING._replace(epochs=1), compiled)
+    with nn.as_trial_for(1000):
+        assert chosen(SMALL._replace(epochs=1), compiled)
+
+
+def test_nothing_is_compiled_close_to_a_deadline(chosen):
+    with deadline(time.time() + 20):
+        assert [chosen(LONG, compiled) for compiled in (False, True)] == [False, True]
+
+
+def test_the_default_network_on_the_digits_is_a_small_job(chosen):
+    model = CNNClassifier(max_iter=1).fit(np.zeros((4, 8, 8)), [0, 1, 0, 1])
+    network = nn.Network(model.layers_, model.params_, model.state_, model.input_shape_)
+    assert not chosen(network.job(1797, 40), True)
+    assert chosen(network.job(10**6, 40), True)
+    assert not chosen(network.astype(float).job(10**6, 40), True)
+
+
+def test_without_a_working_numba_it_is_numpy(chosen, monkeypatch):
+    monkeypatch.setattr(choice, "_can_compile", choice._can_compile.__wrapped__)
+    monkeypatch.setitem(sys.modules, "numba", None)
+    assert not chosen(LONG, True)
+    monkeypatch.setattr(choice, "find_spec", lambda name: True)
+    with pytest.warns(UserWarning, match="Numba cannot be imported"):
+        assert not chosen(LONG, True)
+
+
+# One small kernel stands for all.
+SCRIPT = """
+import numpy as np
+from skvision.nn._backends.compiled import cache, optimizers
+cache.load_kernels()
+weight = np.ones(3, np.float32)
+optimizers.sgd(weight, weight.copy(), 0 * weight, 0.25, 0, 0, 0)
+print(weight[0], len(optimizers.sgd.stats.cache_hits))
+"""
+
+
+def start(folder):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment, text=True, **pipes)
+
+
+@pytest.mark.slow
+def test_of_parallel_first_runs_one_compiles_and_damage_is_mended(tmp_path):
+    runs = [start(tmp_path) for _ in range(2)]
+    (compiled, line), loaded = sorted(run.communicate() for run in runs)
+    assert (compiled, loaded) == ("0.75 0\n", ("0.75 1\n", ""))
+    assert line.startswith("Compiling") and line.count("\n") == 1
+    for file in tmp_path.rglob("*.nbc"):
+        file.write_bytes(file.read_bytes()[:100])
+    output, line = start(tmp_path).communicate()
+    assert output == "0.75 0\n" and "damaged" in line and line.count("\n") == 1
+    assert start(tmp_path).communicate() == ("0.75 1\n", "")
+
+
+@pytest.mark.slow
+def test_kernels_run_where_they_cannot_be_kept(tmp_path):
+    (tmp_path / "file").touch()  # no folder can be made below it, even by root
+    output, line = start(tmp_path / "file").communicate()
+    assert output == "0.75 0\n" and "NUMBA_CACHE_DIR" in line and line.count("\n") == 1
