@@ -213,5 +213,8 @@ class BagOfVisualWords(Encoder):
     def _make_encode(self) -> Encode:
         return partial(self._histograms, Codebook(self.codebook_))
 
+    def _cell_size(self) -> int:
+        return self.n_words_
+
     def _cell_features(self) -> list[str]:
         return [f"word{word}" for word in range(self.n_words_)]

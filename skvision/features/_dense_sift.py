@@ -32,10 +32,12 @@ def orientation_planes(grey: Array) -> Array:
     angle = angle * np.float32(4 / np.pi)
     lower = np.floor(angle)
     upper_share = (angle - lower) * length
-    direction, pixels = lower.astype(np.uint8), np.arange(0, 8 * grey.size, 8)
+    direction, pixels = lower.astype(np.intp), np.arange(0, 8 * grey.size, 8)
     planes = np.zeros(8 * grey.size, np.float32)
-    planes[pixels + (direction & 7)] = length - upper_share  # "& 7" is a fast "% 8"
-    planes[pixels + ((direction + 1) & 7)] = upper_share
+    for share in length - upper_share, upper_share:
+        direction &= 7  # a fast "% 8"
+        planes[pixels + direction] = share
+        direction += 1
     return planes.reshape(*grey.shape, 8)
 
 

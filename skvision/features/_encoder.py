@@ -71,6 +71,10 @@ class Encoder(ImageInputMixin):
         """Prepare the codebook for a run of images."""
         raise NotImplementedError
 
+    def _cell_size(self) -> int:
+        """The number of features of one cell of the pyramid."""
+        raise NotImplementedError
+
     def _cell_features(self) -> list[str]:
         """The names of the features of one cell of the pyramid."""
         raise NotImplementedError
@@ -257,7 +261,7 @@ class Encoder(ImageInputMixin):
         return each_chunk(self, partial(self._encode_chunk, encode, width), source, size)
 
     def _encode(self, source: Source) -> tuple[Array, int]:
-        width = len(cell_names(self.pyramid_levels_)) * len(self._cell_features())
+        width = len(cell_names(self.pyramid_levels_)) * self._cell_size()
         empty = []
 
         def rows() -> Iterator[Array]:

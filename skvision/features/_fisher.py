@@ -186,6 +186,9 @@ class FisherVector(Encoder):
     def _cache_key(self) -> object:
         return super()._cache_key(), self.color_ and self.color_._cache_key()
 
+    def _cell_size(self) -> int:
+        return 2 * self.codebook_.size
+
     def _cell_features(self) -> list[str]:
         entries = list(np.ndindex(self.codebook_.shape))
         return [f"word{k}_{kind}{dim}" for kind in ("mean", "deviation") for k, dim in entries]

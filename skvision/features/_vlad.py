@@ -126,5 +126,8 @@ class VLAD(Encoder):
     def _make_encode(self) -> Encode:
         return partial(self._vectors, Codebook(self.codebook_))
 
+    def _cell_size(self) -> int:
+        return self.codebook_.size
+
     def _cell_features(self) -> list[str]:
         return [f"word{word}_{dim}" for word, dim in np.ndindex(self.codebook_.shape)]
