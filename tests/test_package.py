@@ -88,3 +88,16 @@ assert state() == before
 assert not {"torch", "matplotlib", "skops", "dask"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.slow
+def test_opening_a_model_imports_no_unrelated_library(tmp_path):
+    """skops lists scikit-learn's estimators, which would import any PyTorch and Dask."""
+    sv.save(sv.RawPixels(), tmp_path / "model.skv")
+    code = """
+import sys, skvision.cli._predict
+skvision.load(sys.argv[1])
+loaded = {"torch", "dask", "matplotlib", "onnx", "onnxruntime"} & set(sys.modules)
+assert not loaded, loaded
+"""
+    subprocess.run([sys.executable, "-c", code, tmp_path / "model.skv"], check=True)
