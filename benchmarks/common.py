@@ -3,12 +3,20 @@
 import platform
 import resource
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
 import joblib
 import numpy as np
 from threadpoolctl import threadpool_info
+
+
+def compile_kernels():
+    """Compile now, so that no timed job waits for that or goes without."""
+    from skvision.nn._backends.compiled import backend, cache  # noqa: F401
+
+    cache.load_kernels()
 
 
 def describe_machine():
@@ -64,3 +72,22 @@ def load_split(folder):
             X[index] = read_image(path)
         parts.append((X, y))
     return parts
+
+
+def in_onnx_runtime(model, size):
+    """Export a fitted model. Return a function of uint8 images and a batch size that runs it."""
+    import onnxruntime
+
+    from skvision import export_onnx
+
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(model, Path(folder, "model.onnx"), size)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = joblib.cpu_count()
+        session = onnxruntime.InferenceSession(Path(folder, "model.onnx"), options)
+
+    def run(images, batch_size):
+        starts = range(0, len(images), batch_size)
+        return [session.run(None, {"images": images[i : i + batch_size]}) for i in starts]
+
+    return run

@@ -1,15 +1,16 @@
 """Training and prediction against PyTorch: python benchmarks/networks.py [NAME ...].
 
 Ours is timed as whole calls of `fit` and `predict`. Its batch-norm statistics are per micro-batch
-of 32, PyTorch's per batch of 128. Speed does not depend on the pixels, so they are random.
+of 32 or 64, PyTorch's per batch of 128. Speed does not depend on the pixels, so they are random.
 """
 
 import sys
 import warnings
+from copy import copy
 
 import numpy as np
 import torch
-from common import describe_machine, race, report
+from common import compile_kernels, describe_machine, in_onnx_runtime, race, report
 from peers import as_tensors, ours, sgd, theirs, torch_epoch
 from sklearn import neural_network
 from torch.nn.utils import fuse_conv_bn_eval
@@ -24,14 +25,15 @@ def images(count, shape=(32, 32, 3)):
 
 
 def train(name):
-    count = {"medium": 4096, "wide": 2048}.get(name, 25600)
-    X, y = images(count, (28, 28, 1)) if name == "lenet" else images(count)
+    count = {"medium": 4096, "wide": 2048, "recipe": 1024}.get(name, 25600)
+    X, y = images(count, {"lenet": (28, 28, 1), "recipe": (64, 64, 3)}.get(name, (32, 32, 3)))
     tensors = as_tensors(X, y)
     model = theirs(name, tensors[0])
     optimizer = sgd(model)
     contenders = {
         "skvision": lambda: ours(name).fit(X, y),
         "PyTorch": lambda: torch_epoch(model, optimizer, *tensors),
+        "NumPy alone": lambda: ours(name, device="numpy").fit(X, y),
     }
     if name == "medium":
         contenders["skvision, one thread"] = lambda: ours(name, n_jobs=1).fit(X, y)
@@ -52,6 +54,9 @@ def predict():
         return [model(batch) for batch in tensor.split(size)]
 
     contenders = {f"PyTorch, folded, batch {n}": lambda n=n: peer(n) for n in (32, 128)}
+    exported, plain = in_onnx_runtime(fitted, 32), copy(fitted).set_params(device="numpy")
+    contenders["ONNX Runtime, batch 32"] = lambda: exported(X, 32)
+    contenders["NumPy alone"] = lambda: plain.predict(X)
     report("predict medium", race({"skvision": lambda: fitted.predict(X), **contenders}), len(X))
 
 
@@ -63,15 +68,18 @@ def mlp():
     torch.set_flush_denormal(True)
     peer = neural_network.MLPClassifier((512, 256), batch_size=128, max_iter=1)
     warnings.filterwarnings("ignore", "Stochastic Optimizer")
+    settings = {"hidden_layer_sizes": (512, 256), "batch_size": 128, "max_iter": 1}
     contenders = {
-        "skvision": lambda: MLPClassifier((512, 256), batch_size=128, max_iter=1).fit(X, y),
+        "skvision": lambda: MLPClassifier(**settings).fit(X, y),
         "PyTorch": lambda: torch_epoch(model, optimizer, torch.from_numpy(X), torch.from_numpy(y)),
         "scikit-learn": lambda: peer.fit(X, y),
+        "NumPy alone": lambda: MLPClassifier(**settings, device="numpy").fit(X, y),
     }
     report("train mlp", race(contenders), len(X))
 
 
 if __name__ == "__main__":
     describe_machine()
-    for name in sys.argv[1:] or ["small", "medium", "wide", "lenet", "predict", "mlp"]:
+    compile_kernels()
+    for name in sys.argv[1:] or ["small", "medium", "wide", "lenet", "recipe", "predict", "mlp"]:
         {"predict": predict, "mlp": mlp}.get(name, lambda name=name: train(name))()

@@ -3,6 +3,7 @@
 import torch
 
 from skvision import CNNClassifier, nn
+from skvision.classifiers._architecture import design
 
 # Filters of 3x3 convolutions, each with batch norm and ReLU; P is 2x2 max pooling.
 NETS = {
@@ -12,7 +13,18 @@ NETS = {
 }
 
 
+class Scale(torch.nn.Module):
+    def __init__(self, factor):
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, x):
+        return x * self.factor
+
+
 def layers(name):
+    if name == "recipe":  # what the recipe `cnn` designs for 64x64 colour images
+        return [layer for _, layer in design((64, 64, 3), CNNClassifier().width, "auto")]
     if name == "lenet":
         first = [nn.Conv2D(6, 5, padding=2), nn.ReLU(), nn.MaxPool(2)]
         second = [nn.Conv2D(16, 5), nn.ReLU(), nn.MaxPool(2), nn.Flatten()]
@@ -35,11 +47,13 @@ def theirs(name, example):
     """The PyTorch twin, channels-last, for inputs like `example` (n, C, H, W)."""
     twins = {
         nn.Conv2D: lambda c: torch.nn.LazyConv2d(
-            c.filters, c.kernel_size, padding=0 if c.padding == "valid" else c.padding, bias=c.bias
+            c.filters, c.kernel_size, padding=c._window().before, bias=c.bias
         ),
         nn.BatchNorm: lambda _: torch.nn.LazyBatchNorm2d(),
         nn.ReLU: lambda _: torch.nn.ReLU(inplace=True),
         nn.MaxPool: lambda _: torch.nn.MaxPool2d(2),
+        nn.GlobalMaxPool: lambda _: torch.nn.AdaptiveMaxPool2d(1),
+        nn.Scale: lambda scale: Scale(scale.factor),
         nn.Flatten: lambda _: torch.nn.Flatten(),
         nn.Dense: lambda dense: torch.nn.LazyLinear(dense.units),
     }

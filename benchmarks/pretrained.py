@@ -1,11 +1,12 @@
-"""The ResNets against PyTorch: python benchmarks/pretrained.py IMAGENET_SAMPLE_FOLDER."""
+"""The ResNets against PyTorch: python benchmarks/pretrained.py IMAGENET_SAMPLE [MODEL ...]."""
 
 import sys
+from copy import copy
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import describe_machine, race, report
+from common import compile_kernels, describe_machine, in_onnx_runtime, race, report
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file
@@ -19,7 +20,7 @@ from tests.torch_resnet import ResNet
 
 paths, synsets = load_imagenet(sys.argv[1], return_X_y=True)
 truth = np.unique(synsets, return_inverse=True)[1]  # the sample has one image of every class
-batch = np.random.default_rng(0).integers(256, size=(96, 224, 224, 3), dtype=np.uint8)
+batch = np.random.default_rng(0).integers(256, size=(256, 224, 224, 3), dtype=np.uint8)
 mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
@@ -56,9 +57,11 @@ def compare(name):
     photos = np.stack([Image.open(path).convert("RGB").resize((224, 224)) for path in paths[:16]])
     gap = np.abs(ours.predict_logits(photos) - peer(8, photos).numpy()).max()
     contenders = {f"PyTorch, batch {n}": lambda n=n: peer(n) for n in (4, 16)}
-    report(
-        name, race({"skvision": lambda: ours.predict_logits(batch), **contenders}, 2), len(batch)
-    )
+    exported, plain = in_onnx_runtime(ours, 224), copy(ours).set_params(device="numpy")
+    contenders["ONNX Runtime, batch 4"] = lambda: exported(batch, 4)
+    contenders["NumPy alone"] = lambda: plain.predict_logits(batch)
+    seconds = race({"skvision": lambda: ours.predict_logits(batch), **contenders}, 2)
+    report(name, seconds, len(batch))
     hits = np.argsort(-ours.predict_logits(paths), axis=1)[:, :5] == truth[:, None]
     print(
         f"{name}: logits within {gap:.1e}, top-1 {hits[:, 0].mean():.1%}, top-5 "
@@ -67,5 +70,6 @@ def compare(name):
 
 
 describe_machine()
-for model in ("resnet18", "resnet50"):
+compile_kernels()
+for model in sys.argv[2:] or ["resnet18", "resnet50"]:
     compare(model)

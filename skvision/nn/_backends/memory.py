@@ -23,7 +23,7 @@ class Pool:
         """Like `numpy.empty`."""
         count = math.prod(shape)
         size = count * np.dtype(dtype).itemsize
-        if size < 2**16:
+        if size < 2**12:
             return np.empty(shape, dtype)
         grain = 1 << (size.bit_length() - 2)  # two sizes an octave, so that blocks get reused
         size = math.ceil(size / grain) * grain

@@ -80,9 +80,7 @@ class NumbaBackend(NumpyBackend):
         y, winners = pooling.pool(x, window, context)
 
         def backward(grad: Array, context: Context) -> Gradients:
-            grad_x = context.like(x)
-            grad_x.fill(0)
-            return pooling.unpool(_tidy(grad), winners, window, grad_x), {}
+            return pooling.unpool(_tidy(grad), winners, window, context.like(x), add=False), {}
 
         return y, backward
 

@@ -141,7 +141,7 @@ def batch_norm(
             zeros, grad_kept = np.zeros_like(slope), context.like(grad_rows)
             input_gradient(grad_rows, *forward, zeros, zeros, grad_kept)
             normalize(rows, mean, slope, offset, -math.inf, grad_x.reshape(-1, channels))
-            pooling.unpool(grad_kept.reshape(grad.shape), winners, window, grad_x)
+            pooling.unpool(grad_kept.reshape(grad.shape), winners, window, grad_x, add=True)
         return grad_x, grads | {"gamma": grad_gamma}
 
     return y, backward

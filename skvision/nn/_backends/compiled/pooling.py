@@ -37,10 +37,10 @@ def max_pool(x: In3, size: Pair, stride: Pair, pad: Pair, y: Out3, winners: Out3
 
 
 @kernel
-def add_to_winners(
-    grad: In3, winners: In3, size: Pair, stride: Pair, pad: Pair, grad_x: Out3
+def route_to_winners(
+    grad: In3, winners: In3, size: Pair, stride: Pair, pad: Pair, add: int, grad_x: Out3
 ) -> None:
-    """Add each window's gradient to the input that won."""
+    """Give each window's gradient to the input that won: added to `grad_x`, or in its place."""
     for i in range(grad.shape[0]):
         top = i * stride[0] - pad[0]
         for j in range(grad.shape[1]):
@@ -49,7 +49,9 @@ def add_to_winners(
                 for column in range(max(left, 0), min(left + size[1], grad_x.shape[1])):
                     for c in range(0, grad.shape[2], LANES):
                         share = where(load(winners, (i, j, c)) == tap, load(grad, (i, j, c)), 0)
-                        store(grad_x, (row, column, c), load(grad_x, (row, column, c)) + share)
+                        if add:
+                            share += load(grad_x, (row, column, c))
+                        store(grad_x, (row, column, c), share)
                     tap += 1
 
 
@@ -65,8 +67,13 @@ def pool(x: Array, window: Window, context: Context) -> tuple[Array, Array]:
     return y, winners
 
 
-def unpool(grad: Array, winners: Array, window: Window, grad_x: Array) -> Array:
-    """Add the gradient of `pool` to `grad_x`, and return that."""
+def unpool(grad: Array, winners: Array, window: Window, grad_x: Array, add: bool) -> Array:
+    """Add or write the gradient of `pool` to `grad_x`, and return that."""
+    covered = tuple(count * side for count, side in zip(grad.shape, window.kernel, strict=False))
+    is_tiling = window.kernel == window.stride and covered == grad_x.shape[:2]
+    if not add and (not is_tiling or any(window.before)):
+        grad_x.fill(0)
+        add = True
     geometry = window.kernel, window.stride, window.before
-    add_to_winners(_flat_depth(grad), winners, *geometry, _flat_depth(grad_x))
+    route_to_winners(_flat_depth(grad), winners, *geometry, add, _flat_depth(grad_x))
     return grad_x
