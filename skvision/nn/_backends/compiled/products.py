@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from skvision.nn._backends.compiled.vectors import (
     prefetch,
     splat,
     store,
+    store_whole,
 )
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 PANEL = 2 * LANES
 ROWS = 6  # six rows of two vectors take twelve registers, and every processor has sixteen
 NO_BIAS = np.zeros((0, 0), np.float32)
+
+Six: TypeAlias = tuple[Array, ...]  # one vector, or one offset, for each of the rows
 
 
 class Convolved(NamedTuple):
@@ -65,41 +68,43 @@ def pack(b: In2, panels: Out3) -> None:
 
 
 @inlined
-def _finish(total: Vector, addend: Array, out: Array, i: int, j: int) -> None:
-    """Store a sum, plus its row of `addend`: none, one for all rows, or one for each."""
-    if i < len(out):
-        if len(addend):
-            total += load(addend, (min(i, len(addend) - 1), j))
-        store(out, (i, j), total)
-
-
-@inlined
-def _six_rows(a: Array, rows: Array, i: int, count: int) -> tuple[Array, ...]:
+def _six_rows(rows: Array, i: int, count: int) -> Six:
     """Where six rows begin. Beyond the last, it is repeated, and the result is not stored."""
     last = count - 1
     return (
-        a[rows[i] :],
-        a[rows[min(i + 1, last)] :],
-        a[rows[min(i + 2, last)] :],
-        a[rows[min(i + 3, last)] :],
-        a[rows[min(i + 4, last)] :],
-        a[rows[min(i + 5, last)] :],
+        rows[np.uintp(i)],
+        rows[np.uintp(min(i + 1, last))],
+        rows[np.uintp(min(i + 2, last))],
+        rows[np.uintp(min(i + 3, last))],
+        rows[np.uintp(min(i + 4, last))],
+        rows[np.uintp(min(i + 5, last))],
     )
 
 
 @inlined
-def _add_outer(
-    sums: tuple[Vector, ...], a: tuple[Array, ...], column: int, b: Vector
-) -> tuple[Vector, ...]:
-    """Add the outer product of a column of six numbers and a row of one vector."""
+def _add_outer(sums: Six, a: Array, starts: Six, column: int, b: Vector) -> Six:
+    """Add the outer product of six numbers from a column of A, and a vector from a row of B."""
     return (
-        sums[0] + a[0][column] * b,
-        sums[1] + a[1][column] * b,
-        sums[2] + a[2][column] * b,
-        sums[3] + a[3][column] * b,
-        sums[4] + a[4][column] * b,
-        sums[5] + a[5][column] * b,
+        sums[0] + a[starts[0] + column] * b,
+        sums[1] + a[starts[1] + column] * b,
+        sums[2] + a[starts[2] + column] * b,
+        sums[3] + a[starts[3] + column] * b,
+        sums[4] + a[starts[4] + column] * b,
+        sums[5] + a[starts[5] + column] * b,
     )
+
+
+@inlined
+def _finish(sums: Six, addend: Array, out: Array, i: int, j: int) -> None:
+    """Store six sums, plus their rows of `addend`: none, one for all rows, or one for each."""
+    if len(addend) == 0 and i + ROWS <= len(out) and j + LANES <= out.shape[1]:  # the usual case
+        for row in range(ROWS):
+            store_whole(out, (i + row, j), sums[row])
+        return
+    for row in range(ROWS):
+        if i + row < len(out):
+            more = load(addend, (min(i + row, len(addend) - 1), j)) if len(addend) else splat(0)
+            store(out, (i + row, j), sums[row] + more)
 
 
 @kernel
@@ -110,31 +115,33 @@ def multiply(a: In1, rows: Offsets, columns: Offsets, panels: In3, addend: In2, 
     """
     height, width = out.shape
     zero = splat(0)
+    zeros: Six = (zero, zero, zero, zero, zero, zero)
     # While one panel is in use, the next is fetched at a pace that has it there just in time.
     pace = -(-PANEL * ROWS // height)
     for panel in range(-(-width // PANEL)):
         j, ahead = panel * PANEL, (panel + 1) * panels.shape[1] * PANEL
         for i in range(0, height, ROWS):
-            six = _six_rows(a, rows, i, height)
-            left = right = (zero, zero, zero, zero, zero, zero)
-            for row in range(i, i + ROWS):
-                prefetch(out, row * width + j)
-                prefetch(out, row * width + j + LANES)
+            starts, left, right = _six_rows(rows, i, height), zeros, zeros
+            if len(addend) > 1:
+                for row in range(i, i + ROWS):
+                    prefetch(addend, row * width + j)
+                    prefetch(addend, row * width + j + LANES)
             if j + LANES < width:
                 for k in range(len(columns)):
                     prefetch(panels, ahead)
                     ahead += pace
-                    left = _add_outer(left, six, columns[k], load_whole(panels, (panel, k, 0)))
-                    right = _add_outer(
-                        right, six, columns[k], load_whole(panels, (panel, k, LANES))
+                    first, second = (
+                        load_whole(panels, (panel, k, 0)),
+                        load_whole(panels, (panel, k, LANES)),
                     )
-                for row in range(ROWS):
-                    _finish(right[row], addend, out, i + row, j + LANES)
+                    left = _add_outer(left, a, starts, columns[k], first)
+                    right = _add_outer(right, a, starts, columns[k], second)
+                _finish(right, addend, out, i, j + LANES)
             else:
                 for k in range(len(columns)):
-                    left = _add_outer(left, six, columns[k], load_whole(panels, (panel, k, 0)))
-            for row in range(ROWS):
-                _finish(left[row], addend, out, i + row, j)
+                    first = load_whole(panels, (panel, k, 0))
+                    left = _add_outer(left, a, starts, columns[k], first)
+            _finish(left, addend, out, i, j)
 
 
 def packed(b: Array, context: Context) -> Array:
