@@ -57,14 +57,29 @@ def folder(tmp_path_factory, striped):
 @pytest.fixture(scope="session")
 def resnet_folder(tmp_path_factory):
     """A ResNet-18 with random weights, in timm's files."""
-    torch = pytest.importorskip("torch")
-    from safetensors.torch import save_file
+    from safetensors.numpy import save_file
 
-    from tests.torch_resnet import ResNet
+    rng, tensors = np.random.default_rng(0), {}
 
-    torch.manual_seed(0)
+    def add(conv, norm, *shape):
+        weight = rng.random(shape, np.float32) - np.float32(0.5)
+        tensors[f"{conv}.weight"] = weight * np.float32(2 / np.sqrt(weight[0].size))
+        for name, value in {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}.items():
+            tensors[f"{norm}.{name}"] = np.full(shape[0], value, np.float32)
+
+    add("conv1", "bn1", 64, 3, 7, 7)
+    inputs = 64
+    for stage, block in np.ndindex(4, 2):
+        at, width = f"layer{stage + 1}.{block}", 64 * 2**stage
+        add(f"{at}.conv1", f"{at}.bn1", width, inputs, 3, 3)
+        add(f"{at}.conv2", f"{at}.bn2", width, width, 3, 3)
+        if inputs != width:
+            add(f"{at}.downsample.0", f"{at}.downsample.1", width, inputs, 1, 1)
+        inputs = width
+    tensors["fc.weight"] = rng.normal(0, 0.02, (1000, 512)).astype(np.float32)
+    tensors["fc.bias"] = np.zeros(1000, np.float32)
     root = tmp_path_factory.mktemp("resnet")
-    save_file(ResNet("resnet18").state_dict(), root / "model.safetensors")
+    save_file(tensors, root / "model.safetensors")
     preprocessing = {"input_size": [3, 64, 64], "interpolation": "bicubic", "crop_pct": 0.95}
     preprocessing |= {"mean": [0.5, 0.4, 0.3], "std": [0.2, 0.25, 0.3]}
     config = {"architecture": "resnet18", "pretrained_cfg": preprocessing}

@@ -9,11 +9,10 @@ from PIL import Image
 from skvision import PretrainedFeatures
 from skvision.backbones import BACKBONES
 
-torch = pytest.importorskip("torch")
-
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 def test_logits_match_pytorch_with_the_published_weights(name, photo):
+    torch = pytest.importorskip("torch")
     from safetensors.torch import load_file
 
     from tests.torch_resnet import ResNet
@@ -48,6 +47,7 @@ def test_missing_and_wrong_weights_say_what_to_do(resnet_folder, tmp_path, monke
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments, **named: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: None)
     with pytest.raises(OSError, match="weights="):
         PretrainedFeatures().fit([photo])
     with pytest.raises(FileNotFoundError, match="config.json"):
