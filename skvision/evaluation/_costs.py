@@ -5,6 +5,7 @@ them. Any other model is fitted whole on two small samples, and its times are ex
 """
 
 import math
+import sys
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterable
@@ -32,14 +33,16 @@ from skvision.features import (
     RawPixels,
     remembering,
 )
+from skvision.nn import as_trial_for
 
 T = TypeVar("T")
 
-_IMAGES = 16  # in the trial of one of our steps
+_IMAGES = 32  # in the trial of one of our steps; a network runs fewer in a slower way
+_FOREIGN_SAMPLES = 16  # at least, in the first trial of another model
 _SAMPLE_SHARE = 10  # an encoder learns from so many times fewer descriptors in its trial
 _LONG_TRIAL = 0.5  # seconds; a foreign model's samples grow until one takes this long
 _MOST_REFUSALS = 3  # of samples that were too small for it
-_QUICK = 0.25  # seconds; a network's first call may have compiled its kernels if it took longer
+_SUSPECT = 10  # seconds; a network's trial that takes longer has most likely waited for a compiler
 _KNOWN = (Encoder, PolarWarp, PretrainedFeatures, RawPixels, Normalizer, StandardScaler)
 _CLASSIFIERS = (CNNClassifier, LinearClassifier, MLPClassifier)
 
@@ -71,15 +74,14 @@ def _timed(function: Callable[..., T], *arguments: object) -> tuple[float, T]:
 
 
 def _timed_warm(function: Callable[..., T], *arguments: object) -> tuple[float, T]:
-    """Time a network's work, without what only its first call must do, and with nothing reused."""
-    times = []
-    for _ in range(2):
+    """Time a network's work, and once more if that call may have loaded or compiled kernels."""
+    modules = len(sys.modules)
+    with remembering(FeatureStore()):  # an empty one, so that nothing is reused
+        taken, result = _timed(function, *arguments)
+    if taken > _SUSPECT or len(sys.modules) > modules:
         with remembering(FeatureStore()):
-            taken, result = _timed(function, *arguments)
-        times.append(taken)
-        if taken < _QUICK:
-            break
-    return min(times), result
+            return _timed(function, *arguments)
+    return taken, result
 
 
 def _is_known(step: object) -> bool:
@@ -107,7 +109,7 @@ class Trials:
             return {id(model): StepCost(lambda count: last.time_limit, 0)}
         found: Costs = {}
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(action="ignore"), as_trial_for(self.n_train):
                 if all(map(_is_known, walk(model))):
                     self._follow(model, (), self._sample(_IMAGES)[0], found)
                 else:
@@ -207,7 +209,7 @@ class Trials:
         """The cost of a whole model, but for the features of its `frozen` steps."""
         counts: list[int] = []
         times: list[float] = []
-        count, refusals = max(_IMAGES, 3 * self.n_classes), 0
+        count, refusals = max(_FOREIGN_SAMPLES, 3 * self.n_classes), 0
         while len(times) < 2 or (times[-1] < _LONG_TRIAL and count <= self.n_train // 2):
             check_deadline()
             X, y = self._sample(count)
