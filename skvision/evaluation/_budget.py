@@ -15,13 +15,14 @@ from skvision._runtime.progress import log
 from skvision._runtime.text import duration
 from skvision._runtime.threads import allowance
 from skvision.classifiers import CNNClassifier, MLPClassifier
-from skvision.evaluation._costs import Costs, Trials, seconds
+from skvision.evaluation._costs import Costs, Trials, is_ours, seconds
 from skvision.evaluation._runner import Runner
 from skvision.evaluation._sharing import families
 from skvision.features import Encoder, FisherVector, PolarWarp, PretrainedFeatures, RawPixels
 
 _FOR_TRIALS = 0.3  # of the time that is left
 _FOR_A_BASELINE = 0.1
+_MOST_PESSIMISM = 3  # an estimate may be so many times too high
 _WORTH_WORKERS = 20  # seconds; other processes need a few to start
 
 
@@ -64,6 +65,7 @@ class Budget:
         self.costs: dict[str, Costs] = {}
         self.estimates: dict[str, float] = {}  # lacks the models whose trial failed
         self.overruns: dict[str, float] = {}  # how many times its estimate a model took
+        self.begun: set[str] = set()  # the models whose trial had its turn
         self.paid: set[Hashable] = set()  # the steps whose work is cached
 
     @property
@@ -79,6 +81,9 @@ class Budget:
         stop = time.time() + _FOR_TRIALS * self.left
         for name in waiting:
             end = stop if self.costs else self.end
+            if time.time() > end:
+                break
+            self.begun.add(name)
             with suppress(OutOfTime), deadline(end), allowance(self.runner.n_jobs):
                 costs = self.trials.costs(self.models[name])
                 self.costs[name] = costs or {}
@@ -114,14 +119,24 @@ class Budget:
         """Run what fits, and leave the rest out. `reserve` is what must remain after a model."""
         self._run_what_fits(names, reserve)
         # One slow trial, with a download or a compilation, must not cost the others their turn.
-        if untried := [name for name in names if name not in self.costs]:
-            self.try_out(untried)
-            self._run_what_fits(untried, reserve)
+        untried = [name for name in names if name not in self.costs]
+        for name in sorted(untried, key=lambda name: (name in self.begun, -self._promise(name))):
+            self.try_out([name])
+            self._run_what_fits([name], reserve)
+        if not self.runner.outcomes:
+            self._run_the_quickest(names, reserve)
         for name in names:
             # It will most likely fail again, and say why. If not, nothing tells how long it takes.
             if name in self.costs and name not in self.estimates:
                 self.runner.run([name], self.end - reserve(name), in_workers=False)
             self.runner.outcomes.setdefault((name, None), [OutOfTime()])
+
+    def _run_the_quickest(self, names: list[str], reserve: Callable[[str], float]) -> None:
+        """Where nothing seems to fit, give the benefit of the doubt to a model that can stop."""
+        ours = [name for name in names if name in self.estimates and is_ours(self.models[name])]
+        name = min(ours, key=self.estimates.__getitem__, default=None)
+        if name and self.estimates[name] < _MOST_PESSIMISM * (self.left - reserve(name)):
+            self.runner.run([name], self.end - reserve(name), in_workers=False)
 
     def _run_what_fits(self, names: list[str], reserve: Callable[[str], float]) -> None:
         waiting = [name for name in names if name in self.estimates]

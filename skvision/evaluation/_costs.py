@@ -18,7 +18,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.utils import _safe_indexing
 
-from skvision._runtime.deadline import OutOfTime, check_deadline
+from skvision._runtime.deadline import OutOfTime, check_deadline, seconds_left
 from skvision._runtime.pipelines import inherits_parameter, steps_of, walk
 from skvision._runtime.threads import Team
 from skvision._runtime.types import Array, Rows
@@ -37,7 +37,8 @@ from skvision.nn import as_trial_for
 
 T = TypeVar("T")
 
-_IMAGES = 32  # in the trial of one of our steps; a network runs fewer in a slower way
+_IMAGES = 32  # in the trial of one of our steps
+_FEW_IMAGES = 8  # for a pretrained network's first estimate; so few run slower, on NumPy alone
 _FOREIGN_SAMPLES = 16  # at least, in the first trial of another model
 _SAMPLE_SHARE = 10  # an encoder learns from so many times fewer descriptors in its trial
 _LONG_TRIAL = 0.5  # seconds; a foreign model's samples grow until one takes this long
@@ -76,17 +77,16 @@ def _timed(function: Callable[..., T], *arguments: object) -> tuple[float, T]:
 def _timed_warm(function: Callable[..., T], *arguments: object) -> tuple[float, T]:
     """Time a network's work, and once more if that call may have loaded or compiled kernels."""
     modules = len(sys.modules)
-    with remembering(FeatureStore()):  # an empty one, so that nothing is reused
-        taken, result = _timed(function, *arguments)
+    taken, result = _timed(function, *arguments)
     if taken > _SUSPECT or len(sys.modules) > modules:
-        with remembering(FeatureStore()):
-            return _timed(function, *arguments)
+        return _timed(function, *arguments)
     return taken, result
 
 
-def _is_known(step: object) -> bool:
-    is_container = type(step) in (Pipeline, FeatureUnion)
-    return is_container or isinstance(step, (*_KNOWN, *_CLASSIFIERS))
+def is_ours(model: BaseEstimator) -> bool:
+    """Whether we know all of a model's steps. Such a model also stops at a deadline."""
+    known = (*_KNOWN, *_CLASSIFIERS)
+    return all(type(it) in (Pipeline, FeatureUnion) or isinstance(it, known) for it in walk(model))
 
 
 def frozen_steps(model: BaseEstimator) -> list[PretrainedFeatures]:
@@ -110,7 +110,7 @@ class Trials:
         found: Costs = {}
         try:
             with warnings.catch_warnings(action="ignore"), as_trial_for(self.n_train):
-                if all(map(_is_known, walk(model))):
+                if is_ours(model):
                     self._follow(model, (), self._sample(_IMAGES)[0], found)
                 else:
                     frozen = frozen_steps(model)
@@ -152,19 +152,34 @@ class Trials:
             return self._linear(step, math.prod(np.shape(X)[1:])), X
         if isinstance(step, CNNClassifier | MLPClassifier):
             return self._network(step, X)
+        if isinstance(step, PretrainedFeatures):
+            return self._pretrained(step, X)
         if isinstance(step, Encoder):
             step.set_params(memory=None, max_descriptors=step.max_descriptors // _SAMPLE_SHARE + 1)
-        if isinstance(step, PretrainedFeatures):
-            step.set_params(memory=None).fit(X)  # untimed, since it may download the weights
         fit, _ = _timed(step.fit, X)
-        timed = _timed_warm if isinstance(step, PretrainedFeatures) else _timed
-        applied, output = timed(step.transform, X)
+        applied, output = _timed(step.transform, X)
         each = applied / len(output)
         if isinstance(step, Encoder):
             # Its fit describes up to 400 images, which is about half of encoding them.
             learning = max(fit - applied / 2, fit / 4) * _SAMPLE_SHARE
             return StepCost(lambda count: learning + min(count, 400) * each / 2, each), output
-        return StepCost(lambda count: fit, each, isinstance(step, PretrainedFeatures)), output
+        return StepCost(lambda count: fit, each), output
+
+    def _pretrained(self, step: PretrainedFeatures, X: Rows) -> tuple[StepCost, Rows]:
+        """Time a few images; and then all of the sample, if the job and the time are worth it."""
+        count = np.shape(X)[0]
+        few = _safe_indexing(X, np.arange(min(count, _FEW_IMAGES)))
+        step.set_params(memory=None).fit(few)  # untimed, since it may download the weights
+        fit, _ = _timed(step.fit, few)
+        with remembering(FeatureStore()):  # an empty one, so that nothing is reused
+            applied, output = _timed(step.transform, few)
+        each = applied / len(output)
+        if len(self.y) >= 10 * count and each * count < seconds_left() / 3:
+            step._program(count)  # untimed, since it may compile
+            with remembering(FeatureStore()):
+                each = _timed(step.transform, X)[0] / count
+        rows = np.asarray(output)[np.arange(count) % len(output)]
+        return StepCost(lambda count: fit, each, frozen=True), rows
 
     def _network(self, step: CNNClassifier | MLPClassifier, X: Rows) -> tuple[StepCost, Rows]:
         """Time a few steps of descent, at the batch size that the real fit will have."""
@@ -191,7 +206,7 @@ class Trials:
 
     def _linear(self, step: LinearClassifier, features: int) -> StepCost:
         """Count the solver's work: a trial would not tell the real number of iterations."""
-        speed = self._multiplications_a_second / 2  # thin products run below the peak
+        speed = self._multiplications_a_second
         iterations = {"log_loss": 40, "squared_hinge": 80}.get(step.loss, 300)
 
         def fit(count: int) -> float:

@@ -37,7 +37,7 @@ class Counted(TransformerMixin, BaseEstimator):
         return X + 0
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_scores_and_predictions_match_scikit_learn(n_jobs):
     union = make_union(StandardScaler(), make_pipeline(FunctionTransformer(lambda x: x**2)))
     models = MODELS | {
@@ -83,6 +83,7 @@ def test_shared_steps_run_once_and_the_cache_keeps_folds(tmp_path):
     assert len(FITS) == 6
 
 
+@pytest.mark.slow
 def test_nested_search_and_learning_curves():
     grid = {"n_neighbors": [1, 15]}
     result = compare(MODELS, X, y, param_grids={"knn": grid}, train_sizes=[9, 0.5, 1.0], n_jobs=1)

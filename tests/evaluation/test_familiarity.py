@@ -102,6 +102,7 @@ def frozen():
     return sv.make_recipe("pretrained").set_params(features__size=32)
 
 
+@pytest.mark.slow
 def test_frozen_features_are_computed_once(striped, computed):
     grids = {"a": {"alpha": [0.1, 1]}}
     models = {"a": frozen(), "b": frozen().set_params(classifier=RidgeClassifier())}

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.svm import SVC
 
 import skvision as sv
-from skvision._runtime.deadline import OutOfTime, deadline
+from skvision._runtime.deadline import OutOfTime, check_deadline, deadline
 from skvision.cli import main
 from skvision.datasets import find_duplicates
 from skvision.evaluation import _costs, _leaks
@@ -188,28 +188,41 @@ def test_a_model_without_an_estimate_comes_last_and_its_overrun_is_reported():
 
 @pytest.fixture
 def compiling(monkeypatch, short_resnet):
-    """A pretrained network that needs 30 s at first, and then a fifth of a second an image."""
+    """A pretrained network that takes 0.4 s an image, or 0.2 s after compiling for 30 s."""
     pending = [30]
 
+    def program(self, count):
+        Slow.now += pending.pop() if pending and count > 24 else 0
+
     def compute(self, images):
-        Slow.now += (pending.pop() if pending else 0) + len(images) / 5
+        self._program(len(images))
+        Slow.now += len(images) * (0.2 if len(images) > 24 else 0.4)
         return np.array([images.scaled(i)[:2, :2].ravel() for i in range(len(images))])
 
+    monkeypatch.setattr(sv.PretrainedFeatures, "_program", program)
     monkeypatch.setattr(sv.PretrainedFeatures, "_compute", compute)
     monkeypatch.setattr(_costs.Trials, "_linear", lambda *_: _costs.StepCost(lambda count: 0, 0))
 
 
-def test_compiling_enters_no_estimate_and_costs_no_model_its_turn(compiling, striped):
-    names = ["pixels-softmax", "polar", "pretrained"]
+@pytest.mark.parametrize("head", [sv.LinearClassifier(), SVC()], ids=["ours", "foreign"])
+def test_frozen_features_count_once_and_compiling_not_at_all(head, compiling):
+    images = np.random.default_rng(0).integers(256, size=(400, 8, 8), dtype=np.uint8)
+    model = sv.make_recipe("pretrained").set_params(classifier=head)
+    costs = _costs.Trials(images, y[:400], n_train=50).costs(model).values()
+    assert _costs.seconds(costs, 800, 200, fits=5) == pytest.approx(1000 * 0.2, rel=0.001)
+
+
+def test_a_trial_that_never_ends_costs_no_other_model_its_turn(striped, monkeypatch):
+    def costs(self, model):
+        while isinstance(model[0], sv.FisherVector):
+            Slow.now += 1
+            check_deadline()
+        return {id(model): _costs.StepCost(lambda count: 1, 0)}
+
+    monkeypatch.setattr(_costs.Trials, "costs", costs)
+    names = ["pixels-softmax", "polar", "fisher"]
     result = sv.compare(names, *striped, time_limit=60, duplicates="ignore", **SETTINGS)
-    assert [result[name].error for name in names] == [None] * 3
-    assert result["pretrained"].estimated_time == pytest.approx(36 / 5)
-
-
-def test_frozen_features_count_once_before_a_foreign_classifier_too(compiling, striped):
-    model = sv.make_recipe("pretrained").set_params(classifier=SVC())
-    costs = _costs.Trials(*striped, n_train=30).costs(model).values()
-    assert _costs.seconds(costs, 800, 200, fits=5) == pytest.approx(1000 / 5)
+    assert [result[name].left_out for name in names] == [False, False, True]
 
 
 def test_a_search_is_not_run_to_estimate_it(striped):
@@ -221,3 +234,16 @@ def test_a_gap_in_a_learning_curve_is_explained():
     with pytest.warns(UserWarning, match="no point at 10 images. Too few samples"):
         result = sv.compare({"choosy": Choosy()}, X, y, train_sizes=[10, 500], **SETTINGS)
     np.testing.assert_equal(result["choosy"].learning_curve, {10: np.nan, 500: 1})
+
+
+def test_where_nothing_seems_to_fit_the_quickest_of_ours_is_still_tried(striped, monkeypatch):
+    def costs(self, model):
+        seconds = 50 if isinstance(model[0], sv.RawPixels) else 60
+        return {id(model): _costs.StepCost(lambda count: seconds, 0)}
+
+    monkeypatch.setattr(_costs.Trials, "costs", costs)
+    names = ["polar", "pixels-softmax"]
+    result = sv.compare(names, *striped, time_limit=60, **SETTINGS)
+    assert (result.best, result["polar"].left_out) == ("pixels-softmax", True)
+    with pytest.raises(ValueError, match="No model finished"):
+        sv.compare(names, *striped, time_limit=10, **SETTINGS)

@@ -106,7 +106,7 @@ def test_the_simulations_statistics_are_those_of_compare():
 
 
 @pytest.mark.parametrize("design", ["test set", "folds", "groups"])
-@pytest.mark.parametrize("n_models", [2, 3, 5, 10])
+@pytest.mark.parametrize("n_models", [2, 3, 5, pytest.param(10, marks=pytest.mark.slow)])
 def test_equal_models_are_seldom_told_apart(n_models, design):
     rng, parts, false_verdicts = np.random.default_rng(0), np.arange(200), []
     folds = parts % 5 if design == "folds" else None
