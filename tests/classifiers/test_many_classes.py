@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import optimize, sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from skvision import LinearClassifier, make_recipe
 from skvision.classifiers._convex import coordinates, problem, splitting
@@ -116,3 +117,26 @@ def test_threads_and_restarts_do_not_change_the_result():
     np.testing.assert_array_equal(one.fit(X, y).coef_, two.fit(X, y).coef_)
     last = one.loss_curve_[-1]
     assert one.set_params(warm_start=True).fit(X, y).loss_curve_[0] == pytest.approx(last, rel=0.01)
+
+
+@pytest.mark.parametrize("loss", HINGES)
+@pytest.mark.parametrize("kind", ["faint", "of low rank", "with a huge column"])
+def test_awkward_features_and_unequal_classes_reach_the_minimum(loss, kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.arange(24).repeat(1 + np.arange(24) % 12)
+    X = rng.normal(size=(24, 40))[y] + rng.normal(size=(len(y), 40))
+    X = {
+        "faint": 1e-5 * X,
+        "of low rank": X[:, :3] @ rng.normal(size=(3, 40)),
+        "with a huge column": np.column_stack([X, 1e4 * rng.normal(size=len(y))]),
+    }[kind].astype(np.float32)
+    model = LinearClassifier(loss, 0.03)
+    found = objective(model.fit(X, y), X, y)
+    monkeypatch.setattr(splitting, "_MANY_CLASSES", np.inf)
+    assert found == pytest.approx(objective(model.fit(X, y), X, y), rel=3e-3)
+
+
+def test_stopping_short_warns():
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        model = LinearClassifier("hinge", max_iter=2).fit(*small_classes(30, 100))
+    assert model.n_iter_ == 2

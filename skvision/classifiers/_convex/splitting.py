@@ -23,6 +23,7 @@ _MANY_CLASSES = 20
 _WEIGHTS_PER_SAMPLE = 4  # with fewer, the classes overlap, and L-BFGS does as well or better
 _RELAXATION = 1.7  # step 1 aims so far past the new scores, as in Boyd's section 3.4.3
 _ADAPTING = 50  # iterations during which rho may change; it must settle for ADMM to converge
+_SEPARATED = 0.95  # with a lower training accuracy by then, L-BFGS takes over
 _RIDGE_STEPS = 2  # of conjugate gradients, if the features' covariance is known from a sample only
 
 
@@ -134,9 +135,19 @@ class Splitting:
             step, gradient, last_size = step + length * direction, gradient - length * bent, size
         return step
 
+    def _descent(self, gradient: Array) -> float:
+        """How far the linear loss plus the norm can fall. The objective is never below that.
+
+        The norm does not hold the intercepts, so their part is an estimate: from a curvature well
+        under that of both the penalty and the loss.
+        """
+        squares = np.square(gradient).sum(axis=0, dtype=float)
+        curvature = 0.1 * min(self.rho, 1 / max(self.problem.margin, 1))
+        return float(squares[:-1].sum() / self.alpha + squares[-1] / curvature) / 2
+
     def _balance(self, means: _Means) -> None:
-        """Move rho towards the value at which U is as large as the scores."""
-        ratio = means.squared_multiplier / max(float(means.squared_scores), 1e-30)
+        """Move rho towards the value at which U is as large as the scores, or the margin."""
+        ratio = means.squared_multiplier / max(float(means.squared_scores), self.problem.margin**2)
         factor = float(np.clip(np.sqrt(ratio), 0.5, 2))
         self.rho *= factor
         self.U /= factor
@@ -160,12 +171,13 @@ class Splitting:
                 (float(means.stretched_loss + norm * stretch**2), stretch),
             )
             report(objective, float(means.accuracy))
-            # The least that the linear loss and the norm add up to is a floor for the objective.
-            squares = np.square(means.gradient + alpha * weights).sum(axis=0, dtype=float)
-            descent = squares[:-1].sum() / (2 * alpha) + squares[-1] / (2 * self.rho)
-            converged = objective - (means.linear_loss + norm - descent) <= tol * objective
+            gradient = means.gradient + alpha * weights
+            floor = means.linear_loss + norm - self._descent(gradient)
+            converged = objective - floor <= tol * objective
             if converged or iteration == max_iter - 1:
                 break
+            if iteration >= _ADAPTING and means.accuracy < _SEPARATED:  # the classes overlap
+                return self.problem.solve(x, alpha, tol, max_iter - iteration - 1, report)
             x = x - self._ridge_step(self.rho * means.residual + alpha * weights)
             if 0 < iteration <= _ADAPTING and iteration % 2 == 0:
                 self._balance(means)
@@ -185,6 +197,7 @@ def solver_for(problem: Problem, alpha: float) -> Problem | Splitting:
         problem.loss in ("hinge", "squared_hinge")
         and problem.n_classes > _MANY_CLASSES
         and weights >= _WEIGHTS_PER_SAMPLE * len(problem.y)
+        and not problem.scales.need_float64  # a huge column's gradient would hide the minimum
     )
     well_posed = alpha > 0 and problem.margin > 0 and problem.space.variances.any()
     return Splitting(problem) if suits and well_posed else problem
