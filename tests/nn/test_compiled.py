@@ -8,6 +8,7 @@ from skvision import CNNClassifier, MLPClassifier, nn
 from skvision.nn._backends import choice
 from skvision.nn._backends.compiled import cache, products
 from skvision.nn._backends.compiled.backend import NumbaBackend
+from skvision.nn._backends.memory import Pool
 from skvision.nn._trees import leaves
 from tests.nn.test_backends import CHAINS, CONVS, random_network
 
@@ -18,6 +19,21 @@ CHANNELS = st.sampled_from([1, 3, 4, 7, 8, 9, 16, 17, 32, 33, 50])
 @pytest.fixture(scope="module", autouse=True)
 def kernels():
     cache.load_kernels()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def poisoned_scratch():
+    """What a kernel reads without having written it must reach no result."""
+    empty = Pool.empty
+
+    def poisoned(self, shape, dtype):
+        array = empty(self, shape, dtype)
+        array.fill(np.nan if array.dtype.kind == "f" else 1)
+        return array
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Pool, "empty", poisoned)
+        yield
 
 
 def results(network, backend, samples, training):
@@ -77,6 +93,13 @@ def test_any_convolution(data, dims, channels, filters, count, bias):
 )
 def test_winograd(shape, filters, count, padding):
     assert_agree([nn.Conv2D(filters, 3, padding=padding)], shape, count)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("size", [(1, 1), (1, 5), (2, 2)], ids=str)
+def test_windows_that_are_larger_than_the_image(size, count):
+    conv, pool = nn.Conv2D(np.int64(9), np.int8(5), padding=2), nn.MaxPool(3, padding="same")
+    assert_agree([nn.Conv2D(8, 3, padding=1), conv, pool], (*size, 8), count)
 
 
 def test_a_convolution_whose_gradient_takes_several_blocks():
