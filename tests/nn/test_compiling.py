@@ -42,6 +42,7 @@ def test_training_takes_one_backend_whatever_was_compiled_before(chosen, compile
     assert chosen(MIDDLING._replace(epochs=1), compiled)
     with nn.as_trial_for(1000):
         assert chosen(SMALL._replace(epochs=1), compiled)
+        assert not chosen(SMALL._replace(samples=0, epochs=1), compiled)
 
 
 def test_nothing_is_compiled_close_to_a_deadline(chosen):
@@ -77,10 +78,11 @@ print(weight[0], len(optimizers.sgd.stats.cache_hits))
 """
 
 
-def start(folder):
+def start(folder, before=""):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment, text=True, **pipes)
+    command = [sys.executable, "-c", before + SCRIPT]
+    return subprocess.Popen(command, env=environment, text=True, **pipes)
 
 
 @pytest.mark.slow
@@ -101,3 +103,44 @@ def test_kernels_run_where_they_cannot_be_kept(tmp_path):
     (tmp_path / "file").touch()  # no folder can be made below it, even by root
     output, line = start(tmp_path / "file").communicate()
     assert output == "0.75 0\n" and "NUMBA_CACHE_DIR" in line and line.count("\n") == 1
+
+
+# As filelock does on the file systems of many clusters.
+WITHOUT_LOCKS = """
+import filelock
+def refuse(*args, **kwargs):
+    raise NotImplementedError("FileSystem does not appear to support flock")
+filelock.FileLock.acquire = refuse
+"""
+
+
+@pytest.mark.slow
+def test_kernels_run_where_files_cannot_be_locked(tmp_path):
+    output, lines = start(tmp_path, WITHOUT_LOCKS).communicate()
+    assert output == "0.75 0\n" and "flock" in lines and "NUMBA_CACHE_DIR" in lines
+
+
+# Ctrl-C comes while the first kernel's machine code is written, and then the user tries again.
+INTERRUPTED = """
+import signal, threading
+from numba.core.codegen import JITCodeLibrary
+written, pressed = JITCodeLibrary._object_compiled_hook.__func__, []
+def hook(cls, module, code):
+    if module.name == "sgd" and not pressed:
+        pressed.append(signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
+    written(cls, module, code)
+JITCodeLibrary._object_compiled_hook = classmethod(hook)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from skvision.nn._backends.compiled import cache, optimizers
+try:
+    cache.load_kernels()
+except KeyboardInterrupt:
+    print("interrupted", cache.is_compiled())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no pthread_kill.")
+def test_ctrl_c_ends_compiling_and_loses_no_kernel(tmp_path):
+    assert start(tmp_path, INTERRUPTED).communicate()[0] == "interrupted False\n0.75 0\n"
+    assert start(tmp_path).communicate() == ("0.75 1\n", "")

@@ -24,12 +24,12 @@ class Job(NamedTuple):
 
     macs: int  # for one sample,
     values: int  # and the entries of all its activations
-    samples: int
+    samples: int  # none: the kernels are of no use to it
     epochs: int = 0  # none: it predicts
 
     def seconds_a_pass(self) -> float:
         """Roughly what NumPy needs on one core for an epoch, or for the prediction."""
-        samples = _real_samples.get() or self.samples
+        samples = (_real_samples.get() or self.samples) if self.samples else 0
         return samples * (self.macs / 5e10 + self.values / 1e9) * (3 if self.epochs else 1)
 
 

@@ -1,10 +1,8 @@
 """Compiling the kernels once, and finding them again in later processes."""
 
 import os
-import shutil
 import sys
 import threading
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,8 +13,9 @@ from llvmlite import binding
 from numba.core.caching import NullCache
 from platformdirs import user_cache_path
 
+from skvision._runtime.pool import ThreadPool
 from skvision._runtime.progress import log
-from skvision.nn._backends.compiled.jit import KERNELS
+from skvision.nn._backends.compiled.jit import KERNELS, Kernel
 from skvision.nn._backends.compiled.vectors import CPU_FEATURES
 
 _lock, _loaded = threading.Lock(), threading.Event()
@@ -41,37 +40,50 @@ def is_compiled() -> bool:
     return _loaded.is_set() or os.access(_folder() / _COMPLETE, os.W_OK)
 
 
-def _compile(folder: Path | None) -> None:
-    """Compile each kernel, unless this folder has it."""
-    users_folder = numba.config.CACHE_DIR
-    for dispatcher, signature in KERNELS:
-        if dispatcher.signatures:
-            continue
-        if folder is not None:
-            numba.config.CACHE_DIR = str(folder)
-            try:
-                dispatcher.enable_caching()
-            finally:
-                numba.config.CACHE_DIR = users_folder
-        else:
-            dispatcher._cache = NullCache()
-        dispatcher.compile(signature)
-        dispatcher.disable_compile()  # other types are converted or refused, never waited for
+def _compile(kernel: Kernel) -> None:
+    """Compile a kernel, unless its cache has it.
+
+    Ctrl-C goes to the main thread, where it would be lost in one of the compiler's callbacks. So
+    another thread compiles, and an interruption waits only for the kernel at hand.
+    """
+    with ThreadPool(1) as pool:
+        pool.submit(kernel.dispatcher.compile, kernel.signature).result()
+
+
+def _keep_in(folder: Path, kernel: Kernel) -> None:
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        kernel.dispatcher.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def _load_or_compile(folder: Path) -> None:
+    is_damaged = False
+    for kernel in KERNELS:
+        _keep_in(folder, kernel)
+        try:
+            _compile(kernel)
+        except OSError:
+            raise
+        except Exception:  # unpickling a damaged file can raise anything
+            if not is_damaged:
+                log("The compiled kernels were damaged. Compiling them again takes a moment.")
+            is_damaged = True
+            kernel.dispatcher._cache.flush()
+            _compile(kernel)
 
 
 def _compile_into(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):  # of several first runs, one compiles and the others load
-        if (folder / _COMPLETE).exists():
-            with suppress(Exception):  # unpickling a damaged file can raise anything
-                return _compile(folder)
-            log("The compiled kernels were damaged. Compiling them again, which takes a moment.")
-        else:
-            log("Compiling the fast kernels. This happens once, and takes up to half a minute.")
-        shutil.rmtree(folder)
-        folder.mkdir()
-        _compile(folder)
-        return (folder / _COMPLETE).touch()
+    if not is_compiled():
+        with FileLock(f"{folder}.lock"):  # of several first runs, one compiles and the others wait
+            if not is_compiled():
+                log("Compiling the fast kernels. This happens once, and takes up to half a minute.")
+                _load_or_compile(folder)
+                (folder / _COMPLETE).touch()
+                return
+    _load_or_compile(folder)  # without the lock, so that many workers load at once
 
 
 def load_kernels() -> None:
@@ -81,10 +93,14 @@ def load_kernels() -> None:
             return
         try:
             _compile_into(_folder())
-        except OSError as error:
+        except (OSError, RuntimeError) as error:  # the latter if files cannot be locked there
             log(
                 f"Compiling the fast kernels for this run alone: they cannot be kept ({error}). "
                 "Set NUMBA_CACHE_DIR to a folder that can be written."
             )
-            _compile(None)
+            for kernel in KERNELS:
+                kernel.dispatcher._cache = NullCache()
+                _compile(kernel)
+        for kernel in KERNELS:
+            kernel.dispatcher.disable_compile()  # other types are converted or refused at once
         _loaded.set()
