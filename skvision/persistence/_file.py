@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import BinaryIO, TypedDict
+from typing import TypedDict
 
 from sklearn.base import BaseEstimator
 
@@ -89,10 +89,9 @@ def save(model: BaseEstimator, path: StrPath) -> None:
             content = library.dumps(portable(model))
         except Exception as error:
             raise ValueError(f"This model holds something that cannot be saved: {error}") from error
-        _write_archive(zipfile.ZipFile(io.BytesIO(content)), file)
-        del content
-        file.flush()
-        untrusted = _prove_loadable(Path(file.name))
+        content = _with_header(zipfile.ZipFile(io.BytesIO(content)))
+        untrusted = _prove_loadable(content)  # in memory, since a pipe cannot be read back
+        file.write(content)
     if untrusted:
         warnings.warn(
             f"{path} is saved, but holds types that are not safe to trust in a stranger's file. "
@@ -101,7 +100,7 @@ def save(model: BaseEstimator, path: StrPath) -> None:
         )
 
 
-def _write_archive(source: zipfile.ZipFile, file: BinaryIO) -> None:
+def _with_header(source: zipfile.ZipFile) -> bytes:
     """Copy skops's archive, with our header and our classes' public names."""
     schema = json.loads(source.read(_SCHEMA))
     if '"<lambda>"' in (text := json.dumps(schema)) or "<locals>" in text:
@@ -109,20 +108,22 @@ def _write_archive(source: zipfile.ZipFile, file: BinaryIO) -> None:
     if sum(member.file_size for member in source.infolist()) > _MOST_BYTES:
         raise ValueError("This model cannot be saved: it is larger than the limit of 4 GiB.")
     use_public_paths(schema)
+    file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as target:
         target.writestr(_HEADER, json.dumps({"format": FORMAT, "versions": versions()}))
         target.writestr(_SCHEMA, json.dumps(schema), zipfile.ZIP_DEFLATED)
         for name in source.namelist():
             if name != _SCHEMA:
                 target.writestr(name, source.read(name))
+    return file.getvalue()
 
 
-def _prove_loadable(file: Path) -> list[str]:
-    """Read back a file that we have just written. Return the types that need the user's trust."""
+def _prove_loadable(content: bytes) -> list[str]:
+    """Read back what we are about to write. Return the types that need the user's trust."""
     library = skops()
     try:
-        types = library.get_untrusted_types(file=file)
-        library.load(file, trusted=types)
+        types = library.get_untrusted_types(data=content)
+        library.loads(content, trusted=types)
     except Exception as error:
         raise ValueError(f"This model cannot be saved so that it loads again: {error}") from error
     return sorted(set(types) - set(TRUSTED))

@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.pipelines import contents, estimators_in, inherits_parameter, walk
 from skvision.persistence._foreign import HELPERS, drop_search_trees
 
+_BOOLEAN = bool | np.bool_
+
 OURS = {
     "skvision": (
         "AutoClassifier Comparison ModelResult "
@@ -60,6 +62,9 @@ def portable(model: BaseEstimator) -> BaseEstimator:
                 setattr(estimator, name, os.fspath(value))
             elif isinstance(value, np.memmap):
                 setattr(estimator, name, np.array(value))
-            elif isinstance(value, dict) and any(isinstance(key, bool | np.bool_) for key in value):
-                setattr(estimator, name, {int(key): item for key, item in value.items()})
+    for value in walk(model, contents):  # skops reads the key False back as True
+        if isinstance(value, dict) and any(isinstance(key, _BOOLEAN) for key in value):
+            items = list(value.items())
+            value.clear()
+            value.update({int(k) if isinstance(k, _BOOLEAN) else k: item for k, item in items})
     return model
