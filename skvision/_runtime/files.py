@@ -25,8 +25,6 @@ def _target(path: StrPath) -> Path:
         raise IsADirectoryError(f"Cannot write {target}: it is a folder. Give a file name.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target}: there is no folder {target.parent}.")
-    if target.exists() and not os.access(target, os.W_OK):
-        raise PermissionError(f"Cannot write {target}: the file is read-only.")
     return target
 
 
@@ -45,6 +43,8 @@ def check_writable(path: StrPath) -> Path:
     """Prove that a file can be written, by writing beside it. Call it before long work."""
     with _naming(Path(path)):
         target = _target(path)
+        if target.exists() and not os.access(target, os.W_OK):
+            raise PermissionError(f"Cannot write {target}: the file is read-only.")
         if not _is_stream(target):
             with temporary_folder(target.resolve().parent) as trial:
                 (trial / target.name).write_bytes(b"trial")  # a full disk takes no bytes

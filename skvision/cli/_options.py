@@ -1,7 +1,9 @@
 """Acting on the flags that several commands share."""
 
+import os
 import time
 from argparse import Namespace
+from pathlib import Path
 
 from sklearn.base import BaseEstimator
 
@@ -18,6 +20,13 @@ from skvision.recipes import full_name, make_recipe, set_everywhere
 
 # The options, of any command, that name what is read.
 _INPUTS = ("file", "data", "test", "sources", "check")
+
+
+def _is_being_added_to(path: Path) -> bool:
+    """Whether standard output or error goes to this file, after other text, as with ``>>``."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
 
 
 def check_outputs(options: Namespace, *paths: str | None) -> None:
@@ -37,6 +46,11 @@ def check_outputs(options: Namespace, *paths: str | None) -> None:
     for path in map(check_writable, options.outputs):
         if path.is_file() and path.resolve().suffix.lower() in SUFFIXES:
             raise ValueError(f"Cannot write {path}: it is an image. Give the output another name.")
+        if _is_being_added_to(path):
+            raise ValueError(
+                f"Cannot write {path}: what this command prints is added to the same file, and "
+                "all that it holds would be lost. Give the output another name."
+            )
     if cache:
         check_writable_folder("--cache", cache)
 

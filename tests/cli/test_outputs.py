@@ -79,3 +79,28 @@ def test_an_earlier_output_and_a_device_may_be_written(here):
     for _ in range(2):
         assert main(["check", "p", "--quiet", "--no-duplicates", "--csv", "p/findings.csv"]) == 0
     assert main(["predict", "m.skv", "p", "--csv", os.devnull]) == 0
+
+
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_log_that_is_added_to_is_not_replaced(here, capsys, stream):
+    Path("log").write_text("earlier results")
+    kept = os.dup(stream)
+    with Path("log").open("a") as log:
+        os.dup2(log.fileno(), stream)
+        try:
+            status = main(["predict", "m.skv", "p", "--csv", "log"])
+        finally:
+            os.dup2(kept, stream)
+            os.close(kept)
+    assert (status, Path("log").read_text()) == (1, "earlier results")
+    assert "would be lost" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows replaces no read-only file")
+def test_a_read_only_file_stops_a_command_early_but_not_a_trained_model(here, capsys, monkeypatch):
+    Path("m.skv").chmod(0o444)
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path).name != "m.skv")  # for root
+    assert main(["train", "p", "-o", "m.skv"]) == 1
+    assert "read-only" in capsys.readouterr().err
+    sv.save(sv.RawPixels(7), "m.skv")
+    assert sv.load("m.skv").size == 7
