@@ -231,3 +231,25 @@ def test_a_users_layer_between_kernels():
 def test_divergence_is_reported(always_compiled, digits):
     with pytest.raises(ValueError, match="diverged"):
         small_cnn(learning_rate=1e30, max_iter=2).fit(*digits)
+
+
+class Doubling(nn.Layer):
+    """Gives twice the channels that it promised."""
+
+    def forward(self, x, params, state, context):
+        return np.concatenate([x, x], axis=-1), None
+
+
+@pytest.mark.parametrize("layer", [nn.Conv2D(4), nn.Dense(4), nn.BatchNorm(), nn.LayerNorm()])
+def test_a_wrong_shape_never_reaches_a_kernel(layer):
+    network = random_network([Doubling(), layer], (6, 6, 8), False)
+    with pytest.raises(ValueError):
+        results(network, NumbaBackend(), np.ones((2, 6, 6, 8), np.float32), False)
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_max_pooling_keeps_a_nan(place):
+    samples = np.ones((1, 2, 2, 1), np.float32)
+    samples.flat[place] = np.nan
+    network = random_network([nn.MaxPool(2)], (2, 2, 1), False)
+    assert np.isnan(results(network, NumbaBackend(), samples, False)["y"]).all()

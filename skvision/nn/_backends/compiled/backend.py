@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, final
 
 import numpy as np
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.channels import channel_sum
 from skvision.nn._backends.compiled import (
     direct,
@@ -33,17 +33,29 @@ _FEWEST_ROWS = 32  # with fewer, packing the weights of a dense layer costs more
 _FEWEST_TOKENS = 48  # with fewer, NumPy gains more by taking many heads at once
 
 
-def _fit_kernels(*arrays: Array | None) -> bool:
-    return all(a is None or (a.dtype == np.float32 and a.flags.c_contiguous) for a in arrays)
+def _fit_kernels(*arrays: Array) -> bool:
+    """Whether all are C-contiguous float32, with one length along their last axes.
+
+    Kernels check no bounds. If a user's layer gives a wrong shape, NumPy gets to refuse it.
+    """
+    channels = arrays[0].shape[-1:]
+    return all(
+        a.dtype == np.float32 and a.flags.c_contiguous and a.shape[-1:] == channels for a in arrays
+    )
+
+
+def _fit_product(x: Array, weight: Array, bias: Array | None) -> bool:
+    biases = [] if bias is None else [bias]
+    return _fit_kernels(x) and _fit_kernels(weight, *biases) and x.shape[-1] == weight.shape[-2]
 
 
 def _as_row(bias: Array | None) -> Array:
     return NO_BIAS if bias is None else bias[None]
 
 
-def _tidy(grad: Array) -> Array:
+def _tidy(grad: Array, shape: Shape) -> Array:
     """A user's layer may hand back a gradient in any order and precision."""
-    return np.ascontiguousarray(grad, np.float32)
+    return np.ascontiguousarray(grad, np.float32).reshape(shape)
 
 
 @final
@@ -53,14 +65,15 @@ class NumbaBackend(NumpyBackend):
     def convolve(
         self, x: Array, weight: Array, bias: Array | None, window: Window, context: Context
     ) -> Result:
-        if not _fit_kernels(x, weight, bias):
+        if x.ndim != weight.ndim or not _fit_product(x, weight, bias):
             return super().convolve(x, weight, bias, window, context)
         method = winograd if suits(x, window) else direct
         result = method.convolve(x, weight, _as_row(bias), window, context)
         y, weight_gradient, input_gradient = result
+        shape = y.shape  # y itself need not be kept
 
         def backward(grad: Array, context: Context) -> Gradients:
-            grad = _tidy(grad)
+            grad = _tidy(grad, shape)
             grads = {} if bias is None else {"bias": channel_sum(grad)}
             grads["weight"] = weight_gradient(grad)
             return input_gradient(grad) if context.needs_input_grad else None, grads
@@ -69,7 +82,7 @@ class NumbaBackend(NumpyBackend):
 
     def dense(self, x: Array, weight: Array, bias: Array | None, context: Context) -> Result:
         rows = x.reshape(-1, x.shape[-1])
-        if context.training or len(rows) < _FEWEST_ROWS or not _fit_kernels(rows, weight, bias):
+        if context.training or len(rows) < _FEWEST_ROWS or not _fit_product(rows, weight, bias):
             return super().dense(x, weight, bias, context)
         y = product(rows, packed_weight(weight, context), weight.shape[1], _as_row(bias), context)
         return y.reshape(*x.shape[:-1], -1), no_backward
@@ -80,7 +93,8 @@ class NumbaBackend(NumpyBackend):
         y, winners = pooling.pool(x, window, context)
 
         def backward(grad: Array, context: Context) -> Gradients:
-            return pooling.unpool(_tidy(grad), winners, window, context.like(x), add=False), {}
+            grad = _tidy(grad, winners.shape)
+            return pooling.unpool(grad, winners, window, context.like(x), add=False), {}
 
         return y, backward
 
@@ -93,7 +107,8 @@ class NumbaBackend(NumpyBackend):
         if window is not None and not (x.ndim == 4 and self.may_pool_first(params["gamma"])):
             pooled_after, settings = window, settings._replace(pool=None)
         y, gradients = normalization.batch_norm(x, params, state, settings, context)
-        result: Result = y, lambda grad, context: gradients(_tidy(grad), context)
+        shape = y.shape
+        result: Result = y, lambda grad, context: gradients(_tidy(grad, shape), context)
         if pooled_after is None:
             return result
         return then(result, lambda y: self.pool(y, pooled_after, True, context))

@@ -13,7 +13,7 @@ import numpy as np
 from skvision._runtime.types import Array
 from skvision.nn._backends.compiled import pooling
 from skvision.nn._backends.compiled.jit import In1, In2, Out2, Totals, inlined, kernel
-from skvision.nn._backends.compiled.vectors import LANES, load, splat, store, where
+from skvision.nn._backends.compiled.vectors import LANES, load, prefetch, splat, store, where
 from skvision.nn._backends.passes import running_average
 from skvision.nn._backends.protocol import Gradients, Normalization, Result
 from skvision.nn._trees import Arrays
@@ -39,6 +39,7 @@ def moments(x: In2, block: Out2, totals: Totals) -> None:
         for c in range(0, x.shape[1], LANES):
             origin, sums, squares = load(x, (0, c)), splat(0), splat(0)
             for row in range(first, min(first + _BLOCK, len(x))):
+                prefetch(x, (row + _BLOCK) * x.shape[1] + c)
                 distance = load(x, (row, c)) - origin
                 sums += distance
                 squares += distance * distance
@@ -50,12 +51,10 @@ def moments(x: In2, block: Out2, totals: Totals) -> None:
 @kernel
 def normalize(x: In2, mean: In1, scale: In1, shift: In1, floor: float, y: Out2) -> None:
     """``y = max((x - mean) * scale + shift, floor)``."""
-    for first in range(0, len(x), _BLOCK):
+    for row in range(len(x)):
         for c in range(0, x.shape[1], LANES):
-            means, scales, shifts = load(mean, (c,)), load(scale, (c,)), load(shift, (c,))
-            for row in range(first, min(first + _BLOCK, len(x))):
-                value = (load(x, (row, c)) - means) * scales + shifts
-                store(y, (row, c), where(value < floor, floor, value))
+            value = (load(x, (row, c)) - load(mean, (c,))) * load(scale, (c,)) + load(shift, (c,))
+            store(y, (row, c), where(value < floor, floor, value))
 
 
 @kernel
@@ -68,6 +67,8 @@ def gradient_sums(
             means, scales, shifts = load(mean, (c,)), load(scale, (c,)), load(shift, (c,))
             sums, products = splat(0), splat(0)
             for row in range(first, min(first + _BLOCK, len(x))):
+                prefetch(x, (row + _BLOCK) * x.shape[1] + c)
+                prefetch(grad, (row + _BLOCK) * x.shape[1] + c)
                 centred = load(x, (row, c)) - means
                 g = where(centred * scales + shifts > floor, load(grad, (row, c)), 0)
                 sums += g
@@ -83,14 +84,11 @@ def input_gradient(
     slope: In1, offset: In1, grad_x: Out2,
 ) -> None:  # fmt: skip
     """``grad_x = g * scale + (x - mean) * slope + offset``, with g as in `gradient_sums`."""
-    for first in range(0, len(x), _BLOCK):
+    for row in range(len(x)):
         for c in range(0, x.shape[1], LANES):
-            means, scales, shifts = load(mean, (c,)), load(scale, (c,)), load(shift, (c,))
-            slopes, offsets = load(slope, (c,)), load(offset, (c,))
-            for row in range(first, min(first + _BLOCK, len(x))):
-                centred = load(x, (row, c)) - means
-                g = where(centred * scales + shifts > floor, load(grad, (row, c)), 0)
-                store(grad_x, (row, c), g * scales + centred * slopes + offsets)
+            centred, scales = load(x, (row, c)) - load(mean, (c,)), load(scale, (c,))
+            g = where(centred * scales + load(shift, (c,)) > floor, load(grad, (row, c)), 0)
+            store(grad_x, (row, c), g * scales + centred * load(slope, (c,)) + load(offset, (c,)))
 
 
 def _batch_statistics(rows: Array, state: Arrays, momentum: float) -> tuple[Array, Array]:
@@ -115,13 +113,8 @@ def batch_norm(
     kept, winners = (x, x[:0]) if window is None else pooling.pool(x, window, context)
     inverse_std = 1 / np.sqrt(var + float(settings.eps))
     scale, y = params["gamma"] * inverse_std, context.like(kept)
-    forward = (
-        kept.reshape(-1, channels),
-        mean,
-        scale,
-        params["beta"],
-        0 if settings.relu else -math.inf,
-    )
+    floor = 0 if settings.relu else -math.inf
+    forward = kept.reshape(-1, channels), mean, scale, params["beta"], floor
     normalize(*forward, y.reshape(-1, channels))
 
     def backward(grad: Array, context: Context) -> Gradients:
@@ -130,10 +123,8 @@ def batch_norm(
         grad_beta, products = totals.astype(np.float32)
         grad_gamma, grads = products * inverse_std, {"beta": grad_beta}
         # x also reaches the output through the variance, and through the mean.
-        slope, offset = (
-            scale * grad_gamma * inverse_std / -len(rows),
-            scale * grad_beta / -len(rows),
-        )
+        slope = -scale * grad_gamma * inverse_std / len(rows)
+        offset = -scale * grad_beta / len(rows)
         grad_x = context.like(x)
         if window is None:
             input_gradient(grad_rows, *forward, slope, offset, grad_x.reshape(-1, channels))

@@ -18,7 +18,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from skvision._runtime.types import Array
 
-CPU_FEATURES: str = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_HOST_FEATURES = binding.get_host_cpu_features().flatten()
+CPU_FEATURES: str = _HOST_FEATURES if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in CPU_FEATURES else 8 if "+avx" in CPU_FEATURES else 4
 
 Vector: TypeAlias = Array  # to a type checker; it behaves as an array of one axis would
