@@ -39,7 +39,7 @@ def moments(x: In2, block: Out2, totals: Totals) -> None:
         for c in range(0, x.shape[1], LANES):
             origin, sums, squares = load(x, (0, c)), splat(0), splat(0)
             for row in range(first, min(first + _BLOCK, len(x))):
-                prefetch(x, (row + _BLOCK) * x.shape[1] + c)
+                prefetch(x, (row + _BLOCK, c))
                 distance = load(x, (row, c)) - origin
                 sums += distance
                 squares += distance * distance
@@ -67,8 +67,8 @@ def gradient_sums(
             means, scales, shifts = load(mean, (c,)), load(scale, (c,)), load(shift, (c,))
             sums, products = splat(0), splat(0)
             for row in range(first, min(first + _BLOCK, len(x))):
-                prefetch(x, (row + _BLOCK) * x.shape[1] + c)
-                prefetch(grad, (row + _BLOCK) * x.shape[1] + c)
+                prefetch(x, (row + _BLOCK, c))
+                prefetch(grad, (row + _BLOCK, c))
                 centred = load(x, (row, c)) - means
                 g = where(centred * scales + shifts > floor, load(grad, (row, c)), 0)
                 sums += g

@@ -119,16 +119,16 @@ def multiply(a: In1, rows: Offsets, columns: Offsets, panels: In3, addend: In2, 
     # While one panel is in use, the next is fetched at a pace that has it there just in time.
     pace = -(-PANEL * ROWS // height)
     for panel in range(-(-width // PANEL)):
-        j, ahead = panel * PANEL, (panel + 1) * panels.shape[1] * PANEL
+        j, ahead = panel * PANEL, 0
         for i in range(0, height, ROWS):
             starts, left, right = _six_rows(rows, i, height), zeros, zeros
             if len(addend) > 1:
                 for row in range(i, i + ROWS):
-                    prefetch(addend, row * width + j)
-                    prefetch(addend, row * width + j + LANES)
+                    prefetch(addend, (row, j))
+                    prefetch(addend, (row, j + LANES))
             if j + LANES < width:
                 for k in range(len(columns)):
-                    prefetch(panels, ahead)
+                    prefetch(panels, (panel + 1, 0, ahead))
                     ahead += pace
                     first, second = (
                         load_whole(panels, (panel, k, 0)),

@@ -14,6 +14,7 @@ from skvision.nn._backends.compiled.vectors import (
     Vector,
     load,
     load_whole,
+    prefetch,
     splat,
     store,
     store_whole,
@@ -63,6 +64,7 @@ def _g_transposed(u: Line) -> Line:
 def _read(image: Array, i: int, j: int, depth: int) -> Vector:
     """A pixel, or the padding around the image."""
     if 0 <= i < image.shape[0] and 0 <= j < image.shape[1]:
+        prefetch(image, (i, j, depth + STRIP_SHAPE[2]))
         return load(image, (i, j, depth))
     return splat(0)
 
@@ -102,6 +104,9 @@ def _on_both_axes(matrix: Callable[[Line], Line], inputs: int, outputs: int) -> 
                     ))  # fmt: skip
                     for j in range(outputs):
                         if j < width:
+                            prefetch(
+                                target, (place[0] + i, place[1] + j, start + c + STRIP_SHAPE[2])
+                            )
                             store(target, (place[0] + i, place[1] + j, start + c), row[j])
 
     return transform

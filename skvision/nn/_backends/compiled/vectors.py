@@ -110,7 +110,11 @@ def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) 
 
 
 def _locate(
-    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    signature: Signature,
+    values: Values,
+    checked: bool = True,
 ) -> tuple[ir.Value, ir.Value]:
     """The address of ``array[index]``, and how many entries its last axis has from there on."""
     kind, index_kind = signature.args[:2]
@@ -121,7 +125,7 @@ def _locate(
     strides[-1] = context.get_constant(types.intp, 4)
     address = cgutils.get_item_pointer2(
         context, builder, array.data, shape, strides, "A", index,
-        boundscheck=context.enable_boundscheck,
+        boundscheck=checked and context.enable_boundscheck,
     )  # fmt: skip
     pointer = builder.bitcast(address, _FLOATS.as_pointer())
     return pointer, builder.sub(shape[-1], index[-1])
@@ -211,19 +215,19 @@ def store_whole(
 
 
 @intrinsic
-def prefetch(_: object, array: types.Array, offset: types.Integer) -> Typed:
-    """Ask the cache for what lies so many floats after an array's start. Any offset is harmless."""
+def prefetch(_: object, array: types.Array, index: types.BaseTuple) -> Typed:
+    """Ask the cache for an entry that will be needed soon. An index out of bounds is harmless."""
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
     ) -> ir.Value:
-        start = context.make_array(array)(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(start, [values[1]]), cgutils.voidptr_t)
+        pointer, _ = _locate(context, builder, signature, values, checked=False)
+        address = builder.bitcast(pointer, cgutils.voidptr_t)
         for_reading, second_level, data = _INT(0), _INT(2), _INT(1)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, second_level, data)
         return context.get_dummy_value()
 
-    return types.none(array, offset), emit
+    return types.none(array, index), emit
 
 
 @intrinsic
