@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -95,23 +95,35 @@ def _as_input(images: Images, index: int, form: Input) -> Array:
     return _stored(unit * images.range_of(found)[1], form.dtype)
 
 
-def _samples(X: ImageBatch | None, form: Input) -> Iterator[tuple[Array, Item | None]]:
-    """Yield each sample as the graph takes it, and the original if that has another size."""
+class _Sample(NamedTuple):
+    pixels: Array  # as the graph takes them
+    original: Item | None = None  # the user's image, if it has another size
+    file: Item | None = None  # its file, if the graph is given all that it holds
+
+
+def _samples(X: ImageBatch | None, form: Input) -> Iterator[_Sample]:
+    """The samples to check on."""
     if X is None:
         rng = np.random.default_rng(0)
-        yield from ((_made_up(form, rng), None) for _ in range(_MADE_UP))
+        yield from (_Sample(_made_up(form, rng)) for _ in range(_MADE_UP))
     elif form.reading is None:
         rows = np.asarray(X)
         if rows.dtype.kind not in "buif" or math.prod(rows.shape[1:]) != math.prod(form.shape):
             raise ValueError(f"Cannot check on these: the model takes an array, {form}.")
-        yield from ((_stored(row, form.dtype).reshape(form.shape), None) for row in rows)
+        yield from (_Sample(_stored(row, form.dtype).reshape(form.shape)) for row in rows)
     else:
         kept = {name: getattr(form.reading, name) for name in ("alpha", "keep_opacity", "released")}
         items = to_array(X)
         images = replace(as_images(items, form.shape if items.ndim == 2 else None), **kept)
         for index in range(len(images)):
-            fits = images.header(index)[:2] == form.shape[:2]
-            yield _as_input(images, index, form), None if fits else images.items[index]
+            item, pixels = images.items[index], _as_input(images, index, form)
+            header = images.header(index)
+            if header[:2] != form.shape[:2]:
+                yield _Sample(pixels, original=item)
+            elif isinstance(item, np.ndarray) or header.channels > form.shape[2]:
+                yield _Sample(pixels)
+            else:
+                yield _Sample(pixels, file=item)
 
 
 def _expected(model: BaseEstimator, X: ImageBatch, output: Output) -> Array:
@@ -133,7 +145,7 @@ def _differences(found: Array, expected: Array, output: Output) -> Array:
 def agreement(
     graph: bytes, model: BaseEstimator, X: ImageBatch | None, form: Input, output: Output
 ) -> Agreement:
-    """Give the graph and the model the same pixels, and compare what they say."""
+    """Give the graph and the model the same images, and compare what they say."""
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the model runs too
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
@@ -143,14 +155,16 @@ def agreement(
     as_originals: list[bool] = []
     n_resized = 0
     while chunk := list(islice(samples, size)):
-        batch = np.stack([sample for sample, _ in chunk])
+        batch = np.stack([sample.pixels for sample in chunk])
         found = session.run(None, {"images": batch})[0].reshape(len(batch), -1)
         with warnings.catch_warnings(action="ignore" if X is None else None):
-            # In a list, images may have another size than those in training.
-            expected = _expected(model, batch if form.reading is None else list(batch), output)
+            # In a list, images may have another size than those in training. The model reads
+            # files itself, as it does in use: it decodes a large JPEG at a reduced size.
+            given = [it.pixels if it.file is None else it.file for it in chunk]
+            expected = _expected(model, batch if form.reading is None else given, output)
         same += (found.argmax(axis=1) == expected.argmax(axis=1)).tolist()
         differences += _differences(found, expected, output).tolist()
-        originals = {row: item for row, (_, item) in enumerate(chunk) if item is not None}
+        originals = {row: it.original for row, it in enumerate(chunk) if it.original is not None}
         n_resized += len(originals)
         if originals and output != "features":
             labels = _expected(model, list(originals.values()), output).argmax(axis=1)

@@ -9,22 +9,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.pipeline import make_pipeline
 
 import skvision as sv
 from skvision.cli import main
-from tests.export.helpers import metadata
+from tests.export.helpers import metadata, run
 
 PACKAGES = Path(__file__).parent / "js" / "node_modules"
 PAGE = (Path(__file__).parents[2] / "docs" / "exporting.md").read_text("utf-8")
 
 
-@pytest.fixture(scope="module", params=["colour", "grey"])
+@pytest.fixture(scope="module", params=["colour", "grey", "transparent"])
 def trained(request, striped, photo, tmp_path_factory):
     """A folder with a model and an image of which it is unsure, and what the model says of that."""
     X, y = striped[0][:, :, :20], striped[1]
     image = photo[200:224, 200:220]
     if request.param == "grey":
         X, image = X[..., 0], image[..., 0]
+    if request.param == "transparent":
+        image = np.dstack([image, np.full(image.shape[:2], 255, np.uint8)])
+        image[:3, :3] = 0
     recipe = sv.make_recipe("fisher").set_params(features__n_words=4, classifier__alpha=0.1)
     model = sv.CalibratedClassifier(recipe, max_folds=1, random_state=0).fit(X, y)
     root = tmp_path_factory.mktemp("exported")
@@ -104,3 +108,25 @@ def test_the_command_refuses_and_loses_nothing(export, tmp_path):
         status, out, errors = export(*arguments)
         assert status in (1, 2) and not out and message in errors
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_python_program_does_not_clip_a_deep_image(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(trained[0] / "model.onnx", tmp_path)
+    Path("new").mkdir()
+    Image.fromarray(np.full((24, 20), 3000, np.uint16)).save("new/00.png")
+    with pytest.raises(ValueError, match="8-bit"):
+        exec(example("From Python"), {})
+
+
+def test_the_check_compares_with_what_the_model_says_of_the_file(photo, tmp_path):
+    """The model decodes a large JPEG at a reduced size, and the graph is given all its pixels."""
+    files = [tmp_path / f"{number}.jpg" for number in range(2)]
+    for file, band in zip(files, (0, 2), strict=True):
+        Image.fromarray(np.tile(photo[..., band], (3, 2))[:1001, :1003]).save(file)
+    model = make_pipeline(sv.RawPixels(16), sv.LinearClassifier(alpha=0.1)).fit(files, [0, 1])
+    agreement = sv.export_onnx(model, tmp_path / "model.onnx", check=files)
+    pixels = np.stack([np.asarray(Image.open(file)) for file in files])[..., None]
+    difference = abs(run(tmp_path / "model.onnx", pixels) - model.predict_proba(files)).max()
+    assert difference > 1e-5
+    assert agreement.largest_difference == pytest.approx(difference, abs=2e-6)
