@@ -77,7 +77,8 @@ class Splitting:
         violations = aim - (aim[own] - problem.margin)[:, None]
         violations[own] = 0
         # How hard the loss pulls against the penalty. A fold's held-out samples do not pull.
-        pull = (problem.weight[rows] / problem.space.weight[rows] / self.rho)[:, None]
+        whole = np.maximum(problem.space.weight[rows], np.finfo(aim.dtype).tiny)  # it may underflow
+        pull = (problem.weight[rows] / whole / self.rho)[:, None]
         if problem.loss == "hinge":
             falls = shrink_violations(violations, np.ones_like(pull), pull)
         else:
