@@ -19,6 +19,7 @@ from skvision.evaluation._calibration import CalibratedClassifier
 from skvision.evaluation._familiarity import features_and_head, lowest_p_value, unfamiliar_batch
 from skvision.features import remembering
 from skvision.images import ChannelsError, ImageBatch, read_header, why_unusable
+from skvision.nn import as_trial_for
 
 _CHUNK = 512
 
@@ -100,7 +101,8 @@ def predict_files(model: BaseEstimator, paths: list[str], top: int) -> Iterator[
         chunk = paths[start : start + _CHUNK]
         problems: list[str | None] = [None] * len(chunk)
         try:
-            outputs = _outputs(model, chunk)
+            with as_trial_for(len(paths)):  # the whole job decides on the compiled kernels
+                outputs = _outputs(model, chunk)
         except (ValueError, OSError, ImportError):
             problems = _problems(model, chunk)
             good = [path for path, problem in zip(chunk, problems, strict=True) if not problem]
