@@ -3,17 +3,16 @@ PYTHON ?= python3
 PIP = -m pip install --quiet --disable-pip-version-check
 PYTEST = -m pytest --quiet --numprocesses auto -r fEs
 
-.PHONY: compare test test-slow lint docs test-lowest test-install
+.PHONY: compare test test-all lint docs test-lowest test-install
 
 compare: .venv/installed  ## make compare [DATA=folder] [ARGS="--report report.html"]
 	.venv/bin/skvision compare $(if $(DATA),"$(DATA)") $(ARGS)
 
 test: .venv-dev/installed
-	.venv-dev/bin/python $(PYTEST) -m "not slow" --cov --cov-report= --cov-fail-under=0
+	.venv-dev/bin/python $(PYTEST) -m "not slow"
 
-# Run after `make test`: it adds to that run's coverage, and checks the total.
-test-slow: .venv-dev/installed
-	.venv-dev/bin/python $(PYTEST) -m slow --cov --cov-append
+test-all: .venv-dev/installed
+	.venv-dev/bin/python $(PYTEST) --cov
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

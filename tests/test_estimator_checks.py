@@ -39,8 +39,18 @@ def excused(estimator):
     }
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=excused)
+SLOW = [it for it in ESTIMATORS if isinstance(it, sv.CNNClassifier | sv.AutoClassifier)]
+QUICK = [it for it in ESTIMATORS if it not in SLOW]
+
+
+@parametrize_with_checks(QUICK, expected_failed_checks=excused)
 def test_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks(SLOW, expected_failed_checks=excused)
+def test_contract_of_those_that_fit_slowly(estimator, check):
     check(estimator)
 
 

@@ -124,6 +124,7 @@ class Interrupter:
         monkeypatch.setattr(type(estimator), "__setattr__", set_attribute)
 
 
+@pytest.mark.slow
 def test_a_fit_that_fails_at_any_point_leaves_it_unfitted(estimator, data, monkeypatch):
     fitted = dict(vars(fit(estimator, *data)))
     interrupter, parameters = Interrupter(monkeypatch, estimator), estimator.get_params()

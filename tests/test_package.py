@@ -75,6 +75,7 @@ def test_public_names_are_documented_with_an_example(module):
     assert not hasattr(module, "Nothing")
 
 
+@pytest.mark.slow
 def test_importing_is_lazy_and_changes_nothing_global():
     code = """
 import os, sys, skvision, skvision.cli

@@ -69,6 +69,7 @@ def test_two_samples_a_class_are_enough(model, striped):
     assert model.set_params(early_stopping=True).fit(X[::2], y[::2]).n_iter_ == 5
 
 
+@pytest.mark.slow
 def test_partial_fit_and_warm_start_go_on(model, digits):
     X, y = digits
     stream = clone(model)
@@ -200,6 +201,7 @@ def test_an_interrupted_run_resumes_exactly(model, digits, tmp_path, monkeypatch
     assert (epochs, model.loss_curve_) == ([1, 2, 3, 4, 5], expected.loss_curve_)
 
 
+@pytest.mark.slow
 def test_checkpoints_of_other_runs_are_left_alone(digits, tmp_path):
     (X, y), model = digits, MLPClassifier(4, max_iter=1, checkpoint=tmp_path)
     cross_val_score(model, X, y, cv=2, n_jobs=2)
@@ -234,6 +236,7 @@ def start(folder: Path, epochs):
     return process
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes_exactly(tmp_path):
     with start(tmp_path / "killed", 60) as process:
         process.kill()
@@ -242,6 +245,7 @@ def test_a_killed_process_resumes_exactly(tmp_path):
     assert resumed == whole != b""
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_training(tmp_path):
     process = start(tmp_path, 10**6)
     process.send_signal(signal.SIGINT)

@@ -37,6 +37,7 @@ def split(folder, tmp_path):
     return tmp_path / "data"
 
 
+@pytest.mark.slow
 def test_compare_uses_the_split_unless_told_otherwise(run, split, tmp_path):
     for options, expected in [
         ([], (1, 12)),
@@ -72,6 +73,7 @@ def test_compare_on_digits_and_on_a_table_with_groups(run, folder, tmp_path):
     assert "skvision: warning: The data allows only 2 folds" in err
 
 
+@pytest.mark.slow
 def test_train_predict_evaluate_describe(run, split, tmp_path):
     status, out, _ = run(
         "train",
@@ -116,6 +118,7 @@ def test_train_predict_evaluate_describe(run, split, tmp_path):
     assert "n_words: 7" in run("describe", "m.skv")[1]
 
 
+@pytest.mark.slow
 def test_learned_features_are_calibrated_on_images_that_they_never_saw(run, folder, tmp_path):
     assert (
         run(
@@ -186,6 +189,7 @@ def test_an_error_is_one_line(run, line, message):
     assert re.search(message, err)
 
 
+@pytest.mark.slow
 def test_progress_bars_show_in_a_terminal(folder):
     command = [
         sys.executable,

@@ -38,6 +38,7 @@ class Counted(TransformerMixin, BaseEstimator):
 
 
 @pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_scores_and_predictions_match_scikit_learn(n_jobs):
     union = make_union(StandardScaler(), make_pipeline(FunctionTransformer(lambda x: x**2)))
     models = MODELS | {
@@ -223,6 +224,7 @@ RECIPES = [
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.slow
 def test_every_recipe_learns_but_nothing_from_shuffled_labels(digits, shuffled):
     images, labels = (part[digits[1] < 4] for part in digits)
     labels = np.random.default_rng(0).permutation(labels) if shuffled else labels

@@ -135,6 +135,7 @@ def test_suspects_are_the_changed_labels(cv):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.slow
 def test_a_models_warnings_reach_every_rendering_from_the_cache_too(n_jobs, tmp_path):
     for _ in range(2):
         with pytest.warns(ConvergenceWarning, match="hasty: lbfgs"):

@@ -34,6 +34,7 @@ def test_two_models_get_mcnemars_exact_test(wins, losses):
     assert judged(disagreeing(wins, losses))["1"].p_value == pytest.approx(expected, abs=tolerance)
 
 
+@pytest.mark.slow
 def test_a_users_score_is_tested_like_the_accuracy_that_it_equals():
     assert judged(disagreeing(4, 0), scoring="f1_macro")["1"].p_value >= 0.125
     assert judged(disagreeing(9, 2, 100), scoring="f1_micro")["1"].p_value == pytest.approx(

@@ -36,6 +36,7 @@ def test_dinov2_sees_the_ends_of_a_strip(small):
     assert not np.allclose(*small.transform(strip), atol=0.01)
 
 
+@pytest.mark.slow
 def test_dinov2_works_offline_and_from_its_file(small, photo, tmp_path):
     backbone = BACKBONES["dinov2-small"]
     for file in "config.json", "model.safetensors":

@@ -219,6 +219,7 @@ def test_wrong_descriptors_are_named(sets, striped):
         sv.VLAD("precomputed", 2).fit([*plain, None]).transform([np.ones((2, 4))])
 
 
+@pytest.mark.slow
 def test_a_search_reuses_features_across_candidates_and_processes(folder, tmp_path):
     X, y = load_image_folder(folder, return_X_y=True)
     log, counts = tmp_path / "log", []

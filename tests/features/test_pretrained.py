@@ -11,6 +11,7 @@ from skvision.backbones import BACKBONES
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+@pytest.mark.slow
 def test_logits_match_pytorch_with_the_published_weights(name, photo):
     torch = pytest.importorskip("torch")
     from safetensors.torch import load_file

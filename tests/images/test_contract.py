@@ -24,6 +24,7 @@ def pixels(X, **settings):
     st.sampled_from([(), (3,)]),
     st.sampled_from([None, 6]),
 )
+@pytest.mark.slow
 def test_every_form_gives_the_same_features(data, height, width, channels, size):
     X = data.draw(arrays(np.uint8, (3, height, width, *channels))).copy()
     X[0, 0, 0] = 255

@@ -233,18 +233,18 @@ def test_divergence_is_reported(always_compiled, digits):
         small_cnn(learning_rate=1e30, max_iter=2).fit(*digits)
 
 
-class Doubling(nn.Layer):
-    """Gives twice the channels that it promised."""
+class Widening(nn.Layer):
+    """Gives one channel more than it promised."""
 
     def forward(self, x, params, state, context):
-        return np.concatenate([x, x], axis=-1), None
+        return np.concatenate([x, x[..., :1]], axis=-1), None
 
 
 @pytest.mark.parametrize("layer", [nn.Conv2D(4), nn.Dense(4), nn.BatchNorm(), nn.LayerNorm()])
 def test_a_wrong_shape_never_reaches_a_kernel(layer):
-    network = random_network([Doubling(), layer], (6, 6, 8), False)
+    network = random_network([Widening(), layer], (7, 7, 8), False)
     with pytest.raises(ValueError):
-        results(network, NumbaBackend(), np.ones((2, 6, 6, 8), np.float32), False)
+        results(network, NumbaBackend(), np.ones((1, 7, 7, 8), np.float32), False)
 
 
 @pytest.mark.parametrize("place", range(4))

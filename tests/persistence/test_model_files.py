@@ -34,6 +34,7 @@ def rewrite(path, member, change):
             archive.writestr(name, change(content.decode()) if name == member else content)
 
 
+@pytest.mark.slow
 def test_what_loads_predicts_exactly_as_what_was_saved(path):
     for name, model, data in samples():
         sv.save(model, path)

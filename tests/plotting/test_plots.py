@@ -133,8 +133,9 @@ def test_with_labels_the_words_are_each_class_s_own_and_not_the_backdrop(ax):
     rng, y = np.random.default_rng(0), np.repeat(["across", "down"], 6)
     X = np.full((12, 64, 64), 128, np.uint8)
     for image, label in zip(X, y, strict=True):
-        bars = np.tile(128 + 100 * np.sin(np.arange(28) + rng.uniform(0, 6)), (28, 1))
-        image[:28, :28] = bars if label == "down" else bars.T
+        # The bars run from edge to edge: their ends would be words of the other direction.
+        bars = image if label == "down" else image.T
+        bars[:, :16] = 128 + 100 * np.sin(np.arange(16) + rng.uniform(0, 6))
     words = sv.BagOfVisualWords(sv.DenseSIFT(12, 4), 10, 0, random_state=0).fit(X)
     commonest = plotting.plot_visual_words(words, X, n_words=1, ax=Figure().subplots())
     assert commonest.images[0].get_array()[5:40, 5:40].std() < 0.01

@@ -270,6 +270,7 @@ def test_a_cnn_with_a_lambda_keeps_its_filters(digits):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@pytest.mark.slow
 def test_in_a_browser_the_page_is_self_contained_and_names_stay_text(tmp_path, striped):
     from playwright.sync_api import sync_playwright
 

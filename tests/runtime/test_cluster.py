@@ -65,6 +65,7 @@ def executed(client):
     return np.array(list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()))
 
 
+@pytest.mark.slow
 def test_work_spreads_and_results_equal_a_local_run(cluster, folder, tmp_path, monkeypatch):
     client, _ = cluster
     X, y = load_image_folder(folder, return_X_y=True)
@@ -115,6 +116,7 @@ def test_work_spreads_and_results_equal_a_local_run(cluster, folder, tmp_path, m
     assert remote == local
 
 
+@pytest.mark.slow
 def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits, tmp_path):
     client, workers = cluster
     X, y = np.kron(digits[0], np.ones((1, 16, 16), np.uint8)), digits[1]

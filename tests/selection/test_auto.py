@@ -59,6 +59,7 @@ def test_groups_and_copies_stay_in_one_fold_of_a_sample(digits, monkeypatch):
 
 
 @pytest.mark.parametrize("noise", [False, True])
+@pytest.mark.slow
 def test_a_join_is_tried_and_kept_only_if_better(noise, striped, small_recipes, computed):
     X, y = striped
     y = np.random.default_rng(0).permutation(y) if noise else y
@@ -69,6 +70,7 @@ def test_a_join_is_tried_and_kept_only_if_better(noise, striped, small_recipes, 
     assert sum(computed) == len(X)
 
 
+@pytest.mark.slow
 def test_a_better_join_wins(striped, small_recipes, monkeypatch):
     # Brightness tells one half of the label, and direction the other; each part sees only one.
     X, direction = striped[0][:24], striped[1][:24]
@@ -177,6 +179,7 @@ def test_the_time_that_it_asks_for_includes_the_last_fit(digits, monkeypatch):
         sv.AutoClassifier(recipes=["polar"]).fit(digits[0][:80], digits[1][:80])
 
 
+@pytest.mark.slow
 def test_it_shares_frozen_features_with_the_call_around_it(striped, small_recipes, computed):
     with remembering():
         for _ in range(2):
