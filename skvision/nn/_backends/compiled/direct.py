@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
-from skvision.nn._backends.compiled.jit import In1, In2, Offsets, Out1, Out2, Out3, kernel
+from skvision.nn._backends.compiled.jit import In1, In2, Offsets, Out2, Out3, kernel
 from skvision.nn._backends.compiled.products import (
     NO_BIAS,
     Convolved,
@@ -43,13 +43,15 @@ def _weight_gradient(
 
 
 @kernel
-def _add_shares(shares: In2, windows: Offsets, taps: Offsets, channels: int, grad_x: Out1) -> None:
-    """Add each window's row of `shares` to the inputs under that window."""
+def _add_shares(shares: In2, windows: Offsets, taps: Offsets, grad_x: Out2) -> None:
+    """Add each window's row of `shares` to the pixels under it. Here the offsets count pixels."""
+    channels = grad_x.shape[1]
     for window in range(len(shares)):
-        for tap in range(0, len(taps), channels):
-            pixel = grad_x[windows[window] + taps[tap] :][:channels]
+        for tap in range(len(taps)):
+            pixel = np.intp(windows[window] + taps[tap])
             for c in range(0, channels, LANES):
-                store(pixel, (c,), load(pixel, (c,)) + load(shares, (window, tap + c)))
+                share = load(shares, (window, tap * channels + c))
+                store(grad_x, (pixel, c), load(grad_x, (pixel, c)) + share)
 
 
 def _tables(padded: Array, output: Shape, window: Window) -> tuple[Array, Array]:
@@ -80,10 +82,11 @@ def convolve(x: Array, weight: Array, bias: Array, window: Window, context: Cont
         transposed = packed_transpose(weight, context)
         grad_padded, rows = context.like(padded), grad.reshape(-1, filters)
         grad_padded.fill(0)
-        step = max(_BLOCK, _SHARES // len(taps))
+        step, pixels = max(_BLOCK, _SHARES // len(taps)), grad_padded.reshape(-1, x.shape[-1])
+        starts, spots = _tables(padded[..., :1], output, window)
         for first in range(0, len(rows), step):
             shares = product(rows[first : first + step], transposed, len(taps), NO_BIAS, context)
-            _add_shares(shares, windows[first:], taps, x.shape[-1], grad_padded.ravel())
+            _add_shares(shares, starts[first:], spots, pixels)
         return np.ascontiguousarray(grad_padded[window.inside(size)])
 
     return Convolved(y, weight_gradient, input_gradient)
