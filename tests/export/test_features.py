@@ -71,7 +71,8 @@ def test_features_at_the_training_size_and_at_another(transformer, photo, tmp_pa
 @pytest.mark.filterwarnings("ignore:.*no descriptors")
 def test_a_blank_image_has_zero_features(photo, tmp_path):
     X = crops(photo, (24, 24))
-    model = sv.FisherVector(add_color=True, **WORDS).fit(X)
+    # Fitted on X alone, a Gaussian would shrink onto the sky, and its gradients be mere rounding.
+    model = sv.FisherVector(add_color=True, **WORDS).fit(crops(photo[5:], (32, 40), 12))
     X[1] = (200, 30, 30)
     found = exported(model, X, tmp_path)
     assert not found[1].any()

@@ -4,6 +4,7 @@ Run it once for each new format version, after `make_samples` and on the same fo
 pickles the model files that are there.
 """
 
+import json
 import pickle
 import sys
 from contextlib import suppress
@@ -81,6 +82,8 @@ def main(release):
         sv.save(model, folder / f"{name}.skv")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         expected[name] = train_more(name, model)
+        if name == "warm_cnn":
+            (folder / "warm_cnn_losses.json").write_text(json.dumps(model.loss_curve_))
     for name, model in checkpointed(folder / "checkpoints").items():
         # Ctrl-C comes while the third epoch's file is being written.
         interrupted = mock.patch("os.fsync", side_effect=[None, None, KeyboardInterrupt])

@@ -46,8 +46,15 @@ def test_models_predict(file):
 
 @each_model_file("training")
 def test_models_go_on_training(file):
+    model = opened(file)
+    found = train_more(file.stem, model)
+    if file.stem == "warm_cnn":
+        # The gradient of a bias before batch norm is pure rounding, which Adam scales up to whole
+        # steps. So this model's scores depend on the processor, in any release. Its losses do not.
+        losses = json.loads(file.with_name("warm_cnn_losses.json").read_text())
+        np.testing.assert_allclose(model.loss_curve_, losses, rtol=1e-5)
+        return
     with np.load(file.with_name("expected.npz")) as kept:
-        found = train_more(file.stem, opened(file))
         np.testing.assert_allclose(found, kept[file.stem], rtol=1e-4, atol=1e-4)
 
 
