@@ -72,14 +72,13 @@ class Stepper:
             else np.zeros_like(value, shape=(plan.optimizer.n_moments, value.size))
             for path, value in self.params.items()
         }
-        blocks = []
+        self.blocks: list[tuple[str, slice]] = []
         for path, value in self.params.items():
             row = value.shape[-1] if value.ndim == 2 else 1  # a `Product` gives whole rows
             step = max(1, backend.update_block // row) * row
-            blocks += [(path, slice(start, start + step)) for start in range(0, value.size, step)]
-        # Small parameters go to one thread together: on many, they would only fight for the GIL.
-        small = [block for block in blocks if self.params[block[0]].size < 2**16]
-        self.jobs = [*([block] for block in blocks if block not in small), small]
+            self.blocks += [(path, slice(i, i + step)) for i in range(0, value.size, step)]
+        size = sum(value.size for value in self.params.values())
+        self.updaters = min(4, math.ceil(size / backend.update_block))  # threads that update
         self.ceiling = math.inf
         pieces = math.ceil(self.plan.batch_size / self.plan.micro_batch_size)
         self.throttle = Throttle(min(self.threads, pieces))
@@ -149,15 +148,12 @@ class Stepper:
 
         self.steps += 1
         self.program.memo = Memo()
-        threads = min(self.threads, len(self.jobs) - 1, 4)
-        self.team.map(lambda job: self._update(job, grads, rate), self.jobs, threads)
+        self.team.map(lambda block: self._update(*block, grads, rate), self.blocks, self.updaters)
         self._merge_state([result.state for result in results])
         return results
 
     @np.errstate(all="ignore")  # overflow is reported once, as divergence
     def _micro_batch(self, batch: Batch, rng: np.random.Generator, share: bool) -> _Result:
-        # Within this error state only. With a longer buffer NumPy copies short rows through it.
-        np.setbufsize(1024)
         program = self.program
         x, y, weight = map(program.backend.to_device, (batch.x, batch.y, batch.weight))
         if self.plan.augment is not None:
@@ -175,13 +171,12 @@ class Stepper:
         return _Result(flat, dict(leaves(state)), (weight * losses).sum(), correct)
 
     @np.errstate(all="ignore")
-    def _update(self, job: list[tuple[str, slice]], grads: list[Arrays], rate: float) -> None:
-        for path, block in job:
-            grad = _block_of_sum([each[path] for each in grads], block)
-            weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
-            decay = self.plan.alpha if path.endswith("/weight") else 0.0
-            arrays = [weight, grad, *moments]
-            self.program.backend.update(self.plan.optimizer, arrays, rate, decay, self.steps)
+    def _update(self, path: str, block: slice, grads: list[Arrays], rate: float) -> None:
+        grad = _block_of_sum([each[path] for each in grads], block)
+        weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
+        decay = self.plan.alpha if path.endswith("/weight") else 0.0
+        arrays = [weight, grad, *moments]
+        self.program.backend.update(self.plan.optimizer, arrays, rate, decay, self.steps)
 
     def _merge_state(self, states: list[dict[str, Array]]) -> None:
         for path, old in list(leaves(self.program.state)):

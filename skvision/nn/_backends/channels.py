@@ -1,7 +1,7 @@
 """Per-channel arithmetic: the passes over memory that batch normalisation and ReLU make.
 
-NumPy is fastest on long rows that are in cache. So (..., C) is viewed as rows of several thousand
-entries, vectors of C entries are tiled to that length, and the rows are taken a block at a time.
+NumPy is fastest on long rows. So (..., C) is viewed as rows of several thousand entries, and
+vectors of C entries are tiled to that length.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ F = TypeVar("F", bound=Callable[..., object])
 matmul = np.matmul
 
 _ROW = 8192  # NumPy copies shorter broadcast rows into a buffer first
-_BLOCK = 2**18  # smaller blocks suit one thread; two then lose more waiting for the GIL
 
 
 @lru_cache(maxsize=256)
@@ -32,22 +31,13 @@ def _row_length(size: int, channels: int) -> int:
     return channels * next((n for n in fitting if n * channels >= _ROW), fitting[-1])
 
 
-def _blocks(*arrays: Array) -> list[tuple[Array, ...]]:
-    """Cut arrays of one shape into matching blocks of long rows."""
-    length = _row_length(arrays[0].size, arrays[0].shape[-1])
-    views = [array.reshape(-1, length) for array in arrays]
-    step = max(1, _BLOCK // length)
-    return [tuple(v[i : i + step] for v in views) for i in range(0, len(views[0]), step)]
+def _rows(x: Array) -> Array:
+    return x.reshape(-1, _row_length(x.size, x.shape[-1]))
 
 
 def _tile(vector: Array, x: Array) -> Array:
     repeats = _row_length(x.size, x.shape[-1]) // len(vector)
     return vector.astype(x.dtype)[None].repeat(repeats, axis=0).ravel()
-
-
-@lru_cache(maxsize=64)
-def _constant(value: int, length: int, dtype: np.dtype[np.floating]) -> Array:
-    return np.full(length, value, dtype)
 
 
 def fused(function: F) -> F:
@@ -58,8 +48,7 @@ def fused(function: F) -> F:
 def channel_sum(x: Array) -> Array:
     """Sum (..., C) to (C,)."""
     rows = x.reshape(-1, x.shape[-2] * x.shape[-1] if x.ndim > 2 else x.shape[-1])
-    sums = _constant(1, len(rows), x.dtype) @ rows
-    return sums.reshape(-1, x.shape[-1]).sum(axis=0)
+    return rows.sum(axis=0).reshape(-1, x.shape[-1]).sum(axis=0)
 
 
 def channel_moments(a: Array, b: Array) -> tuple[Array, Array]:
@@ -85,37 +74,29 @@ def mean_and_variance(x: Array) -> tuple[Array, Array, Array, Array]:
     return x, offset, mean, np.maximum(square - mean * mean, 0)
 
 
-def affine(x: Array, scale: Array, shift: Array, context: Context) -> Array:
-    """Return ``x * scale + shift``."""
+def multiply(x: Array, scale: Array, context: Context) -> Array:
+    """Return ``x * scale``."""
     y = context.like(x)
-    scales, shifts = _tile(scale, x), _tile(shift, x)
-    for source, target in _blocks(x, y):
-        np.multiply(source, scales, out=target)
-        target += shifts
+    np.multiply(_rows(x), _tile(scale, x), out=_rows(y))
     return y
 
 
-def multiply(x: Array, scale: Array, context: Context) -> Array:
-    """Return ``x * scale``."""
-    scales, y = _tile(scale, x), context.like(x)
-    np.multiply(x.reshape(-1, len(scales)), scales, out=y.reshape(-1, len(scales)))
+def affine(x: Array, scale: Array, shift: Array, context: Context) -> Array:
+    """Return ``x * scale + shift``."""
+    y = multiply(x, scale, context)
+    _rows(y)[...] += _tile(shift, x)
     return y
 
 
 def add_affine(total: Array, x: Array, scale: Array, shift: Array, context: Context) -> None:
     """Add ``x * scale + shift`` to `total`."""
-    scales, shifts, blocks = _tile(scale, x), _tile(shift, x), _blocks(x, total)
-    scratch = context.like(blocks[0][0])
-    for source, target in blocks:
-        target += np.multiply(source, scales, out=scratch[: len(target)])
-        target += shifts
+    total += affine(x, scale, shift, context)
 
 
 def relu(x: Array, out: Array) -> Array:
     """Write ``max(x, 0)`` to `out`, which may be `x`."""
-    length = _row_length(x.size, x.shape[-1])
     # Against a row of zeros, `maximum` is three times as fast as against the scalar.
-    np.maximum(x.reshape(-1, length), _constant(0, length, x.dtype), out=out.reshape(-1, length))
+    np.maximum(_rows(x), np.zeros_like(_rows(x)[0]), out=_rows(out))
     return out
 
 

@@ -89,7 +89,7 @@ def forward(
     for rows, matrix in _unrolled(padded, output, window, context):
         np.matmul(matrix, weight.reshape(-1, filters), out=_as_matrices(y[rows], filters, x))
     if bias is not None:
-        y.reshape(len(y), -1)[...] += bias[None].repeat(y[0].size // filters, axis=0).ravel()
+        y += bias
     return y, (padded, [(rows, matrix)] if rows.start == 0 else None)  # one block is worth keeping
 
 

@@ -19,8 +19,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from skvision._runtime.types import Array, Shape
+from skvision._runtime.types import Array
 from skvision.nn._backends.window import Window
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _filters(weight: Array, context: Context, flipped: bool) -> Array:
 
     def transform() -> Array:
         g = weight[::-1, ::-1].swapaxes(2, 3) if flipped else weight
-        u = _planes((36, *g.shape[2:]), g.dtype, context)
+        u = context.empty((36, *g.shape[2:]), g.dtype)
         np.matmul(_matrices(g.dtype)[3], g.reshape(9, -1), out=u.reshape(36, -1))
         return u
 
@@ -77,16 +78,6 @@ def _blocks(x: Array, height: int, width: int) -> Iterator[range]:
     return (range(start, min(start + step, down)) for start in range(0, down, step))
 
 
-def _planes(shape: Shape, dtype: np.dtype[np.floating], context: Context) -> Array:
-    """An array with gaps along its first axis.
-
-    A transform reads six planes at once. At power-of-two distances they would evict each other
-    from the cache.
-    """
-    size = math.prod(shape[1:])
-    return context.empty((shape[0], size + 80), dtype)[:, :size].reshape(shape)
-
-
 def _to_tiles(
     x: Array, matrix: Array, rows: range, across: int, pad: Sequence[int], context: Context
 ) -> Array:
@@ -94,7 +85,7 @@ def _to_tiles(
     height, width, batch, channels = x.shape
     side, depth = matrix.shape[1], batch * channels
     columns = x.reshape(height, width, depth).swapaxes(0, 1)
-    strips = _planes((6, len(rows), 4 * (across - 1) + side, depth), x.dtype, context)
+    strips = context.empty((6, len(rows), 4 * (across - 1) + side, depth), x.dtype)
     strips[:, :, : pad[1]] = strips[:, :, pad[1] + width :] = 0
     inside = strips[:, :, pad[1] : pad[1] + width].transpose(1, 2, 0, 3)  # (rows, W, 6, depth)
     for target, tile_row in zip(inside, rows, strict=True):
@@ -103,8 +94,8 @@ def _to_tiles(
         np.matmul(matrix[:, low - top : high - top], columns[:, low:high], out=target)
     plane, row, column, item = strips.strides
     shape = (6, len(rows), across, side, depth)
-    windows = np.ndarray(shape, x.dtype, strips.base, 0, (plane, row, 4 * column, column, item))
-    tiles = _planes((36, len(rows) * across * batch, channels), x.dtype, context)
+    windows = as_strided(strips, shape, (plane, row, 4 * column, column, item))
+    tiles = context.empty((36, len(rows) * across * batch, channels), x.dtype)
     np.matmul(matrix, windows, out=tiles.reshape(6, 6, -1, across, depth).transpose(0, 2, 3, 1, 4))
     return tiles
 
@@ -115,7 +106,7 @@ def _along_rows(m: Array, matrix: Array, y: Array, context: Context) -> Array:
     The result is (6, tile rows, tiles across, 4, N * K).
     """
     tiles = m.reshape(6, 6, -1, math.ceil(y.shape[1] / 4), y[0, 0].size).transpose(0, 2, 3, 1, 4)
-    strips = _planes((*tiles.shape[:3], 4, tiles.shape[4]), y.dtype, context)
+    strips = context.empty((*tiles.shape[:3], 4, tiles.shape[4]), y.dtype)
     return np.matmul(matrix, tiles, out=strips)
 
 
@@ -164,7 +155,7 @@ def _correlate(
     (bt, at, _, _), kept = _matrices(x.dtype), []
     for rows in _blocks(x, height, width):
         v = _to_tiles(x, bt, rows, math.ceil(width / 4), pad, context)
-        m = np.matmul(v, u, out=_planes((36, v.shape[1], u.shape[2]), x.dtype, context))
+        m = np.matmul(v, u, out=context.empty((36, v.shape[1], u.shape[2]), x.dtype))
         if bias is not None:
             m[7] += bias  # column 1 of A^T is all ones, so entry (1, 1) reaches every output
         _along_columns(_along_rows(m, at, y, context), at, y, rows)
@@ -188,7 +179,7 @@ def backward(
     """Return the gradients of the input and of the weights."""
     _, _, a, gg = _matrices(grad.dtype)
     height, width = grad.shape[:2]
-    grad_u = _planes((36, *weight.shape[2:]), grad.dtype, context)
+    grad_u = context.empty((36, *weight.shape[2:]), grad.dtype)
     # With padding 1 the tiles of input and output line up, and one grad_M serves both gradients.
     lined_up = context.needs_input_grad and window.before == (1, 1)
     grad_x, rim = context.like(x) if lined_up else None, None
@@ -200,7 +191,7 @@ def backward(
             grad_u += np.matmul(v.swapaxes(1, 2), grad_m, out=context.like(grad_u))
         if grad_x is not None:
             u = _filters(weight, context, flipped=False)
-            grad_v = np.matmul(grad_m, u.swapaxes(1, 2), out=_planes(v.shape, v.dtype, context))
+            grad_v = np.matmul(grad_m, u.swapaxes(1, 2), out=context.like(v))
             rim = _spread(grad_v, grad_x, rows, rim, context)
             del grad_v
         del grad_m
