@@ -1,6 +1,7 @@
 """The tasks of a comparison, and running them."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -78,7 +79,9 @@ class Runner:
         remote = configured_backend() and self.n_jobs != 1
         cores = Team(self.n_jobs).size
         workers = min(cores, len(tasks)) if in_workers and small and len(self.splits) > 1 else 1
-        with progress("compare", len(tasks), self.verbose) as advance:
+        with progress("compare", len(tasks), self.verbose) as advance, warnings.catch_warnings():
+            # joblib replaces a worker that has grown by 300 MB, between two tasks. Nothing is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
             results: Iterator[dict[str, Outcome]]
             if workers == 1 and not remote:  # alone, a task gets all the cores
                 results = (run_family(experiment, task, self.n_jobs) for task in tasks)

@@ -89,3 +89,15 @@ def test_a_pooled_auc_comes_with_its_caveat():
             {"m": GaussianNB()}, X, y, 5, groups, scoring=["roc_auc", "f1"], n_jobs=1
         )
     assert ["below chance" in text for text in result.warnings] == [True, False]
+
+
+def test_a_replaced_worker_is_no_warning_about_the_result(monkeypatch):
+    def results_of(calls, workers):
+        warnings.warn("A worker stopped while some jobs were given to the executor.", stacklevel=1)
+        warnings.warn("Something else happened.", stacklevel=1)
+        return (function(*arguments) for function, arguments, _ in calls)
+
+    monkeypatch.setattr("skvision.evaluation._runner.results_of", results_of)
+    with pytest.warns(UserWarning, match="Something else") as caught:
+        sv.compare({"linear": sv.LinearClassifier()}, X, y, cv=2, n_jobs=2)
+    assert not any("stopped" in str(warning.message) for warning in caught)
