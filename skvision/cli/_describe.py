@@ -9,6 +9,7 @@ from skvision._runtime.pipelines import walk, working_parts
 from skvision._runtime.text import first_few, printable
 from skvision.evaluation import CalibratedClassifier
 from skvision.persistence import load, read_header
+from skvision.selection import AutoClassifier
 
 _SETTLED = ("image_shape_", "n_words_", "pyramid_levels_", "alpha_", "n_iter_")
 
@@ -16,9 +17,8 @@ _SETTLED = ("image_shape_", "n_words_", "pyramid_levels_", "alpha_", "n_iter_")
 def _parts(model: object) -> Sequence[object]:
     """Others' wrappers, such as a search or a forest, are shown whole."""
     is_wrapper = hasattr(model, "estimator_") or hasattr(model, "best_estimator_")
-    return (
-        [] if is_wrapper and not isinstance(model, CalibratedClassifier) else working_parts(model)
-    )
+    is_ours = isinstance(model, CalibratedClassifier | AutoClassifier)
+    return [] if is_wrapper and not is_ours else working_parts(model)
 
 
 def _lines(model: BaseEstimator) -> Iterator[str]:
@@ -26,6 +26,8 @@ def _lines(model: BaseEstimator) -> Iterator[str]:
     if hasattr(model, "classes_"):
         yield f"{len(model.classes_)} classes: {first_few(list(model.classes_), 100)}"
     for step in walk(model, _parts):
+        if isinstance(step, AutoClassifier) and hasattr(step, "recipe_"):
+            yield printable(f"AutoClassifier chose the recipe {step.recipe_}")
         if isinstance(step, CalibratedClassifier) and hasattr(step, "temperature_"):
             yield f"Confidences calibrated with temperature {step.temperature_:.3g}"
         if _parts(step):

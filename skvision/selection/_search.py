@@ -54,6 +54,15 @@ def _has(model: Pipeline, kind: type | tuple[type, ...]) -> bool:
     return any(isinstance(step, kind) for step in steps_of(model))
 
 
+def _charge_join(comparison: Comparison, asked_for: list[str]) -> None:
+    """A join found its parts' features on disk. On its own, it would take as long as both."""
+    for name, join in comparison.items():
+        if "+" in name and name not in asked_for and not join.error:
+            parts = [comparison[part] for part in name.split("+")]
+            join.fit_time = max(join.fit_time, sum(part.fit_time for part in parts))
+            join.predict_time = max(join.predict_time, sum(part.predict_time for part in parts))
+
+
 class Search:
     """One call of `AutoClassifier.fit`."""
 
@@ -98,6 +107,7 @@ class Search:
             self._compare(names)
         self._check_that_one_fits()
         comparison = conclude(runner, layout, [], self.notes, self.budget.estimates)
+        _charge_join(comparison, names)
         for text in self._missed(comparison):
             warnings.warn(text, stacklevel=3)
         if len(rows) < len(self.data.y):

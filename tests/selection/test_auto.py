@@ -68,6 +68,8 @@ def test_a_join_is_tried_and_kept_only_if_better(noise, striped, small_recipes, 
     joined = scores.pop("fisher+pretrained")
     assert (auto.recipe_ == "fisher+pretrained") == (joined > max(scores.values()))
     assert sum(computed) == len(X)
+    times = {name: result.fit_time for name, result in auto.comparison_.items()}
+    assert times.pop("fisher+pretrained") >= sum(times.values())
 
 
 @pytest.mark.slow
@@ -141,7 +143,10 @@ def test_train_without_a_model(folder, tmp_path, capsys):
     assert "estimated to take" in err
     assert sv.load(path).time_limit == 3600
     assert main(["predict", path, str(folder / "flat")]) == main(["describe", path]) == 0
-    assert capsys.readouterr().out.count("\tflat\t") == 12
+    described = capsys.readouterr().out
+    assert f"chose the recipe {sv.load(path).recipe_}" in described
+    assert "LinearClassifier(" in described
+    assert described.count("\tflat\t") == 12
     for flags in (
         ["--grid", "alpha=1,2"],
         ["--model", "polar", "--time-limit", "9"],
