@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array
-from skvision.features import Encoder, PolarWarp
+from skvision.features import Encoder, PolarWarp, PretrainedFeatures
 from skvision.images import Geometry, ImageBatch, resize
 from skvision.plotting._tiles import filter_images, mosaic, weight_images
 from skvision.plotting._words import in_rows, telling_words
@@ -96,6 +96,8 @@ def what_was_learned(
     """
     classes = sorted(success, key=lambda label: -success[label])
     steps = steps_of(model)
+    if any(isinstance(step, PretrainedFeatures) for step in steps[:1]):
+        return None  # its filters were learned elsewhere, and say nothing of these images
     try:
         if isinstance(steps[0], Encoder):
             return _words(steps[0], X, rows, y, classes) if with_words else None

@@ -157,3 +157,9 @@ def test_a_network_s_picture_is_its_filters_unless_they_are_noise(digits):
     context = X, np.arange(len(y)), y, {0: 1.0}
     assert plotting.what_was_learned(cnn, *context).kind == "filters"
     assert plotting.what_was_learned(mlp, *context) is None
+
+
+def test_a_frozen_network_has_no_picture_of_what_it_learned(striped, short_resnet):
+    X, y = striped
+    model = sv.make_recipe("pretrained").set_params(features__size=32).fit(X, y)
+    assert plotting.what_was_learned(model, X, np.arange(len(y)), y, {"flat": 1.0}) is None
