@@ -92,9 +92,10 @@ def own_splits(
     folds = stratified(y, groups, count, seed)
     classes, counts = np.unique(y, return_counts=True)
     if small := classes[counts < count].tolist():
+        some = "1 class has" if len(small) == 1 else f"{len(small)} classes have"
         notes.append(
-            f"{len(small)} classes have fewer images than the {count} folds, so some folds cannot "
-            f"test them: {first_few(small)}."
+            f"{some} fewer images than the {count} folds, so some folds cannot test these labels: "
+            f"{first_few(small)}."
         )
     if len(folds) < count:
         notes.append(f"The data allows only {len(folds)} folds, not {count}.")

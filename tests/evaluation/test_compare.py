@@ -168,7 +168,7 @@ def test_warnings_of_leaks_and_small_classes(striped):
             {"test": (list(images[29:]), labels[29:])},
         ),
         ("72 images are copies", (np.tile(images, (2, 1, 1, 1)), np.tile(labels, 2)), {}),
-        ("1 classes have fewer images than the 5 folds", (images[:26], labels[:26]), {}),
+        ("1 class has fewer images than the 5 folds", (images[:26], labels[:26]), {}),
         (
             "lacks these test classes",
             (images[:20], labels[:20]),
