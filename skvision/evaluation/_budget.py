@@ -76,7 +76,8 @@ class Budget:
     def try_out(self, names: list[str]) -> None:
         """Estimate the plainest model, and then the others by their promise, as time allows."""
         waiting = sorted(names, key=self._promise, reverse=True)
-        if not self.costs:
+        is_first = not self.costs
+        if is_first:
             waiting.sort(key=lambda name: name != min(names, key=self._promise))
         stop = time.time() + _FOR_TRIALS * self.left
         for name in waiting:
@@ -92,7 +93,9 @@ class Budget:
         known = [name for name in names if name in self.estimates]
         if self.runner.verbose and known:
             each = ", ".join(f"{name} {duration(self.estimates[name])}" for name in known)
-            log(f"compare: estimated to take {duration(self.estimate(known))} in all: {each}")
+            covers_all = is_first and set(names) <= set(self.costs)
+            total = f" {duration(self.estimate(known))} in all" if covers_all else ""
+            log(f"compare: estimated to take{total}: {each}")
 
     def _promise(self, name: str) -> float:
         return promise(self.models[name])

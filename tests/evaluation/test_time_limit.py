@@ -91,6 +91,17 @@ def test_promising_recipes_come_first_after_a_baseline(digits, monkeypatch, caps
     assert all("done, with mean per-class accuracy" in line for line in lines)
 
 
+def test_an_estimate_of_some_models_is_not_called_the_total(monkeypatch, capsys):
+    def costs(self, model):
+        Slow.now += 30  # so the first trial uses up the time for all of them
+        return {id(model): _costs.StepCost(lambda count: 1, 0)}
+
+    monkeypatch.setattr(_costs.Trials, "costs", costs)
+    sv.compare({"a": Slow(), "b": Slow(2)}, X, y, time_limit=100, verbose=1, **SETTINGS)
+    lines = [line for line in capsys.readouterr().err.splitlines() if "estimated" in line]
+    assert lines == [f"compare: estimated to take: {name} 2 s" for name in "ab"]
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.filterwarnings("error")
 def test_our_own_loops_stop_at_a_deadline(striped, n_jobs):
