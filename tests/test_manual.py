@@ -9,6 +9,7 @@ import pytest
 from joblib import parallel_config
 
 from skvision.cli import main
+from skvision.cli._parser import make_parser
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -42,3 +43,10 @@ def test_the_code_runs(page, folder, tmp_path, monkeypatch):
             for line in code.splitlines():
                 if line.startswith("skvision "):
                     assert main(shlex.split(line, comments=True)[1:]) == 0, line
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_commands_that_are_shown_with_their_output_exist(page):
+    commands = re.findall(r"^\$ skvision (.*)", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+    names = {make_parser().parse_args(shlex.split(command)).command for command in commands}
+    assert names >= {"check", "compare", "train", "export"}
