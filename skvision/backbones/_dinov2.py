@@ -45,7 +45,9 @@ def _resize_positions(positions: Array, rows: int, columns: int) -> Array:
         cv2.resize(identity, (side, count), interpolation=cv2.INTER_CUBIC)
         for count in (rows, columns)
     )
-    return across @ np.tensordot(down, positions.reshape(side, side, -1), 1)
+    # Not `@`: BLAS rounds by its number of threads, and stored features are found by these bits.
+    lowered = np.einsum("ri,ijc->rjc", down, positions.reshape(side, side, -1))
+    return np.einsum("kj,rjc->rkc", across, lowered)
 
 
 def _convert(chain: Chain, tensors: Tensors, size: Shape) -> tuple[Arrays, Arrays]:

@@ -1,5 +1,6 @@
 """The published networks, without PyTorch, and computing their features only once."""
 
+import multiprocessing
 import shutil
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
-from skvision import PretrainedFeatures, load, make_recipe, save
+from skvision import PretrainedFeatures, compare, load, make_recipe, save
+from skvision._runtime.fingerprint import fingerprint
 from skvision.backbones import BACKBONES
 from skvision.datasets import load_image_folder
 from skvision.features import remembering
@@ -74,6 +77,28 @@ def test_a_search_with_memory_computes_each_image_once(folder, tmp_path, compute
     again = features.transform(X)
     assert sum(computed) == len(X) + 1
     np.testing.assert_allclose(again, features.set_params(memory=None).transform(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "dinov2-small"])
+def test_the_weights_do_not_depend_on_the_number_of_threads(name, photo):
+    with threadpool_limits(1):
+        alone = PretrainedFeatures(name).fit([photo]).params_
+    with threadpool_limits(2):
+        together = PretrainedFeatures(name).fit([photo]).params_
+    assert fingerprint(alone) == fingerprint(together)
+
+
+class NotInWorkers(PretrainedFeatures):
+    def _compute(self, images):
+        assert multiprocessing.parent_process() is None, "a worker ran the network again"
+        return super()._compute(images)
+
+
+@pytest.mark.slow
+def test_the_workers_of_a_comparison_find_the_features_computed(striped):
+    model = make_recipe("dinov2").set_params(features=NotInWorkers("dinov2-small"))
+    result = compare({"dinov2": model}, striped[0][:8], np.arange(8) % 2, cv=2, n_jobs=2)
+    assert result.best == "dinov2"
 
 
 def test_other_settings_share_no_rows(striped):
