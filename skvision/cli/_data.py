@@ -1,9 +1,11 @@
 """Reading DATA as its flags say, and telling the user what was understood."""
 
+import os
 import warnings
 from argparse import Namespace
 from collections import Counter
 from itertools import chain
+from pathlib import Path
 
 from sklearn.utils import Bunch
 
@@ -11,7 +13,7 @@ from skvision._runtime.files import check_distinct
 from skvision._runtime.inputs import noted_inputs
 from skvision._runtime.text import first_few
 from skvision.cli._output import say
-from skvision.datasets import Part, load_splits
+from skvision.datasets import Part, load_splits, walk_images, warn_left_out
 from skvision.images import describe_pixels
 
 
@@ -100,3 +102,15 @@ def read_bunches(options: Namespace) -> dict[str, Bunch]:
 def held_out(parts: dict[str, Part]) -> Part | None:
     """The part to score on: the test part, or else the validation part."""
     return parts.get("test", parts.get("val"))
+
+
+def image_files(sources: list[str]) -> list[str]:
+    """The files that are named, and the images below the folders that are."""
+    paths: list[str] = []
+    for source in map(os.path.expanduser, sources):
+        left_out: list[str] = []
+        paths += walk_images(source, left_out, set()) if Path(source).is_dir() else [source]
+        warn_left_out(left_out, Path(source))
+    if not paths:
+        raise ValueError(f"There are no images in {first_few(sources)}.")
+    return paths

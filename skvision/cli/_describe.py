@@ -46,5 +46,5 @@ def run(options: Namespace) -> int:
     header = read_header(options.file)
     written = ", ".join(f"{name} {version}" for name, version in header["versions"].items())
     print(printable(f"Format version {header['format']}, written by {written}"))
-    print("\n".join(_lines(load(options.file, trusted=getattr(options, "trusted", [])))))
+    print("\n".join(_lines(load(options.file, trusted=options.trusted))))
     return 0

@@ -4,15 +4,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from skvision._runtime.text import printable
+from skvision.cli._data import image_files
 from skvision.cli._options import check_outputs, load_model
-from skvision.cli._predict import _image_files
 from skvision.export import export_onnx
 
 
 def run(options: Namespace) -> int:
     """Write a model file as ONNX, and print how closely the two agree."""
     check_outputs(options, options.output)
-    model, images = load_model(options), options.check and _image_files(options.check)
+    model, images = load_model(options), options.check and image_files(options.check)
     agreement = export_onnx(
         model,
         options.output,

@@ -83,7 +83,7 @@ def load_model(options: Namespace) -> BaseEstimator:
     """The model in FILE, on the device of the flags."""
     device: Device = getattr(options, "device", "cpu")
     backend_for(device)
-    model = load(options.file, trusted=getattr(options, "trusted", []))
+    model = load(options.file, trusted=options.trusted)
     for estimator in estimators_in(model):
         if inherits_parameter(estimator, "device"):
             estimator.device = device

@@ -1,31 +1,17 @@
 """``skvision predict``."""
 
 import math
-import os
 from argparse import Namespace
-from pathlib import Path
 
-from skvision._runtime.text import first_few, printable
+from skvision._runtime.text import printable
 from skvision._runtime.threads import allowance
 from skvision._runtime.validation import check_integer, check_number
+from skvision.cli._data import image_files
 from skvision.cli._options import check_outputs, load_model
 from skvision.cli._output import say, write_csv
 from skvision.cli._process import output_is_lost
-from skvision.datasets import walk_images, warn_left_out
 from skvision.evaluation import knows_its_training_set, lowest_familiarity, predict_files
 from skvision.images import describe_pixels
-
-
-def _image_files(sources: list[str]) -> list[str]:
-    """The files that are named, and the images below the folders that are."""
-    paths: list[str] = []
-    for source in map(os.path.expanduser, sources):
-        left_out: list[str] = []
-        paths += walk_images(source, left_out, set()) if Path(source).is_dir() else [source]
-        warn_left_out(left_out, Path(source))
-    if not paths:
-        raise ValueError(f"There are no images in {first_few(sources)}.")
-    return paths
 
 
 def run(options: Namespace) -> int:
@@ -34,7 +20,7 @@ def run(options: Namespace) -> int:
     check_integer("--top", options.top)
     check_number("--min-confidence", options.min_confidence, "[0, 1]")
     check_number("--min-familiarity", options.min_familiarity, "[0, 1]")
-    model, paths = load_model(options), _image_files(options.sources)
+    model, paths = load_model(options), image_files(options.sources)
     say("read", f"images: {len(paths):,}; {describe_pixels(paths)}")
     if options.min_confidence and not hasattr(model, "predict_proba"):
         raise ValueError(
@@ -58,13 +44,11 @@ def run(options: Namespace) -> int:
         for path, labels, confidences, error, familiarity in predict_files(model, paths, top):
             numbers = ["" if math.isnan(value) else f"{value:.3f}" for value in confidences]
             cells = [str(cell) for pair in zip(labels, numbers, strict=True) for cell in pair]
-            note = error or ""
+            note, unlike = error or "", familiarity < options.min_familiarity
             if error:
                 say("error", error)
                 status = 1
-            elif (unlike := familiarity < options.min_familiarity) or confidences[
-                0
-            ] < options.min_confidence:
+            elif unlike or confidences[0] < options.min_confidence:
                 cells, note = ["", numbers[0]], "unfamiliar" if unlike else "uncertain"
                 print(printable(path), note, numbers[0], sep="\t")
             else:

@@ -19,6 +19,7 @@ from skvision.evaluation._layout import (
 from skvision.evaluation._leaks import (
     DUPLICATES_PARAMETERS as DUPLICATES_PARAMETERS,
     Duplicates as Duplicates,
+    check_duplicates as check_duplicates,
     copies_in_time as copies_in_time,
     find_copies as find_copies,
     groups_with_copies as groups_with_copies,

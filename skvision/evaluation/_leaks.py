@@ -212,10 +212,10 @@ def groups_with_copies(
         )
     elif grouping.has_copies:
         sizes = np.bincount(copies.groups)
-        sets = int(np.count_nonzero(sizes > 1))
+        count = int(np.count_nonzero(sizes > 1))
         notes.append(
             f"{sizes[sizes > 1].sum():,} images are copies or near-copies of others, in "
-            f"{sets:,} set{'s' * (sets != 1)}. Each set is kept within one fold. "
+            f"{count:,} set{'s' * (count != 1)}. Each set is kept within one fold. "
             "'skvision check' lists them."
         )
     return grouping

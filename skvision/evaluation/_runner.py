@@ -40,12 +40,8 @@ class Runner:
         n_jobs: int | None,
         verbose: int,
     ) -> None:
-        self.experiment, self.splits, self.n_jobs, self.verbose = (
-            experiment,
-            splits,
-            n_jobs,
-            verbose,
-        )
+        self.experiment, self.splits = experiment, splits
+        self.n_jobs, self.verbose = n_jobs, verbose
         available = min(len(train) for train, _ in splits)
         self.smaller_sizes = [size for size in sizes if size < available]
         self.outcomes: Outcomes = {}

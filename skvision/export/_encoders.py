@@ -15,10 +15,8 @@ from skvision._runtime.types import Array
 from skvision.export._descriptors import DESCRIPTORS
 from skvision.export._graph import Value, concatenate, integers, one_by_one, unit_length
 from skvision.export._images import resized, working_pixels
-from skvision.features import VLAD, BagOfVisualWords, Encoder, FisherVector
+from skvision.features import COLOR_WEIGHT, VLAD, BagOfVisualWords, Encoder, FisherVector
 from skvision.images import Geometry
-
-_COLOR_WEIGHT = 0.6
 
 
 def _by_cell(x: Value, cells: Array, levels: int) -> tuple[Value, Array]:
@@ -164,5 +162,5 @@ def encode(x: Value, encoder: Encoder) -> Value:
     rows, color = rows_of(encoder), getattr(encoder, "color_", None)
     if color is None:
         return rows
-    weight = abs(rows).max(1, keepdims=True).apply("Sign") * _COLOR_WEIGHT
+    weight = abs(rows).max(1, keepdims=True).apply("Sign") * COLOR_WEIGHT
     return concatenate([rows, rows_of(color) * weight], axis=1)

@@ -10,10 +10,8 @@ from skvision.export._angles import angle_of, exact_arctan
 from skvision.export._graph import BATCH, Value, concatenate, where
 from skvision.export._images import prepared, resized, working_pixels
 from skvision.export._layers import run_layers
-from skvision.features import PolarCoordinates, PolarWarp, PretrainedFeatures, RawPixels
-from skvision.images import Geometry, fixed_geometry
-
-_PRESHRINK = Geometry(max_area=2**21)
+from skvision.features import PRESHRINK, PolarCoordinates, PolarWarp, PretrainedFeatures, RawPixels
+from skvision.images import fixed_geometry
 
 
 def _rows(x: Value) -> Value:
@@ -54,7 +52,7 @@ def polar_coordinates(x: Value, polar: PolarCoordinates) -> Value:
 
 def pretrained(x: Value, features: PretrainedFeatures) -> Value:
     """`PretrainedFeatures`."""
-    x = prepared(resized(working_pixels(x, features), _PRESHRINK), features.preprocessing_)
+    x = prepared(resized(working_pixels(x, features), PRESHRINK), features.preprocessing_)
     layers = [(name, layer) for name, layer in features.layers_ if name != "fc"]
     return run_layers(x, layers, features.params_, features.state_)
 

@@ -5,7 +5,7 @@ from skvision.features._color import ColorStatistics
 from skvision.features._dense_sift import DenseSIFT
 from skvision.features._descriptor import Descriptor as Descriptor
 from skvision.features._encoder import Encoder as Encoder
-from skvision.features._fisher import FisherVector
+from skvision.features._fisher import COLOR_WEIGHT as COLOR_WEIGHT, FisherVector
 from skvision.features._frozen import (
     FeatureStore as FeatureStore,
     charged_time as charged_time,
@@ -16,7 +16,7 @@ from skvision.features._patches import Patches
 from skvision.features._pixels import RawPixels
 from skvision.features._polar_coordinates import PolarCoordinates
 from skvision.features._polar_warp import PolarWarp
-from skvision.features._pretrained import PretrainedFeatures
+from skvision.features._pretrained import PRESHRINK as PRESHRINK, PretrainedFeatures
 from skvision.features._vlad import VLAD
 
 __all__ = [

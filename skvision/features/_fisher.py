@@ -37,7 +37,7 @@ from skvision.features._mixture import Mixture, fit_mixture
 from skvision.features._pyramid import all_levels
 from skvision.features._vectors import signed_root, unit_cells
 
-_COLOR_WEIGHT = 0.6
+COLOR_WEIGHT = 0.6
 
 
 def fisher_gradients(x: Array, cells: Array, mixture: Mixture, levels: int) -> tuple[Array, Array]:
@@ -180,7 +180,7 @@ class FisherVector(Encoder):
             return rows, empty
         encoder = copy.copy(self.color_).set_params(n_jobs=self.n_jobs, verbose=self.verbose)
         colors, _ = encoder._encode(encoder._source(source.images))
-        colors *= np.where(rows.any(axis=1, keepdims=True), _COLOR_WEIGHT, 0)  # blanks stay zero
+        colors *= np.where(rows.any(axis=1, keepdims=True), COLOR_WEIGHT, 0)  # blanks stay zero
         return np.hstack([rows, colors]), empty
 
     def _cache_key(self) -> object:

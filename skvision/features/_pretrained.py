@@ -20,7 +20,7 @@ from skvision.features._names import feature_names
 from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
 from skvision.nn import ONE_BY_ONE, Network, Program, backend_for, shapes, usable_backend
 
-_PRESHRINK = Geometry(max_area=2**21)
+PRESHRINK = Geometry(max_area=2**21)
 _CHUNK = 8
 
 
@@ -120,7 +120,7 @@ class PretrainedFeatures(ImageInputMixin):
         return self
 
     def _prepare(self, images: Images, index: int) -> Array:
-        return prepare(images.scaled(index, _PRESHRINK), self.preprocessing_)
+        return prepare(images.scaled(index, PRESHRINK), self.preprocessing_)
 
     def _network(self) -> Network:
         """The layers up to the features."""

@@ -59,11 +59,8 @@ class TrainingState:
 
     def last_is_best(self) -> bool:
         """Whether the last epoch leads on validation accuracy, or ties with a lower loss."""
-        accuracy, loss, best = (
-            self.history["val_accuracy"],
-            self.history["val_loss"],
-            self.best_epoch,
-        )
+        accuracy, loss = self.history["val_accuracy"], self.history["val_loss"]
+        best = self.best_epoch
         return best < 0 or (accuracy[-1], -loss[-1]) > (accuracy[best], -loss[best])
 
     def has_stalled(self, patience: int | None) -> bool:

@@ -15,12 +15,13 @@ from skvision._runtime.docstrings import documented
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.threads import allowance, check_n_jobs
 from skvision._runtime.types import Array, Device, Seed, Shape
-from skvision._runtime.validation import check_choice, check_integer, check_number, draw_seed
+from skvision._runtime.validation import check_number, draw_seed
 from skvision.classifiers import check_labels
 from skvision.datasets import NEAR_SEARCH_LIMIT
 from skvision.evaluation import (
     DUPLICATES_PARAMETERS,
     Duplicates,
+    check_duplicates,
     familiarity_of,
     overrun_warning,
     training_set,
@@ -125,8 +126,7 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
 
     def _check_params(self) -> None:
         check_number("time_limit", self.time_limit, "(0, inf]")
-        check_choice("duplicates", self.duplicates, ("group", "warn", "ignore"))
-        check_integer("duplicates_limit", self.duplicates_limit, 0, also=(None,))
+        check_duplicates(self.duplicates, self.duplicates_limit)
         check_n_jobs(self.n_jobs)
         backend_for(self.device)
         if (names := self.recipes) is None:

@@ -171,9 +171,8 @@ class Problem:
                 return np.full((self.n_classes, 1), mean, dtype), None
             # Moving all scores together changes nothing; do not stride off in that direction.
             values, vectors = np.linalg.eigh(curvature + mean / self.n_classes)
-            return (np.maximum(values, 0) + 0.01 * mean).astype(dtype)[:, None], vectors.astype(
-                dtype
-            )
+            values = np.maximum(values, 0) + 0.01 * mean
+            return values.astype(dtype)[:, None], vectors.astype(dtype)
 
         def apply(gradient: Array) -> Array:
             values, vectors = class_axes()

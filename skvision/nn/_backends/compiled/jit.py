@@ -25,7 +25,6 @@ In4: TypeAlias = Annotated[Array, _floats(4, True)]
 Out1: TypeAlias = Annotated[Array, _floats(1, False)]
 Out2: TypeAlias = Annotated[Array, _floats(2, False)]
 Out3: TypeAlias = Annotated[Array, _floats(3, False)]
-Out4: TypeAlias = Annotated[Array, _floats(4, False)]
 Totals: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "C")]
 # Unsigned, so that Numba need not look out for indices that count from the end.
 Offsets: TypeAlias = Annotated[Array, types.Array(types.uintp, 1, "C", readonly=True)]

@@ -29,9 +29,8 @@ def max_pool(x: In3, size: Pair, stride: Pair, pad: Pair, y: Out3, winners: Out3
                     for column in range(columns[0], columns[1]):
                         value = load(x, (row, column, c))
                         winner = where(value > best, tap, winner)
-                        best = where(
-                            value == value, where(value > best, value, best), value
-                        )  # NaN stays
+                        larger = where(value > best, value, best)
+                        best = where(value == value, larger, value)  # NaN stays
                         tap += 1
                 store(y, (i, j, c), best)
                 if len(winners):
