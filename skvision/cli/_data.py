@@ -13,18 +13,20 @@ from skvision._runtime.files import check_distinct
 from skvision._runtime.inputs import noted_inputs
 from skvision._runtime.text import first_few
 from skvision.cli._output import say
-from skvision.datasets import Part, load_splits, walk_images, warn_left_out
+from skvision.datasets import Part, Reading, load_splits, walk_images, warn_left_out
 from skvision.images import describe_pixels
 
+_SLIPS = 0.05  # so many of a test set's labels may be wrong by accident
 
-def _load(source: str, options: Namespace) -> dict[str, Bunch]:
+
+def _load(source: str, images: str | None, options: Namespace) -> dict[str, Bunch]:
     return load_splits(
         source,
         file_column=options.file_column,
         label_column=options.label_column,
         group_column=options.group_column,
         split_column=options.split_column,
-        image_folder=options.images,
+        image_folder=images,
         encoding=options.encoding,
         label_pattern=options.label_pattern,
         group_pattern=options.group_pattern,
@@ -72,6 +74,23 @@ def _use(parts: dict[str, Bunch], options: Namespace) -> list[str]:
     return ["test is scored, and val is not used"] if len(parts) == 3 else []
 
 
+def _check_one_label_each(train: Bunch, test: Bunch, options: Namespace) -> None:
+    """Two tables may both name 001.jpg, and mean files in different folders."""
+    if train.data.ndim > 1 or test.data.ndim > 1:
+        return
+    trained = dict(zip(train.data, train.target, strict=True))
+    tested = zip(test.data, test.target, strict=True)
+    relabelled = [path for path, label in tested if trained.get(path, label) != label]
+    if not relabelled:
+        return
+    text = f"--test names training files, and gives them other labels: {first_few(relabelled)}."
+    if options.test_images is None:
+        text += " If its table means the files of another folder, name that with --test-images."
+    if len(relabelled) > max(1, _SLIPS * len(test.data)):
+        raise ValueError(text)
+    warnings.warn(text, stacklevel=2)
+
+
 def read_parts(options: Namespace) -> dict[str, Part]:
     """The labelled parts of DATA in the order train, val, test, with --test as the test part."""
     parts = read_bunches(options)
@@ -80,15 +99,19 @@ def read_parts(options: Namespace) -> dict[str, Part]:
 
 def read_bunches(options: Namespace) -> dict[str, Bunch]:
     """The same parts, with all that the loader knows of them."""
+    test_images = getattr(options, "test_images", None)
+    if test_images is not None and options.test is None:
+        raise ValueError("--test-images is the folder of the table in --test, which is missing.")
     # The doubts are held back, to follow the summary.
     with warnings.catch_warnings(record=True) as doubts, noted_inputs() as tables:
-        parts = _load("digits" if options.data is None else options.data, options)
+        parts = _load("digits" if options.data is None else options.data, options.images, options)
         replaced = []
         if getattr(options, "test", None) is not None:
-            given = _load(options.test, options)
+            given = _load(options.test, test_images or options.images, options)
             replaced += ["--test replaces the test part"] if "test" in parts else []
             replaced += [f"of --test, only {list(given)[-1]} is used"] if len(given) > 1 else []
             parts["test"] = list(given.values())[-1]
+            _check_one_label_each(parts["train"], parts["test"], options)
     images = (path for part in parts.values() if part.data.ndim == 1 for path in part.data)
     check_distinct(getattr(options, "outputs", []), chain(tables, images))
     say("read", _contents(parts))
@@ -104,13 +127,19 @@ def held_out(parts: dict[str, Part]) -> Part | None:
     return parts.get("test", parts.get("val"))
 
 
-def image_files(sources: list[str]) -> list[str]:
+def image_files(sources: list[str], extension: str | None) -> list[str]:
     """The files that are named, and the images below the folders that are."""
+    endings = Reading(extension=extension).endings
     paths: list[str] = []
     for source in map(os.path.expanduser, sources):
         left_out: list[str] = []
-        paths += walk_images(source, left_out, set()) if Path(source).is_dir() else [source]
+        if Path(source).is_dir():
+            found = walk_images(source, left_out, set())
+            paths += [path for path in found if path.lower().endswith(endings)]
+        else:
+            paths.append(source)
         warn_left_out(left_out, Path(source))
     if not paths:
-        raise ValueError(f"There are no images in {first_few(sources)}.")
+        kind = f"{extension} " if extension else ""
+        raise ValueError(f"There are no {kind}images in {first_few(sources)}.")
     return paths

@@ -12,7 +12,8 @@ from skvision.export import export_onnx
 def run(options: Namespace) -> int:
     """Write a model file as ONNX, and print how closely the two agree."""
     check_outputs(options, options.output)
-    model, images = load_model(options), options.check and image_files(options.check)
+    model = load_model(options)
+    images = options.check and image_files(options.check, options.extension)
     agreement = export_onnx(
         model,
         options.output,

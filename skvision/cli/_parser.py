@@ -80,6 +80,18 @@ def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
         parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
+def _add_test_images(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--test-images", metavar="DIR", help="the folder of --test's table (default: --images)"
+    )
+
+
+def _add_extension(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--extension", metavar="EXT", help="of a folder's images take only such, as bmp or jpg,png"
+    )
+
+
 def make_parser() -> argparse.ArgumentParser:
     """Build the parser of all commands."""
     parser = _Parser(prog="skvision", description="Image classification the scikit-learn way.")
@@ -98,6 +110,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--cv", type=int, metavar="N", help="folds (default: DATA's own split, or 5)"
     )
     split.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
+    _add_test_images(sub)
     sub.add_argument("--scoring", metavar="NAME", help="rank by this scikit-learn score")
     sub.add_argument(
         "--train-sizes", type=_values, metavar="A,B", help="counts or shares, for learning curves"
@@ -130,6 +143,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("check", "Look for unreadable files, duplicates and leaks.")
     add_data(sub)
     sub.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
+    _add_test_images(sub)
     sub.add_argument(
         "--duplicates",
         action=argparse.BooleanOptionalAction,
@@ -164,6 +178,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = command("predict", "Label images with a saved model.")
     sub.add_argument("file", metavar="FILE", help="the model file")
     sub.add_argument("sources", nargs="+", metavar="IMAGES_OR_FOLDERS")
+    _add_extension(sub)
     sub.add_argument("--top", type=int, default=1, metavar="K", help="labels for each image")
     sub.add_argument(
         "--min-confidence", type=float, default=0.0, metavar="P", help="below it, give no label"
@@ -201,6 +216,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="IMAGES",
         help="files or folders on which to compare it with the model (default: made-up images)",
     )
+    _add_extension(sub)
     add_trusted(sub)
 
     sub = command("describe", "Show what a model file holds.")

@@ -20,7 +20,7 @@ def run(options: Namespace) -> int:
     check_integer("--top", options.top)
     check_number("--min-confidence", options.min_confidence, "[0, 1]")
     check_number("--min-familiarity", options.min_familiarity, "[0, 1]")
-    model, paths = load_model(options), image_files(options.sources)
+    model, paths = load_model(options), image_files(options.sources, options.extension)
     say("read", f"images: {len(paths):,}; {describe_pixels(paths)}")
     if options.min_confidence and not hasattr(model, "predict_proba"):
         raise ValueError(

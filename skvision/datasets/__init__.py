@@ -18,6 +18,7 @@ from skvision.datasets._findings import Entry as Entry, Finding as Finding, grou
 from skvision.datasets._folder import load_image_folder
 from skvision.datasets._idx import load_fashion_mnist, load_mnist
 from skvision.datasets._imagenet import load_imagenet
+from skvision.datasets._listing import Reading as Reading
 from skvision.datasets._sizes import size_warning as size_warning
 from skvision.datasets._splits import Part as Part, joined as joined, load_splits
 from skvision.datasets._table import load_image_table

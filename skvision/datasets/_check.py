@@ -142,7 +142,7 @@ def count_sets(sets: Sequence[Duplicate] | None, adjective: str) -> str:
     """Count sets of copies, and the harmful ones among them."""
     if sets is None:
         return (
-            f"not sought. Above {NEAR_SEARCH_LIMIT:,} images that is the default; ask with "
+            f"not sought. They are by default up to {NEAR_SEARCH_LIMIT:,} images, and always with "
             "--duplicates, or duplicates=True."
         )
     noun = "pairs" if all(len(copies.names) == 2 for copies in sets) else "sets"

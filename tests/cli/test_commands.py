@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 import skvision as sv
 from skvision.cli import main
@@ -213,3 +214,56 @@ def test_progress_bars_show_in_a_terminal(folder):
     )
     assert "━" in done.stderr
     assert done.stdout.startswith("2 folds")
+
+
+@pytest.fixture
+def laboratories(folder, tmp_path):
+    """Two tables that both name the files 0, 1, ..., and mean other images by them."""
+    paths = sorted(folder.glob("*/*"))
+    for name, own in ("one", paths[::2]), ("two", paths[::-2]):
+        (tmp_path / name).mkdir()
+        for number, path in enumerate(own):
+            shutil.copy(path, tmp_path / name / f"{number}.png")
+        rows = [f"{number}.png,{path.parent.name}" for number, path in enumerate(own)]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["file,label", *rows]))
+    return "one.csv", "--images", "one", "--test", "two.csv"
+
+
+@pytest.mark.parametrize("command", ["compare", "check"])
+def test_a_test_table_does_not_relabel_the_training_files(run, laboratories, command):
+    status, out, err = run(command, *laboratories)
+    assert (status, out) == (1, "")
+    assert "gives them other labels" in err
+    assert "--test-images" in err
+
+
+def test_a_test_table_may_have_its_own_folder(run, laboratories, tmp_path):
+    flags = "--test-images", "two", "--models", "pixels-softmax", "--json", "r.json"
+    assert run("compare", *laboratories, *flags)[0] == 0
+    result = json.loads((tmp_path / "r.json").read_text())
+    tested = [
+        f"{os.path.relpath(p)},{y}" for p, y in zip(result["paths"], result["y_true"], strict=True)
+    ]
+    rows = (tmp_path / "two.csv").read_text().splitlines()[1:]
+    assert tested == [f"two{os.sep}{row}" for row in rows]
+    assert "--test, which is missing" in run("check", *laboratories[:3], *flags[:2])[2]
+
+
+def test_one_file_with_two_labels_is_only_warned_of(run, laboratories, tmp_path):
+    (tmp_path / "two.csv").write_text("file,label\n0.png,slanted\n1.png,flat")
+    status, _, err = run("check", *laboratories)
+    assert status == 0
+    assert re.search(r"warning: --test names training files.*0\.png", err)
+
+
+def test_masks_beside_new_images_are_passed_over_by_extension(run, folder, tmp_path):
+    X, y = load_image_folder(folder, return_X_y=True)
+    sv.save(sv.make_recipe("pixels-softmax").fit(X, y), tmp_path / "m.skv")
+    (tmp_path / "new").mkdir()
+    for name in "1.BMP", "1.png":
+        Image.open(X[0]).save(tmp_path / "new" / name)
+    _, out, _ = run("predict", "m.skv", "new", "--extension", "bmp")
+    assert [line.split("\t")[:2] for line in out.splitlines()] == [[f"new{os.sep}1.BMP", y[0]]]
+    _, out, _ = run("export", "m.skv", "-o", "m.onnx", "--check", "new", "--extension", "bmp")
+    assert "on 1 image:" in out
+    assert "no jpg images" in run("predict", "m.skv", "new", "--extension", "jpg")[2]
