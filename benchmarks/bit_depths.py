@@ -16,7 +16,10 @@ from skvision.datasets import load_image_folder
 from skvision.images import read_image
 
 DEPTHS = (8, 10, 12, 16)
-RECIPES = "pixels-softmax,pixels-svm,polar,bovw,vlad,fisher,mlp,patches,cnn,pretrained,cnn-features"
+RECIPES = (
+    "pixels-softmax,pixels-svm,polar,bovw,vlad,fisher,mlp,patches,cnn,cnn-features,"
+    "pretrained,dinov2"
+)
 
 
 def sample(folder, per_class, side):
