@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from skvision.nn._layer import Context
 
 PANEL = 2 * LANES
-ROWS = 6  # six rows of two vectors take twelve registers, and every processor has sixteen
+# A row takes three registers: two sums and a number from A. AVX has only sixteen, so there five
+# rows are in use, and the compiler drops the work on the sixth.
+ROWS = 5 if LANES == 8 else 6
 NO_BIAS = np.zeros((0, 0), np.float32)
 
 Six: TypeAlias = tuple[Array, ...]  # one vector, or one offset, for each of the rows
@@ -96,7 +98,7 @@ def _add_outer(sums: Six, a: Array, starts: Six, column: int, b: Vector) -> Six:
 
 @inlined
 def _finish(sums: Six, addend: Array, out: Array, i: int, j: int) -> None:
-    """Store six sums, plus their rows of `addend`: none, one for all rows, or one for each."""
+    """Store `ROWS` sums, plus their rows of `addend`: none, one for all rows, or one for each."""
     if len(addend) == 0 and i + ROWS <= len(out) and j + LANES <= out.shape[1]:  # the usual case
         for row in range(ROWS):
             store_whole(out, (i + row, j), sums[row])
@@ -111,7 +113,7 @@ def _finish(sums: Six, addend: Array, out: Array, i: int, j: int) -> None:
 def multiply(a: In1, rows: Offsets, columns: Offsets, panels: In3, addend: In2, out: Out2) -> None:
     """``out = A @ B + addend``. The addend is `NO_BIAS`, a row of biases, or `out` itself.
 
-    The sums for six rows of a panel stay in registers until they are complete.
+    The sums for `ROWS` rows of a panel stay in registers until they are complete.
     """
     height, width = out.shape
     zero = splat(0)
