@@ -14,12 +14,10 @@ import numpy as np
 from skvision import make_recipe
 from skvision.datasets import load_image_folder
 from skvision.images import read_image
+from skvision.recipes import RECIPES
 
 DEPTHS = (8, 10, 12, 16)
-RECIPES = (
-    "pixels-softmax,pixels-svm,polar,bovw,vlad,fisher,mlp,patches,cnn,cnn-features,"
-    "pretrained,dinov2"
-)
+MODELS = ",".join(name for name in RECIPES if name != "auto")
 
 
 def sample(folder, per_class, side):
@@ -46,7 +44,7 @@ def written(pictures, bits, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--recipes", default=RECIPES)
+    parser.add_argument("--recipes", default=MODELS)
     parser.add_argument("--train", type=int, default=10, help="images a class")
     parser.add_argument("--test", type=int, default=20, help="images a class")
     parser.add_argument("--side", type=int, default=32)
