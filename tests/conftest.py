@@ -117,3 +117,9 @@ def computed(monkeypatch, short_resnet):
 
     monkeypatch.setattr(PretrainedFeatures, "_compute", counted)
     return counts
+
+
+@pytest.fixture
+def notes(caplog):
+    """A function that returns the notes of this test so far, as one text."""
+    return lambda: "\n".join(it.getMessage() for it in caplog.records if it.name == "skvision")

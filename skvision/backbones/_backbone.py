@@ -2,7 +2,6 @@
 
 import errno
 import json
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 from skvision._runtime.clock import unbilled
 from skvision._runtime.extras import require
 from skvision._runtime.files import retried
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, Shape, StrPath
 from skvision._runtime.validation import per_axis
 from skvision.backbones._preprocessing import Preprocessing
@@ -135,9 +135,8 @@ def _imagenet_names(config: Config, online: bool) -> list[str]:
             labels = json.loads(_download(*_NAMES_SOURCE, "config.json", pauses=()).read_bytes())
             names = [labels["id2label"][name] for name in names]
         except OSError:
-            warnings.warn(
+            warn(
                 "The names of the ImageNet classes cannot be downloaded, so class_names_ holds "
-                "numbers. The features are not affected.",
-                stacklevel=2,
+                "numbers. The features are not affected."
             )
     return names

@@ -6,13 +6,13 @@ fewer steps than plain descent would, and are tested against it.
 
 import math
 import time
-import warnings
 from typing import Literal
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skvision import nn
+from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.progress import progress
 from skvision._runtime.types import Array, Auto, Seed, StrPath
@@ -254,11 +254,10 @@ class LinearClassifier(IncrementalClassifier):
                 problem.zeros() if start is None else start, alpha, tol, max_iter, report
             )
         if not converged:
-            warnings.warn(
+            warn(
                 f"lbfgs stopped at max_iter={max_iter}, short of the minimum. Raise max_iter, "
                 "alpha or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         coef = np.ascontiguousarray(problem.space.lift(x[:, :-1]))
         self._set_coefficients(coef, x[:, -1] - coef @ problem.space.origin)

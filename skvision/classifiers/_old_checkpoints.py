@@ -9,7 +9,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from skvision._runtime.formats import State, upgraded
+from skvision._runtime.formats import upgraded
+from skvision._runtime.migrations import State
 from skvision.classifiers._base import Task
 from skvision.classifiers._descent import checkpoint_path
 from skvision.classifiers._samples import ImageSamples

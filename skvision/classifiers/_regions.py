@@ -1,7 +1,6 @@
 """The classifier that lets an image's strongest regions decide."""
 
 import tempfile
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.docstrings import documented
+from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_flags, check_integer, check_number, draw_seed
@@ -327,4 +327,4 @@ class RegionClassifier(ClassifierMixin, DescriptorMixin):
 def _warn_of_empty(empty: int, count: int) -> None:
     if empty:
         text = f"{empty} of {count} images have no descriptors, so nothing tells their class."
-        warnings.warn(text, stacklevel=2)
+        warn(text)

@@ -1,28 +1,32 @@
 """The command line: arguments in, text out."""
 
 import importlib
+import logging
 import time
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import ExitStack
 
+from skvision._runtime.messages import collected_messages, logger
 from skvision.cli._output import say
 from skvision.cli._parser import make_parser
 from skvision.cli._process import Terminated, forgiving_streams, orderly_termination
 
 
+class _NotePrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("note", record.getMessage())
+
+
 def _run(options: Namespace) -> int:
     # Commands are slow to import, and --help needs none.
     command = importlib.import_module(f"skvision.cli._{options.command}")
-    with warnings.catch_warnings():
-        options.warned = said = {}  # in their order, for the results to carry
-
-        def show(message: object, *rest: object, **more: object) -> None:
-            if str(message) not in said:
-                said[str(message)] = True
-                say("warning", message)
-
-        warnings.showwarning = show
+    with warnings.catch_warnings(), ExitStack() as stack:
+        warnings.showwarning = lambda message, *rest, **more: say("warning", message)
+        logger.addHandler(printer := _NotePrinter())
+        stack.callback(logger.removeHandler, printer)
+        options.messages = stack.enter_context(collected_messages())  # for the results to carry
         status: int = command.run(options)
         return status
 

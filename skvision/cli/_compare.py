@@ -8,6 +8,7 @@ from typing import TypeVar
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.files import check_writable_folder
+from skvision._runtime.messages import warning_texts
 from skvision._runtime.parallel.cluster import cluster
 from skvision._runtime.text import printable, table
 from skvision._runtime.validation import check_integer
@@ -132,7 +133,7 @@ def run(options: Namespace) -> int:
     if options.report or folder:
         check_can_render()
     result = _compare(options)
-    result.warnings = list(dict.fromkeys([*options.warned, *result.warnings]))
+    result.warnings = list(dict.fromkeys([*warning_texts(options.messages), *result.warnings]))
     for name in result:
         result[name].recipe = name
     print(result, flush=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from sklearn.utils import Bunch
 
 from skvision._runtime.files import check_distinct, noted_inputs
+from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few
 from skvision.cli._output import say
 from skvision.datasets import (
@@ -95,7 +96,7 @@ def _check_one_label_each(train: Bunch, test: Bunch, options: Namespace) -> None
         text += " If its table means the files of another folder, name that with --test-images."
     if len(relabelled) > max(1, _SLIPS * len(test.data)):
         raise ValueError(text)
-    warnings.warn(text, stacklevel=2)
+    warn(text)
 
 
 def read_parts(options: Namespace) -> dict[str, Part]:

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from skvision._runtime.files import check_distinct, write_text
+from skvision._runtime.messages import warning_texts
 from skvision._runtime.text import first_few, printable
 from skvision.cli._data import image_files
 from skvision.cli._options import check_outputs, computing, load_model
@@ -103,5 +104,7 @@ def run(options: Namespace) -> int:
         if options.csv:
             write_csv(options.csv, _rows(predictions, min(options.top, len(classes))))
         if options.report:
-            write_text(options.report, render_review(model, predictions, list(options.warned)))
+            write_text(
+                options.report, render_review(model, predictions, warning_texts(options.messages))
+            )
     return status

@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
+from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
@@ -216,5 +216,5 @@ def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
     doubts += spelt_alike(set().union(*groups.values()), "groups")
     doubts += _doubts_between_parts(labels, groups)
     for doubt in dict.fromkeys(doubts):
-        warnings.warn(doubt, stacklevel=3)
+        warn(doubt)
     return bunches

@@ -2,11 +2,11 @@
 
 import os
 import unicodedata
-import warnings
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
 
+from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import StrPath
 from skvision.datasets._words import plain_part
@@ -110,8 +110,7 @@ def warn_left_out(left_out: list[str], root: Path) -> None:
     """Count, in one warning, the entries that are not images."""
     if left_out:
         names = [os.path.relpath(path, root) for path in left_out]
-        warnings.warn(
+        warn(
             f"Left out {len(names)} of the entries in {root}, which are not images: "
-            f"{first_few(names)}.",
-            stacklevel=3,
+            f"{first_few(names)}."
         )

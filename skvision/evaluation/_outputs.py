@@ -1,7 +1,6 @@
 """What a model said of some images, kept so that it can be scored again on any part of them."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -10,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from skvision._runtime.notes import collected_warnings
+from skvision._runtime.messages import collected_messages, warn
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows
 
@@ -71,7 +70,7 @@ def outputs_of(model: BaseEstimator, X: Rows, predictions: Array) -> Outputs:
         if scores is not None and hasattr(model, "predict_proba"):
             probabilities = np.asarray(model.predict_proba(X)) if has_decisions else scores
     except Exception as error:  # a user's model may raise anything; its labels still rank it
-        warnings.warn(f"It gives no class scores: {type(error).__name__}: {error}", stacklevel=2)
+        warn(f"It gives no class scores: {type(error).__name__}: {error}")
     if scores is None or scores.shape[1:] != classes.shape:
         return Outputs(classes, predictions, None, None)
     return Outputs(classes, predictions, scores, probabilities, has_decisions)
@@ -115,7 +114,7 @@ class _Replay(ClassifierMixin, BaseEstimator):
 
 def try_scorer(scorer: Scorer, model: BaseEstimator, X: Rows, y: Array, **options: Array) -> float:
     """A score, or NaN where it is undefined, as on images that lack a class."""
-    with collected_warnings():
+    with collected_messages(hold=True):
         try:
             return float(scorer(model, X, y, **options))
         except Exception:  # a user's scorer may raise anything

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import Bunch
 
-from skvision._runtime.notes import collected_warnings
+from skvision._runtime.messages import collected_messages
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation._catching import (
     RANKING_SCORES,
@@ -88,7 +88,7 @@ class Scorers:
         errors: dict[str, Exception] = {}
         for name in [name for name in self.further if name not in self.direct]:
             try:
-                with collected_warnings():
+                with collected_messages(hold=True):
                     self.further[name](stand_in, np.arange(len(y)), y)
             except (ValueError, TypeError, AttributeError) as error:
                 errors[name] = error

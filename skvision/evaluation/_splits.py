@@ -1,6 +1,5 @@
 """The folds that all models share."""
 
-import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import TypeAlias
@@ -16,7 +15,7 @@ from sklearn.model_selection import (
 )
 
 from skvision._runtime.extras import is_before
-from skvision._runtime.notes import Notes, collected_warnings
+from skvision._runtime.messages import collected_messages, warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
 
@@ -64,7 +63,7 @@ def stratified(y: Array, groups: Array | None, count: int, seed: int) -> list[Sp
     if groups is not None:
         folds = _deal_groups(codes, numbered(groups), count, seed)
         return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(count)]
-    with collected_warnings():  # of small classes, which `own_splits` words better
+    with collected_messages(hold=True):  # of small classes, which `own_splits` words better
         return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, codes))
 
 
@@ -89,10 +88,9 @@ def given_splits(cv: Folds, X: Rows, y: Array, groups: Array | None) -> list[Spl
     """The user's splits, as indices."""
     is_old = is_before(sklearn.__version__, 1, 8)
     if is_old and isinstance(cv, StratifiedGroupKFold) and cv.shuffle:
-        warnings.warn(
+        warn(
             "Before scikit-learn 1.8, StratifiedGroupKFold(shuffle=True) does not stratify. "
-            f"Pass cv={cv.n_splits} for folds that are shuffled, stratified and keep groups whole.",
-            stacklevel=2,
+            f"Pass cv={cv.n_splits} for folds that are shuffled, stratified and keep groups whole."
         )
     rows, splits = np.arange(len(y)), check_cv(cv, y, classifier=True).split(X, y, groups)
     found = [(rows[train], rows[test]) for train, test in splits]
@@ -101,32 +99,32 @@ def given_splits(cv: Folds, X: Rows, y: Array, groups: Array | None) -> list[Spl
     return found
 
 
-def own_splits(count: int, y: Array, groups: Array | None, seed: int, notes: Notes) -> list[Split]:
+def own_splits(count: int, y: Array, groups: Array | None, seed: int) -> list[Split]:
     """Stratified folds, with notes on where they fall short."""
     folds = stratified(y, groups, count, seed)
     classes, counts = np.unique(y, return_counts=True)
     if small := classes[counts < count].tolist():
         some = "1 class has" if len(small) == 1 else f"{len(small)} classes have"
-        notes.add(
+        warn(
             f"{some} fewer images than the {count} folds, so some folds cannot test these labels: "
             f"{first_few(small)}."
         )
     if lone := classes[counts == 1].tolist():
-        notes.add(
+        warn(
             f"A class with one image can draw many images of the other classes: {first_few(lone)}. "
             "Add images to it, or leave it out."
         )
     if len(folds) < count:
-        notes.add(f"The data allows only {len(folds)} folds, not {count}.")
+        warn(f"The data allows only {len(folds)} folds, not {count}.")
     return folds
 
 
-def note_untrained_classes(y: Array, y_test: Array, splits: list[Split], notes: Notes) -> None:
+def note_untrained_classes(y: Array, y_test: Array, splits: list[Split]) -> None:
     """Say which classes are tested by a split that does not train on them."""
     lacking = (set(y_test[test].tolist()) - set(y[train].tolist()) for train, test in splits)
     if unknown := sorted(set().union(*lacking)):
         which = "The training set" if len(splits) == 1 else "The training set of some fold"
-        notes.add(
+        warn(
             f"{which} lacks these test classes, which no model can get right: {first_few(unknown)}."
         )
 

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.fingerprint import versions
 from skvision._runtime.clock import OutOfTime
-from skvision._runtime.notes import Notes
+from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.evaluation import _scores, _statistics, _verdict
@@ -57,8 +57,8 @@ Curve: TypeAlias = Mapping[int, tuple[list[Split], Sequence[FoldResult] | None]]
 class _Measurer:
     """Finds how sure scores are, for as long as the time limit allows."""
 
-    def __init__(self, layout: Layout, scorers: Scorers, seed: int, notes: Notes) -> None:
-        self._layout, self._scorers, self._seed, self._notes = layout, scorers, seed, notes
+    def __init__(self, layout: Layout, scorers: Scorers, seed: int) -> None:
+        self._layout, self._scorers, self._seed = layout, scorers, seed
         self._found: dict[tuple[Pooled, str], Estimate | None] = {}
 
     def pool(self, splits: list[Split], folds: Sequence[FoldResult]) -> Pooled:
@@ -75,7 +75,7 @@ class _Measurer:
                 found = estimate(model, key, self.groups(model.tested), self._seed)
             except OutOfTime:
                 found = None
-                self._notes.add(
+                warn(
                     f"The time limit left no room to test the gaps in {key}, or for all intervals."
                 )
             self._found[model, key] = found
@@ -96,12 +96,12 @@ class _Measurer:
         interval, n_groups = score_interval(found), len(found.group_shares)
         is_due = n_groups >= _statistics.FEWEST_FOR_AN_INTERVAL and not math.isnan(found.value)
         if is_due and math.isnan(interval[0]):
-            self._notes.add(
+            warn(
                 f"{key} gets no interval and no test: it cannot be computed on a part of the "
                 "stored outputs, as when a class has only one group."
             )
         if found.is_a_loss:
-            self._notes.add(
+            warn(
                 f"{key} is higher for wrong answers than for right ones, so the worst model ranks "
                 "first. Give make_scorer greater_is_better=False."
             )
@@ -171,12 +171,12 @@ def _add_curve(
         result.learning_verdict = _verdict.of_curve(result.name, metric, gain, size, largest)
 
 
-def _note_few_groups(n_groups: int, n_models: int, notes: Notes) -> None:
+def _note_few_groups(n_groups: int, n_models: int) -> None:
     groups = "1 independent group is" if n_groups == 1 else f"{n_groups} independent groups are"
     if n_groups < _statistics.FEWEST_FOR_AN_INTERVAL:
-        notes.add(f"{groups} too few for an interval: new groups may score quite differently.")
+        warn(f"{groups} too few for an interval: new groups may score quite differently.")
     if n_models > 1 and n_groups < _statistics.FEWEST_FOR_A_VERDICT:
-        notes.add(f"{groups} too few to prove any gap.")
+        warn(f"{groups} too few to prove any gap.")
 
 
 def _rank(score: float) -> float:
@@ -184,13 +184,13 @@ def _rank(score: float) -> float:
     return -float(np.nan_to_num(round(score, 12), nan=-np.inf))
 
 
-def _note_scores(results: list[ModelResult], pooled: list[Pooled], notes: Notes) -> None:
+def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
     """Say which of the user's scores are not the plain mean over complete folds."""
     for key in pooled[0].scorers:
         if lacking := [result.name for result in results if math.isnan(result.scores[key])]:
-            notes.add(f"{key} cannot be computed on these test images for {first_few(lacking)}.")
+            warn(f"{key} cannot be computed on these test images for {first_few(lacking)}.")
         if any(key in model.opaque for model in pooled) and pooled[0].tested.lacks_classes:
-            notes.add(
+            warn(
                 f"Some folds lack a class, and {key} needs more than a model's outputs, so it "
                 "cannot be pooled. It is the mean over the folds, which misleads if it needs "
                 "every class."
@@ -204,16 +204,16 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled], notes: Notes)
                     " That mixes the scores of models that saw different shares of each class, "
                     "which can put a weak model far below chance."
                 )
-            notes.add(text)
+            warn(text)
 
 
-def _note_another_winner(ranked: list[ModelResult], metric: str, notes: Notes) -> None:
+def _note_another_winner(ranked: list[ModelResult], metric: str) -> None:
     """Say if the best model owes its place to copies."""
     if metric in ranked[0].scores_without_copies:
         clean = min(ranked, key=lambda result: _rank(result.scores_without_copies[metric]))
         if clean is not ranked[0]:
             score = _verdict.score_text(metric, clean.scores_without_copies[metric])
-            notes.add(
+            warn(
                 f"On the test images without a copy in training, {clean.name} scores best, with "
                 f"{score}, and not {ranked[0].name}."
             )
@@ -225,19 +225,18 @@ def summarize(
     curves: Mapping[str, Curve],
     scorers: Scorers,
     seed: int,
-    notes: Notes,
 ) -> Comparison:
     """Rank the models that have finished, and test each against the best."""
     tested, metric = Tested.of(layout.splits, layout.data.y, layout.test.y), scorers.metric
-    measurer = _Measurer(layout, scorers, seed, notes)
+    measurer = _Measurer(layout, scorers, seed)
     n_images, n_groups = len(np.unique(tested.indices)), int(measurer.groups(tested).max() + 1)
     pooled = {name: Pooled([it.scored for it in folds[name]], scorers, tested) for name in folds}
     ranked = [_model_result(name, folds[name], pooled[name], measurer) for name in folds]
-    _note_scores(ranked, list(pooled.values()), notes)
+    _note_scores(ranked, list(pooled.values()))
     if all(math.isnan(result.scores[metric]) for result in ranked):
-        notes.add(f"Without {metric}, mean per-class accuracy ranks the models.")
+        warn(f"Without {metric}, mean per-class accuracy ranks the models.")
         metric = "balanced_accuracy"
-    _note_few_groups(n_groups, len(ranked), notes)
+    _note_few_groups(n_groups, len(ranked))
 
     ranked.sort(key=lambda result: _rank(result.scores[metric]))
     best, clean = ranked[0], layout.copy_of < 0
@@ -252,7 +251,7 @@ def summarize(
         result.verdict = _verdict.of_other(result.name, best.name, metric, gap, n_images, n_groups)
     best.gap_interval = (0.0, 0.0)
     best.verdict = _verdict.of_best(best.name, metric, best.scores[metric], best.score_interval)
-    _note_another_winner(ranked, metric, notes)
+    _note_another_winner(ranked, metric)
     for result in ranked:
         _add_curve(result, pooled[result.name], curves[result.name], metric, measurer)
 
@@ -282,7 +281,6 @@ def summarize(
         classes=tested.classes,
         positive=scorers.positive,
         recall=None if scorers.positive is None else scorers.recall,
-        warnings=notes.texts,
         folds=tested.folds[order],
         n_groups=n_groups,
         duplicates=layout.duplicates,

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.docstrings import documented
+from skvision._runtime.messages import collected_messages, warning_texts
 from skvision._runtime.parallel.threads import allowance
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Rows, Seed
@@ -164,7 +165,7 @@ def compare(
             f"param_grids names {first_few(unknown)}, but the models are "
             f"{first_few(list(named), 12)}."
         )
-    with caching(memory), allowance(n_jobs):
+    with caching(memory), allowance(n_jobs), collected_messages() as messages:
         experiment = Experiment(
             data,
             held_out,
@@ -182,6 +183,7 @@ def compare(
         experiment.prepare(cv if test is None else None, duplicates, duplicates_limit, train_sizes)
         experiment.run()
         result = experiment.result()
+    result.warnings = warning_texts(messages)
     for name, model in named.items():
         result[name].recipe = model if isinstance(model, str) else None
     return result

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skvision._runtime.notes import Notes
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Array
 from skvision.checking import Copies, without_blanks
 from skvision.evaluation import (
@@ -33,11 +33,10 @@ class Design:
         test: Labelled | None,
         copies: Copies | None,
         groups_copies: bool,
-        notes: Notes,
     ) -> None:
         if copies is not None and any(part.groups is not None for part in (data, test) if part):
             copies = without_blanks(copies)
-        self._given, self._test, self._notes = data, test, notes
+        self._given, self._test = data, test
         self._copies = _leaks.part_of(copies, slice(len(data.y)))
         self._test_copies = _leaks.part_of(copies, slice(len(data.y), None)) if test else None
         self._grouping = _leaks.groups_with_copies(data.y, data.groups, self._copies)
@@ -58,17 +57,17 @@ class Design:
         assert self._test is not None
         self.tested, self._tested_copies = self._test, self._test_copies
         if self._given.groups is not None and self._test.groups is None:
-            self._notes.add(
+            warn(
                 "The training images have groups, but the test images have none. Each counts as "
                 "independent, so if several come from one source, every score is less sure than "
                 "it seems."
             )
-        self._units = _leaks.units_of_test_set(*self._test[1:], self._test_copies, self._notes)
+        self._units = _leaks.units_of_test_set(*self._test[1:], self._test_copies)
         return [self._test_split]
 
     def given(self, splits: list[Split]) -> list[Split]:
         """The user's splits stay as they are."""
-        _leaks.note_rows_across(splits, self._notes)
+        _leaks.note_rows_across(splits)
         self._note_leaks(self._given, self._copies, splits)
         return splits
 
@@ -77,11 +76,11 @@ class Design:
     ) -> list[Split]:
         """Stratified folds of `most` images at most, which keep groups and copies whole."""
         if self._groups_copies and self._grouping.note:
-            self._notes.add(self._grouping.note)
+            warn(self._grouping.note)
         self._is_grouped, y = self._groups_copies and self._grouping.has_copies, self.data.y
         rows = sample_rows(np.arange(len(y)), y, most or len(y), seed)
         _, y, groups = self.data.part(rows)
-        folds = own_splits(count, y, groups, seed, self._notes)
+        folds = own_splits(count, y, groups, seed)
         if only_usable:  # a class of one image leaves one fold with a single class to train on
             folds = [fold for fold in folds if len(set(y[fold[0]].tolist())) > 1]
         if not folds:
@@ -93,9 +92,9 @@ class Design:
 
     def _note_leaks(self, tested: Labelled, copies: Copies | None, splits: list[Split]) -> None:
         if self._copies is not None and copies is not None:
-            _leaks.note_copies_across(self._copies, copies, splits, self._notes)
-        _leaks.note_groups_across(self._given.groups, tested.groups, splits, self._notes)
-        note_untrained_classes(self.data.y, tested.y, splits, self._notes)
+            _leaks.note_copies_across(self._copies, copies, splits)
+        _leaks.note_groups_across(self._given.groups, tested.groups, splits)
+        note_untrained_classes(self.data.y, tested.y, splits)
 
     def _copy_of(self, copies: Copies | None, splits: list[Split]) -> Array:
         if self._copies is None or copies is None:

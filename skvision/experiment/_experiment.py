@@ -16,7 +16,7 @@ from skvision._runtime.cache.keys import UnknownCode, data_key, key_of
 from skvision._runtime.cache.store import cache_for, not_cached
 from skvision._runtime.clock import OutOfTime, deadline, stopwatch
 from skvision._runtime.fitting import check_parameters
-from skvision._runtime.notes import Notes, Notice, collected_warnings, without_repeats
+from skvision._runtime.messages import Message, send, warn
 from skvision._runtime.parallel.threads import check_n_jobs, configured_backend
 from skvision._runtime.pipelines import (
     contents,
@@ -68,7 +68,7 @@ class Experiment:
     """`add` models, `prepare` the splits, `run`, and take the `result`.
 
     Models may also be added after a run, and then run on the same splits. It works in the cache of
-    the `caching` block around it, and gives what the user should hear to `notes`.
+    the `caching` block around it.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class Experiment:
         check_number("time_limit", time_limit, "(0, inf]", also=(None,))
         check_n_jobs(n_jobs)
         check_recall(recall, positive)
-        self.notes, self.positive, self.recall, self.seed = Notes(), positive, recall, seed
+        self.positive, self.recall, self.seed = positive, recall, seed
         self._data, self._test, self._trains_winner = data, test, trains_winner
         self._start, self._limit = start or time.time(), time_limit or math.inf
         self._n_jobs, self._verbose = n_jobs, verbose
@@ -133,7 +133,7 @@ class Experiment:
             elif any(map(is_estimator, contents(last))) or hasattr(last, "estimators"):
                 continue  # a wrapper may gain its methods only when it is fitted
             elif Tested.of(self._whole.splits, work.data.y, work.test.y).lacks_classes:
-                self.notes.add(f"{scores[0]} cannot be computed on these test images for {name}.")
+                warn(f"{scores[0]} cannot be computed on these test images for {name}.")
             else:
                 self._refused[name] = ValueError(
                     f"The score {scores[0]!r} needs class scores, but this model gives only labels."
@@ -161,13 +161,13 @@ class Experiment:
         given = None if cv is None or is_count(cv) else given_splits(cv, *data)
         with deadline(self._start + self._limit):
             copies, refused = _survey.read_images(
-                parts, self._work.models, duplicates, limit, given, self._verbose, self.notes
+                parts, self._work.models, duplicates, limit, given, self._verbose
             )
             self._refused = refused | self._refused
             self._raise_if_all_are_refused()
             if all(part.groups is None for part in parts):
-                _survey.note_groups_in_paths(parts, given, self.notes)
-        self._design = design = Design(data, test, copies, duplicates == "group", self.notes)
+                _survey.note_groups_in_paths(parts, given)
+        self._design = design = Design(data, test, copies, duplicates == "group")
         self._work = replace(self._work, data=design.data)
         if self.recall is not None:
             if design.ignores_copies:
@@ -183,7 +183,7 @@ class Experiment:
             splits = design.given(given)
         else:
             splits = design.folds(int(str(cv)), self.seed, most, self._trains_winner, stops_early)
-        _survey.note_telltale_sizes(data, self.notes)
+        _survey.note_telltale_sizes(data)
         self._work = replace(self._work, test=design.tested)
         self._sizes = curve_sizes(train_sizes, splits, len(set(data.y.tolist())))
         self._whole = self._work.job(splits, self._sizes)
@@ -220,16 +220,13 @@ class Experiment:
         self._raise_if_all_are_refused()
         names = [name for name in self._work.models if name not in self._refused]
         for name, error in self._refused.items():
-            self.notes.add(f"{name} could not be tried. {type(error).__name__}: {error}")
+            warn(f"{name} could not be tried. {type(error).__name__}: {error}")
         self._give_keys(names)
-        # A fold keeps its own thread's warnings. Those of the threads that read images arrive here.
-        with collected_warnings(show=True) as others:
-            self._runner.take_from_cache(names, self._budget.job)
-            if self._limit == math.inf:
-                self._runner.run(names, self._whole, math.inf)
-            else:
-                self._budget.spend(names)
-        self.notes.keep(notice.text for notice in without_repeats(others, "The run"))
+        self._runner.take_from_cache(names, self._budget.job)
+        if self._limit == math.inf:
+            self._runner.run(names, self._whole, math.inf)
+        else:
+            self._budget.spend(names)
 
     @cached_property
     def _data_key(self) -> str:
@@ -254,7 +251,7 @@ class Experiment:
                 model = clone(work.models[name])
                 work.keys[name] = key_of(model, tuning, calibration, self._data_key)
             except UnknownCode as error:
-                self.notes.add(not_cached(name, error))
+                warn(not_cached(name, error))
             except (TypeError, RuntimeError):  # it cannot be cloned, as its folds will say
                 continue
 
@@ -302,7 +299,7 @@ class Experiment:
         if size <= 0.9 * len(data.y):  # the estimate is no finer than that
             rows = sample_rows(np.arange(len(data.y)), data.y, size, self.seed)
             part = data.part(rows)
-            self.notes.add(
+            warn(
                 f"The time limit lets {name} be fitted on only {len(rows):,} of the "
                 f"{len(data.y):,} images. All would take about "
                 f"{duration(self._costs.last_fit(name, len(data.y)))}."
@@ -314,7 +311,7 @@ class Experiment:
     def note_overrun(self) -> None:
         """Say if the time limit has clearly been passed."""
         if (taken := time.time() - self._start) > max(1.1 * self._limit, self._limit + 1):
-            self.notes.add(
+            warn(
                 f"This took {duration(taken)}, though {duration(self._limit)} were allowed: a step "
                 "that cannot be interrupted was slower than its estimate."
             )
@@ -337,8 +334,8 @@ class Experiment:
         # The statistics may take half of the overrun that `note_overrun` lets pass.
         with deadline(self._start + max(1.05 * self._limit, self._limit + 0.5)):
             layout = self._design.layout(job.splits)
-            comparison = summarize(layout, results, curves, work.scorers, work.seed, self.notes)
-        note_shrinking(comparison, self.notes)
+            comparison = summarize(layout, results, curves, work.scorers, work.seed)
+        note_shrinking(comparison)
         comparison.sample = job.splits if self._is_sample or job is not self._whole else None
         for name, result in comparison.items():
             result.param_grid = [
@@ -359,14 +356,14 @@ class Experiment:
         notices = []
         for split in self._budget.job.all_splits:
             if isinstance(folds := self._runner.outcomes(name, [split]), list):
-                notices += [Notice(f"{name}: {text}", kind) for text, kind in folds[0].notices]
-        for notice in without_repeats(notices, name):
-            self.notes.add(*notice)
+                notices += [Message(f"{name}: {text}", kind) for text, kind in folds[0].notices]
+        for notice in {notice.cause: notice for notice in notices}.values():
+            send(notice)
 
     def _note_sample(self, splits: list[Split]) -> None:
         whole, tested = self._whole.splits, sum(len(rows) for _, rows in splits)
         which = f"{len(splits)} of the {len(whole)} folds, with " if len(whole) > 1 else ""
-        self.notes.add(
+        warn(
             f"The time limit allowed only a sample: {which}{len(splits[0][0]):,} of "
             f"{len(whole[0][0]):,} training images, and {tested:,} tested. With more images the "
             "scores will rise, and their order may change."
@@ -376,7 +373,7 @@ class Experiment:
             set(y[np.concatenate([it for _, it in part])].tolist()) for part in (splits, whole)
         )
         if missing := sorted(wanted - seen):
-            self.notes.add(f"The sample tests no image of these classes: {first_few(missing)}.")
+            warn(f"The sample tests no image of these classes: {first_few(missing)}.")
 
     def _curve(self, name: str) -> Curve:
         """A model's folds at each size of its learning curve."""
@@ -388,9 +385,7 @@ class Experiment:
             )
             if isinstance(found := self._runner.outcomes(name, splits), BaseException):
                 why = "The time ran out." if isinstance(found, OutOfTime) else found
-                self.notes.add(
-                    f"The learning curve of {name} has no point at {size:,} images. {why}"
-                )
+                warn(f"The learning curve of {name} has no point at {size:,} images. {why}")
             curve[size] = splits, [it.result for it in found] if isinstance(found, list) else None
         return curve
 

@@ -20,7 +20,7 @@ from skvision._runtime.cache.keys import Key
 from skvision._runtime.cache.sharing import SharedFits, StepTime
 from skvision._runtime.cache.store import Cache, cached, caching
 from skvision._runtime.clock import OutOfTime, check_deadline, deadline, stopwatch
-from skvision._runtime.notes import Notice, collected_warnings
+from skvision._runtime.messages import Message, collected_messages
 from skvision._runtime.parallel.threads import allowance
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows
@@ -98,7 +98,7 @@ class Finished(NamedTuple):
     """A model's result on one split, and what its steps cost."""
 
     result: FoldResult
-    notices: list[Notice]
+    notices: list[Message]
     steps: dict[str, StepTime]
     networks: dict[str, float]  # for each frozen one, its seconds an image
 
@@ -178,7 +178,7 @@ def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
 
 def _measure(work: Work, name: str, fits: SharedFits, task: Task) -> Finished:
     model, settings, y = work.models[name], {}, work.test.y[task.test]
-    with collected_warnings() as notices:
+    with collected_messages(hold=True) as notices:
         with stopwatch() as searching:
             if name in work.grids:
                 settings = search(work, name, work.data.part(task.train))[0][0]

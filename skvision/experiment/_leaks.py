@@ -1,7 +1,4 @@
-"""Copies and groups: keeping them within one fold, and noticing when they cross a split.
-
-The functions add what the user should hear to `notes`.
-"""
+"""Copies and groups: keeping them within one fold, and noticing when they cross a split."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from skvision._runtime.notes import Notes
+from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.checking import Copies, group_name, without_backdrops
@@ -95,16 +92,14 @@ def _as_far_as_usable(y: Array, groups: Array | None, copies: Copies) -> Groupin
     return grouping
 
 
-def units_of_test_set(
-    y: Array, groups: Array | None, copies: Copies | None, notes: Notes
-) -> Array | None:
+def units_of_test_set(y: Array, groups: Array | None, copies: Copies | None) -> Array | None:
     """What counts as one piece of evidence in a test set: a group, or a set of copies."""
     grouping = groups_with_copies(y, groups, copies)
     if copies is None:
         return grouping.groups
     copies, recurring = without_backdrops(copies, y, groups)
     if recurring:
-        notes.add(
+        warn(
             "One picture recurs in nearly a whole test class, or in many groups, as a fixed "
             "camera's empty frames do. Those images count as independent. If they are copies, "
             "every score is less sure than it seems."
@@ -113,7 +108,7 @@ def units_of_test_set(
         return grouping.groups
     units, all_joined = join_groups(groups, copies.identical), join_groups(groups, copies.groups)
     if all_joined.max() < units.max():
-        notes.add(
+        warn(
             f"The {len(y):,} test images form only {all_joined.max() + 1:,} sets of near-copies. A "
             "fixed camera or a watermark can cause that, so they count as independent. If they are "
             "copies, every score is less sure than it seems."
@@ -142,7 +137,7 @@ def copies_across(train: Copies, test: Copies, splits: Sequence[Split]) -> Array
     return np.where(identical >= 0, identical, _partners(train.groups, test.groups, splits))
 
 
-def note_copies_across(train: Copies, test: Copies, splits: Sequence[Split], notes: Notes) -> None:
+def note_copies_across(train: Copies, test: Copies, splits: Sequence[Split]) -> None:
     """Say how many test images have a copy in their training set."""
     identical = _partners(train.identical, test.identical, splits)
     copy_of = copies_across(train, test, splits)
@@ -156,28 +151,26 @@ def note_copies_across(train: Copies, test: Copies, splits: Sequence[Split], not
         )
         if (copy_of >= 0).all() and n_identical < n_leaked:
             text += " That is all of them, as can happen with a fixed camera or a watermark."
-        notes.add(text)
+        warn(text)
 
 
-def note_groups_across(
-    train: Array | None, test: Array | None, splits: Sequence[Split], notes: Notes
-) -> None:
+def note_groups_across(train: Array | None, test: Array | None, splits: Sequence[Split]) -> None:
     """Say which of the user's groups stand on both sides of a split."""
     if train is None or test is None:
         return
     train, test = (np.array([group_name(it) for it in part.tolist()]) for part in (train, test))
     shared = {name for rows, others in splits for name in set(train[rows]) & set(test[others])}
     if shared:
-        notes.add(
+        warn(
             f"{len(shared):,} groups have images in both the training and the test set, which "
             f"flatters every score: {first_few(sorted(map(str, shared)))}."
         )
 
 
-def note_rows_across(splits: Sequence[Split], notes: Notes) -> None:
+def note_rows_across(splits: Sequence[Split]) -> None:
     """Say if the user's splits test the very rows that they train on."""
     if both := {row for train, test in splits for row in np.intersect1d(train, test).tolist()}:
-        notes.add(
+        warn(
             f"cv tests {len(both):,} images in a split that also trains on them, which flatters "
             "every score."
         )

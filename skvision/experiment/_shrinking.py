@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.notes import Notes
+from skvision._runtime.messages import warn
 from skvision._runtime.pipelines import leading_steps
 from skvision._runtime.types import Shape
 from skvision.evaluation import Comparison
@@ -28,7 +28,7 @@ def _working_size(step: BaseEstimator, height: int, width: int) -> Shape:
     return fixed_geometry(step).scaled(height, width)
 
 
-def note_shrinking(comparison: Comparison, notes: Notes) -> None:
+def note_shrinking(comparison: Comparison) -> None:
     """Say by how much the images were shrunk, if all models score poorly and shrink them much."""
     chance, models = comparison.chance["balanced_accuracy"], comparison._fitted or {}
     best = max((comparison[name].balanced_accuracy for name in models), default=1.0)
@@ -45,7 +45,7 @@ def note_shrinking(comparison: Comparison, notes: Notes) -> None:
     if seen and min(seen)[0] >= _MUCH:
         factor, name, size, scaled = min(seen)
         which = f"Even {name}, which keeps most," if len(models) > 1 else name
-        notes.add(
+        warn(
             f"The scores are poor, and the images were shrunk: small details may be lost. {which} "
             f"saw {size[0]}x{size[1]} pixels as {scaled[0]}x{scaled[1]}, {factor:.1f} times "
             "smaller along a side. Cut the images down to the part that matters, raise size, or "

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.cache.store import cache_for, cached
 from skvision._runtime.clock import OutOfTime, deadline, seconds_left
 from skvision._runtime.docstrings import entries
-from skvision._runtime.notes import Notes
+from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.pipelines import estimators_in, inherits_parameter, leading_steps
 from skvision._runtime.types import Array, Rows
@@ -72,9 +72,7 @@ def _search(batches: list[Array], near: bool, verbose: int) -> Copies:
     return search_copies(*batches, near=near, verbose=verbose)
 
 
-def _find_copies(
-    batches: list[Array], limit: int | None, verbose: int, notes: Notes
-) -> Copies | None:
+def _find_copies(batches: list[Array], limit: int | None, verbose: int) -> Copies | None:
     """Number the sets of copies in batches that are laid end to end, as far as time allows."""
     count = sum(map(len, batches))
     wants_near = limit is None or count <= limit
@@ -86,19 +84,19 @@ def _find_copies(
         except OutOfTime:
             continue
         except ValueError as error:  # the user's own pipeline may know how to read them
-            notes.add(f"Copies could not be looked for. {error}")
+            warn(f"Copies could not be looked for. {error}")
             return None
         if not wants_near:
-            notes.add(
+            warn(
                 f"With more than {limit:,} images, only identical ones were looked for. To find "
                 "altered copies too, pass --duplicates group, or duplicates_limit=None."
             )
         elif not near:
-            notes.add(
+            warn(
                 "The time limit allowed a search for identical images only, not for altered copies."
             )
         return copies
-    notes.add("The time limit allowed no search for copies, which would flatter every score.")
+    warn("The time limit allowed no search for copies, which would flatter every score.")
     return None
 
 
@@ -139,7 +137,6 @@ def read_images(
     limit: int | None,
     splits: list[Split] | None,
     verbose: int,
-    notes: Notes,
 ) -> tuple[Copies | None, dict[str, BaseException]]:
     """Return the copies among all images, and the error of each model that would meet a bad file.
 
@@ -149,13 +146,13 @@ def read_images(
     batches = [batch for batch in found if batch is not None]
     if len(batches) < len(parts):
         return None, {}
-    copies = None if duplicates == "ignore" else _find_copies(batches, limit, verbose, notes)
+    copies = None if duplicates == "ignore" else _find_copies(batches, limit, verbose)
     readers, error = [name for name, model in models.items() if _reads_files(model)], None
     if readers and (copies is None or copies.n_unread):
         used = np.unique(np.concatenate([*map(np.concatenate, splits)])) if splits else None
         error = _unreadable(batches if used is None else [batches[0][used]])
     if copies is not None and copies.n_unread and not (error and len(readers) == len(models)):
-        notes.add(
+        warn(
             f"{copies.n_unread:,} of the {len(copies.groups):,} images could not be read as they "
             "were given, so their copies were not looked for. Pass those as groups, from "
             "find_duplicates."
@@ -163,15 +160,15 @@ def read_images(
     return copies, dict.fromkeys(readers, error) if error else {}
 
 
-def note_telltale_sizes(data: Labelled, notes: Notes) -> None:
+def note_telltale_sizes(data: Labelled) -> None:
     """Say if the images' sizes alone give their classes away."""
     pictures = pictures_in(data.X)
     with suppress(ValueError):  # a column with empty cells, which a user's pipeline may take
         if pictures is not None and pictures.ndim == 1 and (text := size_warning(pictures, data.y)):
-            notes.add(text)
+            warn(text)
 
 
-def note_groups_in_paths(parts: list[Labelled], given: list[Split] | None, notes: Notes) -> None:
+def note_groups_in_paths(parts: list[Labelled], given: list[Split] | None) -> None:
     """Say if the paths name groups. So few files are read that the cache would cost more."""
     found = [pictures_in(part.X) for part in parts]
     files = [pictures for pictures in found if pictures is not None and pictures.ndim == 1]
@@ -180,4 +177,4 @@ def note_groups_in_paths(parts: list[Labelled], given: list[Split] | None, notes
     labels = [str(label) for part in parts for label in part.y.tolist()]
     with suppress(OutOfTime), deadline(time.time() + _FOR_READING * seconds_left()):
         if text := groups_warning(np.concatenate(files), labels, given):
-            notes.add(text)
+            warn(text)

@@ -1,13 +1,13 @@
 """The form of the graph's input: the training images', but for what the caller names."""
 
 import math
-import warnings
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_choice, check_integer, per_axis
 from skvision.export._images import reading
@@ -167,10 +167,9 @@ def _default_size(readers: list[BaseEstimator], matters: bool) -> Shape:
     height, width = max(map(_working_size, readers), key=math.prod)
     if not matters:
         return height, width
-    warnings.warn(
+    warn(
         f"This model does not record the size of its training images, so the graph takes "
-        f"{height}x{width}, at which the model works. If your images differ, give their size.",
-        stacklevel=4,
+        f"{height}x{width}, at which the model works. If your images differ, give their size."
     )
     return height, width
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.extras import require
 from skvision._runtime.files import atomic_write, check_writable
+from skvision._runtime.messages import warn
 from skvision._runtime.types import StrPath
 from skvision.backbones import Precision
 from skvision.images import Geometry, ImageBatch
@@ -162,25 +162,22 @@ def export_onnx(
     if output != "features" and agreement.within_tolerance < 0.5:
         raise RuntimeError(f"The graph differs from the model, so it was not written. {agreement}")
     if agreement.same_label < _SAME_LABEL or agreement.within_tolerance < _WITHIN_TOLERANCE:
-        warnings.warn(
+        warn(
             "The ONNX file differs from the model on some images. Check it on a test set before "
-            f"you rely on it. {agreement}",
-            stacklevel=2,
+            f"you rely on it. {agreement}"
         )
     changed = agreement.same_label_as_originals < _SAME_LABEL
     if _input.loses_colour(steps, form) and (check is None or changed):
-        warnings.warn(
+        warn(
             "The model was trained on colour, and this ONNX file takes grey images. Without their "
-            "colour, some may get other labels.",
-            stacklevel=2,
+            "colour, some may get other labels."
         )
     # Whoever names a size has images of that size, unless the check shows others.
     is_unmeasured = cost and check is None and (size is None or form.any_size)
     if is_unmeasured or (changed and agreement.n_resized):
-        warnings.warn(
+        warn(
             "This ONNX file works at one size, and the images differ in shape. Stretched, some "
-            "may get other labels than the model gives them.",
-            stacklevel=2,
+            "may get other labels than the model gives them."
         )
     with atomic_write(path) as file:
         file.write(content)

@@ -1,7 +1,6 @@
 """What the encoders share: sampling descriptors, and streaming images past a codebook."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import cached, caching
+from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed
 from skvision._runtime.validation import check_flags, check_integer, draw_seed
@@ -127,10 +127,9 @@ class Encoder(DescriptorMixin):
         distinct = len(np.unique(sample @ rng.random(sample.shape[1])))
         if distinct < self.n_words_:
             if self.n_words != "auto":
-                warnings.warn(
+                warn(
                     f"n_words={self.n_words} exceeds the {distinct} distinct descriptors that were "
-                    f"sampled, so the codebook has {distinct} words.",
-                    stacklevel=2,
+                    f"sampled, so the codebook has {distinct} words."
                 )
             self.n_words_ = distinct
         self._fit_projection(sample, distinct)
@@ -246,7 +245,7 @@ class Encoder(DescriptorMixin):
         )
         if empty:
             text = f"{empty} of {len(rows)} images have no descriptors, so their features are zero."
-            warnings.warn(text, stacklevel=2)
+            warn(text)
         return rows
 
     def word_distances(self, X: ImageBatch, max_images: int = 40) -> Iterator[tuple[Array, ...]]:

@@ -1,10 +1,10 @@
 """What the channels of the training images are: grey, colour, opacity or further bands."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Array
 from skvision.images._batch import Images
 from skvision.images._files import Header
@@ -60,11 +60,10 @@ def warn_of_doubtful_opacity(images: Images, headers: list[Header]) -> None:
     tiffs = [index for index, header in surveyed if header.is_tiff and header.has_opacity][:4]
     whole = replace(images, keep_opacity=True)
     if not _looks_like_opacity([whole.stored(index)[0] for index in tiffs]):
-        warnings.warn(
+        warn(
             f"The last band of {images.name(tiffs[0])} is marked as opacity, so it is composited "
             "on white, but it looks like data. If it is, set color='keep', or save the files with "
-            "that band unspecified (in tifffile, extrasamples=[0]).",
-            stacklevel=3,
+            "that band unspecified (in tifffile, extrasamples=[0])."
         )
 
 
@@ -96,6 +95,4 @@ def warn_of_mixed_bands(user: str, bands: int, channels: int) -> None:
             for group in band_groups(bands)
         )
         seen = f"takes RGB images, so it sees {red} as red, {green} as green and {blue} as blue"
-    warnings.warn(
-        f"{user} {seen}. RawPixels, Patches and CNNClassifier keep the bands apart.", stacklevel=3
-    )
+    warn(f"{user} {seen}. RawPixels, Patches and CNNClassifier keep the bands apart.")

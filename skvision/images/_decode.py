@@ -1,13 +1,13 @@
 """From a file or a PIL image to pixels: choosing the decoder, and refusing missing values."""
 
 import os
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image
 
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, StrPath
 from skvision.images import _pillow
 from skvision.images._files import (
@@ -148,10 +148,9 @@ def _missing_values(pixels: Array, no_data: float | None) -> str | None:
 
 def warn_of_unread_pages(name: str, count: int) -> None:
     """Say that a file holds more than its image."""
-    warnings.warn(
+    warn(
         f"Only the first plane of {name} is read; further pages: {count}. Save the planes as "
-        "channels, or as files of their own, to have all of them used.",
-        stacklevel=3,
+        "channels, or as files of their own, to have all of them used."
     )
 
 

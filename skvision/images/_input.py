@@ -4,7 +4,6 @@ Like scikit-learn's `validate_data`, the functions read an estimator's parameter
 fitted attributes. The two classes at the end only hand them to the transformers.
 """
 
-import warnings
 from dataclasses import replace
 from typing import Literal, TypeAlias, TypedDict, get_args
 
@@ -14,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skvision._runtime.formats import StoredEstimator
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Shape, Size
 from skvision._runtime.validation import check_choice, per_axis
 from skvision.images._bands import (
@@ -87,10 +87,9 @@ def _wrap(estimator: BaseEstimator, X: ImageBatch, reset: bool) -> Images:
         source = X if hasattr(X, "columns") else items
         validate_data(estimator, source, reset=reset, skip_check_array=True)
     if estimator.image_shape is None and reset and flat:
-        warnings.warn(
+        warn(
             f"X is flat, so each row is read as an image of 1 x {items.shape[1]} pixels. Set "
-            "image_shape=(height, width[, channels]); if X is one image, pass [X].",
-            stacklevel=2,
+            "image_shape=(height, width[, channels]); if X is one image, pass [X]."
         )
     elif (
         estimator.image_shape is None and not reset and flat != hasattr(estimator, "n_features_in_")

@@ -4,11 +4,11 @@ uint8 and bool always span their dtype. uint16 is a container for 8 to 16 bits, 
 images settle its range. They also settle one range for all the "untyped" rest, such as floats.
 """
 
-import warnings
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Array
 from skvision.images._batch import Images
 from skvision.images._decode import is_plainly_8_bit
@@ -189,10 +189,9 @@ def warn_of_flattened_images(images: Images, levels: Levels) -> None:
     """Warn if the range leaves the training images no contrast, or all but a few of them."""
     span = None if images.forced or len(levels.untyped.low) < _FEW else levels.untyped.overall()
     if span and images.value_range == UNIT and 0 < span[1] - span[0] <= _FLAT:
-        warnings.warn(
+        warn(
             f"The images' values span only {_text(span)}, but floats so small are read on the "
-            "range 0 to 1, which leaves them little contrast. Rescale them, or set value_range.",
-            stacklevel=3,
+            "range 0 to 1, which leaves them little contrast. Rescale them, or set value_range."
         )
     for found, (low, high) in [] if images.forced else _with_ranges(images, levels):
         if len(found.low) < _FEW or (low, high) == UNIT:
@@ -202,19 +201,17 @@ def warn_of_flattened_images(images: Images, levels: Levels) -> None:
         beyond = np.maximum(usual_low - found.low, found.high - usual_high)
         if 0 < usual_high - usual_low <= _FLAT * (high - low) < beyond.max():
             worst = beyond.argmax()
-            warnings.warn(
+            warn(
                 f"Most images have values from {usual_low:g} to {usual_high:g}, but "
                 f"{images.name(found.indices[worst])} spans {found.low[worst]:g} to "
                 f"{found.high[worst]:g}. The range {low:g} to {high:g} leaves the others little "
-                "contrast. Look for no-data values or another bit depth, or set value_range.",
-                stacklevel=3,
+                "contrast. Look for no-data values or another bit depth, or set value_range."
             )
         elif white := _lesser_white(found, high):
-            warnings.warn(
+            warn(
                 f"The images seem to be on two scales: many reach just {white}, but "
                 f"{images.name(found.indices[found.high.argmax()])} reaches {found.high.max():g}. "
-                f"All are read on the range {low:g} to {high:g}. Bring them to one scale.",
-                stacklevel=3,
+                f"All are read on the range {low:g} to {high:g}. Bring them to one scale."
             )
 
 
@@ -231,10 +228,9 @@ def warn_of_another_scale(images: Images, levels: Levels, trained: Trained) -> N
     """Warn if new images seem not to be on the training images' scale."""
     reason = _other_values(images, levels, trained) or _other_dtype(images, levels, trained)
     if reason:
-        warnings.warn(
+        warn(
             f"These images seem to be on another scale than the training images: {reason}. "
-            "Rescale them, or set value_range.",
-            stacklevel=3,
+            "Rescale them, or set value_range."
         )
 
 

@@ -1,6 +1,5 @@
 """Scoring a fitted model on labelled images."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
+from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.evaluation import (
@@ -98,10 +98,9 @@ def assess(
     names = [it if is_path(it) else index for index, it in enumerate(data.X)]
     warn_of_strangers(familiarity, [it if is_path(it) else f"image {it}" for it in names])
     if warns_of_training and (count := int(familiarity.was_trained_on.sum())):
-        warnings.warn(
+        warn(
             f"The model was trained on at least {count:,} of these {len(y):,} images, or on copies "
-            "of them. That flatters every figure. Give it images that it has not seen.",
-            stacklevel=2,
+            "of them. That flatters every figure. Give it images that it has not seen."
         )
     codes, has_probabilities = places_in(model.classes_, labels), hasattr(model, "predict_proba")
     said, catch = classes[codes], None

@@ -1,6 +1,5 @@
 """Confidences that mean what they say, and the rule that turns them into labels."""
 
-import warnings
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
@@ -16,6 +15,7 @@ from skvision._runtime.cache.sharing import SharedFits
 from skvision._runtime.cache.store import caching, fit_once
 from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.formats import StoredEstimator
+from skvision._runtime.messages import warn
 from skvision._runtime.pipelines import is_estimator, steps_of
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows, Seed
@@ -95,7 +95,7 @@ def check_aim(data: Labelled, positive: Positive, recall: float | None, folds: l
         )
         if recall is not None:
             raise ValueError(f"{text} Add more, or leave it out of positive.")
-        warnings.warn(f"{text} The recall to expect leaves it out.", stacklevel=2)
+        warn(f"{text} The recall to expect leaves it out.")
     if recall is not None:
         _threshold.check_enough_positives(recall, _units(data)[rows][marks[codes[rows]]])
 
@@ -252,10 +252,9 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
                 numbers = np.repeat(np.arange(len(folds)), [len(it) for _, it in folds])
                 self._fit_decision(scores, labels, codes[rows], _units(data)[rows], numbers)
         elif len(self.classes_) > 1:
-            warnings.warn(
+            warn(
                 "The confidences are not calibrated: no class has samples in two different "
-                "groups, to train on one and test on the other.",
-                stacklevel=2,
+                "groups, to train on one and test on the other."
             )
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.estimator_, name):
@@ -383,10 +382,9 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
                 "samples to hold out, or its classifier takes no finite matrix of features."
             )
         if (lowest := _familiarity.lowest_p_value(self._summary)) >= _familiarity.UNFAMILIAR:
-            warnings.warn(
+            warn(
                 f"This model held out so few samples that no familiarity can be below "
-                f"{lowest:.2f}, however strange the sample. Train it on more.",
-                stacklevel=2,
+                f"{lowest:.2f}, however strange the sample. Train it on more."
             )
         return found
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
+from skvision._runtime.messages import warn
 from skvision._runtime.pipelines import walk
 from skvision._runtime.progress import progress
 from skvision._runtime.text import first_few
@@ -56,12 +56,11 @@ def judge(
 def warn_of_strangers(found: Familiarity, names: Sequence[object]) -> None:
     """Warn of a batch that is unlike the training images, or else of single images that are."""
     if text := _familiarity.unfamiliar_batch(found.p_values):
-        warnings.warn(text, stacklevel=2)
+        warn(text)
     elif strangers := [names[index] for index in _familiarity.strangers(found)]:
-        warnings.warn(
+        warn(
             "Unlike the training images, so that label and confidence may be far off: "
-            f"{first_few(strangers, 5)}.",
-            stacklevel=2,
+            f"{first_few(strangers, 5)}."
         )
 
 

@@ -3,12 +3,12 @@
 import filecmp
 import re
 import shutil
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from skvision._runtime.files import check_writable_folder
+from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import StrPath
 from skvision.datasets import REVIEW_MARK, is_class_name
@@ -54,10 +54,7 @@ class Sorter:
         if changed := [
             f"{label} as {name}" for label, name in self._folders.items() if label != name
         ]:
-            warnings.warn(
-                f"Some labels cannot name a folder, so they are written: {first_few(changed)}.",
-                stacklevel=2,
-            )
+            warn(f"Some labels cannot name a folder, so they are written: {first_few(changed)}.")
         self._before = defaultdict(list)  # what earlier runs have sorted, by size
         own = {Path(path).parent.resolve() / Path(path).name for path in sources}
         for file in filter(Path.is_file, self._root.rglob("*")):

@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-import warnings
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +15,7 @@ from skvision._runtime.cache.fingerprint import versions
 from skvision._runtime.extras import is_before, require
 from skvision._runtime.files import atomic_write
 from skvision._runtime.formats import FORMAT
+from skvision._runtime.messages import warn
 from skvision._runtime.types import StrPath
 from skvision.persistence._foreign import rebuild_search_trees
 from skvision.persistence._types import TRUSTED, forget_folders, portable, use_public_paths
@@ -94,10 +94,9 @@ def save(model: BaseEstimator, path: StrPath) -> None:
         untrusted = _prove_loadable(content)  # in memory, since a pipe cannot be read back
         file.write(content)
     if untrusted:
-        warnings.warn(
+        warn(
             f"{path} is saved, but holds types that are not safe to trust in a stranger's file. "
-            f"To open it, pass {_how_to_trust(untrusted)}.",
-            stacklevel=2,
+            f"To open it, pass {_how_to_trust(untrusted)}."
         )
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from skvision._runtime.files import atomic_write, write_text
+from skvision._runtime.messages import warn
 from skvision._runtime.text import csv_text, printable
 from skvision.plotting import (
     plot_accuracy_against_time,
@@ -134,5 +134,5 @@ def write_up(
         it for it in WRITE_UP_FILES if (folder / it).exists() and folder / it not in written
     ]:
         text = f"{folder} still holds figures of an earlier comparison: {', '.join(old)}."
-        warnings.warn(text, stacklevel=2)
+        warn(text)
     return written

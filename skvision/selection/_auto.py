@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.docstrings import documented
 from skvision._runtime.formats import StoredEstimator
+from skvision._runtime.messages import collected_messages, warning_texts
 from skvision._runtime.parallel.threads import allowance, check_n_jobs
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision._runtime.validation import check_number, integer_seed
@@ -186,7 +187,7 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
         items, seed = to_array(data.X), integer_seed(self.random_state)
         pictures = items if self.image_shape is None else as_images(items, self.image_shape).items
         settings = {name: getattr(self, name) for name in ("device", "image_shape", "value_range")}
-        with caching(self.memory), allowance(self.n_jobs):
+        with caching(self.memory), allowance(self.n_jobs), collected_messages() as messages:
             experiment = Experiment(
                 data,
                 test,
@@ -203,6 +204,7 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
             names = candidates(pictures) if self.recipes is None else list(self.recipes)
             comparison = search.compare(names, len(items), self.duplicates, self.duplicates_limit)
             model, self.n_samples_fit_ = search.fit(comparison.best)
+        comparison.warnings = warning_texts(messages)
         self.comparison_, self.recipe_ = comparison, comparison.best
         self.estimator_, self.classes_ = model, model.classes_
         for name in ("n_features_in_", "feature_names_in_"):

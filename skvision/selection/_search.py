@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from skvision._runtime.messages import note, warn
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
@@ -76,12 +77,10 @@ class Search:
         comparison = experiment.result()
         self._note_missed(comparison)
         if count > _COMPARED:
-            experiment.notes.keep(
-                [
-                    f"These scores are from a sample of the {count:,} images. Fitted on more of "
-                    "them, the winner will most likely do better. The sample favours rare classes, "
-                    "which flatters their precision."
-                ]
+            note(
+                f"These scores are from a sample of the {count:,} images. Fitted on more of "
+                "them, the winner will most likely do better. The sample favours rare classes, "
+                "which flatters their precision."
             )
         return _without_data(comparison)
 
@@ -112,14 +111,14 @@ class Search:
 
     def _note_missed(self, comparison: Comparison) -> None:
         """Name the recipes that might have won, but had no chance."""
-        notes, late, best = self._experiment.notes, [], promise(self._models[comparison.best])
+        late, best = [], promise(self._models[comparison.best])
         for name, result in comparison.items():
             if result.error and not result.left_out:
-                notes.add(f"{name} could not be tried. {result.error}")
+                warn(f"{name} could not be tried. {result.error}")
             elif result.left_out and promise(self._models[name]) > best:
                 late.append(name)
         if late:
-            notes.add(
+            warn(
                 f"The time limit left out {first_few(late, len(late))}, which may well do better "
                 f"than {comparison.best}."
             )

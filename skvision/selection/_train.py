@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from skvision._runtime.cache.store import caching
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Array
 from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.evaluation import Comparison, Labelled, NoFolds, Positive
@@ -100,7 +101,7 @@ def train(
             experiment.run()
             comparison = experiment.result()
         except NoFolds as error:
-            experiment.notes.add(f"{name} is trained, but gets no score. {error}")
+            warn(f"{name} is trained, but gets no score. {error}")
             comparison = None
         search = experiment.tune(name) if grid else []
         chosen = with_settings(recipe, search[0][0]) if grid else recipe

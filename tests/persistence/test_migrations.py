@@ -15,7 +15,7 @@ def test_old_files_and_pickles_are_migrated_once(monkeypatch, tmp_path):
     def count(state):
         state["migrations"] = state.get("migrations", 0) + 1
 
-    monkeypatch.setitem(formats.MIGRATIONS[1], "BaseClassifier", count)
+    monkeypatch.setitem(formats.MIGRATIONS[0][1], "BaseClassifier", count)
     for model in sv.load(FIRST / "mlp.skv"), pickle.loads((FIRST / "mlp.pickle").read_bytes()):
         sv.save(pickle.loads(pickle.dumps(model)), tmp_path / "again.skv")
         assert sv.load(tmp_path / "again.skv").migrations == 1

@@ -8,7 +8,6 @@ import os
 import pickle
 import shutil
 import uuid
-import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,7 +23,7 @@ from sklearn.base import BaseEstimator, clone
 from skvision._runtime.cache.fingerprint import INCIDENTAL, fingerprint
 from skvision._runtime.cache.keys import Key, UnknownCode, data_key, key_of
 from skvision._runtime.clock import Bill, charge, in_trial, stopwatch, unbilled
-from skvision._runtime.notes import collected_warnings
+from skvision._runtime.messages import Message, collected_messages, send, warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.temporary import temporary_folder
 from skvision._runtime.types import Array, Rows, StrPath
@@ -128,7 +127,7 @@ class _Folder:
 
     def _warn(self, text: str) -> None:
         if self.is_lasting:
-            warnings.warn(text, stacklevel=1)
+            warn(text)
 
     def _count(self, blocks: int) -> None:
         """All writers append a byte for each block to one file, so its length is the room used."""
@@ -255,7 +254,7 @@ def cached(key: Callable[[], Key], compute: Callable[[], T], memory: CacheFolder
         known = key() if cache.folders else None
     except UnknownCode as error:
         if memory is not None:
-            warnings.warn(not_cached("A result", error), stacklevel=2)
+            warn(not_cached("A result", error))
     if known is None:
         return compute()
     before = known.contents()
@@ -322,12 +321,12 @@ def fit_once(model: BaseEstimator, X: Rows, y: Array) -> BaseEstimator:
         others = {key: it for key, it in parameters.items() if key.split("__")[-1] in INCIDENTAL}
         return key_of("fit", clone(model), data_key(X), fingerprint(y, str(y.dtype), repr(others)))
 
-    def compute() -> tuple[BaseEstimator, list[tuple[str, type[Warning]]]]:
-        with collected_warnings() as notices:
+    def compute() -> tuple[BaseEstimator, list[Message]]:
+        with collected_messages(hold=True) as notices:
             fitted = clone(model).fit(X, y)
         return fitted, list(notices)
 
     fitted, notices = cached(key, compute)
-    for text, category in notices:
-        warnings.warn(text, category, stacklevel=2)
+    for message in notices:
+        send(message)
     return fitted

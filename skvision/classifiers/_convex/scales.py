@@ -1,10 +1,10 @@
 """How unequal the columns of a feature matrix are, as when a price stands beside pixels."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Matrix
 
 _SAMPLED_VALUES = 2**22
@@ -40,9 +40,8 @@ def column_scales(X: Matrix) -> ColumnScales:
         return ColumnScales(1.0, 1.0, 1.0)
     usual, small = len(varying) * np.quantile(varying, [0.5, 0.1], method="lower")
     if varying.max() > _PAST_FLOAT64 * usual:
-        warnings.warn(
+        warn(
             f"Column {variances.argmax()} of X is so much larger than the usual ones that they "
-            "may be lost in its rounding errors. Put a StandardScaler before the classifier.",
-            stacklevel=2,
+            "may be lost in its rounding errors. Put a StandardScaler before the classifier."
         )
     return ColumnScales(float(varying.max()), float(usual), float(small))

@@ -1,7 +1,6 @@
 """Choosing a backend: by the device, and by whether a job is worth the compiled kernels."""
 
 import platform
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,6 +10,7 @@ from typing import NamedTuple, get_args
 
 from skvision._runtime.clock import OutOfTime, seconds_left, unbilled
 from skvision._runtime.extras import require
+from skvision._runtime.messages import warn
 from skvision._runtime.types import Device
 from skvision._runtime.validation import check_choice
 from skvision.nn._backends.numpy_backend import NumpyBackend
@@ -65,7 +65,7 @@ def _has_kernels() -> bool:
         import numba
     except (ImportError, OSError) as error:  # the latter where executable memory is forbidden
         message = f"Networks run on NumPy alone, because Numba cannot be imported: {error}"
-        warnings.warn(message, stacklevel=2)
+        warn(message)
         return False
     from skvision.nn._backends.compiled.jit import cpu_features
 
@@ -74,10 +74,9 @@ def _has_kernels() -> bool:
     if not _kernels_win(platform.system(), platform.machine(), cpu_features()):
         return False
     if not numba.config.CACHE_DIR and not _has_home():
-        warnings.warn(
+        warn(
             "Networks run on NumPy alone, because there is no home folder in which to keep the "
-            "compiled kernels. Set NUMBA_CACHE_DIR to a folder that can be written.",
-            stacklevel=2,
+            "compiled kernels. Set NUMBA_CACHE_DIR to a folder that can be written."
         )
         return False
     return True
@@ -149,9 +148,8 @@ def usable_backend(device: Device, job: Job | None = None) -> Backend:
     try:
         return backend_for(device)
     except (ImportError, RuntimeError):
-        warnings.warn(
+        warn(
             "This model has device='cuda', but there is no CuPy or no GPU here, so it predicts on "
-            "the CPU. set_params(device='cpu') ends this warning.",
-            stacklevel=2,
+            "the CPU. set_params(device='cpu') ends this warning."
         )
         return backend_for("cpu", job)
