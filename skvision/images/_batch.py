@@ -79,6 +79,12 @@ class Images:
         items = np.fromiter((self.items[index] for index in indices), object, len(indices))
         return replace(self, items=items, numbers=indices)
 
+    def decoded_like(self, other: "Images") -> "Images":
+        """These images, with the decoder and the meaning of opacity that `other` has."""
+        return replace(
+            self, alpha=other.alpha, keep_opacity=other.keep_opacity, is_format_1=other.is_format_1
+        )
+
     def header(self, index: int) -> Header:
         """One image's size and channels."""
         item = self.items[index]
