@@ -8,7 +8,7 @@ from typing import TypeVar
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.files import check_writable_folder
-from skvision._runtime.messages import warning_texts
+from skvision._runtime.messages import note_texts, warning_texts
 from skvision._runtime.parallel.cluster import cluster
 from skvision._runtime.text import printable, table
 from skvision._runtime.validation import check_integer
@@ -23,10 +23,10 @@ from skvision.cli._options import (
     time_left,
 )
 from skvision.datasets import joined
-from skvision.evaluation import Comparison, ModelResult
+from skvision.evaluation import ModelResult
 from skvision.experiment import compare
 from skvision.recipes import default_recipes
-from skvision.report import WRITE_UP_FILES, check_can_render
+from skvision.report import WRITE_UP_FILES, Comparison, check_can_render
 
 T = TypeVar("T")
 
@@ -134,6 +134,7 @@ def run(options: Namespace) -> int:
         check_can_render()
     result = _compare(options)
     result.warnings = list(dict.fromkeys([*warning_texts(options.messages), *result.warnings]))
+    result.notes = list(dict.fromkeys([*note_texts(options.messages), *result.notes]))
     for name in result:
         result[name].recipe = name
     print(result, flush=True)

@@ -15,8 +15,9 @@ from skvision.evaluation._data import (
 )
 from skvision.evaluation._estimates import BLOCKS as BLOCKS
 from skvision.evaluation._outputs import class_scores as class_scores, places_in as places_in
-from skvision.evaluation._result import Comparison, ModelResult
+from skvision.evaluation._ranking import ModelResult, Ranking as Ranking
 from skvision.evaluation._scores import (
+    ACCURACIES as ACCURACIES,
     TOP_5_FROM as TOP_5_FROM,
     FoldScores as FoldScores,
     Pooled as Pooled,
@@ -45,16 +46,22 @@ from skvision.evaluation._summary import (
     Curve as Curve,
     FoldResult as FoldResult,
     Layout as Layout,
-    summarize as summarize,
+    rank_models as rank_models,
 )
-from skvision.evaluation._tables import search_text as search_text
-from skvision.evaluation._verdict import score_text as score_text
+from skvision.evaluation._verdict import (
+    percent_or_number as percent_or_number,
+    score_text as score_text,
+    title_of as title_of,
+)
 
-__all__ = ["CalibratedClassifier", "Comparison", "ModelResult", "compare", "make_recipe"]
+__all__ = ["ModelResult"]
 
 
 def __getattr__(name: str) -> object:
-    """Programs import three names from here whose code lies in the packages above."""
-    if name not in __all__:
+    """Until their callers import them from `report`."""
+    if name not in ("Comparison", "search_text", "summarize"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("skvision"), name)
+    report = importlib.import_module("skvision.report")
+    if name == "summarize":
+        return lambda *arguments: report.Comparison(**vars(rank_models(*arguments)))
+    return getattr(report, name)

@@ -1,4 +1,4 @@
-"""From the measurements of all folds to a `Comparison`."""
+"""From the measurements of all folds to a `Ranking`."""
 
 import math
 import os
@@ -18,7 +18,7 @@ from skvision.evaluation import _scores, _statistics, _verdict
 from skvision.evaluation._catching import CatchScore
 from skvision.evaluation._data import Labelled, pictures_in
 from skvision.evaluation._estimates import Estimate, estimate
-from skvision.evaluation._result import Comparison, ModelResult
+from skvision.evaluation._ranking import ModelResult, Ranking
 from skvision.evaluation._scores import FoldScores, Pooled, Scorers, Tested
 from skvision.evaluation._splits import Split, numbered
 from skvision.evaluation._statistics import UNKNOWN, Gap, Interval, gaps_to_first, score_interval
@@ -219,13 +219,13 @@ def _note_another_winner(ranked: list[ModelResult], metric: str) -> None:
             )
 
 
-def summarize(
+def rank_models(
     layout: Layout,
     folds: Mapping[str, Sequence[FoldResult]],
     curves: Mapping[str, Curve],
     scorers: Scorers,
     seed: int,
-) -> Comparison:
+) -> Ranking:
     """Rank the models that have finished, and test each against the best."""
     tested, metric = Tested.of(layout.splits, layout.data.y, layout.test.y), scorers.metric
     measurer = _Measurer(layout, scorers, seed)
@@ -260,7 +260,7 @@ def summarize(
     if pictures is not None and all(map(is_path, pictures)):
         paths = np.array([os.fspath(path) for path in pictures[indices]], object)
     counts = np.bincount(tested.codes, tested.weights)
-    return Comparison(
+    return Ranking(
         results={result.name: result for result in ranked},
         metric=metric,
         chance={
@@ -275,7 +275,6 @@ def summarize(
         random_state=seed,
         versions=versions(),
         _images=layout.test.X if pictures is None else pictures,
-        _learned={},
         _fitted={result.name: folds[result.name][0].model for result in ranked},
         _training=(layout.data.X, layout.splits[0][0]),
         classes=tested.classes,

@@ -2,10 +2,26 @@
 
 import math
 
+from skvision.evaluation._scores import ACCURACIES
 from skvision.evaluation._statistics import LEVEL, Gap, Interval
-from skvision.evaluation._tables import percent_or_number, title_of
 
 _NEGLIGIBLE = 0.01  # a gap of one point
+
+
+def percent_or_number(metric: str, value: float) -> str:
+    """Accuracies read best as percentages."""
+    if math.isnan(value):
+        return "-"
+    return (
+        f"{value:.1%}"
+        if metric in (*ACCURACIES, "top5_accuracy", "false_alarms", "specificity")
+        else f"{value:.3f}"
+    )
+
+
+def title_of(metric: str) -> str:
+    """A score's name, for a sentence."""
+    return "mean per-class accuracy" if metric == "balanced_accuracy" else metric
 
 
 def score_text(metric: str, score: float) -> str:

@@ -9,19 +9,18 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.validation import check_choice
+from skvision.evaluation import Ranking
 from skvision.plotting._axes import AX, axes, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from skvision.evaluation import Comparison
 
 _MOST_MODELS = 6
 
 
 @documented(AX)
 def plot_catching_curves(
-    comparison: Comparison, kind: Literal["roc", "precision"] = "roc", *, ax: Axes | None = None
+    comparison: Ranking, kind: Literal["roc", "precision"] = "roc", *, ax: Axes | None = None
 ) -> Axes:
     """Draw what each threshold gives, for the six best models that have scores.
 

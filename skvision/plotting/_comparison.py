@@ -9,13 +9,12 @@ import numpy as np
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.validation import check_choice
+from skvision.evaluation import Ranking
 from skvision.plotting._axes import AX, axes, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.model_selection import GridSearchCV
-
-    from skvision.evaluation import Comparison
 
 _MARKERS = "osD^vP*X<>"
 
@@ -77,12 +76,12 @@ def plot_grid_search(
     return ax
 
 
-def _title(comparison: Comparison) -> str:
+def _title(comparison: Ranking) -> str:
     is_default = comparison.metric == "balanced_accuracy"
     return "mean per-class accuracy" if is_default else literal(comparison.metric)
 
 
-def plot_scores(comparison: Comparison, ax: Axes) -> None:
+def plot_scores(comparison: Ranking, ax: Axes) -> None:
     """Draw each model's ranking score with its interval, the best on top."""
     results = [result for result in comparison.values() if result.error is None]
     rows, (low, high) = range(len(results)), np.transpose([it.score_interval for it in results])
@@ -113,7 +112,7 @@ def plot_confusions(
 
 def _draw_models(
     ax: Axes | None,
-    comparison: Comparison,
+    comparison: Ranking,
     points: Mapping[str, tuple[Sequence[float], Sequence[float]]],
     xlabel: str,
 ) -> Axes:
@@ -134,7 +133,7 @@ def _draw_models(
 
 
 @documented(AX)
-def plot_accuracy_against_time(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
+def plot_accuracy_against_time(comparison: Ranking, *, ax: Axes | None = None) -> Axes:
     """Draw each model's ranking score against its fitting time.
 
     Parameters
@@ -167,7 +166,7 @@ def plot_accuracy_against_time(comparison: Comparison, *, ax: Axes | None = None
 
 
 @documented(AX)
-def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
+def plot_learning_curves(comparison: Ranking, *, ax: Axes | None = None) -> Axes:
     """Draw each model's ranking score against the number of training images, with its 95% band.
 
     Parameters
@@ -198,8 +197,8 @@ def plot_learning_curves(comparison: Comparison, *, ax: Axes | None = None) -> A
     ax = _draw_models(ax, comparison, points, "training images")
     has_chance = comparison.metric in comparison.chance  # its line comes last
     for name, line in zip(curves, ax.lines[-len(curves) - has_chance :], strict=False):
-        if bands := comparison[name].learning_curve_intervals:  # the releases had none
-            low, high = np.transpose(list(bands.values()))
-            ax.fill_between(list(bands), low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+        bands = comparison[name].learning_curve_intervals
+        low, high = np.transpose(list(bands.values()))
+        ax.fill_between(list(bands), low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.set_xticks(list(curves[comparison.best]))
     return ax

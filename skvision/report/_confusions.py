@@ -1,16 +1,12 @@
 """Which classes a model takes for which, counted without a dense classes x classes array."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skvision._runtime.types import Array
-
-if TYPE_CHECKING:
-    from skvision.evaluation import Comparison
+from skvision.evaluation import Ranking
 
 
 class ClassRow(NamedTuple):
@@ -22,7 +18,7 @@ class ClassRow(NamedTuple):
     size: float
 
 
-class Matrix(NamedTuple):
+class ConfusionMatrix(NamedTuple):
     """A confusion matrix, or the part of it that belongs to some classes."""
 
     labels: list[object]
@@ -34,7 +30,7 @@ class Matrix(NamedTuple):
 class Confusions:
     """One model's answers. An image that several splits tested counts once in all."""
 
-    def __init__(self, comparison: Comparison, name: str) -> None:
+    def __init__(self, comparison: Ranking, name: str) -> None:
         given = comparison[name].predictions.tolist()
         self.labels: list[object] = list(dict.fromkeys([*comparison.classes.tolist(), *given]))
         code = {label: index for index, label in enumerate(self.labels)}
@@ -68,7 +64,7 @@ class Confusions:
         """The rows of the comparison that fall into one cell."""
         return np.flatnonzero((self.true == true) & (self.said == said))
 
-    def matrix(self, most: int) -> Matrix:
+    def matrix(self, most: int) -> ConfusionMatrix:
         """All classes if there are at most `most`, and else those of the commonest mistakes."""
         codes, is_part = list(range(len(self.labels))), len(self.labels) > most
         if is_part:
@@ -80,4 +76,4 @@ class Confusions:
         if is_part:
             counts = np.column_stack([counts, sizes - counts.sum(axis=1)])
         labels = [self.labels[code] for code in codes]
-        return Matrix(labels, counts.round(6).tolist(), sizes.tolist(), is_part)
+        return ConfusionMatrix(labels, counts.round(6).tolist(), sizes.tolist(), is_part)

@@ -1,25 +1,21 @@
 """The images that a comparison's page shows: leaks, suspects, mistakes and heat maps."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array, Rows
+from skvision.evaluation import Ranking
 from skvision.images import is_path
 from skvision.inference import explain
 from skvision.report._confusions import Confusions
 from skvision.report._heat import heat_picture
 from skvision.report._html import thumbnail
-
-if TYPE_CHECKING:
-    from skvision.evaluation import Comparison
 
 # These keep the page within a megabyte or so, whatever was found.
 _PAIRS = 6
@@ -91,7 +87,7 @@ def _spread(count: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, _PAIRS)).round().astype(int).tolist()
 
 
-def leaks(comparison: Comparison, images: Rows, training: Array | None) -> Pairs:
+def leaks(comparison: Ranking, images: Rows, training: Array | None) -> Pairs:
     """Tested images, each beside a copy that its split trained on."""
     rows = np.flatnonzero(comparison.copy_of >= 0)
     if training is None:
@@ -104,7 +100,7 @@ def leaks(comparison: Comparison, images: Rows, training: Array | None) -> Pairs
     return Pairs(shown, len(rows))
 
 
-def grouped_copies(comparison: Comparison, training: Array | None) -> Pairs:
+def grouped_copies(comparison: Ranking, training: Array | None) -> Pairs:
     """Two images from each of some sets of copies that were kept within one fold."""
     if training is None or comparison.duplicates is None or not comparison.duplicates_grouped:
         return Pairs([], 0)
@@ -117,7 +113,7 @@ def grouped_copies(comparison: Comparison, training: Array | None) -> Pairs:
 
 
 def suspects(
-    comparison: Comparison, images: Rows, judge: str, working: Mapping[str, Confusions]
+    comparison: Ranking, images: Rows, judge: str, working: Mapping[str, Confusions]
 ) -> list[Suspect]:
     """The labels that the model `judge` contradicts most."""
     found = []
@@ -133,7 +129,7 @@ def suspects(
     return found
 
 
-def _surest_first(comparison: Comparison, rows: Array, said: int, rival: int) -> list[int]:
+def _surest_first(comparison: Ranking, rows: Array, said: int, rival: int) -> list[int]:
     """The images in some rows, by how far the best model prefers one class to another."""
     scores = comparison[comparison.best].class_scores
     if scores is not None and said < scores.shape[1]:
@@ -143,7 +139,7 @@ def _surest_first(comparison: Comparison, rows: Array, said: int, rival: int) ->
 
 
 def mistakes(
-    comparison: Comparison, images: Rows, answers: Confusions, seen: Collection[int]
+    comparison: Ranking, images: Rows, answers: Confusions, seen: Collection[int]
 ) -> list[Mistake]:
     """The best model's commonest mistakes. Images already `seen` give way to others."""
     found = []
@@ -175,7 +171,7 @@ def _rare_classes_first(rows: Array, answers: Confusions) -> list[int]:
 
 
 def explained(
-    comparison: Comparison, images: Rows, answers: Confusions, model: BaseEstimator | None
+    comparison: Ranking, images: Rows, answers: Confusions, model: BaseEstimator | None
 ) -> list[Explained]:
     """Heat maps of the first split's model, on its successes and its mistakes."""
     if model is None or not isinstance(images, np.ndarray) or images.ndim == 2:

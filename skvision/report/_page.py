@@ -1,16 +1,15 @@
 """The HTML report of a comparison."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.extras import require
 from skvision._runtime.types import Array, Rows
+from skvision.evaluation import Ranking
 from skvision.plotting import (
     Learned,
     mosaic,
@@ -19,12 +18,9 @@ from skvision.plotting import (
     plot_learning_curves,
     what_was_learned,
 )
-from skvision.report import _examples
+from skvision.report import _examples, _tables
 from skvision.report._confusions import Confusions
 from skvision.report._html import chart, fill_in, picture
-
-if TYPE_CHECKING:
-    from skvision.evaluation import Comparison
 
 _CLASSES_IN_A_MATRIX = 16
 _LISTED_CLASSES = 2000
@@ -34,7 +30,6 @@ _DRAWN_MODELS = 12
 class Exhibits(NamedTuple):
     """What the page shows beyond a comparison's public attributes."""
 
-    tables: dict[str, str]  # as HTML
     images: Rows  # which `Comparison.indices` refers to
     training: Array | None  # the images that `Comparison.copy_of` refers to
     models: dict[str, BaseEstimator] | None  # as fitted on the first split
@@ -47,7 +42,7 @@ def check_can_render() -> None:
         require(module, "plot", "The report")
 
 
-def _beats_chance(comparison: Comparison, name: str) -> bool:
+def _beats_chance(comparison: Ranking, name: str) -> bool:
     """Whether a model knows enough for its weights or its doubts to be worth a look."""
     result = comparison[name]
     lead = result.balanced_accuracy - comparison.chance["balanced_accuracy"]
@@ -55,7 +50,7 @@ def _beats_chance(comparison: Comparison, name: str) -> bool:
 
 
 def _learned(
-    comparison: Comparison, exhibits: Exhibits, working: dict[str, Confusions]
+    comparison: Ranking, exhibits: Exhibits, working: dict[str, Confusions]
 ) -> dict[str, Learned]:
     """Each model's pictures. Words take a pass over images, so only the best encoder's are made."""
     rows, firsts = np.unique(comparison.indices, return_index=True)
@@ -83,7 +78,7 @@ def _learned(
     return found
 
 
-def _charts(comparison: Comparison, n_working: int) -> dict[str, str]:
+def _charts(comparison: Ranking, n_working: int) -> dict[str, str]:
     """The figures that say more than the table, by their titles."""
     charts = {}
     if any(result.positive_scores is not None for result in comparison.values()):
@@ -104,7 +99,7 @@ def _charts(comparison: Comparison, n_working: int) -> dict[str, str]:
     return charts
 
 
-def _python_to_train(comparison: Comparison) -> list[str]:
+def _python_to_train(comparison: Ranking) -> list[str]:
     """The lines that fit the best model on all images."""
     best = comparison[comparison.best]
     lines = [f"model = models[{best.name!r}]  # as you gave it to compare"]
@@ -126,7 +121,7 @@ def _percent(share: float) -> str:
     return "-" if math.isnan(share) else f"{share:.1%}"
 
 
-def render(comparison: Comparison, exhibits: Exhibits) -> str:
+def render(comparison: Ranking, exhibits: Exhibits) -> str:
     """Fill in the page."""
     check_can_render()
     working = {
@@ -146,7 +141,7 @@ def render(comparison: Comparison, exhibits: Exhibits) -> str:
         comparison=comparison,
         best=comparison[comparison.best],
         working=working,
-        tables=exhibits.tables,
+        tables=_tables.html_tables(comparison),
         leaks=_examples.leaks(comparison, exhibits.images, exhibits.training),
         grouped=_examples.grouped_copies(comparison, exhibits.training),
         judge=judge,

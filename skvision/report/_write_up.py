@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from skvision._runtime.files import atomic_write, write_text
 from skvision._runtime.messages import warn
 from skvision._runtime.text import csv_text, printable
+from skvision.evaluation import Ranking
 from skvision.plotting import (
     plot_accuracy_against_time,
     plot_catching_curves,
@@ -18,13 +19,12 @@ from skvision.plotting import (
     plot_learning_curves,
     plot_scores,
 )
+from skvision.report import _tables
 from skvision.report._confusions import Confusions
 from skvision.report._html import drawn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from skvision.evaluation import Comparison
 
 Tables: TypeAlias = Mapping[str, list[list[str]]]  # by their captions, each with its header first
 
@@ -86,7 +86,7 @@ def _latex(tables: Tables, sentences: list[str]) -> str:
     return "\n".join([*lines, r"\begin{itemize}", *items, r"\end{itemize}", ""])
 
 
-def _csv(comparison: Comparison) -> str:
+def _csv(comparison: Ranking) -> str:
     """A row for each model, with plain numbers."""
     keys = list(dict.fromkeys([comparison.metric, *comparison[comparison.best].scores]))
     bounds = [f"{of}_{end}" for of in ("score", "gap", "accuracy") for end in ("low", "high")]
@@ -102,10 +102,9 @@ def _csv(comparison: Comparison) -> str:
     return csv_text(rows)
 
 
-def write_up(
-    comparison: Comparison, tables: Tables, sentences: list[str], folder: Path
-) -> list[Path]:
+def write_up(comparison: Ranking, folder: Path) -> list[Path]:
     """Write some of `WRITE_UP_FILES`, and return their paths."""
+    tables, sentences = _tables.captioned_tables(comparison), _tables.sentences(comparison)
     files = {
         "results.md": _markdown(tables, sentences),
         "results.tex": _latex(tables, sentences),

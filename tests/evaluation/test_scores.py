@@ -1,7 +1,6 @@
 """Scores where folds lack classes or repeat images, and what the result says of each class."""
 
 import json
-import pickle
 import warnings
 
 import numpy as np
@@ -159,19 +158,6 @@ def test_the_result_holds_our_warnings_even_if_they_are_silenced():
     with warnings.catch_warnings(action="ignore"):
         result = compare(MODELS, SIGNS, ILL, groups=np.arange(200) % 3, n_jobs=1)
     assert "The data allows only 3 folds, not 5." in result.warnings
-
-
-def test_a_result_that_the_first_release_pickled_still_shows(monkeypatch):
-    monkeypatch.delattr("skvision.ModelResult.__getstate__")  # as in that release
-    result = compare(MODELS, SIGNS, ILL, n_jobs=1)
-    for record, last_released in [(result, "_learned"), *((it, "error") for it in result.values())]:
-        names = list(vars(record))
-        for name in names[names.index(last_released) + 1 :]:
-            delattr(record, name)
-    result = pickle.loads(pickle.dumps(result))
-    assert (result.warnings, result["real"].per_class) == ([], {})
-    assert "Classes: 0, 1." in str(result)
-    assert json.loads(result.to_json())["best"] == "real"
 
 
 def test_a_model_whose_scores_fail_is_ranked_by_its_labels():

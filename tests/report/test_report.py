@@ -6,6 +6,7 @@ import pickle
 import shutil
 import tracemalloc
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -216,21 +217,11 @@ def test_from_python_the_page_ends_with_code_that_runs():
     assert names["model"].score(X, y) == 1
 
 
-def test_a_comparison_pickled_by_the_first_release(leaky):
-    def as_released(record, n_fields):
-        old = object.__new__(type(record))
-        old.__setstate__(dict(list(vars(record).items())[:n_fields]))
-        return old
-
-    old = as_released(leaky[0], list(vars(leaky[0])).index("_learned") + 1)
-    fields = list(vars(old["ridge"])).index("error") + 1
-    old.results = {name: as_released(result, fields) for name, result in old.items()}
-    old._learned = {"ridge": ("An old picture.", np.zeros((3, 16, 16, 3)))}
-    page = page_of(old)
-    assert cells(page.select_one(".classes"))[0] == ["2", "80.0%", "100.0%", "5"]
-    assert len(page.select(".learned img")) == 1
-    assert "did not keep its warnings" in page.get_text()
-    assert "permutation" not in page.get_text()
+def test_a_comparison_pickled_by_the_first_release():
+    file = Path(__file__).parents[1] / "persistence/format1/workflow/results/folds.pickle"
+    page = page_of(pickle.loads(file.read_bytes()))
+    assert page.select(".learned img")
+    assert "did not keep its warnings" in texts(page, "#notes li")[0]
 
 
 def test_thousands_of_classes_cost_little():
@@ -239,7 +230,8 @@ def test_thousands_of_classes_cost_little():
     only = ModelResult("m", scores={"accuracy": 0.5}, predictions=said)
     chance = {"accuracy": 1 / 3000, "balanced_accuracy": 1 / 3000}
     tested = np.arange(6000), None, y
-    result = Comparison({"m": only}, "accuracy", chance, 2, 3000, *tested, 0, {}, y[:, None], {})
+    rest = np.arange(3000), np.zeros(6000, int), 6000, np.full(6000, -1), y[:, None]
+    result = Comparison({"m": only}, "accuracy", chance, 2, 3000, *tested, 0, {}, *rest)
     result.to_html()  # imports
     tracemalloc.start()
     page = result.to_html()

@@ -1,48 +1,27 @@
 """A comparison as a table of text or HTML, which is how it shows itself."""
 
-from __future__ import annotations
-
 import html
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from skvision._runtime.text import first_few, printable, table
-from skvision.evaluation._scores import ACCURACIES
+from skvision.evaluation import ACCURACIES, ModelResult, Ranking, percent_or_number, title_of
 
-if TYPE_CHECKING:
-    from skvision.evaluation._result import Comparison, ModelResult
-
-Table: TypeAlias = list[list[str]]  # the header first
+Cells: TypeAlias = list[list[str]]  # the rows of a table, the header first
 
 _NAMED_CLASSES = 30
 _SETTING_WIDTH = 60
-
-
-def percent_or_number(metric: str, value: float) -> str:
-    """Accuracies read best as percentages."""
-    if math.isnan(value):
-        return "-"
-    return (
-        f"{value:.1%}"
-        if metric in (*ACCURACIES, "top5_accuracy", "false_alarms", "specificity")
-        else f"{value:.3f}"
-    )
-
-
-def title_of(metric: str) -> str:
-    """A score's name, for a sentence."""
-    return "mean per-class accuracy" if metric == "balanced_accuracy" else metric
 
 
 def _heading(metric: str) -> str:
     return {"balanced_accuracy": "per-class", "top5_accuracy": "top-5"}.get(metric, metric)
 
 
-def caption(comparison: Comparison) -> str:
+def caption(comparison: Ranking) -> str:
     """What was trained and tested on, and what ± means."""
     n_images, n_classes = len(np.unique(comparison.indices)), len(np.unique(comparison.y_true))
     tested = f"{n_images:,} images in {n_classes} classes"
@@ -80,7 +59,7 @@ def _cells(result: ModelResult, further: list[str]) -> list[str]:
     return [result.name, *shown]
 
 
-def scores(comparison: Comparison) -> Table:
+def scores(comparison: Ranking) -> Cells:
     """The main table's cells, header first."""
     further = [key for key in comparison[comparison.best].scores if key not in ACCURACIES]
     costs = ["fit", "predict", "size", "features"]
@@ -91,7 +70,7 @@ def scores(comparison: Comparison) -> Table:
     return [header, *models, ["chance", *chance, *blanks]]
 
 
-def ranking(comparison: Comparison) -> Table:
+def ranking(comparison: Ranking) -> Cells:
     """The score that ranks the models and each gap to the best, with their intervals."""
     metric = comparison.metric
     top = comparison[comparison.best].scores[metric]
@@ -109,7 +88,7 @@ def ranking(comparison: Comparison) -> Table:
     return rows
 
 
-def curves(comparison: Comparison) -> Table:
+def curves(comparison: Ranking) -> Cells:
     """The learning curves, if any."""
     rows = [
         [name, *(percent_or_number(comparison.metric, it) for it in result.learning_curve.values())]
@@ -126,7 +105,7 @@ def _setting(value: object) -> str:
     return text if len(text) <= _SETTING_WIDTH else text[: _SETTING_WIDTH - 1] + "…"
 
 
-def tuning(comparison: Comparison) -> Table:
+def tuning(comparison: Ranking) -> Cells:
     """For each parameter that was searched, the values tried and how often each won."""
     rows = []
     for name, result in comparison.items():
@@ -155,7 +134,7 @@ def search_text(search: Sequence[tuple[Mapping[str, object], float]], metric: st
     return "\n".join([table([[*keys, _heading(metric)], *rows]), caveat, "", *chosen])
 
 
-def without_copies(comparison: Comparison) -> Table:
+def without_copies(comparison: Ranking) -> Cells:
     """The scores on the test images that have no copy in training, if some have one."""
     known = comparison[comparison.best].scores_without_copies
     keys = [it for it in dict.fromkeys([*ACCURACIES[::-1], comparison.metric]) if it in known]
@@ -170,11 +149,11 @@ def without_copies(comparison: Comparison) -> Table:
     return [[f"on the {count:,} without a copy", *map(_heading, keys)], *rows]
 
 
-def _learning_verdicts(comparison: Comparison) -> list[str]:
+def _learning_verdicts(comparison: Ranking) -> list[str]:
     return [result.learning_verdict for result in comparison.values() if result.learning_verdict]
 
 
-def _remarks(comparison: Comparison) -> list[str]:
+def _remarks(comparison: Ranking) -> list[str]:
     classes = f"Classes: {first_few(comparison.classes.tolist(), _NAMED_CLASSES)}."
     if comparison.positive is not None:
         classes += (
@@ -184,7 +163,7 @@ def _remarks(comparison: Comparison) -> list[str]:
     return [classes, *(f"Warning: {text}" for text in comparison.warnings)]
 
 
-def as_text(comparison: Comparison) -> str:
+def as_text(comparison: Ranking) -> str:
     """The tables, the verdicts, the classes and the warnings."""
 
     def lines(texts: list[str]) -> str:
@@ -209,7 +188,7 @@ def _escape(text: str) -> str:
     return html.escape(printable(text)).replace("$", "<span>$</span>")
 
 
-def _html_table(rows: Table, legend: str = "") -> str:
+def _html_table(rows: Cells, legend: str = "") -> str:
     """Nothing, if there are no rows."""
     lines = [f"<caption>{_escape(legend)}</caption>"] if legend else []
     for number, cells in enumerate(rows):
@@ -218,13 +197,13 @@ def _html_table(rows: Table, legend: str = "") -> str:
     return f"<table>{''.join(lines)}</table>" if rows else ""
 
 
-def html_tables(comparison: Comparison) -> dict[str, str]:
+def html_tables(comparison: Ranking) -> dict[str, str]:
     """The tables by name. Those with nothing to show are empty."""
     tables = {it.__name__: _html_table(it(comparison)) for it in (curves, tuning, without_copies)}
     return {"scores": _html_table(scores(comparison), caption(comparison))} | tables
 
 
-def captioned_tables(comparison: Comparison) -> dict[str, Table]:
+def captioned_tables(comparison: Ranking) -> dict[str, Cells]:
     """The tables that have something to show, by their captions."""
     metric = title_of(comparison.metric)
     tables = {
@@ -237,13 +216,13 @@ def captioned_tables(comparison: Comparison) -> dict[str, Table]:
     return {title: rows for title, rows in tables.items() if rows}
 
 
-def sentences(comparison: Comparison) -> list[str]:
+def sentences(comparison: Ranking) -> list[str]:
     """The verdicts, the classes and the warnings."""
     verdicts = [result.verdict for result in comparison.values()]
     return verdicts + _learning_verdicts(comparison) + _remarks(comparison)
 
 
-def as_html(comparison: Comparison) -> str:
+def as_html(comparison: Ranking) -> str:
     """What a notebook shows."""
     items = "".join(f"<li>{html.escape(printable(text))}</li>" for text in sentences(comparison))
     tables = "".join(html_tables(comparison).values())

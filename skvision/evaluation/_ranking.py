@@ -1,0 +1,308 @@
+"""What a comparison found, as numbers, data frames and JSON."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
+
+from skvision._runtime.extras import require
+from skvision._runtime.files import write_text
+from skvision._runtime.formats import FORMAT, upgraded
+from skvision._runtime.types import Array, Rows, StrPath
+from skvision._runtime.validation import check_choice, check_integer
+from skvision.evaluation._outputs import places_in
+from skvision.evaluation._suspects import label_margins
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_SUSPECTS_IN_JSON = 20
+
+
+class _Stored:
+    """Writes its format into a pickle or a model file, and migrates older state when opened."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format", 1)  # results name their format since the fourth
+        vars(self).update(upgraded(state, version, [it.__name__ for it in type(self).__mro__]))
+
+
+def _plain(value: object) -> object:
+    """Bring a value into JSON's types, which lack NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(eq=False)
+class ModelResult(_Stored):
+    """One model's part of a `Comparison`. A number that is not known is NaN.
+
+    Attributes
+    ----------
+    name : str
+        The model's name in the comparison.
+    accuracy, balanced_accuracy, top5_accuracy : float
+        Over all tested images, each counted once. The second is mean per-class accuracy; the
+        third needs more than ten classes.
+    accuracy_std, balanced_accuracy_std : float
+        The deviation over the folds, or the standard error on a test set.
+    accuracy_interval, score_interval : (float, float)
+        95% intervals of the accuracy, and of the score that ranks the models. They need three
+        independent groups.
+    gap_interval : (float, float)
+        The 95% interval of the best model's ranking score minus this one's. It allows for all
+        pairs of models, so it lies above zero exactly if `p_value` is under 0.05.
+    scores, fold_scores : dict
+        Each score by name, those of `scoring` too: its value, and its array (n_splits,).
+    fit_time, predict_time : float
+        Seconds for one split, on average.
+    model_size, n_features : float
+        The bytes of the pickled model, and the features that its class scores are made from.
+    p_value : float
+        Of the paired test against the best model, adjusted for all pairs of models.
+    verdict : str
+        That, in words. A gap under 0.01, or one point, counts as negligible.
+    param_grid : list of dict
+        The values that were searched, if any.
+    best_params : list of dict
+        What the grid search chose in each split.
+    learning_curve, learning_curve_intervals : dict
+        The ranking score for each number of training images, and its 95% interval.
+    learning_verdict : str
+        Whether more labels are likely to help. They are unlikely to if the last doubling gained
+        at most two points.
+    predictions : ndarray of shape (n_tested,)
+        Out-of-fold labels, in the order of `Comparison.indices`.
+    error : str or None
+        Why the model has no scores.
+    per_class : dict
+        For each class, a Bunch of its ``recall``, ``precision`` and ``count``.
+    class_scores : ndarray of shape (n_tested, n_classes) or None
+        Out-of-fold values of ``decision_function``, or else of ``predict_proba``, for
+        `Comparison.classes`. A class that a fold did not train on has NaN.
+    positive_scores : ndarray of shape (n_tested,) or None
+        With ``positive=``, out-of-fold scores that are high for the positive classes, and on one
+        scale for all folds. From them come ``roc_auc``, ``average_precision`` and ``false_alarms``
+        in `scores`.
+    scores_without_copies : dict
+        If some test images have a copy in training, the ``accuracy``, the ``balanced_accuracy``
+        and the ranking score on the others.
+    recipe : str or None
+        The model's name for `make_recipe`, if it was given as one.
+    left_out : bool
+        Whether the time limit kept it from finishing. `error` then says so.
+    estimated_time : float
+        The seconds that all its folds were expected to take, under a time limit or `verbose`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import compare
+    >>> digits = load_digits()
+    >>> result = compare(["pixels-softmax"], digits.images, digits.target, cv=3, n_jobs=1)
+    >>> softmax = result["pixels-softmax"]
+    >>> low, high = softmax.accuracy_interval
+    >>> 0.8 < low < softmax.accuracy < high
+    True
+    >>> softmax.per_class[0].count, softmax.per_class[0].recall > 0.95
+    (178, True)
+    """
+
+    name: str
+    accuracy: float = math.nan
+    accuracy_std: float = math.nan
+    accuracy_interval: tuple[float, float] = (math.nan, math.nan)
+    balanced_accuracy: float = math.nan
+    balanced_accuracy_std: float = math.nan
+    top5_accuracy: float = math.nan
+    scores: dict[str, float] = field(default_factory=dict)
+    fold_scores: dict[str, Array] = field(default_factory=dict, repr=False)
+    fit_time: float = math.nan
+    predict_time: float = math.nan
+    model_size: float = math.nan
+    n_features: float = math.nan
+    p_value: float = math.nan
+    verdict: str = ""
+    best_params: list[dict[str, object]] = field(default_factory=list)
+    learning_curve: dict[int, float] = field(default_factory=dict)
+    predictions: Array = field(default_factory=lambda: np.empty(0), repr=False)
+    error: str | None = None
+    per_class: dict[object, Bunch] = field(default_factory=dict, repr=False)
+    class_scores: Array | None = field(default=None, repr=False)
+    scores_without_copies: dict[str, float] = field(default_factory=dict)
+    recipe: str | None = None
+    left_out: bool = False
+    estimated_time: float = math.nan
+    score_interval: tuple[float, float] = (math.nan, math.nan)
+    gap_interval: tuple[float, float] = (math.nan, math.nan)
+    param_grid: list[dict[str, list[object]]] = field(default_factory=list)
+    learning_curve_intervals: dict[int, tuple[float, float]] = field(default_factory=dict)
+    learning_verdict: str = ""
+    positive_scores: Array | None = field(default=None, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As pairs, since a model file would lose some kinds of labels as keys.
+        pairs = [[key, dict(it)] for key, it in self.per_class.items()]
+        return super().__getstate__() | {"per_class": pairs}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.per_class = {key: Bunch(**it) for key, it in dict(self.per_class).items()}
+
+
+@dataclass(eq=False, repr=False)
+class Ranking(_Stored, Mapping[str, ModelResult]):
+    """The numbers of a comparison. `Comparison` adds its text and pages, and lists the fields."""
+
+    results: dict[str, ModelResult]
+    metric: str
+    chance: dict[str, float]
+    n_splits: int
+    n_train: int
+    indices: Array
+    paths: Array | None
+    y_true: Array
+    random_state: int
+    versions: dict[str, str]
+    classes: Array
+    folds: Array
+    n_groups: int
+    copy_of: Array
+    _images: Rows
+    _fitted: dict[str, BaseEstimator] | None = None  # the models of the first split
+    _training: tuple[Rows, Array] | None = None  # all training images, and that split's rows
+    _learned: dict[str, tuple[str, Array]] = field(default_factory=dict)  # pictures in their place
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    duplicates: Array | None = None
+    duplicates_grouped: bool = False
+    train_command: str | None = None
+    sample: list[tuple[Array, Array]] | None = None
+    positive: Array | None = None
+    recall: float | None = None
+
+    def __getitem__(self, name: str) -> ModelResult:
+        return self.results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    @property
+    def best(self) -> str:
+        """The name of the model that ranks first."""
+        return next(iter(self))
+
+    def suspects(self, n: int = 10, *, model: str | None = None) -> list[Bunch]:
+        """Return the likeliest wrong labels among the tested images, worst first.
+
+        Images are ranked by their own class's out-of-fold score minus the best other class's.
+
+        Parameters
+        ----------
+        n : int, default=10
+            The most to return.
+        model : str, optional
+            Whose scores to use; by default the best model's that has any. A model without
+            scores names just the images that it got wrong.
+
+        Returns
+        -------
+        list of Bunch
+            With the image's ``index``, its ``path`` or None, its ``label``, the ``suggested`` one,
+            and the ``margin`` between them. That is negative where the model disagrees.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from skvision import compare
+        >>> X, y = load_iris(return_X_y=True)
+        >>> y[7] = 2
+        >>> result = compare({"softmax": LogisticRegression(max_iter=999)}, X, y, n_jobs=1)
+        >>> (worst,) = result.suspects(1)
+        >>> worst.index, worst.label, worst.suggested
+        (7, 2, 0)
+        """
+        check_integer("n", n, 0)
+        working = [name for name, result in self.items() if result.error is None]
+        check_choice("model", model, [*working, None])
+        scored = (name for name in working if self[name].class_scores is not None)
+        result = self[next(scored, self.best) if model is None else model]
+        scores = result.class_scores
+        if scores is None:
+            said = places_in(self.classes, result.predictions)
+            scores = (said[:, None] == np.arange(len(self.classes))).astype(float)
+        _, rows, images = np.unique(self.indices, return_index=True, return_inverse=True)
+        codes = places_in(self.classes, self.y_true)
+        margins, rivals = label_margins(scores, codes, self.folds, images)
+        ceiling = 0 if result.class_scores is None else np.inf
+        worst = np.argsort(margins, kind="stable")[:n]
+        classes = self.classes.tolist()
+        return [
+            Bunch(
+                index=int(self.indices[rows[image]]),
+                path=None if self.paths is None else self.paths[rows[image]],
+                label=classes[codes[rows[image]]],
+                suggested=classes[rivals[image]],
+                margin=float(margins[image]),
+            )
+            for image in worst[margins[worst] < ceiling]
+        ]
+
+    def to_frame(self) -> "DataFrame":
+        """Return a pandas DataFrame with a row for each model."""
+        rows = []
+        for result in self.values():
+            row = {key: value for key, value in vars(result).items() if np.isscalar(value)}
+            row["accuracy_low"], row["accuracy_high"] = result.accuracy_interval
+            row["score_low"], row["score_high"] = result.score_interval
+            row["gap_low"], row["gap_high"] = result.gap_interval
+            rows.append(row | result.scores | {"error": result.error})
+        return require("pandas", "pandas", "to_frame").DataFrame(rows).set_index("name")
+
+    def predictions_frame(self) -> "DataFrame":
+        """Return a pandas DataFrame with each tested image's path, label and predictions."""
+        columns = {"path": self.paths, "y_true": self.y_true}
+        columns |= {name: result.predictions for name, result in self.items() if not result.error}
+        return require("pandas", "pandas", "predictions_frame").DataFrame(columns, self.indices)
+
+    def to_json(self, path: StrPath | None = None) -> str:
+        """Return the attributes as JSON, with the results under "models".
+
+        It adds the first "suspects" that the model disagrees with, and leaves out the bulky
+        `ModelResult.class_scores` unless some classes are `positive`.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write the text to as well.
+        """
+        own = {key: it for key, it in vars(self).items() if key[0] != "_" and key != "results"}
+        bulky = "class_scores" if self.positive is None else None
+        models = {
+            name: {key: it for key, it in vars(result).items() if key != bulky}
+            for name, result in self.items()
+        }
+        suspects = [found for found in self.suspects(_SUSPECTS_IN_JSON) if found.margin < 0]
+        content = {"best": self.best, "models": models, **own, "suspects": suspects}
+        text = json.dumps(_plain(content), default=repr)
+        if path is not None:
+            write_text(path, text)
+        return text
