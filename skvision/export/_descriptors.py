@@ -23,7 +23,7 @@ _LAB_NODES = 33  # along each side of the cube of colours
 _LAB_ZERO, _LAB_STEPS = np.array([0.0, 128, 128]), np.array([2**14 / 100, 64, 64])
 
 
-class Described(NamedTuple):
+class Regions(NamedTuple):
     """Descriptors (m, d), and their positions (m, 2), which the image's size alone decides."""
 
     descriptors: Value
@@ -34,13 +34,13 @@ def _pairs(rows: Array, columns: Array) -> Array:
     return np.column_stack([rows.repeat(len(columns)), np.tile(columns, len(rows))])
 
 
-class _Axis(NamedTuple):
+class _CellAxis(NamedTuple):
     weights: Array  # (cells, pixels)
     cells: Array  # (regions, 4)
     centres: Array  # (regions,)
 
 
-def _axis(length: int, step: int, bin_size: int) -> _Axis:
+def _axis(length: int, step: int, bin_size: int) -> _CellAxis:
     """A cell weights the pixels around it by a triangle. Beyond the image, the border repeats."""
     slack = length - 1 - 3 * bin_size
     starts = np.arange(0, slack + 1, step) if slack >= 0 else np.array([slack // 2])
@@ -50,10 +50,10 @@ def _axis(length: int, step: int, bin_size: int) -> _Axis:
         pixels = np.clip(places + offset, 0, length - 1)
         weights[np.arange(len(places)), pixels] += (bin_size - abs(offset)) / bin_size**2
     centres = np.clip(starts + 1.5 * bin_size + 0.5, 0, length - 0.5) / length
-    return _Axis(weights, cells.reshape(-1, 4), centres)
+    return _CellAxis(weights, cells.reshape(-1, 4), centres)
 
 
-def _grid(planes: Value, step: int, bin_size: int) -> tuple[Value, _Axis, _Axis]:
+def _grid(planes: Value, step: int, bin_size: int) -> tuple[Value, _CellAxis, _CellAxis]:
     """The cells (rows, columns, D) of planes (D, H, W), and their layout down and across."""
     down, across = (_axis(length, step, bin_size) for length in planes.shape[1:])
     return (down.weights @ planes @ across.weights.T).moveaxis(0, 2), down, across
@@ -98,7 +98,7 @@ def _orientation_planes(grey: Value) -> Value:
     return (1 - gaps).apply("Relu") * (dx * dx + dy * dy).sqrt()
 
 
-def dense_sift(grey: Value, sift: DenseSIFT) -> Described:
+def dense_sift(grey: Value, sift: DenseSIFT) -> Regions:
     """`DenseSIFT`, with its scales one after another."""
     scales, positions = [], []
     for size in sift.bin_sizes_:
@@ -113,7 +113,7 @@ def dense_sift(grey: Value, sift: DenseSIFT) -> Described:
     is_sharp = lengths > sift.min_contrast * sift.contrast_ + 1e-7
     x = x.apply("Min", lengths * 0.2) * is_sharp.astype(np.float32)
     x = (x / x.sum(1, keepdims=True).at_least(1e-20)).sqrt() if sift.root else unit_length(x)
-    return Described(x, np.concatenate(positions))
+    return Regions(x, np.concatenate(positions))
 
 
 def _lab(rgb: Value) -> Value:
@@ -141,18 +141,16 @@ def _lab(rgb: Value) -> Value:
     return lab.reshape(*rgb.shape)
 
 
-def color_statistics(rgb: Value, color: ColorStatistics) -> Described:
+def color_statistics(rgb: Value, color: ColorStatistics) -> Regions:
     """`ColorStatistics`."""
     lab = (_lab(rgb) - np.array([50.0, 0, 0]).reshape(3, 1, 1)) / 100
     cells, down, across = _grid(concatenate([lab, lab * lab], 0), color.step_, color.bin_size_)
     means, squares = cells.slice(0, 3, axis=2), cells.slice(3, 6, axis=2)
     cells = concatenate([means, (squares - means * means).apply("Relu").sqrt()], axis=2)
-    return Described(
-        _windows(cells, down.cells, across.cells), _pairs(down.centres, across.centres)
-    )
+    return Regions(_windows(cells, down.cells, across.cells), _pairs(down.centres, across.centres))
 
 
-def patches(planes: Value, settings: Patches) -> Described:
+def patches(planes: Value, settings: Patches) -> Regions:
     """`Patches`. An image smaller than a patch is extended by its border."""
     size, pixels, centres = settings.patch_size_, [], []
     for length in planes.shape[1:]:
@@ -163,18 +161,16 @@ def patches(planes: Value, settings: Patches) -> Described:
     x = x - x.mean(1, keepdims=True)
     variances, floor = (x * x).mean(1, keepdims=True), 0.004 * settings.contrast_**2
     x = x * where(variances > 1e-6 * floor, (variances + floor).sqrt().apply("Reciprocal"), 0)
-    return Described(
-        x if settings.whitening_ is None else x @ settings.whitening_, _pairs(*centres)
-    )
+    return Regions(x if settings.whitening_ is None else x @ settings.whitening_, _pairs(*centres))
 
 
-def pretrained(planes: Value, descriptor: PretrainedDescriptor) -> Described:
+def pretrained(planes: Value, descriptor: PretrainedDescriptor) -> Regions:
     """`PretrainedDescriptor`, for a known number of tiles."""
     grid, _ = network_regions(planes, descriptor)
-    return Described(grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2]))
+    return Regions(grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2]))
 
 
-DESCRIPTORS: dict[type, Callable[[Value, Any], Described]] = {
+DESCRIPTORS: dict[type, Callable[[Value, Any], Regions]] = {
     DenseSIFT: dense_sift,
     ColorStatistics: color_statistics,
     Patches: patches,

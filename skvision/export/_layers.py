@@ -12,15 +12,15 @@ from skvision.export._graph import BATCH, Value, concatenate
 from skvision.nn import Arrays, Chain, Network
 
 # ONNX convolves and pools (N, C, *spatial); the other layers take (N, *spatial, C), or either.
-Layout: TypeAlias = Literal["first", "last"] | None
-Convert: TypeAlias = Callable[[Value, Any, Arrays, Arrays], Value]  # x, layer, params, state
+ChannelAxis: TypeAlias = Literal["first", "last"] | None
+ConvertLayer: TypeAlias = Callable[[Value, Any, Arrays, Arrays], Value]  # x, layer, params, state
 
 
 class _Activations(NamedTuple):
     value: Value
-    channels: Layout
+    channels: ChannelAxis
 
-    def with_channels(self, layout: Layout) -> "_Activations":
+    def with_channels(self, layout: ChannelAxis) -> "_Activations":
         if layout in (None, self.channels):
             return self
         axes = (-1, 1) if layout == "first" else (1, -1)
@@ -103,7 +103,7 @@ def _token_pool(x: Value, layer: nn.TokenPool, params: Arrays, state: Arrays) ->
     return concatenate([token.reshape(BATCH, -1), others.mean(1)], axis=1)
 
 
-LAYERS: dict[type, tuple[Layout, Convert]] = {
+LAYERS: dict[type, tuple[ChannelAxis, ConvertLayer]] = {
     nn.Conv1D: ("first", _convolution),
     nn.Conv2D: ("first", _convolution),
     nn.Conv3D: ("first", _convolution),

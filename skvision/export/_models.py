@@ -41,9 +41,9 @@ from skvision.features import (
 )
 from skvision.inference import CalibratedClassifier, CalibratedPipeline
 
-Convert: TypeAlias = Callable[[Value, Any], Value]
+ConvertStep: TypeAlias = Callable[[Value, Any], Value]
 
-_TRANSFORMERS: dict[type, Convert] = {
+_TRANSFORMERS: dict[type, ConvertStep] = {
     **dict.fromkeys(ENCODERS, encode),
     RawPixels: _steps.raw_pixels,
     PolarWarp: _steps.polar_warp,
@@ -55,7 +55,7 @@ _TRANSFORMERS: dict[type, Convert] = {
     StandardScaler: _steps.standard_scaler,
     Normalizer: _steps.normalizer,
 }
-_CLASSIFIERS: dict[type, Convert] = {
+_CLASSIFIERS: dict[type, ConvertStep] = {
     LinearClassifier: _steps.linear_scores,
     MLPClassifier: _steps.mlp_scores,
     CNNClassifier: _steps.cnn_scores,

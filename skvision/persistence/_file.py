@@ -27,7 +27,7 @@ _MOST_BYTES = 2**32
 _SLOW_IMPORTS = [f"sklearn.externals.array_api_compat.{it}" for it in ("torch", "dask", "cupy")]
 
 
-class Header(TypedDict):
+class FileHeader(TypedDict):
     """A file's format, and the versions that wrote it."""
 
     format: int
@@ -129,7 +129,7 @@ def _prove_loadable(content: bytes) -> list[str]:
     return sorted(set(types) - set(TRUSTED))
 
 
-def read_header(path: StrPath) -> Header:
+def read_header(path: StrPath) -> FileHeader:
     """Check a file, and return its format and the versions that wrote it."""
     file = Path(path).expanduser()
     if not file.is_file():
@@ -138,7 +138,7 @@ def read_header(path: StrPath) -> Header:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise ValueError("it unpacks to more than the limit of 4 GiB")
-            header: Header = json.loads(archive.read(_HEADER))
+            header: FileHeader = json.loads(archive.read(_HEADER))
             is_newer = header["format"] > FORMAT
             if member := archive.testzip():
                 raise ValueError(f"{member} fails its checksum")
