@@ -15,7 +15,8 @@ uint16       in a band above zero that is wider than   their least to their grea
              below
 uint16       elsewhere                                 the first of 8, 10, 12, 14 and 16
                                                        bits that holds them
-others       within [-0.5, 1.5]                        0 to 1
+others       within [-0.5, 1.5], and span more than    0 to 1
+             a sixteenth
 others       within [-64, 320], and some exceed 64     0 to 255
 others       elsewhere                                 their least to their greatest
 ===========  ========================================  =====================================
@@ -25,10 +26,11 @@ thousandth of an image, where they fill no square of 3x3. Values beyond it are l
 so that a hot pixel cannot outweigh a picture. A model that was trained on integers reads a float
 image as 0 to 1 if that image lies within [-0.5, 1.5], and otherwise on the integers' range.
 
-`fit` warns if a few images stretch the range so far that the others lose their contrast, if floats
-fill at most a sixteenth of 0 to 1, or if a fifth of the images peak at the white of a much smaller
-scale. Prediction warns of images that lie far beyond the range, have a dtype whose range may mean
-something else, or lie below a quarter of it and are darker than 95% of the training images.
+Without `value_range`, `fit` refuses images that seem to be on two scales: if a few stretch the
+range so far that the others lose their contrast, or if many peak at the white of a smaller bit
+depth. A new image is on another scale if it extends twice as far as the range, has a dtype whose
+range may mean something else, or lies below a quarter of the range and is half as bright as the
+darkest training image. Prediction refuses a batch of mostly such images, and warns of a few.
 
 No-data is what a TIFF's ``GDAL_NODATA`` tag declares. If that is 0, or the file has 8 bits, all
 bands of a pixel must hold it. Without the tag, a file's values beyond ±1e30 count, and so does a
@@ -77,8 +79,10 @@ from skvision.images._input import (
     fit_fixed_size as fit_fixed_size,
     fixed_geometry as fixed_geometry,
     typical_size as typical_size,
+    why_on_another_scale as why_on_another_scale,
     with_own_range as with_own_range,
 )
+from skvision.images._other_scales import ScaleError as ScaleError
 from skvision.images._values import UNIT as UNIT, WORD as WORD
 
 __all__ = ["read_image"]

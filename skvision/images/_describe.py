@@ -56,7 +56,7 @@ def describe_pixels(X: ImageBatch, image_shape: Shape | None = None) -> str:
 
 def _depths(images: Images, headers: list[Header]) -> str:
     levels = measure(images)
-    depths = ["8-bit"] if levels.has_8_bit else []
+    depths = ["8-bit"] if len(levels.uint8) else []
     if extremes := levels.uint16.overall():
         bits = bit_depth(extremes[1])
         depths.append("16-bit" if bits == 16 else f"{bits}-bit (stored in 16)")

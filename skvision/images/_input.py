@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note, warn
 from skvision._runtime.types import Shape, Size
 from skvision._runtime.validation import check_choice, per_axis
 from skvision.images._bands import (
@@ -28,13 +28,13 @@ from skvision.images._decode import warn_of_unread_pages
 from skvision.images._files import Header
 from skvision.images._forms import ImageBatch, as_images, to_array
 from skvision.images._geometry import Geometry, ResizeMode, within_area
-from skvision.images._scale import (
-    Levels,
-    measure,
-    remembered,
-    warn_of_another_scale,
-    warn_of_flattened_images,
+from skvision.images._other_scales import (
+    off_scale,
+    refuse_another_scale,
+    refuse_mixed_scales,
+    training_levels,
 )
+from skvision.images._scale import Levels, measure
 from skvision.images._values import BYTE, UNIT, WORD, Range, within_unit
 
 Color: TypeAlias = Literal["auto", "gray", "rgb", "keep"]
@@ -131,8 +131,11 @@ def fit_images(
     }
     estimator._reading = reading
     images = _as_fitted(estimator, images)
-    estimator._trained_on = remembered(images, levels)
-    warn_of_flattened_images(images, levels)
+    estimator._trained_on = training_levels(images, levels)
+    refuse_mixed_scales(images, levels)
+    if not forced and levels.are_faint():
+        low, high = images.value_range
+        note(f"The images' values span only {low:g} to {high:g}, so these are black and white.")
     return images, headers
 
 
@@ -155,20 +158,40 @@ def _as_fitted(estimator: BaseEstimator, images: Images) -> Images:
     )
 
 
+def _with_floats_settled(estimator: BaseEstimator, images: Images, levels: Levels) -> Images:
+    """A model that was trained on integers takes floats as those same numbers, or as 0 to 1.
+
+    Each image must show by itself which it is.
+    """
+    in_unit = within_unit(levels.untyped.low, levels.untyped.high)
+    if estimator.value_range_ is not None or in_unit.all():
+        return images
+    counts = estimator.uint16_range_ or BYTE
+    return replace(images, value_range=counts, unit_floats=bool(in_unit.any()))
+
+
 def check_images(estimator: BaseEstimator, X: ImageBatch) -> Images:
     """Return new images, to be read as the training images were."""
     check_is_fitted(estimator, "channels_")
     images = _as_fitted(estimator, _wrap(estimator, X, reset=False))
     levels = _measure(images)
-    if estimator.value_range_ is None:
-        # It was trained on integers. Floats are either those same numbers or run from 0 to 1,
-        # which each image must show by itself.
-        in_unit = within_unit(levels.untyped.low, levels.untyped.high)
-        if not in_unit.all():
-            counts = estimator.uint16_range_ or BYTE
-            images = replace(images, value_range=counts, unit_floats=bool(in_unit.any()))
-    warn_of_another_scale(images, levels, estimator._trained_on)
+    images = _with_floats_settled(estimator, images, levels)
+    refuse_another_scale(images, levels, estimator._trained_on)
     return images
+
+
+def why_on_another_scale(estimator: BaseEstimator, X: ImageBatch) -> list[str | None]:
+    """For each image by itself, say how its scale differs from the training images', or None.
+
+    An estimator that reads no images finds nothing.
+    """
+    if not hasattr(estimator, "_trained_on"):
+        return [None] * len(to_array(X))
+    images = _as_fitted(estimator, _wrap(estimator, X, reset=False))
+    levels = measure(images, most_uint16=len(images))
+    images = _with_floats_settled(estimator, images, levels)
+    reasons = off_scale(images, levels, estimator._trained_on)
+    return [reasons.get(index) for index in range(len(images))]
 
 
 def fit_fixed_size(estimator: BaseEstimator, X: ImageBatch, working_area: int) -> Images:

@@ -30,13 +30,6 @@ def infer_range(low: float, high: float) -> Range:
     return (low, high) if high > low else (min(low, 0.0), max(high, 0.0))
 
 
-def is_on_scale(low: float, high: float, fitted: Range) -> bool:
-    """Whether values between these extremes plausibly have the fitted range."""
-    span = fitted[1] - fitted[0]
-    shrunk = span > 8 and infer_range(low, high) == UNIT and high > low
-    return fitted[0] - span <= low and high <= fitted[1] + span and not shrunk
-
-
 def to_unit(pixels: Array, value_range: Range) -> Array:
     """Map a range to [0, 1], in a new float32 array."""
     low, high = value_range

@@ -91,10 +91,10 @@ def test_value_range_overrides_the_dtype():
     assert pixels(np.ones((1, 5, 5), bool))[0, 0] == 1
 
 
-def test_another_scale_at_predict_time_warns(digits):
+def test_another_scale_at_predict_time_is_refused(digits):
     X = digits[0]
     for train, test in (X / 255, X * 1.0), (X * 1.0, X / 255), (X, X * 100.0), (X / 15, X):
-        with pytest.warns(UserWarning, match="another scale"):
+        with pytest.raises(ValueError, match="another scale"):
             RawPixels().fit(train).transform(test)
     for test in (X / 255, X * 1.0):
         np.testing.assert_array_equal(

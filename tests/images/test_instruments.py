@@ -37,11 +37,11 @@ def test_the_least_int16_is_a_void_if_far_from_the_rest(tmp_path, offset, is_voi
     assert ("no-data value -32768" in str(why_unusable(tmp_path / "a.tif"))) == is_void
 
 
-def test_floats_that_are_all_nearly_black_get_a_warning():
+def test_floats_that_are_all_nearly_black_are_stretched(notes):
     X = np.moveaxis(VALUES, 2, 0) / 65535  # 12 bits, as scikit-image turns them into floats
-    with pytest.warns(UserWarning, match="value_range"):
-        RawPixels().fit(X)
-    RawPixels(value_range=(0, 1 / 16)).fit(X)
+    rows = RawPixels(center=False).fit_transform(X)
+    np.testing.assert_allclose(rows, X.reshape(40, -1) * 16, atol=2e-3)
+    assert "span only" in notes()
 
 
 @pytest.mark.parametrize(("shape", "axes"), [((6, 7, 20), "YXC"), ((1, 8, 7, 5), None)])
@@ -52,7 +52,21 @@ def test_rows_as_pages_with_named_axes_or_a_batch_axis(tmp_path, shape, axes):
 
 
 @pytest.mark.parametrize("scales", [(np.uint16(1), np.uint16(16)), (1 / 4095, 255 / 4095)])
-def test_a_set_from_two_cameras_gets_a_warning(scales):
+def test_a_set_from_two_cameras_is_refused(scales):
     X = np.concatenate([np.moveaxis(VALUES, 2, 0) * scale for scale in scales])
-    with pytest.warns(UserWarning, match="two scales"):
+    with pytest.raises(ValueError, match="two scales"):
         RawPixels().fit(X)
+
+
+def test_a_few_saturated_images_of_a_smaller_depth_are_refused():
+    X = np.moveaxis(VALUES, 2, 0).copy()
+    X[:3] = np.minimum(X[:3] // 3, 1023)
+    with pytest.raises(ValueError, match="reach 1023"):
+        RawPixels().fit(X)
+
+
+def test_dark_frames_whose_peaks_scatter_around_a_white_are_one_scale():
+    X = np.moveaxis(VALUES, 2, 0) * np.uint16(16)
+    X[:20] //= 300
+    X[:20, 4:8, 4:8] = np.array([250, 255, 255, 262, 270] * 4)[:, None, None]
+    assert RawPixels().fit(X).uint16_range_ == (0, 65535)

@@ -1,4 +1,4 @@
-"""Bit depths: the scale is settled in fit, and another one is warned of."""
+"""Bit depths: the scale is settled in fit, and another one is refused."""
 
 import pickle
 
@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 import skvision as sv
 from skvision import RawPixels, plotting
 from skvision._runtime.cache.fingerprint import fingerprint
-from skvision.images import describe_pixels
+from skvision.images import ScaleError, describe_pixels, why_on_another_scale
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -92,35 +92,54 @@ def test_8_and_12_bit_files_can_be_mixed():
 def test_an_image_that_flattens_the_others_is_named(kind):
     X = in_bits(PICTURES, 10).astype(np.uint16 if kind == "depth" else np.float32)
     X[3] = in_bits(PICTURES[3], 16) if kind == "depth" else -32768
-    with pytest.warns(UserWarning, match="but image 3 spans"):
+    with pytest.raises(ScaleError, match=r"but image 3 spans.*value_range="):
         RawPixels().fit(X)
+    assert RawPixels(value_range=(0, 1023)).fit(X).transform(X).shape == (10, 432)
 
 
 @pytest.mark.parametrize("fitted", [8, 10, 12, 16])
 @pytest.mark.parametrize("new", [8, 10, 12, 16])
-def test_another_depth_is_warned_of_and_does_not_move_the_scale(fitted, new):
+def test_another_depth_is_refused(fitted, new):
     model, X = RawPixels(center=False).fit(in_bits(PICTURES, fitted)), in_bits(PICTURES, new)
     if fitted == new or {fitted, new} == {8, 16}:
         np.testing.assert_allclose(model.transform(X), PICTURES.reshape(10, -1) / 255, atol=1e-3)
         return
-    with pytest.warns(UserWarning, match="another scale"):
-        rows = model.transform(X)
-    white = 255 if new == 8 else 65535 if fitted == 8 else 2**fitted - 1
-    np.testing.assert_allclose(rows, np.minimum(X.reshape(10, -1) / white, 2), rtol=1e-6)
+    with pytest.raises(ScaleError, match="another scale"):
+        model.transform(X)
+    mixed = [*in_bits(PICTURES, fitted), X[0]]
+    assert [bool(it) for it in why_on_another_scale(model, mixed)] == [False] * 10 + [True]
+    with pytest.warns(UserWarning, match="One is image 10"):
+        rows = model.transform(mixed)
+    np.testing.assert_allclose(rows[:10], PICTURES.reshape(10, -1) / 255, atol=1e-3)
+
+
+def test_every_image_of_a_large_batch_is_judged():
+    X = np.tile(in_bits(PICTURES, 16), (30, 1, 1, 1))
+    model = RawPixels().fit(X)
+    X[::7] //= 16
+    assert np.flatnonzero(why_on_another_scale(model, X)).tolist() == list(range(0, 300, 7))
+    with pytest.raises(ScaleError):
+        model.transform(np.tile(X[::7], (10, 1, 1, 1)))
+    assert why_on_another_scale(sv.LinearClassifier(), X[:2]) == [None, None]
+
+
+def test_values_beyond_a_named_window_are_as_in_training():
+    X = PICTURES * 16.0 - 1000
+    assert why_on_another_scale(RawPixels(value_range=(0, 80)).fit(X), X) == [None] * 10
 
 
 def test_a_named_range_and_floats_notice_other_depths_too():
     X = in_bits(PICTURES, 12)
     named, floats = RawPixels(value_range=(0, 4095)).fit(X), RawPixels().fit(X * 1.0)
     for model, new in (named, PICTURES), (named, X * 16), (floats, PICTURES * 1.0):
-        with pytest.warns(UserWarning, match="another scale"):
+        with pytest.raises(ScaleError, match="another scale"):
             model.transform(new)
     np.testing.assert_array_equal(RawPixels().fit(X).transform(X * 1.0), named.transform(X))
 
 
-def test_dark_images_like_those_of_training_are_not_warned_of():
-    X = in_bits(PICTURES, 12)
-    X[::2] //= 20
+def test_a_rare_class_of_dark_images_is_on_the_scale():
+    X = np.tile(in_bits(PICTURES, 12), (4, 1, 1, 1))
+    X[5] //= 20
     model = RawPixels().fit(X)
     np.testing.assert_array_equal([model.transform([x])[0] for x in X], model.transform(X))
 
@@ -129,8 +148,7 @@ def test_a_float_image_is_read_the_same_beside_any_other():
     model = RawPixels().fit(PICTURES)
     mixed = [PICTURES[0] / 255, PICTURES[1] * 1.0]
     for X in mixed, np.array(mixed):
-        with pytest.warns(UserWarning, match="some are read as 0 to 1"):
-            np.testing.assert_allclose(model.transform(X), model.transform(PICTURES[:2]), atol=1e-6)
+        np.testing.assert_allclose(model.transform(X), model.transform(PICTURES[:2]), atol=1e-6)
 
 
 @pytest.mark.parametrize(

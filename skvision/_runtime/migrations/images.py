@@ -1,5 +1,7 @@
 """Migrations of how a fitted estimator reads images."""
 
+import math
+
 from skvision._runtime.migrations import Migrations, State
 
 
@@ -35,6 +37,13 @@ def _without_training_sizes(state: State) -> None:
         state.setdefault("_training_sizes", None)
 
 
+def _with_the_reach_of_the_values(state: State) -> None:
+    """Only a range that the user named can have left training values outside it."""
+    if "_trained_on" in state:
+        reach = 1.0 if state.get("value_range") is None else math.inf
+        state["_trained_on"] = {"reach": reach} | state["_trained_on"]
+
+
 MIGRATIONS: Migrations = {
     1: {
         "CNNClassifier": _keep_reading_images_as_before,
@@ -45,4 +54,5 @@ MIGRATIONS: Migrations = {
         "ImageInputMixin": _without_training_sizes,
         "StoredEstimator": _with_a_plainer_name,
     },
+    3: {"StoredEstimator": _with_the_reach_of_the_values},
 }
