@@ -23,7 +23,7 @@ _LAB_NODES = 33  # along each side of the cube of colours
 _LAB_ZERO, _LAB_STEPS = np.array([0.0, 128, 128]), np.array([2**14 / 100, 64, 64])
 
 
-class Regions(NamedTuple):
+class GridDescriptors(NamedTuple):
     """Descriptors (m, d), and their positions (m, 2), which the image's size alone decides."""
 
     descriptors: Value
@@ -98,7 +98,7 @@ def _orientation_planes(grey: Value) -> Value:
     return (1 - gaps).apply("Relu") * (dx * dx + dy * dy).sqrt()
 
 
-def dense_sift(grey: Value, sift: DenseSIFT) -> Regions:
+def dense_sift(grey: Value, sift: DenseSIFT) -> GridDescriptors:
     """`DenseSIFT`, with its scales one after another."""
     scales, positions = [], []
     for size in sift.bin_sizes_:
@@ -113,7 +113,7 @@ def dense_sift(grey: Value, sift: DenseSIFT) -> Regions:
     is_sharp = lengths > sift.min_contrast * sift.contrast_ + 1e-7
     x = x.apply("Min", lengths * 0.2) * is_sharp.astype(np.float32)
     x = (x / x.sum(1, keepdims=True).at_least(1e-20)).sqrt() if sift.root else unit_length(x)
-    return Regions(x, np.concatenate(positions))
+    return GridDescriptors(x, np.concatenate(positions))
 
 
 def _lab(rgb: Value) -> Value:
@@ -141,16 +141,18 @@ def _lab(rgb: Value) -> Value:
     return lab.reshape(*rgb.shape)
 
 
-def color_statistics(rgb: Value, color: ColorStatistics) -> Regions:
+def color_statistics(rgb: Value, color: ColorStatistics) -> GridDescriptors:
     """`ColorStatistics`."""
     lab = (_lab(rgb) - np.array([50.0, 0, 0]).reshape(3, 1, 1)) / 100
     cells, down, across = _grid(concatenate([lab, lab * lab], 0), color.step_, color.bin_size_)
     means, squares = cells.slice(0, 3, axis=2), cells.slice(3, 6, axis=2)
     cells = concatenate([means, (squares - means * means).apply("Relu").sqrt()], axis=2)
-    return Regions(_windows(cells, down.cells, across.cells), _pairs(down.centres, across.centres))
+    return GridDescriptors(
+        _windows(cells, down.cells, across.cells), _pairs(down.centres, across.centres)
+    )
 
 
-def patches(planes: Value, settings: Patches) -> Regions:
+def patches(planes: Value, settings: Patches) -> GridDescriptors:
     """`Patches`. An image smaller than a patch is extended by its border."""
     size, pixels, centres = settings.patch_size_, [], []
     for length in planes.shape[1:]:
@@ -161,16 +163,18 @@ def patches(planes: Value, settings: Patches) -> Regions:
     x = x - x.mean(1, keepdims=True)
     variances, floor = (x * x).mean(1, keepdims=True), 0.004 * settings.contrast_**2
     x = x * where(variances > 1e-6 * floor, (variances + floor).sqrt().apply("Reciprocal"), 0)
-    return Regions(x if settings.whitening_ is None else x @ settings.whitening_, _pairs(*centres))
+    return GridDescriptors(
+        x if settings.whitening_ is None else x @ settings.whitening_, _pairs(*centres)
+    )
 
 
-def pretrained(planes: Value, descriptor: PretrainedDescriptor) -> Regions:
+def pretrained(planes: Value, descriptor: PretrainedDescriptor) -> GridDescriptors:
     """`PretrainedDescriptor`, for a known number of tiles."""
     grid, _ = network_regions(planes, descriptor)
-    return Regions(grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2]))
+    return GridDescriptors(grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2]))
 
 
-DESCRIPTORS: dict[type, Callable[[Value, Any], Regions]] = {
+DESCRIPTORS: dict[type, Callable[[Value, Any], GridDescriptors]] = {
     DenseSIFT: dense_sift,
     ColorStatistics: color_statistics,
     Patches: patches,

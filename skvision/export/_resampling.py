@@ -26,30 +26,30 @@ class Span(NamedTuple):
 
 # Distances between the centres of old and new pixels are counted in 1 / (2 * new) of an old pixel.
 # That makes them whole numbers, which float32 could not keep exact on a long side.
-class Kernel(NamedTuple):
+class FilterWindow(NamedTuple):
     """The distance from which on a pixel counts for nothing, and the weight at each distance."""
 
     reach: Value
     weights: Callable[[Value], Value]
 
 
-Filter: TypeAlias = Callable[[Value, Value], Kernel]  # from the old and the new length
+Filter: TypeAlias = Callable[[Value, Value], FilterWindow]  # from the old and the new length
 
 
-def opencv(old: Value, new: Value) -> Kernel:
+def opencv(old: Value, new: Value) -> FilterWindow:
     """By area where it shrinks, and bilinearly where it grows. Both are a trapezoid."""
     reach = old.at_least(new) + new
-    return Kernel(reach, lambda gaps: (reach - abs(gaps)).clip(0, new * 2).astype(np.float32))
+    return FilterWindow(reach, lambda gaps: (reach - abs(gaps)).clip(0, new * 2).astype(np.float32))
 
 
-def _pillow(radius: int, curve: Callable[[Value], Value], old: Value, new: Value) -> Kernel:
+def _pillow(radius: int, curve: Callable[[Value], Value], old: Value, new: Value) -> FilterWindow:
     unit = old.at_least(new) * 2  # the curve widens where the image shrinks
 
     def weights(gaps: Value) -> Value:
         x = (abs(gaps).astype(np.float32) / unit.astype(np.float32)).at_least(1e-9)
         return where(x < radius, curve(x), 0)
 
-    return Kernel(unit * radius, weights)
+    return FilterWindow(unit * radius, weights)
 
 
 def _cubic(x: Value) -> Value:
@@ -60,8 +60,8 @@ def _sinc(x: Value) -> Value:
     return (x * math.pi).apply("Sin") / (x * math.pi)
 
 
-def _box(reach: Value) -> Kernel:
-    return Kernel(reach, lambda gaps: (gaps < reach + 1).astype(np.float32))
+def _box(reach: Value) -> FilterWindow:
+    return FilterWindow(reach, lambda gaps: (gaps < reach + 1).astype(np.float32))
 
 
 PILLOW: dict[str, Filter] = {
