@@ -15,9 +15,9 @@ from skvision._runtime.cache.fingerprint import versions
 from skvision._runtime.extras import is_before, require
 from skvision._runtime.files import atomic_write
 from skvision._runtime.formats import FORMAT
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note, warn
 from skvision._runtime.types import StrPath
-from skvision.persistence._foreign import rebuild_search_trees
+from skvision.persistence._foreign import keeping_samples, rebuild_search_trees
 from skvision.persistence._types import TRUSTED, forget_folders, portable, use_public_paths
 
 _HEADER, _SCHEMA = "skvision.json", "schema.json"
@@ -58,8 +58,9 @@ def _how_to_trust(names: list[str]) -> str:
 def save(model: BaseEstimator, path: StrPath) -> None:
     """Write an estimator or a pipeline to a file, atomically.
 
-    The file holds all that prediction needs, pretrained weights too. The `memory` and `checkpoint`
-    of skvision's and scikit-learn's estimators are saved as None. It needs the ``models`` extra.
+    The file holds all that prediction needs, pretrained weights too, and none of your folders:
+    `memory` and `checkpoint` are saved as None, and `weights` must be set again before another
+    `fit`. It needs the ``models`` extra.
 
     It warns if `load` will have to be told to trust some types: your own classes, and decision
     trees, whose nodes a crafted file could abuse. It reads the file back before it replaces an
@@ -93,6 +94,11 @@ def save(model: BaseEstimator, path: StrPath) -> None:
         content = _with_header(zipfile.ZipFile(io.BytesIO(content)))
         untrusted = _prove_loadable(content)  # in memory, since a pipe cannot be read back
         file.write(content)
+    if keepers := keeping_samples(model):
+        note(
+            f"{path} holds feature vectors of training images, since {' and '.join(keepers)} "
+            "cannot predict without them."
+        )
     if untrusted:
         warn(
             f"{path} is saved, but holds types that are not safe to trust in a stranger's file. "

@@ -45,6 +45,13 @@ HELPERS = [
 ]
 
 
+def keeping_samples(model: BaseEstimator) -> list[str]:
+    """The classes in a model that consist of training samples: neighbours and kernel methods."""
+    kept = {"_fit_X", "support_vectors_", "X_train_", "X_fit_"}
+    found = (it for it in estimators_in(model) if kept & set(getattr(it, "__dict__", ())))
+    return sorted({type(it).__name__.lstrip("_") for it in found})
+
+
 def _neighbours_with_trees(model: BaseEstimator) -> list[BaseEstimator]:
     return [
         estimator

@@ -2,14 +2,27 @@
 
 import copy
 import os
+import re
+import sys
+from pathlib import Path
 
 import numpy as np
+from joblib import Memory
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.pipelines import contents, estimators_in, inherits_parameter, walk
+from skvision._runtime.formats import StoredEstimator
+from skvision._runtime.pipelines import (
+    contents,
+    estimators_in,
+    inherits_parameter,
+    is_estimator,
+    walk,
+)
 from skvision.persistence._foreign import HELPERS, drop_search_trees
 
 _BOOLEAN = bool | np.bool_
+# With None in its place, fitting again would take the published weights without a word.
+_LEFT_OUT = "<a folder that the model file does not name>"
 
 OURS = {
     "skvision": (
@@ -54,19 +67,47 @@ def forget_folders(model: BaseEstimator) -> BaseEstimator:
     return model
 
 
-def portable(model: BaseEstimator) -> BaseEstimator:
-    """A copy without the values that skops would refuse, or change in silence."""
-    model = forget_folders(copy.deepcopy(model))
-    drop_search_trees(model)
+def _is_folder(value: object) -> bool:
+    return isinstance(value, os.PathLike | Memory) or (
+        isinstance(value, str) and Path(value).expanduser().is_dir()
+    )
+
+
+def _hide_folders(model: BaseEstimator) -> None:
+    """Replace the folders of pretrained weights, and any folder among a search's candidates."""
     for estimator in estimators_in(model):
-        for name, value in vars(estimator).items():
-            if isinstance(value, os.PathLike):
-                setattr(estimator, name, os.fspath(value))
-            elif isinstance(value, np.memmap):
-                setattr(estimator, name, np.array(value))
-    for value in walk(model, contents):  # skops reads the key False back as True
-        if isinstance(value, dict) and any(isinstance(key, _BOOLEAN) for key in value):
-            items = list(value.items())
-            value.clear()
-            value.update({int(k) if isinstance(k, _BOOLEAN) else k: item for k, item in items})
+        # scikit-learn's `weights` are no folders, and those of any other class may be anything.
+        if isinstance(estimator, StoredEstimator) and inherits_parameter(estimator, "weights"):
+            estimator.weights = estimator.weights and _LEFT_OUT
+    for entries in walk(model, contents):
+        for key, value in entries.items() if isinstance(entries, dict) else ():
+            if re.search(r"(^|^param_|__)(weights|memory|checkpoint)$", str(key)):
+                if _is_folder(value):
+                    entries[key] = _LEFT_OUT
+                elif any(map(_is_folder, contents(value))):
+                    entries[key] = [_LEFT_OUT if _is_folder(it) else it for it in contents(value)]
+
+
+def _storable(value: object) -> object:
+    """The same value, as a type that skops can store."""
+    pandas = sys.modules.get("pandas")
+    if isinstance(value, np.memmap) or (pandas and isinstance(value, pandas.Index)):
+        return np.array(value)  # under pandas output, a union keeps its parts' columns
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def portable(model: BaseEstimator) -> BaseEstimator:
+    """A copy without the user's folders, and the values that skops would refuse or change."""
+    model = forget_folders(copy.deepcopy(model))
+    _hide_folders(model)
+    drop_search_trees(model)
+    for part in walk(model, contents):
+        if isinstance(part, list):
+            part[:] = map(_storable, part)
+        elif is_estimator(part):
+            vars(part).update({name: _storable(it) for name, it in vars(part).items()})
+        elif isinstance(part, dict) and any(isinstance(key, _BOOLEAN) for key in part):
+            items = list(part.items())  # skops reads the key False back as True
+            part.clear()
+            part.update({int(k) if isinstance(k, _BOOLEAN) else k: item for k, item in items})
     return model

@@ -1,5 +1,6 @@
 """What `save` writes of scikit-learn's models, `load` reads."""
 
+import re
 import warnings
 
 import numpy as np
@@ -47,11 +48,11 @@ TREE = "sklearn.tree._tree.Tree"
         ensemble.VotingClassifier([("linear", LINEAR)], voting="soft"),
         ensemble.StackingClassifier([("linear", LINEAR)], cv=2),
         make_pipeline(SelectKBest(k=2), LINEAR),
-        GridSearchCV(LINEAR, {"C": [1]}, scoring="f1_macro", cv=StratifiedShuffleSplit(2)),
+        GridSearchCV(LINEAR, {"tol": [0.01]}, scoring="f1_macro", cv=StratifiedShuffleSplit(2)),
     ],
     ids=lambda last: type(last).__name__,
 )
-def test_ordinary_classifiers_load_without_a_word(last, striped, tmp_path):
+def test_ordinary_classifiers_load_without_a_warning(last, striped, tmp_path, notes):
     X, y = striped
     model = make_pipeline(sv.RawPixels(2, n_jobs=1), last).fit(X, y)
     method = "predict_proba" if hasattr(model, "predict_proba") else "decision_function"
@@ -59,6 +60,8 @@ def test_ordinary_classifiers_load_without_a_word(last, striped, tmp_path):
         sv.save(model, tmp_path / "m.skv")
     found = getattr(sv.load(tmp_path / "m.skv"), method)(X[:, ::-1])
     np.testing.assert_array_equal(found, getattr(model, method)(X[:, ::-1]))
+    keeps_samples = re.search(r"Neighbors|^SVC|GaussianProcess", repr(last))
+    assert ("holds feature vectors" in notes()) == bool(keeps_samples)
 
 
 @pytest.fixture

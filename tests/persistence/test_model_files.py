@@ -80,8 +80,47 @@ def test_awkward_parameters_and_searches_survive(path, tmp_path):
         None,
     )
     assert words.memory is not None
-    sv.save(sv.PretrainedFeatures(weights=tmp_path), path)
-    assert sv.load(path).weights == str(tmp_path)
+
+
+def holders_of_folders(weights, scratch):
+    network = sv.PretrainedFeatures("resnet18", size=16, weights=weights, memory=str(scratch))
+    plain = make_pipeline(network, sv.LinearClassifier(alpha=0.1), memory=str(scratch))
+    grid = {"pretrainedfeatures__weights": (weights, str(weights))}
+    descriptor = sv.PretrainedDescriptor("resnet18", size=16, weights=str(weights))
+    return {
+        "calibrated": sv.CalibratedClassifier(plain, max_folds=1),
+        "search": GridSearchCV(plain, grid | {"memory": [joblib.Memory(scratch, verbose=0)]}, cv=2),
+        "regions": sv.RegionClassifier(descriptor, alpha=1),
+        "fine-tuned": sv.FineTunedClassifier(
+            "resnet18", size=16, weights=weights, max_iter=1, checkpoint=scratch
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", ["calibrated", "search", "regions", "fine-tuned"])
+def test_a_file_names_no_folder(name, resnet_folder, short_resnet, path, tmp_path):
+    model = holders_of_folders(resnet_folder, tmp_path)[name].fit(X, y)
+    sv.save(model, path)
+    with zipfile.ZipFile(path) as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+    for folder in resnet_folder, tmp_path:
+        assert not any(folder.name.encode(code) in content for code in ("utf-8", "utf-32-le"))
+    np.testing.assert_array_equal(sv.load(path).predict_proba(X), model.predict_proba(X))
+    assert str(resnet_folder) in repr(model.get_params())
+
+
+def test_other_weights_are_not_taken_for_those_of_a_folder(resnet_folder, path):
+    sv.save(sv.PretrainedFeatures("resnet18", weights=resnet_folder), path)
+    with pytest.raises(FileNotFoundError, match="weights must be a folder"):
+        sv.load(path).fit(X)
+
+
+def test_a_union_with_pandas_output(path):
+    model = sv.make_recipe("polar+pixels-svm").set_output(transform="pandas").fit(X, y)
+    sv.save(model, path)
+    loaded = sv.load(path)
+    assert loaded[:-1].transform(X).equals(model[:-1].transform(X))
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
 
 
 def test_unknown_types_need_the_callers_trust(path):
