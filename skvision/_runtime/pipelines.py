@@ -6,17 +6,34 @@ from functools import cache
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 _signature = cache(inspect.signature)
+THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
+
+
+def inner_model(model: object) -> BaseEstimator | None:
+    """The fitted model in a search, a threshold classifier, a calibration or an `AutoClassifier`.
+
+    Other estimators use these attributes' names too: a forest's `estimator_` is only a template.
+    """
+    state = getattr(model, "__dict__", {})
+    if isinstance(model, THRESHOLD_CLASSIFIERS):
+        return state.get("estimator_", model.estimator)  # a fixed threshold needs no fit
+    if any(package_of(cls) == "skvision" for cls in type(model).__mro__):
+        return state.get("estimator_")
+    return state.get("best_estimator_")
 
 
 def working_parts(model: object) -> Sequence[object]:
-    """The steps of a pipeline or a union, or the fitted model in a search or a calibration."""
+    """The steps of a pipeline or a union, or the `inner_model`. A frozen model stays closed."""
+    if isinstance(model, FrozenEstimator):
+        return []
     if pairs := getattr(model, "steps", None) or getattr(model, "transformer_list", None):
         return [step for _, step in pairs]
-    inner = getattr(model, "best_estimator_", getattr(model, "estimator_", None))
-    return [] if inner is None else [inner]
+    return [] if (inner := inner_model(model)) is None else [inner]
 
 
 def is_estimator(value: object) -> bool:

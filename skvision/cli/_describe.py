@@ -1,25 +1,18 @@
 """``skvision describe``."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.pipelines import walk, working_parts
+from skvision._runtime.pipelines import steps_of
 from skvision._runtime.text import first_few, printable
 from skvision.cli._evaluate import catch_text
-from skvision.inference import CalibratedClassifier, calibrator_of
+from skvision.inference import CalibratedClassifier, view_of
 from skvision.persistence import load, read_header
 from skvision.selection import AutoClassifier
 
 _SETTLED = ("image_shape_", "n_words_", "pyramid_levels_", "alpha_", "n_iter_")
-
-
-def _parts(model: object) -> Sequence[object]:
-    """Others' wrappers, such as a search or a forest, are shown whole."""
-    is_wrapper = hasattr(model, "estimator_") or hasattr(model, "best_estimator_")
-    is_ours = isinstance(model, CalibratedClassifier | AutoClassifier)
-    return [] if is_wrapper and not is_ours else working_parts(model)
 
 
 def decision_lines(calibrator: CalibratedClassifier) -> Iterator[str]:
@@ -29,8 +22,8 @@ def decision_lines(calibrator: CalibratedClassifier) -> Iterator[str]:
     names = first_few(calibrator.positive_.tolist(), 100)
     if calibrator.threshold_ is not None:
         yield (
-            f"For a recall of {calibrator.recall:g}, an image is called {names} from a probability "
-            f"of {calibrator.threshold_:.4g} on: that is the threshold."
+            f"For a recall of {calibrator.recall:g}, an image is labelled {names} if its "
+            f"probability is at least the threshold, {calibrator.threshold_:.4g}."
         )
     yield f"For {names}, expect {catch_text(calibrator.operating_point_)}."
 
@@ -39,15 +32,15 @@ def _lines(model: BaseEstimator) -> Iterator[str]:
     """A model's classes, its steps with what they settled on, and its networks."""
     if hasattr(model, "classes_"):
         yield f"{len(model.classes_)} classes: {first_few(list(model.classes_), 100)}"
-    if hasattr(calibrator := calibrator_of(model), "classes_") and calibrator is not None:
-        yield from decision_lines(calibrator)
-    for step in walk(model, _parts):
-        if isinstance(step, AutoClassifier) and hasattr(step, "recipe_"):
-            yield printable(f"AutoClassifier chose the recipe {step.recipe_}")
-        if isinstance(step, CalibratedClassifier) and hasattr(step, "temperature_"):
-            yield f"Confidences calibrated with temperature {step.temperature_:.3g}"
-        if _parts(step):
-            continue
+    view = view_of(model)
+    if view.calibrator is not None:
+        yield from decision_lines(view.calibrator)
+        yield f"Confidences calibrated with temperature {view.calibrator.temperature_:.3g}"
+    if isinstance(model, AutoClassifier) and hasattr(model, "recipe_"):
+        yield printable(f"AutoClassifier chose the recipe {model.recipe_}")
+    if view.has_outer_threshold:
+        yield "The labels are set by one of scikit-learn's threshold classifiers."
+    for step in (part for whole in view.steps for part in steps_of(whole)):
         yield printable(" ".join(repr(step).split()))
         for name in _SETTLED:
             if (value := getattr(step, name, None)) is not None:

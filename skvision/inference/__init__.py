@@ -13,8 +13,7 @@ from skvision.inference._calibration import (
     check_aim as check_aim,
 )
 from skvision.inference._explain import explain
-from skvision.inference._familiarity import features_and_head as features_and_head
-from skvision.inference._occlusion import occlusion as occlusion
+from skvision.inference._occlusion import occlusion as occlusion, occlusion_maps as occlusion_maps
 from skvision.inference._prediction import (
     Prediction as Prediction,
     Review as Review,
@@ -23,5 +22,13 @@ from skvision.inference._prediction import (
 )
 from skvision.inference._sorting import Sorter as Sorter
 from skvision.inference._threshold import check_recall as check_recall
+from skvision.inference._view import ModelView as ModelView, view_of as view_of
+
+
+def features_and_head(model, X):  # type: ignore[no-untyped-def]
+    """Being replaced by `view_of`."""
+    view = view_of(model)
+    return view.calibrator_input(X), view.calibrator
+
 
 __all__ = ["CalibratedClassifier", "CalibratedPipeline", "explain"]

@@ -27,7 +27,6 @@ from skvision.evaluation import (
     Positive,
     Split,
     checked_groups,
-    class_scores,
     enough_folds,
     numbered,
     places_in,
@@ -36,6 +35,7 @@ from skvision.evaluation import (
 )
 from skvision.inference import _familiarity, _threshold
 from skvision.inference._probabilities import Calibration, fit_calibration, other_shares
+from skvision.inference._view import ModelView, view_of
 
 DECISION_PARAMETERS = entries("""
     positive : label or list of labels, optional
@@ -59,13 +59,15 @@ class Judgement(NamedTuple):
     familiarity: _familiarity.Familiarity
 
 
-def _logits(model: BaseEstimator, X: Rows) -> Array:
-    scores = class_scores(model, X)
-    if scores is None:
-        raise ValueError(
-            "estimator must have decision_function or predict_proba, with a score for each class."
-        )
-    return scores if hasattr(model, "decision_function") else np.log(scores + 1e-12)
+def _logits(head: BaseEstimator, features: Rows) -> Array:
+    scores = ModelView([], head).class_scores(features)
+    return scores if hasattr(head, "decision_function") else np.log(scores + 1e-12)
+
+
+def _scoring_view(model: BaseEstimator) -> ModelView:
+    """The view whose head gives this model's own scores and labels, even if it has a threshold."""
+    view = view_of(model)
+    return ModelView([], model) if view.calibrator or view.has_outer_threshold else view
 
 
 def calibration_folds(data: Labelled, seed: int, max_folds: int = 5) -> list[Split]:
@@ -120,7 +122,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     Parameters
     ----------
     estimator : classifier
-        With ``decision_function`` or ``predict_proba``; a pipeline too.
+        Any classifier or pipeline. One that is already fitted goes into a ``FrozenEstimator``.
     {positive, recall}
     max_folds : int, default=5
         The most fifths to hold out. Each costs a fit, so 1 suits a slow classifier.
@@ -233,7 +235,10 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         self.estimator_: BaseEstimator = fit_once(self.estimator, X, y)
         self.classes_ = self.estimator_.classes_
         codes = places_in(self.classes_, y)
-        counts = np.bincount(places_in(self.classes_, np.asarray(all_labels).ravel()))
+        if unknown := np.unique(y[codes < 0]).tolist():
+            raise ValueError(f"y has labels that the estimator lacks: {first_few(unknown)}.")
+        all_codes = places_in(self.classes_, np.asarray(all_labels).ravel())
+        counts = np.bincount(all_codes, minlength=len(self.classes_)).clip(min=1)
         self.class_shares_ = counts / counts.sum()
         self.temperature_, self.offsets_ = 1.0, np.zeros(len(self.classes_))
         self.threshold_: float | None = None
@@ -265,29 +270,31 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         """Return held-out scores (n, n_classes) and labels, and learn how far such samples lie."""
         model, addend = clone(self.estimator), np.zeros(len(self.classes_))
         # A classifier that tunes itself would give each fold's scores a scale of their own.
-        if hasattr(last := steps_of(model)[-1], "_settled"):
+        last = steps_of(model)[-1]
+        is_frozen = last is steps_of(self.estimator)[-1]  # its clone is the user's own object
+        if hasattr(last, "_settled") and not is_frozen:
             settings, addend = steps_of(self.estimator_)[-1]._settled()
             last.set_params(**settings)
         parts, labels, distances = [], [], list[Array]()
-        for train, test in ((data.part(first), data.part(second)) for first, second in folds):
-            fitted, head, stage = SharedFits(train.X, train.y, test.X).fit(model)
-            features, head = _familiarity.features_and_head(head, stage.test)
+        is_pairwise = get_tags(model).input_tags.pairwise
+        for first, second in folds:
+            columns = first if is_pairwise else None
+            train, test = data.part(first, columns), data.part(second, columns)
+            fitted, last, stage = SharedFits(train.X, train.y, test.X).fit(model)
+            view, rest = _scoring_view(fitted), _scoring_view(last)
+            features, head = rest.transform(stage.test), rest.head
             parts.append(scores := np.full((len(test.y), len(self.classes_)), np.nan))
             scores[:, places_in(self.classes_, head.classes_)] = _logits(head, features)
             best = self.classes_[np.nanargmax(scores + addend, axis=1)]
             labels.append(best if addend.any() else head.predict(features))
-            vectors = _familiarity.as_vectors(fitted, test.X, features, head)
+            vectors = _familiarity.as_vectors(view._replace(head=head), test.X, features)
             seen = (
-                None
-                if vectors is None
-                else _familiarity.references_of(fitted, train, seed, vectors)
+                None if vectors is None else _familiarity.references_of(view, train, seed, vectors)
             )
             if seen is not None:
                 distances.extend(_familiarity.distances(seen, vectors))
-        if (
-            distances
-            and (references := _familiarity.references_of(self.estimator_, data, seed)) is not None
-        ):
+        view = _scoring_view(self.estimator_)
+        if distances and (references := _familiarity.references_of(view, data, seed)) is not None:
             kept = np.random.default_rng(seed).permutation(distances)[:_ENOUGH_DISTANCES]
             self._summary = _familiarity.summarize(references, kept)
         return np.concatenate(parts) + addend, np.concatenate(labels)
@@ -390,9 +397,10 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
 
     def _judge(self, X: Rows, class_shares: Mapping[object, float] | None = None) -> Judgement:
         """Labels, probabilities and familiarity, from one pass through a pipeline's features."""
-        features, head = _familiarity.features_and_head(self.estimator_, X)
+        view = _scoring_view(self.estimator_)
+        features, head = view.transform(X), view.head
         scores = _logits(head, features)
-        vectors = _familiarity.as_vectors(self.estimator_, X, features, head)
+        vectors = _familiarity.as_vectors(view, X, features)
         return Judgement(
             self._labels(features, head, scores),
             self._probabilities(scores, class_shares),
@@ -406,7 +414,7 @@ class CalibratedPipeline(Pipeline, StoredEstimator):
     @available_if(lambda self: hasattr(self[-1], "familiarity"))
     def familiarity(self, X: Rows) -> Array:
         """Say how like the training images each image is, from 0 to 1, in shape (n_images,)."""
-        return self[-1].familiarity(self[:-1].transform(X) if len(self) > 1 else X)
+        return self[-1].familiarity(view_of(self).calibrator_input(X))
 
     @property
     def threshold_(self) -> float | None:

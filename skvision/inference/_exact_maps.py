@@ -56,8 +56,8 @@ def _as_affine(steps: Sequence[BaseEstimator]) -> tuple[Array, Array] | None:
     weights = linear.coef_.toarray() if hasattr(linear.coef_, "toarray") else linear.coef_
     weights = np.atleast_2d(weights)
     intercepts = np.zeros(len(weights)) + linear.intercept_
-    if len(weights) == 1:  # scikit-learn's one row for two classes speaks for the second
-        weights, intercepts = np.vstack([-weights, weights]), np.hstack([-intercepts, intercepts])
+    if len(weights) == 1:  # two classes share one row, and each gets half, as in `class_scores`
+        weights, intercepts = (np.concatenate([-it, it]) / 2 for it in (weights, intercepts))
     for scaler in reversed(scalers):
         weights = weights / scaler.scale_ if scaler.with_std else weights
         intercepts = intercepts - weights @ scaler.mean_ if scaler.with_mean else intercepts

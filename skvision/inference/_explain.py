@@ -1,21 +1,19 @@
 """`explain`: where in an image a model finds its evidence."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.store import caching
-from skvision._runtime.pipelines import estimators_in, inherits_parameter, is_step
+from skvision._runtime.pipelines import estimators_in, inherits_parameter
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.images import ImageBatch, as_images, content_hash, to_array
-from skvision.inference._calibration import CalibratedClassifier
 from skvision.inference._exact_maps import exact_maps
-from skvision.inference._occlusion import occlusion
+from skvision.inference._occlusion import occlusion_maps
+from skvision.inference._view import view_of
 
 _CELLS = 8
 
@@ -66,25 +64,13 @@ def explain(model: BaseEstimator, X: ImageBatch, label: object = None) -> list[A
     if not hasattr(model, "predict"):
         raise ValueError(f"explain takes a fitted classifier and then images; got {model!r} first.")
     check_is_fitted(model)
-    steps = _steps(model)
+    view = view_of(model)
     with caching():  # so that a frozen network runs once, for the label and for the map
         columns = _columns(model, X, label)
-        # A search or a calibration may know classes that the model within it has never seen.
-        is_same = np.array_equal(getattr(steps[-1], "classes_", ()), model.classes_)
-        maps = exact_maps(steps, X, columns) if is_same else None
+        maps = exact_maps(view.steps, X, columns)
         if maps is None:
-            inner = Pipeline([(str(n), it) for n, it in enumerate(steps)]) if is_same else model
-            maps = _by_occlusion(inner, _one_by_one(model, X), columns)
+            maps = _by_occlusion(model, _one_by_one(model, X), columns)
         return [np.asarray(values, np.float32) for values in maps]
-
-
-def _steps(model: BaseEstimator) -> list[BaseEstimator]:
-    """The steps that an image passes, without the estimators that merely hold them."""
-    if isinstance(model, Pipeline):
-        return [step for _, part in model.steps if is_step(part) for step in _steps(part)]
-    if isinstance(model, CalibratedClassifier) or hasattr(model, "comparison_"):
-        return _steps(model.estimator_)
-    return _steps(model.best_estimator_) if hasattr(model, "best_estimator_") else [model]
 
 
 def _columns(model: BaseEstimator, X: ImageBatch, label: object) -> Array:
@@ -117,15 +103,5 @@ def _by_occlusion(model: BaseEstimator, images: Array, columns: Array) -> Iterat
     losses: dict[str, Array] = {}  # one image may be given twice, for two labels
     for image, column in zip(images, columns, strict=True):
         if (key := content_hash(image)) not in losses:
-            losses = {key: occlusion(partial(_support, model), image, _CELLS)[1]}
+            losses = {key: occlusion_maps(model, image, _CELLS)}
         yield losses[key][..., column]
-
-
-def _support(model: BaseEstimator, X: ImageBatch) -> Array:
-    """Scores (n, n_classes) if there are any, since probabilities near 1 hardly move."""
-    if hasattr(model, "decision_function"):
-        scores = model.decision_function(X)
-        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(X)
-    return (model.predict(X)[:, None] == model.classes_).astype(float)

@@ -14,17 +14,17 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse, stats
-from sklearn.base import BaseEstimator
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, gen_batches
 from sklearn.utils.extmath import randomized_svd
 
 from skvision._runtime.parallel.threads import Team
-from skvision._runtime.pipelines import is_pipeline, leading_steps
+from skvision._runtime.pipelines import leading_steps
 from skvision._runtime.types import Array, Rows
 from skvision.classifiers import ImageNetwork, RegionClassifier
 from skvision.evaluation import Labelled, places_in_class
+from skvision.inference._view import ModelView
 from skvision.nn import ReLU
 
 MOST_REFERENCES = 2000
@@ -62,17 +62,6 @@ class Summary(TypedDict):
     held_out: Array  # their sorted `_strangeness`
 
 
-def features_and_head(model: BaseEstimator, X: Rows) -> tuple[Rows, BaseEstimator]:
-    """The data as the last step of a fitted pipeline or search sees it, and that step."""
-    if is_pipeline(model):
-        return features_and_head(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
-    if hasattr(model, "best_estimator_"):
-        return features_and_head(model.best_estimator_, X)
-    if hasattr(model, "comparison_"):  # an AutoClassifier
-        return features_and_head(model.estimator_, X)
-    return X, model
-
-
 def _early_statistics(cnn: ImageNetwork, X: Rows) -> list[Array]:
     """Each channel's mean and deviation after the second ReLU: (n, 2 * channels), if it has one.
 
@@ -90,11 +79,9 @@ def _early_statistics(cnn: ImageNetwork, X: Rows) -> list[Array]:
     return [_EARLY_WEIGHT * np.vstack(parts)]
 
 
-def as_vectors(model: BaseEstimator, X: Rows, features: Rows, head: BaseEstimator) -> "Rows | None":
-    """What a fitted model decides from, as a matrix; None if that is not known.
-
-    `features` and `head` are those of `features_and_head`.
-    """
+def as_vectors(view: ModelView, X: Rows, features: Rows) -> "Rows | None":
+    """What a model decides from, as a matrix, given its `features` of X; None if not known."""
+    head = view.head
     if isinstance(head, ImageNetwork):
         return np.hstack([head.transform(features), *_early_statistics(head, features)])
     if isinstance(head, RegionClassifier):
@@ -107,7 +94,7 @@ def as_vectors(model: BaseEstimator, X: Rows, features: Rows, head: BaseEstimato
         return None
     if not np.isfinite(matrix).all():
         return None
-    networks = [step for step in leading_steps(model) if isinstance(step, ImageNetwork)]
+    networks = [step for step in leading_steps(view.steps[0]) if isinstance(step, ImageNetwork)]
     early = [block for cnn in networks for block in _early_statistics(cnn, X)]
     matrix = matrix.reshape(len(matrix), -1)
     return np.hstack([matrix, *early]) if early else matrix
@@ -164,7 +151,7 @@ def make_references(vectors: Rows, seed: int, held_out: "Rows | None" = None) ->
 
 
 def references_of(
-    model: BaseEstimator, data: Labelled, seed: int, held_out: "Rows | None" = None
+    view: ModelView, data: Labelled, seed: int, held_out: "Rows | None" = None
 ) -> References | None:
     """Summarise some of these samples, as a fitted model sees them.
 
@@ -174,7 +161,7 @@ def references_of(
     turns = np.argsort(places_in_class(data.y[shuffled], seed), kind="stable")
     chosen = np.sort(shuffled[turns[:MOST_REFERENCES]])
     part = data.part(chosen).X
-    vectors = as_vectors(model, part, *features_and_head(model, part))
+    vectors = as_vectors(view, part, view.transform(part))
     return None if vectors is None else make_references(vectors, seed, held_out)
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import Cache, caching
 from skvision._runtime.types import Array
 from skvision.images import Geometry, ImageBatch, ImageLike, as_images, resize
+from skvision.inference._view import view_of
 
 _LARGEST = Geometry(max_area=2**21)
 _VALUES_AT_ONCE = 2**25
@@ -23,6 +25,11 @@ def _stored_values(image: ImageLike) -> Array:
 def _like(pixels: Array, values: Array) -> Array:
     """The nearest values that the pixels' type has."""
     return np.asarray(values if pixels.dtype.kind == "f" else np.rint(values), pixels.dtype)
+
+
+def occlusion_maps(model: BaseEstimator, image: ImageLike, n_cells: int) -> Array:
+    """The score that each class loses when a cell is covered: (rows, columns, n_classes)."""
+    return occlusion(view_of(model).class_scores, image, n_cells)[1]
 
 
 def occlusion(

@@ -9,19 +9,17 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from skvision._runtime.messages import warn
-from skvision._runtime.pipelines import walk
 from skvision._runtime.progress import progress
 from skvision._runtime.text import first_few
 from skvision._runtime.validation import check_integer, check_number
-from skvision.evaluation import class_scores, places_in
+from skvision.evaluation import places_in
 from skvision.images import ChannelsError, ImageBatch, why_unusable
 from skvision.inference import _familiarity
 from skvision.inference._calibration import CalibratedClassifier, Judgement
 from skvision.inference._familiarity import Familiarity
-from skvision.nn import as_trial_for
+from skvision.inference._view import view_of
 
 _FIRST_CHUNK, _LARGEST_CHUNK = 32, 512
 _SECONDS_A_CHUNK = 2
@@ -29,28 +27,29 @@ _SECONDS_A_CHUNK = 2
 
 def calibrator_of(model: BaseEstimator) -> CalibratedClassifier | None:
     """The step of a fitted model that knows its class shares and its training images, if any."""
-    return next((it for it in walk(model) if isinstance(it, CalibratedClassifier)), None)
+    return view_of(model).calibrator
 
 
 def judge(
     model: BaseEstimator, X: ImageBatch, class_shares: Mapping[object, float] | None = None
 ) -> Judgement:
     """A model's labels, its scores, and if it can tell, how familiar the images are."""
-    features, head = _familiarity.features_and_head(model, X)
-    if isinstance(head, CalibratedClassifier):
-        return head._judge(features, class_shares)
-    if isinstance(head, FixedThresholdClassifier | TunedThresholdClassifierCV):
-        inner = judge(getattr(head, "estimator_", head.estimator), features, class_shares)
-        return inner._replace(labels=np.asarray(head.predict(features)))
-    if class_shares is not None:
+    view = view_of(model)
+    if view.calibrator is not None:
+        found = view.calibrator._judge(view.calibrator_input(X), class_shares)
+    elif class_shares is not None:
         raise ValueError("--class-shares needs a calibrated model, as 'skvision train' makes.")
-    scores = head.predict_proba(features) if hasattr(head, "predict_proba") else None
-    if scores is None and hasattr(head, "predict"):
-        scores = class_scores(head, features)
-    if scores is None:
-        raise ValueError("This file holds no classifier with scores.")
-    unknown = _familiarity.judge(None, None, len(scores))
-    return Judgement(np.asarray(head.predict(features)), np.asarray(scores), unknown)
+    elif not hasattr(head := view.head, "predict"):
+        raise ValueError("This file holds no classifier.")
+    else:
+        features = view.transform(X)
+        has_probabilities = hasattr(head, "predict_proba")
+        scores_of = head.predict_proba if has_probabilities else view_of(head).class_scores
+        labels, scores = np.asarray(head.predict(features)), np.asarray(scores_of(features))
+        found = Judgement(labels, scores, _familiarity.judge(None, None, len(scores)))
+    if view.has_outer_threshold:
+        return found._replace(labels=np.asarray(model.predict(X)))
+    return found
 
 
 def warn_of_strangers(found: Familiarity, names: Sequence[object]) -> None:
@@ -164,8 +163,7 @@ def predict_files(
     with progress("predict", len(paths), verbose) as advance:
         while chunk := paths[done : done + size]:
             start = time.monotonic()
-            with as_trial_for(len(paths)):  # choose the backend for all images, not for a chunk
-                runs = list(_judged(model, chunk, review))
+            runs = list(_judged(model, chunk, review))
             if time.monotonic() - start < _SECONDS_A_CHUNK:
                 size = min(2 * size, _LARGEST_CHUNK)
             for run, found in runs:

@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_digits, make_classification
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OutputCodeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from skvision import CalibratedClassifier, LinearClassifier
 from skvision.evaluation import Labelled
@@ -59,3 +64,25 @@ def test_groups_that_are_the_classes_leave_it_uncalibrated():
 def test_what_is_no_estimator_is_refused_by_name(wrong):
     with pytest.raises(ValueError, match="estimator must be"):
         CalibratedClassifier(wrong).fit(np.eye(4), [0, 1, 0, 1])
+
+
+def test_a_frozen_model_is_calibrated_and_not_changed():
+    X, y = load_digits(n_class=3, return_X_y=True)
+    for fitted in LinearClassifier(), make_pipeline(StandardScaler(), LinearClassifier()):
+        fitted.fit(X[:100], y[:100])
+        before = repr(fitted)
+        model = CalibratedClassifier(FrozenEstimator(fitted)).fit(X[100:200], y[100:200])
+        assert repr(fitted) == before
+        assert np.array_equal(model.predict(X), fitted.predict(X))
+        assert np.mean(model.predict_proba(X).argmax(axis=1) == y) > 0.9
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [SVC(kernel="precomputed"), OutputCodeClassifier(SVC(), code_size=4, random_state=0)],
+)
+def test_kernels_and_classifiers_without_scores_are_calibrated(classifier):
+    X, y = load_digits(n_class=3, return_X_y=True)
+    kernel = X[:160] @ X[:90].T
+    model = CalibratedClassifier(classifier, random_state=0).fit(kernel[:90], y[:90])
+    assert model.predict_proba(kernel[90:])[np.arange(70), y[90:160]].mean() > 0.7
