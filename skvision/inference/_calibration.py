@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Bunch, Tags, get_tags, indexable
+from sklearn.utils import Bunch, Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -278,8 +278,11 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         parts, labels, distances = [], [], list[Array]()
         is_pairwise = get_tags(model).input_tags.pairwise
         for first, second in folds:
-            columns = first if is_pairwise else None
-            train, test = data.part(first, columns), data.part(second, columns)
+            train, test = data.part(first), data.part(second)
+            if is_pairwise:  # a kernel has a column for each training sample
+                train, test = (
+                    it._replace(X=_safe_indexing(it.X, first, axis=1)) for it in (train, test)
+                )
             fitted, last, stage = SharedFits(train.X, train.y, test.X).fit(model)
             view, rest = _scoring_view(fitted), _scoring_view(last)
             features, head = rest.transform(stage.test), rest.head

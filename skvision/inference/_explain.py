@@ -35,7 +35,8 @@ def explain(model: BaseEstimator, X: ImageBatch, label: object = None) -> list[A
     ----------
     model : estimator
         A fitted classifier of images, alone or in pipelines, searches, a `CalibratedClassifier` or
-        an `AutoClassifier`. Scores are those before any calibration.
+        an `AutoClassifier`. Scores are those before any calibration. Of two classes, each has
+        half of the one score that ``decision_function`` gives, with opposite signs.
     X : n_images images
         In any form that the model takes.
     label : class label, or array-like of shape (n_images,), optional

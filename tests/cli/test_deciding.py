@@ -58,7 +58,7 @@ def test_train_says_what_to_expect_and_the_file_keeps_the_threshold(run):
     assert f"expect a recall of {point.recall:.1%} ({point.recall_interval[0]:.1%} to" in out
     assert "expect an accuracy" not in out
     assert re.search(r"On the test part.*Catching crack: \d+ misses of 30", out, re.DOTALL)
-    assert f"{model.threshold_:.4g} on: that is the threshold" in run("describe m.skv")[1]
+    assert f"the threshold, {model.threshold_:.4g}" in run("describe m.skv")[1]
     assert model.familiarity(["new/good/1.png"]).shape == (1,)
 
 

@@ -79,7 +79,7 @@ def test_the_mean_of_a_networks_map_is_the_score(marked, small):
     features = sv.PretrainedFeatures(resize_mode="stretch", **small)
     model = make_pipeline(features, StandardScaler(), LogisticRegression()).fit(X, y)
     means = np.mean(sv.explain(model, X[:4], label="mark"), axis=(1, 2))
-    np.testing.assert_allclose(means, -model.decision_function(X[:4]), atol=0.02)
+    np.testing.assert_allclose(means, -model.decision_function(X[:4]) / 2, atol=0.01)
 
 
 @pytest.mark.slow
