@@ -36,6 +36,14 @@ _SIDE = 64  # pixels
 _FIELD = "[^/_ -]+"
 
 
+def refuse_hidden_groups(
+    X: Sequence[Item] | Array, y: ArrayLike, splits: Sequence[tuple[Array, Array]] | None = None
+) -> None:
+    """Raise if a part of the paths marks groups that would make the scores too high."""
+    if text := groups_warning(X, y, splits):
+        raise ValueError(f"{text} If the images are independent, pass --no-groups (groups=False).")
+
+
 def groups_warning(
     X: Sequence[Item] | Array, y: ArrayLike, splits: Sequence[tuple[Array, Array]] | None = None
 ) -> str | None:

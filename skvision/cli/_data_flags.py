@@ -25,6 +25,11 @@ def add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
         text = f"take each {role} from the path: the first parentheses, as in '{example}'"
         group.add_argument(f"--{role}-pattern", metavar="REGEX", help=text)
     group.add_argument(
+        "--no-groups",
+        action="store_true",
+        help="the images are independent: take no column or part of the paths for groups",
+    )
+    group.add_argument(
         "--extension", metavar="EXT", help="take only such images, as bmp or jpg,png"
     )
     group.add_argument(
