@@ -1,13 +1,11 @@
 """The form of the graph's input: the training images', but for what the caller names."""
 
-import math
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_choice, check_integer, per_axis
 from skvision.export._images import reading
@@ -64,10 +62,10 @@ def choose_input(
         return Input(shape, plain, None, plain)
     stretches = any_size and any(map(_needs_one_size, readers))
     is_free = any_size and not stretches
-    height, width = given or _default_size(readers, matters=not is_free)
+    height, width = given or readers[0]._typical_shape[:2]
     if max(height, width) > _LONGEST_SIDE and not is_free:
         raise ValueError(f"size must be at most {_LONGEST_SIDE:,} a side; got {(height, width)}.")
-    shape = height, width, channels or max(map(_trained_channels, readers))
+    shape = height, width, channels or max(it._typical_shape[2] for it in readers)
     chosen = _image_dtype(readers[0], named)
     images = reading(readers[0], shape, chosen)
     return Input(shape, chosen, images, named or chosen, any_size, stretches)
@@ -151,32 +149,3 @@ def _sample_shape(steps: list[BaseEstimator]) -> Shape:
         if hasattr(step, "n_features_in_"):
             return (step.n_features_in_,)
     raise ValueError("Cannot export this model: it has no fitted step.")
-
-
-def _trained_channels(reader: BaseEstimator) -> int:
-    typical = getattr(reader, "_typical_shape", None)
-    return typical[2] if typical else reader._reading["bands"] or reader.channels_
-
-
-def _default_size(readers: list[BaseEstimator], matters: bool) -> Shape:
-    for reader in readers:
-        if typical := getattr(reader, "_typical_shape", None):
-            return tuple(typical[:2])
-        if getattr(reader, "_size_is_native", False):
-            return tuple(reader.image_shape_[:2])
-    height, width = max(map(_working_size, readers), key=math.prod)
-    if not matters:
-        return height, width
-    warn(
-        f"This model does not record the size of its training images, so the graph takes "
-        f"{height}x{width}, at which the model works. If your images differ, give their size."
-    )
-    return height, width
-
-
-def _working_size(reader: BaseEstimator) -> Shape:
-    if hasattr(reader, "image_shape_"):
-        return tuple(reader.image_shape_[:2])
-    if hasattr(reader, "preprocessing_"):
-        return tuple(reader.preprocessing_["input_size"][1:])
-    return (round(math.sqrt(reader.image_area_)),) * 2
