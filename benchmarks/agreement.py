@@ -1,11 +1,10 @@
 """How closely each recipe's ONNX file follows its model, on real test images.
 
 python benchmarks/agreement.py DATA [--label-pattern RE] [--train 120] [--test 400] [--models A,B]
-    [--size any]
 
 Each recipe is fitted and calibrated as `skvision train` does it. A small training set makes the
-test harder: more images then lie near a boundary between classes. "unstretched" is, of the images
-that had to be stretched, the share that kept the label which the model gives at their own size.
+test harder: more images then lie near a boundary between classes. Where a label differs, or a
+recipe needs images of one size, the row gives the reason for which no file was written.
 """
 
 import argparse
@@ -52,23 +51,23 @@ if __name__ == "__main__":
     add_data_arguments(parser, 120)
     parser.add_argument("--test", type=int, default=400, help="test images")
     parser.add_argument("--epochs", type=int, help="for the CNN")
-    parser.add_argument("--size", choices=["any"], help="by default the training images' median")
     options = parser.parse_args()
     X, y, X_test = split(options)
     print(f"{len(X)} training images, {len(np.unique(y))} classes")
-    print(
-        "| recipe | images | same label | within 0.02 | largest difference | unstretched | file |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| recipe | images | same label | within 0.02 | largest difference | file |")
+    print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         for name in options.models.split(","):
             model = trained(name, sv.make_recipe(name), X, y, options.epochs)
-            found = sv.export_onnx(model, path, options.size, check=X_test[: options.test])
+            try:
+                found = sv.export_onnx(model, path, check=X_test[: options.test])
+            except (RuntimeError, ValueError) as error:
+                print(f"| {name} | {' '.join(str(error).split())} |")
+                continue
             print(
                 f"| {name} | {found.n_images} | {found.same_label:.1%} "
                 f"| {found.within_tolerance:.1%} | {found.largest_difference:.1g} "
-                f"| {f'{found.same_label_as_originals:.1%}' if found.n_resized else ''} "
                 f"| {path.stat().st_size / 1e6:.2f} MB |",
                 flush=True,
             )

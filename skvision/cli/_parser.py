@@ -279,7 +279,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--size",
         type=_size,
         metavar="HxW",
-        help="of its input, or any (default: the training images')",
+        help="of its input (default: any, or for hand-made descriptors the training images')",
     )
     sub.add_argument(
         "--channels", type=int, metavar="N", help="such as 4 for RGBA (default: as in training)"

@@ -1,10 +1,9 @@
 """Running an exported graph in ONNX Runtime beside the model that it came from."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import compress, groupby, islice
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.datasets import load_sample_image
 
 from skvision._runtime.cache.store import caching
+from skvision._runtime.messages import collected_messages, warn
 from skvision._runtime.types import Array, Shape
 from skvision.export._input import Input
 from skvision.images import Geometry, ImageBatch, Images, Item, as_images, resize, to_array
@@ -21,6 +21,8 @@ Output: TypeAlias = Literal["probabilities", "scores", "features"]
 
 TOLERANCE, TOLERANCE_IN_8_BITS = 0.02, 0.1
 _MADE_UP = 16
+_MADE_UP_AREA = 2**19  # of larger images fewer are made up, so that the check stays quick
+_MOST_TIES = 0.25  # a larger share of the made-up images is no coincidence
 _CHUNK_VALUES = 2**24
 
 
@@ -38,7 +40,6 @@ class Agreement:
     n_resized: int
     same_label_as_originals: float
     tolerance: float = TOLERANCE
-    notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         images = f"{self.n_images:,} {'made-up ' * self.made_up}image{'s' * (self.n_images > 1)}"
@@ -62,7 +63,7 @@ class Agreement:
             lines.append(
                 "A further output, label, is the decision: it need not be the likeliest class."
             )
-        return "\n".join([*lines, *self.notes])
+        return "\n".join(lines)
 
 
 def _noise(shape: Shape, rng: np.random.Generator) -> Array:
@@ -83,19 +84,22 @@ def _part_of_a_photo(shape: Shape, rng: np.random.Generator) -> Array:
     return resize(part / np.float32(255), (shape[0], shape[1]))[..., np.arange(shape[2]) % 3]
 
 
-def _made_up(form: Input, rng: np.random.Generator, from_photos: bool) -> Array:
-    """One sample. For a file of any size, it is a portrait or a landscape."""
+def _made_up_shapes(form: Input, rng: np.random.Generator) -> list[Shape]:
+    """For a file of any size, these are a few portraits and landscapes."""
+    if not form.any_size:
+        count = math.ceil(_MADE_UP * _MADE_UP_AREA / math.prod(form.shape[:2]))
+        return [form.shape] * min(count, _MADE_UP)
+    typical, shapes = Geometry(max_area=_MADE_UP_AREA).scaled(*form.shape[:2]), []
+    for sides in (typical, typical[::-1]) * 2:
+        shape = (*(math.ceil(side * rng.uniform(0.5, 1.5)) for side in sides), form.shape[2])
+        shapes += [shape] * (_MADE_UP // 4)
+    return shapes
+
+
+def _made_up(form: Input, shape: Shape, rng: np.random.Generator, from_photos: bool) -> Array:
     if form.reading is None:
-        values = (
-            rng.normal(size=form.shape) if form.dtype.kind == "f" else rng.random(form.shape) * 255
-        )
+        values = rng.normal(size=shape) if form.dtype.kind == "f" else rng.random(shape) * 255
         return values.astype(form.dtype)
-    shape = form.shape
-    if form.is_free:
-        shape = (
-            *(math.ceil(side * rng.uniform(0.5, 1.5)) for side in rng.permutation(shape[:2])),
-            shape[2],
-        )
     image = (_part_of_a_photo if from_photos else _noise)(shape, rng)
     low, high = form.reading.range_of(form.dtype)
     return _stored(low + (high - low) * image.clip(0, 1), form.dtype)
@@ -128,36 +132,29 @@ class _Sample(NamedTuple):
     pixels: Array  # as the model gets them
     original: Item | None = None  # the user's image, if it has another size or more channels
     file: Item | None = None  # its file, if the graph is given all that it holds
-    unstretched: Array | None = None  # what the graph is given, if it stretches that itself
     is_resized: bool = False
-
-    @property
-    def for_graph(self) -> Array:
-        return self.pixels if self.unstretched is None else self.unstretched
 
 
 def _samples(X: ImageBatch | None, form: Input, from_photos: bool) -> Iterator[_Sample]:
     """The samples to check on."""
     if X is None:
         rng = np.random.default_rng(0)
-        yield from (_Sample(_made_up(form, rng, from_photos)) for _ in range(_MADE_UP))
+        for shape in _made_up_shapes(form, rng):
+            yield _Sample(_made_up(form, shape, rng, from_photos))
     elif form.reading is None:
         rows = np.asarray(X)
         if rows.dtype.kind not in "buif" or math.prod(rows.shape[1:]) != math.prod(form.shape):
             raise ValueError(f"Cannot check on these: the model takes an array, {form}.")
         yield from (_Sample(_stored(row, form.dtype).reshape(form.shape)) for row in rows)
     else:
-        kept = {
-            name: getattr(form.reading, name) for name in ("alpha", "keep_opacity", "is_format_1")
-        }
         items = to_array(X)
-        images = replace(as_images(items, form.shape if items.ndim == 2 else None), **kept)
+        images = as_images(items, form.shape if items.ndim == 2 else None)
+        images = images.decoded_like(form.reading)
         for index in range(len(images)):
             item, header = images.items[index], images.header(index)
-            pixels = _as_input(images, index, form, (header if form.is_free else form.shape)[:2])
+            pixels = _as_input(images, index, form, (header if form.any_size else form.shape)[:2])
             if header[:2] != pixels.shape[:2]:
-                own = _as_input(images, index, form, header[:2]) if form.stretches else None
-                yield _Sample(pixels, original=item, unstretched=own, is_resized=True)
+                yield _Sample(pixels, original=item, is_resized=True)
             elif header.channels > form.shape[2]:
                 yield _Sample(pixels, original=item)
             elif isinstance(item, np.ndarray):
@@ -184,13 +181,13 @@ def _differences(found: Array, expected: Array, output: Output) -> Array:
 
 def _chunks(samples: Iterator[_Sample]) -> Iterator[list[_Sample]]:
     """Runs of samples that make one batch, which is not too large."""
-    for shape, run in groupby(samples, lambda it: it.for_graph.shape):
+    for shape, run in groupby(samples, lambda it: it.pixels.shape):
         size = int(np.clip(_CHUNK_VALUES // math.prod(shape), 1, 32))
         while chunk := list(islice(run, size)):
             yield chunk
 
 
-def session_of(graph: bytes) -> onnxruntime.InferenceSession:
+def _session_of(graph: bytes) -> onnxruntime.InferenceSession:
     """Open a graph in ONNX Runtime."""
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the model runs too
@@ -207,17 +204,17 @@ def agreement(
     in_8_bits: bool,
 ) -> Agreement:
     """Give the graph and the model the same images, and compare what they say."""
-    session, tolerance = session_of(graph), TOLERANCE_IN_8_BITS if in_8_bits else TOLERANCE
+    session, tolerance = _session_of(graph), TOLERANCE_IN_8_BITS if in_8_bits else TOLERANCE
     same: list[bool] = []
     differences: list[float] = []
     as_originals: list[bool] = []
     n_resized = 0
     for chunk in _chunks(_samples(X, form, from_photos=in_8_bits)):
-        batch = np.stack([sample.for_graph for sample in chunk])
+        batch = np.stack([sample.pixels for sample in chunk])
         outputs = session.run(None, {"images": batch.astype(form.carrier, copy=False)})
         found = outputs[0].reshape(len(batch), -1)
         labels = None if output == "features" else model.classes_[outputs[1]]
-        with warnings.catch_warnings(action="ignore" if X is None else None):
+        with collected_messages(hold=X is None):  # what is said of made-up images is dropped
             # In a list, images may have another size than those in training. The model reads
             # files itself, as it does in use: it decodes a large JPEG at a reduced size.
             given = [it.pixels if it.file is None else it.file for it in chunk]
@@ -232,6 +229,11 @@ def agreement(
             as_originals += (labels[list(originals)] == own).tolist()
     if not differences:
         raise ValueError("check holds no images.")
+    if X is None and same:
+        # A made-up image is like no class, so two classes can tie, and then rounding decides.
+        is_tie = np.less_equal(differences, tolerance) & np.logical_not(same)
+        if is_tie.mean() <= _MOST_TIES:
+            same, differences = (list(compress(it, ~is_tie)) for it in (same, differences))
     return Agreement(
         input=str(form),
         output=output,
@@ -244,3 +246,34 @@ def agreement(
         same_label_as_originals=float(np.mean(as_originals)) if as_originals else math.nan,
         tolerance=tolerance,
     )
+
+
+def refuse_wrong_results(found: Agreement, in_8_bits: bool) -> None:
+    """Raise if the graph gave any image another label, or most images other probabilities."""
+    # Features may differ widely: one descriptor at a tie can change a whole word's part of VLAD.
+    if found.same_label < 1 or (found.output != "features" and found.within_tolerance < 0.5):
+        cure = " Weights in 8 bits can cause this: train and export in float32." * in_8_bits
+        raise RuntimeError(
+            f"The graph differs from the model, so it was not written.{cure}\n{found}"
+        )
+    if found.same_label_as_originals < 1:
+        cure = (
+            "Leave out size (--size) if this model can take any size, or else use and check the "
+            "file only on images of its own size."
+            if found.n_resized
+            else "Leave out channels (--channels)."
+        )
+        raise RuntimeError(
+            f"Some images get another label once they are converted to {found.input}, so the "
+            f"file was not written. {cure}\n{found}"
+        )
+    if found.within_tolerance < 0.99:
+        warn(
+            f"The ONNX file's {found.output} differ from the model's by more than "
+            f"{found.tolerance} on {1 - found.within_tolerance:.1%} of the images."
+        )
+    elif in_8_bits and found.made_up:
+        warn(
+            "Weights in 8 bits can change the label of an image that is near a tie, and made-up "
+            "images cannot show how often. Give some of your own as check= (--check)."
+        )

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import numpy as np
 import onnx
 from onnx import helper
 from sklearn.base import BaseEstimator
@@ -11,11 +10,9 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.version import VERSION
 from skvision.backbones import Precision
 from skvision.export._check import Output
-from skvision.export._graph import ANY, BATCH, OPSETS, Graph, Value
-from skvision.export._images import resized
+from skvision.export._graph import ANY, BATCH, OPSETS, Graph
 from skvision.export._input import Input
 from skvision.export._models import decision_of, features_of
-from skvision.images import Geometry
 from skvision.inference import calibrator_of
 
 
@@ -41,23 +38,15 @@ def _metadata(model: BaseEstimator, form: Input, output: Output) -> dict[str, st
     return {key: json.dumps(value, default=str) for key, value in entries.items()}
 
 
-def _pixels(images: Value, form: Input) -> Value:
-    """The input as the model's first steps get it."""
-    if form.stretches:
-        planes = images.astype(np.float32).moveaxis(3, 1)
-        images = resized(planes, Geometry((form.shape[0], form.shape[1]))).moveaxis(1, 3)
-        images = images if form.dtype.kind == "f" else images.apply("Round")
-    return replace(images, stands_for=form.dtype)
-
-
 def serialized(model: BaseEstimator, form: Input, output: Output, precision: Precision) -> bytes:
     """The content of a model's ONNX file."""
     graph, shape = Graph(precision), (ANY, ANY, form.shape[2]) if form.any_size else form.shape
     images = graph.input("images", form.carrier, (BATCH, *shape))
+    pixels = replace(images, stands_for=form.dtype)
     if output == "features":
-        results = {"features": features_of(_pixels(images, form), model)}
+        results = {"features": features_of(pixels, model)}
     else:
-        scores, label, maps = decision_of(_pixels(images, form), model)
+        scores, label, maps = decision_of(pixels, model)
         first = scores.apply("Softmax", axis=1) if output == "probabilities" else scores
         results = {output: first, "label": label}
         if maps is not None:

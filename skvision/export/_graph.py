@@ -169,6 +169,8 @@ class Value:
 
     def clip(self, low: Operand, high: Operand) -> Value:
         """Bring each entry between two bounds."""
+        if self.dtype == np.int64:  # OpenCV's dnn miscomputes Clip for these
+            return self.at_least(low).apply("Min", high)
         return self.apply("Clip", low, high)
 
     def astype(self, dtype: DTypeLike) -> Value:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.types import Array, Shape
+from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice, check_integer, per_axis
 from skvision.export._images import reading
 from skvision.features import Encoder, PretrainedDescriptor
@@ -14,7 +14,6 @@ from skvision.images import UNIT, Images
 
 _BYTE = (0.0, 255.0)
 _LONGEST_SIDE = 2**14
-_SAME_PROPORTIONS = 1.05
 _DTYPES = ("uint8", "uint16", "int16", "int32", "int64", "float32", "float64")
 
 
@@ -26,16 +25,10 @@ class Input(NamedTuple):
     reading: Images | None
     carrier: np.dtype[np.generic]  # the type in which the graph is given values of that dtype
     any_size: bool = False
-    stretches: bool = False  # whether the graph starts by stretching any size to `shape`
 
     def __str__(self) -> str:
         sides = ("height", "width", self.shape[2]) if self.any_size else self.shape
         return f"{self.carrier.name} of shape (N, {', '.join(map(str, sides))})"
-
-    @property
-    def is_free(self) -> bool:
-        """Whether the graph depends on no size at all."""
-        return self.any_size and not self.stretches
 
 
 def choose_input(
@@ -46,7 +39,7 @@ def choose_input(
 ) -> Input:
     """Settle the input of a model whose first steps are these."""
     check_integer("channels", channels, also=(None,))
-    if any_size := isinstance(size, str):
+    if isinstance(size, str):
         check_choice("size (unless a number or a pair)", size, ("any", None))
     given = None if size is None or isinstance(size, str) else per_axis("size", size, 2)
     named = None if dtype is None else _checked_dtype(dtype)
@@ -60,15 +53,17 @@ def choose_input(
             )
         plain = named or np.dtype(np.float32)
         return Input(shape, plain, None, plain)
-    stretches = any_size and any(map(_needs_one_size, readers))
-    is_free = any_size and not stretches
-    height, width = given or readers[0]._typical_shape[:2]
-    if max(height, width) > _LONGEST_SIDE and not is_free:
-        raise ValueError(f"size must be at most {_LONGEST_SIDE:,} a side; got {(height, width)}.")
-    shape = height, width, channels or max(it._typical_shape[2] for it in readers)
+    any_size = given is None and not any(map(_needs_one_size, readers))
+    height, width = readers[0]._typical_shape[:2]
+    if not any_size:
+        height, width = given or _only_size(readers[0], asked_for_any=size == "any")
+        if max(height, width) > _LONGEST_SIDE:
+            raise ValueError(
+                f"size must be at most {_LONGEST_SIDE:,} a side; got {(height, width)}."
+            )
+    shape = height, width, channels or max(reader._typical_shape[2] for reader in readers)
     chosen = _image_dtype(readers[0], named)
-    images = reading(readers[0], shape, chosen)
-    return Input(shape, chosen, images, named or chosen, any_size, stretches)
+    return Input(shape, chosen, reading(readers[0], shape, chosen), named or chosen, any_size)
 
 
 def _needs_one_size(reader: BaseEstimator) -> bool:
@@ -79,43 +74,22 @@ def _needs_one_size(reader: BaseEstimator) -> bool:
     return descriptor is not None
 
 
-def _sees_scale(step: BaseEstimator) -> bool:
-    """Whether a step describes patches of a fixed size in pixels, so that scale matters."""
-    descriptor = getattr(step, "descriptor_", None)
-    if isinstance(descriptor, PretrainedDescriptor):
-        return descriptor.tiles_ == "auto"
-    return descriptor is not None
-
-
-def stretching_cost(steps: list[BaseEstimator], form: Input) -> str:
-    """What one shape does to images like those of the training; nothing if they all have it."""
-    sizes = training_sizes(steps)
-    if sizes is None or form.is_free:
-        return ""
-    height, width = form.shape[:2]
-    changes, what = [sizes[:, 0] / sizes[:, 1] * width / height], "other proportions"
-    for step in filter(_sees_scale, steps):
-        seen = step._geometry().scaled
-        changes += list(np.divide([seen(*size) for size in sizes], seen(height, width)).T)
-        what = "other proportions or another size"
-    factors = np.exp(abs(np.log(changes))).max(axis=0)
-    if factors.max() <= _SAME_PROPORTIONS:
-        return ""
-    return (
-        f"{np.mean(factors > _SAME_PROPORTIONS):.1%} of the training images have {what} "
-        f"than {height}x{width}. Such images get stretched, by up to {factors.max():.1f} times, "
-        "which can change their labels."
+def _only_size(reader: BaseEstimator, asked_for_any: bool) -> Shape:
+    """The size that all training images share. Resizing to any other would change labels."""
+    sizes, counts = np.unique(reader._training_sizes, axis=0, return_counts=True)
+    if len(sizes) == 1 and not asked_for_any:
+        return tuple(sizes[0].tolist())
+    if len(sizes):
+        height, width = sizes[counts.argmax()]
+        known = f"{counts.max() * 100 // counts.sum()}% of its training images are {height}x{width}"
+    else:
+        known = "it does not record the sizes of its training images"
+    raise ValueError(
+        f"An ONNX file of this model's descriptors takes images of one size only, and {known}. "
+        "Name the size of the images that it will get, with size=(height, width) or --size "
+        "HEIGHTxWIDTH. If their sizes vary, train a network or a pixel model, which takes any "
+        "size: resizing them yourself would change some labels."
     )
-
-
-def training_sizes(steps: list[BaseEstimator]) -> Array | None:
-    """The height and width (n, 2) of some training images. Models up to format 2 lack them."""
-    return next((it._training_sizes for it in steps if hasattr(it, "_training_sizes")), None)
-
-
-def loses_colour(steps: list[BaseEstimator], form: Input) -> bool:
-    """Whether the graph takes grey images, and the model was trained on colour."""
-    return form.shape[2:] == (1,) and any(getattr(it, "channels_", 1) > 1 for it in steps)
 
 
 def _checked_dtype(dtype: DTypeLike) -> np.dtype[np.generic]:

@@ -39,7 +39,7 @@ from skvision.features import (
     PretrainedFeatures,
     RawPixels,
 )
-from skvision.inference import CalibratedClassifier, CalibratedPipeline
+from skvision.inference import CalibratedClassifier, CalibratedPipeline, calibrator_of
 
 ConvertStep: TypeAlias = Callable[[Value, Any], Value]
 
@@ -147,6 +147,16 @@ def is_rounded(model: BaseEstimator, precision: Precision) -> bool:
     if precision == "int8" and not networks:
         raise ValueError("precision='int8' is for DINOv2's dense layers, and this model has none.")
     return "int8" in (precision, *(network.precision for network in networks))
+
+
+def check_has_no_threshold(model: BaseEstimator) -> None:
+    """Raise if a model was set to a recall, which rounded weights need not keep."""
+    if (calibrator := calibrator_of(model)) and calibrator.threshold_ is not None:
+        raise ValueError(
+            "Weights in 8 bits can move images across this model's threshold, and so change its "
+            "recall. Give some of your images as check= (--check), to show that they do not, or "
+            "train and export the model in float32."
+        )
 
 
 def first_steps(model: BaseEstimator) -> list[BaseEstimator]:

@@ -1,9 +1,10 @@
-"""Files that take any size, what one size costs, and files in 8 bits."""
+"""Files that take any size, files that need one, and files in 8 bits."""
 
+import cv2
 import numpy as np
 import onnx
 import pytest
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import Normalizer
 
 import skvision as sv
@@ -52,11 +53,22 @@ def assert_runs_on_webgpu(path):
 @pytest.mark.parametrize("mode", ["stretch", "crop", "pad"])
 def test_pixels(mode, mixed, path):
     model = sv.RawPixels((12, 20), resize_mode=mode).fit(mixed)
-    agreement = sv.export_onnx(model, path, "any", check=mixed)
-    assert (agreement.n_resized, agreement.notes) == (0, ())
+    assert sv.export_onnx(model, path, check=mixed).n_resized == 0
     np.testing.assert_allclose(each(path, mixed), model.transform(mixed), atol=1e-3)
     assert metadata(path)["input"]["shape"] == [None, None, 3]
     onnx.checker.check_model(path, full_check=True)
+
+
+@pytest.mark.skipif(cv2.__version__ < "5", reason="OpenCV 4 cannot read the graph")
+@pytest.mark.parametrize("size", [None, (48, 72)])
+@pytest.mark.parametrize("mode", ["crop", "pad"])
+def test_opencv_finds_the_same_frame(mode, size, photo, path):
+    X = crops(photo, (48, 72))
+    model = sv.RawPixels(16, resize_mode=mode).fit(X)
+    sv.export_onnx(model, path, size, check=X[:1])
+    network = cv2.dnn.readNetFromONNX(str(path))
+    network.setInput(X)
+    np.testing.assert_allclose(network.forward().reshape(6, -1), model.transform(X), atol=1e-3)
 
 
 @pytest.mark.parametrize("mode", ["crop", "pad"])
@@ -70,7 +82,7 @@ def test_a_side_that_ends_in_a_half_is_rounded_alike(mode, photo, path):
     np.testing.assert_allclose(each(path, X), model.transform(X), atol=1e-3)
 
 
-def test_a_model_of_format_2_rounds_as_it_did_and_export_asks_for_images(path):
+def test_a_model_of_format_2_rounds_as_it_did():
     X = [np.full((300, 800), 255, np.uint8)]
     new = sv.RawPixels(28, resize_mode="pad", center=False).fit(X)
     state = {**new.__getstate__(), "_format": 2}
@@ -79,7 +91,6 @@ def test_a_model_of_format_2_rounds_as_it_did_and_export_asks_for_images(path):
     old.__setstate__(state)
     rows = [it.transform(X).sum() / 28 for it in (new, old)]
     assert rows == pytest.approx([round(10.5), round(300 * (28 / 800))]) and rows[0] != rows[1]
-    assert "too old to know the sizes" in str(sv.export_onnx(old, path))
 
 
 @pytest.mark.filterwarnings("ignore:.*(shrunk|crop)")
@@ -130,61 +141,65 @@ def test_the_heat_map_of_overlapping_regions(photo, path):
     np.testing.assert_allclose(found, sv.explain(model, X), atol=1e-3)
 
 
-def test_descriptors_are_stretched_and_that_is_said(photo, path):
-    X = [*crops(photo, (24, 40), 5), *crops(photo, (40, 24), 3)]
+def test_descriptors_of_mixed_sizes_need_a_size(photo, path):
+    X = [*crops(photo, (24, 40), 5), *crops(photo, (25, 40), 3)]
     model = make_pipeline(
-        sv.FisherVector(n_words=2, add_color=True), sv.LinearClassifier(alpha=0.1)
+        sv.FisherVector(n_words=2, add_color=True, random_state=0), sv.LinearClassifier(alpha=0.1)
     )
     model.fit(X, [0, 1] * 4)
-    with pytest.warns(UserWarning, match="works at one size"):
-        said = str(sv.export_onnx(model, path, "any"))
-    assert "stretches every image to 24x40" in said
-    assert "37.5% of the training images have other proportions" in said and "2.8 times" in said
-    np.testing.assert_allclose(each(path, X[:5]), model.predict_proba(X[:5]), atol=0.02)
-    assert len(each(path, X[5:])) == 3
+    for size in None, "any":
+        with pytest.raises(ValueError, match="62% of its training images are 24x40.*--size"):
+            sv.export_onnx(model, path, size)
+    assert not path.exists()
+    sv.export_onnx(model, path, (25, 40), check=X[5:])
+    np.testing.assert_allclose(each(path, X[5:]), model.predict_proba(X[5:]), atol=0.02)
     assert_runs_on_webgpu(path)
 
 
-def test_descriptors_see_scale_and_that_is_said(photo, path):
-    X = [*crops(photo, (24, 40), 6), *crops(photo, (48, 80), 2)]
-    with pytest.warns(UserWarning, match="works at one size"):
-        said = str(sv.export_onnx(sv.FisherVector(n_words=2).fit(X), path))
-    assert "25.0% of the training images" in said and "2.0 times" in said
-    assert not sv.export_onnx(sv.RawPixels(8).fit(X), path).notes
+def test_descriptors_take_the_one_size_of_training(photo, path):
+    X = crops(photo, (24, 40))
+    model = make_union(sv.RawPixels(4), sv.FisherVector(n_words=2, random_state=0)).fit(X)
+    with pytest.raises(ValueError, match="one size only"):
+        sv.export_onnx(model, path, "any")
+    sv.export_onnx(model, path, check=X[1:2])
+    assert metadata(path)["input"]["shape"] == [24, 40, 3]
 
 
-def test_a_grey_file_of_a_colour_model_is_warned_of(path):
+def test_a_grey_file_that_loses_labels_is_not_written(path):
     """Red and green are equally bright, so only their colour tells them apart."""
     X = np.tile(np.uint8([[196, 0, 0], [0, 100, 0]] * 2)[:, None, None], (1, 4, 4, 1))
+    X[1, 0, 0] = 0
     model = make_pipeline(sv.RawPixels(), sv.LinearClassifier(alpha=1e-3)).fit(X, [0, 1] * 2)
-    with pytest.warns(UserWarning, match="trained on colour"):
-        sv.export_onnx(model, path, channels=1)
-    with pytest.warns(UserWarning, match="trained on colour"):
-        agreement = sv.export_onnx(model, path, channels=1, check=X)
-    assert (agreement.same_label_as_originals, agreement.n_resized) == (0.5, 0)
-    assert "50.0% of those" in str(agreement)
+    with pytest.raises(RuntimeError, match="(?s)--channels.*50.0% of those"):
+        sv.export_onnx(model, path, channels=1, check=X)
+    assert not path.exists()
 
 
-def test_what_one_size_costs_is_said_and_counted(path):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_network_that_saw_grey_images_takes_grey_ones(small, photo, path):
+    X = crops(photo[..., 0], (24, 40))
+    sv.export_onnx(sv.PretrainedFeatures(**small).fit(X), path)
+    assert metadata(path)["input"]["shape"] == [None, None, 1]
+
+
+def test_a_size_that_loses_labels_is_not_written(path):
     """The class is the shape, which stretching takes away."""
     X = [np.full(shape, 255, np.uint8) for shape in [(8, 16)] * 3 + [(16, 8)]]
     pixels = sv.RawPixels(4, resize_mode="pad")
     model = make_pipeline(pixels, sv.LinearClassifier(alpha=1e-3)).fit(X, [0, 0, 0, 1])
-    with pytest.warns(UserWarning, match="works at one size"):
-        assert "25.0% of the training images have other" in str(sv.export_onnx(model, path))
-    with pytest.warns(UserWarning, match="works at one size"):
-        assert sv.export_onnx(model, path, check=X).same_label_as_originals == 0
-    assert sv.export_onnx(model, path, "any", check=X).same_label == 1
+    with pytest.raises(RuntimeError, match="not written.*--size"):
+        sv.export_onnx(model, path, (8, 16), check=X)
+    assert not path.exists()
+    sv.export_onnx(model, path)
     assert each(path, [it[..., None] for it in X], 1) == [0, 0, 0, 1]
 
 
 def test_a_file_does_not_grow_with_the_camera(mixed, path):
     model, lengths = sv.RawPixels(8).fit(mixed[:1]), []
-    for size in (30, 40), (3000, 4000):
-        agreement = sv.export_onnx(model, path, size)
+    for size in (30, 40), (1500, 2000):
+        sv.export_onnx(model, path, size, check=mixed[:1])
         lengths.append(path.stat().st_size)
     assert lengths[1] < lengths[0] + 200
-    assert "(N, 3000, 4000, 3)" in str(agreement) and "built for 627x836" in str(agreement)
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
@@ -218,6 +233,6 @@ def test_dinov2_in_8_bits_from_the_command(trained_in, photo, tmp_path, path, ca
     sv.save(model.fit(X, [0, 1, 2] * 2), tmp_path / "m.skv")
     flags = ["--precision", "int8"] if trained_in == "float32" else []
     assert main(["export", str(tmp_path / "m.skv"), "-o", str(path), "--size", "any", *flags]) == 0
-    assert "parts of photos" in capsys.readouterr().out and path.stat().st_size < 40e6
+    assert "8 bits can change the label" in capsys.readouterr().err and path.stat().st_size < 40e6
     np.testing.assert_allclose(each(path, X), model.predict_proba(X), atol=0.03)
     assert_runs_on_webgpu(path)

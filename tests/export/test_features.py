@@ -123,7 +123,7 @@ def test_the_input_has_the_form_of_the_training_images(form, photo, tmp_path):
     sv.export_onnx(model, tmp_path / "default.onnx")
     described = metadata(tmp_path / "default.onnx")["input"]
     assert (described["dtype"], described["shape"]) == (X.dtype.name, list(X.shape[1:]))
-    assert_close(exported(model, X, tmp_path), model.transform(X))
+    assert_close(run(tmp_path / "default.onnx", X), model.transform(X))
 
 
 def test_a_named_value_range_holds_for_bytes_too(photo, tmp_path):

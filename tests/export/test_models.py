@@ -1,6 +1,6 @@
 """Whole models: recipes, their wrappers, released files, and what is refused."""
 
-import pickle
+import math
 import sys
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from sklearn.svm import SVC
 
 import skvision as sv
 from skvision import nn
+from skvision.datasets import load_image_folder
 from skvision.evaluation import Labelled
 from skvision.export import _steps
 from skvision.export._models import _CLASSIFIERS
@@ -115,10 +116,10 @@ def test_scores_where_there_are_no_probabilities(binary, data, tmp_path):
     assert onnx.load(tmp_path / "model.onnx").graph.output[0].name == "scores"
 
 
-def test_the_default_size_is_the_median_of_training(photo, tmp_path):
+def test_a_named_size_is_in_the_metadata(photo, tmp_path):
     X = [photo[:height, :width] for height, width in [(10, 90), (40, 50), (300, 20)]]
     model = pixels_and(sv.LinearClassifier()).fit(X, [0, 1, 0])
-    agreement = sv.export_onnx(model, tmp_path / "model.onnx", check=X)
+    agreement = sv.export_onnx(model, tmp_path / "model.onnx", (40, 50), check=X)
     assert metadata(tmp_path / "model.onnx")["input"] == {
         "dtype": "uint8",
         "shape": [40, 50, 3],
@@ -167,12 +168,26 @@ def test_released_files(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize(("name", "side"), [("fisher", 16), ("pixels", 4), ("pretrained", 16)])
-def test_released_files_say_which_size_they_assume(name, side, tmp_path):
-    model = pickle.loads((RELEASED / f"{name}.pickle").read_bytes())
-    with pytest.warns(UserWarning, match=f"does not record the size.*takes {side}x{side}"):
-        sv.export_onnx(model, tmp_path / "model.onnx")
-    assert metadata(tmp_path / "model.onnx")["input"]["shape"] == [side, side, 3]
+@pytest.mark.parametrize("version", [1, 2])
+def test_old_files_take_any_size_or_ask_for_one(version, tmp_path):
+    folder, path = RELEASED.with_name(f"format{version}"), tmp_path / "model.onnx"
+    with pytest.raises(ValueError, match="does not record the sizes.*--size"):
+        sv.export_onnx(sv.load(folder / "fisher.skv"), path)
+    for name in "pixels", "pretrained":
+        sv.export_onnx(sv.load(folder / f"{name}.skv"), path)
+        assert metadata(path)["input"]["shape"] == [None, None, 3]
+
+
+def test_a_file_holds_no_path_group_or_training_features(folder, tmp_path):
+    X, y = load_image_folder(folder, return_X_y=True)
+    groups = [f"patient-{index % 6}" for index in range(len(X))]
+    model = sv.CalibratedClassifier(pixels_and(sv.LinearClassifier(alpha=0.1)), max_folds=1)
+    sv.export_onnx(model.fit(X, y, groups), tmp_path / "model.onnx", check=X[:2])
+    content = (tmp_path / "model.onnx").read_bytes()
+    assert not any(text.encode() in content for text in ("patient", ".png", folder.name))
+    # Of this length there is only the mean image, and the weights of the three classes.
+    sizes = [math.prod(it.dims) for it in onnx.load(tmp_path / "model.onnx").graph.initializer]
+    assert sorted(size for size in sizes if size >= 48) == [48, 3 * 48]
 
 
 class MyReLU(nn.ReLU):
@@ -256,9 +271,7 @@ def test_a_graph_that_differs_is_noticed(tmp_path, monkeypatch):
         return _steps.linear_scores(x * 0, linear)
 
     monkeypatch.setitem(_CLASSIFIERS, sv.LinearClassifier, wrong_for_white)
-    with pytest.raises(RuntimeError, match="differs from the model, so it was not written"):
-        sv.export_onnx(model, path, check=X[-1:])
+    for check in X[-1:], np.concatenate([np.tile(X[:1], (300, 1, 1, 1)), X[-1:]]), None:
+        with pytest.raises(RuntimeError, match="differs from the model, so it was not written"):
+            sv.export_onnx(model, path, check=check)
     assert not path.exists()
-    with pytest.warns(UserWarning, match="same label for 90.0%, probabilities within 0.02 for 90"):
-        sv.export_onnx(model, path, check=X)
-    assert path.exists()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from sklearn.pipeline import make_pipeline
 
 import skvision as sv
@@ -19,24 +19,39 @@ PACKAGES = Path(__file__).parent / "js" / "node_modules"
 PAGE = (Path(__file__).parents[2] / "docs" / "exporting.md").read_text("utf-8")
 
 
-@pytest.fixture(scope="module", params=["colour", "grey", "transparent"])
+def swapped_profile():
+    """sRGB, but with red for blue."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+
+
+each_kind = pytest.mark.parametrize(
+    "trained", ["colour", "grey", "transparent", "profile"], indirect=True
+)
+
+
+@pytest.fixture(scope="module")
 def trained(request, striped, photo, tmp_path_factory):
     """A folder with a model and an image of which it is unsure, and what the model says of that."""
-    X, y = striped[0][:, :, :20], striped[1]
+    kind, X, y = getattr(request, "param", "colour"), striped[0][:, :, :20], striped[1]
     image = photo[200:224, 200:220]
-    if request.param == "grey":
+    if kind == "grey":
         X, image = X[..., 0], image[..., 0]
-    if request.param == "transparent":
+    if kind == "transparent":
         image = np.dstack([image, np.full(image.shape[:2], 255, np.uint8)])
         image[:3, :3] = 0
-    recipe = sv.make_recipe("fisher").set_params(features__n_words=4, classifier__alpha=0.1)
+    features = sv.RawPixels(6)
+    if kind == "grey":  # this one takes one size only
+        features = sv.FisherVector(n_words=4, random_state=0)
+    recipe = make_pipeline(features, sv.LinearClassifier(alpha=0.1))
     model = sv.CalibratedClassifier(recipe, max_folds=1, random_state=0).fit(X, y)
     root = tmp_path_factory.mktemp("exported")
     (root / "new").mkdir()
-    Image.fromarray(image).save(root / "new" / "00.png")
+    file = root / "new" / "00.png"
+    Image.fromarray(image).save(file, icc_profile=swapped_profile() * (kind == "profile"))
     sv.save(model, root / "model.skv")
-    sv.export_onnx(model, root / "model.onnx", "any" if request.param == "colour" else None)
-    probabilities = model.predict_proba([image])[0]
+    sv.export_onnx(model, root / "model.onnx", check=[file])
+    probabilities = model.predict_proba([file])[0]
     assert probabilities.max() < 0.98
     return root, model.classes_[probabilities.argmax()], probabilities.max()
 
@@ -52,11 +67,13 @@ def assert_says(command, folder, label, confidence):
     assert (said, float(number)) == (label, pytest.approx(confidence, abs=0.003))
 
 
+@each_kind
 def test_from_python_without_skvision(trained):
     without = "import sys; sys.modules.update(skvision=None, sklearn=None, cv2=None)\n"
     assert_says([sys.executable, "-c", without + example("From Python")], *trained)
 
 
+@each_kind
 @pytest.mark.slow
 @pytest.mark.skipif(not PACKAGES.is_dir(), reason="needs npm install --prefix tests/export/js")
 def test_from_javascript(trained):
@@ -85,12 +102,11 @@ def test_the_command_prints_the_agreement(export, folder):
     status, out, errors = export("-o", "model.onnx")
     assert (status, errors) == (0, "")
     assert "Wrote model.onnx" in out and "16 made-up images: the same label for 100.0%" in out
-    assert metadata("model.onnx")["input"]["shape"][:2] == [24, 20]
+    assert metadata("model.onnx")["input"]["shape"] == [None, None, 3]
 
-    flags = "--size", "30x18", "--channels", 4, "--check", folder / "flat", folder / "upright"
+    flags = "--size", "24x24", "--channels", 4, "--check", folder / "flat", folder / "upright"
     status, out, _ = export("-o", "model.onnx", *flags)
-    assert status == 0 and "uint8 of shape (N, 30, 18, 4)" in out
-    assert "on 24 images" in out and "24 had another size" in out
+    assert status == 0 and "uint8 of shape (N, 24, 24, 4)" in out and "on 24 images" in out
 
 
 def test_the_command_refuses_and_loses_nothing(export, tmp_path):
