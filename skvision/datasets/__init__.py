@@ -5,6 +5,11 @@ import sys
 from skvision import checking
 from skvision.checking import DataCheck, check_dataset, find_duplicates
 from skvision.datasets._listing import Reading as Reading
+from skvision.datasets._masks import find_masks as find_masks
+from skvision.datasets._spellings import (
+    match_labels as match_labels,
+    merge_spellings as merge_spellings,
+)
 from skvision.datasets._splits import Part as Part, joined as joined, load_splits
 from skvision.datasets._walk import (
     REVIEW_MARK as REVIEW_MARK,

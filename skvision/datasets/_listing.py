@@ -3,7 +3,6 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
@@ -11,18 +10,21 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note, warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.datasets._loaders import labelled
+from skvision.datasets._spellings import merge_spellings, spelling
 from skvision.datasets._walk import ENDINGS, below
-from skvision.datasets._words import spelt_alike
+from skvision.datasets._words import PARTS
 from skvision.images import why_unusable
 
 OnError: TypeAlias = Literal["raise", "skip"] | None
 Column: TypeAlias = str | int | None
+
+_MANY = 10  # held-out rows; so many with one label are a sample submission
 
 
 class UnlabelledError(ValueError):
@@ -51,6 +53,7 @@ class Reading:
     max_per_class: int | None = None
     random_state: Seed = 0
     on_error: OnError = None
+    groups: bool = True  # False is the user's word that the images are independent
 
     def __post_init__(self) -> None:
         check_choice("on_error", self.on_error, ("raise", "skip", None))
@@ -58,6 +61,11 @@ class Reading:
             check_integer("max_per_class", self.max_per_class)
         if not set(self.endings) <= set(ENDINGS):
             raise ValueError(f"extension must be among {', '.join(ENDINGS)}; got {self.extension}.")
+        if not self.groups and (self.group_column, self.group_pattern) != (None, None):
+            raise ValueError(
+                f"Give groups=False (--no-groups), or else {option('group_column')} or "
+                f"{option('group_pattern')}, but not both."
+            )
         for role in ("label", "group"):
             pattern = getattr(self, f"{role}_pattern")
             if pattern is None:
@@ -93,16 +101,17 @@ class Listing:
     X: Array
     y: Array
     groups: Array | None = None
-    parts: Array | None = None  # from a table's split column
+    parts: Array | None = None  # from a table's split column, or from folders such as cat/test
     table: Path | None = None
     label_guessed: bool = False  # the column had no telling name, but was the only one
     folder_of: dict[str, str] = field(default_factory=dict)  # for each label of a table that agrees
-    notes: list[str] = field(default_factory=list)
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # a table's others, by file
+    notes: list[str] = field(default_factory=list)  # phrases that describe how it was read
     doubts: list[str] = field(default_factory=list)  # these become warnings
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each
 
     def take(self, rows: Array) -> Self:
-        """Some of the images. The notes, doubts and reasons are shared, not copied."""
+        """Some of the images. The notes and reasons are shared, not copied."""
         groups, parts = (None if a is None else a[rows] for a in (self.groups, self.parts))
         return replace(self, X=self.X[rows], y=self.y[rows], groups=groups, parts=parts)
 
@@ -164,57 +173,86 @@ def _left_out_text(listing: Listing) -> str:
     return f"Left out {len(listing.left_out):,} of the entries in {folder}: {kinds}."
 
 
-def _doubts_between_parts(
-    labels: Mapping[str, Set[object]], groups: Mapping[str, Set[object]]
-) -> list[str]:
-    """Classes that the training part lacks, and groups that it shares."""
-    doubts = []
-    for part in list(labels)[1:]:
-        if new := sorted(map(str, labels[part] - labels["train"])):
-            doubts.append(
-                f"The {part} part has classes that the train part lacks: {first_few(new)}."
-            )
-        if shared := sorted(map(str, groups.get(part, set()) & groups.get("train", set()))):
-            doubts.append(
-                f"Some groups are in both the train and the {part} part, which flatters a score on "
-                f"the latter: {first_few(shared)}."
-            )
-    return doubts
+def is_placeholder(part: Listing, train: Listing) -> bool:
+    """Whether a part's labels are none: test/unknown, a column of -1 or of 0, or another column."""
+    labels, known = (set(map(spelling, set(it.y.tolist()))) for it in (part, train))
+    if labels & known:
+        return part.table is not None and len(labels) == 1 < len(known) and len(part.y) >= _MANY
+    from_elsewhere = part.table is not None and (train.table is None or part.label_guessed)
+    return len(labels) == 1 or (from_elsewhere and part.table != train.table)
+
+
+def by_column(listing: Listing) -> dict[str, Listing]:
+    """Divide the images as `listing.parts` says. A single part is the train part."""
+    if listing.parts is None:
+        return {"train": listing}
+    listing = listing.without(listing.parts == "unlabelled", "in a part without labels")
+    if not np.any(listing.parts == "train"):  # only the held-out images are marked
+        listing.parts = np.where(listing.parts == "", "train", np.asarray(listing.parts))
+    listing = listing.without(np.asarray(listing.parts == ""), "in no part")
+    found = [part for part in PARTS if np.any(listing.parts == part)]
+    if len(found) < 2:
+        return {"train": listing}
+    if "train" not in found:
+        raise ValueError(
+            f"{listing.table or listing.root} has a val and a test part, but no part to train on. "
+            "Mark the images to train on as train, or load one part by itself."
+        )
+    parts = {part: listing.take(np.asarray(listing.parts == part)) for part in found}
+    for part in found[1:]:
+        if is_placeholder(parts[part], parts["train"]):
+            listing.without(np.asarray(listing.parts == part), "in a part without labels")
+            del parts[part]
+    return parts
+
+
+def training_part(listing: Listing, reading: Reading) -> Bunch:
+    """For a loader of one part: the images that are not set aside for validation or testing."""
+    parts = by_column(listing)
+    for name in list(parts)[1:]:
+        reason = f"in the {name} part, which load_splits returns"
+        listing.left_out.update(dict.fromkeys(parts[name].X.tolist(), reason))
+    return finish({"train": parts["train"]}, reading)["train"]
+
+
+def _merge_spellings(listings: list[Listing]) -> None:
+    for listing, y in zip(listings, merge_spellings([it.y for it in listings]), strict=True):
+        listing.y = y
+    grouped = [listing for listing in listings if listing.groups is not None]
+    merged = merge_spellings([np.asarray(listing.groups) for listing in grouped], "group")
+    for listing, groups in zip(grouped, merged, strict=True):
+        listing.groups = groups
 
 
 def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
-    """Find the groups, take the sample, try the files, and warn of all that is doubtful."""
+    """Find the groups, merge spellings, take the sample, try the files, and say what is omitted."""
+    for listing in parts.values():
+        if listing.X.ndim == 1 and reading.group_pattern is not None:
+            listing.groups = from_paths(listing.X, listing.root, "group", reading.group_pattern)
+    _merge_spellings(list(parts.values()))
     done = {}
     for name, listing in parts.items():
-        are_files = listing.X.ndim == 1
-        if are_files and reading.group_pattern is not None:
-            listing.groups = from_paths(listing.X, listing.root, "group", reading.group_pattern)
         if reading.max_per_class is not None:
             count = len(listing.y)
             listing = listing.take(_sample(listing.y, reading.max_per_class, reading.random_state))
             if len(listing.y) < count:
                 where = f" in {name}" if len(parts) > 1 else ""
                 listing.notes.append(f"a sample of the {count:,} images{where}")
-        if are_files and reading.on_error is not None:
+        if listing.X.ndim == 1 and reading.on_error is not None:
             listing = _readable(listing, reading.on_error)
         done[name] = listing
 
-    bunches: dict[str, Bunch] = {
+    for text in dict.fromkeys(_left_out_text(it) for it in done.values() if it.left_out):
+        note(text)
+    for doubt in dict.fromkeys(doubt for listing in done.values() for doubt in listing.doubts):
+        warn(doubt)
+    for name in list(done)[1:]:
+        if new := set(done[name].y.tolist()) - set(done["train"].y.tolist()):
+            warn(
+                f"The {name} part has classes that the train part lacks: "
+                f"{first_few(sorted(map(str, new)))}."
+            )
+    return {
         name: labelled(p.X, p.y, False, groups=p.groups, notes=p.notes, left_out=p.left_out)
         for name, p in done.items()
     }
-    doubts = [doubt for listing in done.values() for doubt in listing.doubts]
-    doubts += [_left_out_text(listing) for listing in done.values() if listing.left_out]
-    doubts += [
-        f"All {len(p.y):,} labels of the {name} part are {p.y[0]!r}. Are they placeholders?"
-        for name, p in done.items()
-        if name != "train" and p.table and len(p.y) >= 10 and len(set(p.y)) == 1
-    ]
-    labels = {name: set(bunch.target_names.tolist()) for name, bunch in bunches.items()}
-    groups = {name: set(p.groups.tolist()) for name, p in done.items() if p.groups is not None}
-    doubts += spelt_alike(set().union(*labels.values()), "classes")
-    doubts += spelt_alike(set().union(*groups.values()), "groups")
-    doubts += _doubts_between_parts(labels, groups)
-    for doubt in dict.fromkeys(doubts):
-        warn(doubt)
-    return bunches

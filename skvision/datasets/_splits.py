@@ -11,10 +11,10 @@ from sklearn.utils import Bunch
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Seed, StrPath
-from skvision.datasets._listing import Column, Listing, OnError, Reading, finish, option
+from skvision.datasets._listing import Column, Listing, OnError, Reading, by_column, finish, option
 from skvision.datasets._loaders import LOADERS, existing
 from skvision.datasets._walk import other_entries
-from skvision.datasets.folders._parts import by_column, list_parts
+from skvision.datasets.folders._parts import list_parts
 from skvision.datasets.standard._arrays import list_arrays
 from skvision.datasets.standard._cifar import load_cifar10, load_cifar100
 from skvision.datasets.standard._idx import find_idx, load_fashion_mnist, load_mnist

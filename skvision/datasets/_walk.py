@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
 
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision._runtime.types import StrPath
 from skvision.datasets._words import plain_part
@@ -103,14 +103,14 @@ def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iter
 
 def below(root: Path, path: str) -> str:
     """A path as seen from a folder above it, spelt the same on every system."""
-    return normal(path.removeprefix(f"{root}{os.sep}").replace(os.sep, "/"))
+    return normal(path.removeprefix(f"{root}".rstrip(os.sep) + os.sep).replace(os.sep, "/"))
 
 
 def warn_left_out(left_out: list[str], root: Path) -> None:
-    """Count, in one warning, the entries that are not images."""
+    """Count, in one note, the entries that are not images."""
     if left_out:
         names = [os.path.relpath(path, root) for path in left_out]
-        warn(
+        note(
             f"Left out {len(names)} of the entries in {root}, which are not images: "
             f"{first_few(names)}."
         )

@@ -2,11 +2,6 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
-from decimal import Decimal
-
-from skvision._runtime.text import first_few
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 PARTS = ("train", "val", "test")
@@ -60,27 +55,3 @@ def plain_part(name: str) -> str | None:
 def is_number(text: str) -> bool:
     """Whether text is a number, with a decimal point or comma."""
     return bool(_NUMBER.fullmatch(text))
-
-
-def _spelling(label: str) -> str | Decimal:
-    text = unicodedata.normalize("NFKC", label).strip()
-    if is_number(text):
-        return Decimal(text.replace(",", "."))
-    if len(text) == 1:  # "a" and "A" may well be classes of their own
-        return text
-    visible = "".join(char for char in text if unicodedata.category(char) != "Cf")
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "", visible.casefold())
-
-
-def spelt_alike(labels: Iterable[object], what: str) -> list[str]:
-    """Such as "Cat" beside "cat", or "1" beside "1.0"."""
-    spellings = defaultdict(list)
-    for label in sorted(label for label in labels if isinstance(label, str)):
-        spellings[_spelling(label)].append(repr(label))
-    alike = [" and ".join(same) for same in spellings.values() if len(same) > 1]
-    if not alike:
-        return []
-    return [
-        f"Some names differ only in case, spacing or the spelling of a number, and count as "
-        f"different {what}: {first_few(alike)}."
-    ]

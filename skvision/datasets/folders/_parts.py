@@ -10,7 +10,14 @@ import numpy as np
 
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
-from skvision.datasets._listing import Listing, Reading, UnlabelledError, option
+from skvision.datasets._listing import (
+    Listing,
+    Reading,
+    UnlabelledError,
+    by_column,
+    is_placeholder,
+    option,
+)
 from skvision.datasets._walk import below, entries, is_image_name, subfolders, walk_images
 from skvision.datasets._words import PARTS, other_words, part_named, plain_part, words
 from skvision.datasets.folders._classes import list_folder
@@ -204,38 +211,6 @@ def _read_part(root: Path, folders: list[Path], tables: list[Path], reading: Rea
     return _one_part(folder, tables[0] if len(tables) == 1 else None, reading)
 
 
-def by_column(listing: Listing) -> dict[str, Listing]:
-    """Divide a table's rows as its split column says."""
-    if listing.parts is None:
-        return {"train": listing}
-    found = [part for part in PARTS if (listing.parts == part).any()]
-    if len(found) < 2 or "train" not in found:
-        if len(set(listing.parts)) > 1:
-            listing.doubts.append(
-                f"{listing.table} lacks rows to train on or rows to score, so all are pooled."
-            )
-        return {"train": listing}
-    listing.without(listing.parts == "", "in no part")
-    listing.without(listing.parts == "unlabelled", "in a part without labels")
-    parts = {"train": listing.take(listing.parts == "train")}
-    for part in found[1:]:
-        rows = listing.take(listing.parts == part)
-        if _is_placeholder(rows, parts["train"]):
-            listing.without(listing.parts == part, "in a part without labels")
-        else:
-            parts[part] = rows
-    return parts
-
-
-def _is_placeholder(part: Listing, train: Listing) -> bool:
-    """Whether a part's labels are none: test/unknown, a column of -1, or some other column."""
-    labels = set(part.y.tolist())
-    if labels & set(train.y.tolist()):
-        return False
-    from_elsewhere = part.table is not None and (train.table is None or part.label_guessed)
-    return len(labels) == 1 or (from_elsewhere and part.table != train.table)
-
-
 def _without_parts(root: Path, reading: Reading) -> Listing:
     tables = tables_in(root)
     named = tables[0] if reading.names_columns and len(tables) == 1 else None
@@ -267,7 +242,7 @@ def _held_out(
             train.doubts.append(f"{places[0]} is not used. {error}")
         return None
     _name_alike(listing, train)
-    if _is_placeholder(listing, train):
+    if is_placeholder(listing, train):
         train.left_out[str(places[0])] = "no class of the train part"
         return None
     return listing
