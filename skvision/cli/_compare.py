@@ -26,7 +26,7 @@ from skvision.datasets import joined
 from skvision.evaluation import ModelResult
 from skvision.experiment import compare
 from skvision.recipes import default_recipes
-from skvision.report import WRITE_UP_FILES, Comparison, check_can_render
+from skvision.report import WRITE_UP_FILES, Comparison, check_can_render, earlier_write_up
 
 T = TypeVar("T")
 
@@ -107,7 +107,7 @@ def _compare(options: Namespace) -> Comparison:
             data.X,
             data.y,
             cv=5 if options.cv is None else options.cv,
-            groups=data.groups,
+            groups=False if getattr(options, "no_groups", False) else data.groups,
             test=(test.X, test.y, test.groups) if test else None,
             n_jobs=options.jobs,
             scoring=options.scoring,
@@ -130,6 +130,8 @@ def run(options: Namespace) -> int:
     write_up = [str(folder / name) for name in WRITE_UP_FILES] if folder else []
     check_outputs(options, options.json, options.report, *write_up)
     check_integer("--suspects", options.suspects, 0)
+    if folder:
+        earlier_write_up(folder)
     if options.report or folder:
         check_can_render()
     result = _compare(options)

@@ -3,6 +3,7 @@
 import importlib
 
 from skvision.evaluation._data import (
+    Independent as Independent,
     Labelled as Labelled,
     Positive as Positive,
     TestSet as TestSet,
@@ -14,6 +15,11 @@ from skvision.evaluation._data import (
     training_set as training_set,
 )
 from skvision.evaluation._estimates import BLOCKS as BLOCKS
+from skvision.evaluation._layout import (
+    FoldResult as FoldResult,
+    Layout as Layout,
+    ranking_score as ranking_score,
+)
 from skvision.evaluation._outputs import class_scores as class_scores, places_in as places_in
 from skvision.evaluation._ranking import ModelResult, Ranking as Ranking
 from skvision.evaluation._scores import (
@@ -34,20 +40,15 @@ from skvision.evaluation._splits import (
     enough_folds as enough_folds,
     given_splits as given_splits,
     is_count as is_count,
-    note_untrained_classes as note_untrained_classes,
     numbered as numbered,
     own_splits as own_splits,
     places_in_class as places_in_class,
     sample_rows as sample_rows,
     stratified as stratified,
     subsample as subsample,
+    warn_of_untrained_classes as warn_of_untrained_classes,
 )
-from skvision.evaluation._summary import (
-    Curve as Curve,
-    FoldResult as FoldResult,
-    Layout as Layout,
-    rank_models as rank_models,
-)
+from skvision.evaluation._summary import Curve as Curve, rank_models as rank_models
 from skvision.evaluation._verdict import (
     percent_or_number as percent_or_number,
     score_text as score_text,

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,17 +27,27 @@ class Labelled(NamedTuple):
     y: Array
     groups: Array | None
 
-    def part(self, rows: Array) -> "Labelled":
-        """Some of the samples. All of them are not copied."""
-        if np.array_equal(rows, np.arange(len(self.y))):
+    def part(self, rows: Array, columns: Array | None = None) -> Self:
+        """Some of the samples. All of them are not copied.
+
+        For a model with the tag ``pairwise``, `columns` are the rows that it is trained on.
+        """
+        if columns is None and np.array_equal(rows, np.arange(len(self.y))):
             return self
+        X = _safe_indexing(self.X, rows)
+        if columns is not None:
+            X = _safe_indexing(np.asarray(X) if isinstance(X, list) else X, columns, axis=1)
         groups = None if self.groups is None else self.groups[rows]
-        return Labelled(_safe_indexing(self.X, rows), self.y[rows], groups)
+        return self._replace(X=X, y=self.y[rows], groups=groups)
+
+
+class Independent(Labelled):
+    """Samples that have no groups by the user's word, ``groups=False``. None are looked for."""
 
 
 def checked_groups(groups: ArrayLike | None, y: Array, name: str = "groups") -> Array | None:
     """The user's groups as an array with an entry for each label."""
-    if groups is None:
+    if groups is None or groups is False:
         return None
     groups = np.asarray(groups)
     if groups.shape != y.shape:
@@ -85,7 +95,7 @@ def training_set(X: Rows, y: ArrayLike, groups: ArrayLike | None) -> Labelled:
     X, y = _checked(X, y, "y")
     if len(set(y.tolist())) < 2:
         raise ValueError(f"A comparison needs two classes, but all images have the label {y[0]}.")
-    return Labelled(X, y, checked_groups(groups, y))
+    return (Independent if groups is False else Labelled)(X, y, checked_groups(groups, y))
 
 
 def held_out_set(test: TestSet, y_train: Array) -> Labelled:

@@ -1,5 +1,6 @@
 """A score together with each group's and each fold's part in it, as the statistics need it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.stats import gmean
 from skvision._runtime.clock import check_deadline
 from skvision._runtime.types import Array
 from skvision.evaluation._catching import CatchScore
-from skvision.evaluation._outputs import Outputs, replayed_score
+from skvision.evaluation._outputs import Outputs, replayed_score, sure_outputs
 from skvision.evaluation._scores import Pooled, image_weights
 
 BLOCKS = 100  # a user's scorer is called this often, to find what each group adds to its score
@@ -33,7 +34,6 @@ class Estimate(NamedTuple):
     group_shares: Array  # each group's share of the score
     step: float  # what one wrong image can cost
     lowest: float  # the worst score if perfect answers score 1, and else NaN
-    is_a_loss: bool  # whether wrong answers score higher than right ones
     allowance: float  # the share by which the luck of training is taken to raise the variance
 
     def __sub__(self, other: "Estimate") -> "Estimate":
@@ -78,10 +78,8 @@ def _of_users_score(model: Pooled, name: str, groups: Array, seed: int) -> Estim
     def score_if(wrong: Array) -> float:
         """The score of a model that is sure of every image, and wrong on these."""
         said = (tested.codes + wrong) % len(tested.classes)
-        classes = tested.classes
-        chances = 0.8 * (said[:, None] == np.arange(len(classes))) + 0.2 / len(classes)
-        called = np.isin(classes[said], getattr(scorer, "positive", [])).astype(float)
-        return score(Outputs(classes, classes[said], chances, chances, evidence=called))
+        called = np.isin(tested.classes[said], getattr(scorer, "positive", [])).astype(float)
+        return score(replace(sure_outputs(tested.classes, said), evidence=called))
 
     folds = model.by_fold(name)
     by_fold = (folds - folds.mean()) / np.sqrt(len(folds) * max(len(folds) - 1, 1))
@@ -121,7 +119,6 @@ def _of_users_score(model: Pooled, name: str, groups: Array, seed: int) -> Estim
         n_images=min(found.n_images, span / cost) if span and cost else found.n_images,
         step=float(np.nan_to_num(max(found.step * span, cost), posinf=0)),
         lowest=min(worst, 0) if is_share else np.nan,
-        is_a_loss=perfect < worst,
         allowance=allowance,
     )
 
@@ -145,7 +142,6 @@ def _with_shares(
         group_shares=np.bincount(groups, shares),
         step=float(images.max()),
         lowest=0,
-        is_a_loss=False,
         allowance=float(allowance),
     )
 

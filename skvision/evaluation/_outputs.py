@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
 
 from skvision._runtime.messages import collected_messages, warn
@@ -45,6 +46,15 @@ class Outputs:
     probabilities: Array | None
     has_decisions: bool = True  # whether the scores are more than the probabilities again
     evidence: Array | None = None  # (n,): for the positive classes, if any are named
+
+    def part(self, rows: Array) -> "Outputs":
+        """Those of some of the images."""
+        scores, probabilities = (
+            None if values is None else values[rows] for values in (self.scores, self.probabilities)
+        )
+        return replace(
+            self, predictions=self.predictions[rows], scores=scores, probabilities=probabilities
+        )
 
     def widened(self, classes: Array) -> "Outputs":
         """The same, with a column for each of these classes."""
@@ -136,8 +146,17 @@ def replayed_score(
 
 
 def uses_only_outputs(scorer: Scorer) -> bool:
-    """Whether scikit-learn made this scorer. Another may look at the images or into the model."""
-    return type(scorer).__module__ == "sklearn.metrics._scorer"
+    """Whether this is a scorer from `make_scorer`.
+
+    Another may look at the images or into the model. That of `check_scoring` calls its `score`.
+    """
+    return type(scorer) is type(get_scorer("accuracy"))
+
+
+def sure_outputs(classes: Array, said: Array) -> Outputs:
+    """The outputs of a model that is sure of these places in `classes`."""
+    chances = 0.8 * (said[:, None] == np.arange(len(classes))) + 0.2 / len(classes)
+    return Outputs(classes, classes[said], chances, chances)
 
 
 def guesser(classes: Array, count: int, decisions: bool, probabilities: bool) -> BaseEstimator:

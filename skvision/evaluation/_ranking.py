@@ -3,8 +3,8 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,7 +15,9 @@ from skvision._runtime.files import write_text
 from skvision._runtime.formats import FORMAT, upgraded
 from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
+from skvision.evaluation._data import pictures_in
 from skvision.evaluation._outputs import places_in
+from skvision.evaluation._privacy import PrivateNames
 from skvision.evaluation._suspects import label_margins
 
 if TYPE_CHECKING:
@@ -56,8 +58,8 @@ class ModelResult(_Stored):
     name : str
         The model's name in the comparison.
     accuracy, balanced_accuracy, top5_accuracy : float
-        Over all tested images, each counted once. The second is mean per-class accuracy; the
-        third needs more than ten classes.
+        Over all tested images that do not leak, each counted once. The second is mean per-class
+        accuracy; the third needs more than ten classes.
     accuracy_std, balanced_accuracy_std : float
         The deviation over the folds, or the standard error on a test set.
     accuracy_interval, score_interval : (float, float)
@@ -98,15 +100,12 @@ class ModelResult(_Stored):
         With ``positive=``, out-of-fold scores that are high for the positive classes, and on one
         scale for all folds. From them come ``roc_auc``, ``average_precision`` and ``false_alarms``
         in `scores`.
-    scores_without_copies : dict
-        If some test images have a copy in training, the ``accuracy``, the ``balanced_accuracy``
-        and the ranking score on the others.
+    scores_with_leaks : dict
+        If `Comparison.leaked` lists any test images, each score with those counted too.
     recipe : str or None
         The model's name for `make_recipe`, if it was given as one.
     left_out : bool
         Whether the time limit kept it from finishing. `error` then says so.
-    estimated_time : float
-        The seconds that all its folds were expected to take, under a time limit or `verbose`.
 
     Examples
     --------
@@ -143,10 +142,9 @@ class ModelResult(_Stored):
     error: str | None = None
     per_class: dict[object, Bunch] = field(default_factory=dict, repr=False)
     class_scores: Array | None = field(default=None, repr=False)
-    scores_without_copies: dict[str, float] = field(default_factory=dict)
+    scores_with_leaks: dict[str, float] = field(default_factory=dict)
     recipe: str | None = None
     left_out: bool = False
-    estimated_time: float = math.nan
     score_interval: tuple[float, float] = (math.nan, math.nan)
     gap_interval: tuple[float, float] = (math.nan, math.nan)
     param_grid: list[dict[str, list[object]]] = field(default_factory=list)
@@ -181,13 +179,15 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
     classes: Array
     folds: Array
     n_groups: int
-    copy_of: Array
     _images: Rows
-    _fitted: dict[str, BaseEstimator] | None = None  # the models of the first split
+    _fitted: dict[str, BaseEstimator | None] | None = None  # the models of the first split
     _training: tuple[Rows, Array] | None = None  # all training images, and that split's rows
     _learned: dict[str, tuple[str, Array]] = field(default_factory=dict)  # pictures in their place
+    _named_groups: list[Array] = field(default_factory=list)  # for `anonymized` to look for
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    leaked: Array = field(default_factory=lambda: np.empty(0, int))
+    leaked_from: Array = field(default_factory=lambda: np.empty(0, int))
     duplicates: Array | None = None
     duplicates_grouped: bool = False
     train_command: str | None = None
@@ -265,6 +265,35 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
             )
             for image in worst[margins[worst] < ceiling]
         ]
+
+    def anonymized(self) -> Self:
+        """Return a copy without images, paths and group names, as a model file or a write-up holds.
+
+        Messages and errors that name a file or a group are withheld, and only the best model keeps
+        its `ModelResult.class_scores`.
+        """
+        parts = [self._images, *(self._training or ())[:1]]
+        files = [it for it in map(pictures_in, parts) if it is not None and it.ndim == 1]
+        private = PrivateNames(files, self._named_groups, public=[*self, *self.classes.tolist()])
+        results = {}
+        for name, result in self.items():
+            scores = result.class_scores if name == self.best else None
+            results[name] = copy = replace(result, class_scores=scores)
+            if result.error and private.occur_in(result.error):
+                copy.error = "Its error is withheld, since it may name a file or a group."
+                copy.verdict = result.verdict.replace(result.error, copy.error)
+        return replace(
+            self,
+            results=results,
+            warnings=private.withheld(self.warnings, "warning"),
+            notes=private.withheld(self.notes, "note"),
+            paths=None,
+            train_command=None,
+            _images=np.empty((0, 0)),
+            _fitted=None,
+            _training=None,
+            _named_groups=[],
+        )
 
     def to_frame(self) -> "DataFrame":
         """Return a pandas DataFrame with a row for each model."""

@@ -5,7 +5,7 @@ class looks perfect. So accuracies are counted over all folds together, and so a
 whenever a fold lacks a class. An image that was tested several times has weights that sum to 1.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -31,6 +31,7 @@ from skvision.evaluation._outputs import (
     outputs_of,
     places_in,
     replayed_score,
+    sure_outputs,
     try_scorer,
     uses_only_outputs,
 )
@@ -95,7 +96,7 @@ class Scorers:
         return errors
 
     def check(self, y_train: Array, y_test: Array) -> None:
-        """Raise if a score cannot be computed on these labels, as f1 on three."""
+        """Raise if a score cannot be computed on these labels, as f1 on three, or is a loss."""
         stand_in = guesser(np.unique(y_train), len(y_test), decisions=True, probabilities=True)
         for name, error in self._errors(stand_in, y_test).items():
             raise ValueError(
@@ -103,6 +104,18 @@ class Scorers:
                 "classes, name the one that must be caught with positive= (--positive). Scores for "
                 f"any classes include f1_macro and matthews_corrcoef. scikit-learn says: {error}"
             ) from error
+        if self.metric in self.further:
+            classes = np.unique(y_train)
+            codes = np.arange(len(classes))
+            right, wrong = (
+                replayed_score(self.further[self.metric], sure_outputs(classes, said), classes)
+                for said in (codes, np.roll(codes, 1))
+            )
+            if right < wrong:
+                raise ValueError(
+                    f"The score {self.metric!r} is higher for wrong answers than for right ones, "
+                    "so the worst model would rank first. Give make_scorer greater_is_better=False."
+                )
 
     def lacking(self, model: BaseEstimator, y: Array) -> list[str]:
         """The scores that need a method which this model lacks."""
@@ -190,12 +203,19 @@ class Tested:
 class Pooled:
     """One model's scores over all splits."""
 
-    def __init__(self, folds: Sequence[FoldScores], scorers: Scorers, tested: Tested) -> None:
+    def __init__(
+        self,
+        folds: Sequence[FoldScores],
+        scorers: Scorers,
+        tested: Tested,
+        opaque: Collection[str] = (),
+    ) -> None:
+        """`opaque` names the scores that are already known to need more than the outputs."""
         self.folds, self.scorers, self.tested = folds, scorers.further, tested
         self.outputs = concatenate([fold.outputs.widened(tested.classes) for fold in folds])
         self.right = places_in(tested.classes, self.outputs.predictions) == tested.codes
         self._by_fold: dict[str, Array] = {}
-        self.opaque = set()  # the scores that need more than the outputs, and so cannot be pooled
+        self.opaque = set(opaque)  # these cannot be pooled
         labels = [tested.y[tested.folds == number] for number in range(len(folds))]
         own = [fold.outputs for fold in folds]
         if (
@@ -208,7 +228,7 @@ class Pooled:
             pairs = zip(own, labels, strict=True)
             values = np.array([replayed_score(scorer, outputs, y) for outputs, y in pairs])
             self._by_fold[name] = direct = np.array([it.direct.get(name, np.nan) for it in folds])
-            if name not in scorers.direct:
+            if name not in self.opaque and not any(name in fold.direct for fold in folds):
                 self._by_fold[name] = values
             elif not np.allclose(direct[~np.isnan(direct)], values[~np.isnan(direct)]):
                 self.opaque.add(name)
@@ -247,18 +267,6 @@ class Pooled:
         counts, hits = counts[:, counts.any(axis=0)], hits[:, counts.any(axis=0)]
         overall = hits.sum(axis=0) / counts.sum(axis=0)
         return np.where(counts > 0, hits / np.maximum(counts, 1), overall).mean(axis=1)
-
-    def scores_on(self, kept: Array, metric: str) -> dict[str, float]:
-        """Both accuracies and one more score, on the tested images where `kept` is true."""
-        tested = self.tested
-        weights = kept / np.maximum(np.bincount(tested.indices, kept), 1)[tested.indices]
-        scores = accuracies(tested.codes, self.right, weights)
-        if metric in self.opaque:
-            scores[metric] = np.nan
-        elif metric in self.scorers:
-            scorer, rows = self.scorers[metric], np.flatnonzero(kept)
-            scores[metric] = replayed_score(scorer, self.outputs, tested.y, rows, weights)
-        return scores
 
     def needs_more_than_labels(self, name: str) -> bool:
         """Whether a score of the user's is made from class scores or probabilities, as AUC is."""

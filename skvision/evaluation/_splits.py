@@ -5,17 +5,14 @@ from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
-import sklearn
 from scipy import sparse
 from sklearn.model_selection import (
     BaseCrossValidator,
-    StratifiedGroupKFold,
     StratifiedKFold,
     check_cv,
 )
 
-from skvision._runtime.extras import is_before
-from skvision._runtime.messages import collected_messages, warn
+from skvision._runtime.messages import collected_messages, note, warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
 
@@ -86,12 +83,6 @@ def is_count(cv: Folds) -> bool:
 
 def given_splits(cv: Folds, X: Rows, y: Array, groups: Array | None) -> list[Split]:
     """The user's splits, as indices."""
-    is_old = is_before(sklearn.__version__, 1, 8)
-    if is_old and isinstance(cv, StratifiedGroupKFold) and cv.shuffle:
-        warn(
-            "Before scikit-learn 1.8, StratifiedGroupKFold(shuffle=True) does not stratify. "
-            f"Pass cv={cv.n_splits} for folds that are shuffled, stratified and keep groups whole."
-        )
     rows, splits = np.arange(len(y)), check_cv(cv, y, classifier=True).split(X, y, groups)
     found = [(rows[train], rows[test]) for train, test in splits]
     if not found or not all(len(train) and len(test) for train, test in found):
@@ -100,32 +91,29 @@ def given_splits(cv: Folds, X: Rows, y: Array, groups: Array | None) -> list[Spl
 
 
 def own_splits(count: int, y: Array, groups: Array | None, seed: int) -> list[Split]:
-    """Stratified folds, with notes on where they fall short."""
+    """Stratified folds, and a warning of classes that are too small for them."""
     folds = stratified(y, groups, count, seed)
     classes, counts = np.unique(y, return_counts=True)
-    if small := classes[counts < count].tolist():
+    # A class of one image cannot be trained on and tested, which has a warning of its own.
+    if small := classes[(counts > 1) & (counts < count)].tolist():
         some = "1 class has" if len(small) == 1 else f"{len(small)} classes have"
         warn(
-            f"{some} fewer images than the {count} folds, so some folds cannot test these labels: "
-            f"{first_few(small)}."
-        )
-    if lone := classes[counts == 1].tolist():
-        warn(
-            f"A class with one image can draw many images of the other classes: {first_few(lone)}. "
-            "Add images to it, or leave it out."
+            f"{some} fewer images than the {count} folds, so the recall of these labels is very "
+            f"uncertain: {first_few(small)}."
         )
     if len(folds) < count:
-        warn(f"The data allows only {len(folds)} folds, not {count}.")
+        note(f"The data allows only {len(folds)} folds, not {count}.")
     return folds
 
 
-def note_untrained_classes(y: Array, y_test: Array, splits: list[Split]) -> None:
+def warn_of_untrained_classes(y: Array, y_test: Array, splits: list[Split]) -> None:
     """Say which classes are tested by a split that does not train on them."""
     lacking = (set(y_test[test].tolist()) - set(y[train].tolist()) for train, test in splits)
     if unknown := sorted(set().union(*lacking)):
         which = "The training set" if len(splits) == 1 else "The training set of some fold"
         warn(
-            f"{which} lacks these test classes, which no model can get right: {first_few(unknown)}."
+            f"{which} lacks these test classes, which no model can get right: "
+            f"{first_few(unknown)}. Add images of them, or leave them out."
         )
 
 

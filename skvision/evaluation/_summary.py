@@ -3,52 +3,25 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.fingerprint import versions
 from skvision._runtime.clock import OutOfTime
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note, warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.evaluation import _scores, _statistics, _verdict
 from skvision.evaluation._catching import CatchScore
-from skvision.evaluation._data import Labelled, pictures_in
+from skvision.evaluation._data import pictures_in
 from skvision.evaluation._estimates import Estimate, estimate
+from skvision.evaluation._layout import FoldResult, Layout
 from skvision.evaluation._ranking import ModelResult, Ranking
-from skvision.evaluation._scores import FoldScores, Pooled, Scorers, Tested
+from skvision.evaluation._scores import Pooled, Scorers, Tested
 from skvision.evaluation._splits import Split, numbered
 from skvision.evaluation._statistics import UNKNOWN, Gap, Interval, gaps_to_first, score_interval
 from skvision.images import is_path
-
-
-@dataclass(frozen=True)
-class FoldResult:
-    """One model on one split."""
-
-    scored: FoldScores
-    fit_time: float
-    predict_time: float
-    model_size: float
-    n_features: float
-    settings: dict[str, object]
-    model: BaseEstimator | None  # of the first split alone, for the report to draw
-
-
-class Layout(NamedTuple):
-    """Which images trained and which tested, and what ties images together."""
-
-    data: Labelled
-    test: Labelled  # the same images, unless there is a test set
-    splits: list[Split]
-    units: Array | None  # for each image of `test`, the piece of evidence that it is part of
-    duplicates: Array | None  # a number for each training image, which its copies share
-    grouped: bool  # whether the folds were made to keep copies together
-    copy_of: Array  # for each test image of each split, a copy that it trains on, or -1
-
 
 # For each number of training images, the splits of that size and a model's results on them.
 Curve: TypeAlias = Mapping[int, tuple[list[Split], Sequence[FoldResult] | None]]
@@ -62,8 +35,7 @@ class _Measurer:
         self._found: dict[tuple[Pooled, str], Estimate | None] = {}
 
     def pool(self, splits: list[Split], folds: Sequence[FoldResult]) -> Pooled:
-        tested = Tested.of(splits, self._layout.data.y, self._layout.test.y)
-        return Pooled([fold.scored for fold in folds], self._scorers, tested)
+        return self._layout.pooled(splits, folds, self._scorers)
 
     def groups(self, tested: Tested) -> Array:
         units = self._layout.units
@@ -99,11 +71,6 @@ class _Measurer:
             warn(
                 f"{key} gets no interval and no test: it cannot be computed on a part of the "
                 "stored outputs, as when a class has only one group."
-            )
-        if found.is_a_loss:
-            warn(
-                f"{key} is higher for wrong answers than for right ones, so the worst model ranks "
-                "first. Give make_scorer greater_is_better=False."
             )
         # scikit-learn's scores of this name are losses with a minus sign.
         return (interval[0], min(interval[1], 0)) if key.startswith("neg_") else interval
@@ -147,25 +114,25 @@ def _model_result(
 
 
 def _add_curve(
-    result: ModelResult, whole: Pooled, curve: Curve, metric: str, measurer: _Measurer
+    result: ModelResult,
+    own: Sequence[FoldResult],
+    whole: Pooled,
+    curve: Curve,
+    metric: str,
+    measurer: _Measurer,
 ) -> None:
     """Give a result its learning curve, and say whether that still rises at its end."""
     points: dict[int, Pooled] = {}
     for size, (splits, folds) in curve.items():
         result.learning_curve[size], result.learning_curve_intervals[size] = math.nan, UNKNOWN
         if folds is not None:
-            is_whole = all(a.scored is b for a, b in zip(folds, whole.folds, strict=False))
+            is_whole = all(a is b for a, b in zip(folds, own, strict=True))
             points[size] = point = whole if is_whole else measurer.pool(splits, folds)
             result.learning_curve[size] = point.score(metric)
             result.learning_curve_intervals[size] = measurer.interval(point, metric)
     # The last doubling tells most: a shorter step drowns in noise, and the first ones always gain.
     largest = whole.tested.n_train
-    smaller = [
-        size
-        for size, point in points.items()
-        if point is not whole and np.array_equal(point.tested.indices, whole.tested.indices)
-    ]
-    if smaller:
+    if smaller := [size for size, point in points.items() if point is not whole]:
         size = min(smaller, key=lambda size: abs(math.log(2 * size / largest)))
         (gain,) = measurer.gaps([whole, points[size]], metric)
         result.learning_verdict = _verdict.of_curve(result.name, metric, gain, size, largest)
@@ -174,8 +141,8 @@ def _add_curve(
 def _note_few_groups(n_groups: int, n_models: int) -> None:
     groups = "1 independent group is" if n_groups == 1 else f"{n_groups} independent groups are"
     if n_groups < _statistics.FEWEST_FOR_AN_INTERVAL:
-        warn(f"{groups} too few for an interval: new groups may score quite differently.")
-    if n_models > 1 and n_groups < _statistics.FEWEST_FOR_A_VERDICT:
+        warn(f"{groups} too few for an interval or a test: new groups may score quite differently.")
+    elif n_models > 1 and n_groups < _statistics.FEWEST_FOR_A_VERDICT:
         warn(f"{groups} too few to prove any gap.")
 
 
@@ -200,23 +167,12 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
         elif pooled[0].tested.lacks_classes and len(lacking) < len(results):
             text = f"Some folds lack a class, so {key} is computed on all folds together."
             if pooled[0].needs_more_than_labels(key):
-                text += (
-                    " That mixes the scores of models that saw different shares of each class, "
-                    "which can put a weak model far below chance."
+                warn(
+                    f"{text} That mixes the scores of models that saw different shares of each "
+                    "class, which can put a weak model far below chance."
                 )
-            warn(text)
-
-
-def _note_another_winner(ranked: list[ModelResult], metric: str) -> None:
-    """Say if the best model owes its place to copies."""
-    if metric in ranked[0].scores_without_copies:
-        clean = min(ranked, key=lambda result: _rank(result.scores_without_copies[metric]))
-        if clean is not ranked[0]:
-            score = _verdict.score_text(metric, clean.scores_without_copies[metric])
-            warn(
-                f"On the test images without a copy in training, {clean.name} scores best, with "
-                f"{score}, and not {ranked[0].name}."
-            )
+            else:
+                note(text)
 
 
 def rank_models(
@@ -226,11 +182,16 @@ def rank_models(
     scorers: Scorers,
     seed: int,
 ) -> Ranking:
-    """Rank the models that have finished, and test each against the best."""
-    tested, metric = Tested.of(layout.splits, layout.data.y, layout.test.y), scorers.metric
+    """Rank the models that have finished on the images that count, and test each against the best.
+
+    The splits of `curves` must test the same images as those of `layout`.
+    """
+    splits, metric = layout.clean(layout.splits), scorers.metric
+    tested = Tested.of(splits, layout.data.y, layout.test.y)
+    leaked, leaked_from = layout.report_leaks()
     measurer = _Measurer(layout, scorers, seed)
     n_images, n_groups = len(np.unique(tested.indices)), int(measurer.groups(tested).max() + 1)
-    pooled = {name: Pooled([it.scored for it in folds[name]], scorers, tested) for name in folds}
+    pooled = {name: measurer.pool(layout.splits, folds[name]) for name in folds}
     ranked = [_model_result(name, folds[name], pooled[name], measurer) for name in folds]
     _note_scores(ranked, list(pooled.values()))
     if all(math.isnan(result.scores[metric]) for result in ranked):
@@ -239,27 +200,28 @@ def rank_models(
     _note_few_groups(n_groups, len(ranked))
 
     ranked.sort(key=lambda result: _rank(result.scores[metric]))
-    best, clean = ranked[0], layout.copy_of < 0
+    best = ranked[0]
     for result in ranked:
         model = pooled[result.name]
         result.score_interval = measurer.interval(model, metric)
-        if clean.any() and not clean.all():
-            result.scores_without_copies = model.scores_on(clean, metric)
+        if len(leaked):
+            whole = layout.pooled_with_leaks(layout.splits, folds[result.name], scorers)
+            result.scores_with_leaks = {key: whole.score(key) for key in result.scores}
     gaps = measurer.gaps([pooled[result.name] for result in ranked], metric)
     for result, gap in zip(ranked[1:], gaps, strict=True):
         result.p_value, result.gap_interval = gap.p_value, gap.interval
         result.verdict = _verdict.of_other(result.name, best.name, metric, gap, n_images, n_groups)
     best.gap_interval = (0.0, 0.0)
     best.verdict = _verdict.of_best(best.name, metric, best.scores[metric], best.score_interval)
-    _note_another_winner(ranked, metric)
     for result in ranked:
-        _add_curve(result, pooled[result.name], curves[result.name], metric, measurer)
+        name = result.name
+        _add_curve(result, folds[name], pooled[name], curves[name], metric, measurer)
 
     order = np.argsort(tested.indices, kind="stable")
     indices, pictures, paths = tested.indices[order], pictures_in(layout.test.X), None
     if pictures is not None and all(map(is_path, pictures)):
         paths = np.array([os.fspath(path) for path in pictures[indices]], object)
-    counts = np.bincount(tested.codes, tested.weights)
+    counts, has_first_split = np.bincount(tested.codes, tested.weights), layout.counted()[0].any()
     return Ranking(
         results={result.name: result for result in ranked},
         metric=metric,
@@ -267,7 +229,7 @@ def rank_models(
             "accuracy": float(counts.max() / counts.sum()),
             "balanced_accuracy": 1 / int(np.count_nonzero(counts)),
         },
-        n_splits=len(layout.splits),
+        n_splits=len(splits),
         n_train=tested.n_train,
         indices=indices,
         paths=paths,
@@ -275,8 +237,9 @@ def rank_models(
         random_state=seed,
         versions=versions(),
         _images=layout.test.X if pictures is None else pictures,
-        _fitted={result.name: folds[result.name][0].model for result in ranked},
-        _training=(layout.data.X, layout.splits[0][0]),
+        _fitted={it.name: folds[it.name][0].model for it in ranked} if has_first_split else None,
+        _training=(layout.data.X, splits[0][0]),
+        _named_groups=layout.named_groups,
         classes=tested.classes,
         positive=scorers.positive,
         recall=None if scorers.positive is None else scorers.recall,
@@ -284,5 +247,6 @@ def rank_models(
         n_groups=n_groups,
         duplicates=layout.duplicates,
         duplicates_grouped=layout.grouped,
-        copy_of=layout.copy_of[order],
+        leaked=leaked,
+        leaked_from=leaked_from,
     )

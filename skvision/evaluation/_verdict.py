@@ -48,7 +48,7 @@ def _more_needed(gap: Gap, n_images: int, n_groups: int) -> str:
     # A few copies also form groups. The advice should then ask for images, not for groups.
     count, unit = (n_groups, "groups") if n_groups <= n_images / 2 else (n_images, "images")
     more = max(count * (growth - 1), count / 2, 2)
-    return f"about {float(f'{more:.1g}'):,.0f} more {unit}"
+    return f"About {float(f'{more:.1g}'):,.0f} more {unit}"
 
 
 def of_other(name: str, best: str, metric: str, gap: Gap, n_images: int, n_groups: int) -> str:
@@ -70,8 +70,8 @@ def of_other(name: str, best: str, metric: str, gap: Gap, n_images: int, n_group
             f"{chance} It is within {_points(metric, _NEGLIGIBLE).replace('.0 points', ' point')}."
         )
     return (
-        f"{chance} It may be up to {_points(metric, high)} behind. We cannot tell; "
-        f"{_more_needed(gap, n_images, n_groups)} would."
+        f"{chance} It may be up to {_points(metric, high)} behind. "
+        f"{_more_needed(gap, n_images, n_groups)} are needed to decide."
     )
 
 

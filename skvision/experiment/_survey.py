@@ -1,7 +1,5 @@
 """Reading the images before any fit, for copies, unreadable files, groups and telltale sizes."""
 
-import math
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -12,35 +10,38 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import cache_for, cached
-from skvision._runtime.clock import OutOfTime, deadline, seconds_left
 from skvision._runtime.docstrings import entries
 from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.pipelines import estimators_in, inherits_parameter, leading_steps
 from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_choice, check_integer
-from skvision.checking import Copies, groups_warning, reading_key, search_copies, size_warning
-from skvision.evaluation import Labelled, Split, pictures_in
-from skvision.images import decode, is_path
+from skvision.checking import (
+    Copies,
+    groups_warning,
+    reading_key,
+    search_copies,
+    size_warning,
+    without_blanks,
+)
+from skvision.evaluation import Independent, Labelled, Split, pictures_in
+from skvision.images import decode, is_path, is_picture
 
 T = TypeVar("T")
-Duplicates: TypeAlias = Literal["group", "warn", "ignore"]
+Duplicates: TypeAlias = Literal["group", "ignore"]
 
 DUPLICATES_PARAMETERS = entries("""
-    duplicates : {"group", "warn", "ignore"}, default="group"
-        Whether copies of an image are kept within one fold, only reported where they cross a
-        split, or not looked for.
-    duplicates_limit : int or None, default=10000
-        With more images than this, only identical ones are looked for. None sets no limit.
+    duplicates : {"group", "ignore"}, default="group"
+        With "group", copies of an image are kept within one fold, and a test image that still has
+        a copy in training is left out of the scores. "ignore" is your word that there are none.
+    duplicates_limit : int or None, default=100000
+        With more images than this, an error asks whether to search them. None sets no limit.
 """)
-
-_FOR_READING = 0.2  # of the time that is left
-_TRIAL = 40  # images, to see whether that is enough
 
 
 def check_duplicates(duplicates: Duplicates, limit: int | None) -> None:
     """Raise unless both arguments make sense."""
-    check_choice("duplicates", duplicates, ("group", "warn", "ignore"))
+    check_choice("duplicates", duplicates, ("group", "ignore"))
     check_integer("duplicates_limit", limit, 0, also=(None,))
 
 
@@ -57,51 +58,27 @@ def unflattened(X: Rows, models: Iterable[BaseEstimator]) -> Rows:
 
 
 def _cached_reading(what: str, batches: list[Array], read: Callable[[], T]) -> T:
-    key = partial(reading_key, what, batches)
-    with deadline(time.time() + _FOR_READING * seconds_left()):
-        return cached(key, read) if cache_for().is_lasting else read()
-
-
-def _search(batches: list[Array], near: bool, verbose: int) -> Copies:
-    """Give up at once if a few images show that the time will not suffice."""
-    count, start = sum(map(len, batches)), time.time()
-    if near and count > 4 * _TRIAL and seconds_left() < math.inf:
-        search_copies(batches[0][:: math.ceil(len(batches[0]) / _TRIAL)])
-        if (time.time() - start) * count / _TRIAL > seconds_left():
-            raise OutOfTime
-    return search_copies(*batches, near=near, verbose=verbose)
+    return cached(partial(reading_key, what, batches), read) if cache_for().is_lasting else read()
 
 
 def _find_copies(batches: list[Array], limit: int | None, verbose: int) -> Copies | None:
-    """Number the sets of copies in batches that are laid end to end, as far as time allows."""
+    """Number the sets of copies in batches that are laid end to end."""
     count = sum(map(len, batches))
-    wants_near = limit is None or count <= limit
-    for near in (True, False) if wants_near else (False,):
-        try:
-            copies = _cached_reading(
-                "copies" if near else "identical", batches, partial(_search, batches, near, verbose)
-            )
-        except OutOfTime:
-            continue
-        except ValueError as error:  # the user's own pipeline may know how to read them
-            warn(f"Copies could not be looked for. {error}")
-            return None
-        if not wants_near:
-            warn(
-                f"With more than {limit:,} images, only identical ones were looked for. To find "
-                "altered copies too, pass --duplicates group, or duplicates_limit=None."
-            )
-        elif not near:
-            warn(
-                "The time limit allowed a search for identical images only, not for altered copies."
-            )
-        return copies
-    warn("The time limit allowed no search for copies, which would flatter every score.")
-    return None
+    if limit is not None and count > limit:
+        raise ValueError(
+            f"Searching {count:,} images for copies may take long, so above {limit:,} you must "
+            "choose. Pass --duplicates group (duplicates_limit=None) to search them, or "
+            "--duplicates ignore (duplicates='ignore') if you know that they hold no copies."
+        )
+    try:
+        return _cached_reading("copies", batches, partial(search_copies, *batches, verbose=verbose))
+    except ValueError as error:  # the user's own pipeline may know how to read them
+        warn(f"Copies could not be looked for. {error}")
+        return None
 
 
 def _unreadable(batches: list[Array]) -> Exception | None:
-    """The error of the first file that cannot be decoded, as far as time allows to look."""
+    """The error of the first file that cannot be decoded."""
 
     def error_of(item: object) -> Exception | None:
         try:
@@ -118,8 +95,7 @@ def _unreadable(batches: list[Array]) -> Exception | None:
                 raise errors[0]
 
     try:
-        with suppress(OutOfTime):
-            _cached_reading("readable", batches, read)
+        _cached_reading("readable", batches, read)
     except (ValueError, OSError, ImportError) as error:
         return error
     return None
@@ -130,6 +106,12 @@ def _reads_files(model: BaseEstimator) -> bool:
     return any(inherits_parameter(step, "image_shape") for step in leading_steps(model))
 
 
+def _to_read(batch: Array, rows: Array | None) -> Array:
+    """Mark these rows, or all, but not the empty cells of a column of files."""
+    wanted = np.ones(len(batch), bool) if rows is None else np.isin(np.arange(len(batch)), rows)
+    return wanted & np.array(list(map(is_picture, batch))) if batch.ndim == 1 else wanted
+
+
 def read_images(
     parts: list[Labelled],
     models: dict[str, BaseEstimator],
@@ -137,27 +119,40 @@ def read_images(
     limit: int | None,
     splits: list[Split] | None,
     verbose: int,
-) -> tuple[Copies | None, dict[str, BaseException]]:
-    """Return the copies among all images, and the error of each model that would meet a bad file.
+    rows: list[Array] | None = None,
+) -> tuple[Array | None, dict[str, BaseException]]:
+    """Return the sets of copies, for `Design`, and the error of each model that meets a bad file.
 
-    If `splits` are given, only their images must be readable.
+    If `splits` are given, only their images must be readable. `rows` are, for each part, the only
+    images to read.
     """
     found = (pictures_in(unflattened(part.X, models.values())) for part in parts)
-    batches = [batch for batch in found if batch is not None]
-    if len(batches) < len(parts):
+    whole = [batch for batch in found if batch is not None]
+    if len(whole) < len(parts):
         return None, {}
+    is_read = [_to_read(batch, rows[place] if rows else None) for place, batch in enumerate(whole)]
+    batches = [it if mask.all() else it[mask] for it, mask in zip(whole, is_read, strict=True)]
     copies = None if duplicates == "ignore" else _find_copies(batches, limit, verbose)
     readers, error = [name for name, model in models.items() if _reads_files(model)], None
     if readers and (copies is None or copies.n_unread):
-        used = np.unique(np.concatenate([*map(np.concatenate, splits)])) if splits else None
-        error = _unreadable(batches if used is None else [batches[0][used]])
-    if copies is not None and copies.n_unread and not (error and len(readers) == len(models)):
+        if splits:
+            used = np.unique(np.concatenate([*map(np.concatenate, splits)]))
+            batches = [whole[0][used[is_read[0][used]]]]
+        error = _unreadable(batches)
+    refused: dict[str, BaseException] = dict.fromkeys(readers, error) if error else {}
+    if copies is None:
+        return None, refused
+    if copies.n_unread and len(refused) < len(models):
         warn(
             f"{copies.n_unread:,} of the {len(copies.groups):,} images could not be read as they "
             "were given, so their copies were not looked for. Pass those as groups, from "
             "find_duplicates."
         )
-    return copies, dict.fromkeys(readers, error) if error else {}
+    if any(part.groups is not None for part in parts):
+        copies = without_blanks(copies)
+    sets = np.full(sum(map(len, whole)), -1)
+    sets[np.concatenate(is_read)] = copies.groups
+    return sets, refused
 
 
 def note_telltale_sizes(data: Labelled) -> None:
@@ -168,13 +163,16 @@ def note_telltale_sizes(data: Labelled) -> None:
             warn(text)
 
 
-def note_groups_in_paths(parts: list[Labelled], given: list[Split] | None) -> None:
-    """Say if the paths name groups. So few files are read that the cache would cost more."""
+def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> None:
+    """Raise if the paths name groups, and the user has neither given groups nor denied them."""
+    if isinstance(parts[0], Independent) or any(part.groups is not None for part in parts):
+        return
     found = [pictures_in(part.X) for part in parts]
     files = [pictures for pictures in found if pictures is not None and pictures.ndim == 1]
-    if len(files) < len(parts):
-        return
-    labels = [str(label) for part in parts for label in part.y.tolist()]
-    with suppress(OutOfTime), deadline(time.time() + _FOR_READING * seconds_left()):
+    if len(files) == len(parts):
+        labels = [str(label) for part in parts for label in part.y.tolist()]
         if text := groups_warning(np.concatenate(files), labels, given):
             warn(text)
+
+
+note_groups_in_paths = refuse_hidden_groups

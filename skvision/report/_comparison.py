@@ -47,8 +47,9 @@ class Comparison(Ranking):
         A number for each image of `X`, which its copies share; None if none were looked for.
     duplicates_grouped : bool
         Whether the folds were arranged to keep copies together.
-    copy_of : ndarray of shape (n_tested,)
-        The index in `X` of a copy that this image's split trained on, or -1.
+    leaked, leaked_from : ndarray of shape (n_leaked,)
+        The indices of the test images that are left out of the scores and of `indices`, and for
+        each the index in `X` of a copy, or an image of its group, that its split trained on.
     train_command : str or None
         After ``skvision compare``, the command that trains the best model.
     positive : ndarray of labels, or None
@@ -105,10 +106,13 @@ class Comparison(Ranking):
     def write_up(self, folder: StrPath) -> list[Path]:
         """Write the tables as Markdown, LaTeX and CSV, and the figures as PDF and SVG.
 
+        They hold no path or group name.
+
         Parameters
         ----------
         folder : str or path-like
-            It is made if need be. An earlier write-up's files are replaced, or named in a warning.
+            It is made if need be. An earlier write-up in it is replaced. If any other file has one
+            of the names, or one was edited, nothing is written.
 
         Returns
         -------
@@ -127,4 +131,4 @@ class Comparison(Ranking):
         ['results.md', 'results.tex', 'results.csv', 'scores.pdf']
         """
         check_can_render()
-        return write_up(self, check_writable_folder("folder", folder))
+        return write_up(self.anonymized(), check_writable_folder("folder", folder))

@@ -88,16 +88,14 @@ def _spread(count: int) -> list[int]:
 
 
 def leaks(comparison: Ranking, images: Rows, training: Array | None) -> Pairs:
-    """Tested images, each beside a copy that its split trained on."""
-    rows = np.flatnonzero(comparison.copy_of >= 0)
+    """Test images that were left out, each beside the training image that gives it away."""
     if training is None:
         return Pairs([], 0)
-    rows = rows[np.unique(comparison.indices[rows], return_index=True)[1]]
     shown = [
-        (_tile(images, comparison.indices[row]), _tile(training, comparison.copy_of[row]))
-        for row in rows[_spread(len(rows))]
+        (_tile(images, comparison.leaked[row]), _tile(training, comparison.leaked_from[row]))
+        for row in _spread(len(comparison.leaked))
     ]
-    return Pairs(shown, len(rows))
+    return Pairs(shown, len(comparison.leaked))
 
 
 def grouped_copies(comparison: Ranking, training: Array | None) -> Pairs:
@@ -105,6 +103,7 @@ def grouped_copies(comparison: Ranking, training: Array | None) -> Pairs:
     if training is None or comparison.duplicates is None or not comparison.duplicates_grouped:
         return Pairs([], 0)
     sets = np.flatnonzero(np.bincount(comparison.duplicates) > 1)
+    sets = np.setdiff1d(sets, comparison.duplicates[comparison.leaked])
     shown = []
     for number in sets[_spread(len(sets))]:
         members = np.flatnonzero(comparison.duplicates == number)

@@ -32,7 +32,7 @@ class Exhibits(NamedTuple):
 
     images: Rows  # which `Comparison.indices` refers to
     training: Array | None  # the images that `Comparison.copy_of` refers to
-    models: dict[str, BaseEstimator] | None  # as fitted on the first split
+    models: dict[str, BaseEstimator | None] | None  # as fitted on the first split
     drawn: dict[str, tuple[str, Array]]  # a title and tiles, in pickles of the first release
 
 
@@ -59,14 +59,14 @@ def _learned(
         if name in exhibits.drawn:
             title, tiles = exhibits.drawn[name]
             found[name] = Learned("filters", title, {None: mosaic(tiles)})
-        elif exhibits.models:
+        elif (model := (exhibits.models or {}).get(name)) is not None:
             success = {
                 row.label: float(np.fmin(row.recall, row.precision))
                 for row in working[name].by_class()
                 if row.size
             }
             learned = what_was_learned(
-                exhibits.models[name],
+                model,
                 exhibits.images,
                 rows,
                 comparison.y_true[firsts],

@@ -25,6 +25,8 @@ def caption(comparison: Ranking) -> str:
     """What was trained and tested on, and what ± means."""
     n_images, n_classes = len(np.unique(comparison.indices)), len(np.unique(comparison.y_true))
     tested = f"{n_images:,} images in {n_classes} classes"
+    if left_out := len(np.setdiff1d(comparison.leaked, comparison.indices)):
+        tested += f", without the {left_out:,} that have a copy or their group in training"
     if comparison.n_splits == 1:
         trained = f"Trained on {comparison.n_train:,} images"
         return f"{trained}, tested on {tested}; ± is a standard error."
@@ -134,19 +136,18 @@ def search_text(search: Sequence[tuple[Mapping[str, object], float]], metric: st
     return "\n".join([table([[*keys, _heading(metric)], *rows]), caveat, "", *chosen])
 
 
-def without_copies(comparison: Ranking) -> Cells:
-    """The scores on the test images that have no copy in training, if some have one."""
-    known = comparison[comparison.best].scores_without_copies
-    keys = [it for it in dict.fromkeys([*ACCURACIES[::-1], comparison.metric]) if it in known]
+def with_leaks(comparison: Ranking) -> Cells:
+    """The scores with the test images that leak counted too, if there are any."""
+    if not comparison[comparison.best].scores_with_leaks:
+        return []
+    keys = list(dict.fromkeys([comparison.metric, *ACCURACIES[::-1]]))
     rows = [
         [name, *(percent_or_number(key, found[key]) for key in keys)]
         for name, result in comparison.items()
-        if (found := result.scores_without_copies)
+        if (found := result.scores_with_leaks)
     ]
-    if not rows:
-        return []
-    count = len(np.unique(comparison.indices[comparison.copy_of < 0]))
-    return [[f"on the {count:,} without a copy", *map(_heading, keys)], *rows]
+    count = len(np.union1d(comparison.indices, comparison.leaked))
+    return [[f"on all {count:,}, leaks included", *map(_heading, keys)], *rows]
 
 
 def _learning_verdicts(comparison: Ranking) -> list[str]:
@@ -177,7 +178,7 @@ def as_text(comparison: Ranking) -> str:
         lines(verdicts),
         lines(_learning_verdicts(comparison)),
         table(tuning(comparison)),
-        table(without_copies(comparison)),
+        table(with_leaks(comparison)),
         lines(_remarks(comparison)),
     ]
     return "\n\n".join(filter(None, parts))
@@ -199,7 +200,7 @@ def _html_table(rows: Cells, legend: str = "") -> str:
 
 def html_tables(comparison: Ranking) -> dict[str, str]:
     """The tables by name. Those with nothing to show are empty."""
-    tables = {it.__name__: _html_table(it(comparison)) for it in (curves, tuning, without_copies)}
+    tables = {it.__name__: _html_table(it(comparison)) for it in (curves, tuning, with_leaks)}
     return {"scores": _html_table(scores(comparison), caption(comparison))} | tables
 
 
@@ -211,7 +212,7 @@ def captioned_tables(comparison: Ranking) -> dict[str, Cells]:
         f"The ranking, by {metric}. The gaps allow for all pairs of models.": ranking(comparison),
         f"Learning curves of {metric}.": curves(comparison),
         "Parameters that were searched within each training set.": tuning(comparison),
-        "Scores on the test images without a copy in training.": without_copies(comparison),
+        "Scores on all test images. Those that leak make them optimistic.": with_leaks(comparison),
     }
     return {title: rows for title, rows in tables.items() if rows}
 

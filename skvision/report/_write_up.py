@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from skvision._runtime.files import atomic_write, write_text
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note
 from skvision._runtime.text import csv_text, printable
 from skvision.evaluation import Ranking
 from skvision.plotting import (
@@ -34,6 +35,7 @@ WRITE_UP_FILES = (
     *(f"{name}.{kind}" for name in _FIGURES for kind in ("pdf", "svg")),
 )
 
+_RECORD = ".skvision-write-up"  # the SHA-256 of each file that skvision wrote in the folder
 _CLASSES_IN_A_MATRIX = 16
 # Markup anywhere; what would make a link of an address; and what would begin a list.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#@^{}]|:(?=\S)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
@@ -102,16 +104,37 @@ def _csv(comparison: Ranking) -> str:
     return csv_text(rows)
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def earlier_write_up(folder: Path) -> dict[str, str]:
+    """The digests of the files that a write-up would replace. Raise unless skvision wrote them."""
+    record = folder / _RECORD
+    known = record.read_text("ascii", "replace").split() if record.is_file() else []
+    found = {
+        name: _digest(path.read_bytes()) if path.is_file() else ""
+        for name in WRITE_UP_FILES
+        if (path := folder / name).exists()
+    }
+    if foreign := [name for name, digest in found.items() if digest not in known]:
+        raise FileExistsError(
+            f"A write-up in {folder} would replace files that skvision did not write, or that were "
+            f"edited since: {', '.join(foreign)}. Give --write-up another folder, or move them."
+        )
+    return found
+
+
 def write_up(comparison: Ranking, folder: Path) -> list[Path]:
     """Write some of `WRITE_UP_FILES`, and return their paths."""
+    earlier = earlier_write_up(folder)
     tables, sentences = _tables.captioned_tables(comparison), _tables.sentences(comparison)
-    files = {
+    texts = {
         "results.md": _markdown(tables, sentences),
         "results.tex": _latex(tables, sentences),
         "results.csv": _csv(comparison),
     }
-    for name, text in files.items():
-        write_text(folder / name, text)
+    files = {name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
     matrix = Confusions(comparison, comparison.best).matrix(_CLASSES_IN_A_MATRIX)
     figures: dict[str, Callable[[Axes], object]] = {
         "scores": lambda ax: plot_scores(comparison, ax),
@@ -124,14 +147,15 @@ def write_up(comparison: Ranking, folder: Path) -> list[Path]:
     if any(result.positive_scores is not None for result in comparison.values()):
         figures["roc"] = lambda ax: plot_catching_curves(comparison, ax=ax)
         figures["precision"] = lambda ax: plot_catching_curves(comparison, "precision", ax=ax)
-    paths = [folder / f"{name}.{kind}" for name in figures for kind in ("pdf", "svg")]
-    for path in paths:
-        with atomic_write(path) as file:
-            file.write(drawn(figures[path.stem], path.suffix[1:]).getvalue())
-    written = [*(folder / name for name in files), *paths]
-    if old := [
-        it for it in WRITE_UP_FILES if (folder / it).exists() and folder / it not in written
-    ]:
-        text = f"{folder} still holds figures of an earlier comparison: {', '.join(old)}."
-        warn(text)
-    return written
+    for name, draw in figures.items():
+        files |= {f"{name}.{kind}": drawn(draw, kind).getvalue() for kind in ("pdf", "svg")}
+    # The record comes first and covers both write-ups, so an interrupted one can be run again.
+    write_text(folder / _RECORD, "\n".join([*earlier.values(), *map(_digest, files.values()), ""]))
+    for name, content in files.items():
+        with atomic_write(folder / name) as file:
+            file.write(content)
+    if stale := [name for name in earlier if name not in files]:
+        for name in stale:
+            (folder / name).unlink()
+        note(f"Removed the figures of an earlier comparison from {folder}: {', '.join(stale)}.")
+    return [folder / name for name in files]

@@ -4,15 +4,23 @@ import json
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import metrics
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import ShuffleSplit, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import (
+    ShuffleSplit,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 
 from skvision import compare
+from skvision.evaluation import Labelled
 from tests.evaluation.helpers import Column
 
 # Ten patients, two of them ill.
@@ -74,11 +82,17 @@ def test_scores_that_cannot_be_had_are_named():
 
 def test_a_search_pools_its_folds():
     grid = [{"class_weight": [{0: 1000, 1: 1}, "balanced"]}]
-    rows = np.arange(len(ILL))
 
     def chosen(groups, scoring=None):
         options = {"param_grids": {"m": grid}, "scoring": scoring, "n_jobs": 1}
-        result = compare({"m": LogisticRegression()}, SIGNS, ILL, [(rows, rows)], groups, **options)
+        result = compare(
+            {"m": LogisticRegression()},
+            SIGNS,
+            ILL,
+            test=(SIGNS, ILL, groups + 100),
+            groups=groups,
+            **options,
+        )
         return result["m"].best_params
 
     for scoring in (None, "recall_macro"):
@@ -157,7 +171,7 @@ def test_a_models_warnings_reach_every_rendering_from_the_cache_too(n_jobs, tmp_
 def test_the_result_holds_our_warnings_even_if_they_are_silenced():
     with warnings.catch_warnings(action="ignore"):
         result = compare(MODELS, SIGNS, ILL, groups=np.arange(200) % 3, n_jobs=1)
-    assert "The data allows only 3 folds, not 5." in result.warnings
+    assert result.warnings == ["3 independent groups are too few to prove any gap."]
 
 
 def test_a_model_whose_scores_fail_is_ranked_by_its_labels():
@@ -168,3 +182,21 @@ def test_a_model_whose_scores_fail_is_ranked_by_its_labels():
     with pytest.warns(UserWarning, match="m: It gives no class scores"):
         result = compare({"m": Unfinished()}, y[:, None], y, n_jobs=1)["m"]
     assert (result.accuracy, result.class_scores) == (1, None)
+
+
+def test_a_models_own_score_is_not_taken_for_accuracy():
+    class ByF1(LogisticRegression):
+        def score(self, X, y):
+            return metrics.f1_score(y, self.predict(X))
+
+    scorer, folds = metrics.check_scoring(ByF1()), StratifiedKFold(3)
+    result = compare({"m": ByF1()}, SIGNS, ILL, cv=folds, scoring=scorer, n_jobs=1)
+    expected = cross_val_score(ByF1(), SIGNS, ILL, cv=folds).mean()
+    assert result["m"].scores["score"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, sparse.csr_array, pd.DataFrame])
+def test_a_part_of_a_kernel_has_the_training_rows_as_columns(form):
+    kernel = np.arange(16).reshape(4, 4)
+    part = Labelled(form(kernel), np.arange(4), None).part(np.array([3]), np.array([0, 2]))
+    assert sparse.csr_array(part.X).toarray().tolist() == [[12, 14]]

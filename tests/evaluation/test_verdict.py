@@ -70,9 +70,7 @@ def test_the_three_kinds_of_verdict():
     close = judged(disagreeing(11, 10, 4000))["1"].verdict
     assert re.search(r"that could be chance \(p = .*\)\. It is within 1 point\.$", close)
     unsure = judged(disagreeing(30, 18))["1"].verdict
-    more = int(
-        re.search(r"cannot tell; about ([\d,]+) more images would", unsure)[1].replace(",", "")
-    )
+    more = int(re.search(r"About ([\d,]+) more images are needed", unsure)[1].replace(",", ""))
     # With that many more of the same, the gap shows; with a tenth of them it does not.
     for share, is_real in [(1, True), (0.1, False)]:
         times = 1 + share * more / 400
@@ -129,7 +127,7 @@ def test_a_group_is_one_piece_of_evidence():
     assert (alone.p_value < 0.001, grouped.p_value > 0.1) == (True, True)
     assert np.ptp(grouped.accuracy_interval) > 3 * np.ptp(alone.accuracy_interval)
     assert grouped.accuracy_std > 3 * alone.accuracy_std
-    assert "more groups would" in grouped.verdict
+    assert "more groups are needed" in grouped.verdict
     with pytest.warns(UserWarning, match="4 independent groups are too few"):
         assert judged(disagreeing(400, 0), groups=patients // 5)["1"].p_value >= 0.125
 
@@ -246,9 +244,9 @@ def test_a_score_of_one_class_is_only_as_sure_as_that_class_allows(counts, scori
     assert result["m"].score_interval[0] == pytest.approx(wilson, abs=0.04)
 
 
-def test_a_loss_that_ranks_backwards_is_named():
+def test_a_loss_that_ranks_backwards_is_refused():
     models, scoring = {"bayes": GaussianNB()}, make_scorer(zero_one_loss)
-    with pytest.warns(UserWarning, match="greater_is_better=False"):
+    with pytest.raises(ValueError, match="greater_is_better=False"):
         compare(models, *blobs((30, 30), 2), scoring=scoring, n_jobs=1)
 
 

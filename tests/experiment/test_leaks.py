@@ -1,6 +1,7 @@
 """Copies and groups, in compare and in train."""
 
 import json
+import re
 import warnings
 
 import numpy as np
@@ -10,14 +11,12 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 from sklearn.dummy import DummyClassifier
-from sklearn.model_selection import KFold, StratifiedGroupKFold
+from sklearn.model_selection import KFold, StratifiedGroupKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import skvision as sv
-from skvision import checking
-from skvision.checking import Copies
 from skvision.cli import main
 from skvision.evaluation import Labelled
 from skvision.evaluation._splits import stratified
@@ -40,19 +39,17 @@ def scans():
     return np.concatenate([originals, originals + 4]), np.tile(np.arange(30) % 3, 2)
 
 
-def test_copies_stay_in_one_fold(scans):
-    grouped, warned, ignored = (
-        sv.compare(MEMORY, *scans, duplicates=mode, n_jobs=1)
-        for mode in ("group", "warn", "ignore")
+def test_copies_stay_in_one_fold(scans, notes):
+    grouped, ignored = (
+        sv.compare(MEMORY, *scans, duplicates=mode, n_jobs=1) for mode in ("group", "ignore")
     )
     np.testing.assert_array_equal(grouped.folds[:30], grouped.folds[30:])
-    assert grouped["1nn"].accuracy < 0.5 < 0.75 < warned["1nn"].accuracy == ignored["1nn"].accuracy
-    assert (grouped.duplicates_grouped, grouped.n_groups, grouped.copy_of.max()) == (True, 30, -1)
-    assert "60 images are copies or near-copies of others, in 30 sets" in grouped.warnings[0]
-    crossing = np.tile(warned.folds[:30] != warned.folds[30:], 2)
-    np.testing.assert_array_equal(warned.copy_of, np.where(crossing, (np.arange(60) + 30) % 60, -1))
-    assert f"{crossing.sum()} test images have a copy" in warned.warnings[0]
-    assert (ignored.warnings, ignored.duplicates) == ([], None)
+    assert grouped["1nn"].accuracy < 0.5 < 0.75 < ignored["1nn"].accuracy
+    assert (grouped.duplicates_grouped, grouped.n_groups, len(grouped.leaked)) == (True, 30, 0)
+    assert "60 images are copies or near-copies of others, in 30 sets" in notes()
+    assert ignored.duplicates is None
+    with pytest.raises(ValueError, match="duplicates"):
+        sv.compare(MEMORY, *scans, duplicates="warn")
 
 
 def test_copies_join_the_users_groups(scans):
@@ -63,60 +60,104 @@ def test_copies_join_the_users_groups(scans):
     assert joined.tolist() == [0, 0, 0, 0, 1, 2]
 
 
-def test_the_users_folds_stay_with_a_warning(scans):
-    result = sv.compare(
-        GUESS, *scans, cv=list(KFold(2).split(scans[0])), groups=np.arange(60) % 7, n_jobs=1
-    )
-    assert result.folds.tolist() == [0] * 30 + [1] * 30
-    assert "60 test images have a copy" in result.warnings[0]
-    assert "7 groups have images in both" in result.warnings[1]
-
-
-def test_a_test_set_is_also_scored_without_its_copies(scans):
+def test_the_users_folds_are_scored_without_their_leaks(scans):
     X, y = scans
-    result = sv.compare(MEMORY, X[:15], y[:15], test=(X[30:], y[30:]), n_jobs=1)
-    right = result["1nn"].predictions == y[30:]
-    assert right[:15].all()
-    assert result["1nn"].scores_without_copies["accuracy"] == pytest.approx(right[15:].mean())
-    assert "on the 15 without a copy" in str(result)
+    folds = list(KFold(3, shuffle=True, random_state=0).split(X))
+    result = sv.compare(MEMORY, X, y, cv=folds, train_sizes=[0.5, 1.0], n_jobs=1)
+    clean = np.sort([row for _, test in folds for row in test if (row + 30) % 60 in test])
+    right = cross_val_predict(MEMORY["1nn"], X, y, cv=folds) == y
+    np.testing.assert_array_equal(result.indices, clean)
+    np.testing.assert_array_equal(result.leaked, np.setdiff1d(range(60), clean))
+    np.testing.assert_array_equal(result.leaked_from, (result.leaked + 30) % 60)
+    assert result["1nn"].accuracy == pytest.approx(right[clean].mean())
+    assert result["1nn"].scores_with_leaks["accuracy"] == pytest.approx(right.mean())
+    assert result["1nn"].learning_curve[40] == result["1nn"].balanced_accuracy
 
 
-def test_above_the_limit_only_identical_images_are_sought(scans):
-    X = scans[0].copy()
-    X[30] = X[0]
-    result = sv.compare(GUESS, X, scans[1], duplicates_limit=59, n_jobs=1)
-    assert "more than 59 images, only identical" in result.warnings[0]
-    assert result.n_groups == 59
-
-
-ALONE, CLASSES = np.arange(30), np.arange(30) % 3
-
-
-@pytest.mark.parametrize(
-    ("near", "identical", "n_groups"),
-    [
-        (ALONE * 0, ALONE, None),  # a fixed camera
-        (CLASSES, ALONE, None),  # a watermark for each class
-        (ALONE * 0, ALONE // 2, 15),
-        (ALONE * 0, ALONE * 0, None),
-    ],
-)
-def test_grouping_that_leaves_no_folds_is_dropped_with_a_word(near, identical, n_groups):
-    groups, _, _, note = _leaks.groups_with_copies(CLASSES, None, Copies(identical, near))
-    assert (None if groups is None else len(set(groups))) == n_groups
-    assert "no usable folds" in note
-
-
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_a_fixed_cameras_empty_class_is_trained_on(scans, n_classes):
-    rng = np.random.default_rng(0)
-    X = np.concatenate(
-        [scans[0][0] + rng.integers(2, size=(10, 24, 24), dtype="u1"), scans[0][1:30]]
+def test_copies_in_a_test_set_change_no_figure_but_the_second_score(scans, notes):
+    X, y = scans
+    models = MEMORY | GUESS
+    leaky, clean = (
+        sv.compare(models, X[:15], y[:15], test=(X[start:], y[start:]), positive=0, n_jobs=1)
+        for start in (30, 45)
     )
-    y = np.r_[[0] * 10, 1 + np.arange(29) % (n_classes - 1)]
+    assert list(leaky) == list(clean)
+    for name in models:
+        for key in "scores", "score_interval", "gap_interval", "verdict", "per_class":
+            np.testing.assert_equal(getattr(leaky[name], key), getattr(clean[name], key))
+    assert leaky["1nn"].scores_with_leaks["accuracy"] == pytest.approx(
+        (1 + clean["1nn"].accuracy) / 2
+    )
+    assert "leave out 15 of the 30 test images" in notes()
+    assert "on all 30, leaks included" in str(leaky)
+    assert "leaks included" not in str(clean)
+
+
+def test_a_split_that_only_leaks_is_passed_over(scans):
+    rows = np.arange(60)
+    cv = [(rows[:30], rows[30:40]), (rows[:20], rows[20:30])]
+    result = sv.compare(MEMORY, *scans, cv=cv, n_jobs=1)
+    assert (result.n_splits, result.indices.tolist()) == (1, [*range(20, 30)])
+    assert 'id="evidence"' not in result.to_html()  # only the first split's model was kept
+
+
+def test_groups_and_rows_that_are_trained_on_do_not_count():
+    X, y, rows = np.zeros((8, 1)), [0, 1] * 4, np.arange(8)
+    result = sv.compare(GUESS, X, y, groups=rows / 1, test=(X, y, rows + 6), n_jobs=1)
+    assert (result.leaked.tolist(), result.leaked_from.tolist()) == ([0, 1], [6, 7])
+    result = sv.compare(GUESS, X, y, cv=[(rows[:6], rows[4:])], n_jobs=1)
+    assert (result.leaked.tolist(), result.indices.tolist()) == ([4, 5], [6, 7])
+
+
+class Unfittable(DummyClassifier):
+    def fit(self, X, y):
+        raise AssertionError
+
+
+def test_with_nothing_clean_to_score_it_stops_before_any_fit(scans):
+    (X, y), rows = scans, np.arange(30)
+    one_class = [30, 31, 32, 24, 27]
+    for options, way_on in [
+        ({"test": (X[30:50], y[30:50])}, "--duplicates ignore"),
+        ({"test": (X[one_class], y[one_class])}, "outside the class 0"),
+        ({"groups": rows[:21] % 2, "cv": KFold(3)}, "--no-groups"),
+        ({"groups": rows[:21] % 7, "test": (X[21:30], y[21:30], rows[:9] % 7)}, "--no-groups"),
+        ({"cv": [(rows[:21], rows[:9])]}, "do not overlap"),
+    ]:
+        with pytest.raises(ValueError, match=way_on):
+            sv.compare({"m": Unfittable()}, X[:21], y[:21], n_jobs=1, **options)
+    with pytest.raises(ValueError, match="--duplicates ignore"):
+        sv.compare({"m": Unfittable()}, X[[0] * 30], CLASSES, n_jobs=1)
+
+
+def test_above_the_limit_it_asks(scans):
+    with pytest.raises(ValueError, match=r"duplicates_limit=None.*duplicates='ignore'"):
+        sv.compare(GUESS, *scans, duplicates_limit=59, n_jobs=1)
+    assert sv.compare(GUESS, *scans, duplicates_limit=60, n_jobs=1).n_groups == 30
+
+
+CLASSES = np.arange(30) % 3
+
+
+@pytest.mark.parametrize(("n_frames", "n_others"), [(70, 8), (10, 0)], ids=["data", "class"])
+def test_a_set_too_large_for_a_fold_frees_no_other(scans, n_frames, n_others):
+    rng = np.random.default_rng(0)
+    pairs = [*range(1, 21), *range(31, 51)]
+    frames = scans[0][0] + rng.integers(2, size=(n_frames, 24, 24), dtype="u1")
+    X = np.concatenate([scans[0][pairs], frames, scans[0][21 : 21 + n_others]])
+    y = np.r_[np.arange(40) % 2, [2] * (n_frames + n_others)]
     result = sv.compare(MEMORY, X, y, n_jobs=1)
-    assert result["1nn"].per_class[0].recall == 1
-    assert "Nearly all images of 0 look the same" in result.warnings[0]
+    np.testing.assert_array_equal(result.folds[:20], result.folds[20:40])
+    assert result.leaked.tolist() == [*range(40, 40 + n_frames)]
+    assert result["1nn"].scores_with_leaks["accuracy"] > result["1nn"].accuracy
+    assert ("say nothing of these classes" in str(result)) == (n_others == 0)
+
+
+def test_the_widest_set_is_given_up_first():
+    groups, copies = np.arange(40) // 4, np.arange(40)
+    copies[::4], copies[5] = 0, 1  # a title card in every group, and one true copy
+    spread = _leaks.too_large_for_a_fold(groups % 2, groups, copies)
+    assert np.flatnonzero(spread).tolist() == [*range(0, 40, 4)]
 
 
 @pytest.mark.parametrize(("card", "scans_with_it"), [(0, 12), (0, 2), (np.eye(8) * 255, 12)])
@@ -128,22 +169,16 @@ def test_a_blank_slice_or_a_title_card_merges_no_patients(card, scans_with_it):
 
     X, y, groups = patients(0)
     for test in None, patients(100):
-        assert sv.compare(GUESS, X, y, groups=groups, test=test, n_jobs=1).n_groups == 12
+        result = sv.compare(GUESS, X, y, groups=groups, test=test, n_jobs=1)
+        assert (result.n_groups, len(result.leaked)) == (12, 12 * np.any(card))
 
 
-def test_groups_in_the_paths_are_advised_and_never_applied(tmp_path):
+def test_groups_in_the_paths_must_be_given_or_denied(tmp_path):
     X, y, truth = write(tmp_path, "patient{s}_tile{i}.png")
-    for limit in None, 600:
-        result = sv.compare(GUESS, X, y, time_limit=limit, n_jobs=1)
-        assert r"--group-pattern 'patient(\d+)'" in result.warnings[0]
-        assert result.n_groups == len(X)
+    with pytest.raises(ValueError, match=r"(?s)--group-pattern.*--no-groups"):
+        sv.compare({"m": Unfittable()}, X, y, n_jobs=1)
+    assert sv.compare(GUESS, X, y, groups=False, n_jobs=1).n_groups == len(X)
     assert sv.compare(GUESS, X, y, groups=[truth[path] for path in X], n_jobs=1).warnings == []
-
-
-def test_compare_goes_on_when_all_images_are_one(scans):
-    result = sv.compare(GUESS, scans[0][[0] * 30], CLASSES, n_jobs=1)
-    assert (result.n_splits, result.duplicates_grouped) == (5, False)
-    assert "no usable folds" in result.warnings[0]
 
 
 def test_equal_rows_of_features_are_no_copies():
@@ -192,42 +227,36 @@ class Watching(sv.LinearClassifier):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["group", "warn"])
+@pytest.mark.parametrize("mode", ["group", "ignore"])
 def test_train_searches_and_calibrates_without_leaks(mode, scans):
     Watching.leaks.clear()
     recipe = make_pipeline(sv.RawPixels(), Watching(alpha=1))
     train(recipe, "m", Labelled(*scans, None), grid={"size": [8, 12]}, duplicates=(mode, None))
     assert len(Watching.leaks) >= 3 * 2 + 5
-    assert set(Watching.leaks) == {mode == "warn"}
+    assert set(Watching.leaks) == {mode == "ignore"}
 
 
-@pytest.mark.parametrize("line", ["--model polar", "--set recipes=['polar']"])
-def test_train_searches_for_copies_once_and_scores_without_them(line, files, capsys, monkeypatch):
-    searches, search = [], checking.search_copies
-    monkeypatch.setattr(
-        "skvision.experiment._survey.search_copies",
-        lambda *batches, **named: searches.append(len(batches)) or search(*batches, **named),
-    )
-    assert main(["train", str(files), *line.split(), "--no-cache", "-o", "m.skv"]) == 0
-    out, err = capsys.readouterr()
-    assert searches == [2]
-    assert "5 test images have" in err
-    assert "On the 15 test images without a copy" in out
+def test_no_recall_is_promised_on_one_picture(scans):
+    X, y = scans[0][[0] * 10 + [*range(1, 30)]], np.r_[[2] * 10, np.arange(29) % 2]
+    recipe = make_pipeline(sv.RawPixels(), sv.LinearClassifier(alpha=1))
+    with pytest.raises(ValueError, match="recall cannot be promised: 10 of the 10"):
+        train(recipe, "m", Labelled(X, y, None), positive=2, recall=0.5)
+
+
+@pytest.mark.slow
+def test_train_scores_the_test_part_without_its_copies(files, capsys):
+    assert main(["train", str(files), "--model", "polar", "--jobs", "1", "-o", "m.skv"]) == 0
+    assert re.search(r"On the test part.*\b15\b", capsys.readouterr().out)
 
 
 def test_the_command_line_tells_all_and_says_what_to_do_next(files, capsys, tmp_path):
-    (files / "train/stray.png").write_bytes(next(files.glob("train/*/*")).read_bytes())
     line = "--models polar --jobs 1 --seed 3 --skip-bad --suspects 2 --json r.json"
     assert main(["compare", "my data", *line.split()]) == 0
     out, err = capsys.readouterr()
     written = json.loads((tmp_path / "r.json").read_text())
-    said = [
-        line.removeprefix("skvision: warning: ") for line in err.splitlines() if "warning" in line
-    ]
-    assert (written["warnings"], len(said)) == (said, 2)
-    assert all(
-        text in out for text in [*said, "Classes: c0, c1, c2.", written["suspects"][0]["path"]]
-    )
+    assert (len(written["indices"]), len(written["leaked"]), written["warnings"]) == (15, 5, [])
+    assert any("5 of the 20 test images" in it and it in err for it in written["notes"])
+    assert all(it in out for it in ["without the 5 that have", written["suspects"][0]["path"]])
     assert (
         written["train_command"]
         == "skvision train 'my data' --model polar --skip-bad --seed=3 -o model.skv"
@@ -258,8 +287,8 @@ def test_copies_are_found_in_flat_rows_and_in_nested_lists(scans):
         assert result.duplicates_grouped
         assert np.array_equal(result.folds, expected.folds)
     flat = X.reshape(60, -1)
-    result = sv.compare(shaped, flat[:30], y[:30], test=(flat[30:], y[30:]), n_jobs=1)
-    assert "30 test images have a copy" in result.to_html()
+    result = sv.compare(shaped, flat[:20], y[:20], test=(flat[30:], y[30:]), n_jobs=1)
+    assert "without the 20 that have a copy" in result.to_html()
 
 
 def test_a_search_that_cannot_read_the_images_says_so(scans):
@@ -271,55 +300,25 @@ def test_a_search_that_cannot_read_the_images_says_so(scans):
 
 
 @pytest.mark.parametrize("empty", [0, 5])
-def test_a_column_of_files_may_have_empty_cells(empty):
-    table = pd.DataFrame({"file": [None if row == empty else f"{row}.png" for row in range(8)]})
-    result = sv.compare(GUESS, table, [0, 1] * 4, cv=2, n_jobs=1)
-    assert result.warnings[0].startswith("Copies could not be looked for")
-    assert "Copies could not be looked for" in result.to_html()
-
-
-def test_leaks_among_features_are_named():
-    X, y, rows = np.zeros((8, 1)), [0, 1] * 4, np.arange(8)
-    result = sv.compare(GUESS, X, y, groups=rows / 1, test=(X, y, rows + 6), n_jobs=1)
-    assert result.warnings[0].endswith("flatters every score: 6, 7.")
-    result = sv.compare(GUESS, X, y, cv=[(rows[:6], rows[4:])], n_jobs=1)
-    assert result.warnings[0].startswith("cv tests 2 images in a split that also trains on them")
+def test_a_column_of_files_may_have_empty_cells(files, empty):
+    data = sv.datasets.load_image_folder(files / "train")
+    table = pd.DataFrame({"file": [None if n == empty else it for n, it in enumerate(data.data)]})
+    result = sv.compare(GUESS, table, data.target, n_jobs=1)
+    assert (result.n_groups, result.warnings) == (16, [])
+    assert "guess scores best" in result.to_html()
 
 
 def test_a_test_set_of_few_pictures_is_little_evidence(scans):
     X, y = scans
-    same, alike = np.repeat([0, 1, 2], 10), np.repeat([0, 1, 2, 30, 31, 32], 5)
-    result = sv.compare(GUESS, X[3:30], y[3:30], test=(X[same], y[same]), n_jobs=1)
-    assert result.n_groups == 3
-    result = sv.compare(GUESS, X[3:30], y[3:30], test=(X[alike], y[alike]), n_jobs=1)
-    assert result.n_groups == 6
-    assert "form only 3 sets of near-copies" in result.warnings[0]
+    alike = np.repeat([0, 1, 2, 30, 31, 32], 5)
+    assert sv.compare(GUESS, X[3:30], y[3:30], test=(X[alike], y[alike]), n_jobs=1).n_groups == 3
 
 
-def test_a_winner_that_only_remembers_is_unmasked(scans):
+def test_a_model_that_only_remembers_does_not_win(scans):
     X, y = scans
-    models = MEMORY | {"guess": DummyClassifier(strategy="constant", constant=2)}
-    test = X[:21], [*y[:20], 2]
-    result = sv.compare(models, X[:20], y[:20], test=test, n_jobs=1)
-    wrong = (result["1nn"].predictions[-1] + 1) % 3
-    models["guess"].set_params(constant=wrong)
-    result = sv.compare(models, X[:20], y[:20], test=(X[:21], [*y[:20], wrong]), n_jobs=1)
-    assert result.best == "1nn"
-    assert "guess scores best, with mean per-class accuracy 100.0%" in result.warnings[-1]
-
-
-def test_compare_finds_the_copies_that_check_has_found(files, capsys, monkeypatch):
-    assert main(["check", str(files), "--quiet"]) == 0
-    first = capsys.readouterr().out
-    monkeypatch.setattr("skvision.experiment._survey.search_copies", None)
-    assert (main(["check", str(files), "--quiet"]), capsys.readouterr().out) == (0, first)
-    assert main(["compare", str(files), "--models", "polar", "--jobs", "1"]) == 0
-    assert "5 test images have" in capsys.readouterr().out
-
-
-def test_a_test_class_that_is_one_picture_gets_a_warning():
-    X = np.random.default_rng(0).integers(256, size=(60, 8, 8), dtype=np.uint8)
-    y = np.arange(60) % 2
-    X[41::2] = X[41]
-    with pytest.warns(UserWarning, match="One picture recurs in nearly a whole test class"):
-        sv.compare(["pixels-softmax"], X[:40], y[:40], test=(X[40:], y[40:]), n_jobs=1)
+    said = MEMORY["1nn"].fit(X[:20], y[:20]).predict(X[20:30])
+    labels = np.where(said == 0, 1, 0)  # it is wrong on every new image
+    models = MEMORY | {"guess": DummyClassifier(strategy="constant", constant=0)}
+    result = sv.compare(models, X[:20], y[:20], test=(X[:30], [*y[:20], *labels]), n_jobs=1)
+    leaky = {name: it.scores_with_leaks["balanced_accuracy"] for name, it in result.items()}
+    assert (result.best, max(leaky, key=leaky.get)) == ("guess", "1nn")

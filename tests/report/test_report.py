@@ -101,7 +101,7 @@ def test_the_page_goes_from_the_verdict_to_the_command(leaky):
     assert len(page.select(".matrix")) == 2
     assert len(page.select("details.loser:not([open]) .matrix")) == 1
     assert texts(page, ".loser summary") == [
-        "guess gets 0 right that ridge gets wrong, and 8 wrong that it gets right."
+        "guess gets 0 right that ridge gets wrong, and 7 wrong that it gets right."
     ]
     assert not page.select(".chart")  # two points say no more than the table
 
@@ -109,7 +109,7 @@ def test_the_page_goes_from_the_verdict_to_the_command(leaky):
 def test_leaks_suspects_and_mistakes_show_the_right_images(leaky):
     result, X = leaky
     page = page_of(result)
-    assert texts(page, "#leaks figcaption") == ["tested image 6", "trained on image 13"]
+    assert texts(page, "#leaks figcaption") == ["left out image 6", "trained on image 13"]
     for img in page.select("#leaks img"):
         small = Image.fromarray(pixels_of(img)[..., 0].astype(np.uint8)).resize((16, 16), Image.BOX)
         errors = np.abs(X - np.asarray(small, float)).mean(axis=(1, 2))
@@ -230,7 +230,7 @@ def test_thousands_of_classes_cost_little():
     only = ModelResult("m", scores={"accuracy": 0.5}, predictions=said)
     chance = {"accuracy": 1 / 3000, "balanced_accuracy": 1 / 3000}
     tested = np.arange(6000), None, y
-    rest = np.arange(3000), np.zeros(6000, int), 6000, np.full(6000, -1), y[:, None]
+    rest = np.arange(3000), np.zeros(6000, int), 6000, y[:, None]
     result = Comparison({"m": only}, "accuracy", chance, 2, 3000, *tested, 0, {}, *rest)
     result.to_html()  # imports
     tracemalloc.start()

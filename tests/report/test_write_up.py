@@ -2,7 +2,10 @@
 
 import csv
 import json
+import pickle
 import shlex
+import shutil
+import warnings
 from xml.etree import ElementTree
 
 import numpy as np
@@ -39,7 +42,7 @@ def written(tmp_path_factory):
         n_jobs=1,
     )
     folder = tmp_path_factory.mktemp("paper") / "new"
-    assert sorted(result.write_up(folder)) == sorted(folder.iterdir())
+    assert sorted(result.write_up(folder)) == sorted(folder.glob("[!.]*"))
     return result, folder
 
 
@@ -105,17 +108,17 @@ def test_every_rendering_says_what_was_tuned_and_what_won():
     assert json.loads(result.to_json())["models"]["knn"]["param_grid"] == [{"n_neighbors": [9, 63]}]
 
 
-def test_the_scores_without_copies_include_the_ranking_score(striped):
+def test_the_scores_with_leaks_include_the_ranking_score(striped):
     images, labels = striped[0], np.arange(len(striped[1])) % 2
     models = {"m": make_pipeline(RawPixels(4), RidgeClassifier())}
     test = images[16:], labels[16:]  # the first four are trained on
     result = compare(models, images[:20], labels[:20], test=test, scoring="roc_auc", n_jobs=1)
-    clean = result.copy_of < 0
-    expected = roc_auc_score(result.y_true[clean], result["m"].class_scores[clean, 1])
-    assert not clean.all()
-    assert result["m"].scores_without_copies["roc_auc"] == pytest.approx(expected)
-    assert "per-class  accuracy  roc_auc" in str(result).split("without a copy")[1]
-    assert f"<td>{expected:.3f}</td></tr>" in result.to_html()
+    scores = models["m"].fit(images[:20], labels[:20]).decision_function(test[0])
+    everything, clean = (roc_auc_score(test[1][it:], scores[it:]) for it in (0, 4))
+    assert result["m"].scores["roc_auc"] == pytest.approx(clean)
+    assert result["m"].scores_with_leaks["roc_auc"] == pytest.approx(everything)
+    assert "leaks included</th><th>roc_auc" in result.to_html()
+    assert f"{everything:.3f}" in str(result).split("leaks included")[1]
 
 
 @pytest.mark.slow
@@ -144,14 +147,55 @@ def test_bad_flags_are_refused_before_the_work(folder, tmp_path, capsys):
         ([folder, "--grid", "nothing=1,2"], "--grid names 'nothing', which none of polar has"),
         ([folder, "--write-up", tmp_path / "results.csv"], "must name a folder"),
         ([tmp_path / "results.csv", "--write-up", tmp_path], "it is also an input"),
+        ([folder, "--write-up", tmp_path], "skvision did not write"),
     ]:
         assert main(["compare", *map(str, words), "--models", "polar"]) != 0
         assert text in capsys.readouterr().err
 
 
-def test_an_earlier_comparisons_figures_are_named(tmp_path):
-    (tmp_path / "roc.pdf").write_text("old")
-    result = compare({"m": RidgeClassifier()}, *make_classification(random_state=0), n_jobs=1)
-    with pytest.warns(UserWarning, match="figures of an earlier comparison: roc.pdf"):
-        result.write_up(tmp_path)
-    assert (tmp_path / "roc.pdf").read_text() == "old"
+@pytest.mark.slow
+def test_an_earlier_write_up_is_replaced_whole(written, tmp_path, notes):
+    folder = shutil.copytree(written[1], tmp_path / "paper")
+    (folder / "thesis.tex").write_text("mine")
+    files = compare({"m": RidgeClassifier()}, X, y, n_jobs=1).write_up(folder)
+    assert set(folder.glob("[!.]*")) == {*files, folder / "thesis.tex"}
+    assert "m scores best" in (folder / "results.md").read_text("utf-8")
+    assert "roc.pdf" in notes()
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_file_of_the_users_is_never_replaced(written, tmp_path, is_edited):
+    if is_edited:
+        shutil.copytree(written[1], tmp_path, dirs_exist_ok=True)
+    (tmp_path / "results.tex").write_text("A week's writing.")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(FileExistsError, match=r"results\.tex\. Give --write-up"):
+        written[0].write_up(tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+class Indiscreet(DummyClassifier):
+    """Names a patient, a file and a folder."""
+
+    def fit(self, X, y):
+        if self.strategy == "uniform":
+            raise OSError(f"Cannot open {X[0]}")
+        for text in "Ann Smith is tall", "see Jo Jones.png", "Mayo is far", "AC/DC has 3 images":
+            warnings.warn(text, stacklevel=1)
+        return super().fit(X, y)
+
+
+@pytest.mark.slow
+def test_no_path_or_group_name_is_passed_on(tmp_path):
+    files = [f"Mayo/{row}.dcm" for row in range(12)]
+    groups = np.repeat(["Ann Smith", *"bcdef"], 2)
+    models = {"m": Indiscreet(), "bad": Indiscreet(strategy="uniform")}
+    result = compare(models, files, ["AC/DC", "x"] * 6, 2, groups, duplicates="ignore", n_jobs=1)
+    result.train_command = "skvision train Mayo"
+    stored = pickle.dumps(result.anonymized())
+    paper = b"".join(path.read_bytes() for path in result.write_up(tmp_path))
+    for name in "Smith", "Jones", "Mayo":
+        assert name in str(result)
+        assert name.encode() not in stored + paper
+    for text in b"AC/DC has 3 images", b"3 warnings are withheld", b"bad failed":
+        assert (text in stored, text in paper) == (True, True)

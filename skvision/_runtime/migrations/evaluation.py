@@ -13,10 +13,9 @@ def _complete_model_result(state: State) -> None:
     new_parameters(
         per_class={},
         class_scores=None,
-        scores_without_copies={},
+        scores_with_leaks={},
         recipe=None,
         left_out=False,
-        estimated_time=math.nan,
         score_interval=_UNKNOWN,
         gap_interval=_UNKNOWN,
         param_grid=[],
@@ -32,11 +31,19 @@ def _complete_comparison(state: State) -> None:
     indices, notes = state["indices"], []
     if "warnings" not in state:
         notes.append("An earlier release saved this result, and did not keep its warnings.")
+    # Its `copy_of` and `scores_without_copies` stay, as attributes and in the JSON.
+    if np.max(state.get("copy_of", -1), initial=-1) >= 0:
+        notes.append(
+            "An earlier release saved this result, so its scores count test images that have a "
+            "copy in training. Each model's scores_without_copies has those on the other images."
+        )
     new_parameters(
         classes=np.unique(state["y_true"]),
         folds=np.zeros(len(indices), int),
         n_groups=len(np.unique(indices)),
-        copy_of=np.full(len(indices), -1),
+        leaked=np.empty(0, int),
+        leaked_from=np.empty(0, int),
+        _named_groups=[],
         _fitted=None,
         _training=None,
         warnings=[],
@@ -50,6 +57,19 @@ def _complete_comparison(state: State) -> None:
     )(state)
 
 
+def _forget_names(state: State) -> None:
+    """The comparison in a model kept warnings that list paths and groups."""
+    if (comparison := state.get("comparison_")) is not None:
+        of_groups = ("groups have images in both", "share a part of their path")
+        kept = [text for text in comparison.warnings if not any(it in text for it in of_groups)]
+        comparison.warnings = kept
+        state["comparison_"] = comparison.anonymized()
+
+
 MIGRATIONS: Migrations = {
-    3: {"ModelResult": _complete_model_result, "Comparison": _complete_comparison},
+    3: {
+        "ModelResult": _complete_model_result,
+        "Comparison": _complete_comparison,
+        "AutoClassifier": _forget_names,
+    },
 }
