@@ -1,6 +1,6 @@
 """Layers that centre and scale."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ class _Normalized(NamedTuple):
     z: Array  # (x - mean) / std, as rows of channels
     std: Array
     from_batch: bool  # whether the mean and the deviation depend on x
-    pooling: tuple[Layer, object] | None  # any pooling layer, and its cache
 
 
 class BatchNorm(Layer):
@@ -57,9 +56,8 @@ class BatchNorm(Layer):
         return params, {"mean": np.zeros(shape[-1]), "var": np.ones(shape[-1])}
 
     def forward(
-        self, x: Array, params: Arrays, state: Arrays, context: Context, pool: Layer | None = None
+        self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, _Normalized]:
-        """Return the output and its cache. A pooling layer `pool` acts before gamma and beta."""
         rows = x.reshape(-1, x.shape[-1])
         count, mean, var = len(rows), state["mean"], state["var"]
         from_batch = context.training and count > 1
@@ -70,20 +68,13 @@ class BatchNorm(Layer):
                 state[name] = moved.astype(state[name].dtype)
         std = np.sqrt(var + self.eps).astype(x.dtype)
         z = ((rows - mean) / std).astype(x.dtype)
-        kept, pooling = z.reshape(x.shape), None
-        if pool is not None:
-            kept, pool_cache = pool.forward(kept, {}, {}, context)
-            pooling = pool, pool_cache
-        y = (params["gamma"] * kept + params["beta"]).astype(x.dtype)
-        return y, _Normalized(z, std, from_batch, pooling)
+        y = (params["gamma"] * z.reshape(x.shape) + params["beta"]).astype(x.dtype)
+        return y, _Normalized(z, std, from_batch)
 
     def backward(
         self, grad: Array, cache: _Normalized, params: Arrays, context: Context
     ) -> Gradients:
-        z, std, from_batch, pooling = cache
-        if pooling is not None:
-            pool, pool_cache = pooling
-            grad = cast(Array, pool.backward(grad, pool_cache, {}, context)[0])
+        z, std, from_batch = cache
         rows = grad.reshape(z.shape)
         grads = {"gamma": (rows * z).sum(axis=0), "beta": rows.sum(axis=0)}
         if from_batch:  # x also reaches the output through the mean and through the variance

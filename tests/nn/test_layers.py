@@ -203,16 +203,3 @@ def test_a_bare_standardize_stands_beside_the_classifiers_own(digits):
     model = CNNClassifier([nn.Conv2D(2), nn.Standardize()], max_iter=1)
     model.set_params(standardize__scale=False).fit(*digits)
     assert model.state_["standardize-1"]["scale"] == 1 != model.state_["standardize"]["scale"]
-
-
-@pytest.mark.parametrize(
-    ("gamma", "total"), [(2.0, 52.169933), (-2.0, -52.169933)], ids=["rising", "falling"]
-)
-def test_batch_norm_with_a_pool_gives_what_version_1_0_gave(gamma, total):
-    x, layer = np.random.default_rng(0).normal(size=(4, 4, 3, 2)), nn.BatchNorm()
-    (params, state), context = layer.init((4, 4, 2), None), nn.Context(training=True)
-    params["gamma"] *= gamma
-    y, cache = layer.forward(x, params, state, context, pool=nn.MaxPool(2))
-    grad_x, grads = layer.backward(y * y, cache, params, context)
-    assert (y.sum(), abs(grad_x).sum()) == pytest.approx((total, 419.040641))
-    assert grads["gamma"] == pytest.approx([146.48807897, 91.60648589])
