@@ -6,6 +6,7 @@ opacity. The weights depend on that, so such a run goes on reading its images as
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from skvision._runtime.migrations import State
 from skvision.classifiers._base import Task
 from skvision.classifiers._descent import checkpoint_path
 from skvision.classifiers._samples import ImageSamples
-from skvision.images import WORD
+from skvision.images import as_fitted
 from skvision.nn import Labelled
 
 if TYPE_CHECKING:
@@ -31,18 +32,22 @@ def as_first_begun(cnn: CNNClassifier, task: Task) -> Task:
         or not isinstance(samples, ImageSamples)
     ):
         return task
-    today = samples.images
-    old = replace(today, uint16_range=WORD, alpha=cnn.color != "keep", keep_opacity=False)
-    old = replace(old, unit_floats=False, bands=None, is_format_1=True)
+    state: State = {name: getattr(cnn, name) for name in ("color", "value_range", "value_range_")}
+    channels = cnn.channels_
     if cnn.color in ("auto", "keep"):
+        first = replace(samples.images, format=1, alpha=cnn.color != "keep", keep_opacity=False)
         try:
-            old = replace(old, channels=max(header.channels for header in old.survey()))
+            channels = max(header.channels for header in first.survey())
         except ValueError:  # format 1 could not have read these files
             return task
+    shape = (*samples.shape[:2], channels)
+    state |= {"channels_": channels, "image_shape_": shape}
+    state = upgraded(state, 1, ["CNNClassifier", "StoredEstimator"])
+    old_cnn = copy.copy(cnn)
+    vars(old_cnn).update(state)
+    today, old = samples.images, as_fitted(old_cnn, samples.images)
     if all(getattr(old, it) == getattr(today, it) for it in ("uint16_range", "alpha", "channels")):
         return task  # the checkpoint's name is the same
-    assert old.channels is not None
-    shape = (*samples.shape[:2], old.channels)
 
     def reread(data: Labelled) -> Labelled:
         assert isinstance(data.samples, ImageSamples)
@@ -54,8 +59,5 @@ def as_first_begun(cnn: CNNClassifier, task: Task) -> Task:
     begun = task._replace(training=reread(task.training), validation=validation)
     if not checkpoint_path(cnn, cnn.checkpoint, begun, None).exists():
         return task
-    state: State = {"channels_": old.channels, "image_shape_": shape, "color": cnn.color}
-    state["value_range_"] = cnn.value_range_
-    for name, value in upgraded(state, 1, ["CNNClassifier", "StoredEstimator"]).items():
-        setattr(cnn, name, value)
+    vars(cnn).update(state)
     return begun

@@ -22,7 +22,7 @@ from skvision.images import (
 )
 
 SAMPLED_IMAGES = 64
-_KEPT_FROM_FIT = ("uint16_range", "alpha", "is_format_1")  # fields of `Images`
+_KEPT_FROM_FIT = ("uint16_range", "alpha", "format")  # fields of `Images`
 
 
 class Descriptor(Protocol):

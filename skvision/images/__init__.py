@@ -75,6 +75,7 @@ from skvision.images._input import (
     Color as Color,
     FixedSizeMixin as FixedSizeMixin,
     ImageInputMixin as ImageInputMixin,
+    as_fitted as as_fitted,
     check_fixed_size as check_fixed_size,
     fit_fixed_size as fit_fixed_size,
     fixed_geometry as fixed_geometry,

@@ -11,8 +11,9 @@ import numpy as np
 from PIL import Image
 
 from skvision._runtime.cache.fingerprint import file_fingerprint, fingerprint
+from skvision._runtime.formats import FORMAT
 from skvision._runtime.types import Array
-from skvision.images._decode import decode, read_header
+from skvision.images._decode import Decoder, decode, decoder_for
 from skvision.images._files import Encoded, Header, is_path
 from skvision.images._geometry import Geometry, resize
 from skvision.images._values import (
@@ -52,7 +53,7 @@ class Images:
     channels: int | None = None  # how many the images are converted to
     alpha: bool = True  # whether the fourth channel of an array is opacity
     keep_opacity: bool = False  # whether a file's opacity is a channel, and not composited
-    is_format_1: bool = False  # whether files are decoded as for models of format 1
+    format: int = FORMAT  # the stored format that was current when the model was fitted
     numbers: Sequence[int] | Array | None = None  # of a part: the indices in the user's batch
 
     def __len__(self) -> int:
@@ -62,6 +63,11 @@ class Images:
     def stacked(self) -> bool:
         """Whether the images are one array."""
         return self.items.dtype != object
+
+    @property
+    def decoder(self) -> Decoder:
+        """What decodes the files, as they were decoded for the model's training."""
+        return decoder_for(self.format)
 
     def name(self, index: int) -> str:
         """How messages refer to an image."""
@@ -82,7 +88,7 @@ class Images:
     def decoded_like(self, other: "Images") -> "Images":
         """These images, with the decoder and the meaning of opacity that `other` has."""
         return replace(
-            self, alpha=other.alpha, keep_opacity=other.keep_opacity, is_format_1=other.is_format_1
+            self, alpha=other.alpha, keep_opacity=other.keep_opacity, format=other.format
         )
 
     def header(self, index: int) -> Header:
@@ -93,7 +99,7 @@ class Images:
             if channels == 4 and self.alpha:
                 return Header(height, width, 3, "", item.dtype.name, has_opacity=True)
             return Header(height, width, channels, "", item.dtype.name)
-        header = read_header(item, name=self.name(index), is_format_1=self.is_format_1)
+        header = self.decoder.header(item, name=self.name(index))
         if header.has_opacity and self.keep_opacity:
             return header._replace(channels=header.channels + 1, has_opacity=False)
         return header
@@ -112,12 +118,8 @@ class Images:
         item = self.items[index]
         if isinstance(item, np.ndarray):
             return item, geometry.scaled(*item.shape[:2])
-        pixels, size = decode(
-            item,
-            geometry.scaled,
-            name=self.name(index),
-            keep_opacity=self.keep_opacity,
-            is_format_1=self.is_format_1,
+        pixels, size = self.decoder.decode(
+            item, geometry.scaled, name=self.name(index), keep_opacity=self.keep_opacity
         )
         return np.atleast_3d(pixels), size
 

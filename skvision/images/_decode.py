@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, TypeAlias
 
 import numpy as np
 from PIL import Image
 
+from skvision._runtime.formats import FORMAT
 from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, StrPath
 from skvision.images import _pillow
@@ -21,6 +22,7 @@ from skvision.images._files import (
     opened,
     peek,
 )
+from skvision.images._geometry import Geometry
 
 if TYPE_CHECKING:
     from skvision.images._tiff import Tiff
@@ -39,29 +41,6 @@ _FILL_FROM = 1e30  # GDAL fills with -3.4e38 and netCDF with 9.97e36; no measure
 _USUAL_FILLS = (-9999, -32767, -32768)
 
 
-def _as_tiff(file: BinaryIO, is_format_1: bool) -> "Tiff | None":
-    if peek(file, 4) not in _TIFF_SIGNATURES:
-        return None
-    from skvision.images._tiff import Tiff  # most programs never need to import tifffile
-
-    return Tiff(file, one_page=is_format_1)
-
-
-def read_header(
-    source: Encoded | Image.Image, *, name: str = "", is_format_1: bool = False
-) -> Header:
-    """Read the size and kind of a file or PIL image. The options are those of `decode`."""
-    if isinstance(source, Image.Image):
-        return _pillow.header(source)
-    with opened(source, name or name_of(source)) as file:
-        tiff = _as_tiff(file, is_format_1)
-        if tiff and not (is_format_1 and tiff.pillow_reads_it):
-            return tiff.header()
-        image = _pillow.identify(file)
-        header = _pillow.header(image, deep=not is_format_1 and bool(_pillow.deep_white(image)))
-        return header._replace(unread_pages=tiff.unread if tiff else 0)
-
-
 def is_plainly_8_bit(source: Encoded | Image.Image, name: str = "") -> bool:
     """Whether a glance, much quicker than `read_header`, shows one page of 8 bits."""
     if isinstance(source, Image.Image):
@@ -73,77 +52,110 @@ def is_plainly_8_bit(source: Encoded | Image.Image, name: str = "") -> bool:
     return prefix.startswith(_PNG_SIGNATURE) and prefix[-1] <= 8
 
 
-def _decode(
-    source: Encoded | Image.Image, scaled: Scaled, name: str, keep_opacity: bool, is_format_1: bool
-) -> tuple[Array, tuple[int, int], float | None]:
-    """The pixels, their scaled size, and the value that the file declares to mean no data."""
-    if isinstance(source, Image.Image):
-        pixels = _pillow.pixels(source, keep_opacity)
-        return pixels, scaled(*pixels.shape[:2]), None
-    with opened(source, name) as file:
-        tiff = _as_tiff(file, is_format_1)
-        if tiff and not (is_format_1 and tiff.pillow_reads_it):
-            pixels = tiff.pixels(keep_opacity)
-            return pixels, scaled(*pixels.shape[:2]), tiff.no_data
-        image = _pillow.identify(file)
-        if image.format in ("JPEG", "MPO") and image.width * image.height >= _DRAFT_FROM:
-            height, width = _pillow.header(image)[:2]
-            wanted = scaled(height, width)
-            share = min(1, 2 * max(wanted[0] / height, wanted[1] / width))
-            draft = max(1, int(image.width * share)), max(1, int(image.height * share))
-            image.draft(None, draft)
-            return _pillow.pixels(image), wanted, None
-        if not is_format_1 and (white := _pillow.deep_white(image)):
-            pixels = _pillow.deep_pixels(image, file, white, keep_opacity)
-        else:
-            pixels = _pillow.pixels(image, keep_opacity)
-        return pixels, scaled(*pixels.shape[:2]), None
+class Decoder:
+    """Turns files into pixels. Its subclasses in `_old_formats.py` serve older models."""
 
+    geometry: ClassVar[type[Geometry]] = Geometry
 
-def decode(
-    source: Encoded | Image.Image,
-    scaled: Scaled,
-    *,
-    name: str = "",
-    keep_opacity: bool = False,
-    is_format_1: bool = False,
-) -> tuple[Array, tuple[int, int]]:
-    """Return the pixels of a file or PIL image, and `scaled` of its upright size.
+    def header(self, source: Encoded | Image.Image, *, name: str = "") -> Header:
+        """Read the size and kind of a file or PIL image. `name` is for messages."""
+        if isinstance(source, Image.Image):
+            return _pillow.header(source)
+        with opened(source, name or name_of(source)) as file:
+            if peek(file, 4) in _TIFF_SIGNATURES and (tiff := self._open_tiff(file)):
+                return tiff.header()
+            image = _pillow.identify(file)
+            return _pillow.header(image, deep=bool(self._deep_white(image)))
 
-    A large JPEG decodes at a fraction of its size, though at least twice the size wanted. NaN and
-    no-data values raise a ValueError. `name` is for messages. `is_format_1` gives what models of
-    format 1 were trained on: one page, 8 bits of colour, and no bands beyond RGB.
-    """
-    name = name or name_of(source)
-    pixels, size, no_data = _decode(source, scaled, name, keep_opacity, is_format_1)
-    if is_format_1 and np.isfinite(pixels).all():  # such a model learnt from its fill values
+    def decode(
+        self,
+        source: Encoded | Image.Image,
+        scaled: Scaled,
+        *,
+        name: str = "",
+        keep_opacity: bool = False,
+    ) -> tuple[Array, tuple[int, int]]:
+        """Return the pixels of a file or PIL image, and `scaled` of its upright size.
+
+        A large JPEG decodes at a fraction of its size, though at least twice the size wanted. NaN
+        and no-data values raise a ValueError. `name` is for messages.
+        """
+        name = name or name_of(source)
+        pixels, size, no_data = self.unchecked(source, scaled, name, keep_opacity)
+        if problem := self._missing_values(np.atleast_3d(pixels), no_data):
+            raise ValueError(f"Cannot use {name}: {problem}. Fill them in, or leave the image out.")
         return pixels, size
-    if problem := _missing_values(np.atleast_3d(pixels), no_data):
-        raise ValueError(f"Cannot use {name}: {problem}. Fill them in, or leave the image out.")
-    return pixels, size
+
+    def unchecked(
+        self, source: Encoded | Image.Image, scaled: Scaled, name: str, keep_opacity: bool
+    ) -> tuple[Array, tuple[int, int], float | None]:
+        """The pixels, their scaled size, and the value that the file declares to mean no data."""
+        if isinstance(source, Image.Image):
+            pixels = _pillow.pixels(source, keep_opacity)
+            return pixels, scaled(*pixels.shape[:2]), None
+        with opened(source, name) as file:
+            if peek(file, 4) in _TIFF_SIGNATURES and (tiff := self._open_tiff(file)):
+                pixels = tiff.pixels(keep_opacity)
+                return pixels, scaled(*pixels.shape[:2]), tiff.no_data
+            image = _pillow.identify(file)
+            if image.format in ("JPEG", "MPO") and image.width * image.height >= _DRAFT_FROM:
+                height, width = _pillow.header(image)[:2]
+                wanted = scaled(height, width)
+                share = min(1, 2 * max(wanted[0] / height, wanted[1] / width))
+                draft = max(1, int(image.width * share)), max(1, int(image.height * share))
+                image.draft(None, draft)
+                return _pillow.pixels(image, False), wanted, None
+            if white := self._deep_white(image):
+                pixels = _pillow.deep_pixels(image, file, white, keep_opacity)
+            else:
+                pixels = _pillow.pixels(image, keep_opacity)
+            return pixels, scaled(*pixels.shape[:2]), None
+
+    def _open_tiff(self, file: BinaryIO) -> "Tiff | None":
+        """The image in a TIFF file, or None to leave the file to Pillow."""
+        from skvision.images._tiff import Tiff  # most programs never need to import tifffile
+
+        return Tiff(file)
+
+    def _deep_white(self, image: Image.Image) -> int | None:
+        return _pillow.deep_white(image)
+
+    def _missing_values(self, pixels: Array, no_data: float | None) -> str | None:
+        """Say which pixels of (H, W, C) hold no measurement, if any."""
+
+        def counted(missing: Array, what: str) -> str:
+            return (
+                f"it has {what} in {missing.any(axis=2).sum():,} of {missing[..., 0].size:,} pixels"
+            )
+
+        if pixels.dtype.kind == "f":
+            low, high = float(pixels.min()), float(pixels.max())
+            if not np.isfinite([low, high]).all():
+                return counted(~np.isfinite(pixels), "NaN or infinity")
+            if max(-low, high) >= _FILL_FROM:
+                no_data = low if -low > high else high
+            elif low in _USUAL_FILLS and not ((pixels > low) & (pixels < low / 2)).any():
+                no_data = low  # undeclared, but far from all other values
+        if no_data is None:
+            return None
+        with np.errstate(over="ignore"):
+            missing = np.asarray(pixels == no_data)
+        if pixels.dtype == np.uint8 or no_data == 0:  # pure red has no green, and is still data
+            missing = np.atleast_3d(missing.all(axis=2))
+        return counted(missing, f"the no-data value {no_data:g}") if missing.any() else None
 
 
-def _missing_values(pixels: Array, no_data: float | None) -> str | None:
-    """Say which pixels of (H, W, C) hold no measurement, if any."""
+_DECODER = Decoder()
+decode, read_header = _DECODER.decode, _DECODER.header
 
-    def counted(missing: Array, what: str) -> str:
-        return f"it has {what} in {missing.any(axis=2).sum():,} of {missing[..., 0].size:,} pixels"
 
-    if pixels.dtype.kind == "f":
-        low, high = float(pixels.min()), float(pixels.max())
-        if not np.isfinite([low, high]).all():
-            return counted(~np.isfinite(pixels), "NaN or infinity")
-        if max(-low, high) >= _FILL_FROM:
-            no_data = low if -low > high else high
-        elif low in _USUAL_FILLS and not ((pixels > low) & (pixels < low / 2)).any():
-            no_data = low  # undeclared, but far from all other values
-    if no_data is None:
-        return None
-    with np.errstate(over="ignore"):
-        missing = np.asarray(pixels == no_data)
-    if pixels.dtype == np.uint8 or no_data == 0:  # pure red has no green, and is still data
-        missing = np.atleast_3d(missing.all(axis=2))
-    return counted(missing, f"the no-data value {no_data:g}") if missing.any() else None
+def decoder_for(stored_format: int) -> Decoder:
+    """What reads files as they were read when a model of this format was fitted."""
+    if stored_format == FORMAT:
+        return _DECODER
+    from skvision.images._old_formats import OLD_DECODERS  # it builds on this module
+
+    return OLD_DECODERS.get(stored_format, _DECODER)
 
 
 def warn_of_unread_pages(name: str, count: int) -> None:
@@ -215,7 +227,7 @@ def read_image(path: StrPath | Upload) -> Array:
             f"{type(path).__name__}."
         )
     name = name_of(source)
-    pixels = _decode(source, lambda height, width: (height, width), name, False, False)[0]
+    pixels = _DECODER.unchecked(source, lambda height, width: (height, width), name, False)[0]
     if not is_plainly_8_bit(source) and (unread := read_header(source).unread_pages):
         warn_of_unread_pages(name, unread)
     return pixels

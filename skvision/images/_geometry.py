@@ -54,7 +54,6 @@ class Geometry:
     mode: str = "stretch"
     max_area: int | None = None  # without `size`: larger images shrink to this
     shorter_side: int | None = None  # with `size`: scale to this, and cut the frame from it
-    inexact: bool = False  # as up to format 2, where a side of 10.5 could be rounded either way
 
     def scaled(self, height: int, width: int) -> tuple[int, int]:
         """The size to which the whole image is scaled."""
@@ -67,8 +66,10 @@ class Geometry:
         else:
             ratios = Fraction(self.size[0], height), Fraction(self.size[1], width)
             scale = max(ratios) if self.mode == "crop" else min(ratios)
-        factor = float(scale) if self.inexact else scale  # an ONNX graph can follow only the exact
-        return max(1, round(height * factor)), max(1, round(width * factor))
+        return max(1, self._times(height, scale)), max(1, self._times(width, scale))
+
+    def _times(self, side: int, scale: Fraction) -> int:
+        return round(side * scale)  # exactly, so that an ONNX graph can follow
 
     def frame(self, image: Array, place: tuple[float, float] = (0.5, 0.5)) -> Array:
         """Cut the frame at `place`, a share of the slack along each axis, or pad with black."""

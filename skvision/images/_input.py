@@ -24,7 +24,7 @@ from skvision.images._bands import (
     warn_of_mixed_bands,
 )
 from skvision.images._batch import Images
-from skvision.images._decode import warn_of_unread_pages
+from skvision.images._decode import decoder_for, warn_of_unread_pages
 from skvision.images._files import Header
 from skvision.images._forms import ImageBatch, as_images, to_array
 from skvision.images._geometry import Geometry, ResizeMode, within_area
@@ -47,7 +47,7 @@ class _Reading(TypedDict):
     bands: int | None
     alpha: bool
     keep_opacity: bool
-    is_format_1: bool
+    format: int
 
 
 def with_own_range(images: Images) -> Images:
@@ -107,7 +107,7 @@ def fit_images(
     estimator: BaseEstimator, X: ImageBatch, color: str = "auto"
 ) -> tuple[Images, list[Header]]:
     """Set `value_range_` and `channels_`. Return the images, and the headers of a sample."""
-    check_choice("color", "gray" if color == "grey" else color, get_args(Color))
+    check_choice("color", color, get_args(Color))
     images, headers = settle_opacity(_wrap(estimator, X, reset=True), keep=color == "keep")
     if color != "keep":
         warn_of_doubtful_opacity(images, headers)
@@ -120,17 +120,17 @@ def fit_images(
     estimator._training_sizes = np.array([header[:2] for header in headers])  # likewise
     if color == "auto" and is_grey_in_rgb(images, headers):
         bands = 1
-    estimator.channels_ = {"gray": 1, "grey": 1, "rgb": 3}.get(color, bands)
+    estimator.channels_ = {"gray": 1, "rgb": 3}.get(color, bands)
     if color == "rgb":
         warn_of_mixed_bands(type(estimator).__name__, bands, 3)
     reading: _Reading = {
-        "bands": None if color in ("gray", "grey") else bands,
+        "bands": None if color == "gray" else bands,
         "alpha": images.alpha,
         "keep_opacity": images.keep_opacity,
-        "is_format_1": False,
+        "format": images.format,
     }
     estimator._reading = reading
-    images = _as_fitted(estimator, images)
+    images = as_fitted(estimator, images)
     estimator._trained_on = training_levels(images, levels)
     refuse_mixed_scales(images, levels)
     if not forced and levels.are_faint():
@@ -146,7 +146,7 @@ def _measure(images: Images) -> Levels:
     return levels
 
 
-def _as_fitted(estimator: BaseEstimator, images: Images) -> Images:
+def as_fitted(estimator: BaseEstimator, images: Images) -> Images:
     """The images, with all that `fit` has settled about reading them."""
     return replace(
         images,
@@ -173,7 +173,7 @@ def _with_floats_settled(estimator: BaseEstimator, images: Images, levels: Level
 def check_images(estimator: BaseEstimator, X: ImageBatch) -> Images:
     """Return new images, to be read as the training images were."""
     check_is_fitted(estimator, "channels_")
-    images = _as_fitted(estimator, _wrap(estimator, X, reset=False))
+    images = as_fitted(estimator, _wrap(estimator, X, reset=False))
     levels = _measure(images)
     images = _with_floats_settled(estimator, images, levels)
     refuse_another_scale(images, levels, estimator._trained_on)
@@ -187,7 +187,7 @@ def why_on_another_scale(estimator: BaseEstimator, X: ImageBatch) -> list[str | 
     """
     if not hasattr(estimator, "_trained_on"):
         return [None] * len(to_array(X))
-    images = _as_fitted(estimator, _wrap(estimator, X, reset=False))
+    images = as_fitted(estimator, _wrap(estimator, X, reset=False))
     levels = measure(images, most_uint16=len(images))
     images = _with_floats_settled(estimator, images, levels)
     reasons = off_scale(images, levels, estimator._trained_on)
@@ -227,8 +227,8 @@ def check_fixed_size(estimator: BaseEstimator, X: ImageBatch) -> Images:
 def fixed_geometry(estimator: BaseEstimator) -> Geometry:
     """How images are brought to `image_shape_`."""
     height, width = estimator.image_shape_[:2]
-    is_old = getattr(estimator, "_training_sizes", None) is None  # they are kept since format 3
-    return Geometry((height, width), estimator.resize_mode, inexact=is_old)
+    decoder = decoder_for(estimator._reading["format"])
+    return decoder.geometry((height, width), estimator.resize_mode)
 
 
 class ImageInputMixin(TransformerMixin, StoredEstimator):

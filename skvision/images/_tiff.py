@@ -4,7 +4,7 @@ import math
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar
 from xml.etree import ElementTree
 
 import numpy as np
@@ -117,14 +117,16 @@ def _page_samples(page: TiffPage | TiffFrame) -> Array:
 
 
 class Tiff:
-    """The image in an open TIFF file. With `one_page`, further pages are never its bands."""
+    """The image in an open TIFF file."""
 
-    def __init__(self, file: BinaryIO, one_page: bool = False) -> None:
+    pages_may_be_bands: ClassVar[bool] = True
+
+    def __init__(self, file: BinaryIO) -> None:
         self.file = file
         # An OME file may name other files, but each file is an image of its own here.
         tiff = TiffFile(file, name="image.tif", _multifile=False)
         found = list(tiff.series)
-        if not one_page and _are_appended_planes(found):
+        if self.pages_may_be_bands and _are_appended_planes(found):
             file.seek(0)
             found = list(TiffFile(file, name="image.tif", is_shaped=False).series)
         if not found or _first_page(found[0]).dtype is None:
@@ -136,9 +138,10 @@ class Tiff:
         self.page = page = _first_page(self.series)
         self.dtype = np.dtype(page.dtype)
         count = self.series.size // page.size
-        self.pages_are_rows = not one_page and _pages_are_rows(self.series, count)
-        self.chosen = [0] if one_page else self._band_pages(count)
-        if not one_page and tiff.ome_metadata and self.series.kind != "ome" and self._is_grey:
+        self.pages_are_rows = self.pages_may_be_bands and _pages_are_rows(self.series, count)
+        self.chosen = self._band_pages(count) if self.pages_may_be_bands else [0]
+        names_files = self.series.kind != "ome" and self._is_grey and self.pages_may_be_bands
+        if tiff.ome_metadata and names_files:
             name = Path(getattr(file, "name", "")).name
             with suppress(ElementTree.ParseError, KeyError, ValueError):  # a faulty description
                 self.chosen = _ome_channels(tiff.ome_metadata, name, count) or self.chosen
@@ -227,18 +230,6 @@ class Tiff:
             return None if self._is_palette else float(str(text).replace(",", "."))
         except ValueError:
             return None
-
-    @property
-    def pillow_reads_it(self) -> bool:
-        """Whether Pillow gives the first page's true values, if only their upper 8 bits."""
-        planar = self.page.planarconfig == 2 and self.page.samplesperpixel > 1
-        if self.dtype.kind not in "bu" or self.dtype.itemsize > (1 if planar else 2):
-            return False
-        try:
-            _pillow.identify(self.file)
-        except ValueError:
-            return False
-        return True
 
     def header(self) -> Header:
         """The size and kind of what `pixels` gives."""

@@ -177,11 +177,18 @@ def test_released_models_keep_their_scale_and_their_decoding(tmp_path):
         np.testing.assert_allclose(rows, (X >> 8).reshape(10, -1) / 255, rtol=1e-6)
     grey = as_format_1(RawPixels(center=False).fit(X[..., 0]))
     tifffile.imwrite(path, X[:2, ..., 0], imagej=True)
-    with pytest.warns(UserWarning, match="further pages: 1"):
-        np.testing.assert_allclose(grey.transform([path])[0], X[0, ..., 0].ravel() / 65535, 1e-6)
+    np.testing.assert_allclose(grey.transform([path])[0], X[0, ..., 0].ravel() / 65535, 1e-6)
     # What Pillow misread is mended for them too.
     tifffile.imwrite(path, np.moveaxis(X[0], 2, 0), photometric="rgb")
     np.testing.assert_array_equal(colour.transform([path]), colour.transform(X[:1]))
+
+
+def test_a_stored_model_that_spells_grey_can_be_fitted_again():
+    old = RawPixels.__new__(RawPixels)
+    old.__setstate__(RawPixels().__getstate__() | {"color": "grey", "_format": 3})
+    assert old.fit(PICTURES).channels_ == 1
+    with pytest.raises(ValueError, match="gray"):
+        RawPixels(color="grey").fit(PICTURES)
 
 
 def test_a_descriptor_keeps_the_scale_of_its_fit():

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from skvision._runtime.migrations import Migrations, State
 
 
@@ -26,20 +28,32 @@ def _keep_describing_as_before(state: State) -> None:
         state["_reading"] = {"uint16_range": (0.0, 65535.0), "alpha": True, "released": True}
 
 
-def _with_a_plainer_name(state: State) -> None:
-    if "released" in state.get("_reading", ()):
-        reading = state["_reading"] = dict(state["_reading"])
-        reading["is_format_1"] = reading.pop("released")
+def _with_its_format(state: State) -> None:
+    """Record in which format the model was fitted. It may have been saved again since."""
+    reading = state["_reading"] = dict(state["_reading"])
+    is_first = reading.pop("released", False) or reading.pop("is_format_1", False)
+    has_sizes = state.get("_training_sizes") is not None  # descriptors read alike in 2 and 3
+    reading["format"] = 1 if is_first else 3 if has_sizes else 2
 
 
-def _without_training_sizes(state: State) -> None:
-    if "_typical_shape" in state:
-        state.setdefault("_training_sizes", None)
+def _with_a_typical_shape(state: State) -> None:
+    """Format 1 recorded no size of the training images, and format 2 only their median."""
+    if state.get("_training_sizes") is None:
+        state["_training_sizes"] = np.empty((0, 2), int)  # so `export_onnx` asks for a size
+    if state.get("_typical_shape") is None:
+        size = state.get("image_shape_", (64, 64))[:2]  # only for the images of export's check
+        state["_typical_shape"] = (*size, state["_reading"]["bands"] or state["channels_"])
 
 
-def _with_the_reach_of_the_values(state: State) -> None:
-    """Only a range that the user named can have left training values outside it."""
+def _from_format_3(state: State) -> None:
+    if state.get("color") == "grey":
+        state["color"] = "gray"
+    if "_reading" in state and "format" not in state["_reading"]:
+        _with_its_format(state)
     if "_trained_on" in state:
+        _with_a_typical_shape(state)
+    if "_trained_on" in state and "reach" not in state["_trained_on"]:
+        # Only a range that the user named can have left training values outside it.
         reach = 1.0 if state.get("value_range") is None else math.inf
         state["_trained_on"] = {"reach": reach} | state["_trained_on"]
 
@@ -50,9 +64,5 @@ MIGRATIONS: Migrations = {
         "ImageInputMixin": _keep_reading_images_as_before,
         "BaseDescriptor": _keep_describing_as_before,
     },
-    2: {
-        "ImageInputMixin": _without_training_sizes,
-        "StoredEstimator": _with_a_plainer_name,
-    },
-    3: {"StoredEstimator": _with_the_reach_of_the_values},
+    3: {"StoredEstimator": _from_format_3},
 }
