@@ -13,8 +13,8 @@ from skvision.nn._trees import Arrays
 
 Chain: TypeAlias = list[tuple[str, Layer]]
 # A step is a layer, or several fused: (x, params, state, context) to (y, its backward pass).
-Step: TypeAlias = Callable[[Array, Arrays, Arrays, Context], Result]
-Steps: TypeAlias = list[tuple[str, Step]]
+LayerStep: TypeAlias = Callable[[Array, Arrays, Arrays, Context], Result]
+LayerSteps: TypeAlias = list[tuple[str, LayerStep]]
 
 
 def shapes(chain: Chain, shape: Shape) -> list[Shape]:
@@ -65,7 +65,7 @@ def adapt(chain: Chain, x: Array, params: Arrays, state: Arrays) -> None:
             x, _ = layer.forward(x, params[name], state[name], Context())
 
 
-def as_step(layer: Layer) -> Step:
+def as_step(layer: Layer) -> LayerStep:
     """A step that runs a layer just as it is written."""
 
     def step(x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
@@ -75,12 +75,12 @@ def as_step(layer: Layer) -> Step:
     return step
 
 
-def as_written(chain: Chain) -> Steps:
+def as_written(chain: Chain) -> LayerSteps:
     """A step for each layer."""
     return [(name, as_step(layer)) for name, layer in chain]
 
 
-def run(steps: Steps, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
+def run(steps: LayerSteps, x: Array, params: Arrays, state: Arrays, context: Context) -> Result:
     """Return the output, and in training the backward pass, which can be called once."""
     tape: list[tuple[str, Backward]] = []
     for name, step in steps:

@@ -17,7 +17,7 @@ from skvision.nn._trees import Arrays
 
 
 def add_branches(
-    branches: dict[str, _chain.Steps],
+    branches: dict[str, _chain.LayerSteps],
     x: Array,
     params: Arrays,
     state: Arrays,

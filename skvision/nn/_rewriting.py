@@ -14,7 +14,7 @@ from skvision.nn._activations import GELU, Dropout, ReLU
 from skvision.nn._attention import SelfAttention
 from skvision.nn._backends.passes import as_affine, no_backward
 from skvision.nn._backends.protocol import Normalization, Result
-from skvision.nn._chain import Chain, Step, Steps, as_step, walk
+from skvision.nn._chain import Chain, LayerStep, LayerSteps, as_step, walk
 from skvision.nn._convolution import Conv1D, Conv2D, Conv3D, Convolution
 from skvision.nn._dense import Dense, Flatten
 from skvision.nn._layer import Context, Layer
@@ -29,9 +29,9 @@ _DISPOSABLE_OUTPUT = (*_LINEAR, MaxPool, Residual)
 
 
 class Rewritten(NamedTuple):
-    """Steps, and their arrays. A fused step has the name of its layer with parameters."""
+    """LayerSteps, and their arrays. A fused step has the name of its layer with parameters."""
 
-    steps: Steps
+    steps: LayerSteps
     params: Arrays
     state: Arrays
 
@@ -42,11 +42,11 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
     if frozen:
         chain = _fold_normalization(chain, params, state)
     waiting = [it for it in walk(_pool_before_relu(chain), shape) if not _does_nothing(*it[1:])]
-    steps: Steps = []
+    steps: LayerSteps = []
     disposable = False
     while waiting:
         name, layer, inputs = waiting.pop(0)
-        step: Step
+        step: LayerStep
         relu = False  # whether a residual block has taken in the ReLU after it
         if type(layer) is BatchNorm:
             window = None

@@ -20,9 +20,11 @@ from skvision.nn._layer import Context
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Array: TypeAlias = cupy.ndarray
-Unrolled: TypeAlias = tuple[Array, Shape]  # the matrix of windows, and the input's shape
-Pooled: TypeAlias = tuple[Shape, tuple[Array, np.uint32, np.uint32]]  # and the kernel's arguments
+DeviceArray: TypeAlias = cupy.ndarray
+Unrolled: TypeAlias = tuple[DeviceArray, Shape]  # the matrix of windows, and the input's shape
+PoolingLaunch: TypeAlias = tuple[
+    Shape, tuple[DeviceArray, np.uint32, np.uint32]
+]  # and the kernel's arguments
 
 _THREADS = 256
 _ONE, _ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
@@ -39,12 +41,12 @@ _hashed = cupy.ElementwiseKernel(
 )
 
 
-def uniform(shape: Shape, rng: np.random.Generator) -> Array:
+def uniform(shape: Shape, rng: np.random.Generator) -> DeviceArray:
     """Draw float32 from [0, 1)."""
     return _hashed(np.uint64(rng.integers(2**63)), cupy.empty(shape, np.float32))
 
 
-def _lanes(x: Array) -> int:
+def _lanes(x: DeviceArray) -> int:
     lanes = 16 // x.itemsize
     return lanes if x.shape[-1] % lanes == 0 else 1
 
@@ -69,15 +71,15 @@ def _module(
     return cache(cupy.RawModule(code=header + source).get_function)
 
 
-def _kernel(name: str, x: Array, window: Window | None = None) -> cupy.RawKernel:
+def _kernel(name: str, x: DeviceArray, window: Window | None = None) -> cupy.RawKernel:
     return _module(x.itemsize, _lanes(x), x.shape[-1], x.shape[:-2] if window else (), window)(name)
 
 
-def _launch(kernel: cupy.RawKernel, count: int, *arguments: Array | np.generic) -> None:
+def _launch(kernel: cupy.RawKernel, count: int, *arguments: DeviceArray | np.generic) -> None:
     kernel((math.ceil(count / _THREADS),), (_THREADS,), arguments)
 
 
-def matmul(a: Array, b: Array, out: Array) -> Array:
+def matmul(a: DeviceArray, b: DeviceArray, out: DeviceArray) -> DeviceArray:
     """Write the product of two matrices, each contiguous or a transpose of one, to `out`."""
     if a.dtype != np.float32:
         return cupy.matmul(a, b, out=out)
@@ -95,7 +97,9 @@ def matmul(a: Array, b: Array, out: Array) -> Array:
     return out
 
 
-def convolve(x: Array, weight: Array, bias: Array | None, window: Window) -> tuple[Array, Unrolled]:
+def convolve(
+    x: DeviceArray, weight: DeviceArray, bias: DeviceArray | None, window: Window
+) -> tuple[DeviceArray, Unrolled]:
     """Correlate x (*spatial, N, C) with weights (*kernel, C, K); also return a cache."""
     flat = weight.reshape(-1, weight.shape[-1])
     places = (*window.output(x.shape[:-2]), x.shape[-2])
@@ -110,8 +114,8 @@ def convolve(x: Array, weight: Array, bias: Array | None, window: Window) -> tup
 
 
 def convolve_backward(
-    grad: Array, cache: Unrolled, weight: Array, window: Window, context: Context
-) -> tuple[Array | None, Array]:
+    grad: DeviceArray, cache: Unrolled, weight: DeviceArray, window: Window, context: Context
+) -> tuple[DeviceArray | None, DeviceArray]:
     """Return the gradients of the input and of the weights."""
     (matrix, shape), flat = cache, weight.reshape(-1, weight.shape[-1])
     rows = grad.reshape(len(matrix), -1)
@@ -124,7 +128,7 @@ def convolve_backward(
     return grad_x, grad_weight
 
 
-def pool(x: Array, window: Window, maximum: bool) -> tuple[Array, Pooled]:
+def pool(x: DeviceArray, window: Window, maximum: bool) -> tuple[DeviceArray, PoolingLaunch]:
     """Return the maximum or the sum of each window, and what `pool_backward` needs."""
     y = cupy.empty(window.output(x.shape[:-2]) + x.shape[-2:], x.dtype)
     settings = cupy.empty(y.shape, np.int32), np.uint32(x.shape[-2]), np.uint32(maximum)
@@ -132,14 +136,14 @@ def pool(x: Array, window: Window, maximum: bool) -> tuple[Array, Pooled]:
     return y, (x.shape, settings)
 
 
-def pool_backward(grad: Array, cache: Pooled, window: Window) -> Array:
+def pool_backward(grad: DeviceArray, cache: PoolingLaunch, window: Window) -> DeviceArray:
     """Send each gradient to the entry that won, or for a sum to all entries."""
     grad_x = cupy.empty(cache[0], grad.dtype)
     _launch(_kernel("unpool", grad_x, window), grad_x.size // _lanes(grad), grad, grad_x, *cache[1])
     return grad_x
 
 
-def channel_moments(a: Array, b: Array) -> tuple[Array, Array]:
+def channel_moments(a: DeviceArray, b: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
     """Sum `a` and ``a * b`` over all but the channels, in float64: (2, C)."""
     channels, lanes = a.shape[-1], _lanes(a)
     unit = math.lcm(channels // lanes, _THREADS)
@@ -151,7 +155,7 @@ def channel_moments(a: Array, b: Array) -> tuple[Array, Array]:
     return totals[0], totals[1]
 
 
-def channel_sum(x: Array) -> Array:
+def channel_sum(x: DeviceArray) -> DeviceArray:
     """Sum (..., C) to (C,)."""
     return channel_moments(x, x)[0].astype(x.dtype)
 
@@ -164,46 +168,50 @@ _from_sums = cupy.ElementwiseKernel(
 )
 
 
-def mean_and_variance(x: Array) -> tuple[Array, float, Array, Array]:
+def mean_and_variance(x: DeviceArray) -> tuple[DeviceArray, float, DeviceArray, DeviceArray]:
     """As on the CPU. The sums are in float64, so the offset is always zero."""
     mean, var = _from_sums(*channel_moments(x, x), x.size // x.shape[-1])
     return x, 0.0, mean, var
 
 
-def _affine(x: Array, scale: Array, shift: Array, y: Array, add: bool) -> Array:
+def _affine(
+    x: DeviceArray, scale: DeviceArray, shift: DeviceArray, y: DeviceArray, add: bool
+) -> DeviceArray:
     vectors = (cupy.ascontiguousarray(vector, float) for vector in (scale, shift))
     count = x.size // _lanes(x)
     _launch(_kernel("affine", x), count, x, *vectors, y, np.uint64(count), np.uint32(add))
     return y
 
 
-def affine(x: Array, scale: Array, shift: Array, context: Context) -> Array:
+def affine(x: DeviceArray, scale: DeviceArray, shift: DeviceArray, context: Context) -> DeviceArray:
     """Return ``x * scale + shift``."""
     return _affine(x, scale, shift, cupy.empty_like(x), False)
 
 
-def multiply(x: Array, scale: Array, context: Context) -> Array:
+def multiply(x: DeviceArray, scale: DeviceArray, context: Context) -> DeviceArray:
     """Return ``x * scale``."""
     return affine(x, scale, cupy.zeros(len(scale)), context)
 
 
-def add_affine(total: Array, x: Array, scale: Array, shift: Array, context: Context) -> None:
+def add_affine(
+    total: DeviceArray, x: DeviceArray, scale: DeviceArray, shift: DeviceArray, context: Context
+) -> None:
     """Add ``x * scale + shift`` to `total`."""
     _affine(x, scale, shift, total, True)
 
 
-def _gate(x: Array, gate: Array, out: Array) -> Array:
+def _gate(x: DeviceArray, gate: DeviceArray, out: DeviceArray) -> DeviceArray:
     count = x.size // _lanes(x)
     _launch(_kernel("gate", x), count, x, gate, out, np.uint64(count))
     return out
 
 
-def relu(x: Array, out: Array) -> Array:
+def relu(x: DeviceArray, out: DeviceArray) -> DeviceArray:
     """Write ``max(x, 0)`` to `out`, which may be `x`."""
     return _gate(x, x, out)
 
 
-def relu_backward(grad: Array, y: Array, context: Context) -> Array:
+def relu_backward(grad: DeviceArray, y: DeviceArray, context: Context) -> DeviceArray:
     """Return the gradient where the output was positive, and zero elsewhere."""
     return _gate(grad, y, cupy.empty_like(grad))
 

@@ -18,8 +18,10 @@ from skvision.nn._backends.window import Window
 if TYPE_CHECKING:
     from skvision.nn._layer import Context
 
-Block: TypeAlias = tuple[slice, Array]  # some output rows, and their windows
-Kept: TypeAlias = tuple[Array, list[Block] | None]  # the padded input, and any blocks
+RowBlock: TypeAlias = tuple[slice, Array]  # some output rows, and their windows
+ConvolutionCache: TypeAlias = tuple[
+    Array, list[RowBlock] | None
+]  # the padded input, and any blocks
 
 _BLOCK = 2**21  # entries of the matrix at a time
 _FEW_CHANNELS = 16
@@ -64,7 +66,7 @@ def _windows(padded: Array, output: Shape, window: Window) -> Array:
     return as_strided(padded, shape, (*steps, sample, *spatial, channel))
 
 
-def _unrolled(padded: Array, output: Shape, window: Window, context: Context) -> Iterator[Block]:
+def _unrolled(padded: Array, output: Shape, window: Window, context: Context) -> Iterator[RowBlock]:
     """Yield a slice of output rows, and their windows as rows of prod(kernel) * C entries."""
     windows = _windows(padded, output, window)
     length = math.prod(window.kernel) * padded.shape[-1]
@@ -80,7 +82,7 @@ def _unrolled(padded: Array, output: Shape, window: Window, context: Context) ->
 
 def forward(
     x: Array, weight: Array, bias: Array | None, window: Window, context: Context
-) -> tuple[Array, Kept]:
+) -> tuple[Array, ConvolutionCache]:
     """Return the output (*output, N, K), and what the backward pass needs."""
     filters = weight.shape[-1]
     output = window.output(x.shape[:-2])
@@ -94,7 +96,7 @@ def forward(
 
 
 def backward(
-    grad: Array, x: Array, cache: Kept, weight: Array, window: Window, context: Context
+    grad: Array, x: Array, cache: ConvolutionCache, weight: Array, window: Window, context: Context
 ) -> tuple[Array | None, Array]:
     """Return the gradients of the input and of the weights."""
     padded, blocks = cache

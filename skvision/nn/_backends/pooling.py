@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 # The input's size; and for each axis the shape before it was pooled, and where each tap led.
-Kept: TypeAlias = tuple[Shape, list[tuple[int, Shape, list[Array]]]]
+PoolingCache: TypeAlias = tuple[Shape, list[tuple[int, Shape, list[Array]]]]
 
 
 def pad(x: Array, window: Window, value: float, context: Context) -> Array:
@@ -38,7 +38,7 @@ def _taps(x: Array, axis: int, window: Window) -> list[Array]:
     return [x[(slice(None),) * axis + (slice(k, k + span, stride),)] for k in range(kernel)]
 
 
-def pool(x: Array, window: Window, maximum: bool, context: Context) -> tuple[Array, Kept]:
+def pool(x: Array, window: Window, maximum: bool, context: Context) -> tuple[Array, PoolingCache]:
     """Return the maximum or the sum of each window, and what `pool_backward` needs."""
     size = x.shape[:-2]
     x = pad(x, window, -np.inf if maximum else 0, context)
@@ -57,7 +57,7 @@ def pool(x: Array, window: Window, maximum: bool, context: Context) -> tuple[Arr
     return x, (size, stages)
 
 
-def pool_backward(grad: Array, cache: Kept, window: Window, context: Context) -> Array:
+def pool_backward(grad: Array, cache: PoolingCache, window: Window, context: Context) -> Array:
     """Send each gradient to the entry that won, or for a sum to all entries."""
     size, stages = cache
     for axis, shape, wins in reversed(stages):
