@@ -29,7 +29,7 @@ _DISPOSABLE_OUTPUT = (*_LINEAR, MaxPool, Residual)
 
 
 class Rewritten(NamedTuple):
-    """LayerSteps, and their arrays. A fused step has the name of its layer with parameters."""
+    """Steps, and their arrays. A fused step has the name of its layer with parameters."""
 
     steps: LayerSteps
     params: Arrays

@@ -22,9 +22,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 DeviceArray: TypeAlias = cupy.ndarray
 Unrolled: TypeAlias = tuple[DeviceArray, Shape]  # the matrix of windows, and the input's shape
-PoolingLaunch: TypeAlias = tuple[
-    Shape, tuple[DeviceArray, np.uint32, np.uint32]
-]  # and the kernel's arguments
+# The input's shape, and the kernel's arguments.
+PoolingLaunch: TypeAlias = tuple[Shape, tuple[DeviceArray, np.uint32, np.uint32]]
 
 _THREADS = 256
 _ONE, _ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)

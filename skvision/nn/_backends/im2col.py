@@ -19,9 +19,7 @@ if TYPE_CHECKING:
     from skvision.nn._layer import Context
 
 RowBlock: TypeAlias = tuple[slice, Array]  # some output rows, and their windows
-ConvolutionCache: TypeAlias = tuple[
-    Array, list[RowBlock] | None
-]  # the padded input, and any blocks
+ConvolutionCache: TypeAlias = tuple[Array, list[RowBlock] | None]  # padded input, any blocks
 
 _BLOCK = 2**21  # entries of the matrix at a time
 _FEW_CHANNELS = 16
