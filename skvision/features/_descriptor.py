@@ -16,13 +16,13 @@ from skvision.images import (
     ImageLike,
     Images,
     as_images,
+    note_mixed_bands,
     typical_size,
-    warn_of_mixed_bands,
     with_own_range,
 )
 
 SAMPLED_IMAGES = 64
-_KEPT_FROM_FIT = ("uint16_range", "alpha", "format")  # fields of `Images`
+_KEPT_FROM_FIT = ("uint16_range", "alpha", "keep_opacity", "format")  # fields of `Images`
 
 
 class Descriptor(Protocol):
@@ -66,7 +66,7 @@ class BaseDescriptor(StoredEstimator):
         bands = images.channels or max(header.channels for header in headers)
         self.channels_ = self._channels or bands
         if self._channels:
-            warn_of_mixed_bands(type(self).__name__, bands, self._channels)
+            note_mixed_bands(type(self).__name__, bands, self._channels)
         images = replace(images, channels=self.channels_)
         chosen = np.random.default_rng(0).permutation(len(images))[: self._sampled]
         sample = [images.scaled(index, geometry) for index in chosen]
@@ -92,7 +92,7 @@ class BaseDescriptor(StoredEstimator):
             The (row, column) of each region's centre, in [0, 1).
         """
         fitted = self if hasattr(self, "contrast_") else clone(self).fit([image])
-        images = with_own_range(as_images([image]))
+        images = with_own_range(replace(as_images([image]), **fitted._reading))
         images = replace(images, channels=fitted.channels_, **fitted._reading)
         if fitted.value_range_ != UNIT:
             images = replace(images, value_range=fitted.value_range_)

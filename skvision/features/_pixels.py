@@ -62,6 +62,8 @@ class RawPixels(FixedSizeMixin):
            [ 0.5,  0. ]], dtype=float32)
     """
 
+    _needs_geometry = False  # unless it resizes
+
     def __init__(
         self,
         size: Size = None,

@@ -38,10 +38,10 @@ bands of a pixel must hold it. Without the tag, a file's values beyond ±1e30 co
 
 `fit` chooses the size and the channels from every array and from up to 1,000 files. An array's
 fourth channel counts as opacity if it is more often fully opaque than partly so, or if other
-training images have none.
+training images have none. The same test keeps, as data, the band that all TIFF files call opacity.
 """
 
-from skvision.images._bands import warn_of_mixed_bands as warn_of_mixed_bands
+from skvision.images._bands import note_mixed_bands as note_mixed_bands
 from skvision.images._batch import (
     ChannelsError as ChannelsError,
     Images as Images,

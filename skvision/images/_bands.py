@@ -1,29 +1,64 @@
 """What the channels of the training images are: grey, colour, opacity or further bands."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note
 from skvision._runtime.types import Array
-from skvision.images._batch import Images
+from skvision.images._batch import ChannelsError, Images
 from skvision.images._files import Header
 from skvision.images._geometry import Geometry
 from skvision.images._values import band_groups, dtype_range, has_colour, infer_range
 
 _EXAMINED = 32  # images, for what their fourth channel is
+_EXAMINED_FILES = 8  # each is decoded for it
 _GLANCE = Geometry(max_area=256 * 256)  # lets a large JPEG decode quickly
 
 
-def _looks_like_opacity(sample: list[Array]) -> bool:
-    """Whether the last channel is opaque more often than half-clear, as no measurement is."""
+def _opaque_and_partly(sample: list[Array]) -> tuple[int, int]:
+    """Count the pixels whose last channel is white, and those where it is neither that nor 0."""
     opaque = partly = 0
     for pixels in sample:
         last = pixels[..., -1]
         white = (dtype_range(pixels.dtype) or infer_range(0, float(last.max())))[1]
         opaque += int((last == white).sum())
         partly += int(((last != white) & (last != 0)).sum())
+    return opaque, partly
+
+
+def _looks_like_opacity(sample: list[Array]) -> bool:
+    """Whether the last channel is opaque more often than half-clear, as no measurement is."""
+    opaque, partly = _opaque_and_partly(sample)
     return opaque > partly or not any(pixels.any() for pixels in sample)
+
+
+def marked_opacity_is_data(images: Images, headers: list[Header]) -> bool:
+    """Whether the surveyed TIFFs hold a measurement in the band that they call opacity.
+
+    Programs that write TIFFs call any fourth band so, unless they are told otherwise.
+    """
+    surveyed = zip(images.shuffled(), headers, strict=False)
+    tiffs = [index for index, header in surveyed if header.is_tiff and header.has_opacity]
+    if len({header.channels + header.has_opacity for header in headers}) > 1:
+        return False  # a band that only some files have cannot be kept
+    whole = replace(images, keep_opacity=True)
+    return not _looks_like_opacity([whole.stored(index)[0] for index in tiffs[:_EXAMINED_FILES]])
+
+
+def refuse_data_as_opacity(images: Images, tiffs: Sequence[int]) -> None:
+    """Raise if the opacity of one of these files, about to be composited, is plainly data."""
+    whole = replace(images, keep_opacity=True)
+    for index in tiffs[:_EXAMINED_FILES] if images.decoder.doubts_opacity else ():
+        pixels = whole.stored(index)[0]
+        opaque, partly = _opaque_and_partly([pixels])
+        if partly > max(100 * opaque, pixels[..., -1].size / 2) and np.ptp(pixels[..., -1]):
+            raise ChannelsError(
+                f"The last band of {images.name(index)} is marked as opacity, but looks like data, "
+                "and the other images of the model have no such band. Save all images with the "
+                "same bands. If it is opacity, save this one as a PNG."
+            )
 
 
 def fourth_channel_is_opacity(images: Images) -> bool:
@@ -42,7 +77,8 @@ def settle_opacity(images: Images, keep: bool) -> tuple[Images, list[Header]]:
     images = replace(images, alpha=False)
     headers = images.survey()
     with_opacity = [header.has_opacity for header in headers]
-    if keep:  # a channel that only some files have cannot be kept
+    if keep or marked_opacity_is_data(images, headers):
+        # A channel that only some files have cannot be kept.
         counts = {header.channels + header.has_opacity for header in headers}
         images = replace(images, keep_opacity=any(with_opacity) and len(counts) == 1)
         return images, images.survey() if images.keep_opacity else headers
@@ -52,19 +88,6 @@ def settle_opacity(images: Images, keep: bool) -> tuple[Images, list[Header]]:
     if not in_files and (beside_others or fourth_channel_is_opacity(images)):
         images = replace(images, alpha=True)
     return images, images.survey() if four and images.alpha else headers
-
-
-def warn_of_doubtful_opacity(images: Images, headers: list[Header]) -> None:
-    """Programs that write TIFFs call any fourth band opacity, unless they are told otherwise."""
-    surveyed = zip(images.shuffled(), headers, strict=False)
-    tiffs = [index for index, header in surveyed if header.is_tiff and header.has_opacity][:4]
-    whole = replace(images, keep_opacity=True)
-    if not _looks_like_opacity([whole.stored(index)[0] for index in tiffs]):
-        warn(
-            f"The last band of {images.name(tiffs[0])} is marked as opacity, so it is composited "
-            "on white, but it looks like data. If it is, set color='keep', or save the files with "
-            "that band unspecified (in tifffile, extrasamples=[0])."
-        )
 
 
 def is_grey_in_rgb(images: Images, headers: list[Header]) -> bool:
@@ -81,7 +104,7 @@ def is_grey_in_rgb(images: Images, headers: list[Header]) -> bool:
     return shows_something
 
 
-def warn_of_mixed_bands(user: str, bands: int, channels: int) -> None:
+def note_mixed_bands(user: str, bands: int, channels: int) -> None:
     """Say how `user`, which takes one channel or three, sees images that are not grey or RGB."""
     if bands in (1, 3):
         return
@@ -95,4 +118,4 @@ def warn_of_mixed_bands(user: str, bands: int, channels: int) -> None:
             for group in band_groups(bands)
         )
         seen = f"takes RGB images, so it sees {red} as red, {green} as green and {blue} as blue"
-    warn(f"{user} {seen}. RawPixels, Patches and CNNClassifier keep the bands apart.")
+    note(f"{user} {seen}. RawPixels, Patches and CNNClassifier keep the bands apart.")

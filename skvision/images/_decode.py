@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image
 
 from skvision._runtime.formats import FORMAT
-from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, StrPath
 from skvision.images import _pillow
 from skvision.images._files import (
@@ -56,6 +55,7 @@ class Decoder:
     """Turns files into pixels. Its subclasses in `_old_formats.py` serve older models."""
 
     geometry: ClassVar[type[Geometry]] = Geometry
+    doubts_opacity: ClassVar[bool] = True  # whether a TIFF's opacity may be refused as data
 
     def header(self, source: Encoded | Image.Image, *, name: str = "") -> Header:
         """Read the size and kind of a file or PIL image. `name` is for messages."""
@@ -91,7 +91,7 @@ class Decoder:
     ) -> tuple[Array, tuple[int, int], float | None]:
         """The pixels, their scaled size, and the value that the file declares to mean no data."""
         if isinstance(source, Image.Image):
-            pixels = _pillow.pixels(source, keep_opacity)
+            pixels = _pillow.pixels(source, keep_opacity, self._profile(source))
             return pixels, scaled(*pixels.shape[:2]), None
         with opened(source, name) as file:
             if peek(file, 4) in _TIFF_SIGNATURES and (tiff := self._open_tiff(file)):
@@ -104,18 +104,27 @@ class Decoder:
                 share = min(1, 2 * max(wanted[0] / height, wanted[1] / width))
                 draft = max(1, int(image.width * share)), max(1, int(image.height * share))
                 image.draft(None, draft)
-                return _pillow.pixels(image, False), wanted, None
+                return _pillow.pixels(image, False, self._profile(image)), wanted, None
             if white := self._deep_white(image):
-                pixels = _pillow.deep_pixels(image, file, white, keep_opacity)
+                pixels = _pillow.deep_pixels(image, file, white, keep_opacity, self._profile(image))
             else:
-                pixels = _pillow.pixels(image, keep_opacity)
+                pixels = _pillow.pixels(image, keep_opacity, self._profile(image))
             return pixels, scaled(*pixels.shape[:2]), None
 
     def _open_tiff(self, file: BinaryIO) -> "Tiff | None":
         """The image in a TIFF file, or None to leave the file to Pillow."""
         from skvision.images._tiff import Tiff  # most programs never need to import tifffile
 
-        return Tiff(file)
+        tiff = Tiff(file)
+        if tiff.unread:
+            raise ValueError(
+                "it is a stack of depths, times or pages, of which only the first would be used. "
+                "Save a projection, save each plane as a file, or mark the planes as channels"
+            )
+        return tiff
+
+    def _profile(self, image: Image.Image) -> bytes | None:
+        return image.info.get("icc_profile")
 
     def _deep_white(self, image: Image.Image) -> int | None:
         return _pillow.deep_white(image)
@@ -158,20 +167,12 @@ def decoder_for(stored_format: int) -> Decoder:
     return OLD_DECODERS.get(stored_format, _DECODER)
 
 
-def warn_of_unread_pages(name: str, count: int) -> None:
-    """Say that a file holds more than its image."""
-    warn(
-        f"Only the first plane of {name} is read; further pages: {count}. Save the planes as "
-        "channels, or as files of their own, to have all of them used."
-    )
-
-
 def read_image(path: StrPath | Upload) -> Array:
     """Decode an image file, upright and with all its bits and bands.
 
-    Palette, CMYK and Lab images become RGB, and what the file calls opacity is composited on white.
-    NaN and no-data values are returned as they are. Pages that are channels become bands. Of
-    frames, depths and times the first is read, for a TIFF with a warning.
+    Palette, CMYK and Lab images become RGB, a colour profile is converted to sRGB, and what the
+    file calls opacity is composited on white. NaN and no-data values are returned as they are.
+    Pages that are channels become bands. An animation is its first frame.
 
     Parameters
     ----------
@@ -188,15 +189,18 @@ def read_image(path: StrPath | Upload) -> Array:
     Raises
     ------
     ValueError
-        If the file is damaged, no image, or larger than 250 megapixels. The message has its path.
+        If the file is damaged, no image, larger than 250 megapixels, or a TIFF stack of depths,
+        times or pages. The message has its path.
 
     Notes
     -----
     The limit of size also refuses a billion values, and Pillow refuses a TIFF with JPEG or fax
-    compression from 179 megapixels. Colour profiles and gamma are ignored.
+    compression from 179 megapixels. ICC profiles apply to grey, RGB and CMYK of 8 or 16 bits; one
+    that is damaged is ignored, and so are gamma tags.
 
     A TIFF gives the numbers that it holds, in any layout, and with any compression that imagecodecs
-    knows. Unsigned values whose zero is white are inverted, and the palette of a 16-bit image is
+    knows; only a predictor on samples of other than 8, 16, 32 or 64 bits is refused.
+    Unsigned values whose zero is white are inverted, and the palette of a 16-bit image is
     taken for a display tint and ignored. As in libtiff, a predictor has no effect on raw or
     PackBits data, unless tifffile wrote it. An array (H, W, bands) that tifffile saved row by row
     is recognised if its axes are named, its bands are the shortest axis, or it is a square of 9
@@ -226,8 +230,4 @@ def read_image(path: StrPath | Upload) -> Array:
             "path must be the path of an image file, its bytes, or the open file; got a "
             f"{type(path).__name__}."
         )
-    name = name_of(source)
-    pixels = _DECODER.unchecked(source, lambda height, width: (height, width), name, False)[0]
-    if not is_plainly_8_bit(source) and (unread := read_header(source).unread_pages):
-        warn_of_unread_pages(name, unread)
-    return pixels
+    return _DECODER.unchecked(source, lambda *size: size, name_of(source), False)[0]

@@ -49,8 +49,8 @@ def describe_pixels(X: ImageBatch, image_shape: Shape | None = None) -> str:
     text = f"{_depths(images, headers)} {_bands(images, headers)}"
     if any(header.has_opacity for header in headers):
         text += ", transparency on white"
-    if unread := max(header.unread_pages for header in headers):
-        text += f", further pages not read (up to {unread} a file)"
+    if any(header.is_animated for header in headers):
+        text += ", animations as their first frame"
     return text
 
 

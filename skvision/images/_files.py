@@ -26,7 +26,7 @@ class Header(NamedTuple):
     mode: str  # Pillow's name for the kind of image, where it has one
     dtype: str = "uint8"  # "uint8", "uint16", or a type without a range of its own
     has_opacity: bool = False
-    unread_pages: int = 0
+    is_animated: bool = False
     is_tiff: bool = False
 
 

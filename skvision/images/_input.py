@@ -13,18 +13,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.messages import note, warn
+from skvision._runtime.messages import note
 from skvision._runtime.types import Shape, Size
 from skvision._runtime.validation import check_choice, per_axis
 from skvision.images._bands import (
     fourth_channel_is_opacity,
     is_grey_in_rgb,
+    marked_opacity_is_data,
+    note_mixed_bands,
+    refuse_data_as_opacity,
     settle_opacity,
-    warn_of_doubtful_opacity,
-    warn_of_mixed_bands,
 )
 from skvision.images._batch import Images
-from skvision.images._decode import decoder_for, warn_of_unread_pages
+from skvision.images._decode import decoder_for
 from skvision.images._files import Header
 from skvision.images._forms import ImageBatch, as_images, to_array
 from skvision.images._geometry import Geometry, ResizeMode, within_area
@@ -38,6 +39,8 @@ from skvision.images._scale import Levels, measure
 from skvision.images._values import BYTE, UNIT, WORD, Range, within_unit
 
 Color: TypeAlias = Literal["auto", "gray", "rgb", "keep"]
+# A shorter row is too small for an image, and scikit-learn's estimator checks pass such rows.
+_SHORTEST_FLAT_IMAGE = 6 * 6
 _LARGEST_KEPT = 256 * 256  # with size=None, larger images are shrunk even if they share a size
 
 
@@ -52,6 +55,7 @@ class _Reading(TypedDict):
 
 def with_own_range(images: Images) -> Images:
     """Decide the range, and what a fourth channel is, from these images alone."""
+    images = replace(images, keep_opacity=marked_opacity_is_data(images, images.survey()))
     levels = measure(images)
     return replace(
         images,
@@ -86,14 +90,7 @@ def _wrap(estimator: BaseEstimator, X: ImageBatch, reset: bool) -> Images:
     if flat and (reset or hasattr(estimator, "n_features_in_")):
         source = X if hasattr(X, "columns") else items
         validate_data(estimator, source, reset=reset, skip_check_array=True)
-    if estimator.image_shape is None and reset and flat:
-        warn(
-            f"X is flat, so each row is read as an image of 1 x {items.shape[1]} pixels. Set "
-            "image_shape=(height, width[, channels]); if X is one image, pass [X]."
-        )
-    elif (
-        estimator.image_shape is None and not reset and flat != hasattr(estimator, "n_features_in_")
-    ):
+    if estimator.image_shape is None and not reset and flat != hasattr(estimator, "n_features_in_"):
         raise ValueError(
             f"X of shape {items.shape} is flat, but the model was fitted on images. If it is "
             "a single image, pass [X]; if it is rows of pixels, set image_shape."
@@ -103,14 +100,34 @@ def _wrap(estimator: BaseEstimator, X: ImageBatch, reset: bool) -> Images:
     return as_images(items, estimator.image_shape)
 
 
+def _are_flat_rows(estimator: BaseEstimator) -> bool:
+    return estimator.image_shape is None and hasattr(estimator, "n_features_in_")
+
+
+def _refuse_flat_rows(estimator: BaseEstimator) -> None:
+    """For work that depends on which pixels are neighbours, which a flat row does not say."""
+    if _are_flat_rows(estimator) and (length := estimator.n_features_in_) >= _SHORTEST_FLAT_IMAGE:
+        raise ValueError(
+            f"X is flat, with rows of {length} values, but {type(estimator).__name__} needs the "
+            "images' shape. Set image_shape=(height, width[, channels]), or "
+            f"image_shape=(1, {length}) if the rows are lines. If X is one image, pass [X]."
+        )
+
+
 def fit_images(
     estimator: BaseEstimator, X: ImageBatch, color: str = "auto"
 ) -> tuple[Images, list[Header]]:
     """Set `value_range_` and `channels_`. Return the images, and the headers of a sample."""
     check_choice("color", color, get_args(Color))
     images, headers = settle_opacity(_wrap(estimator, X, reset=True), keep=color == "keep")
-    if color != "keep":
-        warn_of_doubtful_opacity(images, headers)
+    if getattr(estimator, "_needs_geometry", True):
+        _refuse_flat_rows(estimator)
+    if _are_flat_rows(estimator):
+        note(f"X is flat, so each row is read as an image of 1 x {headers[0].width} pixels.")
+    if images.keep_opacity and color != "keep":
+        note("The TIFF files call their last band opacity, but it holds data, so it is kept.")
+    if any(header.is_animated for header in headers):
+        note("Animated images are read as their first frame.")
     levels = _measure(images)
     forced = None if estimator.value_range is None else _check_value_range(estimator.value_range)
     estimator.value_range_ = forced or levels.untyped_range()
@@ -122,7 +139,7 @@ def fit_images(
         bands = 1
     estimator.channels_ = {"gray": 1, "rgb": 3}.get(color, bands)
     if color == "rgb":
-        warn_of_mixed_bands(type(estimator).__name__, bands, 3)
+        note_mixed_bands(type(estimator).__name__, bands, 3)
     reading: _Reading = {
         "bands": None if color == "gray" else bands,
         "alpha": images.alpha,
@@ -141,8 +158,7 @@ def fit_images(
 
 def _measure(images: Images) -> Levels:
     levels = measure(images)
-    if levels.unread_pages:
-        warn_of_unread_pages(*levels.unread_pages)
+    refuse_data_as_opacity(images, levels.tiffs_with_opacity)
     return levels
 
 
@@ -208,6 +224,8 @@ def fit_fixed_size(estimator: BaseEstimator, X: ImageBatch, working_area: int) -
         size = per_axis("size", estimator.size, 2)  # type: ignore[assignment]
     elif not estimator._size_is_native:
         size = within_area(*typical_size(headers), working_area)
+    if size != (height, width):
+        _refuse_flat_rows(estimator)
     estimator.image_shape_ = (*size, estimator.channels_)
     return images
 

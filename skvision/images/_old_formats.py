@@ -9,19 +9,31 @@ from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
+from tifffile import TiffFrame, TiffPage
 
 from skvision._runtime.types import Array
 from skvision.images import _pillow
 from skvision.images._decode import Decoder
 from skvision.images._geometry import Geometry
 from skvision.images._tiff import Tiff
+from skvision.images._tiff_samples import page_samples
 
 
 class _Format3Tiff(Tiff):
-    pass
+    profile = None
+
+    def _page_samples(self, page: TiffPage | TiffFrame) -> Array:
+        return page_samples(page)
 
 
 class _Format3(Decoder):
+    """Colour profiles were ignored, a stack was its first plane, and a few TIFFs were misread."""
+
+    doubts_opacity = False
+
+    def _profile(self, image: Image.Image) -> None:
+        return None
+
     def _open_tiff(self, file: BinaryIO) -> Tiff | None:
         return _Format3Tiff(file)
 

@@ -13,10 +13,12 @@ from skvision._runtime.extras import require
 from skvision._runtime.types import Array
 from skvision.images._files import Header, check_size, peek
 from skvision.images._geometry import SIDEWAYS, upright
+from skvision.images._profiles import applies, to_srgb
 from skvision.images._values import over_white
 
 # Pillow knows more formats, but some, such as EPS, run other programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "PPM", "GIF", "WEBP", "AVIF")
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _ORIENTATION, _BITS_PER_SAMPLE, _PHOTOMETRIC = 274, 258, 262  # EXIF and TIFF tags
 _MAY_HOLD_ORIENTATION = {"exif", "xmp", "XML:com.adobe.xmp", "Raw profile type exif"}
@@ -101,7 +103,8 @@ def header(image: Image.Image, deep: bool = False) -> Header:
     else:
         dtype = "float32" if image.mode in ("I", "F") else "uint8"
     grey = _is_grey(image) or (deep and _stored_as(image) == "LA;16B")
-    return Header(height, width, 1 if grey else 3, image.mode, dtype, _has_alpha(image))
+    animated = image.format in _ANIMATED and bool(getattr(image, "is_animated", False))
+    return Header(height, width, 1 if grey else 3, image.mode, dtype, _has_alpha(image), animated)
 
 
 def _is_16_bit_grey(image: Image.Image) -> bool:
@@ -125,8 +128,8 @@ def _transparent_colour(image: Image.Image) -> int | Array | None:
     return key * factor if factor and key * factor <= 255 else key
 
 
-def pixels(image: Image.Image, keep_opacity: bool = False) -> Array:
-    """Decode to upright (H, W) or (H, W, C)."""
+def pixels(image: Image.Image, keep_opacity: bool, profile: bytes | None) -> Array:
+    """Decode to upright (H, W) or (H, W, C), from the colours of `profile` to sRGB."""
     tags, key, grey = getattr(image, "tag_v2", {}), _transparent_colour(image), _is_grey(image)
     image.load()
     if _is_16_bit_grey(image):
@@ -139,23 +142,34 @@ def pixels(image: Image.Image, keep_opacity: bool = False) -> Array:
         found = np.array(image, np.float32)
     elif _has_alpha(image):
         found = np.array(image.convert("LA" if image.mode == "La" else "RGBA"))
-        found = _with_opacity(found[..., [0, -1]] if grey else found, keep_opacity)
+        found = found[..., [0, -1]] if grey else found
+    elif image.mode == "CMYK" and applies(profile, 4):
+        found = np.array(image)
     else:
         mode = "L" if grey else "RGB"
         found = np.array(image if image.mode == mode else image.convert(mode))
-    if key is not None:
-        found[(np.atleast_3d(found) == key).all(axis=2)] = np.iinfo(found.dtype).max
+    if image.mode in ("CMYK", "LAB") and found.shape[2] == 3:  # Pillow has converted it
+        profile = None
+    clear = None if key is None else (np.atleast_3d(found) == key).all(axis=2)
+    found = _finished(np.atleast_3d(found), profile, _has_alpha(image), keep_opacity)
+    if clear is not None:
+        found[clear] = np.iinfo(found.dtype).max
     return upright(found, image.getexif().get(_ORIENTATION))
 
 
-def _with_opacity(found: Array, keep: bool) -> Array:
-    if keep:
-        return found
-    blend = over_white(found, np.iinfo(found.dtype).max)
-    return blend[..., 0] if blend.shape[2] == 1 else blend
+def _finished(found: Array, profile: bytes | None, has_alpha: bool, keep_opacity: bool) -> Array:
+    """Apply the profile to (H, W, C), and then any opacity. Grey loses its last axis."""
+    if not has_alpha:
+        found = to_srgb(found, profile)
+    else:
+        found[..., :-1] = to_srgb(found[..., :-1], profile)
+        found = found if keep_opacity else over_white(found, np.iinfo(found.dtype).max)
+    return found[..., 0] if found.shape[2] == 1 else found
 
 
-def deep_pixels(image: Image.Image, file: BinaryIO, white: int, keep_opacity: bool) -> Array:
+def deep_pixels(
+    image: Image.Image, file: BinaryIO, white: int, keep_opacity: bool, profile: bytes | None
+) -> Array:
     """Decode a PNG or PPM file with several 16-bit channels."""
     grey, has_alpha = _stored_as(image) == "LA;16B", _has_alpha(image)
     if image.format == "PNG":
@@ -166,9 +180,9 @@ def deep_pixels(image: Image.Image, file: BinaryIO, white: int, keep_opacity: bo
         raise ValueError("it is damaged")
     if found.shape[2] == 4:  # blue, green, red and opacity
         order = [0, 3] if grey else [2, 1, 0, 3]
-        found = _with_opacity(found[..., order], keep_opacity and has_alpha)
+        found = _finished(found[..., order], profile, True, keep_opacity and has_alpha)
     else:
-        found = found[..., ::-1]
+        found = to_srgb(found[..., ::-1], profile)
     if white != 65535:
         found = np.rint(np.minimum(found / white, 1) * 65535).astype(np.uint16)
     return upright(found, image.getexif().get(_ORIENTATION))

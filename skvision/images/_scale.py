@@ -43,7 +43,7 @@ class Levels(NamedTuple):
     uint8: Array  # the indices of these images, and of bool ones
     uint16: Extremes  # of a sample, and without hot pixels
     untyped: Extremes
-    unread_pages: tuple[str, int] | None = None  # a file that has some, and how many
+    tiffs_with_opacity: tuple[int, ...] = ()
 
     def dtypes(self) -> list[str]:
         """The kinds that occur."""
@@ -136,14 +136,14 @@ def _measure_stack(images: Images, most_uint16: int) -> Levels:
 
 
 def _measure_each(images: Images, most_uint16: int) -> Levels:
-    shallow, deep, untyped, unread = [], [], [], None
+    shallow, deep, untyped, with_opacity = [], [], [], []
     for index, item in enumerate(images.items):
         if not isinstance(item, np.ndarray) and is_plainly_8_bit(item, images.name(index)):
             shallow.append(index)
             continue
         header = images.header(index)
-        if header.unread_pages and not unread:
-            unread = images.name(index), header.unread_pages
+        if header.is_tiff and header.has_opacity:
+            with_opacity.append(index)
         own = dtype_range(np.dtype(header.dtype))
         if own == WORD:
             deep.append(index)
@@ -154,4 +154,6 @@ def _measure_each(images: Images, most_uint16: int) -> Levels:
             untyped.append((index, float(pixels.min()), float(pixels.max())))
     sample = np.random.default_rng(0).permutation(deep)[:most_uint16]
     rows = [_uint16_row(images, index) for index in sample]
-    return Levels(np.array(shallow, int), Extremes.of(rows), Extremes.of(untyped), unread)
+    return Levels(
+        np.array(shallow, int), Extremes.of(rows), Extremes.of(untyped), tuple(with_opacity)
+    )

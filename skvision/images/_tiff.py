@@ -8,12 +8,10 @@ from typing import BinaryIO, ClassVar
 from xml.etree import ElementTree
 
 import numpy as np
-from imagecodecs import packints_decode
 from tifffile import (
     COMPRESSION,
     EXTRASAMPLE,
     PHOTOMETRIC,
-    PREDICTOR,
     TiffFile,
     TiffFrame,
     TiffPage,
@@ -24,13 +22,14 @@ from skvision._runtime.types import Array
 from skvision.images import _pillow
 from skvision.images._files import Header, check_size
 from skvision.images._geometry import SIDEWAYS, upright
+from skvision.images._profiles import to_srgb
+from skvision.images._tiff_samples import GREYS, mended_samples
 from skvision.images._values import over_white
 
-_ORIENTATION, _XMP, _GDAL_NODATA = 274, 700, 42113
+_ORIENTATION, _XMP, _ICC_PROFILE, _GDAL_NODATA = 274, 700, 34675, 42113
 _MOST_UNNAMED_BANDS = 64  # more pages than this, with no word on what they are, are a stack
 _LEAST_PATCH = 9  # pixels a side; fewer pages are as many as an image's rows only by chance
 _CHANNEL_AXES, _UNNAMED_AXES = "CES", "IQ"  # in tifffile's letters; E is wavelength
-_GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _NOT_RGB = (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB)
 _FAX = (2, 3, 4)  # CCITT's compressions, whose names differ between versions of tifffile
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG)
@@ -98,24 +97,6 @@ def _ome_channels(xml: str, name: str, count: int) -> list[int]:
     return []
 
 
-def _page_samples(page: TiffPage | TiffFrame) -> Array:
-    """Return the page's samples, in the shape (planes, depth, height, width, samples a pixel)."""
-    tags = page.keyframe
-    assert tags is not None
-    # libtiff uses no predictor for raw or PackBits data, but converters copy the tag. Only tifffile
-    # applies it under PackBits; unlike libtiff, it writes its tags before its data.
-    from_tifffile = tags.software == "tifffile.py" and tags.offset < tags.dataoffsets[0]
-    is_idle = tags.compression == COMPRESSION.PACKBITS and not from_tifffile
-    if is_idle or tags.compression == COMPRESSION.NONE:
-        tags.predictor = PREDICTOR.NONE
-    samples = page.asarray(maxworkers=1).reshape(tags.shaped)
-    if tags.bitspersample == 24 and samples.dtype.kind == "u":
-        # imagecodecs reverses these for one byte order. Which one depends on its version.
-        one = packints_decode(b"\0\0\1", np.dtype(f"{tags.parent.byteorder}u4"), 24)
-        return samples if one[0] == 1 else samples.byteswap()
-    return samples
-
-
 class Tiff:
     """The image in an open TIFF file."""
 
@@ -173,7 +154,7 @@ class Tiff:
     @property
     def _is_grey(self) -> bool:
         page = self.page
-        return page.photometric in _GREYS and page.samplesperpixel == 1 and page.bitspersample > 1
+        return page.photometric in GREYS and page.samplesperpixel == 1 and page.bitspersample > 1
 
     @property
     def _is_palette(self) -> bool:
@@ -231,6 +212,14 @@ class Tiff:
         except ValueError:
             return None
 
+    @property
+    def profile(self) -> bytes | None:
+        """The colour profile. Channels, and values that may be missing, are measurements."""
+        is_picture = len(self.chosen) == 1 and self.no_data is None
+        has_bands = self.page.photometric in GREYS and self.page.samplesperpixel > 2
+        profile: bytes | None = self.page.tags.valueof(_ICC_PROFILE)
+        return profile if is_picture and not has_bands else None
+
     def header(self) -> Header:
         """The size and kind of what `pixels` gives."""
         height, width, stored = self.page.imagelength, self.page.imagewidth, self.dtype
@@ -247,7 +236,7 @@ class Tiff:
             height, width = width, height
         dtype = "uint8" if self._is_palette or stored.kind == "b" else stored.name
         mode = self._pillow_mode(channels) or f"{stored.name} x {channels} channels"
-        return Header(height, width, channels, mode, dtype, has_alpha, self.unread, is_tiff=True)
+        return Header(height, width, channels, mode, dtype, has_alpha, is_tiff=True)
 
     def _pillow_mode(self, channels: int) -> str | None:
         """What Pillow calls such an image, if it has a name for it."""
@@ -284,7 +273,7 @@ class Tiff:
             if page is None:
                 raise ValueError("one of its pages is missing")
             image.seek(page.index)
-            pages.append(_pillow.pixels(image, keep_opacity))
+            pages.append(_pillow.pixels(image, keep_opacity, self.profile))
         return pages[0] if len(pages) == 1 else np.dstack(pages)
 
     def _samples(self) -> list[Array]:
@@ -293,11 +282,14 @@ class Tiff:
             pages = list(self.series.asarray().reshape(-1, *self.page.shaped)[self.chosen])
         else:
             stored = [self.series[index] for index in self.chosen]
-            pages = [_page_samples(page) for page in stored if page is not None]
+            pages = [self._page_samples(page) for page in stored if page is not None]
         if len(pages) < len(self.chosen):
             raise ValueError("one of its pages is missing")
         height, width = self.page.imagelength, self.page.imagewidth
         return [np.moveaxis(page[:, 0], 0, 2).reshape(height, width, -1) for page in pages]
+
+    def _page_samples(self, page: TiffPage | TiffFrame) -> Array:
+        return mended_samples(page)
 
     def _interpreted(self, samples: Array, keep_opacity: bool) -> Array:
         """From one page's samples to grey, RGB or bands."""
@@ -313,7 +305,9 @@ class Tiff:
             white = 255
         if unsigned and self.page.photometric == PHOTOMETRIC.MINISWHITE:
             found = white - found
-        if self._is_cmyk:
+        if white in (255, 65535) and EXTRASAMPLE.UNSPECIFIED not in self.page.extrasamples:
+            found = to_srgb(found, self.profile)
+        if self._is_cmyk and found.shape[2] > 3:
             colours = (white - found[..., :3]) * (1 - found[..., 3:4] / white)
             found = np.dstack([np.rint(colours).astype(found.dtype), found[..., 4:]])
         if alpha is not None:

@@ -1,7 +1,5 @@
 """Grey, colour, opacity and further bands."""
 
-import warnings
-
 import numpy as np
 import pytest
 import tifffile
@@ -46,23 +44,48 @@ def test_an_arrays_fourth_channel_is_opacity_only_if_it_looks_so():
     np.testing.assert_allclose(seen(deep), expected, atol=1e-3)
 
 
-def test_files_say_what_their_fourth_band_is(tmp_path):
+def test_files_say_what_their_fourth_band_is(tmp_path, notes):
     X, path = noise(4)[:1], tmp_path / "a.tif"
     tifffile.imwrite(path, X[0], photometric="rgb", extrasamples=[0])
     np.testing.assert_array_equal(seen([path]), seen(X))
     tifffile.imwrite(path, X[0], photometric="rgb")
-    with pytest.warns(UserWarning, match=r"a\.tif is marked as opacity"):
-        assert seen([path]).shape[3] == 3
-    assert describe_pixels([path]) == "8-bit colour, transparency on white"
+    np.testing.assert_array_equal(seen([path]), seen(X))
+    assert "it holds data" in notes()
+    assert describe_pixels([path]) == "8-bit with 4 channels"
     Image.fromarray(X[0]).save(tmp_path / "a.png")
     for image in path, tmp_path / "a.png", Image.fromarray(X[0]):
         np.testing.assert_array_equal(seen([image], color="keep"), seen(X))
-    assert seen([path, Image.fromarray(X[0, ..., :3])], color="keep").shape[3] == 3
+    assert seen([tmp_path / "a.png", X[0, ..., :3]], color="keep").shape[3] == 3
+
+
+def test_data_that_only_some_tiffs_call_opacity_is_refused(tmp_path, as_fitted_in):
+    X, path = noise(4), tmp_path / "a.tif"
+    tifffile.imwrite(path, X[0], photometric="rgb")
+    model = RawPixels().fit(X[..., :3])
+    for method in model.transform, RawPixels().fit:
+        with pytest.raises(ValueError, match=r"a\.tif is marked as opacity"):
+            method([X[1, ..., :3], path])
+    assert as_fitted_in(3, model).transform([path]).shape == (1, 16 * 16 * 3)
+
+
+def test_a_tiffs_true_opacity_is_composited(tmp_path):
+    X, path = noise(4)[0], tmp_path / "a.tif"
+    X[..., 3] = 255
+    X[:10, :, 3] = 0
+    tifffile.imwrite(path, X, photometric="rgb")
+    np.testing.assert_allclose(seen([path])[0], np.where(X[..., 3:], X[..., :3] / 255, 1), 1e-6)
+
+
+def test_an_animation_is_its_first_frame(tmp_path, notes):
+    first, second = map(Image.fromarray, noise(3)[:2])
+    first.save(tmp_path / "a.png", save_all=True, append_images=[second])
+    np.testing.assert_array_equal(seen([tmp_path / "a.png"]), seen([first]))
+    assert "first frame" in notes()
 
 
 @pytest.mark.parametrize("bands", [2, 4, 13])
 @pytest.mark.parametrize("recipe", ["pixels-softmax", "polar", "bovw", "fisher", "patches", "cnn"])
-def test_recipes_learn_from_the_last_band(recipe, bands):
+def test_recipes_learn_from_the_last_band(recipe, bands, notes):
     X, y = noise(bands)[[0] * 12] // 16, np.arange(12) % 2  # the other bands tell nothing
     X[y == 0, ::4, :, -1] = X[y == 1, :, ::4, -1] = 250
     model = sv.make_recipe(recipe)
@@ -70,9 +93,8 @@ def test_recipes_learn_from_the_last_band(recipe, bands):
     model[-1].set_params(**quick or {"alpha": 1e-3})
     if recipe in ("bovw", "fisher", "patches"):
         model[0].set_params(n_words=4)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        model.fit(X[:8], y[:8])
-    said = any(f"the mean of the {bands} bands" in str(warning.message) for warning in caught)
+    model.fit(X[:8], y[:8])
+    said = f"the mean of the {bands} bands" in notes()
     assert said == (recipe in ("bovw", "fisher"))
     assert model.score(X[8:], y[8:]) == 1
 
@@ -84,10 +106,10 @@ def test_recipes_learn_from_the_last_band(recipe, bands):
         (4, [0.5, 2, 3], "the mean of bands 1 to 2 as red, band 3 as green and band 4 as blue"),
     ],
 )
-def test_bands_become_rgb_as_the_warning_says(bands, expected, words):
+def test_bands_become_rgb_as_the_note_says(bands, expected, words, notes):
     X = np.ones((1, 16, 16, 1)) * np.arange(bands) / 10
-    with pytest.warns(UserWarning, match=words):
-        assert seen(X, color="rgb")[0, 0, 0] * 10 == pytest.approx(expected)
+    assert seen(X, color="rgb")[0, 0, 0] * 10 == pytest.approx(expected)
+    assert words in notes()
 
 
 @pytest.mark.parametrize(("fitted", "new"), [(13, 12), (13, 1), (4, 3), (3, 5), (1, 2)])
@@ -100,9 +122,7 @@ def test_a_batch_is_described_without_its_bad_files(tmp_path):
     tifffile.imwrite(tmp_path / "z.tif", noise(1)[..., 0], imagej=True, metadata={"axes": "ZYX"})
     missing = tmp_path / "missing.png"
     assert describe_pixels([missing]) == "no readable pixels"
-    assert describe_pixels([missing, tmp_path / "z.tif"]) == (
-        "8-bit grey, further pages not read (up to 11 a file)"
-    )
+    assert describe_pixels([missing, tmp_path / "z.tif", noise(3)[0]]) == "8-bit colour"
     X = noise(13).astype(np.int16)
     assert describe_pixels(X) == "int16 (0 to 255) with 13 channels"
     X = noise(1) / 255

@@ -7,6 +7,7 @@ from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
+import skvision as sv
 from skvision import RawPixels
 from skvision.datasets import load_image_folder
 
@@ -122,9 +123,18 @@ def test_resize_modes():
     assert RawPixels().fit([np.zeros((50, 200)), np.zeros((150, 600))]).image_shape_ == (16, 64, 1)
 
 
-def test_flat_rows_warn_and_must_stay_flat():
-    with pytest.warns(UserWarning, match="image_shape"):
-        model = RawPixels().fit(np.zeros((3, 64)))
+@pytest.mark.parametrize(
+    "model",
+    [sv.PolarWarp(), sv.VLAD(), sv.CNNClassifier(), RawPixels(4), RawPixels("auto")],
+    ids=repr,
+)
+def test_flat_rows_are_refused_where_geometry_matters(model):
+    with pytest.raises(ValueError, match="image_shape"):
+        model.fit(np.zeros((4, 40 * 40)), [0, 1, 0, 1])
+
+
+def test_flat_rows_must_stay_flat():
+    model = RawPixels().fit(np.zeros((3, 64)))
     assert model.inverse_transform(np.zeros((1, 64))).shape == (1, 64)
     with pytest.raises(ValueError, match="fitted on flat rows"):
         model.transform(np.zeros((3, 8, 8)))

@@ -1,7 +1,5 @@
 """Bit depths: the scale is settled in fit, and another one is refused."""
 
-import pickle
-
 import cv2
 import numpy as np
 import pytest
@@ -159,23 +157,14 @@ def test_plain_inputs_keep_the_fingerprints_that_name_checkpoints(X, value_range
     assert images.fingerprint() == fingerprint(X, value_range, False, 3, True)
 
 
-def as_format_1(model):
-    state = model.__getstate__()
-    for name in ("_format", "_reading", "_trained_on", "uint16_range_"):
-        del state[name]
-    old = RawPixels.__new__(RawPixels)
-    old.__setstate__(state)
-    return pickle.loads(pickle.dumps(old))
-
-
-def test_released_models_keep_their_scale_and_their_decoding(tmp_path):
+def test_released_models_keep_their_scale_and_their_decoding(tmp_path, as_fitted_in):
     X, path = in_bits(PICTURES, 12), tmp_path / "a.tif"
-    colour = as_format_1(RawPixels(center=False).fit(X))
+    colour = as_fitted_in(1, RawPixels(center=False).fit(X))
     np.testing.assert_allclose(colour.transform(X), X.reshape(10, -1) / 65535, rtol=1e-6)
     for suffix in ("png", "tif"):
         rows = colour.transform(saved(X, tmp_path, suffix))
         np.testing.assert_allclose(rows, (X >> 8).reshape(10, -1) / 255, rtol=1e-6)
-    grey = as_format_1(RawPixels(center=False).fit(X[..., 0]))
+    grey = as_fitted_in(1, RawPixels(center=False).fit(X[..., 0]))
     tifffile.imwrite(path, X[:2, ..., 0], imagej=True)
     np.testing.assert_allclose(grey.transform([path])[0], X[0, ..., 0].ravel() / 65535, 1e-6)
     # What Pillow misread is mended for them too.

@@ -1,11 +1,15 @@
 """TIFFs, against what was written, OpenCV and Pillow."""
 
+import zlib
+
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
+from skvision import RawPixels
 from skvision.images import read_header, read_image, why_unusable
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -26,6 +30,16 @@ def noise(shape, dtype="uint16"):
 def assert_reads(path, expected):
     np.testing.assert_array_equal(read_image(path), expected)
     assert read_header(path)[:3] == np.atleast_3d(expected).shape
+
+
+def assert_is_a_stack(path, first, as_fitted_in):
+    """It is refused, and a model of format 3 goes on reading its first plane."""
+    with pytest.raises(ValueError, match=r"a\.tif: it is a stack"):
+        read_image(path)
+    model = RawPixels(center=False, value_range=(0, 65535)).fit([first])
+    np.testing.assert_array_equal(
+        as_fitted_in(3, model).transform([path]), model.transform([first])
+    )
 
 
 def retag(path, **values):
@@ -139,11 +153,10 @@ def test_bands_that_were_written_as_a_page_for_each_row(path):
 
 
 @pytest.mark.parametrize("kind", ["imagej", "ome"])
-def test_of_depths_and_times_the_first_is_read_with_a_warning(path, kind):
+def test_depths_and_times_are_refused(path, kind, as_fitted_in):
     stack = noise((2, 3, 2, 12, 10))
     tifffile.imwrite(path, stack, metadata={"axes": "TZCYX"}, **{kind: True})
-    with pytest.warns(UserWarning, match=r"a\.tif is read; further pages: 10"):
-        assert_reads(path, np.moveaxis(stack[0, 0], 0, 2))
+    assert_is_a_stack(path, np.moveaxis(stack[0, 0], 0, 2), as_fitted_in)
 
 
 @pytest.mark.parametrize("compression", ["raw", "packbits"])
@@ -193,17 +206,61 @@ BY_CHANNEL = [("b", z, c) for c in range(3) for z in range(2)]
         ([[("ba"[c], z, c) for c in range(2) for z in range(6)]], "", [0]),  # a file a channel
     ],
 )
-def test_ome_that_names_files_still_tells_depths_from_channels(path, positions, root, pages):
+def test_ome_that_names_files_still_tells_depths_from_channels(
+    path, positions, root, pages, as_fitted_in
+):
     write_ome(path, positions, root)
-    with pytest.warns(UserWarning, match=f"further pages: {6 - len(pages)}"):
-        assert_reads(path, np.moveaxis(noise((6, 12, 10))[pages], 0, 2).squeeze())
+    assert_is_a_stack(path, np.moveaxis(noise((6, 12, 10))[pages], 0, 2), as_fitted_in)
 
 
-def test_colour_pages_are_no_bands(path):
+def test_colour_pages_are_no_bands(path, as_fitted_in):
     pages = noise((2, 12, 10, 3), "u1")
     tifffile.imwrite(path, pages, metadata=None)
-    with pytest.warns(UserWarning, match="further pages: 1"):
-        assert_reads(path, pages[0])
+    assert_is_a_stack(path, pages[0], as_fitted_in)
+
+
+def test_a_predictor_on_24_bits_is_refused(path):
+    strip = zlib.compress(noise((8, 24), "u1").tobytes())
+    options = {"compression": "zlib", "predictor": 2, "metadata": None}
+    tifffile.imwrite(path, iter([strip]), shape=(8, 24), dtype="u1", **options)
+    retag(path, BitsPerSample=24, ImageWidth=8)
+    assert "predictor on samples of 24 bits" in why_unusable(path)
+
+
+def write_tiles(path, pixels, encode, **options):
+    """Write (48, 64[, C]) as the file's tiles, of which its image leaves out a margin."""
+    tiles = [encode(np.s_[y : y + 16, x : x + 32]) for y in (0, 16, 32) for x in (0, 32)]
+    shape = pixels[:40, :50].shape
+    tifffile.imwrite(path, iter(tiles), shape=shape, dtype=pixels.dtype, tile=(16, 32), **options)
+
+
+@pytest.mark.parametrize("space", ["unknown", None], ids=["as GDAL writes", "JFIF"])
+def test_three_bands_under_jpeg_are_no_ycbcr(path, space):
+    ramp = np.add.outer(np.arange(48), np.arange(64))
+    bands = np.dstack([ramp, 200 - ramp, ramp[::-1] + 50]).astype(np.uint8)
+
+    def encode(at):
+        return imagecodecs.jpeg8_encode(bands[at].copy(), 98, colorspace=space, outcolorspace=space)
+
+    options = {"compression": "jpeg", "photometric": "minisblack", "planarconfig": "contig"}
+    write_tiles(path, bands, encode, **options)
+    np.testing.assert_allclose(read_image(path).astype(int), bands[:40, :50], atol=5)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u2"])
+@pytest.mark.parametrize("gap", [np.s_[10:20, 25:40], np.s_[40:]], ids=["inside", "in the margin"])
+def test_the_gaps_of_lerc_are_no_zeros(path, dtype, gap):
+    heights, known = noise((48, 64), dtype), np.ones((48, 64), bool)
+    known[gap] = False
+
+    def encode(at):
+        return imagecodecs.lerc_encode(heights[at].copy(), masks=known[at].copy())
+
+    write_tiles(path, heights, encode, compression="lerc")
+    if dtype == "u2" and not known[:40].all():
+        assert "LERC mask" in why_unusable(path)
+    else:
+        assert_reads(path, np.where(known, heights, np.nan)[:40, :50])
 
 
 @pytest.mark.parametrize(

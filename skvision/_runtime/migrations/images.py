@@ -32,6 +32,7 @@ def _with_its_format(state: State) -> None:
     """Record in which format the model was fitted. It may have been saved again since."""
     reading = state["_reading"] = dict(state["_reading"])
     is_first = reading.pop("released", False) or reading.pop("is_format_1", False)
+    reading.setdefault("keep_opacity", False)  # descriptors did not record it
     has_sizes = state.get("_training_sizes") is not None  # descriptors read alike in 2 and 3
     reading["format"] = 1 if is_first else 3 if has_sizes else 2
 
