@@ -95,27 +95,76 @@ def resnet_folder(tmp_path_factory):
     return root
 
 
-@pytest.fixture
-def short_resnet(monkeypatch):
-    """Cuts ResNet-18 down to its first block, so that many fits are quick."""
-    from skvision.backbones import BACKBONES, resnet
+@pytest.fixture(scope="session")
+def small_backbones(tmp_path_factory):
+    """What `short_resnet` and `tiny_dinov2` put in place of the published networks."""
+    from safetensors.numpy import save_file
+
+    from skvision.backbones import BACKBONES, Backbone, dinov2, resnet
+
+    rng, width, blocks = np.random.default_rng(0), 64, 3
+    shapes = {
+        "embeddings.position_embeddings": (1, 17, width),
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.patch_embeddings.projection.weight": (width, 3, 14, 14),
+    }
+    ones = ["layernorm.weight"]
+    for at in (f"encoder.layer.{block}" for block in range(blocks)):
+        for name in "attention.query", "attention.key", "attention.value", "output.dense":
+            shapes[f"{at}.attention.{name}.weight"] = width, width
+        shapes[f"{at}.mlp.fc1.weight"] = 4 * width, width
+        shapes[f"{at}.mlp.fc2.weight"] = width, 4 * width
+        for n in 1, 2:
+            ones += f"{at}.norm{n}.weight", f"{at}.layer_scale{n}.lambda1"
+    tensors = {name: rng.normal(0, 0.05, shape) for name, shape in shapes.items()}
+    tensors |= {name: np.ones(width) for name in ones}
+    for name in [name for name in tensors if name.endswith(".weight")]:
+        tensors[name.replace(".weight", ".bias")] = rng.normal(0, 0.05, len(tensors[name]))
+    root = tmp_path_factory.mktemp("dinov2")
+    save_file(tensors, root / "model.safetensors")
+    config = {"model_type": "dinov2", "hidden_size": 384, "num_hidden_layers": 12}
+    (root / "config.json").write_text(json.dumps(config))
+
+    class FromFolder(Backbone):
+        def load(self, name, folder, size, precision):
+            return super().load(name, folder or root, size, precision)
 
     source = BACKBONES["resnet18"].repository, BACKBONES["resnet18"].revision
-    monkeypatch.setitem(BACKBONES, "resnet18", resnet(*source, blocks=(1,), bottleneck=False))
+    return {
+        "resnet18": resnet(*source, blocks=(1,), bottleneck=False),
+        "dinov2-small": FromFolder(**vars(dinov2("tiny", "", width, blocks))),
+    }
+
+
+@pytest.fixture
+def short_resnet(monkeypatch, small_backbones):
+    """Cuts ResNet-18 down to its first block, so that many fits are quick."""
+    from skvision.backbones import BACKBONES
+
+    monkeypatch.setitem(BACKBONES, "resnet18", small_backbones["resnet18"])
+
+
+@pytest.fixture
+def tiny_dinov2(monkeypatch, small_backbones):
+    """Makes "dinov2-small" a random transformer of 3 blocks and 64 channels, in this process."""
+    from skvision.backbones import BACKBONES
+
+    monkeypatch.setitem(BACKBONES, "dinov2-small", small_backbones["dinov2-small"])
 
 
 @pytest.fixture
 def computed(monkeypatch, short_resnet):
-    """How many images a pretrained network was run on, call by call."""
-    from skvision import PretrainedFeatures
+    """How many images any frozen network was run on, call by call."""
+    from skvision.backbones import Extractor
 
-    counts, compute = [], PretrainedFeatures._compute
+    counts, outputs = [], Extractor.outputs
 
-    def counted(self, images):
+    def counted(self, images, *arguments):
+        images = list(images)
         counts.append(len(images))
-        return compute(self, images)
+        return outputs(self, images, *arguments)
 
-    monkeypatch.setattr(PretrainedFeatures, "_compute", counted)
+    monkeypatch.setattr(Extractor, "outputs", counted)
     return counts
 
 

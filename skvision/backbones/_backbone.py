@@ -1,27 +1,31 @@
 """What defines a pretrained network, and where its files come from."""
 
+import copy
 import errno
 import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from skvision._runtime.cache.fingerprint import file_fingerprint
 from skvision._runtime.clock import unbilled
 from skvision._runtime.extras import require
 from skvision._runtime.files import retried
 from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, Shape, StrPath
-from skvision._runtime.validation import per_axis
+from skvision.backbones._precision import Precision, in_precision
 from skvision.backbones._preprocessing import Preprocessing
-from skvision.nn import Arrays, Chain
+from skvision.nn import Arrays, Chain, leaves
 
 Config: TypeAlias = dict[str, Any]  # a config.json
 Tensors: TypeAlias = dict[str, Array]  # a model.safetensors
 
+CLASS_LAYER = "fc"  # the name of a last layer that gives class scores
 _PAUSES = (0.5, 1.0)  # seconds between tries to reach the Hub
 _UNWRITABLE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
 _NAMES_SOURCE = "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19"
@@ -34,7 +38,12 @@ class Pretrained(NamedTuple):
     params: Arrays
     state: Arrays
     preprocessing: Preprocessing
-    class_names: list[str]  # if the last layer, "fc", gives class scores
+    class_names: list[str]  # if there is a `CLASS_LAYER`
+
+    @property
+    def body(self) -> Chain:
+        """The layers up to the features."""
+        return [(name, layer) for name, layer in self.layers if name != CLASS_LAYER]
 
 
 @dataclass(frozen=True)
@@ -47,48 +56,61 @@ class Backbone:
     convert: Callable[[Chain, Tensors, Shape], tuple[Arrays, Arrays]]  # for inputs of a size
     read_config: Callable[[Config], tuple[str, Preprocessing]]  # the model's name, and its input
     size_step: int = 1  # the input's sides must be multiples of this
+    stage_starts: tuple[str, ...] = ()  # each stage's first layer, if it can be fine-tuned
 
-    def checked_size(self, name: str, size: int | Shape | None) -> Shape | None:
-        """The height and width that a user asks of the model called `name`, if any."""
-        sides = None if size is None else per_axis("size", size, 2)
-        if sides is not None and any(side % self.size_step for side in sides):
-            raise ValueError(
-                f"size must be a multiple of {self.size_step}, the side of {name}'s patches, "
-                f"such as {8 * self.size_step} or {16 * self.size_step}; got {sides}."
-            )
-        return sides
-
-    def load(self, name: str, folder: StrPath | None, size: int | Shape | None) -> Pretrained:
+    def load(
+        self, name: str, folder: StrPath | None, size: Shape | None, precision: Precision
+    ) -> Pretrained:
         """Read the weights of the model called `name` from a folder, or else from the Hub."""
-        size = self.checked_size(name, size)
-        safetensors = require("safetensors", "pretrained", "PretrainedFeatures")
-        load_file = require("safetensors.numpy", "pretrained", "PretrainedFeatures").load_file
-        config_path, weights_path = (
+        require("safetensors", "pretrained", "A pretrained network")
+        paths = tuple(
             _download(self.repository, self.revision, file)
             if folder is None
             else _find(folder, file)
             for file in ("config.json", "model.safetensors")
         )
-        place = config_path.parent
-        try:
-            config, tensors = json.loads(config_path.read_bytes()), load_file(weights_path)
-            found, preprocessing = self.read_config(config)
-        except (ValueError, KeyError, safetensors.SafetensorError) as error:
-            raise ValueError(
-                f"The files in {place} are damaged, or not those of {self.repository}."
-            ) from error
-        if found != name:
-            raise ValueError(f"{place} holds {found}, but model={name!r}.")
-        if size is not None:
-            preprocessing["input_size"] = [3, *size]
-        layers = self.layers()
-        tensors = {key: value.astype(np.float32, copy=False) for key, value in tensors.items()}
-        try:
-            params, state = self.convert(layers, tensors, tuple(preprocessing["input_size"][1:]))
-        except KeyError as error:
-            raise ValueError(f"{weights_path} lacks {error}, so it is not {name}'s.") from error
-        class_names = _imagenet_names(config, online=folder is None) if "fc" in params else []
-        return Pretrained(layers, params, state, preprocessing, class_names)
+        # A pinned revision's files never change, but a user's may.
+        contents = None if folder is None else tuple(map(file_fingerprint, paths))
+        shared = _read(self, name, paths, contents, size, precision)
+        arrays = leaves({"params": shared.params, "state": shared.state})
+        return copy.deepcopy(shared, {id(array): array for _, array in arrays})  # all but those
+
+
+@lru_cache(maxsize=3)  # the folds of a comparison take turns with a few networks
+def _read(
+    backbone: Backbone,
+    name: str,
+    paths: tuple[Path, ...],
+    contents: tuple[str, ...] | None,
+    size: Shape | None,
+    precision: Precision,
+) -> Pretrained:
+    import safetensors.numpy
+
+    config_path, weights_path = paths
+    try:
+        config = json.loads(config_path.read_bytes())
+        tensors = safetensors.numpy.load_file(weights_path)
+        found, preprocessing = backbone.read_config(config)
+    except (ValueError, KeyError, safetensors.SafetensorError) as error:
+        raise ValueError(
+            f"The files in {config_path.parent} are damaged, or not those of {backbone.repository}."
+        ) from error
+    if found != name:
+        raise ValueError(f"{config_path.parent} holds {found}, but model={name!r}.")
+    if size is not None:
+        preprocessing["input_size"] = [3, *size]
+    layers = backbone.layers()
+    tensors = {key: value.astype(np.float32, copy=False) for key, value in tensors.items()}
+    try:
+        params, state = backbone.convert(layers, tensors, tuple(preprocessing["input_size"][1:]))
+    except KeyError as error:
+        raise ValueError(f"{weights_path} lacks {error}, so it is not {name}'s.") from error
+    params = in_precision(params, precision)
+    for _, array in leaves({"params": params, "state": state}):
+        array.flags.writeable = False
+    class_names = _imagenet_names(config, online=contents is None) if CLASS_LAYER in params else []
+    return Pretrained(layers, params, state, preprocessing, class_names)
 
 
 def _find(folder: StrPath, file: str) -> Path:

@@ -15,19 +15,19 @@ _PATCH, _BLOCKS, _HEAD_CHANNELS = 14, 12, 64
 _NAMES = {384: "dinov2-small", 768: "dinov2-base"}  # by their channels
 
 
-def dinov2(repository: str, revision: str, channels: int) -> Backbone:
-    """The model with so many channels."""
-    layers = partial(_layers, channels)
+def dinov2(repository: str, revision: str, channels: int, blocks: int = _BLOCKS) -> Backbone:
+    """The model with so many channels and blocks."""
+    layers = partial(_layers, channels, blocks)
     return Backbone(repository, revision, layers, _convert, _read_config, size_step=_PATCH)
 
 
-def _layers(channels: int) -> Chain:
+def _layers(channels: int, blocks: int) -> Chain:
     chain: Chain = [
         ("patches", nn.Conv2D(channels, _PATCH, stride=_PATCH)),
         ("positions", nn.PositionEmbedding()),
         ("token", nn.ClassToken()),
     ]
-    for block in range(_BLOCKS):
+    for block in range(blocks):
         attention = nn.SelfAttention(channels // _HEAD_CHANNELS)
         mlp = [("fc1", nn.Dense(4 * channels)), ("gelu", nn.GELU()), ("fc2", nn.Dense(channels))]
         chain += [
@@ -76,7 +76,7 @@ def _convert(chain: Chain, tensors: Tensors, size: Shape) -> tuple[Arrays, Array
         "pool": {},
     }
     state: Arrays = {name: {} for name in params}
-    for block in range(_BLOCKS):
+    for block in range(sum(isinstance(layer, nn.Residual) for _, layer in chain) // 2):
         at = f"encoder.layer.{block}"
         qkv = dense(*(f"{at}.attention.attention.{part}" for part in ("query", "key", "value")))
         output = dense(f"{at}.attention.output.dense", scale=f"{at}.layer_scale1")

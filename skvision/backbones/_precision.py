@@ -1,9 +1,8 @@
 """Which of a pretrained network's weights are kept in 8 bits."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
-from skvision._runtime.validation import check_choice
-from skvision.nn import Arrays, in_8_bits
+from skvision.nn import Arrays, Chain, in_8_bits
 
 Precision: TypeAlias = Literal["float32", "int8"]
 
@@ -12,14 +11,9 @@ Precision: TypeAlias = Literal["float32", "int8"]
 _ROUNDED = {f"{part}{block}" for part in ("attention", "mlp") for block in range(2, 12)}
 
 
-def check_precision(precision: Precision, model: str) -> None:
-    """Raise unless the network of this name can run in this precision."""
-    check_choice("precision", precision, get_args(Precision))
-    if precision == "int8" and not model.startswith("dinov2"):
-        raise ValueError(
-            f"precision='int8' is for DINOv2's dense layers, and {model} has none. Choose "
-            "model='dinov2-small', or precision='float32'."
-        )
+def has_int8_form(layers: Chain) -> bool:
+    """Whether precision="int8" rounds any of these layers."""
+    return any(name in _ROUNDED for name, _ in layers)
 
 
 def in_precision(params: Arrays, precision: Precision) -> Arrays:

@@ -4,7 +4,7 @@ from functools import partial
 
 from skvision import nn
 from skvision._runtime.types import Array, Shape
-from skvision.backbones._backbone import Backbone, Config, Tensors
+from skvision.backbones._backbone import CLASS_LAYER, Backbone, Config, Tensors
 from skvision.backbones._preprocessing import Preprocessing
 from skvision.nn import Arrays, Chain
 
@@ -12,7 +12,8 @@ from skvision.nn import Arrays, Chain
 def resnet(repository: str, revision: str, blocks: tuple[int, ...], bottleneck: bool) -> Backbone:
     """A ResNet with so many blocks in each stage."""
     layers = partial(_layers, blocks, bottleneck)
-    return Backbone(repository, revision, layers, _convert, _read_config)
+    starts = tuple(f"layer{stage + 1}.0" for stage in range(len(blocks)))
+    return Backbone(repository, revision, layers, _convert, _read_config, stage_starts=starts)
 
 
 def _layers(blocks: tuple[int, ...], bottleneck: bool) -> Chain:
@@ -35,7 +36,7 @@ def _layers(blocks: tuple[int, ...], bottleneck: bool) -> Chain:
             chain.append((name, nn.Residual(inner[:-1], projection=filters != channels)))
             chain.append((f"{name}.act", nn.ReLU()))
             channels = filters
-    return [*chain, ("global_pool", nn.GlobalMeanPool()), ("fc", nn.Dense(1000))]
+    return [*chain, ("global_pool", nn.GlobalMeanPool()), (CLASS_LAYER, nn.Dense(1000))]
 
 
 def _convert(

@@ -9,7 +9,7 @@ import numpy as np
 from skvision import nn
 from skvision._runtime.types import Auto, Device, Seed, Shape, Size, StrPath
 from skvision._runtime.validation import check_choice, check_integer, check_number
-from skvision.backbones import BACKBONES
+from skvision.backbones import BACKBONES, load_backbone
 from skvision.classifiers._base import Automatic, Data, Outcome, Task
 from skvision.classifiers._descent import make_plan, planned_descent, prepare_descent
 from skvision.classifiers._labels import ClassWeight
@@ -192,7 +192,7 @@ class FineTunedClassifier(ImageNetwork):
     def _check_params(self) -> None:
         super()._check_params()
         check_network_params(self)
-        check_choice("model", self.model, ("resnet18", "resnet50"))
+        check_choice("model", self.model, [it for it in BACKBONES if BACKBONES[it].stage_starts])
         check_integer("frozen_stages", self.frozen_stages, 0, 4)
         check_number("cache_size", self.cache_size)
         self._warp()
@@ -214,8 +214,8 @@ class FineTunedClassifier(ImageNetwork):
 
     def _first_network(self) -> Network:
         """The published network, with its own standardisation and a last layer of zeros."""
-        loaded = BACKBONES[self.model].load(self.model, self.weights, None)
-        body = [(name, layer) for name, layer in loaded.layers if name != "fc"]
+        loaded = load_backbone(self.model, self.weights)
+        body = loaded.body
         count, width = len(self.classes_), nn.shapes(body, self.image_shape_)[-1][0]
         head = [("features", nn.Scale(_HEAD_GAIN)), ("scores", nn.Dense(count))]
         layers = [("standardize", nn.Standardize()), *body, *head]
@@ -234,7 +234,7 @@ class FineTunedClassifier(ImageNetwork):
         descent = prepare_descent(self, task._replace(training=warped), network)
         batch_size, epochs = planned_descent(self, len(descent.task.training.rows))
         plan = make_plan(self, task, "adam", _RATE, float(self.alpha), epochs, batch_size)
-        learners = (f"layer{self.frozen_stages + 1}.0", "features")
+        learners = (*BACKBONES[self.model].stage_starts[self.frozen_stages :], "features")
         frozen = next(i for i, (name, _) in enumerate(network.layers) if name in learners)
         self._mirrored_axes = warp.mirrored_axes
         # A last batch of one image would spoil the running statistics, which prediction uses.

@@ -17,6 +17,7 @@ from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_flags, check_integer, check_number, draw_seed
+from skvision.backbones import statistics_of
 from skvision.classifiers._labels import ClassWeight, check_labels, encode, sample_weights
 from skvision.classifiers._ridge import ridge
 from skvision.classifiers._soft_maximum import Bags, most_unusual, soft_maximum, whitening_of
@@ -26,7 +27,6 @@ from skvision.features import (
     DescriptorMixin,
     Source,
     feature_names,
-    statistics_of,
 )
 from skvision.images import ImageBatch
 

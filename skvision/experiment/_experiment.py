@@ -51,7 +51,7 @@ from skvision.experiment._costs import Costs
 from skvision.experiment._design import Design, curve_sizes
 from skvision.experiment._folds import Grid, Settings, Work, search, with_settings
 from skvision.experiment._runner import Runner
-from skvision.experiment._shrinking import note_shrinking
+from skvision.experiment._shrinking import note_shrinking, shrinkage
 from skvision.images import as_images, content_hash
 from skvision.inference import calibration_folds, check_aim, check_recall
 from skvision.recipes import full_name
@@ -335,7 +335,8 @@ class Experiment:
         with deadline(self._start + max(1.05 * self._limit, self._limit + 0.5)):
             layout = self._design.layout(job.splits)
             comparison = summarize(layout, results, curves, work.scorers, work.seed)
-        note_shrinking(comparison)
+        shrunk = {name: shrinkage(model) for name, model in (comparison._fitted or {}).items()}
+        note_shrinking(comparison, {name: it for name, it in shrunk.items() if it})
         comparison.sample = job.splits if self._is_sample or job is not self._whole else None
         for name, result in comparison.items():
             result.param_grid = [

@@ -141,4 +141,4 @@ class Runner:
 
 
 def _is_frozen(model: object) -> bool:
-    return any(getattr(step, "_is_frozen", False) for step in estimators_in(model))
+    return any(getattr(step, "_holds_frozen_network", False) for step in estimators_in(model))

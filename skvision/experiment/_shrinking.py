@@ -1,6 +1,7 @@
 """Saying so when poor scores may come from images that were shrunk much."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -9,18 +10,25 @@ from skvision._runtime.messages import warn
 from skvision._runtime.pipelines import leading_steps
 from skvision._runtime.types import Shape
 from skvision.evaluation import Comparison
-from skvision.features import DescriptorMixin, PretrainedDescriptor, PretrainedFeatures
+from skvision.features import DescriptorMixin, extractor_of
 from skvision.images import fixed_geometry
 
 _POOR = 0.75  # of the way from chance to a perfect mean per-class accuracy
 _MUCH = 2  # times, along a side
 
 
+class Shrinkage(NamedTuple):
+    """How much a model shrinks a typical training image."""
+
+    factor: float  # along the side that shrinks most
+    size: Shape
+    scaled: Shape
+
+
 def _working_size(step: BaseEstimator, height: int, width: int) -> Shape:
     """The size at which a fitted step sees an image of this size."""
-    network = getattr(step, "descriptor_", step)
-    if isinstance(network, PretrainedDescriptor | PretrainedFeatures):
-        return network._frozen().scaled(height, width)
+    if extractor := extractor_of(step):
+        return extractor.scaled(height, width)
     if isinstance(step, DescriptorMixin):
         return step._geometry().scaled(height, width)
     if shorter := getattr(step, "shorter_side", None):
@@ -28,23 +36,26 @@ def _working_size(step: BaseEstimator, height: int, width: int) -> Shape:
     return fixed_geometry(step).scaled(height, width)
 
 
-def note_shrinking(comparison: Comparison) -> None:
+def shrinkage(model: BaseEstimator) -> Shrinkage | None:
+    """That of the step of a fitted model that keeps most, if any is known to take images."""
+    found = []
+    for step in leading_steps(model):
+        with suppress(AttributeError, TypeError):  # it may not be skvision's, or take no images
+            size = step._typical_shape[:2]
+            scaled = _working_size(step, *size)
+            found.append(Shrinkage(float(np.max(np.divide(size, scaled))), size, scaled))
+    return min(found, default=None)
+
+
+def note_shrinking(comparison: Comparison, found: dict[str, Shrinkage]) -> None:
     """Say by how much the images were shrunk, if all models score poorly and shrink them much."""
-    chance, models = comparison.chance["balanced_accuracy"], comparison._fitted or {}
-    best = max((comparison[name].balanced_accuracy for name in models), default=1.0)
-    if best >= chance + _POOR * (1 - chance):
+    chance = comparison.chance["balanced_accuracy"]
+    best = max((result.balanced_accuracy for result in comparison.values()), default=1.0)
+    if not found or best >= chance + _POOR * (1 - chance):
         return
-    seen = []
-    for name, model in models.items():
-        for step in leading_steps(model):
-            # A step may not be skvision's, or may take no images.
-            with suppress(AttributeError, TypeError):
-                size = step._typical_shape[:2]
-                scaled = _working_size(step, *size)
-                seen.append((float(np.max(np.divide(size, scaled))), name, size, scaled))
-    if seen and min(seen)[0] >= _MUCH:
-        factor, name, size, scaled = min(seen)
-        which = f"Even {name}, which keeps most," if len(models) > 1 else name
+    (factor, size, scaled), name = min((it, name) for name, it in found.items())
+    if factor >= _MUCH:
+        which = f"Even {name}, which keeps most," if len(found) > 1 else name
         warn(
             f"The scores are poor, and the images were shrunk: small details may be lost. {which} "
             f"saw {size[0]}x{size[1]} pixels as {scaled[0]}x{scaled[1]}, {factor:.1f} times "

@@ -170,7 +170,7 @@ def patches(planes: Value, settings: Patches) -> GridDescriptors:
 
 def pretrained(planes: Value, descriptor: PretrainedDescriptor) -> GridDescriptors:
     """`PretrainedDescriptor`, for a known number of tiles."""
-    grid, _ = network_regions(planes, descriptor)
+    grid, _ = network_regions(planes, descriptor._extractor())
     return GridDescriptors(grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2]))
 
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice, check_integer, per_axis
 from skvision.export._images import reading
-from skvision.features import Encoder, PretrainedDescriptor
+from skvision.features import Encoder, extractor_of
 from skvision.images import UNIT, Images
 
 _BYTE = (0.0, 255.0)
@@ -69,8 +69,8 @@ def choose_input(
 def _needs_one_size(reader: BaseEstimator) -> bool:
     """Whether a step's graph holds the positions of descriptors, which follow an image's size."""
     descriptor = getattr(reader, "descriptor_", None)
-    if isinstance(descriptor, PretrainedDescriptor):
-        return descriptor.tiles_ == "auto" and isinstance(reader, Encoder)
+    if extractor := extractor_of(descriptor):
+        return extractor.tiles == "auto" and isinstance(reader, Encoder)
     return descriptor is not None
 
 

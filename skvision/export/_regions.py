@@ -12,7 +12,7 @@ from skvision.export._descriptors import DESCRIPTORS
 from skvision.export._graph import Value, concatenate, integers, one_by_one
 from skvision.export._images import resized, working_pixels
 from skvision.export._pretrained import network_regions, statistics_of
-from skvision.features import PretrainedDescriptor
+from skvision.features import extractor_of
 
 
 def _on_cells(scores: Value, positions: Array, size: Shape, side: float) -> Value:
@@ -28,8 +28,8 @@ def _on_cells(scores: Value, positions: Array, size: Shape, side: float) -> Valu
 def _evidence(model: RegionClassifier, planes: Value) -> list[Value]:
     """One image's features, and its heat maps (n_classes, rows, columns)."""
     descriptor: BaseEstimator = model.descriptor_
-    if isinstance(descriptor, PretrainedDescriptor):
-        grid, statistics = network_regions(planes, descriptor)
+    if extractor := extractor_of(descriptor):
+        grid, statistics = network_regions(planes, extractor)
         maps = (grid - model.region_mean_) @ model.region_coef_.T
         scores = maps.arranged(maps.length(0) * maps.length(1), len(model.classes_))
     else:

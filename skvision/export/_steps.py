@@ -52,9 +52,9 @@ def polar_coordinates(x: Value, polar: PolarCoordinates) -> Value:
 
 def pretrained(x: Value, features: PretrainedFeatures) -> Value:
     """`PretrainedFeatures`."""
-    frozen = features._frozen()
-    x = prepared(resized(working_pixels(x, features), frozen.preshrink), frozen.preprocessing)
-    return run_pretrained(x, frozen.network)
+    extractor = features._extractor()
+    x = prepared(resized(working_pixels(x, features), extractor.preshrink), extractor.preprocessing)
+    return extractor.trace_features(x, run_pretrained)
 
 
 def standard_scaler(x: Value, scaler: StandardScaler) -> Value:

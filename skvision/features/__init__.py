@@ -1,5 +1,6 @@
 """Transformers from images to features, and the local descriptors that some of them use."""
 
+from skvision.features._ahead import run_extractors as run_extractors
 from skvision.features._bag_of_words import BagOfVisualWords
 from skvision.features._color import ColorStatistics
 from skvision.features._dense_sift import DenseSIFT
@@ -11,13 +12,10 @@ from skvision.features._described import (
 from skvision.features._descriptor import Descriptor as Descriptor
 from skvision.features._encoder import Encoder as Encoder
 from skvision.features._fisher import COLOR_WEIGHT as COLOR_WEIGHT, FisherVector
+from skvision.features._frozen import extractor_of as extractor_of
+from skvision.features._grid import grid_positions as grid_positions
 from skvision.features._keypoint_sift import KeypointSIFT
 from skvision.features._names import feature_names as feature_names
-from skvision.features._network import (
-    FrozenNetwork as FrozenNetwork,
-    grid_positions as grid_positions,
-    statistics_of as statistics_of,
-)
 from skvision.features._patches import Patches
 from skvision.features._pixels import RawPixels
 from skvision.features._polar_coordinates import PolarCoordinates

@@ -9,11 +9,12 @@ from sklearn.base import clone
 
 from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.validation import check_choice, check_integer
+from skvision.backbones import OutputName
 from skvision.features._chunks import chunk_size, each_chunk
 from skvision.features._dense_sift import DenseSIFT
 from skvision.features._descriptor import SAMPLED_IMAGES, BaseDescriptor, Descriptor
+from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
 from skvision.features._local import DescribedImages, Precomputed
-from skvision.features._pretrained_descriptor import PretrainedDescriptor
 from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
 
 T = TypeVar("T")
@@ -38,8 +39,8 @@ class DescriptorMixin(ImageInputMixin):
                 "descriptor must be an object with fit and describe, such as DenseSIFT(); got "
                 f"{self.descriptor!r}."
             )
-        elif isinstance(self.descriptor, PretrainedDescriptor):
-            self.descriptor._check_params()
+        elif self._has_network():
+            self.descriptor._check_params()  # type: ignore[attr-defined]
         check_integer("max_area", self.max_area, also=(None,))
 
     def set_params(self, **params: object) -> Self:
@@ -56,10 +57,12 @@ class DescriptorMixin(ImageInputMixin):
         implied = DenseSIFT().get_params() if deep and self.descriptor is None else {}
         return params | {f"descriptor__{name}": value for name, value in implied.items()}
 
+    def _has_network(self) -> bool:
+        return isinstance(self.descriptor, FrozenNetworkMixin)
+
     def _geometry(self) -> Geometry:
         """How an image is sized for the descriptor. A network sees to that itself."""
-        is_network = isinstance(self.descriptor, PretrainedDescriptor)
-        return Geometry(max_area=None if is_network else self.max_area)
+        return Geometry(max_area=None if self._has_network() else self.max_area)
 
     def _training_batch(self, X: ImageBatch) -> Images | Precomputed:
         return Precomputed.check(X) if self.descriptor == "precomputed" else self._fit_images(X)[0]
@@ -89,15 +92,27 @@ class DescriptorMixin(ImageInputMixin):
         is_given = self.descriptor_ is None
         return self._source(Precomputed.check(X) if is_given else self._check_images(X))
 
+    def _pass(self, source: Source) -> NetworkPass | None:
+        """The pass of a frozen network that gives the descriptors, if one does."""
+        if isinstance(source, Precomputed) or (extractor := source.extractor) is None:
+            return None
+        return NetworkPass(extractor, replace(source.images, channels=3), self)
+
+    def _planned_pass(self, X: ImageBatch) -> tuple[NetworkPass, OutputName] | None:
+        """Fit what decides the network's input, and return what `fit` would ask of it."""
+        self._check_params()
+        self._fit_descriptor(batch := self._training_batch(X), np.random.default_rng(0))
+        network_pass = self._pass(self._source(batch))
+        return network_pass and (network_pass, "regions")
+
     def _each_chunk(
         self, work: Callable[[Source], T], source: Source, least_pixels: float = 0
     ) -> Iterator[T]:
         """Yield ``work(chunk)`` in order. An image counts as `least_pixels` at least."""
         size = chunk_size(source, max(self.image_area_, least_pixels))
-        if isinstance(source, Precomputed) or not source.is_from_network:
+        if (network_pass := self._pass(source)) is None:
             yield from each_chunk(self, work, source, size)
             return
         # Only this thread knows the cache, so it fetches the regions for the others.
-        assert isinstance(source.descriptor, PretrainedDescriptor)
-        for regions in source.descriptor._regions(replace(source.images, channels=3), self):
+        for regions in network_pass.chunks("regions"):
             yield from each_chunk(self, work, Precomputed.of_network(regions), size)

@@ -21,7 +21,6 @@ from skvision.features._chunks import gather
 from skvision.features._described import DescriptorMixin, Source
 from skvision.features._local import Precomputed
 from skvision.features._names import feature_names
-from skvision.features._pretrained_descriptor import PretrainedDescriptor
 from skvision.features._pyramid import cell_names, finest_cells
 from skvision.features._vectors import Codebook, k_means, unit_length
 from skvision.images import ImageBatch, Images
@@ -106,7 +105,7 @@ class Encoder(DescriptorMixin):
     def fit_transform(self, X: ImageBatch, y: object = None) -> Array:
         """Learn the codebook from a batch of images, and return their features."""
         # Sampling and encoding both need the descriptors, and a network is too slow to run twice.
-        with caching() if isinstance(self.descriptor, PretrainedDescriptor) else nullcontext():
+        with caching() if self._has_network() else nullcontext():
             return self.fit(X, y).transform(X)
 
     def _learn(self, batch: Images | Precomputed) -> dict[str, object]:

@@ -3,55 +3,124 @@
 Its output depends on no training set, so folds, searches and calibration share it without a leak.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Literal, TypeVar
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.cache.keys import key_of
-from skvision._runtime.cache.store import CacheFolder, Parts, cache_for, once_per_image
+from skvision._runtime.cache.store import Parts, cache_for, once_per_image
+from skvision._runtime.parallel.threads import Team, configured_backend
 from skvision._runtime.progress import progress
-from skvision._runtime.types import Array
-from skvision.features._network import FrozenNetwork
-from skvision.images import Images, content_hash
-from skvision.nn import as_trial_for
+from skvision._runtime.types import Device, StrPath
+from skvision.backbones import (
+    BATCH,
+    BackboneName,
+    Extractor,
+    LayeredExtractor,
+    OutputName,
+    Precision,
+    Pretrained,
+    Run,
+    load_backbone,
+    with_resize_mode,
+)
+from skvision.features._chunks import each_chunk
+from skvision.images import Images, ResizeMode, content_hash
+from skvision.nn import ONE_BY_ONE, backend_for
 
-T = TypeVar("T")
-
-# Regions that nobody has asked for yet are kept for the next recipe. Those of more images than
-# this would push the features out of the cache.
-_MOST_WITH_SPARE_REGIONS = 10_000
+# Tiles in a task, and tasks between two writes to the cache. Weights travel to a cluster for each
+# such round, so its rounds are long.
+_REMOTE_TASK, _REMOTE_ROUND, _LOCAL_ROUND = 8 * BATCH, 16, 4
 
 
-def frozen_outputs(
-    compute: Callable[[Images], Sequence[T | Parts] | Array],
-    images: Images,
-    network: FrozenNetwork,
-    part: Literal["features", "regions"],
-    memory: CacheFolder,
-) -> Iterator[list[T]]:
-    """Yield a part of ``compute(images)`` in chunks, reusing that of any image seen before.
+class FrozenNetworkMixin:
+    """For the estimators that hold a pretrained network and never change it."""
 
-    Paths and arrays of the same pixels need not share an entry.
-    """
-    bands = 3 if images.bands == 1 else images.bands  # grey and RGB pass for each other
-    reading = vars(replace(images, items=np.empty(0), numbers=None, bands=bands))
-    name, keys = "", list(map(str, range(len(images))))
-    if cache_for(memory).folders:
-        name = key_of(fingerprint(vars(network), reading)).hash
-        keys = list(map(content_hash, images.items))
+    _holds_frozen_network = True  # so the cache keeps their outputs, and no fitted copy of them
 
-    def missing(indices: list[int]) -> Sequence[T | Parts] | Array:
-        with as_trial_for(len(images)):  # choose the backend for all images, not for a chunk
-            found = compute(images.pick(np.array(indices)))
-        if part == "features" and len(images) > _MOST_WITH_SPARE_REGIONS:
-            return [Parts(features=it[part]) if isinstance(it, Parts) else it for it in found]
-        return found
+    model: BackboneName
+    size: int | tuple[int, int] | None
+    precision: Precision
+    weights: StrPath | None
+    device: Device
 
-    size = network.kept_together(images)
-    with progress("running the network", len(images), 0) as advance:
-        for chunk in once_per_image(name, keys, missing, size, memory, part):
-            advance(len(chunk))
-            yield chunk
+    def _load(self, resize_mode: ResizeMode) -> Pretrained:
+        backend_for(self.device)
+        loaded = load_backbone(self.model, self.weights, self.size, self.precision)
+        self.preprocessing_ = with_resize_mode(loaded.preprocessing, resize_mode)
+        self.layers_, self.params_, self.state_ = loaded.layers, loaded.params, loaded.state
+        return loaded
+
+    def _extractor(self) -> LayeredExtractor:
+        tiles = getattr(self, "tiles_", (1, 1))
+        return LayeredExtractor(
+            self.preprocessing_, tiles, self.device, self.layers_, self.params_, self.state_
+        )
+
+
+def extractor_of(step: object) -> Extractor | None:
+    """The frozen network of a fitted step or of its descriptor, if there is one."""
+    holder = getattr(step, "descriptor_", step)
+    return holder._extractor() if isinstance(holder, FrozenNetworkMixin) else None
+
+
+def _compute(
+    extractor: Extractor, run: Run | None, count: int, names: Collection[OutputName], images: Images
+) -> list[Parts]:
+    pixels = images.each(extractor.preshrink)
+    return list(map(Parts, extractor.outputs(pixels, run or extractor.start(count), names)))
+
+
+@dataclass(frozen=True)
+class NetworkPass:
+    """A network and images, under the `memory`, `n_jobs` and `verbose` of an estimator."""
+
+    extractor: Extractor
+    images: Images
+    owner: BaseEstimator
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the network, and of how the images are read."""
+        bands = 3 if self.images.bands == 1 else self.images.bands  # grey passes for RGB
+        reading = replace(self.images, items=np.empty(0), numbers=None, bands=bands)
+        return key_of(self.extractor.key, vars(reading)).hash
+
+    @cached_property
+    def image_keys(self) -> list[str]:
+        """A hash of each image. Paths and arrays of the same pixels need not share one."""
+        return list(map(content_hash, self.images.items))
+
+    def chunks(self, name: OutputName, also: Collection[OutputName] = ()) -> Iterator[list[Any]]:
+        """Yield one output of some images at a time, reusing that of any image seen before.
+
+        For an image that the network has to run on, the outputs in `also` are cached too.
+        """
+        extractor, images, owner = self.extractor, self.images, self.owner
+        sizes = [it[:2] for it in images.survey()] if extractor.tiles == "auto" else [(1, 1)]
+        tiles = max(math.prod(extractor.tiles_for(*size)) for size in sizes)
+        is_remote, count = configured_backend(), tiles * len(images)
+        task = math.ceil((_REMOTE_TASK if is_remote else BATCH) / tiles)
+        tasks = _REMOTE_ROUND if is_remote else _LOCAL_ROUND * Team(owner.n_jobs).size
+        start = cache(partial(extractor.start, count))  # only once an image is missing
+
+        def compute(missing: list[int]) -> list[Parts]:
+            with Team(owner.n_jobs):
+                run = None if is_remote else start()  # only the weights can travel
+                work = partial(_compute, extractor, run, count, {name, *also})
+                size = 1 if len(images) <= ONE_BY_ONE else task
+                found = each_chunk(owner, work, images.pick(np.array(missing)), size)
+                return [parts for chunk in found for parts in chunk]
+
+        network, keys = "", list(map(str, range(len(images))))
+        if cache_for(owner.memory).folders:
+            network, keys = self.key, self.image_keys
+        with progress("running the network", len(images), 0) as advance:
+            for chunk in once_per_image(network, keys, compute, task * tasks, owner.memory, name):
+                advance(len(chunk))
+                yield chunk

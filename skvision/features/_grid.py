@@ -80,3 +80,8 @@ def cell_means(planes: Array, step: int, bin_size: int) -> tuple[Array, Array, A
 def automatic_step(side: float) -> int:
     """A step that gives a few thousand regions in a photo, and enough in a thumbnail."""
     return 1 if side < 20 else max(2, round(side / 52))
+
+
+def grid_positions(rows: int, columns: int) -> Array:
+    """The centres (rows * columns, 2) of a grid's cells, as shares of its size."""
+    return (np.indices((rows, columns)).reshape(2, -1).T + 0.5) / (rows, columns)

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.types import Array
+from skvision.backbones import Extractor, Regions
 from skvision.features._descriptor import BaseDescriptor, Descriptor
-from skvision.features._network import Regions, grid_positions
-from skvision.features._pretrained_descriptor import PretrainedDescriptor
+from skvision.features._frozen import extractor_of
+from skvision.features._grid import grid_positions
 from skvision.images import Geometry, Images
 
 _STACKED_PIXELS = 2**13  # thumbnails are described several at a time
@@ -61,10 +62,10 @@ class DescribedImages:
         return self.images.fingerprint()
 
     @property
-    def is_from_network(self) -> bool:
-        """Whether the descriptors are those that a frozen network keeps in the cache."""
+    def extractor(self) -> Extractor | None:
+        """The frozen network whose regions are the descriptors, unless a subclass changes them."""
         is_ours = type(self.descriptor).describe is BaseDescriptor.describe
-        return is_ours and isinstance(self.descriptor, PretrainedDescriptor)
+        return extractor_of(self.descriptor) if is_ours else None
 
     def __iter__(self) -> Iterator[Described]:
         descriptor, images = self.descriptor, self.images

@@ -1,7 +1,6 @@
 """The features of a network that was trained elsewhere."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Self, get_args
 
 import numpy as np
@@ -9,28 +8,19 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from skvision._runtime.cache.store import CacheFolder, Parts, cache_for
+from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Device, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_integer
-from skvision.backbones import (
-    BACKBONES,
-    BackboneName,
-    Precision,
-    check_precision,
-    in_precision,
-    with_resize_mode,
-)
+from skvision.backbones import BackboneName, OutputName, Precision, Regions, check_backbone
 from skvision.features._chunks import gather
-from skvision.features._frozen import frozen_outputs
+from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
 from skvision.features._names import feature_names
-from skvision.features._network import FrozenNetwork, Regions
-from skvision.images import ImageBatch, ImageInputMixin, Images, ResizeMode
-from skvision.nn import backend_for, shapes
+from skvision.images import ImageBatch, ImageInputMixin, ResizeMode
 
 
 @documented()
-class PretrainedFeatures(ImageInputMixin):
+class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
     """The features of a network that was trained on millions of photos, run by `skvision.nn`.
 
     The network stays frozen. It needs the ``pretrained`` extra.
@@ -92,8 +82,6 @@ class PretrainedFeatures(ImageInputMixin):
     (1, 768)
     """
 
-    _is_frozen = True  # so a comparison runs it on all images before its folds go to workers
-
     def __init__(
         self,
         model: BackboneName = "resnet18",
@@ -125,49 +113,31 @@ class PretrainedFeatures(ImageInputMixin):
         return hasattr(self, "params_")
 
     def _check_params(self) -> None:
-        check_choice("model", self.model, BACKBONES)
-        check_precision(self.precision, self.model)
+        check_backbone(self.model, self.size, self.precision)
         check_choice("resize_mode", self.resize_mode, (*get_args(ResizeMode), None))
-        BACKBONES[self.model].checked_size(self.model, self.size)
 
     def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Load the weights, and learn the scale of a batch of images. `y` is ignored."""
         self._check_params()
-        backend_for(self.device)
         self._fit_images(X, "rgb")
-        loaded = BACKBONES[self.model].load(self.model, self.weights, self.size)
-        self.preprocessing_ = with_resize_mode(loaded.preprocessing, self.resize_mode)
-        self.class_names_ = np.array(loaded.class_names)
-        self.layers_, self.state_ = loaded.layers, loaded.state
-        self.params_ = in_precision(loaded.params, self.precision)
+        self.class_names_ = np.array(self._load(self.resize_mode).class_names)
         return self
 
-    def _frozen(self) -> FrozenNetwork:
-        return FrozenNetwork.of(self)
+    def _pass(self, X: ImageBatch) -> NetworkPass:
+        check_is_fitted(self)
+        return NetworkPass(self._extractor(), self._check_images(X), self)
+
+    def _planned_pass(self, X: ImageBatch) -> tuple[NetworkPass, OutputName]:
+        """Fit what decides the network's input, and return what `transform` would ask of it."""
+        return self.fit(X)._pass(X), "features"
 
     def _transform(self, X: ImageBatch) -> Array:
-        check_is_fitted(self)
-        return self._features(self._check_images(X))
+        network_pass = self._pass(X)
+        return gather(map(np.stack, network_pass.chunks("features")), len(network_pass.images))
 
-    def _features(self, images: Images) -> Array:
-        chunks: Iterator[list[Array]] = frozen_outputs(
-            self._compute, images, self._frozen(), "features", self.memory
-        )
-        return gather(map(np.stack, chunks), len(images))
-
-    def _compute(self, images: Images) -> list[Parts]:
-        # The regions cost next to nothing now, and save another recipe a pass of its own.
-        return self._frozen().run(images, self, with_regions=bool(cache_for(self.memory).folders))
-
-    def _with_regions(self, images: Images) -> Iterator[tuple[Array, Array]]:
+    def _regions(self, X: ImageBatch) -> Iterator[Regions]:
         """For each image its features, and the grid of regions whose mean ends them."""
-        frozen = self._frozen()
-        compute = partial(frozen.run, owner=self, with_regions=True)
-        regions: Iterator[list[Regions]] = frozen_outputs(
-            compute, images, frozen, "regions", self.memory
-        )
-        grids = (it.grid for chunk in regions for it in chunk)
-        return zip(self._features(images), grids, strict=True)
+        return (regions for chunk in self._pass(X).chunks("regions") for regions in chunk)
 
     def transform(self, X: ImageBatch) -> Array:
         """Return float32 of shape (n_images, n_features)."""
@@ -176,9 +146,9 @@ class PretrainedFeatures(ImageInputMixin):
     def predict_logits(self, X: ImageBatch) -> Array:
         """Return the scores of the ImageNet classes, of shape (n_images, 1000)."""
         check_is_fitted(self)
-        if "fc" not in self.params_:
+        if (layer := self._extractor().class_layer) is None:
             raise ValueError(f"{self.model} knows no classes. Use a ResNet, or train a classifier.")
-        return self._transform(X) @ self.params_["fc"]["weight"] + self.params_["fc"]["bias"]
+        return self._transform(X) @ layer["weight"] + layer["bias"]
 
     def predict_top(self, X: ImageBatch, k: int = 5) -> tuple[Array, Array]:
         """Return the likeliest ImageNet classes' names and probabilities, each (n_images, k)."""
@@ -190,6 +160,5 @@ class PretrainedFeatures(ImageInputMixin):
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return "<model>_<channel>" for each feature."""
         check_is_fitted(self)
-        network = self._frozen().network
-        channels = range(shapes(network.layers, network.input_shape)[-1][0])
+        channels = range(self._extractor().n_features)
         return feature_names(self, input_features, (f"{self.model}_{index}" for index in channels))

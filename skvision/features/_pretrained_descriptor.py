@@ -1,33 +1,22 @@
 """A pretrained network's regions as local descriptors."""
 
-from collections.abc import Iterator
-from functools import partial
 from types import SimpleNamespace
 from typing import Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from skvision._runtime.docstrings import documented
-from skvision._runtime.types import Array, Device, Shape, StrPath
+from skvision._runtime.types import Array, Device, StrPath
 from skvision._runtime.validation import check_choice, per_axis
-from skvision.backbones import (
-    BACKBONES,
-    BackboneName,
-    Precision,
-    check_precision,
-    in_precision,
-    with_resize_mode,
-)
+from skvision.backbones import BackboneName, Precision, Tiles, check_backbone
 from skvision.features._descriptor import BaseDescriptor
-from skvision.features._frozen import frozen_outputs
-from skvision.features._network import FrozenNetwork, Regions, grid_positions
+from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
+from skvision.features._grid import grid_positions
 from skvision.images import Images
-from skvision.nn import backend_for
 
 
 @documented()
-class PretrainedDescriptor(BaseDescriptor):
+class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
     """DINOv2's patch tokens, or a ResNet's last feature map, as local descriptors.
 
     The network stays frozen, and sees the whole image, stretched to `size`. The estimator that
@@ -75,7 +64,6 @@ class PretrainedDescriptor(BaseDescriptor):
     _channels = 3
     _stacks = False
     _sampled = 1
-    _is_frozen = True  # so a comparison runs it on all images before its folds go to workers
 
     def __init__(
         self,
@@ -95,12 +83,10 @@ class PretrainedDescriptor(BaseDescriptor):
         self.device = device
 
     def _check_params(self) -> None:
-        check_choice("model", self.model, BACKBONES)
-        check_precision(self.precision, self.model)
-        BACKBONES[self.model].checked_size(self.model, self.size)
+        check_backbone(self.model, self.size, self.precision)
         self._checked_tiles()
 
-    def _checked_tiles(self) -> Shape | Literal["auto"]:
+    def _checked_tiles(self) -> Tiles:
         if isinstance(self.tiles, str):
             check_choice("tiles (unless a number or a pair)", self.tiles, ("auto", None))
             return "auto"
@@ -110,31 +96,20 @@ class PretrainedDescriptor(BaseDescriptor):
 
     def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
         self._check_params()
-        backend_for(self.device)
-        loaded = BACKBONES[self.model].load(self.model, self.weights, self.size)
-        self.preprocessing_ = with_resize_mode(loaded.preprocessing, "stretch")
-        self.layers_, self.state_ = loaded.layers, loaded.state
-        self.params_ = in_precision(loaded.params, self.precision)
+        self._load("stretch")
         self.tiles_ = self._checked_tiles()
-        frozen = self._frozen()
-        rows, columns = frozen.tiles_for(round(shortest), round(side**2 / shortest))
-        self.region_size_ = side / (rows * columns * frozen.grid[0] * frozen.grid[1]) ** 0.5
-
-    def _frozen(self) -> FrozenNetwork:
-        return FrozenNetwork.of(self, self.tiles_)
+        extractor = self._extractor()
+        rows, columns = extractor.tiles_for(round(shortest), round(side**2 / shortest))
+        down, across, _ = extractor.grid
+        self.region_size_ = side / (rows * columns * down * across) ** 0.5
 
     def region_size(self) -> float:
         """Return the side of a typical region, in pixels."""
         return float(self.region_size_)
 
-    def _regions(self, images: Images, owner: BaseEstimator) -> Iterator[list[Regions]]:
-        """Yield some images' regions at a time, under the owner's `memory` and `n_jobs`."""
-        frozen = self._frozen()
-        compute = partial(frozen.run, owner=owner, with_regions=True)
-        return frozen_outputs(compute, images, frozen, "regions", owner.memory)
-
     def _describe(self, stack: Array) -> tuple[Array, Array]:
         no_owner = SimpleNamespace(memory=None, n_jobs=None, verbose=0)
-        chunks = self._regions(Images(stack, channels=3), no_owner)
+        network_pass = NetworkPass(self._extractor(), Images(stack, channels=3), no_owner)
+        chunks = network_pass.chunks("regions")
         grids = np.array([regions.grid for chunk in chunks for regions in chunk], np.float32)
         return grids.reshape(len(grids), -1, grids.shape[-1]), grid_positions(*grids.shape[1:3])

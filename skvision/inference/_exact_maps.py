@@ -14,9 +14,8 @@ from sklearn.svm import LinearSVC
 
 from skvision import nn
 from skvision._runtime.types import Array, Shape
-from skvision.backbones import placement
 from skvision.classifiers import ImageNetwork, LinearClassifier, RegionClassifier
-from skvision.features import PretrainedDescriptor, PretrainedFeatures, RawPixels
+from skvision.features import PretrainedFeatures, RawPixels, extractor_of
 from skvision.images import Geometry, ImageBatch, Images, check_fixed_size, fixed_geometry
 
 _LINEAR = LinearClassifier, LinearSVC, LogisticRegression, RidgeClassifier, SGDClassifier
@@ -98,15 +97,13 @@ def _of_pixels(pixels: RawPixels, weights: Array, X: ImageBatch, columns: Array)
 def _of_mean(
     network: PretrainedFeatures, weights: Array, intercepts: Array, X: ImageBatch, columns: Array
 ) -> Iterator[Array]:
-    images = network._check_images(X)
-    for index, (features, grid) in enumerate(network._with_regions(images)):
+    images, extractor = network._check_images(X), network._extractor()
+    for index, (grid, _, features) in enumerate(network._regions(X)):
         # The mean is the features' last part. What a class token adds is spread over all places.
         w, rest = weights[columns[index]], len(features) - grid.shape[-1]
         values = grid.astype(np.float32) @ w[rest:] + features[:rest] @ w[:rest]
-        size = np.array(network._frozen().preshrink.scaled(*images.header(index)[:2]))
-        first, kept, scaled, corner = placement(size[0], size[1], network.preprocessing_)
-        frame = np.array(network.preprocessing_["input_size"][1:])
-        start, length = (first + corner * kept / scaled) / size, frame * kept / scaled / size
+        size = images.header(index)[:2]
+        start, length = extractor.frame(*size)
         yield _placed(values + intercepts[columns[index]], start, length, _DRAWN.scaled(*size))
 
 
@@ -147,7 +144,7 @@ def _of_regions(model: RegionClassifier, X: ImageBatch, columns: Array) -> Itera
         if positions is None:
             raise ValueError("This descriptor gives no positions, so there is no heat map.")
         own = scores[columns[index]]
-        if isinstance(model.descriptor_, PretrainedDescriptor):
+        if extractor_of(model):
             yield own.reshape(len(np.unique(positions[:, 0])), -1)
             continue
         # Regions overlap, so a cell gets the best that is centred in it, or else the worst of all.

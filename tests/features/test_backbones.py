@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from skvision import PretrainedFeatures, compare, load, make_recipe, save
 from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.cache.store import caching
-from skvision.backbones import BACKBONES
+from skvision.backbones import BACKBONES, LayeredExtractor
 from skvision.datasets import load_image_folder
 from tests.features.make_backbone_values import CASES, FILE, key
 
@@ -91,9 +91,14 @@ def test_the_weights_do_not_depend_on_the_number_of_threads(name, photo):
 
 
 class NotInWorkers(PretrainedFeatures):
-    def _compute(self, images):
+    def _extractor(self):
+        return OnlyInTheParent(**vars(super()._extractor()))
+
+
+class OnlyInTheParent(LayeredExtractor):
+    def start(self, count):
         assert multiprocessing.parent_process() is None, "a worker ran the network again"
-        return super()._compute(images)
+        return super().start(count)
 
 
 @pytest.mark.slow

@@ -6,26 +6,12 @@ from sklearn.pipeline import make_pipeline
 
 import skvision as sv
 from skvision._runtime.cache.store import caching
-from skvision.features import FrozenNetwork
 
 
 @pytest.fixture
 def small(resnet_folder, short_resnet):
     """A network that gives 4x4 regions."""
     return {"model": "resnet18", "size": 16, "weights": resnet_folder}
-
-
-@pytest.fixture
-def passes(monkeypatch):
-    """How many images any frozen network was run on, call by call."""
-    counts, run = [], FrozenNetwork.run
-
-    def counted(self, images, *arguments, **named):
-        counts.append(len(images))
-        return run(self, images, *arguments, **named)
-
-    monkeypatch.setattr(FrozenNetwork, "run", counted)
-    return counts
 
 
 def test_the_features_are_the_mean_of_the_descriptors(small, photo):
@@ -35,14 +21,13 @@ def test_the_features_are_the_mean_of_the_descriptors(small, photo):
     np.testing.assert_array_equal(positions[[0, 1, 15]] * 8, [[1, 1], [1, 3], [7, 7]])
 
 
-@pytest.mark.slow
-def test_dinov2s_tokens_and_statistics_are_those_of_its_features(photo):
+def test_dinov2s_tokens_and_statistics_are_those_of_its_features(photo, tiny_dinov2):
     features = sv.PretrainedFeatures("dinov2-small", size=56).fit_transform([photo])[0]
     tokens, _ = sv.PretrainedDescriptor(size=56).describe(photo)
-    np.testing.assert_allclose(tokens.mean(axis=0), features[384:], atol=5e-3)
+    np.testing.assert_allclose(tokens.mean(axis=0), features[64:], atol=5e-3)
     model = sv.RegionClassifier(sv.PretrainedDescriptor(size=56)).fit([photo, photo], [0, 1])
-    last = model.statistics_mean_.reshape(3, 5, 384)[2]
-    expected = features[:384], tokens.mean(0), tokens.std(0), tokens.max(0), tokens.min(0)
+    last = model.statistics_mean_.reshape(3, 5, 64)[2]
+    expected = features[:64], tokens.mean(0), tokens.std(0), tokens.max(0), tokens.min(0)
     np.testing.assert_allclose(last, expected, atol=2e-2)
 
 
@@ -62,10 +47,10 @@ def test_automatic_tiles_follow_each_image_up_to_a_limit(small, photo):
 
 
 @pytest.mark.parametrize("kind", [sv.BagOfVisualWords, sv.VLAD, sv.FisherVector])
-def test_an_encoder_sees_the_descriptors_once_and_unshrunk(kind, small, striped, passes):
+def test_an_encoder_sees_the_descriptors_once_and_unshrunk(kind, small, striped, computed):
     X, descriptor = striped[0][::4], sv.PretrainedDescriptor(**small)
     rows = kind(descriptor, 3, max_area=9, random_state=0).fit_transform(X)
-    assert sum(passes) == len(X)
+    assert sum(computed) == len(X)
     described = [descriptor.describe(image) for image in X]
     expected = kind("precomputed", 3, random_state=0).fit(described)
     assert rows.shape == expected.transform(described).shape
@@ -76,7 +61,7 @@ def test_an_encoder_sees_the_descriptors_once_and_unshrunk(kind, small, striped,
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_all_folds_and_recipes_share_one_pass(order, small, striped, passes):
+def test_all_folds_and_recipes_share_one_pass(order, small, striped, computed):
     descriptor, linear = sv.PretrainedDescriptor(**small), sv.LinearClassifier()
     models = {
         "mean": make_pipeline(sv.PretrainedFeatures(resize_mode="stretch", **small), linear),
@@ -86,14 +71,14 @@ def test_all_folds_and_recipes_share_one_pass(order, small, striped, passes):
     X = striped[0][..., :1].repeat(3, axis=3)  # grey in RGB, which the estimators read differently
     models = dict(list(models.items())[::order])
     result = sv.compare(models, X, striped[1], cv=2, duplicates="ignore", n_jobs=1)
-    assert sum(passes) == len(X)
+    assert sum(computed) == len(X)
     assert result["regions"].balanced_accuracy > 0.9
 
 
-def test_a_search_shares_the_pass_through_memory(small, striped, passes, tmp_path):
+def test_a_search_shares_the_pass_through_memory(small, striped, computed, tmp_path):
     model = sv.RegionClassifier(sv.PretrainedDescriptor(**small), memory=tmp_path, max_iter=2)
     GridSearchCV(model, {"alpha": [0.1, 1]}, cv=2).fit(*striped)
-    assert sum(passes) == len(striped[0])
+    assert sum(computed) == len(striped[0])
 
 
 def test_features_do_not_depend_on_whether_regions_are_kept(resnet_folder, photo):

@@ -1,0 +1,180 @@
+"""The one interface to a frozen network."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from skvision._runtime.types import Array, Device, Shape
+from skvision.backbones._preprocessing import Preprocessing, placement, prepare
+from skvision.images import Geometry
+from skvision.nn import Network
+
+V = TypeVar("V")  # a value in a graph that is being built
+Tiles: TypeAlias = Shape | Literal["auto"]
+OutputName: TypeAlias = Literal["features", "regions"]
+
+BATCH = 8  # tiles that go through a network together
+_LARGEST_AREA = 2**21  # for each tile; a larger image is first shrunk to this, which is quicker
+_MOST_TILES = 1024
+
+
+class BatchOutputs(NamedTuple):
+    """A network's outputs for a batch of tiles."""
+
+    features: Array  # (n, n_features)
+    stages: list[Array]  # from early to late: maps (n, rows, columns, C) or tokens (n, count, C)
+
+
+# ``run(batch, with_stages)``, for prepared tiles (n, height, width, 3). Threads may share it.
+Run: TypeAlias = Callable[[Array, bool], BatchOutputs]
+
+
+class Regions(NamedTuple):
+    """A network's outputs for the regions of one image."""
+
+    grid: Array  # float16 (rows, columns, channels): the last stage's output
+    statistics: Array  # float32: the `statistics_of` each stage, side by side
+    features: Array  # so that a heat map needs no other output
+
+
+def statistics_of(regions: Array) -> Array:
+    """The mean, deviation, maximum and minimum of (n_regions, d), side by side."""
+    return np.concatenate([f(regions, axis=0) for f in (np.mean, np.std, np.max, np.min)])
+
+
+@dataclass(frozen=True)
+class Extractor(ABC):
+    """A frozen network, with all else that decides its outputs for an image.
+
+    A subclass declares what its network gives, and runs it on batches. This class turns images into
+    those batches, and the results into each image's outputs.
+    """
+
+    preprocessing: Preprocessing
+    tiles: Tiles
+    device: Device
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """A hash of all that decides the outputs. Extractors with one key share them."""
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int:
+        """The length of an image's feature vector."""
+
+    @property
+    @abstractmethod
+    def grid(self) -> Shape:
+        """The rows, columns and channels of one tile's regions."""
+
+    @property
+    @abstractmethod
+    def has_class_token(self) -> bool:
+        """Whether each stage's output begins with a token that belongs to no place."""
+
+    @property
+    @abstractmethod
+    def has_int8_form(self) -> bool:
+        """Whether precision="int8" rounds any of the weights."""
+
+    @abstractmethod
+    def start(self, count: int) -> Run:
+        """Prepare the network for a job of so many tiles."""
+
+    @abstractmethod
+    def trace_features(self, x: V, add_layers: Callable[[V, Network], V]) -> V:
+        """Add the network to an ONNX graph, from prepared tiles to their features."""
+
+    @abstractmethod
+    def trace_stages(self, x: V, add_layers: Callable[[V, Network], V]) -> list[V]:
+        """Add the network to an ONNX graph, from prepared tiles to each stage's output."""
+
+    @property
+    def input_size(self) -> Shape:
+        """The height and width of one tile."""
+        return tuple(self.preprocessing["input_size"][1:])
+
+    @property
+    def preshrink(self) -> Geometry:
+        """What happens to an image before it is prepared."""
+        if self.tiles == "auto":
+            return Geometry()
+        return Geometry(max_area=_LARGEST_AREA * math.prod(self.tiles))
+
+    def tiles_for(self, height: int, width: int) -> Shape:
+        """The rows and columns of tiles on an image of this size."""
+        tiles, (down, across) = self.tiles, self.input_size
+        if tiles == "auto":
+            tiles = math.ceil(height / down), math.ceil(width / across)
+        if math.prod(tiles) > _MOST_TILES:
+            raise ValueError(
+                f"An image of {height}x{width} would be cut into {tiles[0]}x{tiles[1]} tiles, and "
+                f"{_MOST_TILES:,} is the limit. Set tiles=(rows, columns) to fewer."
+            )
+        return tiles
+
+    def _preprocessing_for(self, height: int, width: int) -> Preprocessing:
+        """How an image of this size is prepared, before it is cut into tiles."""
+        (rows, columns), (down, across) = self.tiles_for(height, width), self.input_size
+        return {**self.preprocessing, "input_size": [3, rows * down, columns * across]}
+
+    def scaled(self, height: int, width: int) -> Shape:
+        """The size to which an image is scaled, before any of it is cut off."""
+        _, kept, scaled, _ = placement(height, width, self._preprocessing_for(height, width))
+        return tuple((scaled * (height, width) // kept).tolist())
+
+    def frame(self, height: int, width: int) -> tuple[Array, Array]:
+        """The corner and the size of what the network sees, as shares of an image's two sides."""
+        size = self.preshrink.scaled(height, width)
+        settings = self._preprocessing_for(*size)
+        first, kept, scaled, corner = placement(size[0], size[1], settings)
+        seen = np.array(settings["input_size"][1:])
+        return (first + corner * kept / scaled) / size, seen * kept / scaled / size
+
+    def outputs(
+        self, images: Iterable[Array], run: Run, names: Collection[OutputName]
+    ) -> Iterator[dict[str, Array | Regions]]:
+        """Yield the named outputs of each RGB image, which has been through `preshrink`."""
+        cut, with_stages = [self._cut(pixels) for pixels in images], "regions" in names
+        tiles = (tile for image in cut for row in image for tile in row)
+        batches = iter(lambda: list(islice(tiles, BATCH)), [])
+        results = (run(np.stack(batch), with_stages) for batch in batches)
+        by_tile = (tile for it in results for tile in zip(it.features, *it.stages, strict=True))
+        for image in cut:
+            rows, columns = image.shape[:2]
+            vectors, *stages = map(np.stack, zip(*islice(by_tile, rows * columns), strict=True))
+            features = vectors.mean(axis=0)
+            found: dict[str, Array | Regions] = {"features": features}
+            if with_stages:
+                grid = self._joined(stages[-1], rows, columns)
+                found["regions"] = Regions(grid, self._statistics(stages), features)
+            yield {name: found[name] for name in names}
+
+    def _cut(self, pixels: Array) -> Array:
+        """From RGB to the network's inputs (rows, columns, height, width, 3)."""
+        (rows, columns), (height, width) = self.tiles_for(*pixels.shape[:2]), self.input_size
+        whole = prepare(pixels, self._preprocessing_for(*pixels.shape[:2]))
+        return whole.reshape(rows, height, columns, width, 3).swapaxes(1, 2)
+
+    def _statistics(self, stages: list[Array]) -> Array:
+        statistics = []
+        for x in stages:
+            if self.has_class_token:
+                statistics.append(x[:, 0].mean(axis=0))
+                x = x[:, 1:]
+            statistics.append(statistics_of(x.reshape(-1, x.shape[-1])))
+        return np.concatenate(statistics)
+
+    def _joined(self, stage: Array, rows: int, columns: int) -> Array:
+        """Lay the regions of an image's tiles side by side, as float16."""
+        down, across, _ = self.grid
+        regions = (stage[:, 1:] if self.has_class_token else stage).astype(np.float16)
+        grid = regions.reshape(rows, columns, *self.grid).swapaxes(1, 2)
+        return grid.reshape(rows * down, columns * across, -1)
