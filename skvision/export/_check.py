@@ -14,6 +14,7 @@ from sklearn.datasets import load_sample_image
 from skvision._runtime.cache.store import caching
 from skvision._runtime.messages import collected_messages, warn
 from skvision._runtime.types import Array, Shape
+from skvision.evaluation import class_scores
 from skvision.export._input import Input
 from skvision.images import Geometry, ImageBatch, Images, Item, as_images, resize, to_array
 
@@ -164,10 +165,9 @@ def _samples(X: ImageBatch | None, form: Input, from_photos: bool) -> Iterator[_
 
 
 def _expected(model: BaseEstimator, X: ImageBatch, output: Output) -> Array:
-    methods = {"probabilities": "predict_proba", "scores": "decision_function"}
-    values = np.asarray(getattr(model, methods.get(output, "transform"))(X))
-    if output == "scores" and values.ndim == 1:
-        return np.column_stack([-values, values]) / 2
+    methods = {"probabilities": "predict_proba", "features": "transform"}
+    found = class_scores(model, X) if output == "scores" else getattr(model, methods[output])(X)
+    values = np.asarray(found)
     return values.reshape(len(values), -1)
 
 

@@ -13,7 +13,7 @@ from skvision.export._check import Output
 from skvision.export._graph import ANY, BATCH, OPSETS, Graph
 from skvision.export._input import Input
 from skvision.export._models import decision_of, features_of
-from skvision.inference import calibrator_of
+from skvision.inference import view_of
 
 
 def output_of(model: BaseEstimator) -> Output:
@@ -32,7 +32,7 @@ def _metadata(model: BaseEstimator, form: Input, output: Output) -> dict[str, st
     entries: dict[str, object] = {"input": described}
     if output != "features":
         entries["classes"] = model.classes_.tolist()
-    if (calibrator := calibrator_of(model)) and calibrator.positive_ is not None:
+    if (calibrator := view_of(model).calibrator) and calibrator.positive_ is not None:
         entries["positive"] = calibrator.positive_.tolist()
         entries |= {"threshold": calibrator.threshold_, "recall": calibrator.recall}
     return {key: json.dumps(value, default=str) for key, value in entries.items()}

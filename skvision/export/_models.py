@@ -9,12 +9,19 @@ from typing import Any, NamedTuple, TypeAlias, get_args
 import numpy as np
 from scipy.special import logit
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
-from skvision._runtime.pipelines import package_of, walk
+from skvision._runtime.pipelines import (
+    THRESHOLD_CLASSIFIERS,
+    is_pipeline,
+    is_step,
+    package_of,
+    walk,
+    working_parts,
+)
 from skvision._runtime.text import first_few
 from skvision._runtime.validation import check_choice
 from skvision.backbones import Precision
@@ -39,7 +46,7 @@ from skvision.features import (
     PretrainedFeatures,
     RawPixels,
 )
-from skvision.inference import CalibratedClassifier, CalibratedPipeline, calibrator_of
+from skvision.inference import CalibratedClassifier, view_of
 
 ConvertStep: TypeAlias = Callable[[Value, Any], Value]
 
@@ -61,54 +68,36 @@ _CLASSIFIERS: dict[type, ConvertStep] = {
     CNNClassifier: _steps.cnn_scores,
     FineTunedClassifier: _steps.cnn_scores,
 }
-_HOLDERS = (Pipeline, CalibratedPipeline, FeatureUnion, CalibratedClassifier, nn.Residual)
-_KNOWN = {*_TRANSFORMERS, *_CLASSIFIERS, *DESCRIPTORS, *LAYERS, *_HOLDERS}
+_KNOWN = {*_TRANSFORMERS, *_CLASSIFIERS, *DESCRIPTORS, *LAYERS, nn.Residual}
 
 
 def _does_nothing(step: BaseEstimator) -> bool:
-    """Whether a step is "passthrough", or what a fitted union makes of that."""
-    if type(step) is FunctionTransformer:
-        return step.func is None
-    return step is None or step == "passthrough"
+    """Whether a step is "passthrough" or "drop", or what a fitted union makes of the former."""
+    return not is_step(step) or (type(step) is FunctionTransformer and step.func is None)
 
 
-def _winner(model: BaseEstimator) -> BaseEstimator | None:
-    """The model that a search or an `AutoClassifier` has chosen; None for all others."""
-    package = package_of(type(model))
-    # By its name, since `export` may not import `selection`.
-    if (package, type(model).__name__) == ("skvision", "AutoClassifier"):
-        return model.estimator_
-    if package == "sklearn" and hasattr(model, "cv_results_"):
-        if not hasattr(model, "best_estimator_"):
-            raise ValueError(f"Cannot export this {type(model).__name__}: it has refit=False.")
-        return model.best_estimator_
-    return None
-
-
-def _members(union: FeatureUnion) -> list[tuple[str, BaseEstimator]]:
-    return [(name, step) for name, step in union.transformer_list if step != "drop"]
+def _only_holds_steps(model: BaseEstimator) -> bool:
+    """Whether this is a union, or one of the estimators that `view_of` sees through."""
+    if package_of(type(model)) not in ("sklearn", "skvision"):
+        return False
+    if hasattr(model, "cv_results_") and not model.refit:
+        raise ValueError(f"Cannot export this {type(model).__name__}: it has refit=False.")
+    return bool(working_parts(model)) and not isinstance(model, THRESHOLD_CLASSIFIERS)
 
 
 def _parts(model: BaseEstimator) -> Sequence[BaseEstimator]:
     """All that takes part in a model's prediction, down to descriptors and layers."""
     if type(model) in (*_TRANSFORMERS, *_CLASSIFIERS, CalibratedClassifier):
         check_is_fitted(model)
-    if isinstance(model, Pipeline):
-        return [step for _, step in model.steps]
-    if isinstance(model, FeatureUnion):
-        return [step for _, step in _members(model)]
-    if type(model) is CalibratedClassifier:
-        return [model.estimator_]
     if type(model) in (*ENCODERS, RegionClassifier):
         if model.descriptor_ is None:
             raise ValueError("Cannot export descriptor='precomputed': it is given no images.")
         return [model.descriptor_]
     if isinstance(model, nn.Residual):
         return [layer for _, layer in nn.named_layers(model.layers)]
-    networks = CNNClassifier, FineTunedClassifier, MLPClassifier
-    if type(model) in (*networks, PretrainedDescriptor, PretrainedFeatures):
+    if type(model) in (CNNClassifier, FineTunedClassifier, MLPClassifier):
         return [layer for _, layer in model.layers_]
-    return [] if (winner := _winner(model)) is None else [winner]
+    return working_parts(model)
 
 
 def check_exportable(model: BaseEstimator) -> None:
@@ -116,7 +105,7 @@ def check_exportable(model: BaseEstimator) -> None:
     unknown = [
         type(part)
         for part in walk(model, _parts)
-        if not (type(part) in _KNOWN or _does_nothing(part) or _winner(part) is not None)
+        if not (type(part) in _KNOWN or _does_nothing(part) or _only_holds_steps(part))
     ]
     if KeypointSIFT in unknown:
         raise ValueError(
@@ -132,18 +121,15 @@ def check_exportable(model: BaseEstimator) -> None:
         )
 
 
-def _transformer_networks(model: BaseEstimator) -> list[BaseEstimator]:
-    kinds = PretrainedFeatures, PretrainedDescriptor
-    if isinstance(model, kinds):
-        return [model] if isinstance(model.layers_[-1][1], nn.TokenPool) else []
-    parts = [] if _does_nothing(model) else _parts(model)
-    return [network for part in parts for network in _transformer_networks(part)]
-
-
 def is_rounded(model: BaseEstimator, precision: Precision) -> bool:
     """Whether a model's file will hold weights in 8 bits."""
     check_choice("precision", precision, get_args(Precision))
-    networks = _transformer_networks(model)
+    networks = [
+        part
+        for part in walk(model, _parts)
+        if isinstance(part, PretrainedFeatures | PretrainedDescriptor)
+        and isinstance(part.layers_[-1][1], nn.TokenPool)
+    ]
     if precision == "int8" and not networks:
         raise ValueError("precision='int8' is for DINOv2's dense layers, and this model has none.")
     return "int8" in (precision, *(network.precision for network in networks))
@@ -151,7 +137,7 @@ def is_rounded(model: BaseEstimator, precision: Precision) -> bool:
 
 def check_has_no_threshold(model: BaseEstimator) -> None:
     """Raise if a model was set to a recall, which rounded weights need not keep."""
-    if (calibrator := calibrator_of(model)) and calibrator.threshold_ is not None:
+    if (calibrator := view_of(model).calibrator) and calibrator.threshold_ is not None:
         raise ValueError(
             "Weights in 8 bits can move images across this model's threshold, and so change its "
             "recall. Give some of your images as check= (--check), to show that they do not, or "
@@ -159,32 +145,34 @@ def check_has_no_threshold(model: BaseEstimator) -> None:
         )
 
 
+def _steps_of(model: BaseEstimator) -> list[BaseEstimator]:
+    return [it for it in view_of(model).steps if not (_does_nothing(it) or is_pipeline(it))]
+
+
 def first_steps(model: BaseEstimator) -> list[BaseEstimator]:
     """The estimators that are handed the model's input."""
-    if _does_nothing(model):
-        return []
-    if type(model) in _TRANSFORMERS or type(model) in _CLASSIFIERS:
-        return [model]
-    firsts = [steps for part in _parts(model) if (steps := first_steps(part))]
-    side_by_side = firsts if isinstance(model, FeatureUnion) else firsts[:1]
-    return [step for steps in side_by_side for step in steps]
+    for step in _steps_of(model):
+        if not isinstance(step, FeatureUnion | CalibratedClassifier):
+            return [step]
+        if found := [first for part in working_parts(step) for first in first_steps(part)]:
+            return found
+    return []
 
 
 def features_of(x: Value, model: BaseEstimator) -> Value:
     """What a model's ``transform`` returns."""
-    if isinstance(model, Pipeline):
-        for _, step in model.steps:
-            x = features_of(x, step)
-        return x
-    if isinstance(model, FeatureUnion):
-        weights, blocks = model.transformer_weights or {}, []
-        for name, step in _members(model):
-            block = features_of(x, step).astype(np.float32)
+    for step in _steps_of(model):
+        x = _TRANSFORMERS.get(type(step), _joined)(x, step)
+    return x
+
+
+def _joined(x: Value, union: FeatureUnion) -> Value:
+    weights, blocks = union.transformer_weights or {}, []
+    for name, part in union.transformer_list:
+        if part != "drop":
+            block = features_of(x, part).astype(np.float32)
             blocks.append(block * weights[name] if name in weights else block)
-        return concatenate(blocks, axis=1)
-    if (winner := _winner(model)) is not None:
-        return features_of(x, winner)
-    return x if _does_nothing(model) else _TRANSFORMERS[type(model)](x, model)
+    return concatenate(blocks, axis=1)
 
 
 class Decision(NamedTuple):
@@ -199,8 +187,8 @@ def _best(scores: Value) -> Value:
     return scores.apply("ArgMax", axis=1, keepdims=0)
 
 
-def _calibrated(x: Value, model: CalibratedClassifier) -> Decision:
-    scores, label, maps = decision_of(x, model.estimator_)
+def _calibrated(decision: Decision, model: CalibratedClassifier) -> Decision:
+    scores, label, maps = decision
     if not hasattr(model.estimator_, "decision_function"):
         scores = (scores.apply("Softmax", axis=1) + 1e-12).apply("Log")
     logits = scores / model.temperature_ + model.offsets_
@@ -216,16 +204,15 @@ def _calibrated(x: Value, model: CalibratedClassifier) -> Decision:
 
 def decision_of(x: Value, model: BaseEstimator) -> Decision:
     """A score for each class, and the index of the label that the model's ``predict`` gives."""
-    if isinstance(model, Pipeline):
-        for _, step in model.steps[:-1]:
-            x = features_of(x, step)
-        return decision_of(x, model.steps[-1][1])
-    if isinstance(model, CalibratedClassifier):
-        return _calibrated(x, model)
-    if (winner := _winner(model)) is not None:
-        return decision_of(x, winner)
-    if isinstance(model, RegionClassifier):
-        scores, maps = region_scores(x, model)
-        return Decision(scores, _best(scores), maps)
-    scores = _CLASSIFIERS[type(model)](x, model)
-    return Decision(scores, _best(scores))
+    view = view_of(model)
+    for step in view.features:
+        x = features_of(x, step)
+    if isinstance(view.head, CalibratedClassifier):
+        decision = decision_of(x, view.head)
+    elif isinstance(view.head, RegionClassifier):
+        scores, maps = region_scores(x, view.head)
+        decision = Decision(scores, _best(scores), maps)
+    else:
+        scores = _CLASSIFIERS[type(view.head)](x, view.head)
+        decision = Decision(scores, _best(scores))
+    return decision if view.calibrator is None else _calibrated(decision, view.calibrator)

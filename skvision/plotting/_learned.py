@@ -6,11 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array
 from skvision.features import Encoder, PolarWarp, PretrainedFeatures
 from skvision.images import Geometry, ImageBatch, resize
-from skvision.plotting._tiles import filter_images, mosaic, weight_images
+from skvision.plotting._tiles import all_steps, filter_images, mosaic, weight_images
 from skvision.plotting._words import in_rows, telling_words
 
 _CLASSES_WITH_WORDS = 8
@@ -63,7 +62,7 @@ def _filters(model: BaseEstimator) -> Learned | None:
 
 
 def _templates(model: BaseEstimator, classes: Sequence[object]) -> Learned | None:
-    *earlier, linear = steps_of(model)
+    *earlier, linear = all_steps(model)
     if any(isinstance(step, PolarWarp) for step in earlier):  # nobody can read an unrolled one
         return None
     if hasattr(linear, "support_vectors_") and len(linear.classes_) > 2:  # a row for each pair
@@ -95,7 +94,7 @@ def what_was_learned(
     That is a share for each class, such as its recall. `y` labels the `rows` of `X`.
     """
     classes = sorted(success, key=lambda label: -success[label])
-    steps = steps_of(model)
+    steps = all_steps(model)
     if any(isinstance(step, PretrainedFeatures) for step in steps[:1]):
         return None  # its filters were learned elsewhere, and say nothing of these images
     try:

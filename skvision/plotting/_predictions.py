@@ -1,30 +1,21 @@
 """Figures that explain predictions."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from skvision._runtime.cache.store import caching
 from skvision._runtime.docstrings import documented
-from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
 from skvision.images import Geometry, ImageBatch, ImageLike, as_images, with_own_range
-from skvision.inference import occlusion
+from skvision.inference import occlusion_maps, view_of
 from skvision.plotting._axes import AX, axes, literal, show, show_captioned
 from skvision.plotting._tiles import as_rgb, thumbnails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def _support(model: BaseEstimator, X: ImageBatch) -> Array:
-    """How much a model believes in each class (n, classes): its probability, or else its score."""
-    if hasattr(model, "predict_proba"):
-        return model.predict_proba(X)
-    scores = model.decision_function(X)
-    return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
 @documented(AX)
@@ -63,8 +54,10 @@ def plot_mistakes(
     >>> len(plotting.plot_mistakes(LinearClassifier().fit(X[:300], y[:300]), X, y).images)
     15
     """
-    support, y = _support(model, X), np.asarray(y)
-    said, confidence = model.classes_[support.argmax(axis=1)], support.max(axis=1)
+    with caching():  # so that labels and probabilities share their features
+        said, y = np.asarray(model.predict(X)), np.asarray(y)
+        support = getattr(model, "predict_proba", view_of(model).class_scores)(X)
+    confidence = support[said[:, None] == model.classes_]
     wrong = np.flatnonzero(said != y)
     worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:n_images]]
     if not len(worst):
@@ -96,7 +89,7 @@ def plot_occlusion(
     image : path, PIL image or array of shape (height, width[, channels])
         The image whose prediction is explained.
     label : class label, optional
-        The class whose probability or score is watched; by default the predicted one.
+        The class whose score is watched; by default the predicted one.
     n_cells : int, default=8
         The cells along each side. A cover spans 2x2 cells, in the image's mean colour.
     {ax}
@@ -119,15 +112,14 @@ def plot_occlusion(
     classes = list(model.classes_)
     if label is not None and label not in classes:
         raise ValueError(f"label={label!r} is not one of the model's classes.")
-    support, losses = occlusion(partial(_support, model), image, n_cells)
-    column = support.argmax() if label is None else classes.index(label)
+    losses = occlusion_maps(model, image, n_cells)
+    column = classes.index(model.predict([image])[0] if label is None else label)
     pixels = with_own_range(as_images([image])).scaled(0, Geometry(max_area=512 * 512))
     ax, reach = axes(ax), np.abs(losses[..., column]).max() or 1.0
     extent = show(ax, as_rgb(pixels.mean(axis=2, keepdims=True))).get_extent()
     heat = ax.imshow(
         losses[..., column], "RdBu_r", vmin=-reach, vmax=reach, alpha=0.6, extent=extent
     )
-    unit = "probability" if hasattr(model, "predict_proba") else "score"
-    ax.figure.colorbar(heat, ax=ax, label=f"{unit} lost when covered")
+    ax.figure.colorbar(heat, ax=ax, label="score lost when covered")
     ax.set_title(literal(classes[column]))
     return ax

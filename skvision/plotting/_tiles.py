@@ -13,13 +13,19 @@ from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Shape
 from skvision.features import PolarWarp, RawPixels
 from skvision.images import Geometry, ImageBatch, as_images, with_own_range
+from skvision.inference import view_of
 
 _FAINT = 0.1
 
 
+def all_steps(model: BaseEstimator) -> list[BaseEstimator]:
+    """The steps of a model's view, with a union's members in its place."""
+    return [member for step in view_of(model).steps for member in steps_of(step)]
+
+
 def step_with(model: BaseEstimator, attribute: str, kind: str) -> BaseEstimator:
     """The first step that has this fitted attribute."""
-    for step in steps_of(model):
+    for step in all_steps(model):
         if hasattr(step, attribute):
             return step
     raise ValueError(f"This picture needs a fitted {kind}, or a pipeline with one.")
@@ -66,7 +72,7 @@ def thumbnails(X: ImageBatch, indices: Sequence[int] | Array, side: int) -> Arra
 
 def weight_images(model: BaseEstimator, weights: Array, image_shape: Shape | None = None) -> Array:
     """Rows of weights over pixels, as pictures."""
-    for step in steps_of(model) if image_shape is None else ():
+    for step in all_steps(model) if image_shape is None else ():
         if isinstance(step, RawPixels):
             image_shape = step.image_shape_
         elif isinstance(step, PolarWarp) and not step.invariant:
