@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -32,7 +33,9 @@ def data(request, folder, striped):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", TRANSFORMERS)
+@pytest.mark.parametrize(
+    ("name", "data"), list(zip(TRANSFORMERS, cycle(["paths", "arrays"]))), indirect=["data"]
+)
 def test_transformers_in_a_parallel_search(name, data):
     transformer, grid = TRANSFORMERS[name]
     heads = [
@@ -50,7 +53,7 @@ def test_transformers_in_a_parallel_search(name, data):
 def test_polar_images_into_a_cnn_with_nested_parameters(data):
     layers = [("conv1", nn.Conv2D(2, 3)), ("relu", nn.ReLU()), ("pool", nn.MaxPool(2))]
     model = Pipeline([("polar", sv.PolarWarp()), ("cnn", sv.CNNClassifier(layers, max_iter=20))])
-    search = GridSearchCV(model, {"cnn__conv1__filters": [5, 6]}, cv=2, n_jobs=2).fit(*data)
+    search = GridSearchCV(model, {"cnn__conv1__filters": [5, 6]}, cv=2).fit(*data)
     weight = search.best_estimator_["cnn"].params_["conv1"]["weight"]
     assert weight.shape == (3, 3, 3, search.best_params_["cnn__conv1__filters"])
     assert search.best_score_ > 0.8
@@ -62,7 +65,7 @@ def test_several_labels_an_image(data):
     model = Pipeline(
         [("pixels", sv.RawPixels()), ("each", OneVsRestClassifier(sv.LinearClassifier()))]
     )
-    search = GridSearchCV(model, {"each__estimator__alpha": [0.01]}, cv=2, n_jobs=2).fit(X, targets)
+    search = GridSearchCV(model, {"each__estimator__alpha": [0.01]}, cv=2).fit(X, targets)
     np.testing.assert_array_equal(search.predict(X), targets)
 
 

@@ -108,6 +108,8 @@ def test_a_pretrained_network(mode, small, mixed, photo, path):
     sv.export_onnx(model, path, "any", check=mixed[:1])
     X = [*mixed, np.tile(photo, (3, 3, 1))]  # which is shrunk twice
     np.testing.assert_allclose(each(path, X), model.transform(X), atol=5e-3)
+    sv.export_onnx(model, path, SIZES[0], check=X[:1])
+    np.testing.assert_allclose(each(path, X[:1]), model.transform(X[:1]), atol=5e-3)
 
 
 @pytest.mark.parametrize("method", ["nearest", "box", "bilinear", "hamming", "lanczos"])

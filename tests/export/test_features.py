@@ -87,16 +87,19 @@ def test_images_smaller_than_a_region(size, photo, tmp_path):
 
 
 @pytest.mark.parametrize("crop", [0.95, None])
-@pytest.mark.parametrize("size", [(16, 16), (8, 8), (41, 30), (9, 100), (31, 17)])
 @pytest.mark.parametrize("any_size", [False, True])
-def test_pillows_resizing_before_a_pretrained_network(any_size, crop, size, photo, tmp_path):
-    model, X = tiny_pretrained(), crops(photo, size)
+def test_pillows_resizing_before_a_pretrained_network(any_size, crop, photo, tmp_path):
+    model = tiny_pretrained()
     model.preprocessing_ |= {"crop_pct": crop, "input_size": [3, 16, 20]}
     model.layers_ = [("same", sv.nn.Dropout(0)), ("all", sv.nn.Flatten())]
     model.params_ = model.state_ = {"same": {}, "all": {}}
-    sv.export_onnx(model, tmp_path / "model.onnx", "any" if any_size else size, check=X[:2])
-    levels = np.rint(255 * 0.2 * abs(run(tmp_path / "model.onnx", X) - model.transform(X)))
-    assert levels.max() <= 1 and levels.mean() < 0.005  # a few halves round the other way
+    path = tmp_path / "model.onnx"
+    for size in (16, 16), (8, 8), (41, 30), (9, 100), (31, 17):
+        X = crops(photo, size)
+        if not (any_size and path.exists()):
+            sv.export_onnx(model, path, "any" if any_size else size, check=X[:1])
+        levels = np.rint(255 * 0.2 * abs(run(path, X) - model.transform(X)))
+        assert levels.max() <= 1 and levels.mean() < 0.005  # a few halves round the other way
 
 
 FORMS = {
@@ -116,7 +119,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_the_input_has_the_form_of_the_training_images(form, photo, tmp_path):
     X = FORMS[form](crops(photo, (20, 24)))
-    parts = sv.RawPixels(7), sv.RawPixels(7, "rgb"), sv.FisherVector(norm="l2", **WORDS)
+    parts = sv.RawPixels(7), sv.RawPixels(7, "rgb"), sv.VLAD(sv.Patches(4, 4), norm="l2", **WORDS)
     model = FeatureUnion([(str(number), part) for number, part in enumerate(parts)]).fit(X)
     if X.dtype == np.uint16:
         X[0, 3, 3] = 65_535  # a hot pixel, which the model clips

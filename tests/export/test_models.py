@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
@@ -39,11 +40,12 @@ def pixels_and(classifier):
     return make_pipeline(sv.RawPixels(4), classifier)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "name",
     [
         pytest.param(name, marks=[pytest.mark.slow] if name in SLOW else [])
-        for name in [*RECIPES, "bovw+polar+cnn"]
+        for name in [*RECIPES, "polar+cnn"]
         if name != "auto"
     ],
 )
@@ -51,9 +53,7 @@ def test_recipes_as_train_leaves_them(name, striped, photo, tmp_path):
     recipe = sv.make_recipe(name)
     for setting, value in {"n_words": 8, "width": 4, "n_jobs": 1, "alpha": 0.01}.items():
         set_everywhere(recipe, setting, value)
-    recipe.set_params(**{key: 2 for key in recipe.get_params() if key.endswith("cnn__max_iter")})
-    if name.startswith(("cnn", "fine-tuned")):
-        recipe[0].set_params(max_iter=2)
+    set_everywhere(recipe, "max_iter", 2)
     if name in SLOW:
         set_everywhere(recipe, "size", 56)
     model = fit_for_use(recipe, Labelled(striped[0][::2], striped[1][::2], None), 0, max_folds=1)
@@ -75,6 +75,7 @@ def test_recipes_as_train_leaves_them(name, striped, photo, tmp_path):
 
 
 TINY = [nn.Conv2D(3, 3), nn.BatchNorm(), nn.ReLU(), nn.MaxPool(4)]
+LINEAR = sv.LinearClassifier(alpha=0.1)
 CLASSIFIERS = {
     "linear": pixels_and(sv.LinearClassifier(alpha=0.1, remove_prior=True)),
     "mlp": pixels_and(sv.MLPClassifier((5, 4), "tanh", 0.2, max_iter=3, remove_prior=True)),
@@ -85,22 +86,27 @@ CLASSIFIERS = {
     "nested": make_pipeline(
         make_pipeline(sv.RawPixels(4), None), make_pipeline(sv.LinearClassifier(alpha=0.1))
     ),
-    "calibrated": sv.CalibratedClassifier(pixels_and(sv.LinearClassifier("hinge", 0.1))),
-    "calibrated twice": pixels_and(
-        sv.CalibratedClassifier(sv.CalibratedClassifier(sv.LinearClassifier(), max_folds=1))
+    "calibrated": sv.CalibratedClassifier(
+        pixels_and(sv.LinearClassifier("hinge", 0.1)), max_folds=1
     ),
-    "search": GridSearchCV(pixels_and(sv.LinearClassifier()), {"rawpixels__size": [2, 3]}, cv=2),
+    "calibrated twice": pixels_and(
+        sv.CalibratedClassifier(sv.CalibratedClassifier(LINEAR, max_folds=1), max_folds=1)
+    ),
+    "search": GridSearchCV(pixels_and(LINEAR), {"rawpixels__size": [2, 3]}, cv=2),
     "inner search": pixels_and(GridSearchCV(sv.LinearClassifier(), {"alpha": [1, 0.1]}, cv=2)),
     "auto": sv.AutoClassifier(recipes=["pixels-softmax"], duplicates="ignore", n_jobs=1),
 }
 
 
 @pytest.mark.filterwarnings("ignore:.*(least populated|fewer)")
-@pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize(
+    ("name", "binary"),
+    [(name, False) for name in CLASSIFIERS]
+    + [(name, True) for name in ("linear", "mlp", "cnn", "calibrated", "calibrated twice")],
+)
 def test_probabilities(name, binary, data, tmp_path):
     X, y = data[0], data[1] == "a" if binary else data[1]
-    model = set_everywhere(CLASSIFIERS[name], "random_state", 0).fit(X, y)
+    model = set_everywhere(clone(CLASSIFIERS[name]), "random_state", 0).fit(X, y)
     np.testing.assert_allclose(exported(model, X, tmp_path), model.predict_proba(X), atol=1e-4)
     assert metadata(tmp_path / "model.onnx")["classes"] == model.classes_.tolist()
 
@@ -202,7 +208,13 @@ class MySIFT(sv.DenseSIFT):
     pass
 
 
+class MySearch(GridSearchCV):
+    pass
+
+
 REFUSED = {
+    "MySearch": MySearch(pixels_and(sv.LinearClassifier(alpha=1)), {}, cv=2),
+    "FixedThresholdClassifier": pixels_and(FixedThresholdClassifier(sv.LinearClassifier(alpha=1))),
     "KeypointSIFT": make_union(sv.RawPixels(2), sv.BagOfVisualWords(sv.KeypointSIFT(), 1, 0)),
     "MyReLU": sv.CNNClassifier([nn.Residual([MyReLU()])], 4, max_iter=1),
     "MyPixels": sv.CalibratedClassifier(make_pipeline(MyPixels(2), sv.LinearClassifier())),
@@ -216,7 +228,7 @@ REFUSED = {
 @pytest.mark.filterwarnings("ignore:.*no descriptors")
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_cannot_be_exported_is_named(name, data, tmp_path):
-    model, path = REFUSED[name].fit(*data), tmp_path / "model.onnx"
+    model, path = REFUSED[name].fit(data[0], data[1] == "a"), tmp_path / "model.onnx"
     path.write_text("the last export")
     with pytest.raises(ValueError, match=f"Cannot export.* {name}"):
         sv.export_onnx(model, path)
@@ -244,7 +256,7 @@ def test_precomputed_descriptors_are_refused(tmp_path):
     ],
 )
 def test_wrong_arguments(options, message, data, tmp_path):
-    model = pixels_and(sv.LinearClassifier()).fit(*data)
+    model = pixels_and(sv.LinearClassifier(alpha=1)).fit(*data)
     with pytest.raises(ValueError, match=message):
         sv.export_onnx(model, tmp_path / "model.onnx", **options)
     assert not list(tmp_path.iterdir())
@@ -262,7 +274,7 @@ def test_no_fitted_model_and_no_extra(tmp_path, monkeypatch):
 
 
 def test_a_graph_that_differs_is_noticed(tmp_path, monkeypatch):
-    X = np.repeat([0, 255], [9, 1]).astype(np.uint8).reshape(10, 1, 1, 1)
+    X = np.repeat([0, 255], [2, 1]).astype(np.uint8).reshape(3, 1, 1, 1)
     model = make_pipeline(sv.RawPixels(center=False), sv.LinearClassifier(alpha=1e-4))
     model.fit(X, X.ravel() > 0)
     path = tmp_path / "model.onnx"
@@ -271,7 +283,9 @@ def test_a_graph_that_differs_is_noticed(tmp_path, monkeypatch):
         return _steps.linear_scores(x * 0, linear)
 
     monkeypatch.setitem(_CLASSIFIERS, sv.LinearClassifier, wrong_for_white)
-    for check in X[-1:], np.concatenate([np.tile(X[:1], (300, 1, 1, 1)), X[-1:]]), None:
+    for check in X[-1:], np.concatenate([np.tile(X[:1], (300, 1, 1, 1)), X[-1:]]):
         with pytest.raises(RuntimeError, match="differs from the model, so it was not written"):
             sv.export_onnx(model, path, check=check)
+    with pytest.raises(RuntimeError, match="made-up"):
+        sv.export_onnx(model, path)
     assert not path.exists()

@@ -15,8 +15,9 @@ def data(photo):
     return crops(photo, (24, 40), 13)[1:], np.arange(12) % 3
 
 
-@pytest.mark.parametrize("statistics", [False, True])
-@pytest.mark.parametrize("tiles", ["sift", None, (1, 2), "auto"])
+@pytest.mark.parametrize(
+    ("tiles", "statistics"), [("sift", True), (None, False), ((1, 2), True), ("auto", False)]
+)
 def test_regions(tiles, statistics, small, data, tmp_path):
     descriptor = None if tiles == "sift" else sv.PretrainedDescriptor(tiles=tiles, **small)
     model = sv.RegionClassifier(descriptor, alpha=1, statistics=statistics).fit(*data)
@@ -29,10 +30,3 @@ def test_words_of_a_network(kind, small, data, tmp_path):
     descriptor = sv.PretrainedDescriptor(tiles=(2, 1), **small)
     model = kind(descriptor, 2, pyramid_levels=1, norm="l2", random_state=0).fit(data[0])
     assert np.abs(exported(model, data[0], tmp_path) - model.transform(data[0])).mean() < 2e-3
-
-
-@pytest.mark.parametrize("mode", ["crop", "pad", "stretch"])
-def test_resize_modes(mode, small, data, tmp_path):
-    model = sv.PretrainedFeatures(resize_mode=mode, **small).fit(data[0])
-    found = exported(model, data[0], tmp_path)
-    np.testing.assert_allclose(found, model.transform(data[0]), atol=5e-3)

@@ -60,17 +60,19 @@ def example(heading):
     return re.search(rf"^## {heading}.*?^```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)[1]
 
 
-def assert_says(command, folder, label, confidence):
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    said, number = done.stdout.split()
+def assert_says(text, label, confidence):
+    said, number = text.split()
     assert (said, float(number)) == (label, pytest.approx(confidence, abs=0.003))
 
 
 @each_kind
-def test_from_python_without_skvision(trained):
-    without = "import sys; sys.modules.update(skvision=None, sklearn=None, cv2=None)\n"
-    assert_says([sys.executable, "-c", without + example("From Python")], *trained)
+def test_from_python_without_skvision(trained, monkeypatch, capsys):
+    folder, label, confidence = trained
+    monkeypatch.chdir(folder)
+    for name in "skvision", "sklearn", "cv2":
+        monkeypatch.setitem(sys.modules, name, None)
+    exec(example("From Python"), {})
+    assert_says(capsys.readouterr().out, label, confidence)
 
 
 @each_kind
@@ -80,7 +82,8 @@ def test_from_javascript(trained):
     root = trained[0]
     (root / "node_modules").symlink_to(PACKAGES, target_is_directory=True)
     (root / "classify.mjs").write_text(example("From JavaScript"))
-    assert_says(["node", "classify.mjs", "model.onnx", "new/00.png"], *trained)
+    command = ["node", "classify.mjs", "model.onnx", "new/00.png"]
+    assert_says(subprocess.check_output(command, cwd=root, text=True), *trained[1:])
 
 
 @pytest.fixture
