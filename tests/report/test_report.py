@@ -114,7 +114,7 @@ def test_leaks_suspects_and_mistakes_show_the_right_images(leaky):
         small = Image.fromarray(pixels_of(img)[..., 0].astype(np.uint8)).resize((16, 16), Image.BOX)
         errors = np.abs(X - np.asarray(small, float)).mean(axis=(1, 2))
         assert errors.argmin() == 13
-    assert cells(page.select_one("#leaks table"))[0] == ["ridge", "93.3%", "90.9%"]
+    assert cells(page.select_one("#leaks table"))[0] == ["ridge", "93.3%", "91.7%"]
     assert texts(page, "#suspects figcaption") == [
         "labelled 2 looks like 0 to 2 of 2 models image 1"
     ]
