@@ -24,25 +24,13 @@ def _guesses(found: Prediction) -> list[str]:
 
 
 def _rows(predictions: list[Prediction], top: int) -> Iterator[list[str]]:
-    """The table. Scripts count on the columns up to "note", where a withheld label is empty."""
-
-    def heading(*keys: str) -> list[str]:
-        return [*keys, *(f"{key}_{rank}" for rank in range(2, top + 1) for key in keys)]
-
-    def padded(cells: list[str]) -> list[str]:
-        return cells + [""] * (2 * top - len(cells))
-
-    yield [
-        "path",
-        *heading("label", "confidence"),
-        "note",
-        "familiarity",
-        *heading("guess", "guess_confidence"),
-    ]
+    """A heading, and a row for each image. A withheld label is empty."""
+    others = [f"{key}_{rank}" for rank in range(2, top + 1) for key in ("label", "confidence")]
+    yield ["path", "label", "confidence", *others, "note", "familiarity"]
     for found in predictions:
-        guesses, note = _guesses(found), found.error or found.withheld or ""
-        given = ["", guesses[1]] if found.withheld else guesses
-        yield [found.path, *padded(given), note, number(found.familiarity), *padded(guesses)]
+        cells = ["", _guesses(found)[1]] if found.withheld else _guesses(found)
+        cells += [""] * (2 * top - len(cells))
+        yield [found.path, *cells, found.error or found.withheld or "", number(found.familiarity)]
 
 
 def _without_sorted(paths: list[str], options: Namespace) -> list[str]:

@@ -110,21 +110,19 @@ def test_scikit_learns_threshold_is_followed_or_refused_by_name(run):
     assert "Cannot export FixedThresholdClassifier" in run("export fixed.skv -o m.onnx")[2]
 
 
-def test_the_table_keeps_its_columns_and_the_guesses_of_uncertain_rows(run):
+def test_the_table_has_the_models_labels_but_for_uncertain_rows(run):
     run("predict m.skv new --top 2 --min-confidence 0.6 --csv p.csv --class-shares crack=0.1")
     rows, model = rows_of("p.csv"), sv.load("m.skv")
-    assert ",".join(rows[0]).startswith("path,label,confidence,label_2,confidence_2,note,familiar")
+    assert ",".join(rows[0]) == "path,label,confidence,label_2,confidence_2,note,familiarity"
     paths = [row["path"] for row in rows]
-    assert [row["guess"] for row in rows] == model.predict(paths).tolist()
-    for row, (crack, good) in zip(
-        rows, model.predict_proba(paths, class_shares={"crack": 0.1}), strict=True
-    ):
-        confidence = crack if row["guess"] == "crack" else good
+    probabilities = model.predict_proba(paths, class_shares={"crack": 0.1})
+    for row, label, (crack, good) in zip(rows, model.predict(paths), probabilities, strict=True):
+        confidence = crack if label == "crack" else good
         assert float(row["confidence"]) == pytest.approx(confidence, abs=6e-4)
         assert (row["label"], row["note"]) == (
-            ("", "uncertain") if confidence < 0.6 else (row["guess"], "")
+            ("", "uncertain") if confidence < 0.6 else (label, "")
         )
-        assert {row["guess"], row["guess_2"]} == {"crack", "good"}
+        assert {row["label"], row["label_2"]} in ({""}, {"crack", "good"})
 
 
 @pytest.mark.parametrize(
