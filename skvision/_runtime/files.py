@@ -50,6 +50,8 @@ def check_writable(path: StrPath) -> Path:
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(f"Cannot write {target}: the file is read-only.")
         if not _is_stream(target):
+            if target.exists():
+                target.open("r+b").close()  # only this meets the lock of a program such as Excel
             with temporary_folder(target.resolve().parent) as trial:
                 (trial / target.name).write_bytes(b"trial")  # a full disk takes no bytes
     return target

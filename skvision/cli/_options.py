@@ -1,6 +1,8 @@
 """Acting on the flags that several commands share."""
 
+import csv
 import os
+import re
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -12,11 +14,13 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import caching
 from skvision._runtime.files import check_distinct, check_writable, check_writable_folder
+from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import allowance, check_n_jobs
 from skvision._runtime.pipelines import estimators_in, inherits_parameter
+from skvision._runtime.text import csv_text
 from skvision._runtime.types import Device
 from skvision.checking import NEAR_SEARCH_LIMIT
-from skvision.cli._output import say
+from skvision.datasets import TABLE_ENDINGS
 from skvision.experiment import Duplicates
 from skvision.images import SUFFIXES
 from skvision.nn import backend_for
@@ -24,7 +28,43 @@ from skvision.persistence import load
 from skvision.recipes import full_name, make_recipe, set_everywhere
 
 # The options, of any command, that name what is read.
-_INPUTS = ("file", "data", "test", "sources", "check")
+_INPUTS = ("file", "data", "test", "sources", "check", "images", "test_images")
+# Each table that a command writes has one of these columns.
+_OUR_COLUMNS = {"confidence", "finding"}
+_LABELS = re.compile("label|class|categor|target|" + "|".join(map(re.escape, SUFFIXES)), re.I)
+_GLANCE = 2**16  # bytes at each end of a file
+
+
+def _is_our_table(lines: list[str]) -> bool:
+    """Whether a table is as we wrote it. A spreadsheet that saves corrections quotes otherwise."""
+    rows = list(csv.reader(lines[:1]))
+    return bool(rows and _OUR_COLUMNS & set(rows[0])) and csv_text(rows) == lines[0]
+
+
+def _why_irreplaceable(path: Path, inputs: list[str]) -> str | None:
+    """We replace only what we wrote, or a file that holds no labels and is no part of the data."""
+    if not path.is_file() or not (size := (path := path.resolve()).stat().st_size):
+        return None
+    if path.suffix.lower() in SUFFIXES:
+        return "it is an image"
+    if _is_being_added_to(path):
+        return "this command's output is added to the same file, and all it holds would be lost"
+    with path.open("rb") as file:
+        start = file.read(_GLANCE)
+        file.seek(max(size - _GLANCE, 0))
+        end = file.read()
+    text = start.replace(b"\0", b"").decode(errors="replace")  # UTF-16 has zeros between letters
+    if _is_our_table(lines := text.splitlines(keepends=True)):
+        return None
+    if path.suffix.lower() in (*TABLE_ENDINGS, ".xlsx", ".xls", ".ods"):
+        if start.startswith((b"PK", b"\xd0\xcf")) or (len(lines) > 1 and _LABELS.search(text)):
+            return "it seems to hold labels, which would be lost"
+    elif b"skvision" in start + end:  # our models, pages and results name their maker
+        return None
+    folders = (Path(it).expanduser().resolve() for it in inputs)
+    if any(folder in path.parents for folder in folders):
+        return "it lies among the data, so it may be an input, and skvision did not write it"
+    return None
 
 
 def _is_being_added_to(path: Path) -> bool:
@@ -37,7 +77,7 @@ def _is_being_added_to(path: Path) -> bool:
 def check_outputs(options: Namespace, *paths: str | None) -> None:
     """Fail now, not after the work: each output is writable, and no input or other output.
 
-    The files that are found within DATA are known only later. `read_bunches` checks those.
+    Nor is it a file that must not be replaced, such as a table of labels.
     """
     check_n_jobs(getattr(options, "jobs", None))
     options.outputs = [path for path in paths if path]
@@ -49,13 +89,8 @@ def check_outputs(options: Namespace, *paths: str | None) -> None:
     check_distinct(options.outputs + ([cache] if cache else []))
     check_distinct(options.outputs, inputs)
     for path in map(check_writable, options.outputs):
-        if path.is_file() and path.resolve().suffix.lower() in SUFFIXES:
-            raise ValueError(f"Cannot write {path}: it is an image. Give the output another name.")
-        if _is_being_added_to(path):
-            raise ValueError(
-                f"Cannot write {path}: what this command prints is added to the same file, and "
-                "all that it holds would be lost. Give the output another name."
-            )
+        if reason := _why_irreplaceable(path, inputs):
+            raise ValueError(f"Cannot write {path}: {reason}. Give the output another name.")
     if cache and not Path(cache).expanduser().is_dir():  # one that is read-only can still be read
         check_writable_folder("--cache", cache)
 
@@ -70,7 +105,7 @@ def _cache_folder(options: Namespace) -> str | Path | None:
             or user_cache_path("skvision") / "results"
         )
     except (RuntimeError, KeyError):
-        say("warning", "There is no home folder, so nothing is cached. Name a folder with --cache.")
+        warn("There is no home folder, so nothing is cached. Name a folder with --cache.")
         return None
 
 

@@ -44,8 +44,9 @@ def contents(root):
         ("train labels.csv --model polar -o labels.csv", "also an input"),
         ("train labels.csv --model polar -o p/../link.csv", "also an input"),
         ("train labels.csv --model polar -o hard.csv", "also an input"),
-        ("train parts --model polar -o parts/train.csv", "also an input"),
-        ("check idx --csv idx/train-labels-idx1-ubyte", "also an input"),
+        ("train parts --model polar -o parts/train.csv", "hold labels"),
+        ("check idx --csv idx/train-labels-idx1-ubyte", "among the data"),
+        ("predict m.skv p --csv labels.csv", "hold labels"),
         ("check p --test labels.csv --csv labels.csv", "also an input"),
         ("predict m.skv p --csv m.skv", "also an input"),
         ("predict m.skv p --csv p/flat/00.png", "is an image"),
@@ -78,7 +79,33 @@ def test_a_full_disk_is_found_before_the_work(here, capsys, monkeypatch):
 def test_an_earlier_output_and_a_device_may_be_written(here):
     for _ in range(2):
         assert main(["check", "p", "--quiet", "--no-duplicates", "--csv", "p/findings.csv"]) == 0
+        assert main(["predict", "m.skv", "p/flat", "--csv", "p/flat/new.csv"]) == 0
+        assert main(["evaluate", "m.skv", "labels.csv", "--csv", "each.csv"]) == 0
     assert main(["predict", "m.skv", "p", "--csv", os.devnull]) == 0
+
+
+def test_predictions_that_were_corrected_in_a_spreadsheet_are_kept(here):
+    line = ["predict", "m.skv", "p/flat", "--csv", "new.csv"]
+    assert main(line) == 0
+    corrected = Path("new.csv").read_bytes().replace(b'"', b"")
+    Path("new.csv").write_bytes(corrected)
+    assert (main(line), Path("new.csv").read_bytes()) == (1, corrected)
+
+
+def test_a_file_that_another_program_has_locked_is_found_before_the_work(here, capsys, monkeypatch):
+    def refusing(path, mode="r", *arguments, **options):
+        if path.name == "open.csv" and mode not in ("r", "rb"):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return original(path, mode, *arguments, **options)
+
+    original = Path.open
+    Path("open.csv").touch()
+    monkeypatch.setattr(Path, "open", refusing)
+    assert main(["predict", "m.skv", "p", "--csv", "open.csv"]) == 1
+    assert capsys.readouterr() == (
+        "",
+        "skvision: error: Cannot write open.csv: access is denied.\n",
+    )
 
 
 @pytest.mark.parametrize("stream", [1, 2])
