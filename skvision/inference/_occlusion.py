@@ -27,6 +27,11 @@ def _like(pixels: Array, values: Array) -> Array:
     return np.asarray(values if pixels.dtype.kind == "f" else np.rint(values), pixels.dtype)
 
 
+def _as_batch(stack: Array) -> ImageBatch:
+    """A stack of narrow grey images would be taken for one image with channels, unlike a list."""
+    return list(stack) if stack.ndim == 3 and stack.shape[2] <= 4 else stack
+
+
 def occlusion_maps(model: BaseEstimator, image: ImageLike, n_cells: int) -> Array:
     """The score that each class loses when a cell is covered: (rows, columns, n_classes)."""
     return occlusion(view_of(model).class_scores, image, n_cells)[1]
@@ -45,14 +50,14 @@ def occlusion(
     colour = _like(pixels, pixels.mean(axis=(0, 1)))
     step, found = max(1, _VALUES_AT_ONCE // pixels.size), []
     with caching(Cache()):  # these images will not come again, so the lasting cache is spared
-        whole = support(pixels[None])[0]
+        whole = support(_as_batch(pixels[None]))[0]
         for start in range(0, len(covers), step):
             some = covers[start : start + step]
             batch = np.repeat(pixels[None], len(some), axis=0)
             for copy, (i, j) in zip(batch, some, strict=True):
                 down, across = rows[i : i + 3], columns[j : j + 3]
                 copy[down[0] : down[-1], across[0] : across[-1]] = colour
-            found.append(support(batch))
+            found.append(support(_as_batch(batch)))
     losses, counts = np.zeros((2, len(rows) - 1, len(columns) - 1, len(whole)))
     for covered, (i, j) in zip(np.concatenate(found), covers, strict=True):
         losses[i : i + 2, j : j + 2] += whole - covered

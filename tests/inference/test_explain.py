@@ -153,3 +153,10 @@ def test_a_page_colours_the_peak_of_a_map_that_is_mostly_cropped():
     heat[0, 3:7] = -9, -6, -2, -7
     picture = _overlaid(np.zeros((1, 10, 3)), heat)
     assert np.flatnonzero(picture.sum(axis=(0, 2))).tolist() == [5]
+
+
+def test_a_narrow_grey_image_is_not_taken_for_a_row_of_colours():
+    images = list(np.random.default_rng(0).integers(256, size=(6, 20, 24), dtype=np.uint8))
+    model = make_pipeline(sv.RawPixels(8), KNeighborsClassifier(1))
+    model.fit(images, np.arange(6) % 2)
+    assert sv.explain(model, [images[0][:, :3]])[0].shape == (8, 3)
