@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from skvision._runtime.files import check_distinct, write_text
-from skvision._runtime.messages import warning_texts
+from skvision._runtime.messages import note, warning_texts
 from skvision._runtime.text import first_few, printable
 from skvision.cli._data import image_files
 from skvision.cli._options import check_outputs, computing, load_model
@@ -36,7 +36,13 @@ def _rows(predictions: list[Prediction], top: int) -> Iterator[list[str]]:
 def _without_sorted(paths: list[str], options: Namespace) -> list[str]:
     """If --sort's folder lies within a source, what an earlier run put there is no new image."""
     target = Path(options.sort).expanduser().resolve()
-    if not any(Path(it).expanduser().resolve() in target.parents for it in options.sources):
+    sources = [Path(it).expanduser().resolve() for it in options.sources]
+    if target in sources:
+        raise ValueError(
+            f"--sort {options.sort} is also a source, so a later run could not tell the sorted "
+            f"images from the new ones. Use --sort {Path(options.sort, 'sorted')}."
+        )
+    if not any(source in target.parents for source in sources):
         return paths
     return [path for path in paths if not Path(path).parent.resolve().is_relative_to(target)]
 
@@ -45,10 +51,22 @@ def _say_what_was_sorted(sorter: Sorter, options: Namespace) -> None:
     counts = first_few([f"{name} {count:,}" for name, count in sorter.counts.most_common()], 12)
     known = f"; {sorter.n_known:,} were there already" if sorter.n_known else ""
     say("sorted", f"into {options.sort}: {counts or 'nothing'}{known}")
+    if sorter.n_stale:
+        note(f"Replaced {sorter.n_stale:,} links whose files have changed since they were sorted.")
+
+
+def _placed(sorter: Sorter, found: Prediction) -> bool:
+    """Sort one image, or say why not. The others are sorted all the same."""
+    try:
+        sorter.place(found)
+    except OSError as error:
+        say("error", f"Cannot sort {found.path}: {error.strerror or error}.")
+        return False
+    return True
 
 
 def run(options: Namespace) -> int:
-    """Print a line for each image. The status is 1 if any could not be read."""
+    """Print a line for each image. The status is 1 if any could not be read or sorted."""
     check_outputs(options, options.csv, options.report)
     shares = None if options.class_shares is None else dict(options.class_shares)
     review = Review(options.top, options.min_confidence, options.min_familiarity, shares)
@@ -83,8 +101,8 @@ def run(options: Namespace) -> int:
                 continue
             cells = [found.withheld, _guesses(found)[1]] if found.withheld else _guesses(found)
             print(*map(printable, [found.path, *cells]), sep="\t", flush=True)
-            if sorter:
-                sorter.place(found)
+            if sorter and not _placed(sorter, found):
+                status = 1
             if output_is_lost() and not (options.outputs or sorter):
                 break
         if sorter:

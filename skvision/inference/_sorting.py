@@ -1,14 +1,17 @@
 """Putting predicted images into a folder for each label, for a person to correct."""
 
-import filecmp
+import json
+import os
 import re
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from skvision._runtime.cache.fingerprint import file_fingerprint
 from skvision._runtime.files import check_writable_folder
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision._runtime.types import StrPath
 from skvision.datasets import REVIEW_MARK, is_class_name
@@ -17,20 +20,46 @@ from skvision.inference._prediction import Prediction
 _PILES = ("uncertain", "unfamiliar")
 # What some system forbids in a name, or would take for a hidden or a parent folder.
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
-_LONGEST = 200  # bytes
+_DEVICE = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d)(?= *(\.|$))", re.IGNORECASE)  # of Windows
+_LONGEST_LABEL, _LONGEST_NAME = 200, 255  # bytes
+# A link shows whatever its target holds today. This file says what that was when it was sorted.
+_LINK_RECORD = ".skvision-links"
+
+
+def _shortened(text: str, n_bytes: int) -> str:
+    encoded = text.encode(errors="replace")
+    return text if len(encoded) <= n_bytes else encoded[:n_bytes].decode(errors="ignore")
 
 
 def _folder_names(labels: Iterable[str]) -> dict[str, str]:
     """A safe name for each, which is no other's even where case is ignored."""
     names: dict[str, str] = {}
+    taken: set[str] = set()
     for label in labels:
-        name = _UNSAFE.sub("_", label.encode(errors="replace")[:_LONGEST].decode(errors="ignore"))
+        name = _DEVICE.sub(r"\1_", _UNSAFE.sub("_", _shortened(label, _LONGEST_LABEL)))
         name = base = name if is_class_name(name) else f"{name}_"
         number = 1
-        while name.casefold() in map(str.casefold, names.values()):
+        while name.casefold() in taken:
             name = f"{base}_{(number := number + 1)}"
         names[label] = name
+        taken.add(name.casefold())
     return names
+
+
+def _numbered(source: Path, number: int) -> str:
+    """A file's name, or from the second of that name on, "name (2).png"."""
+    ending = source.suffix if number == 1 else f" ({number}){source.suffix}"
+    return _shortened(source.stem, _LONGEST_NAME - len(os.fsencode(ending))) + ending
+
+
+def _read_link_record(path: Path) -> dict[str, str]:
+    """For each file that was linked to, the fingerprint that it had then."""
+    record = {}
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with suppress(ValueError):  # the last line of a run that was killed
+            target, digest = json.loads(line)
+            record[target] = digest
+    return record
 
 
 class Sorter:
@@ -54,42 +83,60 @@ class Sorter:
         if changed := [
             f"{label} as {name}" for label, name in self._folders.items() if label != name
         ]:
-            warn(f"Some labels cannot name a folder, so they are written: {first_few(changed)}.")
-        self._before = defaultdict(list)  # what earlier runs have sorted, by size
+            note(f"Some labels cannot name a folder, so they are written: {first_few(changed)}.")
         own = {Path(path).parent.resolve() / Path(path).name for path in sources}
+        self._linked = _read_link_record(self._root / _LINK_RECORD)
+        # What earlier runs have sorted. A file is hashed once, when a source has its size.
+        self._by_size: defaultdict[int, list[Path]] = defaultdict(list)
+        self._links_to: defaultdict[str, list[Path]] = defaultdict(list)
+        self._sorted: Counter[str] = Counter()  # by fingerprint
         for file in filter(Path.is_file, self._root.rglob("*")):
-            if file not in own:
-                self._before[file.stat().st_size].append(file)
+            if file in own:
+                continue
+            if file.is_symlink() and (target := str(file.resolve())) in self._linked:
+                self._links_to[target].append(file)
+                self._sorted[self._linked[target]] += 1
+            else:
+                self._by_size[file.stat().st_size].append(file)
         self._numbers: Counter[Path] = Counter()
         self.counts: Counter[str] = Counter()  # by folder
-        self.n_known = 0
+        self.n_known = self.n_stale = 0
 
     def place(self, prediction: Prediction) -> None:
         """Sort one image, unless it is there already: a person may have moved it since."""
-        source = Path(prediction.path)
-        earlier = (
-            it for it in self._before[source.stat().st_size] if it.stem.startswith(source.stem)
-        )
-        if any(filecmp.cmp(source, file, shallow=False) for file in earlier):
+        source, pile = Path(prediction.path), prediction.withheld
+        name = self._piles[pile] if pile else self._folders[str(prediction.labels[0])]
+        folder, digest = self._root / name, file_fingerprint(source)
+        self._remove_stale_links(str(source.resolve()), digest)
+        for file in self._by_size.pop(source.stat().st_size, ()):
+            with suppress(OSError):  # a file that cannot be read counts as another image
+                self._sorted[file_fingerprint(file)] += 1
+        if self._sorted[digest] > 0 or source.parent.resolve() == folder:
+            self._sorted[digest] -= 1  # identical sources are sorted once each
             self.n_known += 1
             return
-        pile = prediction.withheld
-        folder = self._root / (
-            self._piles[pile] if pile else self._folders[str(prediction.labels[0])]
-        )
         folder.mkdir(exist_ok=True)
         if pile:
             (folder / REVIEW_MARK).write_text(folder.name)  # a renamed pile has become a class
+        if self._links:
+            with (self._root / _LINK_RECORD).open("a") as record:
+                print(json.dumps([str(source.resolve()), digest]), file=record)
         while True:
             self._numbers[folder / source.name] += 1
-            number = self._numbers[folder / source.name]
-            name = source.name if number == 1 else f"{source.stem} ({number}){source.suffix}"
-            try:
-                self._create(source, folder / name)
+            with suppress(FileExistsError):
+                self._create(
+                    source, folder / _numbered(source, self._numbers[folder / source.name])
+                )
                 break
-            except FileExistsError:
-                continue
         self.counts[folder.name] += 1
+
+    def _remove_stale_links(self, target: str, digest: str) -> None:
+        """Our links to a file that now holds another image lie in the old image's folder."""
+        if self._linked.get(target, digest) != digest:
+            for link in self._links_to.pop(target, ()):
+                link.unlink()
+                self._sorted[self._linked[target]] -= 1
+                self.n_stale += 1
 
     def _create(self, source: Path, target: Path) -> None:
         if self._links:

@@ -192,11 +192,11 @@ def test_sorted_images_can_be_corrected_and_trained_on(run, link):
     assert "uncertain" not in run("check sorted")[2]
 
 
-def test_no_label_leads_outside_or_into_anothers_folder(tmp_path):
+def test_no_label_leads_outside_or_into_anothers_folder(tmp_path, notes):
     labels = ["..", "../up", "/top", "a/b", "a_b", "A_B", ".hidden", "uncertain", "test", "x" * 300]
     put(tmp_path / "1.png", np.zeros((2, 2)))
-    with pytest.warns(UserWarning, match="cannot name a folder"):
-        sorter = Sorter(tmp_path / "in/sorted", labels)
+    sorter = Sorter(tmp_path / "in/sorted", labels)
+    assert "cannot name a folder" in notes()
     for label in labels:
         sorter.place(Prediction(str(tmp_path / "1.png"), [label], [1.0]))
     sorter.place(Prediction(str(tmp_path / "1.png"), ["a_b"], [0.1], withheld="uncertain"))
@@ -205,8 +205,7 @@ def test_no_label_leads_outside_or_into_anothers_folder(tmp_path):
         == len(list(tmp_path.glob("in/sorted/*/1.png")))
         == 11
     )
-    with pytest.warns(UserWarning, match="no label yet"):
-        assert len(load_image_folder(tmp_path / "in/sorted").target_names) == 10
+    assert len(list(tmp_path.glob("in/sorted/*"))) == 11
     (tmp_path / "in/sorted/out").symlink_to(tmp_path)
     with pytest.raises(ValueError, match="a file or a link"):
         Sorter(tmp_path / "in/sorted", ["out"])
@@ -251,7 +250,45 @@ def test_no_recall_is_promised_on_copies_that_count_as_independent(run):
 def test_sorting_beside_or_within_the_source_and_renaming_a_pile(run):
     assert "there already" not in run("predict m.skv new --sort .")[2]
     assert len(list(Path("crack").iterdir())) + len(list(Path("good").iterdir())) == 150
+    assert "also a source" in run("predict m.skv new --sort new")[2]
     line = "predict m.skv new --sort new/sorted --min-confidence 0.2"
     assert [len(run(line)[1].splitlines()) for _ in range(2)] == [150, 150]
     Path("new/sorted/uncertain").rename("new/sorted/scratch")
     assert "scratch" in load_image_folder("new/sorted").target_names
+
+
+def sort(root, labelled, **options):
+    """Sort some files as their labels say, and list the result."""
+    sorter = Sorter(root, set(labelled.values()), sources=map(str, labelled), **options)
+    for path, label in labelled.items():
+        sorter.place(Prediction(str(path), [label], [1.0]))
+    return sorted(it.relative_to(root).as_posix() for it in root.glob("*/*.png"))
+
+
+def test_a_link_to_a_file_that_has_changed_is_sorted_again(tmp_path):
+    first, second, root = tmp_path / "1.png", tmp_path / "2.png", tmp_path / "sorted"
+    for content, label in (b"old", "cat"), (b"new", "dog"), (b"new", "cat"):
+        first.write_bytes(content), second.write_bytes(b"same")
+        found = sort(root, {first: label, second: label}, links=True)
+    assert found == ["cat/2.png", "dog/1.png"]
+
+
+def test_long_and_reserved_names_and_identical_files_are_sorted_once(tmp_path):
+    files = [tmp_path / folder / f"{'猫' * 83}.png" for folder in "abc"]
+    for file in files:
+        put(file, np.zeros((2, 2)))
+    for _ in range(2):
+        found = sort(tmp_path / "sorted", dict(zip(files, ["CON", "CON", "aux.1"], strict=True)))
+        assert [it.split("/")[0] for it in found] == ["CON_", "CON_", "aux_.1"]
+
+
+def test_an_image_that_cannot_be_sorted_costs_no_other(run, monkeypatch):
+    def copy(source, target):
+        if Path(source.name).name == "5.png":
+            raise OSError(22, "Invalid argument")
+        target.write(source.read())
+
+    monkeypatch.setattr(shutil, "copyfileobj", copy)
+    status, _, err = run("predict m.skv new/crack --sort sorted --csv p.csv")
+    assert (status, "Cannot sort" in err, len(rows_of("p.csv"))) == (1, True, 30)
+    assert len(list(Path("sorted").rglob("*.png"))) == 29
