@@ -23,7 +23,7 @@ from common import describe_machine, peak_megabytes, timed
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from skvision._runtime.parallel.threads import Team
-from skvision.checking import groups_warning
+from skvision.checking import hidden_groups
 from skvision.checking._copies.candidates import nearest
 from skvision.datasets import Part, find_duplicates, joined, load_splits
 
@@ -148,7 +148,7 @@ def groups(options):
     """Say what the search for groups in the paths finds, and what it costs."""
     X, y, _ = joined([Part(p.data, p.target) for p in load_splits(options.folder).values()])
     start = time.process_time()
-    print(groups_warning(X, y) or "Silent.", f"({time.process_time() - start:.2f} s of CPU)")
+    print(hidden_groups(X, y) or "Silent.", f"({time.process_time() - start:.2f} s of CPU)")
 
 
 def write_blends(photos, folder, count):

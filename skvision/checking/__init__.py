@@ -21,7 +21,7 @@ from skvision.checking._duplicates import (
 )
 from skvision.checking._findings import Entry as Entry, Finding as Finding, group_name as group_name
 from skvision.checking._groups import (
-    groups_warning as groups_warning,
+    hidden_groups as hidden_groups,
     refuse_hidden_groups as refuse_hidden_groups,
 )
 from skvision.checking._sizes import size_warning as size_warning

@@ -20,7 +20,7 @@ from skvision.checking._copies.scan import Scan, scan_images
 from skvision.checking._copies.search import Copies, group_copies, without_look_alikes
 from skvision.checking._duplicates import NEAR_SEARCH_LIMIT, reading_key
 from skvision.checking._findings import Entry, Finding, mixes_labels, sets_of_copies, shared_groups
-from skvision.checking._groups import groups_warning
+from skvision.checking._groups import hidden_groups
 from skvision.checking._sizes import describe_size_accuracy, size_accuracy
 from skvision.images import ImageBatch, Item, as_images, is_path, to_array, why_unusable
 
@@ -281,7 +281,7 @@ def check_dataset(
     alike = sets_of_copies("look-alike", entries, copies.groups, true_copies)
     grouped = shared_groups(entries, owners)
     given_labels = [str(entry.label) for entry in entries if entry.label is not None]
-    if groups is None and (advice := groups_warning(items[: len(given_labels)], given_labels)):
+    if groups is None and (advice := hidden_groups(items[: len(given_labels)], given_labels)):
         grouped.append(Finding("groups in paths", [], advice))
 
     read = [(entry, scan) for entry, scan in zip(entries, scans, strict=True) if not scan.error]

@@ -1,22 +1,28 @@
-"""Whether the paths name groups, such as patients, that the user has not given.
+"""Groups that the user has not given, such as patients or hospitals, in paths or table columns.
 
-A candidate is a part of the path that several images share. It is tested on four images of one
-class at a time, two from each of two groups. Four images can be paired in three ways, so if the
-part means nothing, the pairs by group are the most alike in a third of the trials. Wald's
-sequential test stops as soon as that is clearly true or clearly false, so few files are read.
+A candidate gives each image a value. It makes scores too high if two things hold, since a model
+can then recognise the source in place of the class:
+
+- Images with the same value look alike. This is measured within classes, so a candidate that is
+  only a coarser or renamed label offers nothing to compare. The measure is the AUC: how often an
+  image is nearer to one with its own value than to one with another.
+- The value tells the label. An exposure or a view that every class has in equal shares does not.
+  Numbers that start again in each class (cat/video1, dog/video1) seem not to either. They are
+  recognised because the likeness ends at the border of the class.
 """
 
-import math
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import islice
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from scipy.stats import chi2_contingency, rankdata
+from scipy.stats.contingency import crosstab
 
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.text import first_few, printable
@@ -24,154 +30,242 @@ from skvision._runtime.types import Array
 from skvision.checking._copies.scan import READ_ERRORS
 from skvision.images import Item, decode, is_path, read_header, resize
 
-Look: TypeAlias = list[Array]  # an image's layout, colours, texture and size
+Look: TypeAlias = list[Array]  # an image's layout, brightness, tint, texture and size
+Splits: TypeAlias = Sequence[tuple[Array, Array]]
 
-_BLOCKS, _BLOCK = 40, 50  # a sample of paths in runs, since a group's files often stand together
-_FEWEST_GROUPS = 4  # fewer may be train, val and test, and would give no folds
-_CHANCE, _TELLING = 1 / 3, 0.75  # the shares of trials won, between which the test decides
-_SURE, _HOPELESS = 500, 1 / 30  # likelihood ratios; a meaningless part passes once in 500 at most
-_MOST_TRIALS = 50
+_BLOCKS, _BLOCK = 200, 50  # a sample of paths in runs, since a group's files often stand together
+_CLASSES, _IMAGES = 6, 150  # the most that are read for one candidate
+_TELLING = 0.15  # Youden's index; for two classes, a balanced accuracy of 57.5%
+_ALIKE = 0.7  # AUC
+_PERMUTATIONS = 500  # a meaningless candidate beats all of them once in 500
 _SIDE = 64  # pixels
 
 _FIELD = "[^/_ -]+"
+_NUMBERED = re.compile(r"(?<![A-Za-z\d])([A-Za-z]+[_ -]?)\d")  # the "slide_" of slide_12
+_CAMERA = "(?:^|/)([A-Za-z]+)[^/]*$"  # DSC01.jpg beside IMG_1234.jpg
+_SPLIT = re.compile("train|test|val|dev|hold|held", re.IGNORECASE)
+
+
+class _Candidate(NamedTuple):
+    values: list[str]  # one for each image, or ""
+    column: str | None = None
+    pattern: str | None = None
 
 
 def refuse_hidden_groups(
-    X: Sequence[Item] | Array, y: ArrayLike, splits: Sequence[tuple[Array, Array]] | None = None
+    X: Sequence[Item] | Array, y: ArrayLike, splits: Splits | None = None
 ) -> None:
-    """Raise if a part of the paths marks groups that would make the scores too high."""
-    if text := groups_warning(X, y, splits):
-        raise ValueError(f"{text} If the images are independent, pass --no-groups (groups=False).")
+    """Raise if a part of the paths marks groups that the `splits`, or random folds, would cut."""
+    if text := hidden_groups(X, y, splits):
+        raise ValueError(text)
 
 
-def groups_warning(
-    X: Sequence[Item] | Array, y: ArrayLike, splits: Sequence[tuple[Array, Array]] | None = None
+def hidden_groups(
+    X: Sequence[Item] | Array,
+    y: ArrayLike,
+    splits: Splits | None = None,
+    *,
+    columns: Mapping[str, Sequence[str]] | None = None,
+    in_paths: bool = True,
 ) -> str | None:
-    """Advice on the `group_pattern`, if images that share a part of their path look alike.
+    """Describe the first column, or part of the paths, that marks groups, and both ways on.
 
-    It reads no file unless the paths have such a part, and then a few dozen for each. It is
-    silent on a part that the user's `splits` already keep on one side.
+    No file is read unless some value repeats within a class. A candidate that the `splits`
+    already keep on one side is passed over.
     """
-    labels, rng = np.ravel(y), np.random.default_rng(0)
-    starts = rng.permutation(range(0, len(labels), _BLOCK))[:_BLOCKS]
-    rows = [row for start in sorted(starts) for row in range(start, start + _BLOCK)]
-    rows = [row for row in rows if row < len(labels)]
-    paths = [os.fspath(item) for row in rows if is_path(item := X[row])]
-    if not paths or len(paths) < len(rows):
+    everything = [os.fspath(item).replace(os.sep, "/") for item in X if is_path(item)]
+    if not everything or len(everything) < len(X):
         return None
-    folders = [path.replace(os.sep, "/").split("/") for path in paths]
-    depth = next(
-        (n for n, level in enumerate(zip(*folders, strict=False)) if len(set(level)) > 1), 0
-    )
-    names = ["/".join(path[depth:]) for path in folders]  # below the folder that holds them all
-    look = cache(lambda index: _look(paths[index]))
-    found: dict[str, list[str]] = {}
-    for pattern, groups in _candidates(names):
-        # Folds by patient already keep each of a patient's slides together.
-        is_covered = any(_lies_within(groups, coarser) for coarser in found.values())
-        trials = _trials(groups, labels[rows].tolist(), rng)
-        is_covered |= splits is not None and _stay_whole(
-            dict(zip(rows, groups, strict=True)), splits
-        )
-        if len(found) < 2 and not is_covered and _look_alike(trials, look):
-            found[pattern] = groups
-    if not found:
-        return None
-    pattern, *others = found
-    examples = first_few([repr(group) for group in dict.fromkeys(found[pattern]) if group])
-    text = (
-        f"Images that share a part of their path ({examples}) look more alike than the others of "
-        "their class. If each comes from one patient, slide or video, scores are too high until "
-        f"those are given as groups: --group-pattern '{pattern}', or group_pattern= when loading."
-    )
-    if others:
-        text += f" The same holds for '{others[0]}'."
-    everything = (os.fspath(item).replace(os.sep, "/") for item in X if is_path(item))
-    if unmatched := [path for path in everything if not re.search(pattern, path)]:
-        text += f" Every path must match, so first rename {first_few(unmatched)}."
-    return printable(text)
+    rows = _sampled_rows(everything)
+    paths = [everything[row] for row in rows]
+    labels = np.unique([str(label) for label in np.ravel(y)[rows]], return_inverse=True)[1]
+    look = cache(lambda index: _look(X[rows[index]]))
+    candidates = [
+        _Candidate([cells[row] for row in rows], column=name)
+        for name, cells in (columns or {}).items()
+    ]
+    candidates.sort(key=lambda it: len(set(it.values)))  # a hospital before its cameras
+    for candidate in [*candidates, *(_parts_of_paths(paths) if in_paths else ())]:
+        values = candidate.values
+        if all(map(_SPLIT.search, set(values) - {""})):
+            continue
+        if splits is not None and _stay_whole(dict(zip(rows, values, strict=True)), splits):
+            continue
+        if _inflates_scores(values, labels, look):
+            return printable(_both_ways_on(candidate, everything))
+    return None
 
 
-def _stay_whole(group_of: dict[int, str], splits: Sequence[tuple[Array, Array]]) -> bool:
+def _both_ways_on(found: _Candidate, paths: list[str]) -> str:
+    examples = first_few([repr(value) for value in dict.fromkeys(found.values) if value])
+    if found.pattern is None:
+        shared = f"a value in the column {found.column!r}"
+        cure = f"--group-column '{found.column}' (group_column=)"
+    else:
+        shared = "a part of their path"
+        cure = f"--group-pattern '{found.pattern}' (group_pattern= when loading, then groups=)"
+        if unmatched := [path for path in paths if not re.search(found.pattern, path)]:
+            cure += f"; every path must match, so first rename {first_few(unmatched)}"
+    return (
+        f"Images that share {shared} ({examples}) look alike and tend to share their label, so a "
+        "model could score well just by recognising their source. If each value is one patient, "
+        f"video, camera or site, keep its images together with {cure}. If the images are "
+        "independent, pass --no-groups (groups=False)."
+    )
+
+
+def _sampled_rows(paths: list[str]) -> list[int]:
+    """Runs of neighbours in alphabetical order, so the order of the data does not matter."""
+    order = sorted(range(len(paths)), key=paths.__getitem__)
+    starts = np.random.default_rng(0).permutation(range(0, len(paths), _BLOCK))[:_BLOCKS]
+    return [row for start in sorted(starts) for row in order[start : start + _BLOCK]]
+
+
+def _stay_whole(group_of: dict[int, str], splits: Splits) -> bool:
     """Whether no split both trains on and tests one of these rows' groups."""
     sides = ([{group_of.get(row, "") for row in side.tolist()} for side in it] for it in splits)
     return not any(train & test - {""} for train, test in sides)
 
 
-def _candidates(names: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """Patterns, each with every name's group or "", and each way of grouping only once.
+def _parts_of_paths(paths: list[str]) -> Iterator[_Candidate]:
+    """Each way of grouping the paths by a pattern, only once.
 
     Paths go from the whole to its pieces, as in patient07_slice3, so the earliest part is first.
     """
-    words = Counter(w for name in names for w in set(re.findall(r"([A-Za-z]+[_ -]?)\d", name)))
-    patterns = [rf"{word}(\d+)" for word, _ in words.most_common(6)]
+    folders = [path.split("/") for path in paths]
+    levels = enumerate(zip(*folders, strict=False))
+    shared = next((n for n, level in levels if len(set(level)) > 1), 0)
+    names = ["/".join(path[shared:]) for path in folders]  # below the folder that holds them all
+    words = Counter(word for name in names for word in sorted(set(_NUMBERED.findall(name))))
+    patterns = [rf"{word}(\d+)" for word, n in words.most_common(6) if 2 * n > len(names)]
     # The others count from the path's end, so that they hold below whichever folder is loaded.
     patterns += ["([^/]+)" + "/[^/]+" * depth + "$" for depth in (1, 2, 3)]
     tails = [f"[_ -]{_FIELD}$", *(f"(?:[_ -]{_FIELD}){{{count}}}$" for count in (2, 3, 4))]
     patterns += [f"({part}){tail}" for part in ("[^/]+", _FIELD) for tail in tails]
-    patterns.append(rf"({_FIELD})\.\w+$")
+    patterns += [rf"({_FIELD})\.\w+$", _CAMERA]
     distinct: dict[tuple[int, ...], tuple[tuple[int, float], str, list[str]]] = {}
     for pattern in patterns:
         matches = list(map(re.compile(pattern).search, names))
-        groups = [match[1] if match else "" for match in matches]
+        values = [match[1] if match else "" for match in matches]
         ends = [match.end(1) for match in matches if match]
-        if 2 * len(ends) > len(names) and _FEWEST_GROUPS <= len(set(groups) - {""}) < len(ends):
+        if 2 * len(ends) > len(names) and 1 < len(set(values) - {""}) < len(ends):
             firsts: dict[str, int] = {}
-            grouping = tuple(firsts.setdefault(group, len(firsts)) for group in groups)
+            grouping = tuple(firsts.setdefault(value, len(firsts)) for value in values)
             order = len(names) - len(ends), sum(ends) / len(ends)  # one that fits all paths is best
             if grouping not in distinct or order[0] < distinct[grouping][0][0]:
-                distinct[grouping] = order, pattern, groups
-    return ((pattern, groups) for _, pattern, groups in sorted(distinct.values()))
+                distinct[grouping] = order, pattern, values
+    return (_Candidate(values, pattern=it) for _, it, values in sorted(distinct.values()))
 
 
-def _lies_within(groups: list[str], coarser: list[str]) -> bool:
-    pairs = {pair for pair in zip(groups, coarser, strict=True) if all(pair)}
-    return len(pairs) == len({group for group, _ in pairs})
-
-
-def _trials(groups: list[str], labels: list[object], rng: np.random.Generator) -> list[list[int]]:
-    """Fours of one class: two images of one group, then two of another. None is used twice."""
-    members: dict[object, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index in rng.permutation(len(groups)).tolist():
-        if groups[index]:
-            members[labels[index]][groups[index]].append(index)
-    trials = []
-    for of_class in members.values():
-        left = list(of_class.values())
-        while len(left := [indices for indices in left if len(indices) > 1]) > 1:
-            for one, other in zip(left[::2], left[1::2], strict=False):
-                trials.append([one.pop(), one.pop(), other.pop(), other.pop()])
-            left.insert(0, left.pop())  # other partners in the next round
-    return [trials[index] for index in rng.permutation(len(trials))]
-
-
-def _look_alike(trials: list[list[int]], look: Callable[[int], Look | None]) -> bool:
-    """Whether the images of one group are the most alike in far more than a third of the trials."""
-    ratio = 1.0
-    if len(trials) < math.log(_SURE, _TELLING / _CHANCE):
+def _inflates_scores(cells: list[str], labels: Array, look: Callable[[int], Look | None]) -> bool:
+    """The one test: whether the values tell the label, and images that share one look alike."""
+    rng = np.random.default_rng(0)
+    # An image without a value shares it with no other.
+    named = [cell or f"\n{row}" for row, cell in enumerate(cells)]
+    values = np.unique(named, return_inverse=True)[1]
+    values = rng.permutation(values.max() + 1)[values]  # so the lowest are a random sample
+    is_telling = _tells_label(values, labels)
+    if not is_telling and not _may_restart_in_each_class(values, labels):
         return False
+    rows = _comparable_rows(values, labels, rng)
     with Team(None) as team:
-        for trial in islice(trials, _MOST_TRIALS):
-            looks = [found for found in team.map(look, trial) if found is not None]
-            is_won = len(looks) == 4 and _first_pairing_is_closest(looks)
-            ratio *= _TELLING / _CHANCE if is_won else (1 - _TELLING) / (1 - _CHANCE)
-            if not _HOPELESS < ratio < _SURE:
-                break
-    return ratio >= _SURE
+        looks = dict(zip(rows, team.map(look, rows), strict=True))
+    read = {row: found for row, found in looks.items() if found is not None}
+    if not read:
+        return False
+    values, labels = values[list(read)], labels[list(read)]
+    distances = _distances(list(read.values()), labels)
+    same_class = labels[:, None] == labels
+    auc = _likeness(distances, same_class)
+    within = auc(values)
+    if within.max() < _ALIKE:
+        return False
+    across = _likeness(distances, ~same_class)(values)[within.argmax()]
+    if not is_telling and across - 0.5 > (within.max() - 0.5) / 3:
+        return False
+    by_class = np.argsort(labels, kind="stable")
+    shuffled = values.copy()
+    for _ in range(_PERMUTATIONS):
+        shuffled[by_class] = values[np.lexsort((rng.random(len(labels)), labels))]
+        if auc(shuffled).max() >= within.max():
+            return False
+    return True
 
 
-def _first_pairing_is_closest(looks: list[Look]) -> bool:
-    """Each aspect of the looks has the same weight, whatever its unit."""
-    totals = np.zeros(3)
-    for a, b, c, d in zip(*looks, strict=True):
-        pairings = [(a - b, c - d), (a - c, b - d), (a - d, b - c)]
-        distances = np.array([sum(map(np.linalg.norm, pairing)) for pairing in pairings])
-        totals += distances / (distances.sum() or 1)
-    return bool(totals[0] < totals[1:].min())
+def _tells_label(values: Array, labels: Array) -> bool:
+    """Whether the other images with an image's value predict its class, for the mean class.
+
+    Every class has the same weight, so a rare one that comes from one source counts.
+    """
+    counts = crosstab(values, labels).count
+    sizes, totals = counts.sum(axis=1, keepdims=True), counts.sum(axis=0)
+    is_scored = totals > 1
+    if is_scored.sum() < 2:
+        return False
+    by_chance = (sizes - 1) * totals / len(labels)
+    hits = (counts * (counts - 1 > by_chance)).sum(axis=0) / totals
+    called = (counts > by_chance) & (sizes > 1)
+    false_positives = ((sizes - counts) * called).sum(axis=0) / (len(labels) - totals)
+    youden = (hits - false_positives)[is_scored].mean()
+    return bool(youden >= _TELLING and chi2_contingency(counts).pvalue < 0.01)
 
 
-def _look(path: str) -> Look | None:
-    """Frames of a video share their layout, and tiles of a slide their stain and texture."""
+def _may_restart_in_each_class(values: Array, labels: Array) -> bool:
+    """Whether there are more than two values, and many images share theirs within their class."""
+    counts = crosstab(values, labels).count
+    repeated = counts * (counts > 1)
+    return bool(repeated.any(axis=1).sum() > 2 and 4 * repeated.sum() > len(labels))
+
+
+def _comparable_rows(values: Array, labels: Array, rng: np.random.Generator) -> list[int]:
+    """A sample in which each class has several values, and each value several images."""
+    members: dict[int, dict[int, list[int]]] = {}
+    for row in rng.permutation(len(values)).tolist():
+        members.setdefault(labels[row], {}).setdefault(values[row], []).append(row)
+    classes = [
+        [rows for _, rows in sorted(of_class.items()) if len(rows) > 1]
+        for of_class in members.values()
+    ]
+    classes = [groups for groups in classes if len(groups) > 1]
+    sample: list[int] = []
+    for groups in classes:
+        share = _IMAGES // min(len(classes), _CLASSES)
+        each = max(4, share // len(groups))
+        sample += [row for rows in groups for row in rows[:each]][:share]
+    return sample[:_IMAGES]
+
+
+def _distances(looks: list[Look], labels: Array) -> Array:
+    """Distances of shape (n_aspects + 1, n, n): for each aspect of the looks, and for all."""
+    distances = []
+    for aspect in zip(*looks, strict=True):
+        features = np.nan_to_num(np.reshape(aspect, (len(looks), -1)).astype(float))
+        for label in np.unique(labels):  # so that images of two classes can be compared
+            features[labels == label] -= features[labels == label].mean(axis=0)
+        distances.append(cdist(features, features).round(6))
+    return np.array([*distances, sum(it / (it.mean() or 1) for it in distances)])
+
+
+def _likeness(distances: Array, compared: Array) -> Callable[[Array], Array]:
+    """A function from the images' values to each aspect's AUC, among the pairs in `compared`."""
+    compared = compared & ~np.eye(len(compared), dtype=bool)
+    ranks = rankdata(np.where(compared, distances, np.inf), axis=2)
+
+    def auc(values: Array) -> Array:
+        same = compared & (values[:, None] == values)
+        n_same, n_other = same.sum(axis=1), (compared & ~same).sum(axis=1)
+        usable = (n_same > 0) & (n_other > 0)
+        if not usable.any():
+            return np.full(len(ranks), 0.5)
+        # Mann and Whitney's count of the pairs in which the image with the same value is farther.
+        farther = np.einsum("aij,ij->ai", ranks, same) - n_same * (n_same + 1) / 2
+        return np.mean(1 - farther[:, usable] / (n_same * n_other)[usable], axis=1)
+
+    return auc
+
+
+def _look(path: Item) -> Look | None:
+    """Frames of a video share their layout, and a slide's or camera's images tint and texture."""
     try:
         pixels, header = decode(path, lambda height, width: (_SIDE, _SIDE))[0], read_header(path)
     except READ_ERRORS:
@@ -179,10 +273,11 @@ def _look(path: str) -> Look | None:
     step = max(1, min(pixels.shape[:2]) // (4 * _SIDE))
     bands = np.atleast_3d(pixels[::step, ::step])
     small = resize(bands[..., np.arange(3) % bands.shape[2]].astype(np.float32), (_SIDE, _SIDE))
-    edges = np.abs(np.gradient(small.mean(axis=2))).reshape(2, -1)
+    gray = small.mean(axis=2)
     return [
         resize(small, (8, 8)),
         np.quantile(small, [0.1, 0.5, 0.9], axis=(0, 1)),
-        np.quantile(edges, [0.25, 0.5, 0.9], axis=1),
+        np.median(small - gray[..., None], axis=(0, 1)),
+        np.quantile(np.abs(np.gradient(gray)).reshape(2, -1), [0.25, 0.5, 0.9], axis=1),
         np.log([header.height, header.width]),
     ]

@@ -18,7 +18,7 @@ from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.checking import (
     Copies,
-    groups_warning,
+    hidden_groups,
     reading_key,
     search_copies,
     size_warning,
@@ -171,7 +171,7 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
     files = [pictures for pictures in found if pictures is not None and pictures.ndim == 1]
     if len(files) == len(parts):
         labels = [str(label) for part in parts for label in part.y.tolist()]
-        if text := groups_warning(np.concatenate(files), labels, given):
+        if text := hidden_groups(np.concatenate(files), labels, given):
             warn(text)
 
 

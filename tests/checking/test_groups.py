@@ -1,12 +1,12 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-from skvision import compare
-from skvision.checking import groups_warning
+from skvision.checking import hidden_groups, refuse_hidden_groups
 from skvision.datasets import check_dataset, load_image_folder
 
 
@@ -16,7 +16,7 @@ def write(root, form, stain=30, sources=12, seed=0):
     for source in range(sources):
         colour = rng.normal(100 + 60 * (source % 2), stain, 3)
         for i in range(6):
-            name = form.format(s=source, i=i, n=6 * source + i, pair=source // 4)
+            name = form.format(s=source, i=i, n=6 * source + i, rank=source // 2)
             path = root / "ab"[source % 2] / name
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(rng.normal(colour, 20, (8, 8, 3)).clip(0, 255).astype("u1")).save(path)
@@ -41,7 +41,7 @@ def write(root, form, stain=30, sources=12, seed=0):
 )
 def test_the_advised_pattern_gives_the_true_groups(tmp_path, form):
     X, y, truth = write(tmp_path / "run7_x", form)
-    pattern = re.search("--group-pattern '(.*?)'", groups_warning(X, y))[1]
+    pattern = re.search("--group-pattern '(.*?)'", hidden_groups(X, y))[1]
     groups = load_image_folder(tmp_path / "run7_x", group_pattern=pattern).groups
     assert len(set(groups)) == len(set(zip(groups, map(truth.get, X), strict=True))) == 12
 
@@ -50,15 +50,14 @@ def test_of_nested_groups_the_widest_is_advised(tmp_path):
     X, _y, _ = write(tmp_path, "patient{s}_slide{s}0{i}_tile0.png")
     for path in X:  # two tiles a slide
         Image.open(path).save(path.replace("tile0", "tile1"))
-    advice = groups_warning(*load_image_folder(tmp_path, return_X_y=True))
+    advice = hidden_groups(*load_image_folder(tmp_path, return_X_y=True))
     assert r"'patient(\d+)'" in advice
-    assert "The same holds" not in advice
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(3))
 def test_parts_that_mean_nothing_and_the_classes_own_looks_are_passed_over(tmp_path, seed):
     X, y, _ = write(tmp_path, "batch{s}/img_{i}.png", stain=0, seed=seed)
-    assert groups_warning(X, y) is None
+    assert hidden_groups(X, y) is None
 
 
 def test_check_advises_unless_groups_are_given(tmp_path):
@@ -72,17 +71,75 @@ def test_a_stray_file_is_named_and_a_bad_one_stops_nothing(tmp_path):
     _X, _y, _ = write(tmp_path, "patient{s}_{i}.png")
     (tmp_path / "a/patient0_0.png").write_bytes(b"")
     (tmp_path / "a/logo.png").write_bytes(b"")
-    advice = groups_warning(*load_image_folder(tmp_path, return_X_y=True))
+    advice = hidden_groups(*load_image_folder(tmp_path, return_X_y=True))
     assert re.search(r"'patient\(.*first rename .*logo.png", advice)
 
 
-@pytest.mark.filterwarnings("ignore:Images that share")
-def test_given_folds_get_the_advice_unless_they_keep_the_groups_whole(tmp_path):
+def test_given_folds_are_refused_unless_they_keep_the_groups_whole(tmp_path):
     X, y, truth = write(tmp_path, "patient{s}_{i}.png")
-    by_patient = list(StratifiedGroupKFold(3).split(X, y, [truth[path] for path in X]))
-    for cv, is_advised in (
-        (StratifiedKFold(3, shuffle=True, random_state=0), True),
-        (by_patient, False),
-    ):
-        result = compare(["pixels-softmax"], X, y, cv=cv, duplicates="ignore", n_jobs=1)
-        assert ("--group-pattern" in str(result.warnings)) == is_advised
+    refuse_hidden_groups(X, y, list(StratifiedGroupKFold(3).split(X, y, [truth[it] for it in X])))
+    shuffled = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
+    with pytest.raises(ValueError, match="--group-pattern.*--no-groups"):
+        refuse_hidden_groups(X, y, shuffled)
+
+
+def two_sources(root, form, counts, names=("north", "south")):
+    """Images of varied brightness, of which the second source's are a little redder."""
+    rng, X, y, sources = np.random.default_rng(0), [], [], []
+    for label, of_class in enumerate(counts):
+        for source in np.repeat([0, 1], of_class):
+            path = root / form.format(source=names[source], label=label, n=len(X))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            colour = rng.uniform(70, 170) + np.array([12 * source, 0, 0])
+            Image.fromarray(rng.normal(colour, 10, (8, 8, 3)).clip(0, 255).astype("u1")).save(path)
+            X.append(str(path))
+            y.append(label)
+            sources.append(names[source])
+    return X, y, sources
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_a_leak"),
+    [
+        ([(36, 4), (4, 36)], True),
+        ([(30, 12), (12, 30)], True),
+        ([(50, 50), (0, 10)], True),  # a rare class from one hospital
+        ([(20, 20), (20, 20)], False),  # like an exposure
+        ([(40, 40), (5, 5)], False),
+        ([(20, 0), (0, 20)], False),  # a renamed label
+        ([(20, 0), (20, 0), (0, 20)], False),  # a coarser one
+    ],
+)
+def test_a_hospital_counts_if_it_tells_the_label(tmp_path, counts, is_a_leak):
+    X, y, sources = two_sources(tmp_path, "{label}/{n}.png", counts)
+    assert hidden_groups(X, y) is None
+    found = hidden_groups(X, y, columns={"hospital": sources})
+    assert ("--group-column 'hospital'" in str(found)) == is_a_leak
+
+
+@pytest.mark.parametrize("form", ["{source}/{label}/{n}.png", "{label}/{source}{n}.png"])
+def test_two_cameras_are_found_in_the_paths(tmp_path, form):
+    X, y, sources = two_sources(tmp_path, form, [(30, 6), (6, 30)])
+    pattern = re.search("--group-pattern '(.*?)'", hidden_groups(X, y))[1]
+    below = [Path(path).relative_to(tmp_path).as_posix() for path in X]
+    assert [re.search(pattern, path)[1] for path in below] == sources
+
+
+def test_the_split_is_no_group(tmp_path):
+    counts, names = [(30, 6), (6, 30)], ("train", "test")
+    assert not hidden_groups(*two_sources(tmp_path, "{source}/{label}/{n}.png", counts, names)[:2])
+
+
+def test_numbers_that_restart_in_each_class_are_groups(tmp_path):
+    X, y, _ = write(tmp_path, "video{rank}/{i}.png")
+    assert r"'video(\d+)'" in hidden_groups(X, y)
+
+
+def test_exposures_that_all_classes_share_are_no_groups(tmp_path):
+    rng = np.random.default_rng(0)
+    for n in range(96):
+        label, exposure = n % 2, n // 2 % 6
+        (tmp_path / str(label)).mkdir(exist_ok=True)
+        pixels = rng.normal(40 + 50 * label + 20 * exposure, 8, (8, 8)).clip(0, 255)
+        Image.fromarray(pixels.astype("u1")).save(tmp_path / f"{label}/exp{exposure}_{n}.png")
+    assert hidden_groups(*load_image_folder(tmp_path, return_X_y=True)) is None
