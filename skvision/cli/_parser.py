@@ -100,9 +100,9 @@ def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
     if learns:
         parser.add_argument(
             "--duplicates",
-            choices=["group", "warn", "ignore"],
-            help="keep copies of an image in one fold (default), only report them, or do not "
-            "look; with this flag, large sets are searched for altered copies too",
+            choices=["group", "ignore"],
+            help="keep copies of an image in one fold (default), or do not look for them; "
+            "group also searches sets of over 100,000 images",
         )
         parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
         parser.add_argument("--quiet", action="store_true", help="show no progress")
