@@ -68,10 +68,9 @@ def choose_input(
 
 def _needs_one_size(reader: BaseEstimator) -> bool:
     """Whether a step's graph holds the positions of descriptors, which follow an image's size."""
-    descriptor = getattr(reader, "descriptor_", None)
-    if extractor := extractor_of(descriptor):
+    if extractor := extractor_of(reader):
         return extractor.tiles == "auto" and isinstance(reader, Encoder)
-    return descriptor is not None
+    return hasattr(reader, "descriptor_")
 
 
 def _only_size(reader: BaseEstimator, asked_for_any: bool) -> Shape:

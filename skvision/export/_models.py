@@ -42,9 +42,9 @@ from skvision.features import (
     KeypointSIFT,
     PolarCoordinates,
     PolarWarp,
-    PretrainedDescriptor,
     PretrainedFeatures,
     RawPixels,
+    extractor_of,
 )
 from skvision.inference import CalibratedClassifier, view_of
 
@@ -127,12 +127,11 @@ def is_rounded(model: BaseEstimator, precision: Precision) -> bool:
     networks = [
         part
         for part in walk(model, _parts)
-        if isinstance(part, PretrainedFeatures | PretrainedDescriptor)
-        and isinstance(part.layers_[-1][1], nn.TokenPool)
+        if (extractor := extractor_of(part)) and extractor.has_int8_form
     ]
     if precision == "int8" and not networks:
         raise ValueError("precision='int8' is for DINOv2's dense layers, and this model has none.")
-    return "int8" in (precision, *(network.precision for network in networks))
+    return "int8" in (precision, *(getattr(it, "precision", None) for it in networks))
 
 
 def check_has_no_threshold(model: BaseEstimator) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
-from skvision.features import Encoder, PolarWarp, PretrainedFeatures
+from skvision.features import Encoder, PolarWarp, extractor_of
 from skvision.images import Geometry, ImageBatch, resize
 from skvision.plotting._tiles import all_steps, filter_images, mosaic, weight_images
 from skvision.plotting._words import in_rows, telling_words
@@ -95,11 +95,11 @@ def what_was_learned(
     """
     classes = sorted(success, key=lambda label: -success[label])
     steps = all_steps(model)
-    if any(isinstance(step, PretrainedFeatures) for step in steps[:1]):
-        return None  # its filters were learned elsewhere, and say nothing of these images
     try:
         if isinstance(steps[0], Encoder):
             return _words(steps[0], X, rows, y, classes) if with_words else None
+        if any(map(extractor_of, steps)):
+            return None  # its filters were learned elsewhere, and say nothing of these images
         if any(hasattr(step, "layers_") for step in steps):
             return _filters(model)
         if hasattr(steps[-1], "coef_"):

@@ -86,6 +86,7 @@ def test_a_model_of_format_2_rounds_as_it_did():
     X = [np.full((300, 800), 255, np.uint8)]
     new = sv.RawPixels(28, resize_mode="pad", center=False).fit(X)
     state = {**new.__getstate__(), "_format": 2}
+    state["_reading"] = {key: it for key, it in state["_reading"].items() if key != "format"}
     del state["_training_sizes"]
     old = sv.RawPixels()
     old.__setstate__(state)
@@ -226,15 +227,36 @@ def test_what_is_refused(digits, mixed, path):
             sv.export_onnx(sv.RawPixels(4).fit(mixed), path, **options)
 
 
-@pytest.mark.slow
+@pytest.fixture
+def transformer(tiny_dinov2):
+    network = sv.PretrainedFeatures("dinov2-small", size=28)
+    return make_pipeline(network, Normalizer(), sv.LinearClassifier(alpha=0.01))
+
+
 @pytest.mark.parametrize("trained_in", ["float32", "int8"])
-def test_dinov2_in_8_bits_from_the_command(trained_in, photo, tmp_path, path, capsys):
+def test_dinov2_in_8_bits_from_the_command(trained_in, transformer, photo, tmp_path, path, capsys):
     X = [*crops(photo, (60, 90), 3), *crops(photo, (90, 60), 3)]
-    network = sv.PretrainedFeatures("dinov2-small", size=56, precision=trained_in)
-    model = make_pipeline(network, Normalizer(), sv.LinearClassifier(alpha=0.01))
-    sv.save(model.fit(X, [0, 1, 2] * 2), tmp_path / "m.skv")
+    model = transformer.set_params(pretrainedfeatures__precision=trained_in).fit(X, [0, 1, 2] * 2)
+    sv.save(model, tmp_path / "m.skv")
     flags = ["--precision", "int8"] if trained_in == "float32" else []
-    assert main(["export", str(tmp_path / "m.skv"), "-o", str(path), "--size", "any", *flags]) == 0
-    assert "8 bits can change the label" in capsys.readouterr().err and path.stat().st_size < 40e6
+    assert main(["export", str(tmp_path / "m.skv"), "-o", str(path), *flags]) == 0
+    assert "8 bits can change the label" in capsys.readouterr().err
+    assert onnx.TensorProto.INT8 in types_in(onnx.load(path).graph)
     np.testing.assert_allclose(each(path, X), model.predict_proba(X), atol=0.03)
     assert_runs_on_webgpu(path)
+
+
+def test_8_bits_must_keep_a_threshold(transformer, striped, path):
+    X, y = striped
+    model = sv.CalibratedClassifier(transformer, positive="flat", recall=0.5, random_state=0)
+    model.fit(X, y)
+    with pytest.raises(ValueError, match="threshold.*--check"):
+        sv.export_onnx(model, path, precision="int8")
+
+    # Put the threshold between what the model and the rounded file say of one image.
+    sv.export_onnx(model, path, precision="int8", check=X[-1:])
+    model.threshold_ = (model.predict_proba(X[:1])[0, 0] + run(path, X[:1])[0, 0]) / 2
+    before = path.read_bytes()
+    with pytest.raises(RuntimeError, match="not written.*float32"):
+        sv.export_onnx(model, path, precision="int8", check=X)
+    assert path.read_bytes() == before

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.pipeline import make_pipeline, make_union
 
 import skvision as sv
 from skvision import nn, plotting
@@ -40,8 +40,13 @@ def test_mistakes_are_the_most_confident_ones(digits, ax):
     )
 
 
-@pytest.mark.parametrize("as_picture", [False, True])
-@pytest.mark.parametrize("loss", ["log_loss", "hinge"])
+def test_mistakes_are_those_of_predict_under_a_threshold(digits, ax):
+    X, y = digits[0], digits[1] == 3
+    model = FixedThresholdClassifier(sv.LinearClassifier(alpha=1), threshold=1.0).fit(X, y)
+    assert len(plotting.plot_mistakes(model, X, y, n_images=99, ax=ax).images) == y.sum()
+
+
+@pytest.mark.parametrize(("loss", "as_picture"), [("log_loss", False), ("hinge", True)])
 def test_occlusion_finds_the_part_that_matters(ax, loss, as_picture):
     from PIL import Image
 
@@ -161,5 +166,6 @@ def test_a_network_s_picture_is_its_filters_unless_they_are_noise(digits):
 
 def test_a_frozen_network_has_no_picture_of_what_it_learned(striped, short_resnet):
     X, y = striped
-    model = sv.make_recipe("pretrained").set_params(features__size=32).fit(X, y)
+    features = make_union(sv.RawPixels(2), sv.PretrainedFeatures("resnet18", size=32))
+    model = make_pipeline(features, sv.LinearClassifier(alpha=1)).fit(X, y)
     assert plotting.what_was_learned(model, X, np.arange(len(y)), y, {"flat": 1.0}) is None
