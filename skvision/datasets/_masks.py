@@ -99,6 +99,7 @@ def find_masks(root: Path, paths: Sequence[str]) -> Array:
             continue
         is_mask[list(photos)] = True
         if 2 * len(photos) > len(rows):  # a mask whose photo was deleted is still a mask
-            alone = [row for row in rows if row not in photos]
+            folders = {names[row].folder for row in photos}
+            alone = [row for row in rows if row not in photos and names[row].folder in folders]
             is_mask[alone] = [_bits(paths[row]) < _MOST_BITS for row in alone]
     return is_mask

@@ -1,14 +1,18 @@
+import os
+import re
 import unicodedata
+from pathlib import Path
 
 import pytest
 
 from skvision.datasets import load_image_folder
+from skvision.datasets._walk import below
 from tests.datasets.files import pairs, relative, touch
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def test_a_messy_folder(tmp_path, monkeypatch):
+def test_a_messy_folder(tmp_path, monkeypatch, notes):
     root, cafe = tmp_path / "data", unicodedata.normalize("NFD", "café au lait")
     images = [
         "Zebra/b.JPG",
@@ -39,21 +43,21 @@ def test_a_messy_folder(tmp_path, monkeypatch):
         (root / name).symlink_to(target)
     (root / "empty").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.warns(UserWarning, match="Left out 8 of the entries") as caught:
-        data = load_image_folder("~/data")
-    assert (len(caught), relative(data.data, root)) == (1, images)
+    data = load_image_folder("~/data")
+    assert relative(data.data, root) == images
+    assert "Left out 8 of the entries" in notes()
     assert data.target.tolist() == ["Zebra", "café au lait", *"猫猫猫猫"]
     assert data.target_names.tolist() == ["Zebra", "café au lait", "猫"]
 
 
-def test_bad_files_can_be_found_before_training(tmp_path):
+def test_bad_files_can_be_found_before_training(tmp_path, notes):
     touch(tmp_path, "a/1.png", "b/1.png")
     (tmp_path / "a/0.png").write_text("text")
     assert len(load_image_folder(tmp_path).data) == 3
     with pytest.raises(ValueError, match=r"0\.png.*1 of 3"):
         load_image_folder(tmp_path, on_error="raise")
-    with pytest.warns(UserWarning, match=r"0\.png"):
-        assert load_image_folder(tmp_path, on_error="skip").target.tolist() == ["a", "b"]
+    assert load_image_folder(tmp_path, on_error="skip").target.tolist() == ["a", "b"]
+    assert "0.png (unreadable)" in notes()
     for name, message in (
         ("a", "class folders"),
         ("c", "no file or folder"),
@@ -85,24 +89,44 @@ def test_what_systems_leave_behind_is_ignored(tmp_path, name):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        ("ok/1.png|bad/1.png|copies/ok/1.png", "'copies'.*named as other classes: ok"),
-        ("Training/a/1.png|Testing/a/1.png", "look like a split"),
-        ("cat/1.png|dog/1.png|test/1.png", "look like a split: test"),
-        ("train/a/1.png|train/b/1.png|logs/1.png", "look like a split: train"),
-        ("all/a/1.png|all/b/1.png", "one class only.*all"),
-        ("a/train/1.png|a/test/1.png|b/train/1.png|b/test/1.png", "they are pooled"),
-        ("images/1.png|masks/1.png", "taken for a class"),
-        ("a/1.bmp|a/1.png|b/2.bmp", "'a/1.bmp' and 'a/1.png'.*--extension"),
-        ("a/1.png|a/1_mask.png|b/2.png", "masks.*move"),
-        ("a/images/1.png|a/masks/1.png|b/2.png", "masks.*move"),
-        ("red fox/1.png|Red_Fox/1.png", "'Red_Fox' and 'red fox'"),
-        ("1/1.png|01/1.png", "'01' and '1'"),
+        ("ok/1.png|bad/1.png|copies/ok/1.png", "copies holds.*other classes: ok"),
+        ("train/a/1.png|train/b/1.png|logs/1.png", "train may be a class"),
+        ("a/1.png|b/1.png|train/1.png|test/1.png", "train may be a class"),
+        ("images/1.png|figures/1.png", "images does not seem to be a class"),
+        ("raw/a/1.png|raw/b/1.png|grey/a/1.png|grey/b/1.png", "same folders: a, b"),
     ],
 )
-def test_a_likely_mistake_gets_a_warning(tmp_path, names, message):
+def test_an_ambiguous_layout_is_refused_with_a_pattern_that_works(tmp_path, names, message):
     touch(tmp_path, *names.split("|"))
-    with pytest.warns(UserWarning, match=message):
-        assert len(load_image_folder(tmp_path).data) == names.count("|") + 1
+    with pytest.raises(ValueError, match=message) as caught:
+        load_image_folder(tmp_path)
+    pattern = re.findall(r"--label-pattern\) '(.*?)'", str(caught.value))[-1]
+    expected = {name: name.partition("/")[0] for name in names.split("|")}
+    assert pairs(load_image_folder(tmp_path, label_pattern=pattern), tmp_path) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "message"),
+    [
+        ("Training/a/1.png|Training/b/1.png|Testing/a/1.png", "a b", "a/1.png (in the test"),
+        ("a/train/1.png|a/test/1.png|b/1.png", "a b", "a/test/1.png (in the test part"),
+        ("a/1.png|b/1.png|test/1.png", "a b", "test/1.png (unlabelled)"),
+        ("a/1.png|b/1.png|no_label/1.png", "a b", "no_label/1.png (unlabelled)"),
+        ("zip/all/a/1.png|zip/all/b/1.png", "a b", ""),
+        ("a/1.png|a/1_mask.png|b/2.png", "a b", "a/1_mask.png (masks"),
+        ("a/images/1.png|a/masks/1.png|b/2.png", "a b", "a/masks/1.png (masks"),
+        ("ab/1.png|ab/2.png|A_b/1.png|c/1.png", "ab ab ab c", "'A_b' as 'ab'"),
+        ("1/1.png|01/1.png|2/1.png", "1 1 2", "'01' as '1'"),
+    ],
+)
+def test_what_is_plain_is_put_right(tmp_path, notes, names, labels, message):
+    touch(tmp_path, *names.split("|"))
+    assert load_image_folder(tmp_path).target.tolist() == labels.split()
+    assert message in notes()
+
+
+def test_paths_below_the_root_of_a_drive():
+    assert below(Path(os.sep), str(Path(os.sep, "cat", "1.png"))) == "cat/1.png"
 
 
 @pytest.mark.parametrize(
@@ -110,11 +134,16 @@ def test_a_likely_mistake_gets_a_warning(tmp_path, names, message):
     [
         "train/1.png|car/1.png|test_tube/1.png",
         "1/2/a.png|2/1/a.png",
+        "control/1.png|test/1.png",
+        "a/1.png|b/1.png|test_/1.png",
+        "valid/1.png|invalid/1.png|unclear/1.png",
+        "good_label/1.png|torn_label/1.png|no_label/1.png",
+        "blood/1.png|blood_test/1.png|urine_test/1.png",
         "mask/1.png|no_mask/1.png",
         "A+/1.png|A-/1.png|1.5/1.png|15/1.png|-15/1.png",
     ],
 )
-def test_sound_folders_get_none(tmp_path, names):
+def test_odd_names_may_be_classes(tmp_path, names):
     touch(tmp_path, *names.split("|"))
     assert len(load_image_folder(tmp_path).target_names) == names.count("|") + 1
 
@@ -125,10 +154,8 @@ def test_labels_and_groups_from_paths(tmp_path):
     assert (data.target.tolist(), data.groups.tolist()) == (["cat", "dog", "cat"], ["0", "0", "17"])
     with pytest.raises(ValueError, match="no label in 1 of the 3.*more/cat.17.jpg"):
         load_image_folder(tmp_path, label_pattern="^(cat|dog)")
-    with pytest.warns(UserWarning, match="more/cat.17.jpg .the pattern finds no label"):
-        assert (
-            len(load_image_folder(tmp_path, label_pattern="^(cat|dog)", on_error="skip").data) == 2
-        )
+    data = load_image_folder(tmp_path, label_pattern="^(cat|dog)", on_error="skip")
+    assert (len(data.data), list(data.left_out.values())) == (2, ["the pattern finds no label"])
     with pytest.raises(ValueError, match="no group in 2"):
         load_image_folder(tmp_path, label_pattern="(cat|dog)", group_pattern="(.+)/")
     with pytest.raises(ValueError, match="no label in 3"):  # the folder's own name is not searched

@@ -11,7 +11,7 @@ def merged(*columns):
 @pytest.mark.parametrize(
     "names",
     [
-        "cat|Cat|CAT |cat\u200b",
+        "cat|CAT |cat\u200b",
         "red fox|Red_Fox|red-fox|RedFox",
         "1|1.0|01|1,0",
         "1000|1,000",

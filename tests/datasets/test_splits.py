@@ -10,8 +10,8 @@ from tests.datasets.files import relative, touch
 
 
 @pytest.fixture
-def load(tmp_path):
-    """Make a tree, where "name=a;b" is a table. Return each part's labels, and the warnings."""
+def load(tmp_path, notes):
+    """Make a tree, where "name=a;b" is a table. Return each part's labels, and the messages."""
 
     def run(tree, source="", **options):
         for name, _, text in (entry.partition("=") for entry in tree.split("|")):
@@ -20,7 +20,7 @@ def load(tmp_path):
                 (tmp_path / name).write_text(text.replace(";", "\n"))
         with warnings.catch_warnings(record=True, action="always") as caught:
             parts = load_splits(tmp_path / source, **options)
-        said = " ".join(str(warning.message) for warning in caught)
+        said = " ".join([notes(), *(str(warning.message) for warning in caught)]).strip()
         return {name: "".join(part.target) for name, part in parts.items()}, said
 
     return run
@@ -93,14 +93,49 @@ def test_what_has_no_labels_is_left_out_by_name(load, extra, tmp_path):
 
 
 def test_two_of_many_classes_may_be_named_as_parts(load):
-    parts, said = load("a/1.png|b/1.png|c/1.png|eval/1.png|training/1.png")
-    assert (parts, "look like a split" in said) == ({"train": "abcevaltraining"}, True)
+    tree = "a/1.png|b/1.png|c/1.png|eval/1.png|training/1.png"
+    assert load(tree) == ({"train": "abcevaltraining"}, "")
 
 
-def test_a_pattern_pools_folders_that_are_no_split(tmp_path):
-    touch(tmp_path, "IMAGES/a_1.png", "Validation_Images/b_1.png")
-    (data,) = load_splits(tmp_path, label_pattern=r"/(.)_\d").values()
-    assert (data.target.tolist(), "pooled" in data.notes[-1]) == (["a", "b"], True)
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{label}/train/{n}.png {label}/test/{n}.png",
+        "{label}/{n}.png {label}/day1/Testing/{n}.png",
+        "{label}/{n}.png test/{label}/{n}.png",
+        "{label}/{n}.png test_images/{label}/{n}.png",
+        "{label}_train/{n}.png {label}_test/{n}.png",
+        "{label}/{n}.png test-{label}/{n}.png",
+        "train/{label}/{n}.png train/{label}/test/{n}.png",
+        "pets/{label}/{n}.png pets/{label}/test/{n}.png",
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"label_pattern": r"(\w)\d\.png"}])
+def test_images_that_are_set_aside_form_a_part(load, layout, options):
+    train, test = layout.split()
+    names = [train.format(label=it, n=f"{it}{n}") for it in "xy" for n in (1, 2)]
+    names += [test.format(label=it, n=f"{it}3") for it in "xy"]
+    assert load("|".join(names), **options) == ({"train": "xxyy", "test": "xy"}, "")
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        "train.txt=a/1.png a;b/1.png b|test.txt=a/2.png a;b/2.png b",
+        "train.txt=a/1.png;b/1.png|test.txt=a/2.png;b/2.png",
+        "test.txt=a/2.png;b/2.png",
+    ],
+)
+@pytest.mark.parametrize("folder", ["", "objects/"])
+def test_lists_set_aside_the_images_of_class_folders(load, lists, folder):
+    images = "|".join(f"{folder}{label}/{n}.png" for label in "ab" for n in (1, 2))
+    assert load(f"{images}|{lists}")[0] == {"train": "ab", "test": "ab"}
+
+
+def test_spellings_are_merged_across_parts(load, tmp_path):
+    tree = "train/cat/P1.png|train/dog/P2.png|test/Cat/p1.png"
+    assert load(tree)[0] == {"train": "catdog", "test": "cat"}
+    assert load_splits(tmp_path, group_pattern=r"(\w\d)")["test"].groups.tolist() == ["P1"]
 
 
 def test_unlabelled_images_beside_classes(load):
@@ -144,9 +179,9 @@ def test_roboflow_marks_images_without_a_class(load):
     ("table", "labels", "message"),
     [
         ("file_name,label;a/1.png,0;a/2.png,0;b/1.png,1", "aab", ""),
-        ("file_name,label;a/1.png,x;a/2.png,y;b/1.png,x", "xyx", "folders' names differ"),
-        ("file_name,text;a/1.png,x;a/2.png,y;b/1.png,z", "aab", "is not used"),
-        ("camera,lens;old,long", "aab", "is not used"),
+        ("file_name,label;a/1.png,x;a/2.png,y;b/1.png,x", "xyx", "not from the names"),
+        ("file_name,text;a/1.png,x;a/2.png,y;b/1.png,z", "aab", ""),
+        ("camera,lens;old,long", "aab", "metadata.csv (not images)"),
     ],
 )
 def test_class_folders_with_a_table(load, table, labels, message):
@@ -155,8 +190,36 @@ def test_class_folders_with_a_table(load, table, labels, message):
     assert message in said and bool(said) == bool(message)
 
 
-def test_lists_beside_class_folders_do_not_stop_them(load):
-    parts, said = load("a/1.png|b/1.png|train.txt=x|train.csv=x|test.txt=a/1.png 0")
+@pytest.mark.parametrize("name", ["metadata.csv", "labels.csv"])
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("label;p/1.png,a;p/2.png,b;q/3.png,", "line 4"),
+        ("label;p/1.png,a;p/2.png,b;q/3.png,a;q/4.png,a", "q/4.png"),
+        ("shade;p/1.png,a;p/2.png,b;q/3.png,a", "--label-column"),
+    ],
+)
+def test_a_faulty_table_never_gives_way_to_the_folders(load, name, rows, message):
+    tree = f"p/1.png|p/2.png|q/3.png|{name}=file_name,{rows}"
+    with pytest.raises((ValueError, FileNotFoundError), match=f"{message}.*--label-pattern"):
+        load(tree)
+    assert load(tree, label_pattern="^([^/]+)/")[0] == {"train": "ppq"}
+
+
+@pytest.mark.parametrize("names", ["images labels.csv", "train train_v2.csv", "train metadata.csv"])
+def test_a_table_of_labels_above_the_folders_is_used(load, names):
+    top, name = names.split()
+    assert load(f"{top}/p/1.png|{top}/q/2.png|{name}=id,label;1,a;2,a")[0] == {"train": "aa"}
+
+
+def test_class_folders_take_their_groups_from_a_table(load, tmp_path):
+    tree = "a/1.png|b/2.png|metadata.csv=file_name,group;a/1.png,p;b/2.png,q"
+    assert load(tree)[0] == {"train": "ab"}
+    assert load_splits(tmp_path)["train"].groups.tolist() == ["p", "q"]
+
+
+def test_other_files_beside_class_folders_do_not_stop_them(load):
+    parts, said = load("a/1.png|b/1.png|train.txt=x|train.csv=x|test.txt=x")
     assert (parts, "test.txt, train.csv, train.txt" in said) == ({"train": "ab"}, True)
 
 
@@ -198,12 +261,10 @@ def test_a_tables_part_without_labels(load, label):
     ("tree", "options", "message"),
     [
         ("train/a/1.png|train/b/1.png|test/a/1.png|test/c/1.png", {}, "train part lacks: c"),
-        ("train/ab/1.png|test/ab/1.png|test/A b/1.png", {}, "'A b' and 'ab'"),
-        ("train/a/p1.png|test/a/p1_2.png", {"group_pattern": r"(p\d)"}, "in both.*p1"),
         ("a/1.png|b/1.png", {"group_column": "patient"}, "no effect.*--group-column"),
     ],
 )
-def test_doubts(load, tree, options, message):
+def test_limits_are_named(load, tree, options, message):
     assert re.search(message, load(tree, **options)[1])
 
 
@@ -211,7 +272,7 @@ def test_doubts(load, tree, options, message):
     ("tree", "source", "message"),
     [
         (FLAT, "", "--label-pattern"),
-        (f"{FLAT}|labels.csv=id,label;1,a", "", "labels.csv"),
+        (f"{FLAT}|kinds.csv=id,label;1,a", "", "kinds.csv"),
         ("train_1/a/1.png|train_2/a/1.png|test/a/1.png", "", "train_1, train_2"),
         (f"{FLAT}|train.csv=x|train.txt=x", "", "train.csv, train.txt"),
         ("val/a/1.png|test/a/1.png", "", "no part to train on"),
@@ -252,6 +313,7 @@ def test_arrays(tmp_path, names, y):
         ({"x": X, "y": np.ones((4, 3))}, "several labels"),
         ({"x": X, "y": Y[:3]}, "there are 4 images"),
         ({"x": X, "y": [0, 1, np.nan, 0]}, "missing"),
+        ({"x": np.ones((4, 5, 5, 5)), "y": Y}, "volumes"),
         ({"x": Y, "y": Y}, "must be numbers of shape"),
         ({"x": X, "y": Y, "labels": 1 - Y}, "both y and labels"),
         ({"arr_0": X, "arr_1": Y}, "it has arr_0, arr_1"),
@@ -263,10 +325,10 @@ def test_bad_arrays(tmp_path, arrays, message):
         load_splits(tmp_path / "a.npz")
 
 
-def test_arrays_that_are_not_used_are_named(tmp_path):
+def test_arrays_that_are_not_used_are_named(tmp_path, notes):
     np.savez(tmp_path / "a.npz", images=X, labels=[b"a", b"b", b"a", b"b"], x_test=X)
-    with pytest.warns(UserWarning, match="x_test"):
-        assert load_splits(tmp_path / "a.npz")["train"].target.tolist() == [*"abab"]
+    assert load_splits(tmp_path / "a.npz")["train"].target.tolist() == [*"abab"]
+    assert "x_test" in notes()
 
 
 def test_pooling_keeps_groups():
@@ -322,12 +384,7 @@ def test_one_table_above_the_parts(load, below):
 @pytest.mark.parametrize(
     ("tree", "source", "message"),
     [
-        ("images/p/1.png|images/q/2.png|labels.csv=id,label;1,a", "", "labels.csv.*not used"),
-        ("train/p/1.png|train/q/2.png|train_v2.csv=id,label;1,a", "", "train_v2.csv.*not used"),
-        ("train/p/1.png|train/q/2.png|metadata.csv=id,label;1,a", "", "metadata.csv.*not used"),
-        ("a/1.png|b/2.png|train.txt=a/1.png 0;b/2.png 1|val.txt=x", "", "val.txt.*pooled"),
-        ("1.png|2.png|train.txt=1.png a;2.png b|val.txt=2.png b", "", "both.*val part: 2.png"),
-        ("raw/a/1.png|raw/b/1.png|grey/a/1.png|grey/b/1.png", "", "same folders: a, b"),
+        ("1.png|2.png|train.txt=1.png a;2.png b|val.txt=2.png b", "", "2.png .in the val part"),
         (
             "1.png|2.png|3.png|t.csv=id,label,split;1,a,train;2,a,PublicTest;3,a,PrivateTest",
             "t.csv",
@@ -350,8 +407,6 @@ def test_a_named_column_finds_the_table_above_the_images(load):
         ("split;1,a,train;2,a,test;3,a,tset", "a a", r"'tset'.*3.png \(in no part"),
         ("split;1,a,train;2,a,test;3,a,", "a a", r"3.png \(in no part"),
         ("x;1,a,train;2,a,test;3,b,tarin", "a a", "'tarin'"),
-        ("split;1,a,train;2,b,tset", "ab", "'tset'.*all are pooled"),
-        ("split;1,a,val;2,b,test", "ab", "all are pooled"),
         ("split;1,a,train;2,a,test;1,a,test", "a a", "line 4 .repeated from another part"),
         ("s1,s2;1,a,train,val;2,b,val,train", "ab", "'s1'.*--split-column"),
     ],
@@ -366,18 +421,18 @@ def test_a_faulty_split_is_named_and_stops_nobody(load, tmp_path, rows, parts, m
     assert labels == list({row[0]: row[2] for row in rows.split(";")[1:]}.values())
 
 
-def test_a_test_table_of_zeros_gets_a_warning(load):
+def test_a_test_table_of_zeros_is_a_sample_submission(load):
     files, rows = "|".join(f"test/{i}.png" for i in range(10)), ",0;".join("0123456789")
     tree = f"train/a.png|train/b.png|train.csv=id,label;a,0;b,1|{files}|test.csv=id,label;{rows},0"
-    assert "All 10 labels of the test part are '0'" in load(tree)[1]
+    parts, said = load(tree)
+    assert (parts, "only placeholders" in said) == ({"train": "01"}, True)
 
 
 @pytest.mark.parametrize(
     ("tree", "parts", "message"),
     [
         ("a/1.png|b/1.png|unlabeled_images/1.png", {"train": "ab"}, "unlabeled_images/1.png"),
-        ("a/1.png|b/1.png|predict/1.png", {"train": "abpredict"}, "look like a split"),
-        ("a/1.png|b/1.png|test/1.png|train/1.png", {"train": "abtesttrain"}, "look like a split"),
+        ("a/1.png|b/1.png|predict/1.png", {"train": "ab"}, "predict/1.png (unlabelled)"),
         ("train/a/1.png|test/a/1.png|x.png", {"train": "a", "test": "a"}, "x.png (in no part)"),
         (
             "CT_train/a/1.png|CT_train/b/1.png|MR_test/a/1.png|MR_test/b/1.png|misc/1.png",

@@ -1,59 +1,51 @@
 """A folder of class folders, or of files whose paths tell their class."""
 
-import re
+import os
 from collections import Counter
-from collections.abc import Mapping, Set
 from pathlib import Path
 
 import numpy as np
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array, Seed, StrPath
+from skvision._runtime.types import Seed, StrPath
 from skvision.datasets._listing import (
     Listing,
     OnError,
     Reading,
     UnlabelledError,
-    finish,
     from_paths,
     option,
+    training_part,
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing
-from skvision.datasets._walk import REVIEW_MARK, below, entries, is_image_name, normal, walk_images
-from skvision.datasets._words import plain_part, words
+from skvision.datasets._masks import find_masks
+from skvision.datasets._walk import REVIEW_MARK, below, entries, is_image_name, walk_images
+from skvision.datasets.folders._layout import (
+    Meaning,
+    Place,
+    classes_with_parts,
+    meanings,
+    part_within,
+    wrapper,
+)
 from skvision.datasets.tables._rows import tables_in
 
-_MASK = re.compile(r"(?<![^/])(images?|masks?)/|[-_ ](mask|seg|segmentation|gt)$")
-_MOST_COMPARED = 50_000  # files; masks are a habit of the whole set, so its start shows them
 
-
-def _inner_folders(folder: Path, barred: set[Path]) -> set[str]:
-    """The names of the folders that a walk went through below `folder`."""
-    real = folder.resolve()
-    return {normal(path.name) for path in barred if real in path.parents}
-
-
-def _by_class(root: Path, others: list[str]) -> tuple[list[str], list[str], dict[str, set[str]]]:
-    """The paths, their labels, and the folders within each class. The rest goes to `others`."""
+def _in_folders(root: Path, others: list[str]) -> list[str]:
+    """The images in the folders of `root`. Its other entries go to `others`."""
     top = entries(root)
     classes = [path for path in top if path.is_dir()]
     others += [str(path) for path in top if not path.is_dir()]
     around = {root.resolve(), *root.resolve().parents}
     barred = around | {path.resolve() for path in classes}  # no class leads into another
     paths: list[str] = []
-    labels: list[str] = []
-    inner = {}
     for folder in classes:
-        walked = set(barred)
-        found = [] if folder.resolve() in around else list(walk_images(folder, others, walked))
+        found = [] if folder.resolve() in around else list(walk_images(folder, others, set(barred)))
         paths += found
-        labels += [normal(folder.name)] * len(found)
-        if found:
-            inner[normal(folder.name)] = _inner_folders(folder, walked - barred)
-        else:
+        if not found:
             others.append(str(folder))
-    return paths, labels, inner
+    return paths
 
 
 def _nothing_found(root: Path, others: list[str]) -> UnlabelledError:
@@ -90,99 +82,79 @@ def _with_extension(listing: Listing, reading: Reading) -> Listing:
     return listing.take(wanted)
 
 
-def _odd_classes(root: Path, inner: Mapping[str, Set[str]]) -> list[str]:
-    """Folders that may be no classes. `inner` has the names of the folders within each class."""
-    doubts = []
-    parts = {name: part for name in inner if (part := plain_part(name))}
-    # A railway train is a fine class, unless it holds classes or stands beside a test.
-    if set(parts.values()) - {"train"} or any(len(inner[name]) > 1 for name in parts):
-        doubts.append(
-            f"Some classes of {root} look like a split: {first_few(list(parts))}. If they are "
-            "parts, load one, or lay all out as train/CLASS and test/CLASS for load_splits."
-        )
-    elif len(inner) == 1 and len(next(iter(inner.values()))) > 1:
-        doubts.append(
-            f"{root} has one class only. If the folders within it are the classes, load "
-            f"{root / next(iter(inner))}."
-        )
-    classes = {name.casefold() for name in inner}
-    for name, folders in inner.items():
-        others = sorted(f for f in folders if f.casefold() in classes - {name.casefold()})
-        if others and not (name + "".join(others)).isdigit():  # 1/2 is a batch of class 1
-            doubts.append(
-                f"The class {name!r} in {root} holds folders named as other classes: "
-                f"{first_few(others)}. If it is no class, move it away."
-            )
-    common = set.intersection(*map(set, inner.values()))
-    if all({"train"} < set(map(plain_part, folders)) - {None} for folders in inner.values()):
-        doubts.append(
-            f"Each class of {root} holds parts, and they are pooled. To keep them apart, lay them "
-            "out as train/CLASS and test/CLASS."
-        )
-    elif len(inner) > 1 and len({tuple(words(name)) for name in common}) > 1:  # not day1 and day2
-        doubts.append(
-            f"All classes of {root} hold the same folders: {first_few(sorted(common))}. If those "
-            f"are the classes, load one of {first_few(list(inner))}."
-        )
-    if generic := [name for name in inner if name.casefold() in ("images", "imgs")]:
-        doubts.append(
-            f"The folder {generic[0]!r} in {root} is taken for a class. If the labels are in a "
-            "table, load that; if in the files' names, use label_pattern= (--label-pattern)."
-        )
-    return doubts
+def _places(listing: Listing) -> list[Place]:
+    """The folders above each image."""
+    folders = [path.rpartition(os.sep)[0] + os.sep for path in listing.X.tolist()]
+    places = {it: tuple(below(listing.root, it).split("/")[:-1]) for it in set(folders)}
+    return [places[folder] for folder in folders]
 
 
-def _masks_among(root: Path, paths: Array, labels: Array) -> tuple[str, str] | None:
-    """Two files of one class that look like an image and its mask, or one image in two formats."""
-    seen: dict[tuple[str, str], str] = {}
-    for path, label in zip(paths[:_MOST_COMPARED], labels, strict=False):
-        name = below(root, path)
-        first = seen.setdefault((label, _MASK.sub("", name.rpartition(".")[0].lower())), name)
-        if first.lower() != name.lower():
-            return first, name
-    return None
+def _without_review_piles(listing: Listing) -> Listing:
+    """Leave out the folders in which `predict` has put images for a person to label."""
+    tops = [place[0] for place in _places(listing)]
+    marks = {name: listing.root / name / REVIEW_MARK for name in set(tops)}
+    piles = sorted(name for name, it in marks.items() if it.is_file() and it.read_text() == name)
+    if len(piles) == len(marks):
+        raise UnlabelledError(
+            f"All {len(tops):,} images in {' and '.join(piles)} have no label yet. Move each into "
+            "the folder of its class."
+        )
+    return listing.without(np.isin(tops, piles), "not yet reviewed") if piles else listing
 
 
-def list_folder(root: Path, reading: Reading) -> Listing:
-    """List the images below a folder, labelled by their class folder or by the pattern."""
+def _labelled_by_folders(listing: Listing, is_whole: bool) -> Listing:
+    listing = _without_review_piles(listing)
+    places = _places(listing)
+    outer = wrapper(Counter(places), is_whole)
+    if outer:
+        listing.notes.append(f"the classes are the folders in {'/'.join(outer)}")
+        places = [place[len(outer) :] for place in places]
+    meaning = meanings(listing.root.joinpath(*outer), set(places) - {()})
+    found = [meaning.get(place, Meaning("", "")) for place in places]
+    listing.y, listing.parts = np.array(found, object).T
+    listing = listing.without(listing.y == "", "unlabelled")
+    if not len(listing.y):
+        raise UnlabelledError(f"The images in {listing.root} are unlabelled.")
+    return listing
+
+
+def _labelled_by_pattern(listing: Listing, pattern: str, skip: bool) -> Listing:
+    listing.y = from_paths(listing.X, listing.root, "label", pattern, skip)
+    listing.notes.append("labels from the paths")
+    rows = list(zip(_places(listing), listing.y.tolist(), strict=True))
+    divided = classes_with_parts({place[0] for place, _ in rows if place})
+
+    def part(place: Place, label: str) -> str:
+        if place and place[0] in divided and place[0] != label:
+            return divided[place[0]].part
+        return part_within(name for name in place if name != label)
+
+    parts = {row: part(*row) for row in set(rows)}
+    listing.parts = np.array([parts[row] for row in rows], object)
+    return listing.without(listing.y == "", "the pattern finds no label")
+
+
+def list_folder(root: Path, reading: Reading, is_whole: bool = True) -> Listing:
+    """List the images below a folder, labelled by their class folder or by the pattern.
+
+    `is_whole` says that the folder is a whole data set, and not one part of it.
+    """
     others: list[str] = []
-    if reading.label_pattern is None:
-        paths, labels, inner = _by_class(root, others)
-    else:
-        paths = list(walk_images(root, others, set()))
-        labels = [""] * len(paths)
+    pattern = reading.label_pattern
+    paths = _in_folders(root, others) if pattern is None else [*walk_images(root, others, set())]
     if not paths:
         raise _nothing_found(root, others)
-    listing = Listing(root, np.array(paths, object), np.array(labels, object))
+    listing = Listing(root, np.array(paths, object), np.full(len(paths), "", object))
     for path in others:
         is_loose = is_image_name(path) and Path(path).is_file()
         if not Path(path, REVIEW_MARK).is_file():  # a pile that has been emptied loses nothing
             listing.left_out[path] = "in no class folder" if is_loose else "not images"
     if reading.extension is not None:
         listing = _with_extension(listing, reading)
-    if reading.label_pattern is None:
-        listing.doubts += _odd_classes(root, inner)
-        marks = {name: root / name / REVIEW_MARK for name in inner}
-        piles = [name for name, it in marks.items() if it.is_file() and it.read_text() == name]
-        if waiting := int(np.isin(listing.y, piles).sum()):
-            listing = listing.without(np.isin(listing.y, piles), "not yet reviewed")
-            text = f"{waiting:,} images in {' and '.join(piles)} have no label yet"
-            if not len(listing.y):
-                raise UnlabelledError(f"All {text}. Move each into the folder of its class.")
-            listing.doubts.append(f"{text}, and are left out. Move each into its class's folder.")
-    else:
-        skip = reading.on_error == "skip"
-        listing.y = from_paths(listing.X, root, "label", reading.label_pattern, skip)
-        listing = listing.without(listing.y == "", "the pattern finds no label")
-        listing.notes.append("labels from the paths")
-    if pair := _masks_among(root, listing.X, listing.y):
-        differ = Path(pair[0]).suffix != Path(pair[1]).suffix and reading.extension is None
-        cure = f"choose one kind with {option('extension')}" if differ else "move those away"
-        listing.doubts.append(
-            f"Both {pair[0]!r} and {pair[1]!r} in {root} count as images. If there are masks or "
-            f"copies beside the images, {cure}."
-        )
-    return listing
+    listing = listing.without(find_masks(root, listing.X.tolist()), "masks of other images")
+    if pattern is None:
+        return _labelled_by_folders(listing, is_whole)
+    return _labelled_by_pattern(listing, pattern, reading.on_error == "skip")
 
 
 @documented(LOADERS)
@@ -200,8 +172,9 @@ def load_image_folder(
     """List the images in a folder that holds one folder for each class.
 
     Folders within a class belong to it, and links are followed. Hidden entries are ignored, and so
-    is what operating systems and file servers leave behind. One warning counts whatever else is
-    left out. For a folder that holds ``train`` and ``test``, use `load_splits`.
+    is what operating systems and file servers leave behind. One note counts whatever else is
+    left out, such as masks beside their photos, or a folder ``unlabelled``. So are images that are
+    set aside, as in ``test/cat`` or ``cat/val``; `load_splits` returns those too.
 
     Parameters
     ----------
@@ -217,10 +190,9 @@ def load_image_folder(
     -----
     The order is the same on every machine. No link is followed back up or into another class.
 
-    A structure that suggests a mistake gets a warning: a class that holds the other classes' names,
-    a class named ``test``, a single class that holds folders, classes that all hold the same
-    folders, a table above them that is not used, or what looks like masks beside their images,
-    among the first 50,000 files.
+    Folders whose names differ only in case, spacing or the spelling of a number are one class.
+    Where the top folders may not be the classes, as when all hold the same folders, an error gives
+    the `label_pattern` for each reading.
 
     Examples
     --------
@@ -245,5 +217,5 @@ def load_image_folder(
     root = existing(path)
     if not root.is_dir():
         raise NotADirectoryError(f"{root} is a file. Give a folder with one folder for each class.")
-    data = finish({"train": list_folder(root, reading)}, reading)["train"]
+    data = training_part(list_folder(root, reading), reading)
     return (data.data, data.target) if return_X_y else data

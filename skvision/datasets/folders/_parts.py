@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.datasets._listing import (
@@ -20,17 +21,23 @@ from skvision.datasets._listing import (
 )
 from skvision.datasets._walk import below, entries, is_image_name, subfolders, walk_images
 from skvision.datasets._words import PARTS, other_words, part_named, plain_part, words
-from skvision.datasets.folders._classes import list_folder
+from skvision.datasets.folders._layout import classes_with_parts
+from skvision.datasets.folders._tables_beside import (
+    OWN_TABLES,
+    divided_by_lists,
+    names_images,
+    read_labels,
+)
 from skvision.datasets.tables._rows import holds_predictions, tables_in
 from skvision.datasets.tables._table import list_table, predictions_text
 
-_OWN_TABLES = ("metadata.csv", "metadata.jsonl", "_classes.csv")  # Hugging Face's and Roboflow's
-_NO_LABELS = ("no labels", "no class of the train part", "in a part without labels", "unlabelled")
+_TELLING = {"label", "labels", "metadata", "annotations", "groundtruth", "truth"}  # table names
+_NO_LABELS = ("no labels", "only placeholders for labels", "in a part without labels", "unlabelled")
 _USUAL_NAMES = ("train", "test", "val", "valid", "validation")
 
 
 def _own_table(folder: Path) -> Path | None:
-    return next((folder / name for name in _OWN_TABLES if (folder / name).is_file()), None)
+    return next((folder / name for name in OWN_TABLES if (folder / name).is_file()), None)
 
 
 def _part_tables(root: Path) -> dict[str, list[Path]]:
@@ -63,8 +70,9 @@ def _part_folders(root: Path) -> dict[str, list[Path]]:
     are_few = 2 * (len(training) + len(held_out)) <= len(folders)
     paired = paired or (not are_few and any(_share_classes(a, b) for a in training for b in scored))
     flat = not any(subfolders(folder) or _own_table(folder) for folder in training)
-    if flat and are_few and not _part_tables(root):
-        return {}  # many classes, of which two happen to have such names
+    are_classes = are_few or classes_with_parts({folder.name for folder in folders})
+    if flat and are_classes and not _part_tables(root):
+        return {}  # as in cat_train and dog_train, or two of many classes with such names
     if training and (paired or alone or (held_out and (only_parts or has_classes))):
         return dict(named)
     if only_parts and len(named) > 1 and all(plain_part(folder.name) for folder in folders):
@@ -94,11 +102,6 @@ def _unwrapped(folder: Path, reading: Reading) -> Path:
     return folder
 
 
-def _top_folders(listing: Listing, folder: Path) -> list[str]:
-    folder = Path(os.path.normpath(folder))  # as a table's paths are
-    return [below(folder, path).rpartition("/")[0].partition("/")[0] for path in listing.X]
-
-
 def _parts_by_folder(listing: Listing, root: Path) -> Array:
     """Each image's part, by the first of its folders that names one; by default "train"."""
     root = Path(os.path.normpath(root))
@@ -110,63 +113,6 @@ def _parts_by_folder(listing: Listing, root: Path) -> Array:
         wrapped = plain_part(inner[0]) if inner and not other_words(top) else None
         parts[place] = part_named(top) or wrapped or "train"
     return np.array([parts[place] for place in places], object)
-
-
-def _from_folder(folder: Path, reading: Reading) -> Listing:
-    """Read class folders. One named "unlabelled" is no class, if there are two others."""
-    listing = list_folder(folder, reading)
-    classes = set(listing.y.tolist())
-    unlabelled = [name for name in classes if plain_part(name) and "unlabel" in name.lower()]
-    if unlabelled and len(classes) - len(unlabelled) > 1:
-        return listing.without(np.isin(listing.y, unlabelled), "unlabelled")
-    return listing
-
-
-def _from_table(table: Path, folder: Path, reading: Reading) -> Listing:
-    """Read a table that was found, not named. So count the images that it does not list."""
-    listing = list_table(table, reading, folder)
-    if table.parent == folder and table.name not in _OWN_TABLES:
-        return listing  # the folder has the other parts' images too
-    unlisted = set(walk_images(listing.root, [], set())) - set(listing.X.tolist())
-    for path in sorted(unlisted):
-        if path.lower().endswith(reading.endings):
-            listing.left_out[path] = f"without a label in {table.name}"
-    return listing
-
-
-def _one_part(folder: Path, table: Path | None, reading: Reading) -> Listing:
-    """Read a part from its table or its class folders. If it has both, say which counts."""
-    if table is None:
-        return _from_folder(folder, reading)
-    if reading.names_columns or reading.label_pattern or len(subfolders(folder)) < 2:
-        return _from_table(table, folder, reading)
-    try:
-        listing = _from_table(table, folder, reading)
-    except (ValueError, FileNotFoundError) as error:
-        fault = str(error)
-    else:
-        tops = _top_folders(listing, folder)
-        pairs = set(zip(tops, listing.y, strict=True))
-        agree = len(pairs) == len(set(tops)) == len(set(listing.y))
-        says_more = listing.groups is not None or listing.parts is not None
-        if len(set(tops)) == 1 or any(map(plain_part, set(tops) - {"train"})):
-            return listing  # the folders are no classes
-        if agree and not says_more:
-            by_folder = _from_folder(folder, reading)
-            by_folder.folder_of = {label: top for top, label in pairs}
-            by_folder.doubts += listing.doubts
-            by_folder.left_out.pop(str(table), None)
-            by_folder.notes.append(f"labels from the folders, with which {table.name} agrees")
-            return by_folder
-        if agree or not listing.label_guessed:
-            if not agree:
-                listing.doubts.append(f"The labels are from {table}; the folders' names differ.")
-            return listing
-        fault = f"To use it, name its column of labels with {option('label_column')}."
-    listing = _from_folder(folder, reading)
-    listing.left_out.pop(str(table), None)
-    listing.doubts.append(f"The labels are the folders' names, and {table} is not used. {fault}")
-    return listing
 
 
 def _chosen(paths: list[Path]) -> list[Path]:
@@ -208,17 +154,7 @@ def _read_part(root: Path, folders: list[Path], tables: list[Path], reading: Rea
         tables = []
     if len(tables) > 1 and len(subfolders(folder)) < 2:
         raise _several(root, tables)
-    return _one_part(folder, tables[0] if len(tables) == 1 else None, reading)
-
-
-def _without_parts(root: Path, reading: Reading) -> Listing:
-    tables = tables_in(root)
-    named = tables[0] if reading.names_columns and len(tables) == 1 else None
-    listing = _one_part(root, named, reading)
-    pooled = [folder.name for folder in subfolders(root) if plain_part(folder.name)]
-    if pooled and reading.label_pattern is not None:
-        listing.notes.append(f"{first_few(pooled)} pooled with the rest, for lack of a train part")
-    return listing
+    return read_labels(folder, tables[0] if len(tables) == 1 else None, reading, not folders)
 
 
 def _held_out(
@@ -235,15 +171,14 @@ def _held_out(
             listing = list_table(tables[0], reading)
     except (ValueError, FileNotFoundError) as error:
         # Beside class folders, a test.txt may be anything.
-        if not isinstance(error, UnlabelledError) and (train.table or folders):
+        is_meant = train.table or folders or names_images(tables[0], walk_images(root, [], set()))
+        if is_meant and not isinstance(error, UnlabelledError):
             raise
         train.left_out[str(places[0])] = "no labels"
-        if tables or len(folders) > 1:
-            train.doubts.append(f"{places[0]} is not used. {error}")
         return None
     _name_alike(listing, train)
     if is_placeholder(listing, train):
-        train.left_out[str(places[0])] = "no class of the train part"
+        train.left_out[str(places[0])] = "only placeholders for labels"
         return None
     return listing
 
@@ -259,63 +194,82 @@ def _name_alike(part: Listing, train: Listing) -> None:
 
 
 def _kept_apart(train: Listing, part: Listing, name: str) -> Listing:
-    """The train part, without the images in its class folders that another part's list claims."""
+    """The train part, without the images that another part's list claims."""
     if part.table is None:
         return train
     claimed = set(part.X.tolist())
     shared = np.array([os.path.normpath(path) in claimed for path in train.X.tolist()])
-    if train.folder_of and not shared.all():
-        return train.without(shared, f"in the {name} part")
-    if files := [below(train.root, path) for path in train.X[shared]]:
-        train.doubts.append(
-            f"Some files are in both the train and the {name} part: {first_few(files)}."
+    if shared.all():
+        raise ValueError(
+            f"{part.table} lists all images of the train part, so none is left to train on. Load "
+            f"the two by themselves, and name each one's folder with {option('image_folder')}."
         )
-    return train
+    return train.without(shared, f"in the {name} part")
 
 
-def _unused_tables(source: Path, root: Path) -> list[Path]:
-    """Tables that may hold the labels, in the folders from `source` down to `root`."""
-    above = [folder for folder in root.parents if folder.is_relative_to(source)]
-    tables = [table for folder in above for table in tables_in(folder) if table.suffix != ".txt"]
-    if _part_folders(root):  # else they are among what class folders leave out
-        own = _part_tables(root)
-        for table in tables_in(root):
-            telling = {"label", "labels", "metadata", "annotations"} & set(words(table.stem))
-            is_read = plain_part(table.stem) in own or holds_predictions(table)
-            if not is_read and (telling or part_named(table.stem) == "train"):
-                tables.append(table)
-    return tables
+def _table_of_all(source: Path, root: Path, reading: Reading) -> Path | None:
+    """A table for all images below `root`, in any folder from there up to `source`."""
+    folders = [root, *(folder for folder in root.parents if folder.is_relative_to(source))]
+    tables = [table for folder in folders for table in tables_in(folder)]
+    if reading.names_columns and len(tables) == 1 and not plain_part(tables[0].stem):
+        return tables[0]
+    if reading.label_pattern is not None and not reading.names_columns:
+        return None
+    if own := _own_table(root):
+        return own
+    if "train" in _part_tables(root):
+        return None
+    telling = [
+        table
+        for table in tables
+        if (_TELLING & set(words(table.stem)) or part_named(table.stem) == "train")
+        and table.suffix != ".txt"
+        and not holds_predictions(table)
+        and names_images(table, walk_images(root, [], set()))
+    ]
+    if len(telling) > 1:
+        raise ValueError(
+            f"Several tables may hold the labels: {first_few([str(it) for it in telling])}. Load "
+            f"one of them, or take the labels from the paths with {option('label_pattern')}."
+        )
+    return telling[0] if telling else None
 
 
 def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
     """List the labelled parts in a folder. Without any, all its images are the training part."""
     root = _unwrapped(source, reading)
-    parts = _parts_in(root, reading)
-    parts["train"].doubts += [
-        predictions_text(table)
-        for table in tables_in(root)
-        if plain_part(table.stem) in PARTS and holds_predictions(table)
-    ]
-    if parts["train"].table is None and reading.label_pattern is None:
-        parts["train"].doubts += [
-            f"The labels are the folders' names, and {table} is not used. If it has the labels, "
-            "load it in place of the folder."
-            for table in _unused_tables(source, root)
-        ]
-    return parts
-
-
-def _parts_in(root: Path, reading: Reading) -> dict[str, Listing]:
+    for table in tables_in(root):
+        if plain_part(table.stem) in PARTS and holds_predictions(table):
+            note(predictions_text(table))
     folders, tables = _part_folders(root), _part_tables(root)
-    own = _own_table(root) if reading.label_pattern is None else None
-    has_classes = folders and len(subfolders(_unwrapped(folders["train"][0], reading))) > 1
-    if own and (reading.names_columns or not has_classes):
-        listing = _one_part(root, own, reading)
-        if listing.table and listing.parts is None and (folders or len(subfolders(root)) == 1):
-            listing.parts = _parts_by_folder(listing, root)
-        return by_column(listing)
+    if table := _table_of_all(source, root, reading):
+        try:
+            listing = read_labels(root, table, reading, is_whole=True)
+        except UnlabelledError:  # parts that hold class folders do without the table
+            if not folders or reading.names_columns or not subfolders(folders["train"][0]):
+                raise
+        else:
+            if listing.table and listing.parts is None and (folders or len(subfolders(root)) == 1):
+                listing.parts = _parts_by_folder(listing, root)
+            if listing.table or not folders:
+                return by_column(listing)
     if not folders and "train" not in tables:
-        return by_column(_without_parts(root, reading))
+        return _by_lists(read_labels(root, None, reading, is_whole=True), tables, reading)
+    return _parts_in(root, folders, tables, reading)
+
+
+def _by_lists(
+    listing: Listing, lists: dict[str, list[Path]], reading: Reading
+) -> dict[str, Listing]:
+    return by_column(
+        divided_by_lists(listing, {it: _chosen(lists.get(it, [])) for it in PARTS}, reading)
+    )
+
+
+def _parts_in(
+    root: Path, folders: dict[str, list[Path]], tables: dict[str, list[Path]], reading: Reading
+) -> dict[str, Listing]:
+    """Read each part from its own folder or table."""
 
     def best(places: list[Path]) -> list[Path]:
         return _chosen(_without_lookalikes(places) if is_plain_split else places)
@@ -330,17 +284,12 @@ def _parts_in(root: Path, reading: Reading) -> dict[str, Listing]:
         advice = f"If a table has the labels, load it in place of {root}: {first_few(beside)}."
         raise UnlabelledError(f"{error} {advice}") from None
     if not folders and train.table is None:
-        if lists := [table.name for part in PARTS[1:] for table in chosen[part][1]]:
-            train.doubts.append(
-                f"The class folders of {root} are read whole, so the images of {first_few(lists)} "
-                "are pooled with the rest. To keep them apart, load the lists, as DATA and --test."
-            )
-        return {"train": train}
+        return _by_lists(train, tables, reading)
     parts = by_column(train)
     for part in PARTS[1:]:
         places = [*chosen[part][0], *chosen[part][1]]
         if places and part in parts:
-            train.left_out[str(places[0])] = f"the split column has a {part} part too"
+            train.left_out[str(places[0])] = f"the train part has a {part} part of its own"
         elif places and (scored := _held_out(root, *chosen[part], train, reading)):
             parts[part] = scored
             parts["train"] = _kept_apart(parts["train"], scored, part)

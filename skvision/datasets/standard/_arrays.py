@@ -83,6 +83,9 @@ def list_arrays(path: Path) -> dict[str, Listing]:
     used = {name for (part, _), name in names.items() if part in parts}
     first_part.left_out = {name: "no labelled images" for name in arrays if name not in used}
     shape = first_part.X.shape
-    if len(shape) == 4 and shape[1] == shape[2] == shape[3]:
-        first_part.doubts.append(f"{path} seems to hold volumes. Their last axis counts as bands.")
+    if len(shape) == 4 and shape[1] == shape[2] == shape[3] > 4:
+        raise ValueError(
+            f"{path} seems to hold volumes, of shape {shape}. Save the planes that you want as "
+            "(n, H, W), or pass the arrays to an estimator in Python, which reads them as bands."
+        )
     return parts if len(parts) > 1 else {"train": first_part}

@@ -1,0 +1,163 @@
+"""What the folders above an image say: its class, and whether it is set aside.
+
+The class is the first folder that is no part, so ``test/cat``, ``cat/test`` and ``cat_test`` all
+hold test images of cats. Where the names allow two readings, that is an error.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from skvision._runtime.text import first_few
+from skvision.datasets._listing import UnlabelledError, option
+from skvision.datasets._spellings import spelling
+from skvision.datasets._words import PARTS, key, other_words, part_named, plain_part, words
+
+Place: TypeAlias = tuple[str, ...]  # the folders from the root down to an image
+
+TOP_FOLDERS = f"{option('label_pattern')} '^([^/]+)/'"
+_LAST_FOLDERS = f"{option('label_pattern')} '([^/]+)/[^/]+$'"
+_UNLABELLED = re.compile(r"(unlabell?ed|nolabels?|notlabell?ed)(data|images|set)?")
+# Without class folders inside, "valid", "development" or "training" may well be a class.
+_SET_ASIDE = re.compile(r"test|holdout|heldout|val$|validation|pred|inference")
+
+
+class Meaning(NamedTuple):
+    """What a place says of its images."""
+
+    label: str  # "" if they have none
+    part: str  # "" if they lie beside a train folder, and so in no part
+
+
+def part_within(folders: Iterable[str]) -> str:
+    """The part that some of these folders set an image aside for; otherwise "train"."""
+    return next((part for name in folders if (part := plain_part(name)) in PARTS[1:]), "train")
+
+
+def classes_with_parts(tops: Set[str]) -> dict[str, Meaning]:
+    """The meanings of names such as cat_test, if at least two classes are divided in that way."""
+    meanings = {}
+    for name in tops:
+        pieces = re.split(r"([-_ .]+)", name)
+        for word, rest in ((pieces[-1], pieces[:-2]), (pieces[0], pieces[2:])):
+            if rest and (part := plain_part(word)) in PARTS and other_words("".join(rest)):
+                meanings[name] = Meaning("".join(rest), part)
+    trained = {spelling(name) for name in tops - meanings.keys()}
+    trained |= {spelling(it.label) for it in meanings.values() if it.part == "train"}
+    divided = trained & {spelling(it.label) for it in meanings.values() if it.part != "train"}
+    if len(divided) < 2:
+        return {}
+    are_all_named = len(meanings) == len(tops)
+    return {
+        name: it for name, it in meanings.items() if are_all_named or spelling(it.label) in divided
+    }
+
+
+def _inner_folders(places: Iterable[Place]) -> dict[str, set[str]]:
+    """For each top folder, the first folders in it that are no parts; "" stands for its files."""
+    inner = defaultdict(set)
+    for top, *rest in places:
+        inner[top].add(next((name for name in rest if plain_part(name) in (None, "train")), ""))
+    return inner
+
+
+def _part_folders(inner: Mapping[str, Set[str]]) -> dict[str, str]:
+    """The top folders that are named as parts, and hold classes that also occur elsewhere."""
+    named = {top: part for top in inner if (part := part_named(top)) in PARTS}
+    parts = {}
+    for top, part in named.items():
+        elsewhere = set(inner).union(*(inner[other] for other in named if other != top))
+        shared = set(map(spelling, inner[top] - {"", top})) & set(map(spelling, elsewhere))
+        if len(shared) >= (1 if plain_part(top) else 2):
+            parts[top] = part
+    return parts
+
+
+def _without_labels(tops: Set[str]) -> set[str]:
+    """The top folders that hold unlabelled images. `predict --sort` adds "_" to such a class."""
+    names = {name for name in tops if not name.endswith("_")}
+    found = {name for name in names if _UNLABELLED.fullmatch(key(name))}
+    if any("label" in name.lower() for name in tops - found):  # as in the inspection of bottles
+        found = set()
+    aside = {it for it in names if plain_part(it) and any(map(_SET_ASIDE.match, words(it)))}
+    return found | aside if len(tops - found - aside) > 1 else found  # "control" beside "test"
+
+
+def _refuse_ambiguous(root: Path, places: Set[Place], has_loose_test: bool) -> None:
+    """Raise if the top folders may be something other than the classes."""
+    stripped = {(top, *(it for it in rest if not plain_part(it))) for top, *rest in places}
+    inner = _inner_folders(stripped)
+    cure = f"If the folders of {root} are the classes after all, pass {TOP_FOLDERS}."
+    classes = {spelling(name) for name in inner}
+    for name, folders in inner.items():
+        others = sorted(it for it in folders if spelling(it) in classes - {spelling(name)})
+        if others and not (name + "".join(others)).isdigit():  # 1/2 is a batch of class 1
+            raise ValueError(
+                f"{root / name} holds folders that are named as other classes: "
+                f"{first_few(others)}. If the innermost folders are the classes, pass "
+                f"{_LAST_FOLDERS}. {cure}"
+            )
+        is_only_nested = len(folders - {""}) > 1 and all(
+            inner[it] == {""} for it in inner.keys() - {name}
+        )
+        if plain_part(name) == "train" and len(inner) > 1 and (is_only_nested or has_loose_test):
+            raise ValueError(
+                f"{root / name} may be a class, or the images to train on. In that case, load it "
+                f"by itself or move it away. {cure}"
+            )
+        if name.casefold() in ("images", "imgs"):
+            raise UnlabelledError(
+                f"{root / name} does not seem to be a class. If the labels are in a table, load "
+                f"that; if they are in the files' names, give a pattern. {cure}"
+            )
+    common = set.intersection(*inner.values()) if len(inner) > 1 else set()
+    are_nested = not any("" in folders for folders in inner.values())
+    if are_nested and len({tuple(words(name)) for name in common}) > 1:  # not day1 and day2
+        raise ValueError(
+            f"All folders of {root} hold the same folders: {first_few(sorted(common))}. If those "
+            f"are the classes, load one of {first_few(sorted(inner))}, or pool them with "
+            f"{_LAST_FOLDERS}. {cure}"
+        )
+
+
+def wrapper(counts: Mapping[Place, int], is_whole: bool) -> Place:
+    """The folders that only wrap the class folders, as in archive/PetImages/Cat.
+
+    In a part of a data set, the only folder may well be a class, unless its name says nothing.
+    """
+    tops = {place[0] for place in counts if place}
+    if len(tops) != 1 or not (is_whole or (words(min(tops)) and not other_words(min(tops)))):
+        return ()
+    below = {place[1:]: count for place, count in counts.items() if place}
+    if below.pop((), 0) >= sum(below.values()):
+        return ()
+    deeper = wrapper(below, is_whole)
+    has_classes = len({place[0] for place in below if plain_part(place[0]) in (None, "train")}) > 1
+    return (*tops, *deeper) if deeper or has_classes else ()
+
+
+def meanings(root: Path, places: Set[Place]) -> dict[Place, Meaning]:
+    """Give each place its class and its part."""
+    inner = _inner_folders(places)
+    parts, divided = _part_folders(inner), classes_with_parts(inner.keys())
+    unlabelled = _without_labels(inner.keys() - parts.keys())
+    found, plain = {}, set()
+    for place in places:
+        top, *rest = place
+        if top in parts:
+            label = next((name for name in rest if name != top), "")
+            is_labelled = label and label not in _without_labels(inner[top])
+            found[place] = Meaning(label if is_labelled else "", parts[top])
+        elif top in unlabelled:
+            found[place] = Meaning("", "")
+        elif "train" in parts.values():
+            found[place] = Meaning(top, "")
+        elif top in divided:
+            found[place] = divided[top]
+        else:
+            found[place] = Meaning(top, part_within(rest))
+            plain.add(place)
+    _refuse_ambiguous(root, plain, any(plain_part(name) in PARTS for name in unlabelled))
+    return found
