@@ -107,7 +107,7 @@ def _compare(options: Namespace) -> Comparison:
             data.X,
             data.y,
             cv=5 if options.cv is None else options.cv,
-            groups=False if getattr(options, "no_groups", False) else data.groups,
+            groups=False if options.no_groups else data.groups,
             test=(test.X, test.y, test.groups) if test else None,
             n_jobs=options.jobs,
             scoring=options.scoring,

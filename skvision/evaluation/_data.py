@@ -94,7 +94,10 @@ def training_set(X: Rows, y: ArrayLike, groups: ArrayLike | None) -> Labelled:
     """The images to train on, which must have two classes."""
     X, y = _checked(X, y, "y")
     if len(set(y.tolist())) < 2:
-        raise ValueError(f"A comparison needs two classes, but all images have the label {y[0]}.")
+        raise ValueError(
+            f"Training needs two classes, but all training images have the label {y[0]}. If a "
+            "test part holds the other classes, pool the parts with --cv 5, or load it alone."
+        )
     return (Independent if groups is False else Labelled)(X, y, checked_groups(groups, y))
 
 

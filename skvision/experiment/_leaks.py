@@ -45,7 +45,8 @@ def too_large_for_a_fold(y: Array, groups: Array | None, copies: Array) -> Array
     """
     codes = np.unique(y, return_inverse=True)[1]
     own = np.arange(len(y)) if groups is None else numbered(groups)
-    largest, was_held = np.bincount(own).max(), _holders(codes, own) >= 0
+    largest, was_held = int(np.bincount(own).max()), _holders(codes, own) >= 0
+    # Over half of the images, or all; but the user's own groups may be that large already.
     most = max(min(max(len(y) / 2, 1.5 * largest), len(y) - 1), largest)
     widths = np.bincount(np.unique(np.column_stack([copies, own]), axis=0)[:, 0])[copies]
     spread = np.zeros(len(y), bool)

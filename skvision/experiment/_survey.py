@@ -18,8 +18,8 @@ from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.checking import (
     Copies,
-    hidden_groups,
     reading_key,
+    refuse_hidden_groups as refuse_groups_in_paths,
     search_copies,
     size_warning,
     without_blanks,
@@ -171,8 +171,7 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
     files = [pictures for pictures in found if pictures is not None and pictures.ndim == 1]
     if len(files) == len(parts):
         labels = [str(label) for part in parts for label in part.y.tolist()]
-        if text := hidden_groups(np.concatenate(files), labels, given):
-            warn(text)
+        refuse_groups_in_paths(np.concatenate(files), labels, given)
 
 
 note_groups_in_paths = refuse_hidden_groups
