@@ -47,8 +47,8 @@ class FineTunedClassifier(ImageNetwork):
         The size to which images are brought. "auto" has their median proportions, and an area
         between those of 128x128 and 224x224.
     flip : {False, "horizontal", "vertical", "both"}, default=False
-        Mirror training images at random: left to right, as True does too, upside down, or each
-        way. Prediction then averages the scores of the image and of its mirror image.
+        Mirror training images at random: left to right, upside down, or each way. Prediction then
+        averages the scores of the image and of its mirror image.
     rotation : float, default=0
         Turn them by up to so many degrees each way, after they were brought to `size`. Corners
         leave the frame, and so do an oblong image's ends: where a small defect is the label, give

@@ -11,12 +11,11 @@ from skvision._runtime.types import Array, Shape
 from skvision._runtime.validation import check_choice, check_number
 from skvision.nn import Samples
 
-Flip: TypeAlias = bool | Literal["horizontal", "vertical", "both"]
+Flip: TypeAlias = Literal[False, "horizontal", "vertical", "both"]
 
 # The axes of an image (H, W, C) that each setting may reverse.
 _FLIPS: dict[object, Shape] = {
     False: (),
-    True: (-2,),
     "horizontal": (-2,),
     "vertical": (-3,),
     "both": (-3, -2),
@@ -34,10 +33,8 @@ class Warp:
     brightness: float
 
     def __post_init__(self) -> None:
-        if not isinstance(self.flip, bool | np.bool_):
-            check_choice(
-                "flip (unless True or False)", self.flip, ("horizontal", "vertical", "both")
-            )
+        if self.flip is not False:
+            check_choice("flip (unless False)", self.flip, ("horizontal", "vertical", "both"))
         check_number("rotation", self.rotation, "[0, 360]")
         for name in ("jitter", "zoom", "brightness"):
             check_number(name, getattr(self, name), "[0, 1)")

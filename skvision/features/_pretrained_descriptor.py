@@ -32,8 +32,8 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
         The size of the network's input; by default 224. For DINOv2 it is a multiple of 14.
     tiles : int, (rows, columns) or "auto", optional
         Cut each image into so many pieces down and across, and bring each piece to `size`. Under
-        "auto", or True, each image gets as many as it needs not to be shrunk, up to 1,024. A tile
-        takes as long as a whole image does without them.
+        "auto" each image gets as many as it needs not to be shrunk, up to 1,024. A tile takes as
+        long as a whole image does without them.
     precision : {"float32", "int8"}, default="float32"
         "int8" rounds most of DINOv2's dense layers to 8 bits: a smaller model, which is faster with
         the ``fast`` extra.
@@ -90,9 +90,7 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
         if isinstance(self.tiles, str):
             check_choice("tiles (unless a number or a pair)", self.tiles, ("auto", None))
             return "auto"
-        if self.tiles is None or isinstance(self.tiles, bool):
-            return "auto" if self.tiles else (1, 1)
-        return per_axis("tiles", self.tiles, 2)
+        return (1, 1) if self.tiles is None else per_axis("tiles", self.tiles, 2)
 
     def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
         self._check_params()

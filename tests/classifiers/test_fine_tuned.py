@@ -33,7 +33,7 @@ def changed(draws, **settings):
 def test_each_change_is_what_its_name_says():
     for found, expected in [
         (changed(dict.fromkeys(range(9), 0.0)), IMAGE),
-        (changed({0: 0, 1: 0}, flip=True), IMAGE[:, ::-1]),
+        (changed({0: 0, 1: 0}, flip="horizontal"), IMAGE[:, ::-1]),
         (changed({0: 0, 1: 0}, flip="vertical"), IMAGE[::-1]),
         (changed({0: 0, 1: 0}, flip="both"), IMAGE[::-1, ::-1]),
         (changed({0: 0.9, 1: 0}, flip="both"), IMAGE[::-1]),
@@ -150,6 +150,7 @@ def test_the_automatic_size_keeps_the_proportions(model, found, expected):
     [
         {"model": "dinov2-small"},
         {"flip": "up"},
+        {"flip": True},
         {"rotation": -1},
         {"zoom": 1},
         {"frozen_stages": 5},

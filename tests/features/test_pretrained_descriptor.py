@@ -31,12 +31,17 @@ def test_dinov2s_tokens_and_statistics_are_those_of_its_features(photo, tiny_din
     np.testing.assert_allclose(last, expected, atol=2e-2)
 
 
-@pytest.mark.parametrize("tiles", [(2, 3), "auto", True])
+@pytest.mark.parametrize("tiles", [(2, 3), "auto"])
 def test_a_tile_is_described_as_if_it_were_an_image(small, photo, tiles):
     image = photo[200:232, 200:248]
     grid = sv.PretrainedDescriptor(tiles=tiles, **small).describe(image)[0].reshape(8, 12, -1)
     alone, _ = sv.PretrainedDescriptor(**small).describe(image[16:, 16:32])
     np.testing.assert_allclose(grid[4:, 4:8].reshape(16, -1), alone, atol=5e-3)
+
+
+def test_tiles_are_no_flag(small, photo):
+    with pytest.raises(ValueError, match="tiles"):
+        sv.PretrainedDescriptor(tiles=True, **small).fit([photo])
 
 
 def test_automatic_tiles_follow_each_image_up_to_a_limit(small, photo):

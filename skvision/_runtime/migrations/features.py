@@ -9,10 +9,24 @@ def _without_whitening(state: State) -> None:
         state.setdefault("pca_whiten_", False)
 
 
+def _without_boolean_tiles(state: State) -> None:
+    if isinstance(state.get("tiles"), bool):
+        state["tiles"] = "auto" if state["tiles"] else None
+
+
+def _without_boolean_flip(state: State) -> None:
+    if not isinstance(state.get("flip", ""), str):
+        state["flip"] = "horizontal" if state["flip"] else False
+
+
 MIGRATIONS: Migrations = {
     1: {
         "PretrainedFeatures": new_parameters(size=None, memory=None),
         "Encoder": _without_whitening,
     },
     2: {"PretrainedFeatures": new_parameters(resize_mode=None, precision="float32")},
+    3: {
+        "PretrainedDescriptor": _without_boolean_tiles,
+        "FineTunedClassifier": _without_boolean_flip,
+    },
 }
