@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -131,6 +131,8 @@ class RegionClassifier(ClassifierMixin, DescriptorMixin):
     True
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         descriptor: DescriptorChoice = None,
@@ -174,11 +176,18 @@ class RegionClassifier(ClassifierMixin, DescriptorMixin):
         check_integer("max_iter", self.max_iter)
         check_flags(self, "statistics")
 
-    def fit(self, X: ImageBatch, y: ArrayLike) -> Self:
-        """Learn from a batch of images, and their labels of shape (n_images,)."""
+    def fit(self, X: ImageBatch, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from a batch of images, and their labels of shape (n_images,).
+
+        The validation that chooses `alpha` keeps together the images that `groups`, of shape
+        (n_images,), gives one value, such as a patient's.
+        """
         self._check_params()
         batch, rng = self._training_batch(X), np.random.default_rng(draw_seed(self.random_state))
         labels = check_labels(y, len(batch))
+        groups = np.arange(len(batch)) if groups is None else np.asarray(groups, str)
+        if groups.shape != labels.shape:
+            raise ValueError(f"groups must have shape {labels.shape}; got {groups.shape}.")
         self.classes_ = np.unique(labels)
         if len(self.classes_) < 2:
             raise ValueError(f"A classifier needs two classes, but y has one class: {labels[0]}.")
@@ -191,7 +200,7 @@ class RegionClassifier(ClassifierMixin, DescriptorMixin):
             space = whitening_of(spool.sample())
             unusual = most_unusual(spool, *space, team)
             bags = Bags(spool, indices, weight, len(self.classes_), *space, unusual, team)
-            scores = self._fit_regions(bags, rng)
+            scores = self._fit_regions(bags, groups, rng)
             self._fit_statistics(statistics, indices, weight, scores)
         return self
 
@@ -225,10 +234,10 @@ class RegionClassifier(ClassifierMixin, DescriptorMixin):
         table /= self.statistics_scale_
         return table
 
-    def _fit_regions(self, bags: Bags, rng: np.random.Generator) -> Array:
+    def _fit_regions(self, bags: Bags, groups: Array, rng: np.random.Generator) -> Array:
         """Return the training images' scores."""
         if isinstance(self.alpha, str):
-            self.alpha_, start = bags.choose_alpha(rng)
+            self.alpha_, start = bags.choose_alpha(groups, rng)
         else:
             self.alpha_, start = float(self.alpha), bags.start()
         point, self.n_iter_ = bags.solve(start, self.alpha_, self.max_iter)

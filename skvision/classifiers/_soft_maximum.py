@@ -61,6 +61,15 @@ def most_unusual(spool: Spool, mean: Array, whitening: Array, team: Team) -> Arr
     return found
 
 
+def _folds(y: Array, groups: Array, rng: np.random.Generator) -> list[Array]:
+    """Mark three validation folds of whole groups, stratified by each group's rarest class."""
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    codes = np.argsort(np.argsort(first))[codes]  # so that the groups' names decide nothing
+    by_rarity = np.argsort(np.bincount(y)[y], kind="stable")
+    rarest = y[by_rarity][np.unique(codes[by_rarity], return_index=True)[1]]
+    return [mask[codes] for mask in inner_folds(rarest, 3, rng)]
+
+
 @dataclass(frozen=True)
 class Bags:
     """Labelled images, each a bag of regions. A point is (n_classes, d + 1): `w` beside `b`.
@@ -138,12 +147,12 @@ class Bags:
         result = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         return result.x.reshape(start.shape), max(int(result.nit), 1)
 
-    def choose_alpha(self, rng: np.random.Generator) -> tuple[float, Array]:
+    def choose_alpha(self, groups: Array, rng: np.random.Generator) -> tuple[float, Array]:
         """The penalty with the least squared error of held-out probabilities, and a start for it.
 
         Unlike accuracy, that error hardly moves when one image of a rare class changes sides.
         """
-        masks = inner_folds(self.y, 3, rng)[: 1 if len(self.y) >= _ENOUGH_FOR_ONE_FOLD else 3]
+        masks = _folds(self.y, groups, rng)[: 1 if len(self.y) >= _ENOUGH_FOR_ONE_FOLD else 3]
         masks = [mask for mask in masks if self.weight[mask].any() and self.weight[~mask].any()]
         if not masks:
             return ALPHAS[1], self.start()

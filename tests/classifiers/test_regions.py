@@ -129,3 +129,23 @@ def test_dense_sift_is_tuned_in_a_search(striped):
     grid = {"descriptor__step": [3, 6]}
     search = GridSearchCV(sv.RegionClassifier(random_state=0, n_jobs=1), grid, cv=2).fit(*striped)
     assert search.best_score_ > 0.9
+
+
+def test_the_choice_of_alpha_keeps_groups_together():
+    """Each patient has six nearly equal images, and a label that means nothing."""
+    rng, patients = np.random.default_rng(0), np.repeat(np.arange(18), 6)
+    looks = rng.normal(size=(18, 4, 30))
+    X, y = list(looks[patients] + rng.normal(0, 0.05, (108, 4, 30))), patients % 2
+    alone = on_bags().fit(X, y)
+    assert alone.alpha_ == 0.0016
+    assert on_bags().fit(X, y, groups=patients).alpha_ == 0.04
+    unrelated = on_bags().fit(X, y, groups=rng.permutation(108))
+    np.testing.assert_array_equal(unrelated.region_coef_, alone.region_coef_)
+
+
+def test_a_class_with_one_group_is_still_learned():
+    X, y = bags([12, 12, 4])
+    groups = np.where(y == 2, -1, np.arange(28) % 6)
+    assert set(on_bags().fit(X, y, groups).predict(X[24:])) == {2}
+    with pytest.raises(ValueError, match="groups must have shape"):
+        on_bags().fit(X, y, groups[1:])
