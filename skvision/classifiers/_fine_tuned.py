@@ -1,4 +1,4 @@
-"""A pretrained network, trained on."""
+"""A pretrained network, fine-tuned on your images."""
 
 import math
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from skvision import nn
+from skvision._runtime.pipelines import estimators_in
 from skvision._runtime.types import Auto, Device, Seed, Shape, Size, StrPath
 from skvision._runtime.validation import check_choice, check_integer, check_number
 from skvision.backbones import BACKBONES, load_backbone
@@ -25,10 +26,22 @@ _RATE = 1e-3
 # Adam's steps do not depend on the gradient's scale, so a layer whose input is five times as large
 # learns five times as fast. The new last layer has further to go than the others.
 _HEAD_GAIN = 5.0
+_SETTLED = 0.1  # the last share of the steps, from which batch statistics are kept for prediction
+
+
+def _forget_old_statistics(network: Network, steps: int) -> None:
+    """Shorten batch normalisation's running averages to suit a training of so many steps.
+
+    After a few dozen steps they would else still hold ImageNet's statistics, and those of the first
+    weights, and prediction would run another network than the one that was trained.
+    """
+    for layer in estimators_in(network.layers):
+        if isinstance(layer, nn.BatchNorm):
+            layer.momentum = min(max(layer.momentum, 1 / (_SETTLED * steps)), 1)
 
 
 class FineTunedClassifier(ImageNetwork):
-    """A ResNet that was trained on ImageNet, and is trained on with your images.
+    """A ResNet that was trained on ImageNet, fine-tuned on your images.
 
     It sees the whole of each image. The first convolution stays as it is, a new last layer gives
     the class scores, and Adam trains all the rest. It needs the ``pretrained`` extra, and runs
@@ -50,9 +63,9 @@ class FineTunedClassifier(ImageNetwork):
         Mirror training images at random: left to right, upside down, or each way. Prediction then
         averages the scores of the image and of its mirror image.
     rotation : float, default=0
-        Turn them by up to so many degrees each way, after they were brought to `size`. Corners
-        leave the frame, and so do an oblong image's ends: where a small defect is the label, give
-        a square `size`. 180 is any angle; prediction then averages over a half turn.
+        Turn them by up to so many degrees each way, after they were brought to `size`. An oblong
+        image shrinks as it turns, so that its ends stay in the frame; only corners leave it. 180
+        is any angle; prediction then averages over a half turn.
     zoom : float, default=0
         Enlarge or shrink them by up to this share, such as 0.1. Edges leave the frame.
     brightness : float, default=0
@@ -232,7 +245,9 @@ class FineTunedClassifier(ImageNetwork):
         network, warp = self._first_network(), self._warp()
         warped = task.training._replace(samples=WarpedSamples(task.training.samples, warp))
         descent = prepare_descent(self, task._replace(training=warped), network)
-        batch_size, epochs = planned_descent(self, len(descent.task.training.rows))
+        count = len(descent.task.training.rows)
+        batch_size, epochs = planned_descent(self, count)
+        _forget_old_statistics(network, epochs * math.ceil(count / batch_size))
         plan = make_plan(self, task, "adam", _RATE, float(self.alpha), epochs, batch_size)
         learners = (*BACKBONES[self.model].stage_starts[self.frozen_stages :], "features")
         frozen = next(i for i, (name, _) in enumerate(network.layers) if name in learners)

@@ -53,8 +53,11 @@ class Warp:
         ]
         angle, gap = math.radians(self.rotation * turn), self.jitter * draws[8]
         cos, sin = math.cos(angle), math.sin(angle)
-        linear = np.array([[cos, -sin], [sin, cos]]) * signs * (1 - gap) * (1 + self.zoom * zoom)
         size = np.array(image.shape[1::-1])
+        # The extent of the turned ellipse that fills the frame. A square's circle always fits.
+        extent = np.hypot(cos * size, sin * size[::-1])
+        scale = min(size / extent) * (1 - gap) * (1 + self.zoom * zoom)
+        linear = np.array([[cos, -sin], [sin, cos]]) * signs * scale
         centre = (size - 1) / 2
         # The image has shrunk by `gap`, so it can move by half of that and stay in the frame.
         target = centre + gap / 2 * size * (across, down)

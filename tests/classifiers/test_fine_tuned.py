@@ -56,6 +56,20 @@ def test_by_default_a_speck_in_a_corner_stays_there_and_the_light_is_kept(draws,
     assert np.abs(np.subtract(place, corner)).max() <= 10
 
 
+@given(DRAWS, st.sampled_from([slice(6, 18), slice(102, 114)]))
+def test_the_ends_of_an_oblong_image_stay_in_the_frame_as_it_turns(draws, end):
+    image = np.zeros((40, 120, 3), np.float32)
+    image[14:26, end] = 1
+    assert Warp(**NOTHING | {"rotation": 180})(image, draws).max() > 0.9
+
+
+def test_after_few_steps_prediction_runs_the_network_that_was_trained(model):
+    X, y = np.repeat(np.uint8([120, 136, 120, 136]), 24 * 24).reshape(4, 24, 24), [0, 1, 0, 1]
+    model.set_params(max_iter=20, jitter=0, label_smoothing=0).fit(X, y)
+    loss = -model.predict_log_proba(X)[np.arange(4), y].mean()
+    assert loss == pytest.approx(model.history_["loss"][-1], abs=0.02)
+
+
 def test_it_learns_a_direction_unless_it_is_told_that_flips_keep_the_label(model, striped):
     slanted = striped[0][striped[1] == "slanted"]
     X, y = np.concatenate([slanted, slanted[:, :, ::-1]]), np.repeat(["rising", "falling"], 12)
