@@ -42,7 +42,7 @@ def folded(model):
 
 
 def compare(name):
-    ours, theirs = PretrainedFeatures(name).fit(batch), ResNet(name).eval()
+    ours, theirs = PretrainedFeatures(name, resize_mode="crop").fit(batch), ResNet(name).eval()
     source = BACKBONES[name]
     file = hf_hub_download(source.repository, "model.safetensors", revision=source.revision)
     theirs.load_state_dict(load_file(file))

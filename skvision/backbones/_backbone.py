@@ -16,7 +16,6 @@ from skvision._runtime.cache.fingerprint import file_fingerprint
 from skvision._runtime.clock import unbilled
 from skvision._runtime.extras import require
 from skvision._runtime.files import retried
-from skvision._runtime.messages import warn
 from skvision._runtime.types import Array, Shape, StrPath
 from skvision.backbones._precision import Precision, in_precision
 from skvision.backbones._preprocessing import Preprocessing
@@ -153,12 +152,7 @@ def _download(
 def _imagenet_names(config: Config, online: bool) -> list[str]:
     names = config.get("label_names") or [str(index) for index in range(1000)]
     if online:  # timm's files have no names; this model's are in the same order
-        try:
+        with suppress(OSError):  # only predict_top needs them, and it says if they are missing
             labels = json.loads(_download(*_NAMES_SOURCE, "config.json", pauses=()).read_bytes())
             names = [labels["id2label"][name] for name in names]
-        except OSError:
-            warn(
-                "The names of the ImageNet classes cannot be downloaded, so class_names_ holds "
-                "numbers. The features are not affected."
-            )
     return names

@@ -20,10 +20,8 @@ class Preprocessing(TypedDict):
     pads: NotRequired[bool]  # whether black is added, in place of stretching
 
 
-def with_resize_mode(settings: Preprocessing, mode: ResizeMode | None) -> Preprocessing:
-    """The same settings, with another way to deal with proportions; None keeps the network's."""
-    if mode is None:
-        return settings
+def with_resize_mode(settings: Preprocessing, mode: ResizeMode) -> Preprocessing:
+    """The same settings, with another way to deal with proportions."""
     if mode == "pad":
         return {**settings, "crop_pct": None, "pads": True}
     return {**settings, "crop_pct": (settings["crop_pct"] or 1.0) if mode == "crop" else None}

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import cached, caching
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note, warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed
 from skvision._runtime.validation import check_flags, check_integer, draw_seed
@@ -126,7 +126,7 @@ class Encoder(DescriptorMixin):
         distinct = len(np.unique(sample @ rng.random(sample.shape[1])))
         if distinct < self.n_words_:
             if self.n_words != "auto":
-                warn(
+                note(
                     f"n_words={self.n_words} exceeds the {distinct} distinct descriptors that were "
                     f"sampled, so the codebook has {distinct} words."
                 )

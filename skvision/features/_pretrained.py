@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.docstrings import documented
+from skvision._runtime.messages import note
 from skvision._runtime.types import Array, Device, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.backbones import BackboneName, OutputName, Precision, Regions, check_backbone
@@ -34,10 +35,9 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
     size : int or (height, width), optional
         The size of the network's input; by default 224. For DINOv2 it is a multiple of 14. Half
         the side takes about a quarter of the time.
-    resize_mode : {"stretch", "crop", "pad"}, optional
-        What happens to images of other proportions. By default DINOv2 stretches, and the ResNets
-        crop as in their training: they see the central 224x224 of an image whose shorter side is
-        235, and nothing of what lies outside.
+    resize_mode : {"stretch", "crop", "pad"}, default="stretch"
+        What happens to images of other proportions. "crop" sees only the centre, which is how the
+        ResNets' ImageNet accuracy was measured: 224x224 of an image whose shorter side is 235.
     precision : {"float32", "int8"}, default="float32"
         "int8" rounds most of DINOv2's dense layers to 8 bits, in `fit`. The model is then under
         half as large, and faster on the kernels of the ``fast`` extra, but slower on NumPy alone.
@@ -54,7 +54,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
     ----------
     class_names_ : ndarray of shape (1000,)
         The ImageNet classes, in the order of their synsets. With `weights` they are the
-        ``label_names`` in its ``config.json``, or else numbers. DINOv2 has none.
+        ``label_names`` in its ``config.json``. Unknown names are numbers. DINOv2 has none.
     layers_ : list of (str, Layer)
         The network.
     params_, state_ : dict
@@ -87,7 +87,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         model: BackboneName = "resnet18",
         *,
         size: int | tuple[int, int] | None = None,
-        resize_mode: ResizeMode | None = None,
+        resize_mode: ResizeMode = "stretch",
         precision: Precision = "float32",
         weights: StrPath | None = None,
         device: Device = "cpu",
@@ -114,7 +114,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
 
     def _check_params(self) -> None:
         check_backbone(self.model, self.size, self.precision)
-        check_choice("resize_mode", self.resize_mode, (*get_args(ResizeMode), None))
+        check_choice("resize_mode", self.resize_mode, get_args(ResizeMode))
 
     def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Load the weights, and learn the scale of a batch of images. `y` is ignored."""
@@ -154,6 +154,8 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         """Return the likeliest ImageNet classes' names and probabilities, each (n_images, k)."""
         check_integer("k", k, 1, 1000)
         probabilities = softmax(self.predict_logits(X), axis=1)
+        if self.class_names_[0] == "0":
+            note("The ImageNet classes are given by number, since their names are not available.")
         best = np.argsort(-probabilities, axis=1)[:, :k]
         return self.class_names_[best], np.take_along_axis(probabilities, best, axis=1)
 

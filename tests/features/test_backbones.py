@@ -22,7 +22,8 @@ from tests.features.make_backbone_values import CASES, FILE, key
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "size"), CASES)
 def test_features_match_the_recorded_ones_of_pytorch(name, size, photo):
-    (ours,) = PretrainedFeatures(name, size=size).fit_transform([photo])
+    mode = "crop" if name.startswith("resnet") else "stretch"
+    (ours,) = PretrainedFeatures(name, size=size, resize_mode=mode).fit_transform([photo])
     with np.load(FILE) as values:
         theirs = values[key(name, size)]
     for a, b in zip(np.split(ours, 2), np.split(theirs, 2), strict=True):

@@ -178,15 +178,15 @@ def test_defaults_suit_any_size(size, photo):
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
-def test_degenerate_images(encoder, striped):
+def test_degenerate_images(encoder, striped, notes):
     model = encoder(n_words=2).fit(striped[0])
     with pytest.warns(UserWarning, match="2 of 3 images have no descriptors") as caught:
         rows = model.transform([np.full((24, 24), 0.3), striped[0][0], np.ones((1, 1))])
     assert (len(caught), rows.any(axis=1).tolist()) == (1, [False, True, False])
     with pytest.raises(ValueError, match="blank or too small"):
         model.fit(np.zeros((3, 20, 20)))
-    with pytest.warns(UserWarning, match="n_words=500 exceeds"):
-        assert np.isfinite(encoder(n_words=500).fit_transform(striped[0][:1, :8, :8])).all()
+    assert np.isfinite(encoder(n_words=500).fit_transform(striped[0][:1, :8, :8])).all()
+    assert "n_words=500 exceeds" in notes()
 
 
 def test_descriptor_parameters_take_effect_even_on_the_default(striped):

@@ -8,6 +8,9 @@ import skvision as sv
 @pytest.mark.parametrize(
     ("old", "name", "value"),
     [
+        (sv.PretrainedFeatures("resnet50", resize_mode=None), "resize_mode", "crop"),
+        (sv.PretrainedFeatures("dinov2-small", resize_mode=None), "resize_mode", "stretch"),
+        (sv.PretrainedFeatures(resize_mode="pad"), "resize_mode", "pad"),
         (sv.PretrainedDescriptor(tiles=True), "tiles", "auto"),
         (sv.PretrainedDescriptor(tiles=False), "tiles", None),
         (sv.PretrainedDescriptor(tiles=1), "tiles", 1),

@@ -18,7 +18,7 @@ def test_logits_match_pytorch_with_the_published_weights(name, photo):
 
     from tests.torch_resnet import ResNet
 
-    ours, theirs = PretrainedFeatures(name).fit([photo]), ResNet(name).eval()
+    ours, theirs = PretrainedFeatures(name, resize_mode="crop").fit([photo]), ResNet(name).eval()
     weights = huggingface_hub.try_to_load_from_cache(
         f"timm/{name}.a1_in1k", "model.safetensors", revision=BACKBONES[name].revision
     )
@@ -40,6 +40,21 @@ def test_any_image_from_a_folder_of_weights(resnet_folder, photo):
     rows = model.transform(X)
     assert (rows.shape, rows.columns[3]) == ((9, 512), "resnet18_3")
     np.testing.assert_allclose(rows.iloc[8], rows.iloc[2], atol=1e-4)
+
+
+def test_classes_without_names_are_noted_only_where_they_show(resnet_folder, photo, notes):
+    model = PretrainedFeatures(weights=resnet_folder).fit([photo])
+    assert not notes()
+    assert model.predict_top([photo])[0][0, 0].isdigit()
+    assert "by number" in notes()
+
+
+def test_edited_weights_are_read_again(resnet_folder, tmp_path, photo):
+    folder = shutil.copytree(resnet_folder, tmp_path / "weights")
+    before = PretrainedFeatures(weights=folder).fit_transform([photo])
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace("0.25", "0.75"))
+    assert not np.allclose(PretrainedFeatures(weights=folder).fit_transform([photo]), before)
 
 
 def test_missing_and_wrong_weights_say_what_to_do(resnet_folder, tmp_path, monkeypatch, photo):

@@ -16,7 +16,7 @@ def small(resnet_folder, short_resnet):
 
 def test_the_features_are_the_mean_of_the_descriptors(small, photo):
     descriptors, positions = sv.PretrainedDescriptor(**small).describe(photo)
-    features = sv.PretrainedFeatures(resize_mode="stretch", **small).fit_transform([photo])
+    features = sv.PretrainedFeatures(**small).fit_transform([photo])
     np.testing.assert_allclose(descriptors.mean(axis=0), features[0], atol=2e-3)
     np.testing.assert_array_equal(positions[[0, 1, 15]] * 8, [[1, 1], [1, 3], [7, 7]])
 
@@ -69,7 +69,7 @@ def test_an_encoder_sees_the_descriptors_once_and_unshrunk(kind, small, striped,
 def test_all_folds_and_recipes_share_one_pass(order, small, striped, computed):
     descriptor, linear = sv.PretrainedDescriptor(**small), sv.LinearClassifier()
     models = {
-        "mean": make_pipeline(sv.PretrainedFeatures(resize_mode="stretch", **small), linear),
+        "mean": make_pipeline(sv.PretrainedFeatures(**small), linear),
         "words": make_pipeline(sv.VLAD(descriptor, 2, random_state=0), linear),
         "regions": sv.RegionClassifier(descriptor, statistics=True, random_state=0),
     }
@@ -96,10 +96,10 @@ def test_features_do_not_depend_on_whether_regions_are_kept(resnet_folder, photo
 def test_only_cropping_is_blind_to_the_edges(small):
     X = np.full((2, 20, 60), 128, np.uint8)
     X[1, :, :10] = 0
-    for mode, is_blind in {None: True, "crop": True, "pad": False, "stretch": False}.items():
+    for mode, is_blind in {"crop": True, "pad": False, "stretch": False}.items():
         rows = sv.PretrainedFeatures(resize_mode=mode, **small).fit_transform(X)
         assert np.array_equal(*rows) == is_blind
-    assert sv.make_recipe("pretrained")["features"].resize_mode == "stretch"
+    assert not np.array_equal(*sv.PretrainedFeatures(**small).fit_transform(X))
 
 
 def test_padding_adds_black_on_both_sides(small, photo):

@@ -9,6 +9,12 @@ def _without_whitening(state: State) -> None:
         state.setdefault("pca_whiten_", False)
 
 
+def _with_a_named_resize_mode(state: State) -> None:
+    """None meant the network's own: the ResNets cropped."""
+    if state.get("resize_mode") is None:
+        state["resize_mode"] = "crop" if str(state.get("model")).startswith("resnet") else "stretch"
+
+
 def _without_boolean_tiles(state: State) -> None:
     if isinstance(state.get("tiles"), bool):
         state["tiles"] = "auto" if state["tiles"] else None
@@ -26,6 +32,7 @@ MIGRATIONS: Migrations = {
     },
     2: {"PretrainedFeatures": new_parameters(resize_mode=None, precision="float32")},
     3: {
+        "PretrainedFeatures": _with_a_named_resize_mode,
         "PretrainedDescriptor": _without_boolean_tiles,
         "FineTunedClassifier": _without_boolean_flip,
     },
