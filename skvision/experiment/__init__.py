@@ -1,6 +1,5 @@
-"""The one object that runs a comparison: add models, run them within a budget, give the result."""
+"""The one object that runs a comparison: add models, run them within a time limit, give the result."""
 
-from skvision.experiment._budget import promise as promise
 from skvision.experiment._compare import compare
 from skvision.experiment._experiment import Experiment as Experiment
 from skvision.experiment._folds import Grid as Grid, with_settings as with_settings

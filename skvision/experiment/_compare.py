@@ -9,14 +9,13 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.docstrings import documented
-from skvision._runtime.messages import collected_messages, warning_texts
+from skvision._runtime.messages import collected_messages, note_texts, warning_texts
 from skvision._runtime.parallel.threads import allowance
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Rows, Seed
 from skvision._runtime.validation import integer_seed
 from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.evaluation import (
-    Comparison,
     Folds,
     Positive,
     Scoring,
@@ -28,6 +27,7 @@ from skvision.experiment._experiment import Experiment
 from skvision.experiment._folds import Grid
 from skvision.experiment._survey import DUPLICATES_PARAMETERS, Duplicates
 from skvision.recipes import default_recipes, make_recipe
+from skvision.report import Comparison
 
 Models: TypeAlias = "str | Sequence[str] | Mapping[str, str | BaseEstimator] | None"
 Grids: TypeAlias = Mapping[str, Grid | list[Grid]] | None
@@ -106,17 +106,16 @@ def compare(
         Numbers or shares of training images, for learning curves. They are taken group by group.
     {duplicates, duplicates_limit}
     time_limit : float, optional
-        Seconds for the whole call. Each model's cost is measured on growing samples. If not all
-        fit, they are compared on a sample of 1,000 training images or more, and those that still
-        do not fit are listed as left out. A smaller sample is used only if nothing else fits.
-        Another library's `fit` cannot be interrupted, so it is only as punctual as its estimate.
+        Seconds for the whole call. The models run one after another, and those that do not fit
+        are listed as left out. Over 1,000 images, they first run on a sample, and then on larger
+        ones for as long as the next one fits. Another library's `fit` cannot be interrupted.
     memory : path or joblib.Memory, optional
-        The cache. It keeps copies, features, fits and each fold's outputs, so that no run repeats
-        them, whatever its `scoring`.
+        The cache. It keeps copies, features and each fold's outputs, so that no run repeats them,
+        whatever its `scoring`. What your own code computes is shared only within the call.
     random_state : int, RandomState or None, default=0
         Fixes the folds, and seeds the recipes.
     verbose : int, default=0
-        Whether to show each model's estimated time, the progress, and each score as it comes.
+        Whether to show the progress, and each score as it comes.
 
     Returns
     -------
@@ -179,11 +178,13 @@ def compare(
         )
         for name, model in named.items():
             estimator = make_recipe(model, random_state=seed) if isinstance(model, str) else model
-            experiment.add(name, estimator, grids.get(name))
+            experiment.add(
+                name, estimator, grids.get(name), recipe=model if isinstance(model, str) else ""
+            )
         experiment.prepare(cv if test is None else None, duplicates, duplicates_limit, train_sizes)
         experiment.run()
         result = experiment.result()
-    result.warnings = warning_texts(messages)
+    result.warnings, result.notes = warning_texts(messages), note_texts(messages)
     for name, model in named.items():
         result[name].recipe = model if isinstance(model, str) else None
     return result

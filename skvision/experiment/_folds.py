@@ -4,9 +4,7 @@ import copy
 import math
 import pickle
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,14 +12,13 @@ from joblib import parallel_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
 
-from skvision._runtime.cache.fingerprint import fingerprint
-from skvision._runtime.cache.keys import Key
-from skvision._runtime.cache.sharing import SharedFits, StepTime
-from skvision._runtime.cache.store import Cache, cached, caching
+from skvision._runtime.cache.sharing import SharedFits
+from skvision._runtime.cache.store import Cache, caching, holds_frozen_network
 from skvision._runtime.clock import OutOfTime, check_deadline, deadline, stopwatch
 from skvision._runtime.messages import Message, collected_messages
-from skvision._runtime.parallel.threads import allowance
+from skvision._runtime.parallel.threads import Team, allowance
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation import (
@@ -33,31 +30,19 @@ from skvision.evaluation import (
     Split,
     Tested,
     stratified,
-    subsample,
 )
+from skvision.experiment._shrinking import Shrinkage, shrinkage
 from skvision.inference import CalibratedClassifier
-from skvision.nn import as_trial_for
 
 Grid: TypeAlias = Mapping[str, Sequence[object]]
 Settings: TypeAlias = dict[str, object]
 
-_KEPT_BYTES = 2**27
-
-
-class Job(NamedTuple):
-    """The splits on which all models are scored, and smaller ones for their learning curves."""
-
-    splits: list[Split]
-    curves: dict[int, list[Split]]  # by the number of training images
-
-    @property
-    def all_splits(self) -> list[Split]:
-        return [*self.splits, *(split for splits in self.curves.values() for split in splits)]
+_KEPT_BYTES = 2**24
 
 
 @dataclass(frozen=True)
 class Work:
-    """All that the tasks of a comparison have in common. It travels to the workers."""
+    """All that the folds of a comparison have in common. It travels to the workers."""
 
     data: Labelled  # its groups include the copies
     test: Labelled  # the same images, unless there is a test set
@@ -66,41 +51,27 @@ class Work:
     cache: Cache
     models: dict[str, BaseEstimator] = field(default_factory=dict)
     grids: dict[str, list[Grid]] = field(default_factory=dict)
-    keys: dict[str, Key] = field(default_factory=dict)  # of the models whose folds are kept
-    calibrated: set[str] = field(default_factory=set)  # those that need it for a score
+    calibrated: set[str] = field(default_factory=set)  # the models that need it for a score
     end: float = math.inf  # the `time.time` at which folds are given up
 
-    def job(self, splits: list[Split], sizes: list[int]) -> Job:
-        """These splits, and their parts of those sizes that are smaller."""
-        lengths, (_, y, groups) = [len(train) for train, _ in splits], self.data
-        # The smallest training set stands for all of them, unless groups have made them uneven.
-        whole = min(lengths) if max(lengths) <= 1.1 * min(lengths) + 1 else max(lengths)
-        curves = {
-            size: [(subsample(train, y, size, self.seed, groups), test) for train, test in splits]
-            for size in sizes
-            if size < max(lengths) and size != whole
-        }
-        return Job(splits, curves)
 
-
-class Task(NamedTuple):
+class FoldTask(NamedTuple):
     """A family of models on one split. Dask would scatter bare arrays, and could lose them."""
 
     names: list[str]
     train: Array
     test: Array
-    number: int = -1  # of the split; the first one keeps its fitted models
-    lacks_classes: bool = True  # whether some split does, so that a score may be undefined
-    trial_for: int = 0  # in a trial, the training images of the real job
+    number: int  # of the split; the first one keeps its fitted models
+    lacks_classes: bool  # whether some split does, so that a score may be undefined
 
 
 class Finished(NamedTuple):
-    """A model's result on one split, and what its steps cost."""
+    """A model's result on one split. Its times leave out any frozen network's."""
 
     result: FoldResult
-    notices: list[Message]
-    steps: dict[str, StepTime]
-    networks: dict[str, float]  # for each frozen one, its seconds an image
+    messages: list[Message]
+    core_seconds: float  # the fold's time, multiplied by its threads
+    shrinkage: Shrinkage | None
 
 
 Outcome: TypeAlias = Finished | BaseException
@@ -122,6 +93,22 @@ def _with_probabilities(
     return scored._replace(outputs=outputs)
 
 
+def _is_pairwise(model: BaseEstimator) -> bool:
+    return hasattr(model, "__sklearn_tags__") and get_tags(model).input_tags.pairwise
+
+
+def _sides(
+    model: BaseEstimator, data: Labelled, tested: Labelled, split: Split
+) -> tuple[Labelled, Labelled]:
+    """The training and the test samples. A precomputed kernel keeps only the training columns."""
+    train, test = data.part(split[0]), tested.part(split[1])
+    if _is_pairwise(model):
+        train, test = (
+            it._replace(X=_safe_indexing(it.X, split[0], axis=1)) for it in (train, test)
+        )
+    return train, test
+
+
 def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]]:
     """Score each point of a model's grid by three-fold cross-validation, the best first."""
     y, scorers = data.y, work.scorers
@@ -132,7 +119,8 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
 
     def score(settings: Settings) -> float:
         folds = []
-        for train, test in ((data.part(first), data.part(second)) for first, second in splits):
+        for split in splits:
+            train, test = _sides(work.models[name], data, data, split)
             fitted = with_settings(work.models[name], settings).fit(train.X, train.y)
             predictions = np.asarray(fitted.predict(test.X))
             scored = scorers.of_fold(fitted, test.X, test.y, predictions, tested.lacks_classes)
@@ -167,8 +155,10 @@ def _without_lambdas(step: BaseEstimator) -> BaseEstimator:
     return step
 
 
-def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
-    """The model without the steps that are too large to keep, or cannot be pickled."""
+def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator | None:
+    """What the report may draw of a model: the steps that are small, and can be pickled."""
+    if holds_frozen_network(model):  # it learned nothing from these images
+        return None
     if size <= _KEPT_BYTES:
         return model
     parts = map(_without_lambdas, steps_of(model))
@@ -176,12 +166,16 @@ def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator:
     return Pipeline([(str(place), step) for place, step in enumerate(steps)])
 
 
-def _measure(work: Work, name: str, fits: SharedFits, task: Task) -> Finished:
-    model, settings, y = work.models[name], {}, work.test.y[task.test]
-    with collected_messages(hold=True) as notices:
+def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finished:
+    model, settings = work.models[name], {}
+    train, y = (
+        _sides(model, work.data, work.test, (task.train, task.test))[0],
+        work.test.y[task.test],
+    )
+    with stopwatch() as whole, collected_messages(hold=True) as messages:
         with stopwatch() as searching:
             if name in work.grids:
-                settings = search(work, name, work.data.part(task.train))[0][0]
+                settings = search(work, name, train)[0][0]
                 model = with_settings(model, settings)
         fitted, last, stage = fits.fit(model)
         with stopwatch() as predicting:
@@ -190,58 +184,35 @@ def _measure(work: Work, name: str, fits: SharedFits, task: Task) -> Finished:
             raise ValueError(f"predict must give {len(y)} labels; got shape {predictions.shape}.")
         scored = work.scorers.of_fold(last, stage.test, y, predictions.ravel(), task.lacks_classes)
         with stopwatch() as calibrating:
-            groups = None if work.data.groups is None else work.data.groups[task.train]
-            train = Labelled(stage.train, work.data.y[task.train], groups)
-            scored = _with_probabilities(work, name, scored, last, train, stage.test)
-    steps = {f"search of {name}": StepTime(searching.own + calibrating.own, 0, False)} | stage.steps
-    final = next(reversed(steps))
-    steps[final] = steps[final]._replace(predict=predicting.own)
-    trained, tested = searching.passes | stage.train_passes, predicting.passes | stage.test_passes
-    by_network: dict[str, list[float]] = {}
-    for (network, _), seconds in (trained | tested).items():
-        by_network.setdefault(network, []).append(seconds)
+            features = train._replace(X=stage.train)
+            scored = _with_probabilities(work, name, scored, last, features, stage.test)
+    fit_time, predict_time = map(sum, zip(*stage.seconds.values(), strict=True))
     shape, size = getattr(stage.train, "shape", ()), _pickled_size(fitted)
     result = FoldResult(
         scored,
-        fit_time=sum(step.fit for step in steps.values()) + sum(trained.values()),
-        predict_time=sum(step.predict for step in steps.values()) + sum(tested.values()),
+        fit_time=fit_time + searching.seconds + calibrating.seconds,
+        predict_time=predict_time + predicting.seconds,
         model_size=size,
         n_features=getattr(last, "_n_features_out", np.prod(shape[1:]) if shape[1:] else np.nan),
         settings=settings,
         model=_to_keep(fitted, size) if task.number == 0 else None,
     )
-    networks = {network: float(np.median(times)) for network, times in by_network.items()}
-    return Finished(result, notices, steps, networks)
+    return Finished(result, messages, whole.seconds * Team(None).size, shrinkage(fitted))
 
 
-def run_family(work: Work, task: Task, threads: int | None) -> dict[str, Outcome]:
+def run_family(work: Work, task: FoldTask, threads: int | None) -> dict[str, Outcome]:
     """Return each model's measurements, or the exception that it raised."""
-
-    @cache
-    def fits() -> SharedFits:
-        train = work.data.part(task.train)
-        return SharedFits(train.X, train.y, work.test.part(task.test).X)
-
-    def key(name: str) -> Key:
-        known = work.keys[name]
-        return known._replace(hash=fingerprint(known.hash, task.train, task.test, task.number == 0))
-
-    def measure(name: str) -> Finished:
-        check_deadline()
-        return _measure(work, name, fits(), task)
-
+    fits: dict[bool, SharedFits] = {}
     outcomes: dict[str, Outcome] = {}
-    with ExitStack() as stack:
-        stack.enter_context(allowance(threads))
-        stack.enter_context(caching(work.cache))
-        stack.enter_context(deadline(work.end, is_trial=task.trial_for > 0))
-        stack.enter_context(as_trial_for(task.trial_for))
+    with allowance(threads), caching(work.cache), deadline(work.end):
         for name in task.names:
             try:
-                if name in work.keys and not task.trial_for:
-                    outcomes[name] = cached(partial(key, name), partial(measure, name))
-                else:
-                    outcomes[name] = measure(name)
+                check_deadline()
+                model = work.models[name]
+                if (kind := _is_pairwise(model)) not in fits:
+                    train, test = _sides(model, work.data, work.test, (task.train, task.test))
+                    fits[kind] = SharedFits(train.X, train.y, test.X)
+                outcomes[name] = _measure(work, name, fits[kind], task)
             except (Exception, OutOfTime) as error:
                 outcomes[name] = error.with_traceback(None)  # its frames would hold the features
     return outcomes

@@ -1,34 +1,53 @@
-"""Running the tasks of a comparison, here or in workers, and keeping their outcomes."""
+"""Running the folds of a comparison, here or in workers, and keeping their outcomes."""
 
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
+from typing import cast
 
 from joblib.parallel import get_active_backend
-from sklearn.pipeline import Pipeline
+from sklearn.base import clone
 
 from skvision._runtime.cache.fingerprint import fingerprint
+from skvision._runtime.cache.keys import Key, data_key, key_of
 from skvision._runtime.cache.sharing import families
-from skvision._runtime.clock import OutOfTime
+from skvision._runtime.cache.store import caching
+from skvision._runtime.clock import OutOfTime, deadline, stopwatch
+from skvision._runtime.messages import note
 from skvision._runtime.parallel.cluster import share
 from skvision._runtime.parallel.threads import Team, configured_backend
 from skvision._runtime.parallel.workers import results_of
-from skvision._runtime.pipelines import estimators_in, is_estimator
 from skvision._runtime.progress import log, progress
-from skvision._runtime.text import duration
-from skvision.evaluation import Pooled, Split, Tested, score_text
-from skvision.experiment._folds import Finished, Job, Outcome, Task, Work, run_family, with_settings
+from skvision._runtime.types import Rows
+from skvision.evaluation import Split, Tested, ranking_score, score_text
+from skvision.experiment._design import Design
+from skvision.experiment._folds import Finished, FoldTask, Outcome, Work, run_family
+from skvision.features import run_extractors
 
 _SMALL = 5000  # up to this many images, folds run side by side; more would multiply the memory
 
 
 class Runner:
-    """Runs some of the models at a time, and runs none twice on the same split."""
+    """Runs some of the models at a time, and runs none twice on the same split.
 
-    def __init__(self, work: Work, n_jobs: int | None, verbose: int) -> None:
-        self._work, self._n_jobs, self._verbose = work, n_jobs, verbose
+    `batches` are all the images that the splits name.
+    """
+
+    def __init__(
+        self, work: Work, design: Design, batches: list[Rows], n_jobs: int | None, verbose: int
+    ) -> None:
+        self._is_remote = configured_backend() and n_jobs != 1
+        cache = replace(work.cache, carried={}) if self._is_remote else work.cache
+        self.work = replace(work, data=design.data, test=design.tested, cache=cache)
+        self._design, self._batches = design, batches
+        self._n_jobs, self._verbose = n_jobs, verbose
         self._outcomes: dict[tuple[str, str], Outcome] = {}
+        self._keys: dict[str, Key | None] = {}
+        self._network_rates: dict[str, float] = {}  # for each model, its networks' seconds an image
+        self.network_seconds = 0.0  # what running them took here
 
     def outcomes(self, name: str, splits: list[Split]) -> list[Finished] | BaseException:
         """A model's folds; or its first error, which is `OutOfTime` if some are yet to run."""
@@ -37,108 +56,156 @@ class Runner:
         errors = (outcome for outcome in found if isinstance(outcome, BaseException))
         return finished if len(finished) == len(splits) else next(errors, OutOfTime())
 
-    def waiting(self, names: list[str], splits: list[Split]) -> list[str]:
-        """Those that have neither finished nor failed."""
-        return [name for name in names if isinstance(self.outcomes(name, splits), OutOfTime)]
+    def is_waiting(self, name: str, splits: list[Split]) -> bool:
+        """Whether a model has neither finished these splits nor failed."""
+        return isinstance(self.outcomes(name, splits), OutOfTime)
+
+    def network_rate(self, name: str) -> float:
+        """The seconds that a model's frozen networks take for one image."""
+        return self._network_rates.get(name, 0)
 
     def score(self, name: str, splits: list[Split]) -> float:
         """A model's ranking score; NaN unless it has finished these splits."""
-        work, folds = self._work, self.outcomes(name, splits)
-        if isinstance(folds, BaseException):
+        if isinstance(folds := self.outcomes(name, splits), BaseException):
             return math.nan
-        tested = Tested.of(splits, work.data.y, work.test.y)
-        pooled = Pooled([fold.result.scored for fold in folds], work.scorers, tested)
-        return pooled.score(work.scorers.metric)
+        results = [fold.result for fold in folds]
+        return ranking_score(self._design.layout(splits), results, self.work.scorers)
 
-    def try_out(self, name: str, split: Split, real_size: int, end: float) -> Outcome:
-        """Run a model on a small split, only to measure it."""
-        task = Task([name], *split, trial_for=real_size)
-        model = self._work.models[name]
-        settings = model.get_params() if is_estimator(model) else {}
-        # scikit-learn's own cache would keep a fit that the trial has cut short.
-        keys = [f"{key}__memory" for key, it in settings.items() if isinstance(it, Pipeline)]
-        keys += ["memory"] if isinstance(model, Pipeline) else []
-        model = with_settings(model, dict.fromkeys(keys)) if keys else model
-        work = replace(self._work, models={name: model}, end=end)
-        return run_family(work, task, self._n_jobs)[name]
+    def run(
+        self, names: list[str], splits: list[Split], others: list[Split], end: float = math.inf
+    ) -> None:
+        """Run these models on `splits`, and on the `others` of their learning curves.
 
-    def take_from_cache(self, names: list[str], job: Job) -> None:
-        """With no time at all, only the folds that are cached can finish."""
-        if self._work.cache.is_lasting:
-            self.run(names, job, -math.inf, in_workers=False)
-
-    def run(self, names: list[str], job: Job, end: float, in_workers: bool = True) -> None:
-        """Run these models, until `end` at the latest. `in_workers` allows other processes."""
-        tasks = list(self._tasks(names, job))
-        if not tasks:
-            return
-        with progress("compare", len(tasks), self._verbose) as advance:
-            for task, outcomes in self._execute(tasks, replace(self._work, end=end), in_workers):
+        It stops at `end`, or as soon as its pace shows that it would not finish by then.
+        """
+        self._take_from_cache(names, splits, others)
+        tasks = list(self._tasks(names, splits, others))
+        with progress("compare", len(tasks), self._verbose * bool(tasks)) as advance:
+            try:
+                with deadline(end):
+                    self._run_networks([*dict.fromkeys(it for task in tasks for it in task.names)])
+            except OutOfTime:
+                return
+            for task, outcomes in self._execute(tasks, replace(self.work, end=end)):
                 for name, outcome in outcomes.items():
                     if not isinstance(outcome, OutOfTime):
-                        self._outcomes[name, fingerprint((task.train, task.test))] = outcome
-                        if self._verbose and end > -math.inf:
-                            advance(0, self._tell(name, job, task))
+                        self._keep(name, task, outcome)
+                        if self._verbose and task.number < len(splits):
+                            advance(0, self._report(name, splits, task))
                 advance()
-        for name in names if self._verbose and end == -math.inf else ():
-            if not self.waiting([name], job.splits) and any(name in it.names for it in tasks):
+
+    def _tasks(
+        self, names: list[str], splits: list[Split], others: list[Split]
+    ) -> Iterator[FoldTask]:
+        work = self.work
+        lacks_classes = Tested.of(splits, work.data.y, work.test.y).lacks_classes
+        distinct = {fingerprint(split): split for split in [*splits, *others]}
+        for family in families({name: work.models[name] for name in names}):
+            for number, (key, split) in enumerate(distinct.items()):
+                if missing := [name for name in family if (name, key) not in self._outcomes]:
+                    yield FoldTask(missing, *split, number, lacks_classes)
+
+    @cached_property
+    def _data_key(self) -> Key:
+        return key_of(data_key(*self._batches), self.work.data.y, self.work.test.y)
+
+    def _model_key(self, name: str) -> Key | None:
+        """Only a search or a calibration makes a fold depend on the groups and the seed."""
+        work = self.work
+        if not work.cache.is_lasting or work.scorers.direct:
+            return None
+        grid, metric = work.grids.get(name), work.scorers.metric
+        inner_folds = fingerprint(work.data.groups, work.seed)
+        tuning = grid and (grid, metric, work.scorers.further.get(metric), inner_folds)
+        try:
+            model = clone(work.models[name])
+        except (TypeError, RuntimeError):  # its folds will report that it cannot be cloned
+            return None
+        key = key_of(model, tuning, name in work.calibrated and inner_folds, self._data_key)
+        if not key.is_lasting:
+            note(f"{name} uses code that is not skvision's or scikit-learn's, so it is not cached.")
+        return key if key.is_lasting else None
+
+    def _fold_key(self, name: str, task: FoldTask) -> Key | None:
+        if name not in self._keys:
+            self._keys[name] = self._model_key(name)
+        key = self._keys[name]
+        return key and key_of(key, task.train, task.test, task.number == 0)
+
+    def _take_from_cache(self, names: list[str], splits: list[Split], others: list[Split]) -> None:
+        waiting = [name for name in names if self.is_waiting(name, splits)]
+        for task in list(self._tasks(names, splits, others)):
+            for name in task.names:
+                if (key := self._fold_key(name, task)) and (entry := self.work.cache.read(key)):
+                    split = fingerprint((task.train, task.test))
+                    self._outcomes[name, split] = cast(Finished, entry.value)
+        for name in waiting:
+            if self._verbose and not self.is_waiting(name, splits):
                 log(f"compare: {name} is taken from the cache")
 
-    def _tasks(self, names: list[str], job: Job) -> Iterator[Task]:
-        work = self._work
-        lacks_classes = Tested.of(job.splits, work.data.y, work.test.y).lacks_classes
-        splits = {fingerprint(split): split for split in job.all_splits}
-        for family in families({name: work.models[name] for name in names}):
-            for number, (key, split) in enumerate(splits.items()):
-                if missing := [name for name in family if (name, key) not in self._outcomes]:
-                    yield Task(missing, *split, number, lacks_classes)
+    def _keep(self, name: str, task: FoldTask, outcome: Outcome) -> None:
+        if isinstance(outcome, Finished):
+            # A model is charged for its networks in every fold, as if it had run alone.
+            result, rate = outcome.result, self.network_rate(name)
+            fit_time = result.fit_time + rate * len(task.train)
+            predict_time = result.predict_time + rate * len(task.test)
+            result = replace(result, fit_time=fit_time, predict_time=predict_time)
+            outcome = outcome._replace(result=result)
+            if key := self._fold_key(name, task):
+                self.work.cache.write(key, outcome, 0)
+        self._outcomes[name, fingerprint((task.train, task.test))] = outcome
+
+    def _run_networks(self, names: list[str]) -> None:
+        """Run each frozen network once on all images, so that no fold has to."""
+        names = [name for name in names if name not in self._network_rates]
+        models, everything = [self.work.models[name] for name in names], self.work.models.values()
+        rates: dict[int, float] = {}
+        with caching(self.work.cache), stopwatch() as watch:
+            for batch in self._batches if names else ():
+                rates |= run_extractors(models, batch, also_for=list(everything))
+        self.network_seconds += watch.seconds
+        self._network_rates |= {name: rates.get(place, 0) for place, name in enumerate(names)}
 
     def _execute(
-        self, tasks: list[Task], work: Work, in_workers: bool
-    ) -> Iterator[tuple[Task, dict[str, Outcome]]]:
-        remote = configured_backend() and self._n_jobs != 1 and work.end > -math.inf
-        cores, has_folds = Team(self._n_jobs).size, any(task.number for task in tasks)
+        self, tasks: list[FoldTask], work: Work
+    ) -> Iterator[tuple[FoldTask, dict[str, Outcome]]]:
+        cores = Team(self._n_jobs).size
         is_small = all(len(task.train) + len(task.test) <= _SMALL for task in tasks)
-        if not remote and not (in_workers and has_folds and is_small and cores > 1):
-            yield from ((task, run_family(work, task, self._n_jobs)) for task in tasks)
-            return
-        # Side by side, each fold would run a frozen network on every image. So its first fold runs
-        # alone and fills the cache, but only after the quicker models have given their results.
-        frozen = [task for task in tasks if any(_is_frozen(work.models[it]) for it in task.names)]
-        first = {tuple(task.names): task for task in reversed(frozen)}.values()
-        waves = [[task for task in tasks if not any(task is it for it in frozen)]]
-        waves += [[task] for task in first]
-        waves += [[task for task in frozen if not any(task is it for it in first)]]
-        shared = share(work)
-        for wave in filter(None, waves):
-            workers = min(cores, len(wave))
-            if any(wave[0] is task for task in first) or (workers == 1 and not remote):
-                yield wave[0], run_family(work, wave[0], self._n_jobs)
-                continue
-            calls = ((shared, task, None if remote else cores // workers) for task in wave)
-            workers = (self._n_jobs or get_active_backend()[1] or -1) if remote else workers
-            with closing(results_of(run_family, calls, workers)) as results:
-                yield from zip(wave, results, strict=True)
+        has_folds = any(task.number for task in tasks)
+        workers = min(cores, len(tasks)) if is_small and has_folds else 1
+        if work.end < math.inf and not self._outcomes:
+            workers = 1  # processes take seconds to start, and a first result is wanted soon
+        if self._is_remote and tasks:
+            shared, workers = share(work), self._n_jobs or get_active_backend()[1] or -1
+            results = results_of(run_family, ((shared, task, None) for task in tasks), workers)
+        elif workers > 1:
+            calls = ((work, task, cores // workers) for task in tasks)
+            results = results_of(run_family, calls, workers)
+        else:
+            results = self._one_by_one(tasks, work)
+        with closing(results):
+            yield from zip(tasks, results, strict=False)
 
-    def _tell(self, name: str, job: Job, task: Task) -> str:
-        """Log a model's end. Before that, return a note on its progress."""
-        count, folds = len(job.splits), self.outcomes(name, job.splits)
-        if task.number >= count:
-            return f"{name}, on {len(task.train):,} images for its learning curve"
-        outcome = self._outcomes[name, fingerprint((task.train, task.test))]
-        if isinstance(folds, OutOfTime) and isinstance(outcome, Finished):
-            # Each fold is charged for a frozen network, which runs only once.
-            once = sum(outcome.networks.values()) * (len(task.train) + len(task.test))
-            each = max(outcome.result.fit_time + outcome.result.predict_time - once, 0)
-            seconds = duration(once + count * each)
-            return f"{name}, fold {task.number + 1} of {count}, estimated to take {seconds} in all"
-        if outcome is folds:
-            log(f"compare: {name} failed: {outcome}")
-        elif isinstance(folds, list):
-            score = score_text(self._work.scorers.metric, self.score(name, job.splits))
+    def _one_by_one(
+        self, tasks: list[FoldTask], work: Work
+    ) -> Generator[dict[str, Outcome], None, None]:
+        """Another library's fit cannot be interrupted, so none is begun that would be in vain."""
+        quickest = math.inf
+        for done, task in enumerate(tasks, 1):
+            start = time.time()
+            yield run_family(work, task, self._n_jobs)
+            quickest = min(quickest, (time.time() - start) / len(task.train))
+            if time.time() + quickest * sum(len(it.train) for it in tasks[done:]) > work.end:
+                return
+
+    def _report(self, name: str, splits: list[Split], task: FoldTask) -> str:
+        """Log a model's end. Before that, return a line on its progress."""
+        folds = self.outcomes(name, splits)
+        if isinstance(folds, OutOfTime):
+            return f"{name}, fold {task.number + 1} of {len(splits)}"
+        if isinstance(folds, list):
+            score = score_text(self.work.scorers.metric, self.score(name, splits))
             log(f"compare: {name} done, with {score}")
+        elif folds is self._outcomes[name, fingerprint((task.train, task.test))]:
+            log(f"compare: {name} failed: {folds}")
         return ""
-
-
-def _is_frozen(model: object) -> bool:
-    return any(getattr(step, "_holds_frozen_network", False) for step in estimators_in(model))

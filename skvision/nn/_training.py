@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skvision._runtime.clock import charge, in_trial
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.progress import progress
 from skvision.nn._backends.choice import backend_for
@@ -54,10 +53,7 @@ def train(
             if plan.patience is not None and state.last_is_best():
                 state.best_epoch = number
                 _record_weights(state, program, "best/")
-            if in_trial() and state.epoch >= 2:  # the first epoch is slower than the rest
-                charge((plan.epochs - state.epoch) * state.history["seconds"][-1])
-                break
-            if plan.checkpoint is not None and not in_trial():
+            if plan.checkpoint is not None:
                 _record(state, stepper)
                 write_checkpoint(plan.checkpoint, state)
             named = zip(HISTORY, figures, strict=False)

@@ -6,6 +6,6 @@ from skvision.recipes._build import (
     make_recipe,
     set_everywhere as set_everywhere,
 )
-from skvision.recipes._table import RECIPES as RECIPES
+from skvision.recipes._table import RECIPES as RECIPES, priority_of as priority_of
 
 __all__ = ["make_recipe"]

@@ -78,7 +78,8 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
         union = FeatureUnion([(part, _block(part)) for part in dict.fromkeys(parts)])
         steps = [("features", union), ("classifier", _estimator(HEAD))]
     else:
-        roles = _lookup(parts[0])._asdict()
+        recipe = _lookup(parts[0])
+        roles = {"features": recipe.features, "classifier": recipe.classifier}
         steps = [(role, _estimator(step)) for role, step in roles.items() if step]
     return set_everywhere(Pipeline(steps), "random_state", random_state)
 

@@ -11,10 +11,11 @@ class Step:
 
 
 class Recipe(NamedTuple):
-    """What makes the features, if anything does, and what classifies them."""
+    """What makes the features, if anything does, what classifies them, and when it runs."""
 
     features: Step | None
     classifier: Step
+    priority: int = 5  # lower numbers run first; a model of the user's has this one
 
 
 _PIXELS = Step("RawPixels", size="auto")
@@ -40,23 +41,34 @@ _SVM = Step("LinearClassifier", loss="hinge", alpha="auto", remove_prior=True)
 # On many features from few images, this loss leads the softmax by up to four points.
 HEAD = Step("LinearClassifier", loss="squared_hinge", alpha="auto", remove_prior=True)
 
+# A quick baseline runs first, so that a time limit always leaves a result. The recipes that most
+# often win follow, and those that train a network run last, since they take longest.
 RECIPES = {
-    "pixels-softmax": Recipe(_PIXELS, _SOFTMAX),
-    "pixels-svm": Recipe(_PIXELS, _SVM),
-    "polar": Recipe(Step("PolarWarp", size="auto"), _SOFTMAX),
-    "bovw": Recipe(_SIFT_WORDS, HEAD),
+    "pixels-softmax": Recipe(_PIXELS, _SOFTMAX, priority=0),
+    "pixels-svm": Recipe(_PIXELS, _SVM, priority=6),
+    "polar": Recipe(Step("PolarWarp", size="auto"), _SOFTMAX, priority=6),
+    "bovw": Recipe(_SIFT_WORDS, HEAD, priority=2),
     "vlad": Recipe(Step("VLAD"), HEAD),
-    "fisher": Recipe(Step("FisherVector", descriptor=_SIFT, add_color=True), HEAD),
+    "fisher": Recipe(Step("FisherVector", descriptor=_SIFT, add_color=True), HEAD, priority=4),
     "patches": Recipe(_PATCH_WORDS, HEAD),
-    "mlp": Recipe(_PIXELS, Step("MLPClassifier", remove_prior=True)),
-    "cnn": Recipe(None, _CNN),
-    "cnn-features": Recipe(_CNN, HEAD),
-    "pretrained": Recipe(Step("PretrainedFeatures", resize_mode="stretch"), HEAD),
-    "dinov2": Recipe(Step("PretrainedFeatures", model="dinov2-small"), HEAD),
-    "dinov2-regions": Recipe(None, Step("RegionClassifier", descriptor=_TOKENS, statistics=True)),
+    "mlp": Recipe(_PIXELS, Step("MLPClassifier", remove_prior=True), priority=7),
+    "cnn": Recipe(None, _CNN, priority=8),
+    "cnn-features": Recipe(_CNN, HEAD, priority=8),
+    "pretrained": Recipe(Step("PretrainedFeatures", resize_mode="stretch"), HEAD, priority=4),
+    "dinov2": Recipe(Step("PretrainedFeatures", model="dinov2-small"), HEAD, priority=1),
+    "dinov2-regions": Recipe(
+        None, Step("RegionClassifier", descriptor=_TOKENS, statistics=True), priority=3
+    ),
     "dinov2-words": Recipe(
         Step("VLAD", descriptor=_TOKENS, n_words=32, pca_dims=None, coordinates=False), HEAD
     ),
-    "fine-tuned": Recipe(None, Step("FineTunedClassifier")),
-    "auto": Recipe(None, Step("AutoClassifier")),
+    "fine-tuned": Recipe(None, Step("FineTunedClassifier"), priority=9),
+    "auto": Recipe(None, Step("AutoClassifier"), priority=9),
 }
+
+
+def priority_of(name: str) -> int:
+    """When a model of this name runs. A join comes no sooner than the last of its parts."""
+    unknown = Recipe._field_defaults["priority"]
+    parts = (part.strip() for part in name.split("+"))
+    return max(RECIPES[part].priority if part in RECIPES else unknown for part in parts)

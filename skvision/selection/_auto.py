@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.docstrings import documented
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.messages import collected_messages, warning_texts
+from skvision._runtime.messages import collected_messages, note_texts, warning_texts
 from skvision._runtime.parallel.threads import allowance, check_n_jobs
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision._runtime.validation import check_number, integer_seed
@@ -32,13 +32,12 @@ from skvision.selection._search import Search, candidates
 class AutoClassifier(ClassifierMixin, StoredEstimator):
     """Compare recipes within a time limit, and become the best of them, calibrated.
 
-    Each recipe's cost is measured on small samples. The most promising ones that fit are
-    cross-validated, on folds that keep groups and copies of an image together. The best hand-made
-    and the best learned features are then tried side by side, and kept so only if that scores
-    higher. Fine-tuning gets any time that remains. With more than 3,000 images, the comparison
-    uses a sample of about that size. The winner is fitted on all images, if time allows. It warns
-    where the limit forces a smaller sample, of a recipe that fails, and of a promising one that
-    the limit leaves out.
+    A quick baseline runs first, and then the most promising recipes. They are cross-validated on
+    folds that keep groups and copies of an image together. The best hand-made and the best learned
+    features are then tried side by side, and kept so only if that scores higher. Fine-tuning gets
+    any time that remains. With more than 3,000 images, the comparison uses a sample of about that
+    size. The winner is fitted on all images, if time allows. It warns if the limit forces a
+    smaller sample or leaves out a recipe, and if a recipe fails.
 
     If DINOv2 does not fit, it is tried in 8 bits, and then at 112 pixels. Without the
     ``pretrained`` extra, the learned features are the CNN's.
@@ -55,19 +54,19 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
         networks if the ``pretrained`` extra is installed.
     {positive, recall, duplicates, duplicates_limit, device, image_shape, value_range}
     memory : path or joblib.Memory, optional
-        A cache for copies, features and fits. A `fit` that was killed takes up its finished work.
+        A cache for copies, features and folds. A `fit` that was killed takes up its finished work.
     {n_jobs}
     random_state : int or RandomState, optional
         Fixes the folds, and seeds the recipes.
     verbose : int, default=0
-        Whether to show the estimates, and each score as it comes.
+        Whether to show the progress, and each score as it comes.
 
     Attributes
     ----------
     comparison_ : Comparison
         What was tried, and what was left out. The winner's score there is the accuracy to expect;
         having been picked as the best, it is slightly flattered. It holds the labels in their
-        order, but no images, and no paths unless a warning or an error names a file.
+        order, but no images, paths or group names.
     recipe_ : str
         The winner's name in it.
     estimator_ : Pipeline
@@ -160,8 +159,9 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
             In any form.
         y : array-like of shape (n_images,)
             Labels: numbers or text.
-        groups : array-like of shape (n_images,), optional
-            Images of one group, such as a patient's, stay within one fold.
+        groups : array-like of shape (n_images,) or False, optional
+            Images of one group, such as a patient's, stay within one fold. False says that the
+            images are independent, whatever their paths suggest.
 
         Returns
         -------
@@ -204,8 +204,8 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
             names = candidates(pictures) if self.recipes is None else list(self.recipes)
             comparison = search.compare(names, len(items), self.duplicates, self.duplicates_limit)
             model, self.n_samples_fit_ = search.fit(comparison.best)
-        comparison.warnings = warning_texts(messages)
-        self.comparison_, self.recipe_ = comparison, comparison.best
+        comparison.warnings, comparison.notes = warning_texts(messages), note_texts(messages)
+        self.comparison_, self.recipe_ = comparison.anonymized(), comparison.best
         self.estimator_, self.classes_ = model, model.classes_
         for name in ("n_features_in_", "feature_names_in_"):
             if items.ndim == 2 and hasattr(model, name):

@@ -1,9 +1,7 @@
 """`AutoClassifier`'s search: compare the recipes, try a join, and fit the winner."""
 
-from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
 from sklearn.pipeline import Pipeline
 
 from skvision._runtime.messages import note, warn
@@ -11,11 +9,11 @@ from skvision._runtime.pipelines import steps_of
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.classifiers import ImageNetwork
-from skvision.evaluation import Comparison
-from skvision.experiment import Duplicates, Experiment, promise
+from skvision.experiment import Duplicates, Experiment
 from skvision.features import Encoder, PretrainedFeatures
 from skvision.recipes import default_recipes, make_recipe, set_everywhere
-from skvision.selection._last_fit import fit_winner
+from skvision.report import Comparison
+from skvision.selection._last_fit import fit_for_use
 
 _COMPARED = 3000  # images at most; more would hardly change the ranking
 _FIVE_FOLDS = 1000  # up to this many images get five folds, and more get three
@@ -25,7 +23,6 @@ _QUICK_DINOV2: dict[str, dict[str, object]] = {
     "dinov2 at 112 pixels": {"size": 112},
 }
 _COSTLY = "fine-tuned"  # it gets only the time that the others leave
-_AFTER_THE_BASELINE = 0.8  # of the time; the cheapest model may take the rest
 
 
 def candidates(pictures: Array) -> list[str]:
@@ -60,11 +57,9 @@ class Search:
         experiment, self._count = self._experiment, count
         for name in [name for name in names if name != _COSTLY] or names:
             self._enter(name)
+        for slower, quicker in pairwise(["dinov2", *_QUICK_DINOV2]) if "dinov2" in names else ():
+            self._enter(quicker, instead_of=slower)
         experiment.prepare(5 if count <= _FIVE_FOLDS else 3, duplicates, limit, most=_COMPARED)
-        for slower, quicker in pairwise(["dinov2", *_QUICK_DINOV2]):
-            if "dinov2" not in names or experiment.fits(slower, _AFTER_THE_BASELINE):
-                break
-            self._enter(quicker)
         experiment.run()
         parts = [self._leader(Encoder), self._leader((PretrainedFeatures, ImageNetwork))]
         if all(parts) and (join := "+".join(map(str, parts))) not in names:
@@ -72,17 +67,18 @@ class Search:
             experiment.run()
         if _COSTLY in names and _COSTLY not in self._models:
             self._enter(_COSTLY)
-            if experiment.fits(_COSTLY):
-                experiment.run()
+            experiment.run()
         comparison = experiment.result()
-        self._note_missed(comparison)
+        self._warn_of_missed(comparison, names)
         if count > _COMPARED:
             note(
                 f"These scores are from a sample of the {count:,} images. Fitted on more of "
                 "them, the winner will most likely do better. The sample favours rare classes, "
                 "which flatters their precision."
             )
-        return _without_data(comparison)
+        for name, result in comparison.items():
+            result.recipe = None if _quick_part(name) else name
+        return comparison
 
     def fit(self, name: str) -> tuple[Pipeline, int]:
         """Fit and calibrate one of the recipes. Also return on how many images."""
@@ -91,16 +87,16 @@ class Search:
         is_costly = _has(model, ImageNetwork) and self._count > _FIVE_FOLDS
         return fit_winner(self._experiment, name, model, 1 if is_costly else 5)
 
-    def _enter(self, name: str) -> None:
+    def _enter(self, name: str, instead_of: str | None = None) -> None:
         quick = _quick_part(name)
-        model = make_recipe(name.replace(quick, "dinov2") if quick else name)
+        model = make_recipe(recipe := name.replace(quick, "dinov2") if quick else name)
         for step in steps_of(model):
             if quick and isinstance(step, PretrainedFeatures):
                 step.set_params(**_QUICK_DINOV2[quick])
         for setting, value in self._settings.items():
             set_everywhere(model, setting, value)
         self._models[name] = model
-        self._experiment.add(name, model)
+        self._experiment.add(name, model, recipe=recipe, instead_of=instead_of)
 
     def _leader(self, kind: type | tuple[type, ...]) -> str | None:
         """The best single recipe that has a step of this kind."""
@@ -109,25 +105,25 @@ class Search:
             [it for it in models if "+" not in it and _has(models[it], kind)]
         )
 
-    def _note_missed(self, comparison: Comparison) -> None:
+    def _warn_of_missed(self, comparison: Comparison, names: list[str]) -> None:
         """Name the recipes that might have won, but had no chance."""
-        late, best = [], promise(self._models[comparison.best])
         for name, result in comparison.items():
             if result.error and not result.left_out:
                 warn(f"{name} could not be tried. {result.error}")
-            elif result.left_out and promise(self._models[name]) > best:
-                late.append(name)
+        late = [it for it in names if it != _COSTLY and comparison[it].left_out]
         if late:
             warn(
-                f"The time limit left out {first_few(late, len(late))}, which may well do better "
-                f"than {comparison.best}."
+                f"The time limit left out {first_few(late, len(late))}, which may do better than "
+                f"{comparison.best}."
             )
 
 
-def _without_data(comparison: Comparison) -> Comparison:
-    """The comparison as a model file may hold it."""
-    for name, result in comparison.items():
-        result.recipe = None if _quick_part(name) else name
-        if name != comparison.best:
-            result.class_scores = None
-    return replace(comparison, paths=None, _images=np.empty((0, 0)), _fitted=None, _training=None)
+def fit_winner(
+    experiment: Experiment, name: str, model: Pipeline, max_folds: int = 5
+) -> tuple[Pipeline, int]:
+    """Fit and calibrate a model, on as many images as time allows. Also return their number."""
+    aim = experiment.positive, experiment.recall
+    folds = max_folds if experiment.recall is None else 5  # a threshold needs every positive
+    return experiment.fit_winner(
+        name, lambda data, labels: fit_for_use(model, data, experiment.seed, folds, *aim, labels)
+    )

@@ -10,10 +10,11 @@ from skvision._runtime.cache.store import caching
 from skvision._runtime.messages import warn
 from skvision._runtime.types import Array
 from skvision.checking import NEAR_SEARCH_LIMIT
-from skvision.evaluation import Comparison, Labelled, NoFolds, Positive
+from skvision.evaluation import Labelled, NoFolds, Positive
 from skvision.experiment import Duplicates, Experiment, Grid, with_settings
+from skvision.report import Comparison
 from skvision.selection._auto import AutoClassifier
-from skvision.selection._last_fit import fit_winner
+from skvision.selection._search import fit_winner
 
 
 class Expected(NamedTuple):
@@ -95,7 +96,7 @@ def train(
             trains_winner=True,
             verbose=verbose,
         )
-        experiment.add(name, recipe, grid or None)
+        experiment.add(name, recipe, grid or None, recipe=name)
         try:
             experiment.prepare(5, *(duplicates or ("group", NEAR_SEARCH_LIMIT)), stops_early=True)
             experiment.run()

@@ -5,13 +5,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 
-from skvision._runtime.cache.fingerprint import fingerprint
-from skvision._runtime.cache.keys import key_for_this_call
+from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import fit_once
-from skvision._runtime.clock import Bill, NetworkPass, stopwatch
+from skvision._runtime.clock import stopwatch
 from skvision._runtime.pipelines import (
     estimators_in,
     is_plain_union,
@@ -24,38 +24,24 @@ from skvision._runtime.types import Array, Rows
 Steps: TypeAlias = list[tuple[str, BaseEstimator]]
 
 
-class StepTime(NamedTuple):
-    """A step's seconds on the training and on the test images, apart from any frozen network's."""
-
-    fit: float
-    predict: float
-    is_supervised: bool
-
-
 class Stage(NamedTuple):
-    """The data after some steps, and what these cost."""
+    """The data after some steps, and each step's seconds on the training and on the test data."""
 
     key: str
     train: Rows
     test: Rows
-    steps: dict[str, StepTime]
-    train_passes: dict[NetworkPass, float]
-    test_passes: dict[NetworkPass, float]
+    seconds: dict[str, tuple[float, float]]
 
-    def charged(self, key: str, fit: Bill, predict: Bill, is_supervised: bool) -> "Stage":
-        """The same data, with one more step on its bill."""
-        return self._replace(
-            steps=self.steps | {key: StepTime(fit.own, predict.own, is_supervised)},
-            train_passes=self.train_passes | fit.passes,
-            test_passes=self.test_passes | predict.passes,
-        )
+    def charged(self, key: str, fit: float, predict: float) -> "Stage":
+        """The same data, with the time of one more step."""
+        return self._replace(seconds=self.seconds | {key: (fit, predict)})
 
 
 def families(models: dict[str, BaseEstimator]) -> list[list[str]]:
     """Group the names of models that begin with some same step."""
     groups: list[tuple[list[str], set[str]]] = []
     for name, model in models.items():
-        keys = {key_for_this_call(step) for step in leading_steps(model)}
+        keys = {key_of(step).hash for step in leading_steps(model)}
         related = [group for group in groups if group[1] & keys]
         groups = [group for group in groups if not group[1] & keys]
         names = [other for group in related for other in group[0]]
@@ -67,14 +53,9 @@ class SharedFits:
     """One split. Each model is charged the full time of its steps, shared or not."""
 
     def __init__(self, X_train: Rows, y_train: Array, X_test: Rows) -> None:
-        self._start, self._y = Stage("", X_train, X_test, {}, {}, {}), y_train
-        self._fitted: dict[str, tuple[BaseEstimator, Bill]] = {}
+        self._start, self._y = Stage("", X_train, X_test, {}), y_train
+        self._fitted: dict[str, tuple[BaseEstimator, float]] = {}
         self._transformed: dict[str, tuple[BaseEstimator, Stage]] = {}
-        self._seen: list[BaseEstimator] = []  # kept, since a key may rest on an object's address
-
-    def _key(self, step: BaseEstimator, stage: Stage) -> str:
-        self._seen.append(step)
-        return fingerprint(stage.key, key_for_this_call(step))
 
     def fit(self, model: BaseEstimator) -> tuple[BaseEstimator, BaseEstimator, Stage]:
         """Return the fitted model, its last step, and the data as that step sees it."""
@@ -86,14 +67,15 @@ class SharedFits:
         return Pipeline([*steps, (model.steps[-1][0], last)]), last, stage
 
     def _fit(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
-        key = self._key(step, stage)
+        key = key_of(stage.key, step).hash
         if key not in self._fitted:
             train = _safe_from(step, stage.train)
-            with stopwatch() as bill:
-                self._fitted[key] = fit_once(step, train, self._y), bill
-        fitted, bill = self._fitted[key]
+            with stopwatch() as watch:
+                fitted = fit_once(step, train, self._y)
+            self._fitted[key] = fitted, watch.seconds
+        fitted, seconds = self._fitted[key]
         stage = stage._replace(test=_safe_from(step, stage.test))
-        return fitted, stage.charged(key, bill, Bill(), is_supervised=True)
+        return fitted, stage.charged(key, seconds, 0)
 
     def _through(self, steps: Steps, stage: Stage) -> tuple[Steps, Stage]:
         fitted = []
@@ -107,8 +89,8 @@ class SharedFits:
         if type(step) is Pipeline:
             steps, stage = self._through(step.steps, stage)
             return Pipeline(steps), stage
-        key = self._key(step, stage)
-        if is_plain_union(step):
+        key = key_of(stage.key, step).hash
+        if is_plain_union(step) and _gives_arrays(step):
             return self._join(step, stage, key)
         if key not in self._transformed:
             # A CNN may be one model's classifier and another's features.
@@ -124,7 +106,7 @@ class SharedFits:
             with stopwatch() as applying:
                 test = fitted.transform(test)
             stage = stage._replace(key=key, train=_read_only(train), test=_read_only(test))
-            charged = stage.charged(f"features of {key}", fitting, applying, is_supervised=False)
+            charged = stage.charged(f"features of {key}", fitting.seconds, applying.seconds)
             self._transformed[key] = fitted, charged
         return self._transformed[key]
 
@@ -139,11 +121,15 @@ class SharedFits:
             key,
             _side_by_side([(part.train, weight) for part, weight in parts]),
             _side_by_side([(part.test, weight) for part, weight in parts]),
-            {name: it for part, _ in parts for name, it in part.steps.items()},
-            {name: it for part, _ in parts for name, it in part.train_passes.items()},
-            {name: it for part, _ in parts for name, it in part.test_passes.items()},
+            {name: it for part, _ in parts for name, it in part.seconds.items()},
         )
         return fitted, joined
+
+
+def _gives_arrays(union: BaseEstimator) -> bool:
+    """Whether a union's output is its parts side by side, and not a data frame of its own."""
+    own = getattr(union, "_sklearn_output_config", {}).get("transform")
+    return (own or get_config()["transform_output"]) == "default"
 
 
 def _side_by_side(weighted: list[tuple[Rows, Array | None]]) -> Rows:

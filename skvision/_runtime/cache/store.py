@@ -1,4 +1,4 @@
-"""Results kept on disk, for the rest of a call or for later calls too.
+"""Results kept on disk: in the user's folder for later calls, or else in a temporary one.
 
 An entry lies as `joblib.Memory` lays its own, so that its `clear` and `reduce_size` apply. Each is
 written under another name and then renamed, so that processes can share a folder without a lock.
@@ -7,12 +7,13 @@ written under another name and then renamed, so that processes can share a folde
 import os
 import pickle
 import shutil
+import time
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
@@ -21,10 +22,11 @@ from joblib import Memory
 from sklearn.base import BaseEstimator, clone
 
 from skvision._runtime.cache.fingerprint import INCIDENTAL, fingerprint
-from skvision._runtime.cache.keys import Key, UnknownCode, data_key, key_of
-from skvision._runtime.clock import Bill, charge, in_trial, stopwatch, unbilled
-from skvision._runtime.messages import Message, collected_messages, send, warn
+from skvision._runtime.cache.keys import Key, data_key, key_of
+from skvision._runtime.clock import charge, check_deadline, stopwatch
+from skvision._runtime.messages import Message, collected_messages, note, send
 from skvision._runtime.parallel.threads import Team
+from skvision._runtime.pipelines import estimators_in, package_of
 from skvision._runtime.temporary import temporary_folder
 from skvision._runtime.types import Array, Rows, StrPath
 
@@ -34,12 +36,14 @@ CacheFolder: TypeAlias = "StrPath | Memory | None"
 _GIGABYTES = 10
 _BLOCK = 4096  # bytes; the cache's size is counted in such blocks
 _AFTER_CLEARING = 0.8  # the share of the size limit that may stay in use
+_FILE_TIME_STEP = 0.02  # seconds by which a file's time may lag behind the clock
 
 
 def check_memory(memory: object) -> None:
     """Raise unless this can be a cache."""
-    if not (memory is None or isinstance(memory, str | os.PathLike) or hasattr(memory, "cache")):
-        raise ValueError(f"memory must be a folder, a joblib.Memory or None; got {memory!r}.")
+    is_local = isinstance(memory, Memory) and memory.backend == "local"
+    if not (memory is None or isinstance(memory, str | os.PathLike) or is_local):
+        raise ValueError(f"memory must be a folder, a local joblib.Memory or None; got {memory!r}.")
     if isinstance(memory, str | os.PathLike) and Path(memory).expanduser().is_file():
         raise ValueError(f"memory must name a folder, but {memory} is a file.")
 
@@ -67,34 +71,37 @@ def _seal(file: Path) -> Path:
 
 class _Entry(NamedTuple):
     value: object
-    bill: Bill
-    threads: int  # how many did the work
-    inputs: dict[str, str | None]  # hashes of the files that its key names; None if it wrote one
+    core_seconds: float  # the time that it took, multiplied by the threads that did the work
 
-    def is_valid_for(self, files: dict[str, str]) -> bool:
-        written = {path for path, content in self.inputs.items() if content is None}
-        return all(self.inputs.get(it) == files.get(it) for it in {*self.inputs, *files} - written)
+    @property
+    def seconds(self) -> float:
+        return self.core_seconds / Team(None).size
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Folder:
-    """A folder of entries, which drops the longest unused ones when it passes its limit."""
+    """A folder of entries, which drops the longest unused ones when it passes its limit.
 
-    root: Path
+    What the current call has used is never dropped, since the call is likely to need it again.
+    """
+
+    root: str  # a `Path` could not be unpickled by a worker on another operating system
     most_blocks: float
     is_lasting: bool = True
     compress: bool | int = False
     mmap_mode: str | None = None
+    opened: float = field(default_factory=lambda: time.time() - _FILE_TIME_STEP)
+    is_full: bool = False
 
     def file(self, key: str) -> Path:
-        return self.root / key / "output.pkl"
+        return Path(self.root, key, "output.pkl")
 
     def read(self, key: str) -> _Entry | None:
         file = self.file(key)
         with suppress(Exception):  # it is missing, or a class that it names is gone
             if not _seal(file).exists():
                 file.unlink()
-                self._warn(f"The cache in {self.root} is damaged. What it lost is computed again.")
+                self._note(f"The cache in {self.root} is damaged. What it lost is computed again.")
                 return None
             with suppress(OSError):
                 os.utime(file)
@@ -103,12 +110,17 @@ class _Folder:
 
     def write(self, key: str, entry: _Entry) -> bool:
         """Return whether it is kept. A result that cannot be is still a result."""
-        file = self.file(key)
+        file, root = self.file(key), Path(self.root)
+        if self.is_full or not root.is_absolute():  # the latter on a worker of another system
+            return False
         partial = file.with_name(uuid.uuid4().hex)
         try:
-            # A call's temporary folder is not made again, as on another machine of a cluster.
+            if self.is_lasting:  # features of private images are for their owner alone
+                root.mkdir(0o700, parents=True, exist_ok=True)
+                with suppress(OSError):  # some file systems have no permissions
+                    root.chmod(0o700)
             with suppress(FileExistsError):  # mkdir's own check fails if another process clears
-                file.parent.mkdir(parents=self.is_lasting)
+                file.parent.mkdir()
             joblib.dump(entry, partial, self.compress)
             if (blocks := _blocks(partial.stat().st_size)) > self.most_blocks / 4:
                 raise pickle.PicklingError("it would crowd out too many others")
@@ -121,17 +133,17 @@ class _Folder:
                 file.parent.rmdir()
             # A folder that is gone was cleared by another process.
             if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
-                self._warn(f"Results are not kept in the cache {self.root}: {error.strerror}.")
+                self._note(f"Results are not kept in the cache {self.root}: {error.strerror}.")
             return False
         return True
 
-    def _warn(self, text: str) -> None:
+    def _note(self, text: str) -> None:
         if self.is_lasting:
-            warn(text)
+            note(text)
 
     def _count(self, blocks: int) -> None:
         """All writers append a byte for each block to one file, so its length is the room used."""
-        with (self.root / "used").open("ab", buffering=0) as tally:
+        with Path(self.root, "used").open("ab", buffering=0) as tally:
             tally.write(bytes(blocks))
             if os.fstat(tally.fileno()).st_size > self.most_blocks:
                 tally.truncate(self._clear_oldest())
@@ -139,70 +151,51 @@ class _Folder:
     def _clear_oldest(self) -> int:
         """Return the blocks that stay in use."""
         files = []
-        for folder in self.root.iterdir():
+        for folder in Path(self.root).iterdir():
             with suppress(OSError):  # another process is clearing too
                 for status in (file.stat() for file in folder.iterdir()):
                     if status.st_size:
-                        files.append((status.st_mtime_ns, _blocks(status.st_size), folder))
+                        files.append((status.st_mtime, _blocks(status.st_size), folder))
         used = sum(blocks for _, blocks, _ in files)
-        for _, blocks, folder in sorted(files):
+        for last_use, blocks, folder in sorted(files):
             if used <= _AFTER_CLEARING * self.most_blocks:
+                break
+            if last_use >= self.opened:
+                self.is_full = True
                 break
             shutil.rmtree(folder, ignore_errors=True)
             used -= blocks
         return used
 
 
-class _ForeignMemory(NamedTuple):
-    """An object that is like a `joblib.Memory`, but stores in a way of its own."""
-
-    memory: Memory
-    is_lasting: bool = True
-
-    def read(self, key: str) -> _Entry | None:
-        with suppress(LookupError):
-            return cast(_Entry, self.memory.cache(_given, ignore=["entry"])(key, None))
-        return None
-
-    def write(self, key: str, entry: _Entry) -> bool:
-        return self.memory.cache(_given, ignore=["entry"])(key, entry) is not None
-
-
-def _given(key: str, entry: _Entry | None) -> _Entry:
-    if entry is None:
-        raise LookupError(key)
-    return entry
-
-
 @dataclass(frozen=True)
 class Cache:
     """The user's lasting folder, if any, and a temporary one for what that does not take."""
 
-    folders: tuple[_Folder | _ForeignMemory, ...] = ()
+    folders: tuple[_Folder, ...] = ()
+    # If this is a dict, the outputs of networks are also put here, so that they travel with the
+    # cache to workers that do not share its disk.
+    carried: dict[str, _Entry] | None = None
 
     @property
     def is_lasting(self) -> bool:
         return any(folder.is_lasting for folder in self.folders)
 
-    def has_pass(self, network: str, image: str) -> bool:
-        """Whether `once_per_image` would find this image's array."""
-        ours = (folder for folder in self.folders if isinstance(folder, _Folder))
-        return any(folder.file(fingerprint(network, image, "features")).exists() for folder in ours)
+    def _folders_for(self, key: Key) -> list[_Folder]:
+        return [folder for folder in self.folders if key.is_lasting or not folder.is_lasting]
 
-    def read(self, key: str, files: dict[str, str]) -> _Entry | None:
-        """The entry, unless one of the `files` has come, gone or changed. Its work is charged."""
-        for folder in self.folders:
-            entry = folder.read(key)
-            if entry is not None and entry.is_valid_for(files):
-                scale = entry.threads / Team(None).size
-                passes = {name: scale * seconds for name, seconds in entry.bill.passes.items()}
-                charge(scale * entry.bill.own, passes)
-                return entry
-        return None
+    def has(self, key: Key) -> bool:
+        return any(folder.file(key.hash).exists() for folder in self._folders_for(key))
 
-    def write(self, key: str, value: object, bill: Bill, inputs: dict[str, str | None]) -> None:
-        entry = _Entry(value, bill, Team(None).size, inputs)
-        any(folder.write(key, entry) for folder in self.folders)
+    def read(self, key: Key) -> _Entry | None:
+        if self.carried and key.hash in self.carried:
+            return self.carried[key.hash]
+        return next(filter(None, (it.read(key.hash) for it in self._folders_for(key))), None)
+
+    def write(self, key: Key, value: object, seconds: float) -> _Entry:
+        entry = _Entry(value, seconds * Team(None).size)
+        any(folder.write(key.hash, entry) for folder in self._folders_for(key))
+        return entry
 
 
 _active = ContextVar("cache", default=Cache())  # noqa: B039
@@ -213,65 +206,61 @@ def cache_for(memory: "CacheFolder | Cache" = None) -> Cache:
     if isinstance(memory, Cache):
         return memory
     check_memory(memory)
+    outer = _active.get()
     if memory is None or (isinstance(memory, Memory) and memory.location is None):
-        return _active.get()
-    lasting: _Folder | _ForeignMemory
-    if isinstance(memory, str | os.PathLike):
-        lasting = _Folder(Path(memory).expanduser().absolute() / "joblib/skvision", _most_blocks())
-    elif isinstance(memory, Memory) and memory.backend == "local":
+        return outer
+    if isinstance(memory, Memory):
         root = Path(memory.store_backend.location).absolute() / "skvision"
-        lasting = _Folder(root, _most_blocks(), True, memory.compress, memory.mmap_mode)
+        lasting = _Folder(str(root), _most_blocks(), True, memory.compress, memory.mmap_mode)
     else:
-        lasting = _ForeignMemory(memory)
-    return Cache((lasting, *(it for it in _active.get().folders if not it.is_lasting)))
+        root = Path(memory).expanduser().absolute() / "joblib/skvision"
+        lasting = _Folder(str(root), _most_blocks())
+    if outer.is_lasting and outer.folders[0].root == lasting.root:
+        return outer
+    return replace(outer, folders=(lasting, *(it for it in outer.folders if not it.is_lasting)))
 
 
 @contextmanager
 def caching(memory: "CacheFolder | Cache" = None) -> Iterator[Cache]:
     """Let the calls inside share their results, and keep them in `memory` if there is one."""
     cache = cache_for(memory)
+    # A worker on another machine does not have the caller's temporary folder.
+    folders = [it for it in cache.folders if it.is_lasting or Path(it.root).is_dir()]
     with ExitStack() as stack:
-        if all(folder.is_lasting for folder in cache.folders):
+        if all(folder.is_lasting for folder in folders):
             with suppress(OSError):  # with nowhere to write, work is merely repeated
-                temporary = _Folder(stack.enter_context(temporary_folder()), _most_blocks(), False)
-                cache = Cache((*cache.folders, temporary))
+                root = stack.enter_context(temporary_folder())
+                room = shutil.disk_usage(root).free / 2 / _BLOCK
+                folders.append(_Folder(str(root), room, is_lasting=False))
+        cache = replace(cache, folders=tuple(folders))
         stack.callback(_active.reset, _active.set(cache))
         yield cache
 
 
-def not_cached(what: str, error: UnknownCode) -> str:
-    """The message for work that has no key."""
-    return f"{what} is not cached, because a change to it could go unseen: {error}"
-
-
 def cached(key: Callable[[], Key], compute: Callable[[], T], memory: CacheFolder = None) -> T:
-    """Return ``compute()``, from the cache if it ran before with this key.
-
-    The files that the key names must be unchanged too, but for those that `compute` writes.
-    """
-    cache, known = cache_for(memory), None
-    try:
-        known = key() if cache.folders else None
-    except UnknownCode as error:
-        if memory is not None:
-            warn(not_cached("A result", error))
-    if known is None:
+    """Return ``compute()``, or its earlier result under this key, with its messages and time."""
+    cache = cache_for(memory)
+    if not cache.folders:
         return compute()
-    before = known.contents()
-    if (entry := cache.read(known.hash, before)) is not None:
-        return cast(T, entry.value)
-    with stopwatch() as bill:
-        value = compute()
-    if not in_trial():
-        inputs = {
-            path: it if it == before.get(path) else None for path, it in known.contents().items()
-        }
-        cache.write(known.hash, value, bill, inputs)
+    known = key()
+    if (entry := cache.read(known)) is None:
+        with stopwatch() as watch, collected_messages(hold=True) as messages:
+            value = compute()
+        cache.write(known, (value, messages), watch.seconds)
+    else:
+        charge(entry.seconds)
+        value, messages = cast(tuple[T, list[Message]], entry.value)
+    for message in messages:
+        send(message)
     return value
 
 
 class Parts(dict[str, object]):
-    """One image's values from one pass, by name. They are kept apart, to be read apart."""
+    """One image's outputs from one pass, by name. They are kept apart, to be read apart."""
+
+
+def _output_key(network: str, image: str, part: str) -> Key:
+    return Key(fingerprint(network, image, part), is_lasting=True)
 
 
 def once_per_image(
@@ -284,49 +273,59 @@ def once_per_image(
 ) -> Iterator[list[T]]:
     """Yield each image's value, a chunk at a time, so that they need not fit in memory together.
 
-    `network` and `images` are keys. `compute` gets the indices of the images that are missing. If
-    it returns `Parts`, all are kept, and only `part` is yielded.
+    `network` and `images` are hashes. `compute` gets the indices of the images that are missing.
+    If it returns `Parts`, all are kept, and only `part` is yielded. The work is given up as soon
+    as its pace shows that it would miss the deadline.
     """
-    cache = cache_for(memory)
+    cache, rates = cache_for(memory), []
+    keys = [_output_key(network, image, part) for image in images]
+    to_do = {key for key in keys if not cache.has(key)}
     for start in range(0, len(images), chunk_size):
-        chunk, values, missing = images[start : start + chunk_size], {}, {}
-        for index, image in enumerate(chunk, start):
-            if (entry := cache.read(fingerprint(network, image, part), {})) is None:
-                missing[image] = index
-            else:
-                values[image] = cast(T, entry.value)
+        chunk = keys[start : start + chunk_size]
+        entries = {key: cache.read(key) for key in chunk}
+        missing = {key: index for index, key in enumerate(chunk, start) if entries[key] is None}
         if missing:
-            with unbilled() as bill:
-                computed = dict(zip(missing, compute(list(missing.values())), strict=True))
-        for image in missing:
-            passes = {(network, image): bill.own / len(missing)}
-            charge(0, passes)
-            found = computed[image]
-            parts = found if isinstance(found, Parts) else Parts({part: found})
-            for name, value in parts.items():
-                cache.write(fingerprint(network, image, name), value, Bill(0, passes), {})
-            values[image] = cast(T, parts[part])
-        yield [values[image] for image in chunk]
+            check_deadline(min(rates, default=0) * len(to_do))
+            with stopwatch() as watch:
+                computed = compute(list(missing.values()))
+            rates.append(watch.seconds / len(missing))
+            to_do -= set(missing)
+            for (key, index), found in zip(missing.items(), computed, strict=True):
+                for name, value in (found if isinstance(found, Parts) else {part: found}).items():
+                    entry = cache.write(_output_key(network, images[index], name), value, rates[-1])
+                    entries[key] = entry if name == part else entries[key]
+        present = {key.hash: entry for key, entry in entries.items() if entry is not None}
+        if cache.carried is not None:
+            cache.carried.update(present)
+        yield [cast(T, present[key.hash].value) for key in chunk]
+
+
+def seconds_per_image(network: str, images: Sequence[str], part: str = "features") -> float:
+    """What a network took for one of these images, by the record of a few of them."""
+    some = images[:: max(1, len(images) // 16)]
+    entries = (_active.get().read(_output_key(network, image, part)) for image in some)
+    seconds = sorted(entry.seconds for entry in entries if entry is not None)
+    return seconds[len(seconds) // 2] if seconds else 0.0
+
+
+def holds_frozen_network(model: BaseEstimator) -> bool:
+    """Whether storing this model would store yet another copy of a pretrained network."""
+    return any(getattr(step, "_holds_frozen_network", False) for step in estimators_in(model))
 
 
 def fit_once(model: BaseEstimator, X: Rows, y: Array) -> BaseEstimator:
-    """Return a fitted copy of a model, from the cache if it was fitted on these samples before."""
-    # Within one call, only a model that also gives features is ever asked for twice.
-    if not (_active.get().is_lasting or hasattr(model, "transform")):
+    """Return a fitted copy of a model. One of ours is fitted only once on the same data in a call.
+
+    So a calibration takes over the fits of the comparison before it.
+    """
+    if package_of(type(model)) != "skvision" or holds_frozen_network(model):
         return clone(model).fit(X, y)
 
     def key() -> Key:
         parameters = model.get_params()
-        # Settings such as n_jobs are no part of the key, so the copy takes the caller's.
+        # Settings such as n_jobs are no part of a key, but the copy must have the caller's.
         others = {key: it for key, it in parameters.items() if key.split("__")[-1] in INCIDENTAL}
-        return key_of("fit", clone(model), data_key(X), fingerprint(y, str(y.dtype), repr(others)))
+        known = key_of("fit", clone(model), data_key(X), y, str(y.dtype), repr(others))
+        return known._replace(is_lasting=False)
 
-    def compute() -> tuple[BaseEstimator, list[Message]]:
-        with collected_messages(hold=True) as notices:
-            fitted = clone(model).fit(X, y)
-        return fitted, list(notices)
-
-    fitted, notices = cached(key, compute)
-    for message in notices:
-        send(message)
-    return fitted
+    return cached(key, lambda: clone(model).fit(X, y))

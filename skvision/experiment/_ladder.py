@@ -1,0 +1,214 @@
+"""Spending a time limit on a ladder of real runs.
+
+A small set is run whole. A large one starts on a sample, and moves on to larger ones for as long as
+the time that the last one took says that the next will fit. Every run is cached like any other.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from skvision._runtime.clock import OutOfTime, deadline
+from skvision._runtime.messages import collected_messages, warn
+from skvision._runtime.pipelines import package_of, steps_of
+from skvision._runtime.progress import log
+from skvision._runtime.types import Array
+from skvision.evaluation import Labelled
+from skvision.experiment._rung import Rung, RungBuilder
+
+T = TypeVar("T")
+
+_FIRST_SAMPLE = 1000  # images; or one for each second of the limit, if that is more
+_STEP_DOWN = 8  # if nothing finishes on a sample, the next is so many times smaller
+_FIRST_TURN = 0.5  # the share of the remaining time that one model may take while others wait
+_SAFETY = 0.8  # the share of the remaining time that an estimate may fill
+
+
+class Ladder:
+    """Runs models on the largest sample, of `top` images at most, that the time allows.
+
+    `end_for` gives the time by which the comparison must end, as things stand on a rung.
+    """
+
+    def __init__(
+        self,
+        builder: RungBuilder,
+        top: int,
+        limit: float,
+        end_for: Callable[[Rung | None], float],
+    ) -> None:
+        self._builder, self._top, self._end_for = builder, top, end_for
+        self._is_limited = limit < math.inf
+        n_classes = len(set(builder.work.data.y.tolist()))
+        self._smallest = min(max(50, 4 * n_classes), top)
+        self.rung = self._first_rung(int(min(top, max(_FIRST_SAMPLE, 10 * n_classes, limit))))
+        self.curve_sizes: list[int] = []
+        self.substitutes: dict[str, str] = {}  # a model, and the one whose place it may take
+        self._has_climbed = False
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the time limit has left out images or splits."""
+        return self.rung.size < self._top or self.rung.n_splits < len(self.rung.all_splits)
+
+    def _end(self, share: float = 1, rung: Rung | None = None) -> float:
+        now = time.time()
+        return now + share * (self._end_for(rung) - now)
+
+    def _build(self, size: int, end: float) -> Rung:
+        """A sample is scored on one split at first, since more images tell more than more folds."""
+        with deadline(end):
+            rung = self._builder.build(size)
+        if size < self._top:
+            rung.n_splits = 1
+            if self._builder.verbose:
+                log(f"compare: on a sample of about {size:,} images")
+        return rung
+
+    def _first_rung(self, size: int) -> Rung:
+        while size > self._smallest:
+            with suppress(OutOfTime):
+                return self._build(size, self._end(_FIRST_TURN))
+            size = max(size // _STEP_DOWN, self._smallest)
+        return self._build(size, math.inf)
+
+    def run(self, names: list[str]) -> None:
+        """Run these models in their order. Only the first call may move to another rung."""
+        if not self._is_limited:
+            self.rung.run([it for it in names if it not in self.substitutes], self.curve_sizes)
+            return
+        if not self._has_climbed:
+            self._find_footing(names)
+        self._take_turns(names, _FIRST_TURN)
+        if not self._has_climbed:
+            self._has_climbed = True
+            self._climb(names)
+        self._take_turns(names, 1)
+
+    def _find_footing(self, names: list[str]) -> None:
+        """Step down until the first model finishes, so that there is a result in any case."""
+        while self.rung.size > self._smallest:
+            for name in names:  # one that fails says nothing about the time
+                self.rung.run([name], self.curve_sizes, self._end(_FIRST_TURN))
+                if self.rung.waiting([name]):
+                    break
+                if self.rung.finished([name]):
+                    return
+            else:
+                return
+            self.rung = self._first_rung(max(self.rung.size // _STEP_DOWN, self._smallest))
+
+    def is_needed(self, name: str) -> bool:
+        """Whether a model is to run. A substitute is, only while those before it lack time."""
+        before = self.substitutes.get(name)
+        return before is None or (self.is_needed(before) and bool(self.rung.waiting([before])))
+
+    def _take_turns(self, names: list[str], share: float) -> None:
+        """Folds that have finished are kept, so a model's next turn goes on where this one ends."""
+        rung = self.rung
+        for name in rung.waiting(names):
+            if self.is_needed(name):
+                is_last = rung.size == self._top and rung.waiting(names) == [name]
+                rung.run([name], self.curve_sizes, self._end(1 if is_last else share, rung))
+
+    def _fold_seconds(self, names: list[str], size: int) -> float:
+        """What one split of a sample of this size will take these models, by the present rung."""
+        rung, models, seconds = self.rung, self._builder.work.models, 0.0
+        for name in names:
+            # Our own fits grow about linearly, and can be interrupted if they do not. Others may
+            # be quadratic, as a kernel machine is, and would overrun the limit.
+            is_ours = all(package_of(type(it)) == "skvision" for it in steps_of(models[name]))
+            seconds += rung.fold_seconds(name) * (size / rung.size) ** (1 if is_ours else 2)
+        return seconds * (1 + sum(self.curve_sizes) / size)
+
+    def _climb(self, names: list[str]) -> None:
+        """Move to larger samples, and then to more of the last one's splits."""
+        # A model that failed goes along, since it may only have lacked images.
+        names = [name for name in names if not self.rung.waiting([name])]
+        too_large = math.inf
+        while size := self._next_size(names, too_large):
+            with suppress(OutOfTime):
+                rung = self._build(size, self._end(1, self.rung))
+                if not self._fits(names, size, rung.n_splits):
+                    rung.n_splits = 1
+                if self._finishes(rung, names):
+                    self.rung = rung
+                    continue
+            too_large = size
+        rung, each = self.rung, self._fold_seconds(names, self.rung.size)
+        while rung.n_splits < len(rung.all_splits) and each < self._seconds_left():
+            rung.n_splits += 1
+            if not self._finishes(rung, names):
+                rung.n_splits -= 1
+                return
+
+    def _finishes(self, rung: Rung, names: list[str]) -> bool:
+        for name in names:
+            rung.run([name], self.curve_sizes, self._end(1, self.rung))
+            if rung.waiting([name]):
+                return False
+        return True
+
+    def _seconds_left(self) -> float:
+        return _SAFETY * (self._end_for(self.rung) - time.time())
+
+    def _fits(self, names: list[str], size: int, n_splits: int) -> bool:
+        return n_splits * self._fold_seconds(names, size) < self._seconds_left()
+
+    def _next_size(self, names: list[str], too_large: float) -> int | None:
+        """The largest sample that fits and is worth the move.
+
+        The sizes are few and fixed, so that a repeated call finds its own in the cache.
+        """
+        rung = self.rung
+        each_image = (rung.reading_seconds + rung.runner.network_seconds) / rung.size
+        size, step = self._top, 0
+        while size > (rung.size if size == self._top else 1.3 * rung.size):
+            seconds = each_image * size + self._fold_seconds(names, size)
+            if size < too_large and seconds < self._seconds_left():
+                return size
+            step += 1
+            size = round(self._top / 2 ** (step / 2))
+        return None
+
+
+def seconds_per_image(rung: Rung, name: str) -> float:
+    """Roughly what each image adds to a model's last fit and its calibration."""
+    fits = 3  # one on all images, and the folds of the calibration, which are fewer on large sets
+    return (rung.reading_seconds + fits * rung.fold_seconds(name)) / rung.size + (
+        0 if rung.is_whole else rung.runner.network_rate(name)
+    )
+
+
+def fit_on_largest_sample(
+    name: str, fit: Callable[[Labelled, Array], T], builder: RungBuilder, rung: Rung, end: float
+) -> tuple[T, int]:
+    """Climb from the sample that was compared, for as long as a clearly larger one fits.
+
+    If none does, the model is fitted on that sample, however late it is.
+    """
+    y, best = builder.work.data.y, None
+    done, rate = rung.size, seconds_per_image(rung, name)
+
+    def fitted(size: int) -> tuple[T, int]:
+        rows = builder.rows(size)
+        if builder.verbose:
+            log(f"train: fitting {name} on {len(rows):,} images")
+        with collected_messages(hold=True):  # the comparison has told of the copies
+            design = rung.design if size == rung.size else builder.design(rows, None)[0]
+        return fit(design.data.part(rows), y), len(rows)
+
+    with suppress(OutOfTime), deadline(end):
+        while done < len(y):
+            start = time.time()
+            size = int(min(len(y), _SAFETY * (end - start) / max(rate, 1e-9)))
+            if size < min(1.3 * done, len(y)):
+                break
+            best = fitted(size)
+            done, rate = size, (time.time() - start) / size
+    best = best or fitted(rung.size)
+    if best[1] < len(y):
+        warn(f"The time limit lets {name} be fitted on only {best[1]:,} of the {len(y):,} images.")
+    return best

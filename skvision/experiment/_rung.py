@@ -1,0 +1,164 @@
+"""One rung of a comparison: all the images or a sample of them, their splits, and the folds run."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from skvision._runtime.clock import OutOfTime, stopwatch
+from skvision._runtime.messages import Message, collected_messages
+from skvision._runtime.parallel.threads import Team
+from skvision._runtime.types import Array
+from skvision.evaluation import Labelled, Split, sample_rows, subsample
+from skvision.experiment import _survey
+from skvision.experiment._design import Design
+from skvision.experiment._folds import Finished, Work
+from skvision.experiment._runner import Runner
+
+_FEWEST_TESTED = 1000  # of a test set, unless the training sample is smaller
+
+
+class Splitting(NamedTuple):
+    """How the user wants the images to be split."""
+
+    test: Labelled | None
+    n_folds: int | None  # None if there are `given` splits, or the test set is scored
+    given: list[Split] | None
+    duplicates: _survey.Duplicates
+    duplicates_limit: int | None
+    trains_winner: bool
+    stops_early: bool  # whether to take only as many folds as a calibration would
+
+
+@dataclass(frozen=True)
+class RungBuilder:
+    """Reads and splits the images of a rung. Smaller samples lie within larger ones."""
+
+    work: Work
+    splitting: Splitting
+    n_jobs: int | None
+    verbose: int
+
+    def rows(self, size: int) -> Array:
+        """The rows of a sample, in which a rare class has enough images to be learned."""
+        y = self.work.data.y
+        return sample_rows(np.arange(len(y)), y, size, self.work.seed)
+
+    def design(
+        self, rows: Array, test_rows: Array | None
+    ) -> tuple[Design, dict[str, BaseException]]:
+        """Search these images for copies. Also return the errors of models that cannot read them."""
+        work, splitting = self.work, self.splitting
+        test = None if test_rows is None else splitting.test
+        copies, refused = _survey.read_images(
+            [work.data] if test is None else [work.data, test],
+            work.models,
+            splitting.duplicates,
+            splitting.duplicates_limit,
+            splitting.given,
+            self.verbose,
+            [rows] if test_rows is None else [rows, test_rows],
+        )
+        return Design(work.data, test, copies), refused
+
+    def build(self, size: int) -> "Rung":
+        """Prepare a rung of about so many images. Its messages wait until it is the one reported."""
+        work, splitting, rows = self.work, self.splitting, self.rows(size)
+        y, test = work.data.y, splitting.test
+        is_whole = len(rows) == len(y)
+        if not is_whole and not splitting.trains_winner:
+            # Tested images keep the classes' true shares, or a precision would come out too high.
+            in_proportion = subsample(np.arange(len(y)), y, size, work.seed)
+            rows = np.union1d(rows, in_proportion)
+        else:
+            in_proportion = rows
+        test_rows = None
+        if test is not None and (is_whole or splitting.n_folds is None):
+            count = len(test.y) if is_whole else max(size // 2, min(size, _FEWEST_TESTED))
+            test_rows = subsample(np.arange(len(test.y)), test.y, count, work.seed)
+        with stopwatch() as watch, collected_messages(hold=True) as messages:
+            design, refused = self.design(rows, test_rows)
+            batches = [work.data.part(rows).X]
+            if splitting.n_folds is not None:
+                options = splitting.trains_winner, splitting.stops_early
+                splits = design.folds(splitting.n_folds, work.seed, rows, *options)
+            elif splitting.given is not None:
+                splits = design.given(splitting.given)
+            else:
+                assert test is not None and test_rows is not None
+                splits, in_proportion = design.test_set(), test_rows
+                batches.append(test.part(test_rows).X)
+        if work.scorers.direct:  # these scorers are called on all that a fold tests
+            splits = design.without_leaks(splits)
+        if not is_whole:
+            cut = ((a[np.isin(a, rows)], b[np.isin(b, in_proportion)]) for a, b in splits)
+            splits = [(train, tested) for train, tested in cut if len(train) and len(tested)]
+        runner = Runner(work, design, batches, self.n_jobs, self.verbose)
+        return Rung(
+            size, is_whole, design, runner, splits, len(splits), refused, messages, watch.seconds
+        )
+
+
+@dataclass
+class Rung:
+    """The models' results on some of the splits of one sample."""
+
+    size: int
+    is_whole: bool  # whether the sample is all the images
+    design: Design
+    runner: Runner
+    all_splits: list[Split]
+    n_splits: int  # how many of them are scored
+    refused: dict[str, BaseException]
+    messages: list[Message]
+    reading_seconds: float
+
+    @property
+    def splits(self) -> list[Split]:
+        """The splits that are scored. With groups, some may lack a rare class; those go last."""
+        y, y_test = self.design.data.y, self.design.tested.y
+        if self.n_splits == len(self.all_splits):
+            return self.all_splits
+        ranked = sorted(
+            self.all_splits, key=lambda it: -len(np.intersect1d(y[it[0]], y_test[it[1]]))
+        )
+        return ranked[: self.n_splits]
+
+    def curves(self, sizes: list[int]) -> dict[int, list[Split]]:
+        """For each size of a learning curve that this rung has room for, the splits of that size."""
+        splits, work = self.splits, self.runner.work
+        lengths, (_, y, groups) = [len(train) for train, _ in splits], work.data
+        # The smallest training set stands for all of them, unless groups have made them uneven.
+        whole = min(lengths) if max(lengths) <= 1.1 * min(lengths) + 1 else max(lengths)
+        return {
+            size: splits
+            if size in (whole, max(lengths))
+            else [(subsample(train, y, size, work.seed, groups), test) for train, test in splits]
+            for size in sizes
+            if size <= max(lengths)
+        }
+
+    def run(self, names: list[str], sizes: list[int], end: float = math.inf) -> None:
+        """Run these models and their learning curves, until `end` at the latest."""
+        others = [split for splits in self.curves(sizes).values() for split in splits]
+        self.runner.run([it for it in names if it not in self.refused], self.splits, others, end)
+
+    def outcomes(self, name: str) -> list[Finished] | BaseException:
+        """A model's folds; or its error, which is `OutOfTime` if some are yet to run."""
+        return self.refused.get(name) or self.runner.outcomes(name, self.splits)
+
+    def finished(self, names: Iterable[str]) -> list[str]:
+        """Those of these models that have a score."""
+        return [name for name in names if isinstance(self.outcomes(name), list)]
+
+    def waiting(self, names: Iterable[str]) -> list[str]:
+        """Those that have neither finished nor failed."""
+        return [name for name in names if isinstance(self.outcomes(name), OutOfTime)]
+
+    def fold_seconds(self, name: str) -> float:
+        """What one fold of a model took on all cores, or 0 if it did not finish."""
+        if isinstance(folds := self.outcomes(name), BaseException):
+            return 0.0
+        return float(np.mean([fold.core_seconds for fold in folds])) / Team(None).size
