@@ -103,10 +103,10 @@ class Experiment:
     ) -> None:
         """Enter a model, and a grid to search within each of its training sets.
 
-        It runs when its `recipe` would. With `instead_of`, it runs only if that one lacks time.
+        It runs when its `recipe`, or that of its name, would. With `instead_of`, it runs only if that one lacks time.
         """
         work = self._work
-        work.models[name], self._priorities[name] = model, priority_of(recipe)
+        work.models[name], self._priorities[name] = model, priority_of(recipe or name)
         if instead_of is not None:
             self._substitutes[name] = instead_of
         if grid is not None:

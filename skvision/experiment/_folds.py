@@ -74,7 +74,7 @@ class Finished(NamedTuple):
     shrinkage: Shrinkage | None
 
 
-Outcome: TypeAlias = Finished | BaseException
+FoldOutcome: TypeAlias = Finished | BaseException
 
 
 def with_settings(model: BaseEstimator, settings: Settings) -> BaseEstimator:
@@ -200,10 +200,10 @@ def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finishe
     return Finished(result, messages, whole.seconds * Team(None).size, shrinkage(fitted))
 
 
-def run_family(work: Work, task: FoldTask, threads: int | None) -> dict[str, Outcome]:
+def run_family(work: Work, task: FoldTask, threads: int | None) -> dict[str, FoldOutcome]:
     """Return each model's measurements, or the exception that it raised."""
     fits: dict[bool, SharedFits] = {}
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, FoldOutcome] = {}
     with allowance(threads), caching(work.cache), deadline(work.end):
         for name in task.names:
             try:

@@ -103,7 +103,9 @@ class Ladder:
     def is_needed(self, name: str) -> bool:
         """Whether a model is to run. A substitute is, only while those before it lack time."""
         before = self.substitutes.get(name)
-        return before is None or (self.is_needed(before) and bool(self.rung.waiting([before])))
+        if before is None or self.rung.finished([name]):
+            return True
+        return self.is_needed(before) and bool(self.rung.waiting([before]))
 
     def _take_turns(self, names: list[str], share: float) -> None:
         """Folds that have finished are kept, so a model's next turn goes on where this one ends."""

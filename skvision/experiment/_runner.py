@@ -24,7 +24,7 @@ from skvision._runtime.progress import log, progress
 from skvision._runtime.types import Rows
 from skvision.evaluation import Split, Tested, ranking_score, score_text
 from skvision.experiment._design import Design
-from skvision.experiment._folds import Finished, FoldTask, Outcome, Work, run_family
+from skvision.experiment._folds import Finished, FoldOutcome, FoldTask, Work, run_family
 from skvision.features import run_extractors
 
 _SMALL = 5000  # up to this many images, folds run side by side; more would multiply the memory
@@ -44,7 +44,7 @@ class Runner:
         self.work = replace(work, data=design.data, test=design.tested, cache=cache)
         self._design, self._batches = design, batches
         self._n_jobs, self._verbose = n_jobs, verbose
-        self._outcomes: dict[tuple[str, str], Outcome] = {}
+        self._outcomes: dict[tuple[str, str], FoldOutcome] = {}
         self._keys: dict[str, Key | None] = {}
         self._network_rates: dict[str, float] = {}  # for each model, its networks' seconds an image
         self.network_seconds = 0.0  # what running them took here
@@ -143,7 +143,7 @@ class Runner:
             if self._verbose and not self.is_waiting(name, splits):
                 log(f"compare: {name} is taken from the cache")
 
-    def _keep(self, name: str, task: FoldTask, outcome: Outcome) -> None:
+    def _keep(self, name: str, task: FoldTask, outcome: FoldOutcome) -> None:
         if isinstance(outcome, Finished):
             # A model is charged for its networks in every fold, as if it had run alone.
             result, rate = outcome.result, self.network_rate(name)
@@ -168,7 +168,7 @@ class Runner:
 
     def _execute(
         self, tasks: list[FoldTask], work: Work
-    ) -> Iterator[tuple[FoldTask, dict[str, Outcome]]]:
+    ) -> Iterator[tuple[FoldTask, dict[str, FoldOutcome]]]:
         cores = Team(self._n_jobs).size
         is_small = all(len(task.train) + len(task.test) <= _SMALL for task in tasks)
         has_folds = any(task.number for task in tasks)
@@ -188,7 +188,7 @@ class Runner:
 
     def _one_by_one(
         self, tasks: list[FoldTask], work: Work
-    ) -> Generator[dict[str, Outcome], None, None]:
+    ) -> Generator[dict[str, FoldOutcome], None, None]:
         """Another library's fit cannot be interrupted, so none is begun that would be in vain."""
         quickest = math.inf
         for done, task in enumerate(tasks, 1):

@@ -96,7 +96,7 @@ def train(
             trains_winner=True,
             verbose=verbose,
         )
-        experiment.add(name, recipe, grid or None, recipe=name)
+        experiment.add(name, recipe, grid or None)
         try:
             experiment.prepare(5, *(duplicates or ("group", NEAR_SEARCH_LIMIT)), stops_early=True)
             experiment.run()

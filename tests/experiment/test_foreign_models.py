@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from joblib.parallel import LokyBackend
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 import skvision as sv
@@ -60,7 +64,39 @@ def test_every_kind_of_warning_is_kept_from_any_thread():
     with pytest.warns(UserWarning, match="."):
         result = sv.compare({"m": model}, X, y, cv=2, n_jobs=1)
     assert result.warnings[0] == "a page is not read"
-    assert result.warnings[-2:] == ["m: the last straw", "m gave 2 further warnings."]
+    assert result.warnings[-2:] == ["m: step 0 is slow", "m: the last straw"]
+
+
+def test_a_warning_is_given_once_for_all_models_and_folds():
+    def complain(X):
+        warnings.warn(f"{len(X)} rows are few", stacklevel=1)
+        return X
+
+    models = {name: make_pipeline(FunctionTransformer(complain), GaussianNB()) for name in "ab"}
+    models["b"].steps.insert(0, ("other", FunctionTransformer()))
+    with pytest.warns(UserWarning, match="a, b: .* rows are few") as caught:
+        sv.compare(models, X, y, cv=4, n_jobs=1)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("grid", [None, {"C": [0.01, 10]}])
+def test_a_precomputed_kernel_is_cut_along_both_axes(grid):
+    folds, kernel = StratifiedKFold(3, shuffle=True, random_state=0), rbf_kernel(X)
+    model = peer = SVC(kernel="precomputed")
+    if grid:
+        peer = GridSearchCV(model, grid, cv=folds, scoring="balanced_accuracy")
+    result = sv.compare({"m": model}, kernel, y, 3, n_jobs=1, param_grids=grid and {"m": grid})
+    expected = cross_val_predict(peer, kernel, y, cv=folds)
+    np.testing.assert_array_equal(result["m"].predictions, expected)
+
+
+def test_a_union_under_pandas_output_keeps_its_column_names():
+    by_name = make_column_transformer((StandardScaler(), ["pca__pca0"]))
+    model = make_pipeline(make_union(PCA(2), StandardScaler()), by_name, GaussianNB())
+    model.set_output(transform="pandas")
+    expected = cross_val_predict(model, X, y, cv=StratifiedKFold(3, shuffle=True, random_state=0))
+    result = sv.compare({"m": model}, X, y, 3, n_jobs=1)
+    np.testing.assert_array_equal(result["m"].predictions, expected)
 
 
 def patients(ill, healthy):

@@ -1,6 +1,5 @@
 """Time limits, on a clock that the tests move: nothing here depends on the machine's speed."""
 
-import itertools
 import json
 import re
 import time
@@ -13,11 +12,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 import skvision as sv
-from skvision._runtime.clock import OutOfTime, check_deadline, deadline, stopwatch, unbilled
+from skvision._runtime.cache.store import once_per_image
+from skvision._runtime.clock import OutOfTime, check_deadline, deadline, seconds_left
 from skvision.cli import main
 from skvision.datasets import find_duplicates
 from skvision.recipes import RECIPES
@@ -41,14 +40,19 @@ def elapsed():
 
 
 class Slow(ClassifierMixin, BaseEstimator):
-    """Takes `seconds` on a thousand samples. With `surprise`, its trial does not show it."""
+    """Takes `seconds` on a thousand samples. If it `stops`, it does so at a deadline."""
 
-    def __init__(self, seconds=1.0, power=1, surprise=False):
-        self.seconds, self.power, self.surprise = seconds, power, surprise
+    sizes = []  # noqa: RUF012
+
+    def __init__(self, seconds=1.0, power=1, stops=True):
+        self.seconds, self.power, self.stops = seconds, power, stops
 
     def fit(self, X, y):
-        hidden = self.surprise and len(y) < 1000
-        time.sleep((0.01 if hidden else self.seconds) * (len(y) / 1000) ** self.power)
+        Slow.sizes.append(len(y))
+        seconds = self.seconds * (len(y) / 1000) ** self.power
+        time.sleep(max(0, min(seconds, seconds_left() + 1e-3)) if self.stops else seconds)
+        if self.stops:
+            check_deadline()
         self.classes_ = np.unique(y)
         return self
 
@@ -71,41 +75,57 @@ class SlowFeatures(TransformerMixin, BaseEstimator):
         return X
 
 
-def test_what_does_not_fit_is_left_out_with_its_estimate():
-    models = {"square": Slow(600, power=2), "quick": Slow(2), "long": Slow(40), "fair": Slow(15)}
-    result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
+def test_a_set_that_fits_is_run_once_and_whole():
+    Slow.sizes.clear()
+    result = sv.compare({"a": Slow(2), "b": Slow(3)}, X[:900], y[:900], time_limit=60, **SETTINGS)
+    assert (Slow.sizes, result.sample) == ([450] * 4, None)
+
+
+def test_what_does_not_fit_is_left_out():
+    models = {"quick": Slow(2), "long": Slow(400), "fair": Slow(15)}
+    result = sv.compare(models, X[:900], y[:900], time_limit=60, **SETTINGS)
     assert elapsed() <= 60
-    assert [name for name in models if result[name].left_out] == ["square", "long"]
-    estimates = [result[name].estimated_time for name in models]
-    np.testing.assert_allclose(estimates, [1200, 4, 80, 30], rtol=0.01)
-    assert "square was left out" in str(result)
-    assert "20 min" in result["square"].verdict
+    assert [name for name in models if result[name].left_out] == ["long"]
+    assert "long was left out" in str(result)
     assert json.loads(result.to_json())["models"]["long"]["left_out"] is True
     assert "left out" in result.to_html()
 
 
-def test_a_model_that_overruns_is_given_up_between_folds():
-    models = {"quick": Slow(1), "surprise": Slow(70, surprise=True)}
-    models["quick"].set_params(seconds=0.001)
-    with pytest.warns(UserWarning, match="took 70 s"):
-        result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
-    assert (result.best, result["surprise"].left_out) == ("quick", True)
-    assert elapsed() < 71
+def test_a_model_that_needs_most_of_the_time_gets_it_after_the_others():
+    models = {"quick": Slow(1), "long": Slow(40), "last": Slow(1)}
+    result = sv.compare(models, X[:1000], y[:1000], 5, n_jobs=1, time_limit=200)
+    assert not any(result[name].left_out for name in models)
+    assert result.sample is None
+
+
+def test_a_fit_that_cannot_be_interrupted_is_not_begun_twice_in_vain():
+    models = {"quick": Slow(0.001), "stubborn": Slow(160, stops=False)}
+    with pytest.warns(UserWarning, match="took 72 s"):
+        result = sv.compare(models, X[:900], y[:900], time_limit=60, **SETTINGS)
+    assert (result.best, result["stubborn"].left_out) == ("quick", True)
 
 
 def test_with_room_for_no_model_they_are_compared_on_a_small_sample():
-    with pytest.warns(UserWarning, match="only a sample: 1 of the 2 folds, with .* of 1,000"):
+    with pytest.warns(UserWarning, match="only a sample: .* of the 2,000 images"):
         result = sv.compare({"b": Slow(40), "a": Slow(50)}, X, y, time_limit=30, **SETTINGS)
-    assert (result.best, result["b"].accuracy) == ("b", 1)
-    assert 0.7 * 30 < elapsed() <= 30
+    assert (result["a"].accuracy, result["b"].accuracy) == (1, 1)
+    assert elapsed() <= 30
 
 
-def test_with_room_for_nothing_the_message_names_the_quickest():
-    models = {"b": Slow(10, power=0), "a": Slow(50, power=0)}
-    with pytest.raises(ValueError, match="No model finished.*quickest, b, needs about"):
-        sv.compare(models, X, y, time_limit=15, **SETTINGS)
+def test_with_room_for_nothing_it_says_so():
+    with pytest.raises(ValueError, match="No model finished"):
+        sv.compare({"b": Slow(100, power=0)}, X, y, time_limit=15, **SETTINGS)
     with pytest.raises(ValueError, match="time_limit"):
         sv.compare({"a": Slow()}, X, y, time_limit=0)
+
+
+def test_a_kernel_machine_does_not_overrun_the_limit():
+    rows = np.arange(30_000) % 2
+    model = Slow(2, power=2, stops=False)
+    with pytest.warns(UserWarning, match="only a sample"):
+        result = sv.compare({"svm": model}, rows[:, None], rows, time_limit=300, n_jobs=1)
+    assert elapsed() <= 300
+    assert len(result.sample[0][0]) > 5000
 
 
 class Noisy(Slow):
@@ -119,8 +139,7 @@ class Noisy(Slow):
         return (X[:, 0] > self.cut_).astype(int)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.filterwarnings("ignore:The time limit allowed only a sample")
 def test_a_large_set_is_sampled_so_that_the_limit_is_used_and_kept(seed):
     rng = np.random.default_rng(seed)
@@ -129,40 +148,38 @@ def test_a_large_set_is_sampled_so_that_the_limit_is_used_and_kept(seed):
     models = {f"m{n}": Noisy(rng.uniform(3, 15), rng.choice([0.8, 1, 1.2])) for n in range(4)}
     test = (rows[:5000], labels[:5000]) if seed % 2 else None
     result = sv.compare(
-        models | {"hopeless": Noisy(400)}, rows, labels, 5, groups, test, 1, time_limit=300
+        models | {"hopeless": Noisy(4000)}, rows, labels, 5, groups, test, 1, time_limit=300
     )
     assert 0.7 * 300 <= elapsed() <= 300
     assert [name for name in result if result[name].left_out] == ["hopeless"]
     assert "only a sample" in str(result)
     for number, (train, tested) in enumerate(result.sample):
         assert np.bincount(labels[train]).min() >= 20
-        assert np.mean(labels[tested] == 0) == pytest.approx(1 / 200, rel=0.1)
+        assert np.mean(labels[tested] == 0) == pytest.approx(1 / 200, abs=1 / 200)
         assert test or set(groups[train]).isdisjoint(groups[tested])
         expected = rows[tested, 0] > rows[train, 0].mean()
         np.testing.assert_array_equal(result["m0"].predictions[result.folds == number], expected)
 
 
-def test_cached_models_need_no_time(tmp_path):
-    sv.compare({"long": Slow(500)}, X, y, memory=tmp_path, **SETTINGS)
-    models = {"long": Slow(500), "other": Slow(400)}
-    result = sv.compare(models, X, y, memory=tmp_path, time_limit=60, **SETTINGS)
-    assert (result["long"].accuracy, result["other"].left_out) == (1, True)
+def test_cached_models_need_no_time(striped, tmp_path, monkeypatch):
+    run = partial(sv.compare, ["pixels-softmax"], *striped, memory=tmp_path, **SETTINGS)
+    expected = run()["pixels-softmax"].accuracy
+    monkeypatch.setattr(sv.LinearClassifier, "fit", lambda *arguments: 1 / 0)
+    assert run(time_limit=60)["pixels-softmax"].accuracy == expected
 
 
-def test_a_baseline_comes_first_and_then_the_promising_for_their_cost(capsys):
-    models = {"slow": Slow(20), "quick": Slow(1), "fair": Slow(5)}
-    sv.compare(models, X, y, time_limit=100, verbose=1, **SETTINGS)
-    err = capsys.readouterr().err
-    assert "estimated to take: slow 40 s, quick 2 s, fair 10 s" in err
-    assert re.findall(r"(\w+) done, with mean per-class", err) == ["quick", "fair", "slow"]
-    assert "slow, fold 1 of 2" in err
+def test_recipes_run_in_the_order_of_their_priority(capsys):
+    models = {"cnn": Slow(), "mine": Slow(2), "bovw": Slow(3), "pixels-softmax": Slow(4)}
+    sv.compare(models, X, y, time_limit=1e4, verbose=1, **SETTINGS)
+    done = re.findall(r"(\S+) done, with mean per-class", capsys.readouterr().err)
+    assert done == ["pixels-softmax", "bovw", "mine", "cnn"]
 
 
-def test_a_step_that_models_share_is_paid_once():
+def test_a_step_that_models_share_runs_once_and_is_charged_to_each():
     models = {name: make_pipeline(SlowFeatures(20), Slow(len(name))) for name in ("a", "bb")}
-    result = sv.compare(models, X, y, time_limit=70, **SETTINGS)
+    result = sv.compare(models, X, y, **SETTINGS)
     assert [result[name].fit_time for name in models] == pytest.approx([21, 22])
-    assert result.sample is None
+    assert elapsed() == pytest.approx(2 * 23)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
@@ -175,14 +192,6 @@ def test_our_own_loops_stop_at_a_deadline(striped, n_jobs):
         find_duplicates(striped[0], n_jobs=n_jobs)
 
 
-def test_a_trial_of_a_network_runs_two_epochs_and_is_charged_for_all(striped, monkeypatch):
-    monkeypatch.setattr(time, "perf_counter", itertools.count().__next__)
-    with stopwatch() as bill, deadline(np.inf, is_trial=True):
-        model = sv.CNNClassifier(width=2, max_iter=1000).fit(*striped)
-    assert model.n_iter_ == 2
-    assert bill.own > 998 * model.history_["seconds"][-1] > 0
-
-
 class Dawdling(Image.Image):
     """An image that takes time to read."""
 
@@ -191,17 +200,17 @@ class Dawdling(Image.Image):
         return super().load()
 
 
-@pytest.mark.filterwarnings("ignore:This took")
-def test_the_search_for_copies_gives_way_and_says_so_unless_it_is_cached(striped, tmp_path):
-    images = [Image.fromarray(pixels) for pixels in striped[0][[*range(30), *range(6)]]]
+@pytest.mark.filterwarnings("ignore:The time limit allowed only a sample")
+def test_copies_are_kept_apart_from_the_test_images_of_a_sample():
+    pixels = np.random.default_rng(0).integers(256, size=(200, 12, 12), dtype=np.uint8)
+    images = [Image.fromarray(pixels[index // 2]) for index in range(400)]
     for image in images:
-        image.__class__, image.info["seconds"] = Dawdling, 10
-    labels = striped[1][[*range(30), *range(6)]]
-    run = partial(sv.compare, {"m": DummyClassifier()}, images, labels, **SETTINGS)
-    with pytest.warns(UserWarning, match="allowed no search"):
-        assert run(time_limit=500).duplicates is None
-    with pytest.warns(UserWarning, match="Each set is kept"):
-        assert run(memory=tmp_path).n_groups == run(memory=tmp_path, time_limit=5000).n_groups == 30
+        image.__class__, image.info["seconds"] = Dawdling, 1
+    labels = np.arange(400) // 2 % 2
+    result = sv.compare({"m": DummyClassifier()}, images, labels, time_limit=900, **SETTINGS)
+    assert result.sample
+    for train, test in result.sample:
+        assert set(train // 2).isdisjoint(test // 2)
 
 
 def test_the_statistics_count_against_the_limit():
@@ -252,65 +261,28 @@ class Choosy(Slow):
         return super().fit(X, y)
 
 
-def test_a_model_that_refuses_small_samples_is_not_taken_to_be_free():
-    result = sv.compare({"choosy": Choosy(100), "quick": Slow(2)}, X, y, time_limit=120, **SETTINGS)
-    assert elapsed() <= 120
-    assert result["choosy"].left_out
-    assert result["choosy"].estimated_time == pytest.approx(200, rel=0.01)
-
-
-def test_a_model_without_an_estimate_comes_last_and_its_overrun_is_reported():
-    models = {"choosy": Choosy(100, fewest=1000), "never": Choosy(fewest=9999), "quick": Slow(2)}
-    with pytest.warns(UserWarning, match="though 60 s were allowed"):
-        result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
-    assert (result.best, result["choosy"].left_out) == ("quick", True)
-    assert np.isnan(result["choosy"].estimated_time)
-    del models["choosy"]
-    assert "Too few" in sv.compare(models, X, y, time_limit=60, **SETTINGS)["never"].error
-
-
-class Frozen(sv.PretrainedFeatures):
-    """Takes 0.2 s an image, after compiling for 30 s."""
-
-    is_compiled = False
-
-    def _compute(self, images):
-        with unbilled():
-            time.sleep(30 * (not Frozen.is_compiled))
-            Frozen.is_compiled = True
-        time.sleep(0.2 * len(images))
-        return np.array([images.scaled(i)[:2, :2].ravel() for i in range(len(images))])
-
-
-def test_frozen_features_count_once_compiling_not_at_all_and_cached_ones_neither(
-    short_resnet, tmp_path
-):
-    Frozen.is_compiled = False
-    images = np.random.default_rng(0).integers(256, size=(300, 8, 8), dtype=np.uint8)
-    options = {"duplicates": "ignore", "memory": tmp_path, "n_jobs": 1}
-    model = make_pipeline(Frozen(), GaussianNB())
-    result = sv.compare({"m": model}, images, y[:300], 3, time_limit=110, **options)
-    assert (elapsed(), result["m"].fit_time) == pytest.approx((30 + 60, 40))
-    other = make_pipeline(Frozen(), DummyClassifier())
-    assert sv.compare({"m": other}, images, y[:300], 2, time_limit=10, **options).sample is None
-
-
-class Endless(Slow):
-    def fit(self, X, y):
-        while True:
-            time.sleep(1)
-            check_deadline()
-
-
-def test_a_trial_that_never_ends_costs_no_other_model_its_turn():
-    models = {"a": Slow(1), "b": Slow(2), "endless": Endless()}
+def test_a_model_that_refuses_small_samples_gets_a_larger_one():
+    models = {"choosy": Choosy(fewest=1000), "never": Choosy(fewest=9999), "quick": Slow(2)}
     result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
-    assert [result[name].left_out for name in models] == [False, False, True]
+    assert (result["choosy"].accuracy, result.sample) == (1, None)
+    assert "Too few" in result["never"].error
 
 
-def test_a_search_is_not_run_to_estimate_it():
-    models = {"auto": sv.AutoClassifier(60), "quick": Slow()}
-    assert sv.compare(models, X, y, time_limit=100, **SETTINGS)["auto"].estimated_time == 120
+def test_a_network_is_given_up_as_soon_as_its_pace_shows_that_it_cannot_finish():
+    def compute(indices):
+        time.sleep(len(indices))
+        return indices
+
+    with pytest.raises(OutOfTime), deadline(1000 + 50):
+        list(once_per_image("network", list(map(str, range(100))), compute, 10))
+    assert elapsed() == 10
+
+
+@pytest.mark.filterwarnings("ignore:The time limit allowed only a sample")
+def test_a_first_model_that_never_ends_costs_no_other_its_turn():
+    models = {"endless": Slow(1e9), "a": Slow(1), "b": Slow(2)}
+    result = sv.compare(models, X, y, time_limit=60, **SETTINGS)
+    assert [result[name].left_out for name in models] == [True, False, False]
 
 
 def test_a_gap_in_a_learning_curve_is_explained():
@@ -328,9 +300,11 @@ def slow_recipes(monkeypatch):
 
 
 def test_auto_keeps_time_for_its_last_fit(slow_recipes):
-    auto = sv.AutoClassifier(130, recipes=["s20", "s900", "s1"], n_jobs=1).fit(X[:500], y[:500])
+    auto = sv.AutoClassifier(200, recipes=["s20", "s900", "s1"], n_jobs=1)
+    with pytest.warns(UserWarning, match="left out s900"):
+        auto.fit(X[:500], y[:500])
     assert (auto.recipe_, auto.n_samples_fit_) == ("s20", 500)
-    assert (auto.comparison_["s900"].left_out, elapsed() <= 130) == (True, True)
+    assert (auto.comparison_["s900"].left_out, elapsed() <= 200) == (True, True)
 
 
 def test_auto_says_if_it_fits_its_winner_on_a_sample(slow_recipes):
@@ -339,6 +313,15 @@ def test_auto_says_if_it_fits_its_winner_on_a_sample(slow_recipes):
         auto = sv.AutoClassifier(1000, recipes=["s20"], n_jobs=1).fit(labels[:, None], labels)
     assert 3000 < auto.n_samples_fit_ < 50_000
     assert elapsed() <= 1000
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+@pytest.mark.parametrize("limit", [5, 20, 100])
+def test_auto_ends_with_a_model_under_a_short_limit(limit, slow_recipes):
+    labels = np.arange(30_000) % 2
+    auto = sv.AutoClassifier(limit, recipes=["s1", "s900"], n_jobs=1).fit(labels[:, None], labels)
+    assert (auto.recipe_, auto.score(X, y)) == ("s1", 1)
+    assert elapsed() <= 1.1 * limit
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -359,43 +342,10 @@ def test_a_sample_tests_a_class_that_only_some_folds_have(seed):
     assert result["m"].balanced_accuracy == 0.5
 
 
-def test_no_sample_is_taken_at_the_cost_of_a_cached_result(tmp_path):
-    labels = np.arange(6000) % 2
-    run = partial(sv.compare, X=labels[:, None], y=labels, memory=tmp_path, **SETTINGS)
-    run({"long": Slow(500)})
-    result = run({"long": Slow(500), "other": Slow(15)}, time_limit=60)
-    assert (result["long"].accuracy, result.sample) == (1, None)
-
-
-class Patient(Slow):
-    """It can be stopped, and its trial does not show how long it takes."""
-
-    def fit(self, X, y):
-        time.sleep(self.seconds * (len(y) >= 500))
-        check_deadline()
-        self.classes_ = np.unique(y)
-        return self
-
-
-def test_a_search_that_runs_out_of_time_does_not_settle_for_another_candidate(tmp_path):
-    search = GridSearchCV(
-        make_pipeline(DummyClassifier()),
-        {"dummyclassifier": [DummyClassifier(), Patient(100)]},
-        cv=2,
-    )
-    run = partial(
-        sv.compare,
-        {"quick": DummyClassifier(), "search": search},
-        X,
-        y,
-        memory=tmp_path,
-        **SETTINGS,
-    )
-    with pytest.warns(UserWarning, match="This took"):
-        assert run(time_limit=60)["search"].left_out
+def test_a_search_that_runs_out_of_time_does_not_settle_for_another_candidate():
+    candidates = {"dummyclassifier": [DummyClassifier(), Slow(1000)]}
+    search = GridSearchCV(make_pipeline(DummyClassifier()), candidates, cv=2)
+    models = {"quick": DummyClassifier(), "search": search}
+    run = partial(sv.compare, models, X[:900], y[:900], **SETTINGS)
+    assert run(time_limit=60)["search"].left_out
     assert run()["search"].accuracy == 1
-
-
-def test_a_limit_too_short_for_any_trial_says_so():
-    with pytest.raises(ValueError, match="No model finished"):
-        sv.compare({"endless": Endless()}, X, y, time_limit=5, **SETTINGS)

@@ -1,4 +1,4 @@
-"""Seeded combinations of data, models and options, for the four laws."""
+"""Seeded combinations of data, models and options, for the five laws."""
 
 from contextlib import ExitStack, chdir, contextmanager
 

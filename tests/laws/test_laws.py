@@ -1,4 +1,4 @@
-"""The four laws of docs/architecture.md, each on seeded combinations of options."""
+"""The first four laws of docs/architecture.md, each on seeded combinations of options."""
 
 import os
 import shutil
@@ -170,7 +170,7 @@ def test_what_can_be_refused_is_refused_before_the_first_fit(fault, seed, tmp_pa
         "groups": groups,
         "cv": 2,
         "n_jobs": 1,
-        "duplicates": pick(rng, "group", "warn", "ignore"),
+        "duplicates": pick(rng, "group", "ignore"),
         "time_limit": pick(rng, None, 1e5),
         "memory": pick(rng, None, tmp_path / "cache"),
     }

@@ -1,8 +1,9 @@
 """The one cache: what it keeps, what it drops, and what it survives."""
 
 import os
-import warnings
+import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -11,8 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import skvision as sv
 from skvision._runtime.cache.keys import key_of
-from skvision._runtime.cache.store import cached, caching, fit_once, once_per_image
-from skvision._runtime.clock import charge, deadline, stopwatch
+from skvision._runtime.cache.store import Cache, cached, caching, fit_once, once_per_image
+from skvision._runtime.clock import charge, stopwatch
+from skvision._runtime.messages import collected_messages
 
 
 def keep(memory, key, value):
@@ -27,22 +29,29 @@ def flipped(content):
 
 @pytest.mark.parametrize("damage", [flipped, lambda content: content[:50], lambda content: b""])
 @pytest.mark.parametrize("as_memory", [str, lambda path: joblib.Memory(path, compress=True)])
-def test_a_damaged_cache_is_recomputed_with_one_line(tmp_path, damage, as_memory):
+def test_a_damaged_cache_is_recomputed_with_one_line(tmp_path, damage, as_memory, notes):
     memory = as_memory(tmp_path)
     for key in "ab":
         keep(memory, key, np.arange(1000))
     for entry in tmp_path.rglob("output.pkl"):
         entry.write_bytes(damage(entry.read_bytes()))
-    with warnings.catch_warnings(record=True, action="default") as said:
-        found = [keep(memory, key, value) for value in (1, 2) for key in "ab"]
-    assert (found, len(said), str(tmp_path) in str(said[0].message)) == ([1] * 4, 1, True)
+    with collected_messages():
+        assert [keep(memory, key, value) for value in (1, 2) for key in "ab"] == [1] * 4
+    assert notes().count(str(tmp_path)) == 1
 
 
-def test_what_a_full_disk_refuses_is_still_shared_within_the_call(tmp_path):
+def test_what_a_full_disk_refuses_is_still_shared_within_the_call(tmp_path, notes):
     (tmp_path / "joblib").touch()
-    with pytest.warns(UserWarning, match="not kept in the cache"), caching(tmp_path):
+    with caching(tmp_path):
         assert [keep(None, "key", value) for value in (7, 8)] == [7, 7]
-    assert keep(None, "key", 9) == 9
+    assert (keep(None, "key", 9), "not kept in the cache" in notes()) == (9, True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
+def test_the_cache_is_closed_to_other_users_even_if_it_was_open(tmp_path):
+    (root := tmp_path / "joblib/skvision").mkdir(0o755, parents=True)
+    keep(tmp_path, "key", 1)
+    assert root.stat().st_mode & 0o077 == 0
 
 
 def test_joblibs_memory_keeps_its_meaning(tmp_path):
@@ -56,11 +65,21 @@ def test_joblibs_memory_keeps_its_meaning(tmp_path):
     assert keep(joblib.Memory(None), "key", 4) == 4
 
 
-def test_another_kind_of_memory_is_asked_to_cache(tmp_path):
+def test_another_kind_of_memory_is_refused(tmp_path):
     class Wrapper:
         cache = joblib.Memory(tmp_path, verbose=0).cache
 
-    assert [keep(Wrapper(), "key", value) for value in (1, 2)] == [1, 1]
+    with pytest.raises(ValueError, match="memory must be"):
+        keep(Wrapper(), "key", 1)
+
+
+def test_a_small_cache_loses_nothing_that_the_call_has_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("SKVISION_CACHE_GB", "0.001")
+    with caching(tmp_path):
+        for value in 1, 2:
+            found = [keep(None, key, np.full(100_000, value, np.uint8))[0] for key in range(30)]
+            assert found == [1] * 30
+    assert bytes_in(tmp_path) <= 1.2e6
 
 
 def bytes_in(folder):
@@ -107,44 +126,27 @@ def test_each_images_regions_are_computed_once_and_read_in_chunks(tmp_path):
     assert asked == [["a", "bb"], ["ccc"], ["dddd"]]
 
 
-def test_reused_work_is_charged_again_and_a_trials_is_not_kept(tmp_path):
+def test_reused_work_is_charged_again(tmp_path):
     for _ in range(2):
-        with stopwatch() as bill:
+        with stopwatch() as watch:
             cached(lambda: key_of("slow"), lambda: charge(1000), tmp_path)
-        assert 1000 <= bill.own < 1500
-    with deadline(np.inf, is_trial=True):
-        keep(tmp_path, "key", "cut short")
-    assert keep(tmp_path, "key", "whole") == "whole"
+        assert 1000 <= watch.seconds < 1500
 
 
-def test_a_reused_fit_warns_again_and_has_the_callers_settings(digits, tmp_path):
-    for n_jobs in 1, 1, 2:
-        with caching(tmp_path), pytest.warns(ConvergenceWarning):
-            fitted = fit_once(sv.LinearClassifier(max_iter=1, n_jobs=n_jobs), *digits)
-        assert fitted.n_jobs == n_jobs
-    assert len(list(tmp_path.rglob("output.pkl"))) == 2
+def test_a_fit_is_reused_within_the_call_alone_and_warns_again(digits, tmp_path):
+    with caching(tmp_path) as cache:
+        for n_jobs in 1, 1, 2:
+            with pytest.warns(ConvergenceWarning):
+                fitted = fit_once(sv.LinearClassifier(max_iter=1, n_jobs=n_jobs), *digits)
+            assert fitted.n_jobs == n_jobs
+        assert len(list(Path(cache.folders[-1].root).rglob("output.pkl"))) == 2
+    assert not list(tmp_path.rglob("output.pkl"))
 
 
-def test_files_that_a_key_names_may_neither_come_go_nor_change_unless_the_work_wrote_them(tmp_path):
-    (folder := tmp_path / "named").mkdir()
-    results = iter(range(100))
-
-    def result():
-        def compute():
-            (folder / "log").write_text(str(number := next(results)))
-            return number
-
-        return cached(lambda: key_of(folder, tmp_path / "later"), compute, tmp_path / "cache")
-
-    assert [result(), result()] == [0, 0]
-    for count, change in enumerate(
-        [
-            (folder / "a").touch,
-            lambda: (folder / "a").write_text("1"),
-            (folder / "a").unlink,
-            (tmp_path / "later").touch,
-        ],
-        1,
-    ):
-        change()
-        assert [result(), result()] == [count, count]
+def test_carried_outputs_reach_a_worker_without_the_disk():
+    with caching(Cache(carried={})) as cache:
+        list(once_per_image("network", ["a", "b"], lambda indices: indices, 2))
+        sent = pickle.dumps(cache)
+    with caching(pickle.loads(sent)):
+        assert list(once_per_image("network", ["b", "a"], None, 2)) == [[1, 0]]
+    assert b"pathlib" not in sent

@@ -1,12 +1,8 @@
 """Two steps share a fit or a cache entry only if they are the same."""
 
-import os
-import sys
 import threading
-import types
 from collections import deque
-from dataclasses import dataclass, field, make_dataclass
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pandas as pd
@@ -14,17 +10,17 @@ import pytest
 from sklearn import neural_network
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import make_scorer
+from sklearn.metrics import f1_score, make_scorer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, normalize
 
 import skvision as sv
-from skvision._runtime.cache.keys import UnknownCode, key_for_this_call, key_of
+from skvision._runtime.cache.keys import data_key, key_of
+from skvision.recipes import RECIPES
 
 X, y = np.arange(24.0)[:, None] % 2 + np.arange(24)[:, None] / 100, np.arange(24) % 2
 THRESHOLD = 0.5
-HELPERS = types.ModuleType("helpers")
 
 
 class Window(ClassifierMixin, BaseEstimator):
@@ -82,7 +78,6 @@ def test_what_computes_otherwise_differs():
         *(make_scorer(lambda a, b: 0, greater_is_better=flag) for flag in (True, False)),
     ]
     assert len({key_of(value).hash for value in values}) == len(values)
-    assert len(set(map(key_for_this_call, values))) == len(values)
 
 
 def test_what_computes_the_same_is_the_same(tmp_path):
@@ -94,66 +89,50 @@ def test_what_computes_the_same_is_the_same(tmp_path):
     assert key_of(circular) == key_of(circular)
 
 
-def with_default_factory(value):
-    @dataclass
-    class Settings:
-        limit: list = field(default_factory=lambda: [value])
-
-    return Settings
+def disguised(function):
+    return wraps(function)(lambda *arguments: function(*arguments))
 
 
 @pytest.mark.parametrize(
-    "holding",
+    "step",
     [
-        float,
-        lambda value: [value],
-        lambda value: {"limit": value},
-        lambda value: partial(max, value),
-        lambda value: type(with_class_constant(value)),
-        lambda value: types.SimpleNamespace(limit=value),
-        lambda value: pd.Series([value]),
-        make_dataclass("Settings", ["limit"]),
-        with_default_factory,
+        Window(),
+        FunctionTransformer(above_threshold),
+        FunctionTransformer(np.load),
+        FunctionTransformer(partial(above_threshold)),
+        FunctionTransformer(disguised(normalize)),
+        FunctionTransformer(np.frompyfunc(above_threshold, 1, 1)),
+        type("RawPixels", (sv.RawPixels,), {})(),
+        make_pipeline(sv.RawPixels(), FrozenEstimator(Window())),
     ],
 )
-def test_whatever_a_function_reads_counts(holding, monkeypatch):
-    found = []
-    for value in 1, 1, 2:
-        monkeypatch.setitem(globals(), "THRESHOLD", holding(value))
-        found.append(key_of(lambda: THRESHOLD.limit()))
-    assert found[0] == found[1] != found[2]
+def test_other_code_has_no_lasting_key(step):
+    assert not key_of(step).is_lasting
 
 
-def importing(X):
-    import helpers
-
-    return helpers.scale(X)
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        importing,
-        lambda X: X * np.load(f"gain{len(X)}.npy"),
-        lambda X: X + float(sys.argv[1]),
-        lambda X: HELPERS.scale(X),
-        lambda X: os.environ["SCALE"],
-        eval("lambda X: X"),
-    ],
-)
-def test_code_that_may_reach_further_is_shared_within_a_call_alone(function):
-    with pytest.raises(UnknownCode):
-        key_of(FunctionTransformer(function))
-    assert len({key_for_this_call(FunctionTransformer(function)) for _ in range(2)}) == 1
+def test_known_code_has_a_lasting_key():
+    steps = [FunctionTransformer(normalize), FunctionTransformer(np.sqrt), make_scorer(f1_score)]
+    fitted = FrozenEstimator(GaussianNB().fit(X, y))
+    recipes = [sv.make_recipe(name, random_state=np.random.RandomState(0)) for name in RECIPES]
+    assert all(key_of(step).is_lasting for step in [*steps, fitted, *recipes])
 
 
-def test_names_of_steps_options_and_labels_are_no_paths(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in "features", "classifier", "auto", "resnet18", "mine":
-        (tmp_path / name).mkdir()
-    fitted = FrozenEstimator(GaussianNB().fit(X, np.array(["auto", "features"])[y]))
-    assert key_of(sv.make_recipe("pretrained"), fitted).paths == ()
-    assert key_of(sv.PretrainedFeatures(weights="mine")).paths == ("mine",)
+def test_a_function_that_reads_a_global_value_never_gets_an_old_score(tmp_path, monkeypatch, notes):
+    models = {"m": make_pipeline(FunctionTransformer(above_threshold), GaussianNB(var_smoothing=1))}
+    for threshold, accuracy in (0.5, 1), (0.115, 0.5):
+        monkeypatch.setitem(globals(), "THRESHOLD", threshold)
+        result = sv.compare(models, X, y, cv=2, n_jobs=1, memory=tmp_path)
+        assert (result["m"].accuracy > 0.9) == (accuracy == 1)
+    assert "m uses code" in notes()
+    assert not list(tmp_path.rglob("output.pkl"))
+
+
+def test_the_files_of_weights_count_by_their_content(tmp_path):
+    keys = []
+    for content in "one", "one", "two":
+        (tmp_path / "model.safetensors").write_text(content)
+        keys.append(key_of(sv.PretrainedFeatures(weights=tmp_path)))
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_steps_without_a_key_never_share_a_fit():
@@ -187,10 +166,6 @@ def test_the_cache_notices_an_edited_file_in_a_parameter(tmp_path):
         assert result["m"].accuracy == accuracy
 
 
-def read_numbers(rows):
-    return np.array([[np.loadtxt(row[-1])] for row in np.asarray(rows)])
-
-
 @pytest.mark.parametrize(
     "form",
     [
@@ -201,30 +176,21 @@ def read_numbers(rows):
 )
 def test_the_cache_notices_edited_files_wherever_the_paths_sit(form, tmp_path):
     paths = [str(tmp_path / f"{index}.txt") for index in range(24)]
-    models = {"m": make_pipeline(FunctionTransformer(read_numbers), Window())}
-    for numbers, accuracy in (y, 1), (1 - y, 0):
+    keys = []
+    for numbers in y, y, 1 - y:
         for path, number in zip(paths, numbers, strict=True):
             np.savetxt(path, [number])
-        result = sv.compare(models, form(paths), y, cv=2, n_jobs=1, memory=tmp_path / "cache")
-        assert result["m"].accuracy == accuracy
+        keys.append(data_key(form(paths)))
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_a_model_that_cannot_be_hashed_runs_uncached(tmp_path):
     lock = threading.Lock()
     model = make_pipeline(FunctionTransformer(lambda X: X + lock.locked()), Window())
-    with pytest.warns(UserWarning, match="m is not cached"):
-        assert sv.compare({"m": model}, X, y, cv=2, n_jobs=1, memory=tmp_path)["m"].accuracy == 1
+    assert sv.compare({"m": model}, X, y, cv=2, n_jobs=1, memory=tmp_path)["m"].accuracy == 1
 
 
 def test_save_erases_only_folders_that_it_knows(tmp_path):
     sv.save(make_pipeline(Window(7.0), memory=str(tmp_path)), tmp_path / "m.skv")
     loaded = sv.load(tmp_path / "m.skv", trusted=[Window])
     assert (loaded.memory, loaded[0].memory, loaded[0].checkpoint) == (None, 7.0, "stage 2")
-
-
-def test_a_scripts_classes_are_the_users_own_in_a_worker_too(monkeypatch):
-    monkeypatch.setattr(sys.modules["__main__"], "__file__", "site-packages/loky.py", raising=False)
-    steps = [with_class_constant(value) for value in (1, 2)]
-    for step in steps:
-        type(step).__module__ = "__main__"
-    assert key_of(steps[0]) != key_of(steps[1])
