@@ -29,7 +29,7 @@ docs: $(VENV)/installed
 	$(VENV)/bin/sphinx-build --quiet --fail-on-warning --keep-going docs docs/_build
 
 test-lowest: .venv-lowest/installed
-	.venv-lowest/bin/python $(PYTEST) $(ARGS)
+	.venv-lowest/bin/python $(PYTEST) -m "not slow" $(ARGS)
 
 test-install: $(VENV)/installed
 	bash .ci/installs $(VENV)/bin/python

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from skvision._runtime.text import printable
@@ -15,13 +14,17 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LINES = 15
 
-# A terminal has room for one live display, so nested bars join the outer one.
-_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
+# A terminal has room for one live display. The main thread owns it, and nested bars join it.
+_displays: list["Progress"] = []
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 def log(text: str) -> None:
     """Print a line that stays, above any bars."""
-    display = _display.get()
+    display = next(iter(_displays), None)
     if sys.stderr is None:  # it is closed, and print would take standard output
         return
     if display is None or display.disable:
@@ -37,7 +40,7 @@ def progress(title: str, total: int, verbose: int) -> Iterator[Callable[..., Non
     A bar shows when `verbose` is set or an outer bar shows. Where standard error is no terminal,
     `verbose` prints each note on a line instead, and long work within it a line now and then.
     """
-    display = _display.get()
+    display = next(iter(_displays), None) if _is_main_thread() else None
     if display is None and not verbose:
         yield lambda steps=1, note="": None
         return
@@ -59,11 +62,13 @@ def progress(title: str, total: int, verbose: int) -> Iterator[Callable[..., Non
                 transient=True,
                 redirect_stdout=False,
                 refresh_per_second=2,
-                disable=not live or threading.current_thread() is not threading.main_thread(),
+                disable=not (live and _is_main_thread()),
             )
             if not display.disable:
                 stack.enter_context(display)
-            stack.callback(_display.reset, _display.set(display))
+            if _is_main_thread():
+                _displays.append(display)
+                stack.callback(_displays.clear)
         task = display.add_task(printable(title), total=total, note="")
         stack.callback(display.remove_task, task)
 
