@@ -17,7 +17,7 @@ from skvision.cli._options import (
     set_parameter,
 )
 from skvision.evaluation import Labelled, search_text, training_set
-from skvision.inference import Assessment, assess, calibrator_of, check_recall
+from skvision.inference import Assessment, assess, check_recall, view_of
 from skvision.persistence import save, skops
 from skvision.selection import Trained, check_training, train
 
@@ -32,7 +32,7 @@ def _without_copies(found: Assessment, leaked: Array) -> str:
 
 def _expectation(trained: Trained) -> str:
     """What the saved model will do on new images. A threshold is not the rule of the accuracies."""
-    calibrator, lines = calibrator_of(trained.model), []
+    calibrator, lines = view_of(trained.model).calibrator, []
     assert calibrator is not None
     if calibrator.threshold_ is None and trained.expected is not None:
         accuracy, (low, high), balanced = trained.expected
@@ -43,8 +43,9 @@ def _expectation(trained: Trained) -> str:
         )
     elif calibrator.threshold_ is not None:
         lines.append(
-            "The accuracies above are those without a threshold, and the false alarms have "
-            "hindsight. The saved threshold keeps a margin, which more positives would narrow."
+            "The accuracies above are those without a threshold. The false-positive rate there is "
+            "optimistic, because its threshold was chosen on the same images. The saved threshold "
+            "keeps a margin, which more positive images would narrow."
         )
     return "\n".join([*lines, *decision_lines(calibrator)])
 
@@ -59,7 +60,8 @@ def run(options: Namespace) -> int:
     check_recall(options.recall, options.positive)
     check_training(recipe, options.model, grid, options.time_limit)
     parts = read_parts(options)
-    data, scored = training_set(*parts["train"]), held_out(parts)
+    (X, y, groups), scored = parts["train"], held_out(parts)
+    data = training_set(X, y, False if options.no_groups else groups)
     test = Labelled(*scored) if scored else None
     with computing(options):
         with progress("train", 1, not options.quiet):

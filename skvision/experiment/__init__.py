@@ -1,4 +1,4 @@
-"""The one object that runs a comparison: add models, run them within a time limit, give the result."""
+"""Running a comparison: add models, run them within a time limit, and take the result."""
 
 from skvision.experiment._compare import compare
 from skvision.experiment._experiment import Experiment as Experiment

@@ -39,7 +39,14 @@ from skvision.evaluation import (
 )
 from skvision.experiment import _survey
 from skvision.experiment._design import Design, curve_sizes
-from skvision.experiment._folds import Finished, Grid, Settings, Work, search, with_settings
+from skvision.experiment._folds import (
+    Finished,
+    Grid,
+    Settings,
+    Work,
+    candidates,
+    search,
+)
 from skvision.experiment._ladder import Ladder, fit_on_largest_sample, seconds_per_image
 from skvision.experiment._rung import Rung, RungBuilder, Splitting
 from skvision.experiment._shrinking import note_shrinking
@@ -91,6 +98,7 @@ class Experiment:
         self._refused: dict[str, BaseException] = {}
         self._priorities: dict[str, int] = {}
         self._substitutes: dict[str, str] = {}
+        self._design: Design | None = None  # of all images, once they have been read
 
     def add(
         self,
@@ -116,28 +124,22 @@ class Experiment:
             ]
         try:
             if not configured_backend():  # a cluster's workers may have a card that we lack
-                for candidate in self._candidates(name):
+                for candidate in candidates(work, name):
                     check_parameters(candidate)
         except (ValueError, ImportError, RuntimeError) as error:
             self._refused[name] = error
 
-    def _candidates(self, name: str) -> list[BaseEstimator]:
-        model, grid = self._work.models[name], self._work.grids.get(name)
-        return [with_settings(model, it) for it in ParameterGrid(grid)] if grid else [model]
-
     def _check_scores_of(self, name: str) -> None:
         """Calibrate a model that lacks the probabilities for a score, or else refuse it."""
-        work = self._work
-        for last in (steps_of(clone(it, safe=False))[-1] for it in self._candidates(name)):
+        work, splits, y_test = self._work, self._rung.splits, self._rung.design.tested.y
+        for last in (steps_of(clone(it, safe=False))[-1] for it in candidates(work, name)):
             if not (scores := work.scorers.lacking(last, work.data.y)):
                 continue
             if hasattr(last, "decision_function"):
                 work.calibrated.add(name)
             elif any(map(is_estimator, contents(last))) or hasattr(last, "estimators"):
                 continue  # a wrapper may gain its methods only when it is fitted
-            elif Tested.of(
-                self._rung.splits, work.data.y, self._rung.design.tested.y
-            ).lacks_classes:
+            elif Tested.of(splits, work.data.y, y_test).lacks_classes:
                 warn(f"{scores[0]} cannot be computed on these test images for {name}.")
             else:
                 self._refused[name] = ValueError(
@@ -217,6 +219,7 @@ class Experiment:
             warn(f"{name} could not be tried. {type(error).__name__}: {error}")
         names = [name for name in self._work.models if name not in self._refused]
         self._ladder.run(sorted(names, key=self._priorities.__getitem__))
+        self._design = self._rung.design if self._rung.is_whole else None
 
     def leader(self, among: Sequence[str] | None = None, rung: Rung | None = None) -> str | None:
         """The best of these models, or of all, that has finished."""
@@ -228,11 +231,16 @@ class Experiment:
 
     def _whole_design(self, with_test: bool) -> Design:
         """The design of all images. Only if they were not all compared are they read for it."""
-        if hasattr(self, "_ladder") and self._rung.is_whole:
-            return self._rung.design
+        if self._design is not None:
+            return self._design
         test_rows = np.arange(len(self._test.y)) if with_test and self._test else None
         with collected_messages(hold=True):
             return self._builder.design(np.arange(len(self._work.data.y)), test_rows)[0]
+
+    @property
+    def group_names(self) -> Array | None:
+        """The groups as the user gave them, before any were joined by copies."""
+        return self._work.data.groups
 
     def leaked(self) -> Array:
         """For each image of the test set, whether a copy or its group is among the training set."""

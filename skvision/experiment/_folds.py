@@ -12,7 +12,7 @@ from joblib import parallel_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 
 from skvision._runtime.cache.sharing import SharedFits
 from skvision._runtime.cache.store import Cache, caching, holds_frozen_network
@@ -77,6 +77,12 @@ class Finished(NamedTuple):
 FoldOutcome: TypeAlias = Finished | BaseException
 
 
+def candidates(work: Work, name: str) -> list[BaseEstimator]:
+    """A model at each point of its grid, or else the model itself."""
+    model, grid = work.models[name], work.grids.get(name)
+    return [with_settings(model, it) for it in ParameterGrid(grid)] if grid else [model]
+
+
 def with_settings(model: BaseEstimator, settings: Settings) -> BaseEstimator:
     """An unfitted copy of a model, at one point of a grid."""
     return clone(model).set_params(**clone(settings, safe=False))
@@ -101,12 +107,8 @@ def _sides(
     model: BaseEstimator, data: Labelled, tested: Labelled, split: Split
 ) -> tuple[Labelled, Labelled]:
     """The training and the test samples. A precomputed kernel keeps only the training columns."""
-    train, test = data.part(split[0]), tested.part(split[1])
-    if _is_pairwise(model):
-        train, test = (
-            it._replace(X=_safe_indexing(it.X, split[0], axis=1)) for it in (train, test)
-        )
-    return train, test
+    columns = split[0] if _is_pairwise(model) else None
+    return data.part(split[0], columns), tested.part(split[1], columns)
 
 
 def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]]:

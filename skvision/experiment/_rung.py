@@ -49,7 +49,7 @@ class RungBuilder:
     def design(
         self, rows: Array, test_rows: Array | None
     ) -> tuple[Design, dict[str, BaseException]]:
-        """Search these images for copies. Also return the errors of models that cannot read them."""
+        """Search these images for copies. Also return the models that cannot read them."""
         work, splitting = self.work, self.splitting
         test = None if test_rows is None else splitting.test
         copies, refused = _survey.read_images(
@@ -64,7 +64,7 @@ class RungBuilder:
         return Design(work.data, test, copies), refused
 
     def build(self, size: int) -> "Rung":
-        """Prepare a rung of about so many images. Its messages wait until it is the one reported."""
+        """Prepare a rung of about so many images. Its messages wait until it is reported."""
         work, splitting, rows = self.work, self.splitting, self.rows(size)
         y, test = work.data.y, splitting.test
         is_whole = len(rows) == len(y)
@@ -90,11 +90,12 @@ class RungBuilder:
                 assert test is not None and test_rows is not None
                 splits, in_proportion = design.test_set(), test_rows
                 batches.append(test.part(test_rows).X)
-        if work.scorers.direct:  # these scorers are called on all that a fold tests
-            splits = design.without_leaks(splits)
-        if not is_whole:
-            cut = ((a[np.isin(a, rows)], b[np.isin(b, in_proportion)]) for a, b in splits)
-            splits = [(train, tested) for train, tested in cut if len(train) and len(tested)]
+            if not is_whole:
+                cut = ((a[np.isin(a, rows)], b[np.isin(b, in_proportion)]) for a, b in splits)
+                splits = [(train, tested) for train, tested in cut if len(train) and len(tested)]
+                design.layout(splits)  # it raises now if every test image leaks
+            if work.scorers.direct:  # these scorers are called on all that a fold tests
+                splits = design.without_leaks(splits)
         runner = Runner(work, design, batches, self.n_jobs, self.verbose)
         return Rung(
             size, is_whole, design, runner, splits, len(splits), refused, messages, watch.seconds
@@ -127,7 +128,7 @@ class Rung:
         return ranked[: self.n_splits]
 
     def curves(self, sizes: list[int]) -> dict[int, list[Split]]:
-        """For each size of a learning curve that this rung has room for, the splits of that size."""
+        """The splits for each size of a learning curve that this rung has room for."""
         splits, work = self.splits, self.runner.work
         lengths, (_, y, groups) = [len(train) for train, _ in splits], work.data
         # The smallest training set stands for all of them, unless groups have made them uneven.

@@ -24,7 +24,7 @@ from skvision._runtime.progress import log, progress
 from skvision._runtime.types import Rows
 from skvision.evaluation import Split, Tested, ranking_score, score_text
 from skvision.experiment._design import Design
-from skvision.experiment._folds import Finished, FoldOutcome, FoldTask, Work, run_family
+from skvision.experiment._folds import Finished, FoldOutcome, FoldTask, Work, candidates, run_family
 from skvision.features import run_extractors
 
 _SMALL = 5000  # up to this many images, folds run side by side; more would multiply the memory
@@ -158,13 +158,14 @@ class Runner:
     def _run_networks(self, names: list[str]) -> None:
         """Run each frozen network once on all images, so that no fold has to."""
         names = [name for name in names if name not in self._network_rates]
-        models, everything = [self.work.models[name] for name in names], self.work.models.values()
+        entries = [(name, model) for name in names for model in candidates(self.work, name)]
+        later = [it for name in self.work.models for it in candidates(self.work, name)]
         rates: dict[int, float] = {}
         with caching(self.work.cache), stopwatch() as watch:
             for batch in self._batches if names else ():
-                rates |= run_extractors(models, batch, also_for=list(everything))
+                rates |= run_extractors([model for _, model in entries], batch, also_for=later)
         self.network_seconds += watch.seconds
-        self._network_rates |= {name: rates.get(place, 0) for place, name in enumerate(names)}
+        self._network_rates |= {name: rates.get(at, 0) for at, (name, _) in enumerate(entries)}
 
     def _execute(
         self, tasks: list[FoldTask], work: Work

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sklearn.base import BaseEstimator, clone
 
-from skvision._runtime.cache.store import caching
+from skvision._runtime.cache.store import caching, seconds_per_image
 from skvision._runtime.messages import collected_messages
 from skvision._runtime.pipelines import leading_steps
 from skvision.backbones import OutputName
@@ -64,7 +64,7 @@ def run_extractors(
             # The first of these passes fills the cache for the others.
             for output in sorted({need.output for need in required if need.key == key}):
                 deque(network_pass.chunks(output, kept), maxlen=0)
-            seconds[key] = 0.0
+            seconds[key] = seconds_per_image(network_pass.key, network_pass.image_keys, output)
     keys = [{need.key for need in own} for own in needs]
     return {
         index: sum(seconds[key] for key in own)

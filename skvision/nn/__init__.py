@@ -16,7 +16,6 @@ from skvision.nn._activations import GELU, Dropout, LeakyReLU, ReLU, Scale, Sigm
 from skvision.nn._attention import ClassToken, PositionEmbedding, SelfAttention, TokenPool
 from skvision.nn._augment import Augment
 from skvision.nn._backends.choice import (
-    as_trial_for as as_trial_for,
     backend_for as backend_for,
     usable_backend as usable_backend,
 )

@@ -54,7 +54,7 @@ RECIPES = {
     "mlp": Recipe(_PIXELS, Step("MLPClassifier", remove_prior=True), priority=7),
     "cnn": Recipe(None, _CNN, priority=8),
     "cnn-features": Recipe(_CNN, HEAD, priority=8),
-    "pretrained": Recipe(Step("PretrainedFeatures", resize_mode="stretch"), HEAD, priority=4),
+    "pretrained": Recipe(Step("PretrainedFeatures"), HEAD, priority=4),
     "dinov2": Recipe(Step("PretrainedFeatures", model="dinov2-small"), HEAD, priority=1),
     "dinov2-regions": Recipe(
         None, Step("RegionClassifier", descriptor=_TOKENS, statistics=True), priority=3

@@ -22,7 +22,7 @@ from skvision.classifiers import check_labels
 from skvision.evaluation import Labelled, Positive, training_set
 from skvision.experiment import DUPLICATES_PARAMETERS, Duplicates, Experiment, check_duplicates
 from skvision.images import ImageBatch, as_images, to_array
-from skvision.inference import DECISION_PARAMETERS, features_and_head
+from skvision.inference import DECISION_PARAMETERS, view_of
 from skvision.nn import backend_for
 from skvision.recipes import make_recipe
 from skvision.selection._search import Search, candidates
@@ -236,8 +236,9 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
         """
         check_is_fitted(self)
         with allowance(self.n_jobs):
-            features, head = features_and_head(self.estimator_, X)
-            return head.predict_proba(features, class_shares)
+            view = view_of(self.estimator_)
+            assert view.calibrator is not None
+            return view.calibrator.predict_proba(view.calibrator_input(X), class_shares)
 
     def predict(self, X: ImageBatch) -> Array:
         """Return the winner's own labels (n_images,), or with `recall`, the threshold's."""
@@ -260,5 +261,6 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
         """
         check_is_fitted(self)
         with allowance(self.n_jobs):
-            features, head = features_and_head(self.estimator_, X)
-            return head.familiarity(features)
+            view = view_of(self.estimator_)
+            assert view.calibrator is not None
+            return view.calibrator.familiarity(view.calibrator_input(X))

@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 
 import skvision as sv
 from skvision._runtime.cache.store import caching
-from skvision._runtime.clock import charge
+from skvision._runtime.clock import OutOfTime
 from skvision.cli import main
 from skvision.datasets import load_image_folder
 from skvision.evaluation import sample_rows
@@ -48,8 +49,7 @@ def test_groups_and_copies_stay_in_one_fold_of_a_sample(digits, monkeypatch):
     monkeypatch.setattr(_search, "_COMPARED", 100)
     X, y = np.tile(digits[0][:80], (2, 1, 1)), np.tile(digits[1][:80], 2)
     groups = np.r_[np.arange(80) // 2, 100 + np.arange(80)]
-    with pytest.warns(UserWarning, match="copies"):
-        auto = sv.AutoClassifier(recipes=["polar"], **QUICK).fit(X, y, groups)
+    auto = sv.AutoClassifier(recipes=["polar"], **QUICK).fit(X, y, groups)
     found = auto.comparison_
     np.testing.assert_array_equal(found.y_true, y[found.indices])
     fold = dict(zip(found.indices.tolist(), found.folds.tolist(), strict=True))
@@ -77,10 +77,10 @@ def test_a_better_join_wins(striped, small_recipes, monkeypatch):
     bright = np.arange(24) % 2 == 0
     X = (X // 2 + 100 * bright[:, None, None, None]).astype(np.uint8)
 
-    def brightness(self, images):
-        return np.array([[images.scaled(i).mean()] * 64 for i in range(len(images))], np.float32)
+    def brightness(self, X):
+        return np.array([[image.mean()] * 64 for image in X], np.float32)
 
-    monkeypatch.setattr(sv.PretrainedFeatures, "_compute", brightness)
+    monkeypatch.setattr(sv.PretrainedFeatures, "_transform", brightness)
     y = np.char.add(direction, bright.astype(str))
     auto = sv.AutoClassifier(recipes=["fisher", "pretrained"], duplicates="ignore", **QUICK)
     assert auto.fit(X, y).recipe_ == "fisher+pretrained"
@@ -88,51 +88,50 @@ def test_a_better_join_wins(striped, small_recipes, monkeypatch):
 
 
 class Costly(sv.PretrainedFeatures):
-    """It is charged hours for an image, unless it is shrunk or has a precision that is `quick`."""
+    """It runs out of time, unless it is shrunk or has a precision that is `quick`."""
 
     quick = ()
 
-    def _check_params(self):
-        """It stands in for DINOv2, so it takes any precision."""
+    def _planned_pass(self, X):
+        return None
 
-    def fit(self, X, y=None):
-        super().fit(X).preprocessing_["precision"] = self.precision  # as DINOv2's weights differ
-        return self
-
-    def _compute(self, images):
-        charge(0 if self.size == 112 or self.precision in self.quick else 1e4 * len(images))
-        return np.array([images.scaled(i)[:4, :4].ravel() for i in range(len(images))])
+    def _transform(self, X):
+        if self.size != 112 and self.precision not in self.quick:
+            raise OutOfTime
+        return np.array([image[:4, :4].ravel() for image in X], np.float32)
 
 
-@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The time limit left out")
 @pytest.mark.parametrize(
     ("quick", "expected"),
     [
         ((), ("dinov2 at 112 pixels", 112, "float32")),
         (("int8",), ("dinov2 in 8 bits", None, "int8")),
+        (("float32",), ("dinov2", None, "float32")),
     ],
 )
-def test_dinov2_is_rounded_or_else_shrunk(quick, expected, striped, short_resnet, monkeypatch):
+def test_dinov2_is_rounded_or_else_shrunk(quick, expected, striped, tiny_dinov2, monkeypatch):
     monkeypatch.setattr(Costly, "quick", quick)
     monkeypatch.setattr(sv, "Costly", Costly, raising=False)
-    monkeypatch.setitem(RECIPES, "dinov2", _table.Recipe(_table.Step("Costly"), _table.HEAD))
+    step = _table.Step("Costly", model="dinov2-small")
+    monkeypatch.setitem(RECIPES, "dinov2", _table.Recipe(step, _table.HEAD))
     auto = sv.AutoClassifier(1e4, recipes=["dinov2"], n_jobs=1).fit(*striped)
     assert (auto.recipe_, auto.estimator_[0].size, auto.estimator_[0].precision) == expected
-    assert auto.comparison_["dinov2"].left_out
+    assert [name for name, it in auto.comparison_.items() if not it.left_out] == [expected[0]]
 
 
-@pytest.mark.filterwarnings("ignore:The time limit left out")
-@pytest.mark.parametrize("seconds", [0, 1e4])
-def test_fine_tuning_gets_the_time_that_is_left(seconds, striped, monkeypatch):
+@pytest.mark.parametrize("is_late", [False, True])
+def test_fine_tuning_gets_the_time_that_is_left(is_late, striped, monkeypatch):
     class Tuned(DummyClassifier):
         def fit(self, X, y):
-            charge(seconds * len(y))
+            if is_late:
+                raise OutOfTime
             return super().fit(X, y)
 
     monkeypatch.setattr(sv, "Tuned", Tuned, raising=False)
     monkeypatch.setitem(RECIPES, "fine-tuned", _table.Recipe(None, _table.Step("Tuned")))
     auto = sv.AutoClassifier(1e4, recipes=["fine-tuned", "pixels-softmax"], n_jobs=1).fit(*striped)
-    assert auto.comparison_["fine-tuned"].left_out == bool(seconds)
+    assert auto.comparison_["fine-tuned"].left_out == is_late
     assert auto.comparison_.sample is None
 
 
@@ -172,7 +171,7 @@ def test_train_without_a_model(folder, tmp_path, capsys):
     out, err = capsys.readouterr()
     assert "pixels-softmax" in out
     assert "expect an accuracy of about 100.0%" in out
-    assert "estimated to take" in err
+    assert "polar done" in err
     assert sv.load(path).time_limit == 3600
     assert main(["predict", path, str(folder / "flat")]) == main(["describe", path]) == 0
     described = capsys.readouterr().out
@@ -205,7 +204,7 @@ def test_recipes_that_had_no_chance_are_named(digits, short_resnet, monkeypatch)
         auto.fit(digits[0][:80], digits[1][:80])
     said = " ".join(str(warning.message) for warning in caught)
     assert "vlad could not be tried. ValueError: norm" in said
-    assert "left out big, which may well do better than polar" in said
+    assert "left out big, which may do better than polar" in said
 
 
 def test_train_takes_up_what_compare_or_a_killed_train_has_done(folder, tmp_path, computed):
@@ -216,30 +215,36 @@ def test_train_takes_up_what_compare_or_a_killed_train_has_done(folder, tmp_path
     assert (main([*train, "--no-cache"]), sum(computed)) == (0, 72)
 
 
-class Killed(sv.LinearClassifier):
-    """Counts its fits in a file, and is interrupted in the eighth."""
+def test_a_killed_search_repeats_no_fold_that_it_had_finished(striped, tmp_path, monkeypatch):
+    fits, fit = [], sv.LinearClassifier.fit
 
-    def fit(self, X, y):
-        with open("fits", "a") as file:  # noqa: PTH123
-            if file.write("x") and file.tell() == 8:
-                raise KeyboardInterrupt
-        return super().fit(X, y)
+    def counted(self, X, y):
+        fits.append(len(y))
+        if len(fits) == 4:
+            raise KeyboardInterrupt
+        return fit(self, X, y)
 
-
-def test_a_killed_search_repeats_only_the_fit_that_it_was_in(striped, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sv, "Killed", Killed, raising=False)
-    recipe = _table.Recipe(_table.Step("RawPixels", size=4), _table.Step("Killed", alpha=1.0))
-    monkeypatch.setitem(RECIPES, "mine", recipe)
-    auto, log = sv.AutoClassifier(recipes=["mine"], memory="cache", **QUICK), tmp_path / "fits"
-    log.touch()
+    monkeypatch.setattr(sv.LinearClassifier, "fit", counted)
+    run = partial(sv.compare, ["pixels-softmax"], *striped, n_jobs=1, memory=tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        auto.fit(*striped)
-    auto.fit(*striped)
-    with_a_kill = len(log.read_text())
-    log.write_text("x" * 10)
-    auto.set_params(memory="fresh").fit(*striped)
-    assert with_a_kill == len(log.read_text()) - 10 + 1
+        run()
+    run()
+    assert len(fits) == 5 + 1
+
+
+def test_a_calibration_takes_over_the_fits_of_the_comparison(striped, monkeypatch):
+    fits, fit = [], sv.LinearClassifier.fit
+    monkeypatch.setattr(sv.LinearClassifier, "fit", lambda *it: fits.append(1) or fit(*it))
+    sv.AutoClassifier(recipes=["pixels-softmax"], **QUICK).fit(*striped)
+    assert len(fits) == 5 + 1
+
+
+def test_no_copy_of_a_network_is_cached(folder, tmp_path, short_resnet):
+    flags = ["--model", "pretrained", "--set", "size=32", "--jobs", "1", "--quiet"]
+    flags += ["--cache", str(tmp_path / "cache"), "-o", str(tmp_path / "m.skv")]
+    assert main(["train", str(folder), *flags]) == 0
+    largest = max(file.stat().st_size for file in (tmp_path / "cache").rglob("*.pkl"))
+    assert largest < (tmp_path / "m.skv").stat().st_size / 10
 
 
 @pytest.mark.slow

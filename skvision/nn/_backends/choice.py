@@ -1,16 +1,13 @@
 """Choosing a backend: by the device, and by whether a job is worth the compiled kernels."""
 
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple, get_args
 
 from skvision._runtime.clock import OutOfTime, seconds_left, unbilled
 from skvision._runtime.extras import require
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note
 from skvision._runtime.types import Device
 from skvision._runtime.validation import check_choice
 from skvision.nn._backends.numpy_backend import NumpyBackend
@@ -20,8 +17,6 @@ from skvision.nn._backends.protocol import Backend
 _WORTH_LOADING = 1.0
 _WORTH_COMPILING = 15.0
 _COMPILATION = 15.0  # it cannot be interrupted
-
-_real_samples: ContextVar[int | None] = ContextVar("real_samples", default=None)
 
 
 class Job(NamedTuple):
@@ -34,18 +29,7 @@ class Job(NamedTuple):
 
     def seconds_a_pass(self) -> float:
         """Roughly what NumPy needs on one core for an epoch, or for the prediction."""
-        samples = (_real_samples.get() or self.samples) if self.samples else 0
-        return samples * (self.macs / 5e10 + self.values / 1e9) * (3 if self.epochs else 1)
-
-
-@contextmanager
-def as_trial_for(samples: int) -> Iterator[None]:
-    """Let the small jobs inside run on the backend that a job of `samples` would get."""
-    token = _real_samples.set(max(samples, _real_samples.get() or 0))
-    try:
-        yield
-    finally:
-        _real_samples.reset(token)
+        return self.samples * (self.macs / 5e10 + self.values / 1e9) * (3 if self.epochs else 1)
 
 
 def _kernels_win(system: str, machine: str, features: list[str]) -> bool:
@@ -64,8 +48,7 @@ def _has_kernels() -> bool:
     try:
         import numba
     except (ImportError, OSError) as error:  # the latter where executable memory is forbidden
-        message = f"Networks run on NumPy alone, because Numba cannot be imported: {error}"
-        warn(message)
+        note(f"Networks run on NumPy alone, because Numba cannot be imported: {error}")
         return False
     from skvision.nn._backends.compiled.jit import cpu_features
 
@@ -74,7 +57,7 @@ def _has_kernels() -> bool:
     if not _kernels_win(platform.system(), platform.machine(), cpu_features()):
         return False
     if not numba.config.CACHE_DIR and not _has_home():
-        warn(
+        note(
             "Networks run on NumPy alone, because there is no home folder in which to keep the "
             "compiled kernels. Set NUMBA_CACHE_DIR to a folder that can be written."
         )
@@ -142,14 +125,14 @@ def backend_for(device: Device, job: Job | None = None) -> Backend:
 
 
 def usable_backend(device: Device, job: Job | None = None) -> Backend:
-    """The backend on which a fitted model predicts: the CPU, with a warning, if its GPU is gone."""
+    """The backend on which a fitted model predicts: the CPU, with a note, if its GPU is gone."""
     if device != "cuda":
         return backend_for(device, job)
     try:
         return backend_for(device)
     except (ImportError, RuntimeError):
-        warn(
+        note(
             "This model has device='cuda', but there is no CuPy or no GPU here, so it predicts on "
-            "the CPU. set_params(device='cpu') ends this warning."
+            "the CPU. set_params(device='cpu') ends this note."
         )
         return backend_for("cpu", job)
