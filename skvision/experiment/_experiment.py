@@ -47,7 +47,7 @@ from skvision.experiment._folds import (
     candidates,
     search,
 )
-from skvision.experiment._ladder import Ladder, fit_on_largest_sample, seconds_per_image
+from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_seconds
 from skvision.experiment._rung import Rung, RungBuilder, Splitting
 from skvision.experiment._shrinking import note_shrinking
 from skvision.inference import calibration_folds, check_aim, check_recall
@@ -111,7 +111,8 @@ class Experiment:
     ) -> None:
         """Enter a model, and a grid to search within each of its training sets.
 
-        It runs when its `recipe`, or that of its name, would. With `instead_of`, it runs only if that one lacks time.
+        It has the priority of its `recipe`, or of the recipe of its name. With `instead_of`, it
+        runs only if that model lacks time.
         """
         work = self._work
         work.models[name], self._priorities[name] = model, priority_of(recipe or name)
@@ -206,7 +207,7 @@ class Experiment:
         if self._trains_winner:
             least, most = (share * self._limit for share in _FOR_THE_LAST_FIT)
             leader = rung and self.leader(rung=rung)
-            needed = rung and leader and seconds_per_image(rung, leader) * len(self._work.data.y)
+            needed = rung and leader and last_fit_seconds(rung, leader, len(self._work.data.y))
             reserve = min(max(needed or 0, least), most)
         return self._start + self._limit - reserve
 

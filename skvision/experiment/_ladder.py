@@ -26,6 +26,17 @@ _FIRST_TURN = 0.5  # the share of the remaining time that one model may take whi
 _SAFETY = 0.8  # the share of the remaining time that an estimate may fill
 
 
+def _smallest(y: Array) -> int:
+    """The fewest images that are worth a comparison."""
+    return max(50, 4 * len(set(y.tolist())))
+
+
+def _sizes(top: int, bottom: int) -> list[int]:
+    """Falling sample sizes. They are fixed, so that a repeated call finds its own in the cache."""
+    steps = math.ceil(4 * math.log2(top / bottom))
+    return [*(round(top / 2 ** (step / 4)) for step in range(steps)), bottom]
+
+
 class Ladder:
     """Runs models on the largest sample, of `top` images at most, that the time allows.
 
@@ -41,9 +52,8 @@ class Ladder:
     ) -> None:
         self._builder, self._top, self._end_for = builder, top, end_for
         self._is_limited = limit < math.inf
-        n_classes = len(set(builder.work.data.y.tolist()))
-        self._smallest = min(max(50, 4 * n_classes), top)
-        self.rung = self._first_rung(int(min(top, max(_FIRST_SAMPLE, 10 * n_classes, limit))))
+        self._smallest = min(_smallest(builder.work.data.y), top)
+        self.rung = self._first_rung(int(min(top, max(_FIRST_SAMPLE, 2 * self._smallest, limit))))
         self.curve_sizes: list[int] = []
         self.substitutes: dict[str, str] = {}  # a model, and the one whose place it may take
         self._has_climbed = False
@@ -160,57 +170,55 @@ class Ladder:
         return n_splits * self._fold_seconds(names, size) < self._seconds_left()
 
     def _next_size(self, names: list[str], too_large: float) -> int | None:
-        """The largest sample that fits and is worth the move.
-
-        The sizes are few and fixed, so that a repeated call finds its own in the cache.
-        """
+        """The largest sample that fits and is worth the move."""
         rung = self.rung
         each_image = (rung.reading_seconds + rung.runner.network_seconds) / rung.size
-        size, step = self._top, 0
-        while size > (rung.size if size == self._top else 1.3 * rung.size):
+        for size in _sizes(self._top, rung.size)[:-1]:
+            is_worth_it = size == self._top or size > 1.3 * rung.size
             seconds = each_image * size + self._fold_seconds(names, size)
-            if size < too_large and seconds < self._seconds_left():
+            if is_worth_it and size < too_large and seconds < self._seconds_left():
                 return size
-            step += 1
-            size = round(self._top / 2 ** (step / 2))
         return None
 
 
-def seconds_per_image(rung: Rung, name: str) -> float:
-    """Roughly what each image adds to a model's last fit and its calibration."""
-    fits = 3  # one on all images, and the folds of the calibration, which are fewer on large sets
-    return (rung.reading_seconds + fits * rung.fold_seconds(name)) / rung.size + (
-        0 if rung.is_whole else rung.runner.network_rate(name)
-    )
+def last_fit_seconds(rung: Rung, name: str, size: int) -> float:
+    """Roughly what it takes to fit and calibrate a model on so many images."""
+    fits = 1.25 + min(5, math.ceil(5000 / size))  # a calibration of more images takes fewer folds
+    new = max(0, size - rung.size)
+    reading = size * rung.reading_seconds / rung.size if new else 0
+    networks = new * rung.runner.network_rate(name)
+    return reading + networks + fits * rung.fold_seconds(name) * size / rung.size
 
 
 def fit_on_largest_sample(
     name: str, fit: Callable[[Labelled, Array], T], builder: RungBuilder, rung: Rung, end: float
 ) -> tuple[T, int]:
-    """Climb from the sample that was compared, for as long as a clearly larger one fits.
+    """Fit on the largest sample that is likely to fit, and again if a clearly larger one then does.
 
-    If none does, the model is fitted on that sample, however late it is.
+    If that fails for lack of time, the smallest sample is fitted, however late it is.
     """
-    y, best = builder.work.data.y, None
-    done, rate = rung.size, seconds_per_image(rung, name)
+    y = builder.work.data.y
+    sizes = _sizes(len(y), min(_smallest(y), rung.size))
 
     def fitted(size: int) -> tuple[T, int]:
         rows = builder.rows(size)
         if builder.verbose:
             log(f"train: fitting {name} on {len(rows):,} images")
         with collected_messages(hold=True):  # the comparison has told of the copies
-            design = rung.design if size == rung.size else builder.design(rows, None)[0]
+            design = rung.design if size <= rung.size else builder.design(rows, None)[0]
         return fit(design.data.part(rows), y), len(rows)
 
+    best, done, pace = None, 0, 1.0  # `pace` corrects the estimate by what the last fit took
     with suppress(OutOfTime), deadline(end):
         while done < len(y):
             start = time.time()
-            size = int(min(len(y), _SAFETY * (end - start) / max(rate, 1e-9)))
-            if size < min(1.3 * done, len(y)):
+            room = _SAFETY * (end - start) / pace
+            size = next((it for it in sizes if last_fit_seconds(rung, name, it) < room), 0)
+            if size < min(1.3 * done + 1, len(y)):
                 break
-            best = fitted(size)
-            done, rate = size, (time.time() - start) / size
-    best = best or fitted(rung.size)
+            best, done = fitted(size), size
+            pace = max(time.time() - start, 1e-9) / max(last_fit_seconds(rung, name, size), 1e-9)
+    best = best or fitted(sizes[-1])
     if best[1] < len(y):
         warn(f"The time limit lets {name} be fitted on only {best[1]:,} of the {len(y):,} images.")
     return best

@@ -11,7 +11,7 @@ from skvision._runtime.clock import OutOfTime, stopwatch
 from skvision._runtime.messages import Message, collected_messages
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
-from skvision.evaluation import Labelled, Split, sample_rows, subsample
+from skvision.evaluation import Labelled, Split, places_in_class, sample_rows, subsample
 from skvision.experiment import _survey
 from skvision.experiment._design import Design
 from skvision.experiment._folds import Finished, Work
@@ -30,6 +30,16 @@ class Splitting(NamedTuple):
     duplicates_limit: int | None
     trains_winner: bool
     stops_early: bool  # whether to take only as many folds as a calibration would
+
+
+def _in_true_shares(test: Array, y: Array, sample: Array, seed: int) -> Array:
+    """Thin the classes that a sample favours among its test rows, or a precision is too high."""
+    codes = np.unique(y, return_inverse=True)[1]
+    counts = np.bincount(codes)
+    taken = np.bincount(codes[sample], minlength=len(counts)) / counts
+    tested = np.bincount(codes[test], minlength=len(counts))
+    wanted = np.maximum(1, np.rint(tested * taken[counts.argmax()] / taken))
+    return test[places_in_class(codes[test], seed) < wanted[codes[test]]]
 
 
 @dataclass(frozen=True)
@@ -63,17 +73,21 @@ class RungBuilder:
         )
         return Design(work.data, test, copies), refused
 
+    def _within(self, splits: list[Split], rows: Array, test_rows: Array | None) -> list[Split]:
+        """The splits, cut down to a sample."""
+        y, cut = self.work.data.y, []
+        for train, test in splits:
+            test = np.intersect1d(test, rows if test_rows is None else test_rows)
+            if test_rows is None and not self.splitting.trains_winner:
+                test = _in_true_shares(test, y, rows, self.work.seed)
+            cut.append((np.intersect1d(train, rows), test))
+        return [(train, test) for train, test in cut if len(train) and len(test)]
+
     def build(self, size: int) -> "Rung":
         """Prepare a rung of about so many images. Its messages wait until it is reported."""
         work, splitting, rows = self.work, self.splitting, self.rows(size)
         y, test = work.data.y, splitting.test
         is_whole = len(rows) == len(y)
-        if not is_whole and not splitting.trains_winner:
-            # Tested images keep the classes' true shares, or a precision would come out too high.
-            in_proportion = subsample(np.arange(len(y)), y, size, work.seed)
-            rows = np.union1d(rows, in_proportion)
-        else:
-            in_proportion = rows
         test_rows = None
         if test is not None and (is_whole or splitting.n_folds is None):
             count = len(test.y) if is_whole else max(size // 2, min(size, _FEWEST_TESTED))
@@ -88,11 +102,10 @@ class RungBuilder:
                 splits = design.given(splitting.given)
             else:
                 assert test is not None and test_rows is not None
-                splits, in_proportion = design.test_set(), test_rows
+                splits = design.test_set()
                 batches.append(test.part(test_rows).X)
             if not is_whole:
-                cut = ((a[np.isin(a, rows)], b[np.isin(b, in_proportion)]) for a, b in splits)
-                splits = [(train, tested) for train, tested in cut if len(train) and len(tested)]
+                splits = self._within(splits, rows, test_rows)
                 design.layout(splits)  # it raises now if every test image leaks
             if work.scorers.direct:  # these scorers are called on all that a fold tests
                 splits = design.without_leaks(splits)

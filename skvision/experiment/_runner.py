@@ -123,7 +123,7 @@ class Runner:
             return None
         key = key_of(model, tuning, name in work.calibrated and inner_folds, self._data_key)
         if not key.is_lasting:
-            note(f"{name} uses code that is not skvision's or scikit-learn's, so it is not cached.")
+            note("Models with code that is neither skvision's nor scikit-learn's are not cached.")
         return key if key.is_lasting else None
 
     def _fold_key(self, name: str, task: FoldTask) -> Key | None:

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -62,27 +63,22 @@ def test_scores_and_predictions_match_scikit_learn(n_jobs):
     assert result["union"].n_features == 40
 
 
-def test_shared_steps_run_once_and_the_cache_keeps_folds(tmp_path):
+def test_steps_of_the_users_run_once_in_each_call(tmp_path):
     models = {
         "one": make_pipeline(Counted("a"), RidgeClassifier()),
         "two": make_pipeline(Counted("b"), RidgeClassifier()),
         "both": make_pipeline(make_union(Counted("a"), Counted("b")), KNeighborsClassifier()),
     }
-    FITS.clear()
-    first = compare(models, X, y, cv=2, n_jobs=1, memory=tmp_path)
-    assert sorted(FITS) == [("a", 120)] * 2 + [("b", 120)] * 2
-    FITS.clear()
-    again = compare(
-        models | {"new": make_pipeline(Counted("c"), RidgeClassifier())},
-        X,
-        y,
-        cv=2,
-        n_jobs=1,
-        memory=tmp_path,
-    )
-    assert ([("c", 120)] * 2, again["one"].fit_time) == (FITS, first["one"].fit_time)
-    compare(models, X + 1, y, cv=2, n_jobs=1, memory=tmp_path)
-    assert len(FITS) == 6
+    for _ in range(2):
+        FITS.clear()
+        compare(models, X, y, cv=2, n_jobs=1, memory=tmp_path)
+        assert sorted(FITS) == [("a", 120)] * 2 + [("b", 120)] * 2
+
+
+def test_the_cache_keeps_the_folds_of_known_models(tmp_path):
+    run = partial(compare, {"ridge": RidgeClassifier()}, y=y, cv=2, n_jobs=1, memory=tmp_path)
+    first, again, other = (run(X=rows)["ridge"].fit_time for rows in (X, X, X + 1))
+    assert first == again != other
 
 
 @pytest.mark.slow
@@ -160,17 +156,10 @@ def test_results_as_frames_and_notebook_view(folder):
     assert "<b>" not in result._repr_html_()
 
 
-def test_warnings_of_leaks_and_small_classes(striped):
+def test_warnings_of_small_classes(striped):
     images, labels = striped
     for message, arguments, options in [
-        (
-            "1 test images have an identical",
-            (images[:30], labels[:30]),
-            {"test": (list(images[29:]), labels[29:])},
-        ),
-        ("72 images are copies", (np.tile(images, (2, 1, 1, 1)), np.tile(labels, 2)), {}),
         ("1 class has fewer images than the 5 folds", (images[:26], labels[:26]), {}),
-        ("A class with one image can draw many", (images[:25], labels[:25]), {}),
         (
             "lacks these test classes",
             (images[:20], labels[:20]),

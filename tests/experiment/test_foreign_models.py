@@ -46,8 +46,9 @@ def test_scores_of_three_pairs_are_not_taken_for_three_classes():
     model = SVC(decision_function_shape="ovo")
     result = sv.compare({"svm": model}, X, y, n_jobs=1)
     assert len(result.suspects(150)) == np.sum(result["svm"].predictions != y)
-    with pytest.raises(ValueError, match="a score for each class"):
-        sv.CalibratedClassifier(model).fit(X, y)
+    calibrated = sv.CalibratedClassifier(model, random_state=0).fit(X, y)
+    np.testing.assert_array_equal(calibrated.predict(X), model.fit(X, y).predict(X))
+    assert np.mean(calibrated.predict_proba(X).argmax(axis=1) == y) > 0.9
 
 
 def test_every_kind_of_warning_is_kept_from_any_thread():
@@ -126,7 +127,7 @@ def test_a_pooled_auc_comes_with_its_caveat():
         result = sv.compare(
             {"m": GaussianNB()}, X, y, 5, groups, scoring=["roc_auc", "f1"], n_jobs=1
         )
-    assert ["below chance" in text for text in result.warnings] == [True, False]
+    assert ["below chance" in text for text in result.warnings] == [True]
 
 
 class Replacing(LokyBackend):

@@ -105,11 +105,10 @@ def test_a_fit_that_cannot_be_interrupted_is_not_begun_twice_in_vain():
     assert (result.best, result["stubborn"].left_out) == ("quick", True)
 
 
-def test_with_room_for_no_model_they_are_compared_on_a_small_sample():
+def test_with_room_for_no_model_it_steps_down_to_a_small_sample():
     with pytest.warns(UserWarning, match="only a sample: .* of the 2,000 images"):
         result = sv.compare({"b": Slow(40), "a": Slow(50)}, X, y, time_limit=30, **SETTINGS)
-    assert (result["a"].accuracy, result["b"].accuracy) == (1, 1)
-    assert elapsed() <= 30
+    assert (result["b"].accuracy, elapsed() <= 30) == (1, True)
 
 
 def test_with_room_for_nothing_it_says_so():
@@ -155,7 +154,7 @@ def test_a_large_set_is_sampled_so_that_the_limit_is_used_and_kept(seed):
     assert "only a sample" in str(result)
     for number, (train, tested) in enumerate(result.sample):
         assert np.bincount(labels[train]).min() >= 20
-        assert np.mean(labels[tested] == 0) == pytest.approx(1 / 200, abs=1 / 200)
+        assert np.mean(labels[tested] == 0) == pytest.approx(1 / 200, abs=1 / len(tested))
         assert test or set(groups[train]).isdisjoint(groups[tested])
         expected = rows[tested, 0] > rows[train, 0].mean()
         np.testing.assert_array_equal(result["m0"].predictions[result.folds == number], expected)

@@ -123,7 +123,7 @@ def test_a_function_that_reads_a_global_value_never_gets_an_old_score(tmp_path, 
         monkeypatch.setitem(globals(), "THRESHOLD", threshold)
         result = sv.compare(models, X, y, cv=2, n_jobs=1, memory=tmp_path)
         assert (result["m"].accuracy > 0.9) == (accuracy == 1)
-    assert "m uses code" in notes()
+    assert "are not cached" in notes()
     assert not list(tmp_path.rglob("output.pkl"))
 
 

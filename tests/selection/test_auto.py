@@ -233,9 +233,11 @@ def test_a_killed_search_repeats_no_fold_that_it_had_finished(striped, tmp_path,
 
 
 def test_a_calibration_takes_over_the_fits_of_the_comparison(striped, monkeypatch):
-    fits, fit = [], sv.LinearClassifier.fit
-    monkeypatch.setattr(sv.LinearClassifier, "fit", lambda *it: fits.append(1) or fit(*it))
-    sv.AutoClassifier(recipes=["pixels-softmax"], **QUICK).fit(*striped)
+    fits, fit = [], sv.CNNClassifier.fit
+    monkeypatch.setattr(sv.CNNClassifier, "fit", lambda *it: fits.append(1) or fit(*it))
+    small = _table.Step("CNNClassifier", width=2, size=8, max_iter=1)
+    monkeypatch.setitem(RECIPES, "cnn", _table.Recipe(None, small))
+    sv.AutoClassifier(recipes=["cnn"], **QUICK).fit(*striped)
     assert len(fits) == 5 + 1
 
 
