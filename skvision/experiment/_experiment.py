@@ -208,7 +208,7 @@ class Experiment:
             least, most = (share * self._limit for share in _FOR_THE_LAST_FIT)
             leader = rung and self.leader(rung=rung)
             needed = rung and leader and last_fit_seconds(rung, leader, len(self._work.data.y))
-            reserve = min(max(needed or 0, least), most)
+            reserve += min(max(needed or 0, least), most)
         return self._start + self._limit - reserve
 
     def run(self) -> None:
