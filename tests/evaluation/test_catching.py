@@ -101,11 +101,12 @@ def test_a_model_that_has_its_methods_only_once_it_is_fitted_is_not_refused():
     stack = StackingClassifier([("a", LogisticRegression())], cv=2)
     fitted = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(X, y)
     result = sv.compare(
-        {"stack": stack, "fitted": fitted}, X, y, 2, scoring="neg_log_loss", n_jobs=1
+        {"stack": stack, "fitted": fitted}, X[:200], y[:200], 2, scoring="neg_log_loss", n_jobs=1
     )
     assert all(-1 < it.scores["neg_log_loss"] < 0 for it in result.values())
 
 
+@pytest.mark.slow
 def test_for_a_recall_the_recipe_with_the_fewest_false_alarms_wins(digits):
     auto = sv.AutoClassifier(recipes=["polar", "pixels-softmax"], positive=[3, 8], recall=0.9)
     found = auto.set_params(n_jobs=1, random_state=0).fit(*digits).comparison_

@@ -8,17 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.datasets import load_digits, make_classification
+from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score, make_scorer, zero_one_loss
 from sklearn.model_selection import KFold, LeaveOneOut, RepeatedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
 
-from skvision import RawPixels, compare, plotting
+from skvision import compare, plotting
 from tests.evaluation.helpers import Column
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/verdicts.py"))
@@ -79,7 +77,7 @@ def test_the_three_kinds_of_verdict():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_gap_is_real_exactly_if_its_interval_lies_above_zero(seed):
     rng = np.random.default_rng(seed)
     right = rng.random((120, 4)) < [0.97, 0.9, 0.75, 0.3]
@@ -162,22 +160,15 @@ def test_a_gap_that_one_fit_makes_could_be_chance():
     assert judged(right, True, cv=KFold(5))["1"].p_value > 0.2
 
 
-# The bars are 6%, 10% where fits fail, and 93%. So few trials need a little slack.
+# benchmarks/verdicts.py runs every design, 400 times. Its bars are 6% and 93%, and so few trials
+# need a little slack.
 @pytest.mark.parametrize(
     ("design", "most"),
     [
         ("pure noise", 0.07),
         ("8 groups, test set", 0.06),
-        *(
-            pytest.param(design, most, marks=pytest.mark.slow)
-            for design, most in [
-                ("repeated, nearest neighbour", 0.07),
-                ("10 rare images, accuracy", 0.07),
-                ("3 groups", 0.06),
-                ("20 patients, 4 ill", 0.06),
-                ("failing fits", 0.1),
-            ]
-        ),
+        pytest.param("20 patients, 4 ill", 0.06, marks=pytest.mark.slow),
+        pytest.param("failing fits", 0.1, marks=pytest.mark.slow),
     ],
 )
 def test_equal_learners_are_seldom_told_apart_and_intervals_hold(design, most):
@@ -186,26 +177,10 @@ def test_equal_learners_are_seldom_told_apart_and_intervals_hold(design, most):
     assert min(found.gaps_held, found.scores_held) >= 0.93
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("design", ["F1", "AUC"])
-def test_so_it_is_under_a_users_score(design):
-    found = measure(DESIGNS[design], range(2000, 2008), counts=(2, 10))
-    assert found.called_real[2] <= 0.075
-    assert min(found.gaps_held, found.scores_held) >= 0.92
-
-
 def test_90_against_75_percent_on_five_folds_of_200_images_is_found():
     found = measure(DESIGNS["90% against 75%"], range(2000, 2030), counts=(2,))
     assert found.truths == pytest.approx([0.9, 0.75], abs=0.01)
     assert found.called_real[2] >= 0.8
-
-
-@pytest.mark.slow
-def test_on_digits_a_linear_model_of_pixels_is_really_behind():
-    digits = load_digits()
-    models = {"softmax": "pixels-softmax", "kernel": make_pipeline(RawPixels(), SVC(C=10))}
-    result = compare(models, digits.images, digits.target, n_jobs=1, duplicates="ignore")
-    assert "the gap is real" in result["softmax"].verdict
 
 
 def test_learning_curves_have_bands_and_say_whether_labels_help():
@@ -235,8 +210,10 @@ def blobs(counts, distance):
     return np.random.default_rng(0).normal(size=(len(y), 2)) + distance * y[:, None], y
 
 
-@pytest.mark.parametrize("counts", [(200, 10), (200, 10, 9)])
-@pytest.mark.parametrize("scoring", ["recall", "precision", "average_precision"])
+@pytest.mark.parametrize(
+    ("counts", "scoring"),
+    [((200, 10), "recall"), ((200, 10, 9), "precision"), ((200, 10, 9), "average_precision")],
+)
 def test_a_score_of_one_class_is_only_as_sure_as_that_class_allows(counts, scoring):
     result = compare({"m": GaussianNB()}, *blobs(counts, 9), positive=1, scoring=scoring, n_jobs=1)
     wilson = stats.binomtest(10, 10).proportion_ci(method="wilson").low

@@ -242,6 +242,7 @@ def test_thousands_of_classes_cost_little():
     assert "And 1,000 more" in page
 
 
+@pytest.mark.slow
 def test_suspects_among_many_classes_need_no_copy_of_the_scores():
     y = np.arange(2400) % 1200
     X = y[:, None] + np.random.default_rng(0).normal(0, 0.3, (len(y), 1))

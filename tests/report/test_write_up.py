@@ -46,7 +46,6 @@ def written(tmp_path_factory):
     return result, folder
 
 
-@pytest.mark.slow
 def test_the_curves_of_named_classes_are_written_too(written):
     assert {"roc.pdf", "precision.svg"} <= {path.name for path in written[1].iterdir()}
 
