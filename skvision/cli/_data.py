@@ -1,16 +1,13 @@
 """Reading DATA as its flags say, and telling the user what was understood."""
 
 import os
-import warnings
 from argparse import Namespace
-from collections import Counter
-from itertools import chain
 from pathlib import Path
 
 from sklearn.utils import Bunch
 
-from skvision._runtime.files import check_distinct, noted_inputs
-from skvision._runtime.messages import warn
+from skvision._runtime.files import check_distinct
+from skvision._runtime.messages import collected_messages, send, warn
 from skvision._runtime.text import first_few
 from skvision.cli._output import say
 from skvision.datasets import (
@@ -18,7 +15,7 @@ from skvision.datasets import (
     Part,
     Reading,
     list_files,
-    load_splits,
+    read_splits,
     walk_images,
     warn_left_out,
 )
@@ -27,14 +24,14 @@ from skvision.images import describe_pixels
 _SLIPS = 0.05  # the share of a test set's labels that may be wrong by accident
 
 
-def _load(source: str, images: str | None, options: Namespace) -> dict[str, Bunch]:
-    return load_splits(
-        source,
+def _reading(options: Namespace) -> Reading:
+    return Reading(
         file_column=options.file_column,
         label_column=options.label_column,
         group_column=options.group_column,
         split_column=options.split_column,
-        image_folder=images,
+        groups=not options.no_groups,
+        image_folder=options.images,
         encoding=options.encoding,
         label_pattern=options.label_pattern,
         group_pattern=options.group_pattern,
@@ -62,13 +59,8 @@ def _contents(parts: dict[str, Bunch]) -> str:
 
 
 def _remarks(parts: dict[str, Bunch]) -> list[str]:
-    """How the labels were found, and what was left out."""
-    notes = list(dict.fromkeys(note for part in parts.values() for note in part.notes))
-    left_out = {name: why for part in parts.values() for name, why in part.left_out.items()}
-    if left_out:
-        reasons = [f"{count:,} ({why})" for why, count in Counter(left_out.values()).items()]
-        notes.append(f"left out: {', '.join(reasons)}")
-    return notes
+    """How the labels were found."""
+    return list(dict.fromkeys(note for part in parts.values() for note in part.notes))
 
 
 def _use(parts: dict[str, Bunch], options: Namespace) -> list[str]:
@@ -107,27 +99,31 @@ def read_parts(options: Namespace) -> dict[str, Part]:
 
 def read_bunches(options: Namespace) -> dict[str, Bunch]:
     """The same parts, with all that the loader knows of them."""
-    test_images = getattr(options, "test_images", None)
-    if test_images is not None and options.test is None:
+    test, test_images = getattr(options, "test", None), getattr(options, "test_images", None)
+    if test_images is not None and test is None:
         raise ValueError("--test-images is the folder of the table in --test, which is missing.")
-    # The doubts are held back, to follow the summary.
-    with warnings.catch_warnings(record=True) as doubts, noted_inputs() as tables:
-        parts = _load("digits" if options.data is None else options.data, options.images, options)
-        replaced = []
-        if getattr(options, "test", None) is not None:
-            given = _load(options.test, test_images or options.images, options)
-            replaced += ["--test replaces the test part"] if "test" in parts else []
-            replaced += [f"of --test, only {list(given)[-1]} is used"] if len(given) > 1 else []
-            parts["test"] = list(given.values())[-1]
+    source = "digits" if options.data is None else options.data
+    with collected_messages(hold=True) as messages:  # they follow the summary
+        parts, find_groups = read_splits(source, _reading(options), test, test_images)
+        if test is not None:
             _check_one_label_each(parts["train"], parts["test"], options)
     images = (path for part in parts.values() if part.data.ndim == 1 for path in part.data)
-    check_distinct(getattr(options, "outputs", []), chain(tables, images))
+    check_distinct(getattr(options, "outputs", []), images)
     say("read", _contents(parts))
-    if remarks := [*_remarks(parts), *replaced, *_use(parts, options)]:
+    if remarks := [*_remarks(parts), *_use(parts, options)]:
         say("read", "; ".join(remarks))
-    for doubt in doubts:
-        warnings.showwarning(doubt.message, doubt.category, doubt.filename, doubt.lineno)
+    for message in messages:
+        send(message)
+    if options.command != "evaluate" and (text := find_groups()):  # it makes no folds
+        if options.command != "check":
+            raise ValueError(text)
+        warn(text)
     return parts
+
+
+def held_out_name(parts: dict[str, Part]) -> str:
+    """What to call the part that `held_out` gives."""
+    return "test" if "test" in parts else "validation"
 
 
 def held_out(parts: dict[str, Part]) -> Part | None:

@@ -20,7 +20,9 @@ def add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
     group.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
     for role in ("file", "label", "group"):
         group.add_argument(f"--{role}-column", metavar="NAME", help=f"a table's column of {role}s")
-    group.add_argument("--split-column", metavar="NAME", help="the one that says train or test")
+    group.add_argument(
+        "--split-column", metavar="NAME", help="the one that says train or test, or none"
+    )
     for role, example in (("label", r"(cat|dog)\."), ("group", r"patient(\d+)")):
         text = f"take each {role} from the path: the first parentheses, as in '{example}'"
         group.add_argument(f"--{role}-pattern", metavar="REGEX", help=text)

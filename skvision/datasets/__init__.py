@@ -10,7 +10,12 @@ from skvision.datasets._spellings import (
     match_labels as match_labels,
     merge_spellings as merge_spellings,
 )
-from skvision.datasets._splits import Part as Part, joined as joined, load_splits
+from skvision.datasets._splits import (
+    Part as Part,
+    joined as joined,
+    load_splits,
+    read_splits as read_splits,
+)
 from skvision.datasets._walk import (
     REVIEW_MARK as REVIEW_MARK,
     is_class_name as is_class_name,

@@ -107,7 +107,6 @@ class Listing:
     folder_of: dict[str, str] = field(default_factory=dict)  # for each label of a table that agrees
     columns: dict[str, dict[str, str]] = field(default_factory=dict)  # a table's others, by file
     notes: list[str] = field(default_factory=list)  # phrases that describe how it was read
-    doubts: list[str] = field(default_factory=list)  # these become warnings
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each
 
     def take(self, rows: Array) -> Self:
@@ -244,8 +243,6 @@ def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
 
     for text in dict.fromkeys(_left_out_text(it) for it in done.values() if it.left_out):
         note(text)
-    for doubt in dict.fromkeys(doubt for listing in done.values() for doubt in listing.doubts):
-        warn(doubt)
     for name in list(done)[1:]:
         if new := set(done[name].y.tolist()) - set(done["train"].y.tolist()):
             warn(

@@ -25,7 +25,13 @@ LOADERS = entries(r"""
         together, as "cat,dog,fox".
     group_column : str or int, optional
         A table's column that marks images that belong together, such as one patient's. By default
-        it is the column "group".
+        it is a column named "group", or after a patient, subject, slide, video or the like. Any
+        other column whose images look alike and share their label is then an error.
+    split_column : str or int, optional
+        A table's column that says "train", "val" or "test", or a flag such as "is_test". By
+        default it is found, or else the images' folders say it. "none" makes all rows one part.
+    groups : bool, default=True
+        False declares the images independent, so that no column is taken or tested for groups.
     image_folder : str or path-like, optional
         The folder in which a table's file names are sought; by default the table's own.
     encoding : str, optional
@@ -33,7 +39,7 @@ LOADERS = entries(r"""
     on_error : {"raise", "skip"}, optional
         Decode every file now, and raise an error for bad ones or leave them out. By default no
         file is opened until an estimator needs it. "skip" also leaves out a table's rows whose
-        file is missing.
+        file or label is missing.
     label_pattern : str, optional
         A regular expression that is searched in each path below the images' folder, written with
         ``/``. Its first group is the label, and no class folders are needed: ``r"(cat|dog)\."``

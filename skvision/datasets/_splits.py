@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ from sklearn.datasets import load_digits
 from sklearn.utils import Bunch
 
 from skvision._runtime.docstrings import documented
+from skvision._runtime.messages import note
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision.datasets._listing import Column, Listing, OnError, Reading, by_column, finish, option
 from skvision.datasets._loaders import LOADERS, existing
@@ -19,6 +23,7 @@ from skvision.datasets.standard._arrays import list_arrays
 from skvision.datasets.standard._cifar import load_cifar10, load_cifar100
 from skvision.datasets.standard._idx import find_idx, load_fashion_mnist, load_mnist
 from skvision.datasets.standard._imagenet import load_imagenet
+from skvision.datasets.tables._groups import groups_in_columns
 from skvision.datasets.tables._rows import TABLE_ENDINGS
 from skvision.datasets.tables._table import list_table
 
@@ -56,7 +61,7 @@ def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
         raise missing[0]
     first, *others = parts.values()
     if missing and name != "imagenet":
-        first.doubts.append(f"Only one part of the data set is used. {missing[0]}")
+        note(f"Only one part of the data set is there, and is used. {missing[0]}")
     if not others or (name == "imagenet" and np.array_equal(first.X, others[0].X)):
         return {"train": first}
     return parts
@@ -107,17 +112,35 @@ def _list(source: str, reading: Reading) -> dict[str, Listing]:
     )
 
 
-def _unused_options(source: str, train: Listing, reading: Reading) -> list[str]:
-    """A warning of arguments that this kind of source has no use for."""
-    names = ["file_column", "label_column", "group_column", "split_column", "image_folder"]
-    names = names if train.table is None else []
-    if train.X.ndim > 1:
-        names += ["label_pattern", "group_pattern", "extension"]
-    unused = [option(name) for name in names if getattr(reading, name) is not None]
-    if not unused:
-        return []
-    kind = "holds arrays" if train.X.ndim > 1 else "is read without a table"
-    return [f"{source} {kind}, so this has no effect on it: {', '.join(unused)}."]
+def _refuse_unused_options(source: str, listings: list[Listing], reading: Reading) -> None:
+    """Raise for an argument that would have no effect, such as groups that are not there."""
+    names, kind = [], "is read without a table"
+    if all(listing.table is None for listing in listings):
+        names += ["file_column", "label_column", "group_column", "split_column", "image_folder"]
+    if all(listing.X.ndim > 1 for listing in listings):
+        names, kind = [*names, "label_pattern", "group_pattern", "extension"], "holds arrays"
+    if unused := [option(name) for name in names if getattr(reading, name) is not None]:
+        raise ValueError(f"{source} {kind}, so this has no effect on it: {first_few(unused, 8)}.")
+
+
+def read_splits(
+    source: str, reading: Reading, test: str | None = None, test_images: str | None = None
+) -> tuple[dict[str, Bunch], Callable[[], str | None]]:
+    """Load the parts of `source`, with the last part of `test` as its test part.
+
+    With them comes a function that describes any column of a table that marks hidden groups.
+    """
+    parts = _list(source, reading)
+    if test is not None:
+        given = _list(test, replace(reading, image_folder=test_images or reading.image_folder))
+        name, listing = given.popitem()
+        listing.notes += ["--test replaces the test part"] if "test" in parts else []
+        listing.notes += [f"of --test, only {name} is used"] if given else []
+        parts["test"] = listing
+    _refuse_unused_options(source, list(parts.values()), reading)
+    loaded = finish(parts, reading)
+    columns = [listing.columns for listing in parts.values()]
+    return loaded, partial(groups_in_columns, loaded.values(), columns, reading)
 
 
 @documented(LOADERS)
@@ -128,6 +151,7 @@ def load_splits(
     label_column: Column = None,
     group_column: Column = None,
     split_column: Column = None,
+    groups: bool = True,
     image_folder: StrPath | None = None,
     encoding: str | None = None,
     label_pattern: str | None = None,
@@ -146,10 +170,7 @@ def load_splits(
         hold class folders or have a table each; a label table; an ``.npz`` file; IDX or CIFAR
         files; or "digits", "mnist", "fashion-mnist", "cifar10", "cifar100" or "imagenet", all but
         the first with an optional ":PATH". Patterns are searched below each part's folder.
-    {file_column, label_column, group_column}
-    split_column : str or int, optional
-        A table's column that says "train", "val" or "test", or a flag such as "is_valid". By
-        default it is the column whose cells name the parts, if there is one.
+    {file_column, label_column, group_column, split_column, groups}
     {image_folder, encoding, label_pattern, group_pattern, extension}
     max_per_class : int, optional
         Take a random sample of at most so many images of each class in each part.
@@ -172,18 +193,14 @@ def load_splits(
     beside ``car`` is a class. Of ``train`` and ``train_masks``, the plainer name is the part, and
     beside ``train`` and ``val``, a ``test_old`` or ``test2`` is left out.
 
-    If class folders and a table beside them disagree, the table counts only if its header names
-    the labels, and a warning says which was used. If they agree but for the names, as ``cat`` and
-    ``0``, every part gets the train part's names. An ``.npz`` file may unpack to 32 GiB, and no
-    pickle in it is loaded.
+    If class folders and a table beside them disagree, the table counts if its header names the
+    labels. If they agree but for the names, as ``cat`` and ``0``, every part gets the train part's
+    names. An ``.npz`` file may unpack to 32 GiB, and no pickle in it is loaded.
 
-    A flag ``is_train`` or ``is_test`` serves as a split column. ``is_valid`` must be named, since
-    it may be about quality. Rows that name no part are left out. Without rows both to train on and
-    to score, or with several split columns, all rows are pooled. Each of these gets a warning.
-
-    So do a class that "train" lacks, a group or file that it shares with another part, several
-    values of a split column that fall into one part, and ten or more scored images to which a
-    table gives all the same label.
+    A table's split is a column whose cells name the parts, or a flag such as ``is_train``,
+    ``test`` or ``holdout``. ``is_valid`` counts if it marks at most half of the rows; otherwise it
+    is about quality. Rows that name no part are left out, or are the train part if no row says
+    "train". Several splits, or a column ``split`` of numbers, are an error.
 
     Examples
     --------
@@ -202,6 +219,7 @@ def load_splits(
         label_column=label_column,
         group_column=group_column,
         split_column=split_column,
+        groups=groups,
         image_folder=image_folder,
         encoding=encoding,
         label_pattern=label_pattern,
@@ -211,9 +229,10 @@ def load_splits(
         random_state=random_state,
         on_error=on_error,
     )
-    parts = _list(os.fspath(source), reading)
-    parts["train"].doubts += _unused_options(os.fspath(source), parts["train"], reading)
-    return finish(parts, reading)
+    parts, find_groups = read_splits(os.fspath(source), reading)
+    if text := find_groups():
+        raise ValueError(text)
+    return parts
 
 
 def joined(parts: list[Part]) -> Part:

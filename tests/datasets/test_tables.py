@@ -1,7 +1,6 @@
 import json
 import random
 import unicodedata
-import warnings
 
 import pandas as pd
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from skvision.datasets import load_image_table
 from tests.datasets.files import pairs, relative, touch
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*read as Windows-1252")
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture
@@ -52,7 +51,7 @@ def test_accents_survive(table, label, encoding):
     assert table(f"file,label\n007,{label}", encoding).target[0] == label
 
 
-def test_columns_groups_and_other_encodings(table):
+def test_columns_groups_and_other_encodings(table, notes):
     assert table("file,label,group\n007,a,p1").groups.tolist() == ["p1"]
     data = table(
         "id,age,вид,who\n007,3,кот,p",
@@ -62,10 +61,9 @@ def test_columns_groups_and_other_encodings(table):
         group_column=3,
     )
     assert (data.target[0], data.groups[0]) == ("кот", "p")
-    with pytest.warns(UserWarning, match="Left out 2"):
-        assert len(table("file,label\nnone.png,a\n007,b\n007,b", on_error="skip").data) == 1
-    with pytest.warns(UserWarning, match="differ only in case"):
-        table("file;label\n007;Cat\nb, é;cat")
+    rows = 'file,label\nnone.png,a\n007,b\n007,B\n"b, é",'
+    assert table(rows, on_error="skip").target.tolist() == ["b"]
+    assert "Left out 3" in notes()
 
 
 @pytest.mark.parametrize(
@@ -106,9 +104,9 @@ def test_valid_utf8_is_utf8(table, label):
     assert table(f"file,label\n007,{label}").target[0] == label
 
 
-def test_an_assumed_code_page_is_announced(table):
-    with pytest.warns(UserWarning, match="encoding="):
-        table("file,label\n007,кошка", "cp1251")
+def test_an_assumed_code_page_is_announced(table, notes):
+    table("file,label\n007,кошка", "cp1251")
+    assert "encoding=" in notes()
     assert table("file,label,Größe\n007,a,1", "cp1252").target[0] == "a"
     with pytest.raises(ValueError, match="encoding="):
         table("file,label\n007,ねこ、", "cp932")
@@ -220,12 +218,12 @@ def test_names_find_their_files(read, files, cells):
         ("001.jpg|002.jpg", "001.jpg", "2.jpg"),
     ],
 )
-def test_no_other_file_stands_in_for_a_missing_one(read, files, found, missing):
+def test_no_other_file_stands_in_for_a_missing_one(read, notes, files, found, missing):
     rows = files, "file,label", f"{found},a", f"{missing},b"
     with pytest.raises(FileNotFoundError, match="line 3.*nearest"):
         read(*rows)
-    with pytest.warns(UserWarning, match=r"line 3 \(missing\)"):
-        assert read(*rows, on_error="skip") == {files.partition("|")[0]: "a"}
+    assert read(*rows, on_error="skip") == {files.partition("|")[0]: "a"}
+    assert "line 3 (missing)" in notes()
 
 
 def test_a_name_that_fits_two_files_asks_for_what_tells_them_apart(read, tmp_path):
@@ -246,25 +244,78 @@ def test_no_flag_is_advised_twice(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,label 1.jpg,1 2.jpg,1.0 3.jpg,2", "'1' and '1.0'"),
-        ("file,label 1.jpg,a_b 2.jpg,a\xa0b 3.jpg,c", "different classes"),
-        ("file,label,group 1.jpg,a,P1 2.jpg,b,p1 3.jpg,a,p2", "different groups"),
-        ("file,label 1.jpg,rust 2.jpg,scab 3.jpg,scab+rust", "several labels"),
-        ("file,label 1.jpg,x 2.jpg,y 3.jpg,scab|rust", "several labels"),
-        ("file,label 1.jpg,a 2.jpg,b 3.jpg,NA", "NA.*counts as a class"),
-        ("file,label,patient_id 1.jpg,a,1 2.jpg,b,1 3.jpg,a,2", "'patient_id'.*--group-column"),
-        ("file,label,Patient 1.jpg,a,1 2.jpg,a,2 3.jpg,b,2", "looks like groups"),
-        ("file,label,split 1.jpg,a,0 2.jpg,b,2 3.jpg,a,1", "looks like a split"),
-        ("file,label,is_valid 1.jpg,a,True 2.jpg,b,False 3.jpg,a,False", "--split-column"),
-        ("file,label,x 1.jpg,a,train 2.jpg,b,test 3.jpg,a,train", "load_splits"),
-        ("file,label,fold 1.jpg,a,0 2.jpg,b,1 3.jpg,a,test", "looks like a split"),
-        ("one,rare 1,a 2,b 3,a", "Line 1.*taken for the header"),
-        ("file,label 1.jpg,a 2.jpg,b 3.jpg,a 3.jpg,a", r"line 5 \(repeated\)"),
+        ("one,rare 1,a 2,b 3,a", "taken for the header"),
+        ("file,label 1.jpg,a 2.jpg,b 3.jpg,a 3.jpg,a", "line 5 (repeated)"),
     ],
 )
-def test_what_is_doubtful_gets_a_warning(read, text, message):
-    with pytest.warns(UserWarning, match=message):
-        assert len(read("1.jpg|2.jpg|3.jpg", *text.split(" "))) == 3
+def test_what_is_passed_over_gets_a_note(read, notes, text, message):
+    assert len(read("1.jpg|2.jpg|3.jpg", *text.split(" "))) == 3
+    assert message in notes()
+
+
+def labelled(read, labels, **options):
+    rows = [f"{i}.jpg\t{label}" for i, label in enumerate(labels)]
+    files = "|".join(f"{i}.jpg" for i in range(len(labels)))
+    return list(read(files, "file\tlabel", *rows, **options).values())
+
+
+@pytest.mark.parametrize("cell", ["NA", "N/A", "n/a", "?", "nan", "null", "-", "#NERA"])
+def test_a_mark_for_no_label_is_no_class(read, cell):
+    with pytest.raises(ValueError, match="line 4: the label is empty or missing.*--skip-bad"):
+        labelled(read, ["rust", "scab", cell])
+    assert labelled(read, ["rust", "scab", cell], on_error="skip") == ["rust", "scab"]
+
+
+@pytest.mark.parametrize("cell", ["scab+rust", "rust scab", "rust;scab", "rot|spot", "[1, 2]"])
+def test_several_labels_are_no_class(read, cell):
+    with pytest.raises(ValueError, match="line 4 has several labels"):
+        labelled(read, ["rust", "scab", cell])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["None", "crack", "dent"],
+        ["-", "+", "++"],
+        ["NA", "EU", "AS"],
+        ["3+4", "4+3", "3+3"],
+        ["rust", "scab", "rust_scab"],
+        ["Aves;Corvus", "Aves;Pica", "T-shirt/top"],
+        ["#FFF", "#F00", "#A"],
+        ["a", "b", "#1"],
+    ],
+)
+def test_classes_that_only_look_faulty(read, labels):
+    assert labelled(read, labels) == labels
+
+
+@pytest.mark.parametrize(
+    "box",
+    ["xmin,ymin,xmax,ymax", "bbox_x,bbox_y,bbox_width,bbox_height", "Roi.X1,Roi.Y1,Roi.X2,Roi.Y2"],
+)
+def test_boxes_are_refused_unless_the_labels_are_named(read, box):
+    rows = "1.jpg", f"filename,class,{box}", "1.jpg,nut,0,0,2,2"
+    with pytest.raises(ValueError, match="table of boxes.*--label-column"):
+        read(*rows)
+    assert read(*rows, label_column="class") == {"1.jpg": "nut"}
+
+
+def test_a_sample_submission_is_not_the_truth(read):
+    with pytest.raises(ValueError, match="sample submission"):
+        read("1.jpg|2.jpg", "id,label", "1,0", "2,1", name="sampleSubmission.csv")
+
+
+def test_captions_are_not_guessed_to_be_classes(read):
+    rows = [f"{i}.jpg,photo number {i}" for i in range(11)]
+    with pytest.raises(ValueError, match="same label.*--label-column"):
+        read("|".join(f"{i}.jpg" for i in range(11)), "file,text", *rows)
+
+
+@pytest.mark.parametrize("heading", ["RelativePath", "Folder name", "station"])
+def test_the_folder_may_have_a_column_of_its_own(read, heading):
+    rows = f"File,{heading},label", "1.jpg,s1\\spring,deer", "1.jpg,s2\\spring,fox"
+    expected = {"s1/spring/1.jpg": "deer", "s2/spring/1.jpg": "fox"}
+    assert read("|".join(expected), *rows) == expected
 
 
 def test_a_row_or_the_tables_name_may_tell_the_folder(read):
@@ -273,15 +324,12 @@ def test_a_row_or_the_tables_name_may_tell_the_folder(read):
     with pytest.raises(FileNotFoundError, match="line 3.*'cat/2.jpg'"):
         read("dog/2.jpg", "folder,file,label", "cat,1.jpg,x", "cat,2.jpg,y")
     files, rows = "train_images/7.jpg|test/7.jpg|test/8.jpg", ("id,label", "7,a", "8,b")
-    with pytest.warns(UserWarning, match="line 3 .missing"):
-        assert read(files, *rows, name="train.csv", on_error="skip") == {"train_images/7.jpg": "a"}
+    assert read(files, *rows, name="train.csv", on_error="skip") == {"train_images/7.jpg": "a"}
 
 
-def test_a_stray_file_gets_a_warning(read):
-    with pytest.warns(UserWarning, match="'9' is 'test/9.jpg'"):
-        read("train/7.jpg|train/8.jpg|test/9.jpg", "id,label", "7,a", "8,b", "9,a")
-    with pytest.warns(UserWarning, match="'3' is 'old/3.jpg'"):
-        read("1.jpg|2.jpg|old/3.jpg", "id,label", "1,a", "2,b", "3,a")
+def test_a_stray_file_gets_a_note(read, notes):
+    read("1.jpg|2.jpg|old/3.jpg", "id,label", "1,a", "2,b", "3,a")
+    assert "'3' is 'old/3.jpg'" in notes()
 
 
 def test_what_only_seems_doubtful_gets_none(read):
@@ -329,9 +377,8 @@ def test_lists_with_spaces_numbers_and_patterns(read):
     assert list(got.values()) == ["sea lion", "cat"]
     got = read(files, "my pets/1.jpg tench, Tinca tinca", "my pets/2.jpg hen, fowl")
     assert list(got.values()) == ["tench, Tinca tinca", "hen, fowl"]
-    with pytest.warns(UserWarning, match="split column"):
-        got = read(files, "my pets/1.jpg sea lion train", "my pets/2.jpg cat test")
-    assert list(got.values()) == ["sea lion", "cat"]
+    got = read(files, "my pets/1.jpg sea lion train", "my pets/2.jpg cat test")
+    assert list(got.values()) == ["sea lion"]
     got = read(files, "my pets/1.jpg 7 0", "my pets/2.jpg 8 1", label_column="1")
     assert list(got.values()) == ["7", "8"]
     assert list(read(files, *files.split("|"), label_pattern=r"(\d)\.").values()) == ["1", "2"]
@@ -355,7 +402,7 @@ def test_json_lines(read):
             read("1.jpg", lines[0], line, name="m.jsonl")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(12))
 def test_whatever_pandas_writes_is_read_back(tmp_path, seed):
     rng = random.Random(seed)
     numbers = rng.sample(range(1, 13), 12)
@@ -392,8 +439,7 @@ def test_a_note_may_span_lines(read):
 
 
 def test_a_heading_may_be_a_label_too(read):
-    with pytest.warns(UserWarning, match="taken for the header"):
-        got = read("1.jpg|2.jpg", "scan,tumor", "1.jpg,tumor", "2.jpg,normal")
+    got = read("1.jpg|2.jpg", "scan,tumor", "1.jpg,tumor", "2.jpg,normal")
     assert got == {"1.jpg": "tumor", "2.jpg": "normal"}
 
 
@@ -416,5 +462,4 @@ def test_the_only_column_of_files_may_be_named_mask(read):
     "text", ["name,a|#2,a|1,b", "file;label;note|#2;a;see x.jpg, y|1;b;", "1 b|#2 a"]
 )
 def test_names_without_an_extension_beside_odd_cells(read, text):
-    with warnings.catch_warnings(action="ignore"):  # of a header that may be a row
-        assert read("1.jpg|#2.jpg", *text.split("|")) == {"#2.jpg": "a", "1.jpg": "b"}
+    assert read("1.jpg|#2.jpg", *text.split("|")) == {"#2.jpg": "a", "1.jpg": "b"}

@@ -5,54 +5,51 @@ guess that is not certain is a question.
 """
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
+from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision.datasets._listing import Reading, UnlabelledError, option
 from skvision.datasets._walk import is_image_name
-from skvision.datasets._words import PARTS, is_number, key, part_named, plain_part, words
+from skvision.datasets._words import is_number, key, words
+from skvision.datasets.tables._cells import is_one_hot, truth, without_missing
 from skvision.datasets.tables._files import Files
-from skvision.datasets.tables._header import FILE_NAMES, LABEL_NAMES, Table, is_known_name
-
-_GROUPS = {"group", "groups", "groupid"}
-_SPLITS = {"split", "splits", "subset", "partition"}
-_BELONG_TOGETHER = re.compile(
-    "(id|num|n)?(patient|subject|participant|person|donor|case|lesion|slide|specimen|study|series"
-    "|session|video|sequence|animal|mouse|individual|batch|plate|proband|gruppe|groupe|sujet)"
-    "(s|en)?(id|no|nr|num|number|nummer|name|code)?"
+from skvision.datasets.tables._groups import group_column, may_be_groups, names_groups
+from skvision.datasets.tables._header import (
+    FILE_NAMES,
+    FOLDER_NAMES,
+    LABEL_NAMES,
+    Table,
+    is_known_name,
+    is_label_name,
 )
-_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|wahr|vrai|yes|x", re.IGNORECASE)
-_NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|falsch|faux|no", re.IGNORECASE)
+from skvision.datasets.tables._split import NO_SPLIT, split_column
 
-
-@lru_cache(maxsize=256)
-def truth(cell: str) -> bool | None:
-    """Whether a cell says yes or no, as 1 and 0 do; None if it says neither."""
-    if _YES.fullmatch(cell):
-        return True
-    return False if _NO.fullmatch(cell) else None
-
-
-def is_flag(cells: list[str]) -> bool:
-    """Whether all of a column's cells say yes or no."""
-    return None not in map(truth, set(cells))
-
-
-def _is_label_name(name: str) -> bool:
-    return any(key(name) in names for names in LABEL_NAMES)
-
-
-def _is_group_name(name: str) -> bool:
-    is_identifier = len(words(name)) > 1 and words(name)[-1] in ("id", "uid")
-    return is_identifier or bool(_BELONG_TOGETHER.fullmatch(key(name)))
+_ALSO_LABELS = {"subject", "person", "individual"}  # groups, unless there is no other column
+_BOX_PREFIX = re.compile("^(bbox|box|boundingbox|roi)")
+_BOXES = (  # the headings that together give a box
+    "xmin ymin xmax ymax",
+    "x1 y1 x2 y2",
+    "x0 y0 x1 y1",
+    "xtl ytl xbr ybr",
+    "left top right bottom",
+    "left top width height",
+    "x y w h",
+    "x y width height",
+    "xcenter ycenter width height",
+    "cx cy w h",
+    "bbox",
+    "bboxes",
+    "boxes",
+    "boundingbox",
+)
 
 
 def _file_column(table: Table, free: list[int], files: Files) -> int:
     """The column of file names. One flaw in it never makes another column take its place."""
     step = 1 + len(table.lines) // 200
     no_masks = [i for i in free if "mask" not in words(table.names[i])]
-    if not all(_is_label_name(table.names[i]) for i in no_masks):
+    if not all(is_label_name(table.names[i]) for i in no_masks):
         free = no_masks
     sample = {i: table.columns[i][::step] for i in free}
     named = [i for i in sample if FILE_NAMES.fullmatch(key(table.names[i]))]
@@ -63,7 +60,7 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
 
     found = {i: files.find(cells) for i, cells in sample.items()}
     distinct = {i: len({paths[0] for paths in found[i] if paths}) for i in sample}
-    others = [i for i in sample if not _is_label_name(table.names[i])]
+    others = [i for i in sample if not is_label_name(table.names[i])]
     # Labels that happen to be numbers fit files too, but they repeat.
     likely = [i for i in others if 2 * distinct[i] > max(distinct.values())]
     numbers = [i for i in sample if all(is_number(cell) for cell in sample[i] if cell)]
@@ -92,23 +89,17 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
     return max(candidates, key=lambda i: (i in with_extension, [*map(len, found[i])].count(1)))
 
 
-def _names_parts(table: Table, i: int) -> bool:
-    """Whether a column says which part a row is in: by its cells, or as a flag like "is_test"."""
-    name, values = table.names[i], set(table.columns[i]) - {""}
-    if _is_label_name(name) or len(values) > 20:
-        return False
-    if is_flag(table.columns[i]):  # "is_valid" may be about quality, so it is not certain
-        return words(name)[:1] == ["is"] and part_named(name) in ("train", "test")
-    plain, parts = set(map(plain_part, values)), set(map(part_named, values))
-    if key(name) in _SPLITS:
-        return "train" in parts or None not in parts
-    return "train" in plain and (None not in parts or bool(plain & {"val", "test"}))
-
-
-def _group_column(table: Table, free: list[int]) -> int | None:
-    """The column of groups. Only the name "group" is certain enough."""
-    candidates = [i for i in free if key(table.names[i]) in _GROUPS]
-    return table.only("group", candidates) if candidates else None
+def _refuse_boxes(table: Table) -> None:
+    """The label of a box is not that of its image, which may show other classes too."""
+    keys = {key(table.names[i]): table.names[i] for i in table.in_use()}
+    keys |= {_BOX_PREFIX.sub("", heading): name for heading, name in keys.items()}
+    for box in map(str.split, _BOXES):
+        if all(heading in keys for heading in box):
+            raise ValueError(
+                f"{table.path} is a table of boxes ({', '.join(keys[it] for it in box)}), but "
+                "skvision labels whole images. Crop the boxes into files of their own. If each "
+                f"label holds for its whole image, name their column with {option('label_column')}."
+            )
 
 
 def _is_marks(cells: list[str]) -> bool:
@@ -125,11 +116,13 @@ def _label_columns(table: Table, free: list[int]) -> list[int]:
     named = [i for i in tiers[0] if i in free] or [i for i in tiers[1] if i in free] or empty
     if len(table.lines) >= 10:
         free = [i for i in free if not table.counts_rows(i)] or free
+    is_folder = [FOLDER_NAMES.fullmatch(key(name)) for name in table.names]
+    last_resorts = [i for i in free if is_folder[i] or key(table.names[i]) in _ALSO_LABELS]
+    free = [i for i in free if not is_folder[i] and not names_groups(table, i)] or last_resorts
     marks = [i for i in free if _is_marks(table.columns[i])] if table.header else []
     if len(marks) > 1 and set(named) <= set(marks):
-        rows = zip(*(table.columns[i] for i in marks), strict=True)
-        one_each = all([*map(truth, row)].count(True) == 1 for row in rows)
-        rivals = [i for i in free if i not in marks and not _is_group_name(table.names[i])]
+        one_each = is_one_hot([table.columns[i] for i in marks])
+        rivals = [i for i in free if i not in marks and not may_be_groups(table, i)]
         is_sure = one_each and len(marks) > 2  # then "target" is a class like the others
         if table.path.name == "_classes.csv" or (not rivals and (is_sure or not named)):
             return marks
@@ -142,8 +135,9 @@ def _label_columns(table: Table, free: list[int]) -> list[int]:
             )
     if not named and not free:
         raise UnlabelledError(
-            f"{table.path} needs a column of file names and one of labels, or "
-            f"{option('label_pattern')} to take the labels from the names."
+            f"{table.path} needs a column of file names and one of labels. Name that with "
+            f"{option('label_column')}, or take the labels from the files' names with "
+            f"{option('label_pattern')}."
         )
     return [table.only("label", named or free)]
 
@@ -152,6 +146,29 @@ def _named_labels(table: Table, given: str | int) -> list[int]:
     """The column that the user named, or the one-hot columns, with commas between them."""
     names = given.split(",") if isinstance(given, str) and given not in table.names else [given]
     return [table.named("label", name) for name in names]
+
+
+def labels_in(table: Table, columns: list[int]) -> list[str]:
+    """Each row's label, or "": its cell, or the name of the one-hot column that holds its 1."""
+    if len(columns) == 1:
+        return without_missing(table.columns[columns[0]])
+    labels = []
+    for row, line in enumerate(table.lines):
+        marked = []
+        for name, cell in ((table.names[i], table.columns[i][row]) for i in columns):
+            if cell and truth(cell) is None:
+                raise ValueError(
+                    f"{table.path}, line {line}: {name!r} must be 0 or 1, not {cell!r}."
+                )
+            if truth(cell):
+                marked.append(name)
+        if len(marked) > 1:
+            raise ValueError(
+                f"{table.path}, line {line} has several labels: {first_few(marked)}. An image has "
+                "one class. To ask for one of them, yes or no, name it alone as the label column."
+            )
+        labels.append(marked[0] if marked else "")
+    return labels
 
 
 class Roles(NamedTuple):
@@ -167,11 +184,10 @@ class Roles(NamedTuple):
 
 def assign(table: Table, files: Files, reading: Reading) -> Roles:
     """Give each role its column: first those that the user named, then the others in turn."""
-    given = {
-        role: table.named(role, name)
-        for role in ("file", "group", "split")
-        if (name := getattr(reading, f"{role}_column")) is not None
-    }
+    names = {role: getattr(reading, f"{role}_column") for role in ("file", "group", "split")}
+    if reading.split_column == NO_SPLIT:
+        del names["split"]
+    given = {role: table.named(role, name) for role, name in names.items() if name is not None}
     labels = [] if reading.label_column is None else _named_labels(table, reading.label_column)
     if given.get("file") in labels:
         raise ValueError("file_column and label_column name the same column.")
@@ -182,15 +198,30 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
 
     taken.append(file := given["file"] if "file" in given else _file_column(table, free(), files))
     table.refuse_lost_rows(file, files)
-    splits = [given["split"]] if "split" in given else [i for i in free() if _names_parts(table, i)]
-    taken.append(split := splits[0] if len(splits) == 1 else None)  # rivals get a warning below
-    group = given.get("group")
-    if group is None and reading.group_pattern is None:
-        taken.append(group := _group_column(table, free()))
-    if not labels and reading.label_pattern is None:
+    _note_unusual_header(table, file, reading)
+    needs_labels = not labels and reading.label_pattern is None
+    split, group = given.get("split"), given.get("group")
+    if reading.split_column is None:
+        taken.append(split := split_column(table, free(), needs_labels))
+    if needs_labels:
+        _refuse_boxes(table)
         taken += (labels := _label_columns(table, free()))
+    if reading.groups and group is None and reading.group_pattern is None:
+        taken.append(group := group_column(table, free(), labels_in(table, labels)))
     guessed = len(labels) == 1 and not is_known_name(table.names[labels[0]], reading)
     return Roles(file, labels, group, split, free(), guessed and reading.label_column is None)
+
+
+def _note_unusual_header(table: Table, file: int, reading: Reading) -> None:
+    if table.header is None or any(is_known_name(name, reading) for name in table.names):
+        return
+    headed = zip(table.names, table.columns, strict=True)
+    recurs = any(name in cells for name, cells in headed if name and not name.isdecimal())
+    if recurs or not is_image_name(table.columns[file][0]):
+        note(
+            f"Line {table.header.line} of {table.path} names no image, and is taken for the "
+            f"header: {first_few(table.names)}."
+        )
 
 
 def only_files(table: Table, files: Files, reading: Reading) -> Roles:
@@ -218,46 +249,3 @@ def describe(table: Table, roles: Roles) -> str:
     ]
     start = f" from line {table.lines[0]}" if table.titles else ""
     return f"{table.path.name}{start} has {', '.join(said)}"
-
-
-def doubts(
-    table: Table, roles: Roles, labels: list[str], has_groups: bool, reading: Reading
-) -> list[str]:
-    """Warnings of a header that may be data, and of columns that look like groups or a split."""
-    doubts = []
-    is_sure = any(is_known_name(name, reading) for name in table.names)
-    headed = zip(table.names, table.columns, strict=True)
-    recurs = any(name in cells for name, cells in headed if name and not name.isdecimal())
-    if table.header and not is_sure and (recurs or not is_image_name(table.columns[roles.file][0])):
-        doubts.append(
-            f"Line {table.header.line} of {table.path} is taken for the header: "
-            f"{first_few(table.names)}. If it is a row, its image is missing."
-        )
-    spellings = set() if roles.split is None else set(table.columns[roles.split])
-    odd = [repr(value) for value in sorted(spellings) if not part_named(value)]
-    if odd and not is_flag([*spellings]):
-        doubts.append(f"The split column of {table.path} says {first_few(odd)}, which is no part.")
-    for part in PARTS:
-        merged = sorted(value for value in spellings if part_named(value) == part)
-        if len(set(map(key, merged))) > 1:
-            doubts.append(f"{first_few(merged)} in {table.path} all mean the one {part} part.")
-    for i in roles.unused:
-        name, cells = table.names[i], table.columns[i]
-        values = set(cells)
-        by_name = key(name) in _SPLITS or (words(name)[:1] == ["is"] and part_named(name))
-        by_cells = len(values) <= 20 and "test" in map(key, values)
-        if len(values) > 1 and (by_name or by_cells or _names_parts(table, i)):
-            doubts.append(
-                f"The column {name!r} of {table.path} looks like a split, but is not used. It "
-                f"needs the values train, val and test, or, if it is a flag or one of several, "
-                f"{option('split_column')}."
-            )
-        repeats = 1 < len(values) < len(cells)
-        is_the_label = len(set(zip(cells, labels, strict=True))) == len(set(labels))
-        if not has_groups and _is_group_name(name) and repeats and not is_the_label:
-            doubts.append(
-                f"The column {name!r} of {table.path} looks like groups. If its images belong "
-                f"together, keep them in one fold with {option('group_column')}; scores are too "
-                "high otherwise."
-            )
-    return doubts

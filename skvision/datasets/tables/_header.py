@@ -17,6 +17,9 @@ FILE_NAMES = re.compile(
     "((image|img|photo|picture|file|path|fname|datei|bild|foto|pfad|fichier|chemin)s?)+"
     "(name|path|id|url|no|nr|number)?s?"
 )
+FOLDER_NAMES = re.compile(
+    "(rel|relative|sub|image|img|file)?(folder|dir|directory|path|ordner|dossier)(name|path)?"
+)
 _NAMES_OF_ROWS = {"name", "scan", "sample", "specimen", "uid", "no", "nr", "number"}
 LABEL_NAMES = (  # the second names count only where none of the first is there
     {"label", "labels", "class", "classname", "category", "target"},
@@ -102,6 +105,11 @@ class Table:
         return [i for i, cells in enumerate(self.columns) if any(cells) and not is_index(i)]
 
 
+def is_label_name(name: str) -> bool:
+    """Whether a heading is one like "label" or "class"."""
+    return any(key(name) in names for names in LABEL_NAMES)
+
+
 def is_known_name(cell: str, reading: Reading) -> bool:
     """Whether a cell is what a header would call the files or the labels."""
     given = (reading.file_column, reading.label_column, reading.group_column, reading.split_column)
@@ -166,7 +174,9 @@ def make_table(path: Path, rows: list[Row], files: Files, reading: Reading) -> T
     header = None if at is None else rows[at]
     body = [row for row in rows[start:] if header is None or row.cells != header.cells]
     if not body:
-        raise ValueError(f"{path} needs a column of file names and one of labels, and has no rows.")
+        raise UnlabelledError(
+            f"{path} needs a column of file names and one of labels, and has no rows."
+        )
     names = header.cells if header else [f"column {i}" for i in range(len(body[0].cells))]
     if all(len(c) == len(names) + 1 and c[0] == str(n) for n, (_, c) in enumerate(body, 1)):
         names = ["", *names]  # R's write.table gives its row numbers no heading

@@ -2,19 +2,31 @@
 
 import re
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision.datasets._listing import Listing, Reading, UnlabelledError, option
-from skvision.datasets._walk import below, subfolders
+from skvision.datasets._masks import find_masks
+from skvision.datasets._spellings import spelling
+from skvision.datasets._walk import below, is_image_name, subfolders
 from skvision.datasets._words import key, plain_part
 from skvision.datasets.tables._columns import Roles
 from skvision.datasets.tables._files import Files
-from skvision.datasets.tables._header import Table
+from skvision.datasets.tables._groups import repeating_columns
+from skvision.datasets.tables._header import FOLDER_NAMES, Table, is_known_name
 
-_FOLDERS = {"folder", "subfolder", "dir", "directory", "path", "ordner", "dossier"}
+_FOR_A_LABEL = (
+    "Fill it in, or leave out such rows with on_error='skip' (--skip-bad). If a mark such as N/A "
+    "is a class, give it another name."
+)
+_FOR_A_GROUP = (
+    "Fill it in, or name another column with group_column= (--group-column). If the images are "
+    "independent, pass groups=False (--no-groups)."
+)
 
 
 def _folder_of_part(root: Path, word: str) -> str:
@@ -32,10 +44,14 @@ def _names(table: Table, roles: Roles, files: Files) -> tuple[list[str], list[li
     """
     names = table.columns[roles.file]
     found = files.find(names)
-    folders = [table.columns[i] for i in roles.unused if key(table.names[i]) in _FOLDERS]
+    named = [i for i in roles.unused if FOLDER_NAMES.fullmatch(key(table.names[i]))]
+    folders = [table.columns[i] for i in named]
     if any(len(paths) > 1 for paths in found):
         splits = [] if roles.split is None else [table.columns[roles.split]]
         folders += splits + [table.columns[i] for i in roles.labels[:1]]
+        others = [table.columns[i] for i in (*roles.unused, roles.group) if i is not None]
+        places = {key(Path(path).parent.name) for path in found[0]}
+        folders += [it for it in others if key(re.split(r"[/\\]", it[0])[-1]) in places]
         for column in [*splits, [table.path.stem] * len(names)]:
             own = {word: _folder_of_part(files.folder, word) for word in set(column)}
             if all(own.values()):
@@ -49,6 +65,15 @@ def _names(table: Table, roles: Roles, files: Files) -> tuple[list[str], list[li
         if 2 * inside >= len(names):
             return longer, fitting
     return names, found
+
+
+def _without_masks(found: list[list[str]], files: Files) -> list[list[str]]:
+    """Where a name fits a photo and its mask, it means the photo."""
+    rivals = sorted({path for paths in found if len(paths) > 1 for path in paths})
+    masks = set(compress(rivals, find_masks(files.folder, rivals))) if rivals else set()
+    if masks:
+        note(f"Passed over {len(masks):,} masks, such as {below(files.folder, min(masks))}.")
+    return [[path for path in paths if path not in masks] or paths for paths in found]
 
 
 def _not_found(where: str, name: str, files: Files, reading: Reading, alone: bool) -> OSError:
@@ -79,27 +104,40 @@ def _ambiguous(
     )
 
 
+def _check_cell(where: str, role: str, cell: str, cure: str) -> None:
+    if "\n" in cell:
+        raise ValueError(f"{where}: the {role} spans lines. Is a quote left open?")
+    if not cell:
+        raise ValueError(f"{where}: the {role} is empty or missing. {cure}")
+
+
 def match_files(
     table: Table, roles: Roles, listing: Listing, files: Files, reading: Reading
 ) -> Listing:
     """Give each row its file. A row is kept, or is refused, or is left out with a reason."""
     facts = [column for column in (listing.y, listing.groups) if column is not None]
     names, found = _names(table, roles, files)
+    found = _without_masks(found, files)
+    is_about_images = is_known_name(table.names[roles.file], reading) or any(
+        map(is_image_name, names)
+    )
+    if not is_about_images and not any(found):
+        where = f"{table.path}, line {table.lines[0]}"
+        raise UnlabelledError(str(_not_found(where, names[0], files, reading, alone=False)))
     first_row: dict[str, int] = {}
     for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
         where = f"{table.path}, line {line}"
         if listing.parts is not None and listing.parts[row] == "unlabelled":
             listing.left_out[f"{name} on line {line}"] = "in a part without labels"
             continue
-        cells = {"file name": name}
-        if roles.labels and reading.label_pattern is None:
-            cells["label"] = listing.y[row]
+        if roles.labels and not listing.y[row] and reading.on_error == "skip":
+            listing.left_out[f"{name} on line {line}"] = "without a label"
+            continue
+        _check_cell(where, "file name", name, "Mend or delete the row.")
+        if roles.labels:
+            _check_cell(where, "label", listing.y[row], _FOR_A_LABEL)
         if listing.groups is not None:
-            cells["group"] = listing.groups[row]
-        for role, cell in cells.items():
-            if not cell or "\n" in cell:
-                fault = "spans lines. Is a quote left open?" if cell else "is empty or missing."
-                raise ValueError(f"{where}: the {role} {fault} Mend or delete the row.")
+            _check_cell(where, "group", listing.groups[row], _FOR_A_GROUP)
         if not paths and (reading.on_error != "skip" or not any(found)):
             raise _not_found(where, name, files, reading, any(found))
         if len(paths) > 1:
@@ -107,7 +145,7 @@ def match_files(
         if not paths:
             listing.left_out[f"{name} on line {line}"] = "missing"
         elif (first := first_row.setdefault(paths[0], row)) != row:
-            if any(column[row] != column[first] for column in facts):
+            if any(spelling(column[row]) != spelling(column[first]) for column in facts):
                 raise ValueError(
                     f"{where}: {name!r} has another label or group on line "
                     f"{table.lines[first]}. An image has one of each."
@@ -119,12 +157,13 @@ def match_files(
         raise UnlabelledError(f"{table.path} has no labelled row whose image is there.")
     listing = listing.take(np.array(list(first_row.values())))
     listing.X = np.array(list(first_row), object)
+    listing.columns = repeating_columns(table, roles.unused, first_row)
     _say_how_found({names[row]: path for path, row in first_row.items()}, listing)
     return listing
 
 
 def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
-    """Show a name that is not its file's path, and warn of a few that lie apart from the rest."""
+    """Show a name that is not its file's path, and note a few that lie apart from the rest."""
     found = {name: below(listing.root, path) for name, path in paths.items() if name != path}
     inexact = {name: path for name, path in found.items() if name.replace("\\", "/") != path}
     examples = [f"{name!r} is {path!r}" for name, path in inexact.items()]
@@ -132,13 +171,11 @@ def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
     bare = {name: path for name, path in inexact.items() if not re.search(r"[/\\]", name)}
     tops = {name: path.rpartition("/")[0].partition("/")[0] for name, path in found.items()}
     counts = Counter(tops.values())
-    if listing.parts is None and {"train"} < set(map(plain_part, counts)) - {None}:
-        listing.notes.append(f"{first_few(list(counts))} pooled, for lack of a split column")
     usual = max(counts, key=counts.__getitem__, default="")
     # Names may well be spread over class folders, but hardly a few of them over another part.
     is_home = not usual or (plain_part(usual) and listing.parts is None)
     apart = [f"{name!r} is {path!r}" for name, path in bare.items() if tops[name] != usual]
     if is_home and 0 < len(apart) < counts[usual]:
-        listing.doubts.append(
+        note(
             f"Most images of {listing.table} lie in {listing.root / usual}, but {first_few(apart)}."
         )

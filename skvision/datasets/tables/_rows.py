@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from skvision._runtime.files import note_input
 from skvision.datasets._listing import option
 from skvision.datasets._walk import ENDINGS, is_image_name, normal, other_entries
 from skvision.datasets._words import plain_part
@@ -40,7 +39,7 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, bool]:
         raise ValueError(f"{path} is larger than 1 GiB, the limit for a label table.")
     from bs4 import UnicodeDammit  # slow to import, and few commands need it
 
-    content = note_input(path).read_bytes()
+    content = path.read_bytes()
     if encoding is not None:
         try:
             return content.decode(encoding).lstrip("\ufeff"), False
@@ -151,17 +150,16 @@ def split_rows(text: str, path: Path) -> list[Row]:
         raise ValueError(f"{path}, {error}") from None
 
 
-def holds_predictions(path: Path, whole: bool = True) -> bool:
-    """Whether `skvision predict` wrote a table, though a spreadsheet may have saved it again.
-
-    Unless it must be `whole`, its first three columns suffice, which a person's table may have too.
-    """
+def holds_predictions(path: Path) -> bool:
+    """Whether a table is a sample submission, or from `skvision predict`, even if saved again."""
+    if "submission" in path.stem.lower():
+        return True
     with path.open("rb") as file:
         start = file.read(20_000).replace(b"\0", b"").decode("ascii", "ignore").splitlines()[:50]
     if not start or not _PREDICTED.search(start[0]):
         return False
     header, *rows = (cells for _, cells in split_rows("\n".join(start), path))
-    if "confidence" not in header or (whole and "note" not in header):
+    if "confidence" not in header:
         return False
     # Our confidences are fractions. A person would write "high", or 4 out of 5.
     cells = [cell for row in rows for cell in row[header.index("confidence") :][:1]]
