@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.docstrings import COMMON, documented, entries
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.parallel.threads import Team
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Auto, Matrix, Seed, Shape, StrPath
 from skvision._runtime.validation import (
     check_choice,
@@ -62,7 +63,7 @@ _PARAMETERS = entries("""
     n_iter_no_change : int, default=10
         The epochs that early stopping waits for a better one.
     warm_start : bool, default=False
-        Let `fit` go on from the present weights.
+        Let `fit` go on from the present weights. Its labels must then hold every class.
     checkpoint : path, optional
         A folder. The run is saved there after each epoch, and a `fit` with the same data and
         parameters resumes it.
@@ -254,6 +255,13 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         """
         resume = bool(self.warm_start) and self.__sklearn_is_fitted__()
         data, validation = self._labelled(X, y, sample_weight, resume, None), None
+        mass = np.bincount(data.y, data.weight, len(self.classes_))
+        if resume and len(absent := self.classes_[(mass == 0) & (self._class_mass > 0)]):
+            raise ValueError(
+                "With warm_start, y must hold every class, or the model would forget these: "
+                f"{first_few(absent.tolist())}. Add samples of them, or set warm_start=False to "
+                "fit a new model."
+            )
         if (X_val is None) != (y_val is None):
             raise ValueError("Pass both X_val and y_val, or neither.")
         if X_val is not None:
@@ -261,7 +269,7 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
             indices = encode(check_labels(y_val, samples.count, "y_val"), self.classes_, "y_val")
             weight = sample_weights(indices, self.classes_, None, self.class_weight)
             validation = Labelled(samples, indices, weight, np.arange(samples.count))
-        self._class_mass = np.bincount(data.y, data.weight, len(self.classes_))
+        self._class_mass = mass
         with Team(self.n_jobs) as team:
             return self._keep(self._learn(Task(data, validation, resume, False, team)))
 

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
+from skvision._runtime.messages import note
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Device, Shape
 from skvision._runtime.validation import check_choice, check_integer, check_number
@@ -26,6 +27,7 @@ NetworkClassifier: TypeAlias = "ImageNetwork | MLPClassifier"
 
 RESERVED = ("standardize", "features", "scores")  # the layers that the estimator adds
 _ADAPTATION_VALUES = 2**20
+_SMALLEST_MICRO_BATCH = 8
 
 
 def check_network_params(classifier: NetworkClassifier) -> None:
@@ -66,6 +68,18 @@ def previous_network(classifier: NetworkClassifier, hidden: Chain, task: Task) -
     return network.astype(samples.dtype)
 
 
+def _with_batch_statistics(plan: Plan, network: Network) -> Plan:
+    """Batch normalisation cannot take its statistics from one sample at a time."""
+    if not any(path.endswith("/var") for path, _ in nn.leaves(network.state)):
+        return plan
+    if plan.batch_size == 1:
+        note("A batch has one sample, so batch normalisation keeps its running statistics.")
+        return plan
+    size = min(_SMALLEST_MICRO_BATCH, plan.batch_size)
+    note(f"Batch normalisation needs several samples, so micro_batch_size is {size} and not 1.")
+    return replace(plan, micro_batch_size=size)
+
+
 def train_network(
     classifier: NetworkClassifier, descent: Descent, network: Network, plan: Plan
 ) -> Outcome:
@@ -74,6 +88,8 @@ def train_network(
     if isinstance(size, str):
         size = plan.micro_batch_size if nn.backend_for(classifier.device).splits_batches else None
     plan = replace(plan, micro_batch_size=size or plan.batch_size, device=classifier.device)
+    if plan.micro_batch_size == 1 or plan.batch_size == 1:
+        plan = _with_batch_statistics(plan, network)
     network, outcome = descend(classifier, descent, network, plan)
     classifier.layers_, classifier.params_, classifier.state_, classifier.input_shape_ = network
     return outcome

@@ -101,6 +101,10 @@ class Context:
         """Return an uninitialised array on the device."""
         return self._backend.empty(shape, dtype)
 
+    def _uses_batch_statistics(self, x: Array) -> bool:
+        """Whether x, of shape (*spatial, batch, channels), is normalised by its own statistics."""
+        return self.training and x.shape[-2] > 1
+
     def like(self, x: Array) -> Array:
         """Return `empty` with the shape and dtype of `x`."""
         return self._backend.empty(x.shape, x.dtype)

@@ -21,8 +21,8 @@ class BatchNorm(Layer):
     """``gamma * (x - mean) / sqrt(var + eps) + beta`` for each channel. Keeps the shape.
 
     Training uses the mean and biased variance of the micro-batch, over all positions. Prediction
-    uses running averages of them (of the unbiased variance), and so does a micro-batch that holds
-    a single value for each channel.
+    uses running averages of them (of the unbiased variance), and so does a micro-batch of one
+    sample: its own statistics would hide its brightness and contrast, which prediction does not.
 
     Parameters
     ----------
@@ -60,7 +60,7 @@ class BatchNorm(Layer):
     ) -> tuple[Array, _Normalized]:
         rows = x.reshape(-1, x.shape[-1])
         count, mean, var = len(rows), state["mean"], state["var"]
-        from_batch = context.training and count > 1
+        from_batch = context._uses_batch_statistics(x)
         if from_batch:
             mean, var = rows.mean(axis=0, dtype=float), rows.var(axis=0, dtype=float)
             for name, new in ("mean", mean), ("var", var * count / (count - 1)):

@@ -315,3 +315,28 @@ def test_threads_that_take_turns_give_the_weights_of_one(digits):
     model = MLPClassifier((256, 256), dropout=0.1, batch_size=256, max_iter=2, random_state=0)
     one, four = (weights(model.set_params(n_jobs=n).fit(*digits)) for n in (1, 4))
     np.testing.assert_array_equal(one, four)
+
+
+@pytest.mark.parametrize(
+    "kind", [LinearClassifier, MLPClassifier, CNNClassifier], ids=lambda kind: kind.__name__
+)
+def test_warm_start_refuses_labels_that_lack_a_class(kind):
+    X, y = np.random.default_rng(0).random((12, 6, 6)), np.array(list("abc") * 4)
+    model = kind(solver="sgd", max_iter=1, warm_start=True).fit(X, y)
+    before = model.decision_function(X)
+    with pytest.raises(ValueError, match=r"warm_start.*: '?c"):
+        model.fit(X[y != "c"], y[y != "c"])
+    with pytest.raises(ValueError, match="warm_start"):
+        model.fit(X, y, sample_weight=y != "c")
+    np.testing.assert_array_equal(model.decision_function(X), before)
+
+
+@pytest.mark.parametrize("setting", ["batch_size", "micro_batch_size"])
+def test_statistics_of_one_image_do_not_hide_its_brightness(setting, notes):
+    rng, y = np.random.default_rng(0), np.arange(32) % 2
+    X = 0.1 * rng.random((32, 6, 6)) + 0.2 + 0.5 * y[:, None, None]
+    layers = [nn.Conv2D(4, 3), nn.BatchNorm(), nn.ReLU(), nn.GlobalMaxPool()]
+    settings = {"batch_size": 8, "max_iter": 6, "learning_rate": 0.03, setting: 1}
+    model = CNNClassifier(layers, random_state=0, **settings).fit(X, y)
+    assert model.history_["accuracy"][-1] == model.score(X, y) == 1
+    assert "atch normalisation" in notes()

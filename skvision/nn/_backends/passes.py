@@ -160,7 +160,7 @@ class PassesBackend(Backend):
         """With a window, the statistics are those of all of x, but only its maxima are mapped."""
         passes, count = self.passes, x.size // x.shape[-1]
         mean, var, share = state["mean"], state["var"], 0.0
-        if context.training and count > 1:
+        if context._uses_batch_statistics(x):
             x, removed, mean, var = passes.mean_and_variance(x)
             running, share = passes.fused(running_average), 1 / count
             state["mean"] = running(state["mean"], mean, 1.0, removed, settings.momentum)

@@ -117,7 +117,8 @@ class NumbaBackend(NumpyBackend):
     def normalize_pool_activate(
         self, x: Array, params: Arrays, state: Arrays, settings: Normalization, context: Context
     ) -> Result:
-        if x.size == x.shape[-1] or not _fit_kernels(x, *params.values(), *state.values()):
+        is_lone_sample = context.training and not context._uses_batch_statistics(x)
+        if is_lone_sample or not _fit_kernels(x, *params.values(), *state.values()):
             return super().normalize_pool_activate(x, params, state, settings, context)
         window, pooled_after = settings.pool, None
         if window is not None and not (x.ndim == 4 and self.may_pool_first(params["gamma"])):
