@@ -1,7 +1,7 @@
 """Running an exported graph in ONNX Runtime beside the model that it came from."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, replace
 from itertools import compress, groupby, islice
 from typing import Literal, NamedTuple, TypeAlias
@@ -142,6 +142,8 @@ def _samples(X: ImageBatch | None, form: Input, from_photos: bool) -> Iterator[_
         rng = np.random.default_rng(0)
         for shape in _made_up_shapes(form, rng):
             yield _Sample(_made_up(form, shape, rng, from_photos))
+    elif isinstance(X, Sized) and not len(X):
+        raise ValueError("check holds no images.")
     elif form.reading is None:
         rows = np.asarray(X)
         if rows.dtype.kind not in "buif" or math.prod(rows.shape[1:]) != math.prod(form.shape):
@@ -227,13 +229,11 @@ def agreement(
         if originals and labels is not None:
             own = model.predict(list(originals.values()))
             as_originals += (labels[list(originals)] == own).tolist()
-    if not differences:
-        raise ValueError("check holds no images.")
     if X is None and same:
         # A made-up image is like no class, so two classes can tie, and then rounding decides.
         is_tie = np.less_equal(differences, tolerance) & np.logical_not(same)
         if is_tie.mean() <= _MOST_TIES:
-            same, differences = (list(compress(it, ~is_tie)) for it in (same, differences))
+            same, differences = list(compress(same, ~is_tie)), list(compress(differences, ~is_tie))
     return Agreement(
         input=str(form),
         output=output,
@@ -251,10 +251,22 @@ def agreement(
 def refuse_wrong_results(found: Agreement, in_8_bits: bool) -> None:
     """Raise if the graph gave any image another label, or most images other probabilities."""
     # Features may differ widely: one descriptor at a tie can change a whole word's part of VLAD.
-    if found.same_label < 1 or (found.output != "features" and found.within_tolerance < 0.5):
-        cure = " Weights in 8 bits can cause this: train and export in float32." * in_8_bits
+    if found.output != "features" and found.within_tolerance < 0.5:
+        raise RuntimeError(f"The graph differs from the model, so it was not written.\n{found}")
+    if found.same_label < 1:
+        cause = ""
+        if in_8_bits:
+            cause = " Weights in 8 bits can cause this: train and export in float32."
+        elif found.within_tolerance == 1 and not found.made_up:
+            cause = (
+                " Each is near a tie between two classes, where rounding decides, or the reduced "
+                "size at which skvision decodes a large JPEG. If either label will do for such "
+                "images, check on others."
+            )
+        count = round((1 - found.same_label) * found.n_images)
         raise RuntimeError(
-            f"The graph differs from the model, so it was not written.{cure}\n{found}"
+            f"The graph differs from the model, so it was not written: {count:,} of "
+            f"{found.n_images:,} images got another label.{cause}\n{found}"
         )
     if found.same_label_as_originals < 1:
         cure = (

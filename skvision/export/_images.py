@@ -1,6 +1,5 @@
 """From the graph's input to an estimator's working pixels: scale, channels and size."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
@@ -9,6 +8,7 @@ import numpy as np
 from PIL import Image
 from sklearn.base import BaseEstimator
 
+from skvision._runtime.messages import collected_messages
 from skvision._runtime.types import Array, Shape
 from skvision.backbones import Preprocessing
 from skvision.export._graph import BATCH, Length, Value, where
@@ -20,7 +20,7 @@ from skvision.images import UNIT, WORD, Geometry, Images, check_fixed_size
 def reading(estimator: BaseEstimator, shape: Shape, dtype: np.dtype[np.generic]) -> Images:
     """How an estimator reads images of this form. It raises if it takes none such."""
     blank = [np.zeros((2, 2, shape[-1]), dtype)]
-    with warnings.catch_warnings(action="ignore"):  # a blank image is on no scale
+    with collected_messages(hold=True):  # what is said of a blank image is dropped
         is_fixed = hasattr(estimator, "image_shape_")
         images = check_fixed_size(estimator, blank) if is_fixed else estimator._check_images(blank)
     images.scaled(0)

@@ -252,6 +252,7 @@ def test_precomputed_descriptors_are_refused(tmp_path):
         ({"dtype": "bytes"}, "dtype must be"),
         ({"dtype": np.float32}, "not trained on float32"),
         ({"check": np.zeros((2, 9, 9, 3), np.uint16)}, "it is uint16, but the graph takes uint8"),
+        ({"check": []}, "no images"),
         ({"check": "photo.png"}, "single image"),
     ],
 )
