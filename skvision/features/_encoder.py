@@ -100,6 +100,8 @@ class Encoder(DescriptorMixin):
         for name in set(learned) - set(own):
             if name not in ("n_features_in_", "feature_names_in_"):
                 setattr(self, name, learned[name])
+        if not hasattr(self, "descriptor_"):
+            self._fit_descriptor(batch, np.random.default_rng(0))
         return self
 
     def fit_transform(self, X: ImageBatch, y: object = None) -> Array:
@@ -133,7 +135,10 @@ class Encoder(DescriptorMixin):
             self.n_words_ = distinct
         self._fit_projection(sample, distinct)
         self._fit_codebook(self._project(sample, positions), seed, source)
-        return self._fitted_state()
+        learned = self._fitted_state()
+        if self._has_network():  # it is loaded again, so that the cache holds no copy of it
+            del learned["descriptor_"]
+        return learned
 
     def _fit_projection(self, sample: Array, distinct: int) -> None:
         self.pca_mean_ = self.pca_axes_ = None

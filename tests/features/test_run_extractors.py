@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
@@ -74,3 +75,11 @@ def test_fits_share_the_weights_and_cannot_change_them(data):
         one.params_["norm"]["gamma"] = 2 * one.params_["norm"]["gamma"]
         assert not np.allclose(one.transform(data[0]), before)
         np.testing.assert_array_equal(other.transform(data[0]), before)
+
+
+def test_a_cached_codebook_holds_no_network(data, tmp_path):
+    words = sv.VLAD(sv.PretrainedDescriptor(size=56), 2, memory=tmp_path, random_state=0)
+    rows = words.fit_transform(data[0])
+    weights = sum(array.nbytes for _, array in sv.nn.leaves(words.descriptor_.params_))
+    assert max(file.stat().st_size for file in tmp_path.rglob("output.pkl")) < weights / 10
+    np.testing.assert_array_equal(clone(words).fit_transform(data[0]), rows)
