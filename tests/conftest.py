@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import uuid
 
 # Without this, scikit-learn skips its array API check.
@@ -96,9 +97,9 @@ def resnet_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def small_backbones(tmp_path_factory):
+def small_backbones(tmp_path_factory, resnet_folder):
     """What `short_resnet` and `tiny_dinov2` put in place of the published networks."""
-    from safetensors.numpy import save_file
+    from safetensors.numpy import load_file, save_file
 
     from skvision.backbones import BACKBONES, Backbone, dinov2, resnet
 
@@ -125,14 +126,22 @@ def small_backbones(tmp_path_factory):
     config = {"model_type": "dinov2", "hidden_size": 384, "num_hidden_layers": 12}
     (root / "config.json").write_text(json.dumps(config))
 
-    class FromFolder(Backbone):
+    # Each fit hashes its folder of weights, so the short ResNet reads a copy with its own only.
+    short = tmp_path_factory.mktemp("short_resnet")
+    shutil.copy(resnet_folder / "config.json", short)
+    tensors = load_file(resnet_folder / "model.safetensors")
+    used = [name for name in tensors if name.startswith(("conv1", "bn1", "layer1.0", "fc"))]
+    save_file({name: tensors[name] for name in used}, short / "model.safetensors")
+
+    class Small(Backbone):
         def load(self, name, folder, size, precision):
-            return super().load(name, folder or root, size, precision)
+            instead = {("dinov2-small", "None"): root, ("resnet18", str(resnet_folder)): short}
+            return super().load(name, instead.get((name, str(folder)), folder), size, precision)
 
     source = BACKBONES["resnet18"].repository, BACKBONES["resnet18"].revision
     return {
-        "resnet18": resnet(*source, blocks=(1,), bottleneck=False),
-        "dinov2-small": FromFolder(**vars(dinov2("tiny", "", width, blocks))),
+        "resnet18": Small(**vars(resnet(*source, blocks=(1,), bottleneck=False))),
+        "dinov2-small": Small(**vars(dinov2("tiny", "", width, blocks))),
     }
 
 

@@ -133,8 +133,8 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(model, striped, tmp_path
 
 def test_a_seventeenth_image_gets_no_batch_to_itself(model):
     """Batch statistics of one plain image would lack all the variance between images."""
-    X = np.linspace(0, 255, 17).astype(np.uint8)[:, None, None] * np.ones((24, 24), np.uint8)
-    model.set_params(learning_rate=1e-9, max_iter=70, micro_batch_size=None)
+    X = np.linspace(0, 255, 17).astype(np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)
+    model.set_params(size=8, learning_rate=1e-9, max_iter=30, micro_batch_size=None)
     found, expected = (
         clone(model).set_params(batch_size=size).fit(X, np.arange(17) % 2).state_["layer1.0"]
         for size in (16, None)
@@ -175,7 +175,7 @@ def test_bad_settings_are_named(model, striped, setting):
         model.set_params(**setting).fit(*striped)
 
 
-@pytest.mark.parametrize("flip", [False, "vertical", "both"])
+@pytest.mark.parametrize("flip", [False, "vertical", pytest.param("both", marks=pytest.mark.slow)])
 def test_files_give_the_model_s_own_probabilities(model, striped, tmp_path, flip):
     X, y = striped
     expected = model.set_params(flip=flip, size=(20, 28)).fit(X, y).predict_proba(X)

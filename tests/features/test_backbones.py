@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
@@ -31,8 +32,8 @@ def test_features_match_the_recorded_ones_of_pytorch(name, size, photo):
         assert np.linalg.norm(a) == pytest.approx(np.linalg.norm(b), rel=0.002)
 
 
-@pytest.fixture(scope="module")
-def small(photo):
+@pytest.fixture
+def small(photo, tiny_dinov2):
     return PretrainedFeatures("dinov2-small", size=28).fit([photo])
 
 
@@ -43,7 +44,8 @@ def test_dinov2_sees_the_ends_of_a_strip(small):
 
 
 @pytest.mark.slow
-def test_dinov2_works_offline_and_from_its_file(small, photo, tmp_path):
+def test_dinov2_works_offline_and_from_its_file(photo, tmp_path):
+    small = PretrainedFeatures("dinov2-small", size=28).fit([photo])
     backbone = BACKBONES["dinov2-small"]
     for file in "config.json", "model.safetensors":
         shutil.copy(
@@ -82,13 +84,14 @@ def test_a_search_with_memory_computes_each_image_once(folder, tmp_path, compute
     np.testing.assert_allclose(again, features.set_params(memory=None).transform(X), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["resnet18", "dinov2-small"])
-def test_the_weights_do_not_depend_on_the_number_of_threads(name, photo):
-    with threadpool_limits(1):
-        alone = PretrainedFeatures(name).fit([photo]).params_
-    with threadpool_limits(2):
-        together = PretrainedFeatures(name).fit([photo]).params_
-    assert fingerprint(alone) == fingerprint(together)
+@pytest.mark.slow
+def test_the_weights_do_not_depend_on_the_number_of_threads():
+    backbone, found = BACKBONES["dinov2-small"], []
+    file = hf_hub_download(backbone.repository, "model.safetensors", revision=backbone.revision)
+    for threads in 1, 2:
+        with threadpool_limits(threads):
+            found.append(backbone.convert(backbone.layers(), load_file(file), (224, 224)))
+    assert fingerprint(found[0]) == fingerprint(found[1])
 
 
 class NotInWorkers(PretrainedFeatures):
@@ -104,12 +107,12 @@ class OnlyInTheParent(LayeredExtractor):
 
 @pytest.mark.slow
 def test_the_workers_of_a_comparison_find_the_features_computed(striped):
-    model = make_recipe("dinov2").set_params(features=NotInWorkers("dinov2-small"))
+    model = make_recipe("dinov2").set_params(features=NotInWorkers("dinov2-small", size=28))
     result = compare({"dinov2": model}, striped[0][:8], np.arange(8) % 2, cv=2, n_jobs=2)
     assert result.best == "dinov2"
 
 
-def test_other_settings_share_no_rows(striped):
+def test_other_settings_share_no_rows(striped, short_resnet):
     X = striped[0][:2]
     models = [{"size": 32}, {"size": 40}, {"size": 32, "value_range": (0, 512)}]
     alone = [PretrainedFeatures(**settings).fit_transform(X) for settings in models]

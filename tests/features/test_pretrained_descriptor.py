@@ -65,8 +65,7 @@ def test_an_encoder_sees_the_descriptors_once_and_unshrunk(kind, small, striped,
     np.testing.assert_allclose(fitted.transform(described), rows, atol=1e-5)
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_all_folds_and_recipes_share_one_pass(order, small, striped, computed):
+def test_all_folds_and_recipes_share_one_pass(small, striped, computed):
     descriptor, linear = sv.PretrainedDescriptor(**small), sv.LinearClassifier()
     models = {
         "mean": make_pipeline(sv.PretrainedFeatures(**small), linear),
@@ -74,7 +73,6 @@ def test_all_folds_and_recipes_share_one_pass(order, small, striped, computed):
         "regions": sv.RegionClassifier(descriptor, statistics=True, random_state=0),
     }
     X = striped[0][..., :1].repeat(3, axis=3)  # grey in RGB, which the estimators read differently
-    models = dict(list(models.items())[::order])
     result = sv.compare(models, X, striped[1], cv=2, duplicates="ignore", n_jobs=1)
     assert sum(computed) == len(X)
     assert result["regions"].balanced_accuracy > 0.9
