@@ -63,7 +63,7 @@ def run_extractors(
         with caching(network_pass.owner.memory), suppress(Exception):
             # The first of these passes fills the cache for the others.
             for output in sorted({need.output for need in required if need.key == key}):
-                deque(network_pass.chunks(output, kept), maxlen=0)
+                deque(network_pass.outputs(output, kept), maxlen=0)
             seconds[key] = seconds_per_image(network_pass.key, network_pass.image_keys, output)
     keys = [{need.key for need in own} for own in needs]
     return {

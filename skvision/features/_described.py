@@ -1,7 +1,9 @@
 """What the estimators share that take a local descriptor."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +18,9 @@ from skvision.features._descriptor import SAMPLED_IMAGES, BaseDescriptor, Descri
 from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
 from skvision.features._local import DescribedImages, Precomputed
 from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
+
+# A codebook's random sample follows the chunks, so their size must not depend on the threads.
+_TILES_AT_ONCE = 256
 
 T = TypeVar("T")
 DescriptorChoice: TypeAlias = Descriptor | Literal["precomputed"] | None
@@ -114,5 +119,6 @@ class DescriptorMixin(ImageInputMixin):
             yield from each_chunk(self, work, source, size)
             return
         # Only this thread knows the cache, so it fetches the regions for the others.
-        for regions in network_pass.chunks("regions"):
+        found, count = network_pass.outputs("regions"), _TILES_AT_ONCE / network_pass.most_tiles
+        while regions := list(islice(found, math.ceil(count))):
             yield from each_chunk(self, work, Precomputed.of_network(regions), size)

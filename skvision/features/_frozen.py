@@ -96,14 +96,19 @@ class NetworkPass:
         """A hash of each image. Paths and arrays of the same pixels need not share one."""
         return list(map(content_hash, self.images.items))
 
-    def chunks(self, name: OutputName, also: Collection[OutputName] = ()) -> Iterator[list[Any]]:
-        """Yield one output of some images at a time, reusing that of any image seen before.
+    @cached_property
+    def most_tiles(self) -> int:
+        """The most tiles that one of a sample of the images is cut into."""
+        is_auto = self.extractor.tiles == "auto"
+        sizes = [header[:2] for header in self.images.survey()] if is_auto else [(1, 1)]
+        return max(math.prod(self.extractor.tiles_for(*size)) for size in sizes)
+
+    def outputs(self, name: OutputName, also: Collection[OutputName] = ()) -> Iterator[Any]:
+        """Yield each image's output of this name, reusing that of any image seen before.
 
         For an image that the network has to run on, the outputs in `also` are cached too.
         """
-        extractor, images, owner = self.extractor, self.images, self.owner
-        sizes = [it[:2] for it in images.survey()] if extractor.tiles == "auto" else [(1, 1)]
-        tiles = max(math.prod(extractor.tiles_for(*size)) for size in sizes)
+        extractor, images, owner, tiles = self.extractor, self.images, self.owner, self.most_tiles
         is_remote, count = configured_backend(), tiles * len(images)
         task = math.ceil((_REMOTE_TASK if is_remote else BATCH) / tiles)
         tasks = _REMOTE_ROUND if is_remote else _LOCAL_ROUND * Team(owner.n_jobs).size
@@ -123,4 +128,4 @@ class NetworkPass:
         with progress("running the network", len(images), 0) as advance:
             for chunk in once_per_image(network, keys, compute, task * tasks, owner.memory, name):
                 advance(len(chunk))
-                yield chunk
+                yield from chunk

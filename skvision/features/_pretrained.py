@@ -133,11 +133,12 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
 
     def _transform(self, X: ImageBatch) -> Array:
         network_pass = self._pass(X)
-        return gather(map(np.stack, network_pass.chunks("features")), len(network_pass.images))
+        rows = (features[None] for features in network_pass.outputs("features"))
+        return gather(rows, len(network_pass.images))
 
     def _regions(self, X: ImageBatch) -> Iterator[Regions]:
         """For each image its features, and the grid of regions whose mean ends them."""
-        return (regions for chunk in self._pass(X).chunks("regions") for regions in chunk)
+        return self._pass(X).outputs("regions")
 
     def transform(self, X: ImageBatch) -> Array:
         """Return float32 of shape (n_images, n_features)."""

@@ -108,6 +108,5 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
     def _describe(self, stack: Array) -> tuple[Array, Array]:
         no_owner = SimpleNamespace(memory=None, n_jobs=None, verbose=0)
         network_pass = NetworkPass(self._extractor(), Images(stack, channels=3), no_owner)
-        chunks = network_pass.chunks("regions")
-        grids = np.array([regions.grid for chunk in chunks for regions in chunk], np.float32)
+        grids = np.array([it.grid for it in network_pass.outputs("regions")], np.float32)
         return grids.reshape(len(grids), -1, grids.shape[-1]), grid_positions(*grids.shape[1:3])

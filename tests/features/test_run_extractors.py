@@ -83,3 +83,10 @@ def test_a_cached_codebook_holds_no_network(data, tmp_path):
     weights = sum(array.nbytes for _, array in sv.nn.leaves(words.descriptor_.params_))
     assert max(file.stat().st_size for file in tmp_path.rglob("output.pkl")) < weights / 10
     np.testing.assert_array_equal(clone(words).fit_transform(data[0]), rows)
+
+
+def test_a_codebook_does_not_depend_on_the_threads(striped):
+    X = np.concatenate([striped[0], striped[0][:, ::-1]])
+    words = sv.VLAD(sv.PretrainedDescriptor(size=28), 2, max_descriptors=72, random_state=0)
+    one, three = (clone(words).set_params(n_jobs=count).fit(X).codebook_ for count in (1, 3))
+    np.testing.assert_array_equal(one, three)
