@@ -2,7 +2,7 @@
 
 These are the files of `skvision train`, calibrated and auto models with groups, copies or a rare
 class, and pickled results. Run it once for each new format version, on the folder of
-`make_samples`. It asks a release only for what the release has, so that old ones can run it too.
+`make_samples`.
 """
 
 import contextlib
@@ -40,12 +40,9 @@ def trained(folder):
         "train_softmax": ["--model", "pixels-softmax"],
         "train_svm_grid": ["--model", "pixels-svm", "--grid", "alpha=0.1,1"],
         "train_mlp": ["--model", "mlp", "--set", "hidden_layer_sizes=4"],
+        "train_default": ["--set", "recipes=['pixels-softmax','pixels-svm']"],
+        "train_recall": ["--model", "pixels-svm", "--positive", "crack", "--recall", "0.8"],
     }
-    if hasattr(sv, "AutoClassifier"):
-        commands["train_default"] = ["--set", "recipes=['pixels-softmax','pixels-svm']"]
-    if "recall" in sv.CalibratedClassifier(None).get_params(deep=False):
-        aim = ["--positive", "crack", "--recall", "0.8"]
-        commands["train_recall"] = ["--model", "pixels-svm", *aim]
     with tempfile.TemporaryDirectory() as data, contextlib.chdir(data):
         for index, (image, label) in enumerate(zip(X, y, strict=True)):
             Path(label).mkdir(exist_ok=True)
@@ -63,12 +60,10 @@ def fitted():
     yield "calibrated_binary", sv.CalibratedClassifier(svm).fit(X, y == "crack", groups=GROUPS)
     cnn = sv.CNNClassifier(width=2, depth=1, max_iter=3, random_state=0)
     yield "calibrated_cnn", sv.CalibratedClassifier(cnn).fit(X, y)
-    if hasattr(sv, "AutoClassifier"):
-        auto = sv.AutoClassifier(recipes=["pixels-softmax", "pixels-svm"], n_jobs=1, random_state=0)
-        yield "auto_groups", auto.fit(X, (y == "good").astype(int), groups=GROUPS)
-    if "recall" in sv.CalibratedClassifier(svm).get_params():
-        catcher = sv.CalibratedClassifier(svm, positive=["crack", "dent"], recall=0.8)
-        yield "calibrated_recall", catcher.fit(X, y, groups=GROUPS)
+    auto = sv.AutoClassifier(recipes=["pixels-softmax", "pixels-svm"], n_jobs=1, random_state=0)
+    yield "auto_groups", auto.fit(X, (y == "good").astype(int), groups=GROUPS)
+    catcher = sv.CalibratedClassifier(svm, positive=["crack", "dent"], recall=0.8)
+    yield "calibrated_recall", catcher.fit(X, y, groups=GROUPS)
 
 
 def comparisons():
