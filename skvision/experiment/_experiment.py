@@ -48,7 +48,7 @@ from skvision.experiment._folds import (
     search,
 )
 from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_seconds
-from skvision.experiment._rung import Rung, RungBuilder, Splitting
+from skvision.experiment._rung import Rung, RungBuilder, SplitOptions
 from skvision.experiment._shrinking import note_shrinking
 from skvision.inference import calibration_folds, check_aim, check_recall
 from skvision.recipes import full_name, priority_of
@@ -168,10 +168,10 @@ class Experiment:
         given = None if cv is None or is_count(cv) else given_splits(cv, *data)
         n_folds = int(str(cv)) if cv is not None and is_count(cv) else None
         _survey.refuse_hidden_groups([data] if test is None else [data, test], given)
-        splitting = Splitting(
+        options = SplitOptions(
             test, n_folds, given, duplicates, limit, self._trains_winner, stops_early
         )
-        self._builder = RungBuilder(self._work, splitting, self._n_jobs, self._verbose)
+        self._builder = RungBuilder(self._work, options, self._n_jobs, self._verbose)
         top = min(len(data.y), most or len(data.y))
         self._ladder = Ladder(self._builder, top, self._limit, self._end_of_comparison)
         self._ladder.substitutes = self._substitutes

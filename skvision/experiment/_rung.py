@@ -20,7 +20,7 @@ from skvision.experiment._runner import Runner
 _FEWEST_TESTED = 1000  # of a test set, unless the training sample is smaller
 
 
-class Splitting(NamedTuple):
+class SplitOptions(NamedTuple):
     """How the user wants the images to be split."""
 
     test: Labelled | None
@@ -47,7 +47,7 @@ class RungBuilder:
     """Reads and splits the images of a rung. Smaller samples lie within larger ones."""
 
     work: Work
-    splitting: Splitting
+    options: SplitOptions
     n_jobs: int | None
     verbose: int
 
@@ -60,14 +60,14 @@ class RungBuilder:
         self, rows: Array, test_rows: Array | None
     ) -> tuple[Design, dict[str, BaseException]]:
         """Search these images for copies. Also return the models that cannot read them."""
-        work, splitting = self.work, self.splitting
-        test = None if test_rows is None else splitting.test
+        work, options = self.work, self.options
+        test = None if test_rows is None else options.test
         copies, refused = _survey.read_images(
             [work.data] if test is None else [work.data, test],
             work.models,
-            splitting.duplicates,
-            splitting.duplicates_limit,
-            splitting.given,
+            options.duplicates,
+            options.duplicates_limit,
+            options.given,
             self.verbose,
             [rows] if test_rows is None else [rows, test_rows],
         )
@@ -78,28 +78,29 @@ class RungBuilder:
         y, cut = self.work.data.y, []
         for train, test in splits:
             test = np.intersect1d(test, rows if test_rows is None else test_rows)
-            if test_rows is None and not self.splitting.trains_winner:
+            if test_rows is None and not self.options.trains_winner:
                 test = _in_true_shares(test, y, rows, self.work.seed)
             cut.append((np.intersect1d(train, rows), test))
         return [(train, test) for train, test in cut if len(train) and len(test)]
 
     def build(self, size: int) -> "Rung":
         """Prepare a rung of about so many images. Its messages wait until it is reported."""
-        work, splitting, rows = self.work, self.splitting, self.rows(size)
-        y, test = work.data.y, splitting.test
+        work, options, rows = self.work, self.options, self.rows(size)
+        y, test = work.data.y, options.test
         is_whole = len(rows) == len(y)
         test_rows = None
-        if test is not None and (is_whole or splitting.n_folds is None):
+        if test is not None and (is_whole or options.n_folds is None):
             count = len(test.y) if is_whole else max(size // 2, min(size, _FEWEST_TESTED))
             test_rows = subsample(np.arange(len(test.y)), test.y, count, work.seed)
         with stopwatch() as watch, collected_messages(hold=True) as messages:
             design, refused = self.design(rows, test_rows)
             batches = [work.data.part(rows).X]
-            if splitting.n_folds is not None:
-                options = splitting.trains_winner, splitting.stops_early
-                splits = design.folds(splitting.n_folds, work.seed, rows, *options)
-            elif splitting.given is not None:
-                splits = design.given(splitting.given)
+            if options.n_folds is not None:
+                splits = design.folds(
+                    options.n_folds, work.seed, rows, options.trains_winner, options.stops_early
+                )
+            elif options.given is not None:
+                splits = design.given(options.given)
             else:
                 assert test is not None and test_rows is not None
                 splits = design.test_set()

@@ -124,7 +124,7 @@ def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsy
     assert main(["evaluate", str(tmp_path / "model.skv"), str(tmp_path / "new")]) == 0
     assert f"accuracy {np.mean(labels == new[1]):.1%}," in capsys.readouterr().out
     if "GaussianNB" not in repr(model):  # which export refuses by name
-        sv.export_onnx(model, tmp_path / "model.onnx", pick(rng, None, "any"))
+        sv.export_onnx(model, tmp_path / "model.onnx", pick(rng, None, new[0].shape[1:3]))
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
         (indices,) = session.run(["label"], {"images": new[0]})
         np.testing.assert_array_equal(model.classes_[indices], labels)
