@@ -22,7 +22,15 @@ from skvision.checking._duplicates import NEAR_SEARCH_LIMIT, reading_key
 from skvision.checking._findings import Entry, Finding, mixes_labels, sets_of_copies, shared_groups
 from skvision.checking._groups import hidden_groups
 from skvision.checking._sizes import describe_size_accuracy, size_accuracy
-from skvision.images import ImageBatch, Item, as_images, is_path, to_array, why_unusable
+from skvision.images import (
+    ImageBatch,
+    Item,
+    as_images,
+    is_path,
+    read_header,
+    to_array,
+    why_unusable,
+)
 
 FurtherPart: TypeAlias = (
     tuple[ImageBatch, ArrayLike] | tuple[ImageBatch, ArrayLike, ArrayLike | None]
@@ -210,7 +218,7 @@ def check_dataset(
     unlabelled : images, optional
         A further part that has no labels.
     duplicates : bool or "auto", default="auto"
-        Whether to look for near-duplicates; "auto" does so for up to 10,000 images in all.
+        Whether to look for near-duplicates; "auto" does so for up to 100,000 images in all.
         Identical images are always found.
     {n_jobs, verbose}
 
@@ -261,16 +269,20 @@ def check_dataset(
     near = len(items) <= NEAR_SEARCH_LIMIT if duplicates == "auto" else bool(duplicates)
     batches = [to_array(batch) for batch, _, _ in parts.values()]
 
-    def examine() -> tuple[list[Scan], Copies, Array]:
+    def examine() -> tuple[list[Scan], list[str], Copies, Array]:
         with Team(n_jobs) as team:
             scans = scan_images(items, near, team, verbose)
             # A comparison of the same images will find this entry.
             key = partial(reading_key, "copies" if near else "identical", batches)
             copies = cached(key, partial(group_copies, scans, team, verbose))
             true_copies = without_look_alikes(scans, copies, team, verbose)
-        return [replace(scan, sketch=None) for scan in scans], copies, true_copies
+            readable = [item for item, scan in zip(items, scans, strict=True) if not scan.error]
+            modes = team.map(_mode, readable)
+        return [replace(scan, sketch=None) for scan in scans], modes, copies, true_copies
 
-    scans, copies, true_copies = cached(partial(reading_key, f"check {near}", batches), examine)
+    scans, modes, copies, true_copies = cached(
+        partial(reading_key, f"check {near}", batches), examine
+    )
     unreadable = [
         Finding("unreadable", [entry], problem)
         for item, entry, scan in zip(items, entries, scans, strict=True)
@@ -290,7 +302,7 @@ def check_dataset(
     return DataCheck(
         class_counts=_class_counts(entries, list(parts)),
         sizes=Counter(scan.size for _, scan in read),
-        modes=Counter(scan.mode for _, scan in read),
+        modes=Counter(modes),
         unreadable=[finding.message for finding in unreadable],
         duplicates=list(map(_as_duplicate, identical)),
         size_accuracy=size_accuracy(sizes, known),
@@ -318,6 +330,13 @@ def _groups(part: str, count: int, groups: ArrayLike | None) -> list[object]:
     if np.shape(groups) != (count,):
         raise ValueError(f"There are {count} images, but groups of shape {np.shape(groups)}.")
     return list(np.asarray(groups).tolist())
+
+
+def _mode(item: Item) -> str:
+    """Pillow's mode, or an array's dtype and channels."""
+    if isinstance(item, np.ndarray):
+        return f"{item.dtype} x {item.shape[2]}"
+    return read_header(item).mode
 
 
 def _problem(item: Item, entry: Entry, scan: Scan) -> str | None:

@@ -14,7 +14,7 @@ from skvision.checking._copies.scan import scan_images
 from skvision.checking._copies.search import Copies, group_copies, without_look_alikes
 from skvision.images import ImageBatch, as_images
 
-NEAR_SEARCH_LIMIT = 10_000  # among more images, altered copies are sought only on request
+NEAR_SEARCH_LIMIT = 100_000  # among more images, altered copies are sought only on request
 
 
 @documented()

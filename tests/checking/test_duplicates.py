@@ -9,7 +9,11 @@ from sklearn.datasets import load_digits, load_sample_image
 
 from skvision._runtime.parallel.threads import Team
 from skvision.checking import search_copies
+from skvision.checking._copies.agreement import agree
+from skvision.checking._copies.alignment import by_frames
 from skvision.checking._copies.candidates import nearest
+from skvision.checking._copies.sketch import make_sketch
+from skvision.checking._copies.spool import SketchSpool
 from skvision.datasets import check_dataset, find_duplicates
 
 
@@ -187,6 +191,26 @@ def test_a_bold_caption_does_not_join_faint_pictures():
         draw.rectangle((0, 90, 128, 128), fill=0)
         draw.text((3, 92), "20 kV x1,500 10um\nSEI WD12 No 4711", fill=255, font_size=14)
     assert find_duplicates([*images, as_jpeg(images[1], 90)]).tolist() == [0, 1, 2, 3, 1]
+
+
+def test_blurred_subjects_in_one_round_mask_are_no_copies():
+    y, x = np.indices((128, 128)) - 63.5
+    shadings = np.random.default_rng(0).normal(size=(8, 6, 6))
+    eyes = [150 + 5 * cv2.resize(it, (128, 128), interpolation=cv2.INTER_CUBIC) for it in shadings]
+    images = [Image.fromarray((eye * (np.hypot(x, y) < 62)).astype(np.uint8)) for eye in eyes]
+    copies = [as_jpeg(images[0], 80), ImageOps.mirror(images[1]).resize((200, 200))]
+    assert find_duplicates(images + copies, look_alikes=True).tolist() == [*range(8), 0, 1]
+
+
+def test_sketches_that_do_not_fit_in_memory_come_back_the_same():
+    sizes = [(90, 120), (20, 30), (64, 64)]
+    sketches = [make_sketch(np.asarray(scene(0)), size) for size in sizes]
+    with SketchSpool(in_memory=0) as spool:
+        assert [spool.put(*pair) for pair in enumerate(sketches)] == [None] * 3
+        spilled = dict(spool.spilled())
+    for index, sketch in enumerate(sketches):
+        np.testing.assert_equal(vars(spilled[index]), vars(sketch))
+    assert any(agree(spilled[0], spilled[2], it) for it in by_frames(spilled[0], spilled[2]))
 
 
 def part(seed, cracked=False, shading=0):

@@ -3,6 +3,7 @@
 A high correlation is not enough. Two frames of a fixed camera have it, but differ in one place.
 Two faint pictures under a bold caption have it, but differ wherever the caption is not.
 Two digits, or two striped cloths, have it too, but differ in their fine detail.
+Two blurred eyes in one round mask have it, but differ in their shading within the mask.
 """
 
 from typing import NamedTuple
@@ -21,6 +22,9 @@ _FAINTEST = 0.5  # the variance of the faintest texture that counts
 _MAX_UNRELATED = 0.15
 _FINEST = 0.25  # cycles a pixel; resampling and compression spoil finer detail
 _RICH_FROM = 50  # keypoints
+_BOLD = 2.0  # times the mean power of the edges
+_FAINTEST_SHADING = 0.3  # the variance, in grey levels, of the least difference that counts
+_MIN_SHADING_CORRELATION = 0.97
 
 
 class Demands(NamedTuple):
@@ -67,6 +71,7 @@ def agree(first: Sketch, second: Sketch, affine: Array) -> bool:
         and edges.mismatch <= demands.mismatch
         and edges.unrelated <= _MAX_UNRELATED
         and _coherence(overlay) >= demands.coherence
+        and (demands is not _SMOOTH or not _differ_in_shading(overlay))
     )
 
 
@@ -188,6 +193,34 @@ def _compare_edges(overlay: Overlay) -> _Edges:
         correlation=float(1 - error.sum() / power.sum()),
         mismatch=float(np.max(error / (power + floor))),
         unrelated=float(np.mean(both_textured & (error > power / 2))),
+    )
+
+
+def _differ_in_shading(overlay: Overlay) -> bool:
+    """Whether the images differ away from their bold edges, which may be only a mask or a frame.
+
+    Noise and compression leave a fine-grained error, and another subject leaves a coarse one.
+    """
+    inside = overlay.shared > 0
+    images = [image.astype(np.float32) for image in (overlay.first, overlay.second)]
+    edges = (cv2.GaussianBlur(it, (5, 5), 1) - cv2.blur(it, (_COARSE, _COARSE)) for it in images)
+    power = np.sum([band**2 for band in edges], axis=0) * inside
+    bold = (power > _BOLD * power[inside].mean()).astype(np.uint8)
+    calm = inside & (cv2.dilate(bold, np.ones((7, 7), np.uint8)) == 0)
+    if np.count_nonzero(calm) < THUMBNAIL**2:
+        return False
+    weights = calm.astype(np.float32)
+
+    def local_mean(image: Array, side: int) -> Array:
+        """Over the calm pixels alone, so that no bold edge bleeds in."""
+        return cv2.blur(image * weights, (side, side))[calm] / cv2.blur(weights, (side, side))[calm]
+
+    ours, theirs = (local_mean(image, 5) - local_mean(image, 21) for image in images)
+    difference = images[0] - images[1]
+    fine_error = np.mean((local_mean(difference, 3) - local_mean(difference, _COARSE)) ** 2)
+    usual_error = (1 - _MIN_SHADING_CORRELATION) * np.mean(ours**2 + theirs**2)
+    return bool(
+        np.mean((ours - theirs) ** 2) > max(_FAINTEST_SHADING, 1.5 * fine_error, usual_error)
     )
 
 

@@ -17,7 +17,7 @@ _WORDS = 32
 _DIMENSIONS = 32  # of a descriptor, after PCA
 _SAMPLED_IMAGES = 100  # for the vocabulary
 _FREQUENCIES = 10  # of a thumbnail, along each axis
-_BLOCK = 256  # images whose similarities to all others are held at once
+_SIMILARITIES = 2**23  # that a thread holds at once
 
 
 def word_vectors(sketches: Sequence[Sketch], team: Team) -> Array:
@@ -64,9 +64,10 @@ def nearest(vectors: Array, queries: Array, groups: Array, count: int, team: Tea
 
     The result is (queries, count), with -1 where the other groups have run out.
     """
+    block = int(np.clip(_SIMILARITIES // len(vectors), 32, 256))
 
     def search(start: int) -> Array:
-        rows = queries[start : start + _BLOCK]
+        rows = queries[start : start + block]
         similarity = vectors[rows] @ vectors.T
         similarity[groups[rows, None] == groups] = -np.inf
         each, found = np.arange(len(rows)), np.empty((len(rows), count), np.intp)
@@ -76,4 +77,4 @@ def nearest(vectors: Array, queries: Array, groups: Array, count: int, team: Tea
             similarity[each, best] = -np.inf
         return found
 
-    return np.vstack(team.map(search, range(0, len(queries), _BLOCK)))
+    return np.vstack(team.map(search, range(0, len(queries), block)))

@@ -11,7 +11,8 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.progress import progress
 from skvision._runtime.types import Array
 from skvision.checking._copies.sketch import Sketch, make_sketch, working_size
-from skvision.images import Item, decode, read_header
+from skvision.checking._copies.spool import SketchSpool
+from skvision.images import Item, decode
 
 READ_ERRORS = (ValueError, OSError, ImportError)
 
@@ -22,7 +23,6 @@ class Scan:
 
     error: Exception | None = None  # if so, nothing else is known
     size: tuple[int, int] = (0, 0)
-    mode: str = ""  # Pillow's, or an array's dtype and channels
     digest: bytes = b""  # equal for identical pixels
     reduced: bool = False  # whether the digest is of a large JPEG at a fraction of its size
     sketch: Sketch | None = None
@@ -31,14 +31,16 @@ class Scan:
 
 def scan_images(items: Sequence[Item], near: bool, team: Team, verbose: int) -> list[Scan]:
     """Scan images, and sketch them if near-copies are sought. A bad file stops nothing."""
-    with progress("reading images", len(items), verbose) as advance:
+    with progress("reading images", len(items), verbose) as advance, SketchSpool() as spool:
 
-        def scan(item: Item) -> Scan:
-            result = _scan(item, near, may_reduce=True)
+        def scan(index: int) -> Scan:
+            result = _scan(items[index], near, may_reduce=True)
             advance()
-            return result
+            return replace(result, sketch=spool.put(index, result.sketch))
 
-        scans = team.map(scan, items)
+        scans = team.map(scan, range(len(items)))
+        for index, sketch in spool.spilled():
+            scans[index] = replace(scans[index], sketch=sketch)
 
     # Decoding a camera's JPEG in full takes longer than all the rest. It is needed only if the
     # reduced pixels equal another JPEG's, or if an image of the same size was hashed in full.
@@ -56,30 +58,31 @@ def scan_images(items: Sequence[Item], near: bool, team: Team, verbose: int) -> 
 
 
 def _scan(item: Item, near: bool, may_reduce: bool) -> Scan:
+    size = (0, 0)
+
+    def wanted_size(height: int, width: int) -> tuple[int, int]:
+        nonlocal size  # this saves opening the file again for its header
+        size = height, width
+        return working_size(height, width) if may_reduce else size
+
     if isinstance(item, np.ndarray):
-        pixels, size, mode = item, item.shape[:2], f"{item.dtype} x {item.shape[2]}"
+        pixels = item
     else:
         try:
-            pixels = np.atleast_3d(decode(item, working_size if may_reduce else _full_size)[0])
-            header = read_header(item)
+            pixels = np.atleast_3d(decode(item, wanted_size)[0])
         except READ_ERRORS as error:
             # A fresh error: the traceback of this one would keep the image's pixels alive.
             kind = next(
                 kind for kind in (FileNotFoundError, *READ_ERRORS) if isinstance(error, kind)
             )
             return Scan(error=kind(str(error)))
-        size, mode = (header.height, header.width), header.mode
     reduced = pixels.shape[0] * pixels.shape[1] < size[0] * size[1]
     if not reduced:
         size = pixels.shape[:2]
     pixels = _without_idle_channels(pixels)
     sketch = make_sketch(pixels, working_size(*size)) if near else None
     is_blank = all((part == pixels[0, 0]).all() for part in (pixels[::8, ::8], pixels))
-    return Scan(None, size, mode, _digest(pixels, size), reduced, sketch, is_blank)
-
-
-def _full_size(height: int, width: int) -> tuple[int, int]:
-    return height, width
+    return Scan(None, size, _digest(pixels, size), reduced, sketch, is_blank)
 
 
 def _without_idle_channels(pixels: Array) -> Array:

@@ -15,6 +15,7 @@ KEYPOINTS_FROM = 40  # pixels on the shorter side; below it there are too few to
 _FILL_TOLERANCE = 10  # grey levels that JPEG leaves in a blank corner
 _NO_DATA = 1e30  # values so large stand for missing ones
 _QUANTILES = np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99])
+_NO_TINTS = np.zeros((len(_QUANTILES), 2))
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Of a descriptor's 4 x 4 cells of 8 directions, a mirror reverses the rows and the directions.
 _MIRROR = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
@@ -44,7 +45,9 @@ def make_sketch(pixels: Array, size: tuple[int, int]) -> Sketch | None:
     grey = _grey(pixels, size) if min(size) >= THUMBNAIL else None
     if grey is None:
         return None
-    return Sketch(grey, _outline(grey), *_colours(pixels), _thumbnail(grey), *_keypoints(grey))
+    # Colours serve only to tell look-alikes, which is not tried on small images.
+    colours = _colours(pixels) if min(size) >= KEYPOINTS_FROM else (_NO_TINTS, 0.0)
+    return Sketch(grey, _outline(grey), *colours, _thumbnail(grey), *_keypoints(grey))
 
 
 def _grey(pixels: Array, size: tuple[int, int]) -> Array | None:
