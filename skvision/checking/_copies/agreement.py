@@ -220,7 +220,7 @@ def _differ_in_shading(overlay: Overlay) -> bool:
     fine_error = np.mean((local_mean(difference, 3) - local_mean(difference, _COARSE)) ** 2)
     usual_error = (1 - _MIN_SHADING_CORRELATION) * np.mean(ours**2 + theirs**2)
     return bool(
-        np.mean((ours - theirs) ** 2) > max(_FAINTEST_SHADING, 1.5 * fine_error, usual_error)
+        np.mean((ours - theirs) ** 2) > max(_FAINTEST_SHADING, 1.2 * fine_error, usual_error)
     )
 
 
