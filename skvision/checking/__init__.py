@@ -1,9 +1,5 @@
 """What would spoil an experiment: unreadable files, copies, hidden groups and telltale sizes."""
 
-from skvision.checking._backdrops import (
-    without_backdrops as without_backdrops,
-    without_blanks as without_blanks,
-)
 from skvision.checking._check import (
     DataCheck as DataCheck,
     Duplicate as Duplicate,
@@ -12,7 +8,7 @@ from skvision.checking._check import (
     count_sets as count_sets,
     headline as headline,
 )
-from skvision.checking._copies.search import Copies as Copies
+from skvision.checking._copies.search import Copies as Copies, without_blanks as without_blanks
 from skvision.checking._duplicates import (
     NEAR_SEARCH_LIMIT as NEAR_SEARCH_LIMIT,
     find_duplicates as find_duplicates,

@@ -145,8 +145,6 @@ def class_table(found: DataCheck) -> list[list[object]]:
         for label, counts in found.class_counts.items()
     ]
     headings = list(found.parts) if len(rows[0]) > 2 else ["images"]
-    if headings == ["train", "val"]:  # models are tested on it, and scripts know it by this name
-        headings = ["train", "test"]
     return [["class", *headings], *rows]
 
 

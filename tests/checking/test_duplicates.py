@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from sklearn.datasets import load_digits, load_sample_image
 
 from skvision._runtime.parallel.threads import Team
-from skvision.checking import search_copies
+from skvision.checking import search_copies, without_blanks
 from skvision.checking._copies.agreement import agree
 from skvision.checking._copies.alignment import by_frames
 from skvision.checking._copies.candidates import nearest
@@ -63,6 +63,7 @@ def test_an_altered_copy_joins_its_photo_alone(alter):
     assert find_duplicates([*photos, *map(alter, photos)]).tolist() == [0, 1, 0, 1]
 
 
+@pytest.mark.slow
 def test_many_copies_form_one_group_whatever_the_threads():
     # Each family of eight is nearer to itself than to the others, and so fills its candidates.
     picture, rng = np.asarray(scene(0)), np.random.default_rng(0)
@@ -82,6 +83,15 @@ def test_identical_pixels_are_found_in_blank_images_of_any_format(side, tmp_path
     others = [np.full((side, side), 8, np.uint8), np.full((side, side + 1), 7, np.uint8)]
     images = [tmp_path / "a.png", tmp_path / "b.bmp", blank, opaque, np.full((side, side), 7.0)]
     assert find_duplicates(images + others).tolist() == [0, 0, 0, 0, 0, 1, 2]
+
+
+def test_blank_images_of_any_colour_can_stand_alone():
+    X = np.zeros((6, 9, 9, 3), np.uint8)
+    X[2:4], X[4:, 3, 3] = (0, 0, 200), 1
+    copies = search_copies(X)
+    assert copies.groups.tolist() == [0, 0, 1, 1, 2, 2]
+    groups = without_blanks(copies).groups
+    assert (len(set(groups)), groups[4]) == (5, groups[5])
 
 
 def test_large_jpegs_are_identical_by_all_their_pixels(tmp_path):

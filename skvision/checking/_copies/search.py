@@ -69,6 +69,17 @@ def without_look_alikes(scans: Sequence[Scan], copies: Copies, team: Team, verbo
     return _numbered(zip(copies.groups.tolist(), finer.tolist(), strict=True))
 
 
+def without_blanks(copies: Copies) -> Copies:
+    """Let each image of one flat colour stand alone. Any scan may begin with a black slice."""
+    if (blank := copies.blank) is None:
+        return copies
+    identical, groups = (
+        np.where(blank, sets.max() + np.cumsum(blank), sets)
+        for sets in (copies.identical, copies.groups)
+    )
+    return copies._replace(identical=identical, groups=groups)
+
+
 def _numbered(keys: Iterable[Hashable]) -> Array:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)

@@ -12,7 +12,6 @@ from typing import Any, Literal
 import numpy as np
 
 from skvision._runtime.docstrings import documented, entries
-from skvision._runtime.files import note_input
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._loaders import LOADERS, Loaded, existing, labelled, standard_set
@@ -85,10 +84,10 @@ def _contents(path: Path, wanted: list[str]) -> Iterator[tuple[str, bytes]]:
     if path.is_dir():
         for file in (path / name for name in wanted if (path / name).is_file()):
             check(file.name, file.stat().st_size)
-            yield file.name, note_input(file).read_bytes()
+            yield file.name, file.read_bytes()
         return
     try:
-        with tarfile.open(note_input(path), "r|*") as archive:
+        with tarfile.open(path, "r|*") as archive:
             for member in archive:
                 check(member.name, member.size)
                 name = PurePosixPath(member.name).name

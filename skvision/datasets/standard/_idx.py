@@ -11,7 +11,6 @@ from typing import Literal
 import numpy as np
 
 from skvision._runtime.docstrings import documented
-from skvision._runtime.files import note_input
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._loaders import LOADERS, Loaded, existing, labelled, standard_set
@@ -36,7 +35,7 @@ _FASHION = [
 
 def read_idx(path: Path) -> Array:
     """Read an IDX file, gzipped or not. Memory follows the data found, not the header's claim."""
-    with note_input(path).open("rb") as raw:
+    with path.open("rb") as raw:
         packed = raw.peek(2)[:2] == b"\x1f\x8b"  # browsers unpack files and keep the name
         file = gzip.GzipFile(fileobj=raw) if packed else raw
         try:

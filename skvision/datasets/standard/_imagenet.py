@@ -9,7 +9,6 @@ import numpy as np
 from scipy.io import loadmat
 
 from skvision._runtime.docstrings import documented
-from skvision._runtime.files import note_input
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._loaders import LOADERS, Loaded, existing, labelled
@@ -34,7 +33,7 @@ def _find(root: Path, given: StrPath | None, *names: str) -> Path | None:
 
 def _synsets(meta: Path) -> Array:
     try:
-        return np.atleast_1d(loadmat(note_input(meta), squeeze_me=True)["synsets"])[
+        return np.atleast_1d(loadmat(meta, squeeze_me=True)["synsets"])[
             ["ILSVRC2012_ID", "WNID", "words"]
         ]
     except Exception as error:  # SciPy's reader raises many types
