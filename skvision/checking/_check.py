@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -193,7 +193,7 @@ def check_dataset(
     X: ImageBatch,
     y: ArrayLike,
     *,
-    groups: ArrayLike | None = None,
+    groups: ArrayLike | Literal[False] | None = None,
     val: FurtherPart | None = None,
     test: FurtherPart | None = None,
     unlabelled: ImageBatch | None = None,
@@ -209,8 +209,9 @@ def check_dataset(
         In any form.
     y : array-like of shape (n_images,)
         Their labels.
-    groups : array-like of shape (n_images,), optional
-        Their groups, such as patients.
+    groups : array-like of shape (n_images,) or False, optional
+        Their groups, such as patients. By default, groups are sought in the paths. False says that
+        the images are independent.
     val, test : (X, y) or (X, y, groups), optional
         Further parts, to find the pictures and the groups that several parts hold.
     unlabelled : images, optional
@@ -229,14 +230,6 @@ def check_dataset(
     --------
     find_duplicates : Which copies are found, and their numbers for use as groups.
 
-    Notes
-    -----
-    To find groups in the paths, it tries the numbered words, the folders and the fields of up to
-    2,000 names, and reads a few dozen files for each. A trial takes two images from each of two
-    groups of one class, and asks whether they pair up by their layout, colours, texture and size.
-    A part that means nothing passes at most once in 500 times. It takes four groups and 32 images
-    to tell.
-
     Examples
     --------
     >>> from sklearn.datasets import load_digits
@@ -247,7 +240,7 @@ def check_dataset(
     """
     if duplicates not in ("auto", True, False):
         raise ValueError(f"duplicates must be 'auto', True or False; got {duplicates!r}.")
-    given = {"train": (X, y, groups), "val": val, "test": test}
+    given = {"train": (X, y, None if groups is False else groups), "val": val, "test": test}
     parts: dict[str, tuple[ImageBatch, ArrayLike | None, ArrayLike | None]] = {}
     for name, part in given.items():
         if part is not None:

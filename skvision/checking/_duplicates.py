@@ -69,8 +69,9 @@ def find_duplicates(
     or in colour alone.
 
     Plain shapes, such as digits and masks, are joined only if they agree almost exactly. Heavy
-    compression or added noise can hide a copy of a picture that has little contrast. A drawing of
-    a standard design, such as a road sign, may be taken for a crop of a photo that shows it.
+    compression, added noise or a change of focus can hide a copy of a picture that has little
+    contrast. A drawing of a standard design, such as a road sign, may be taken for a crop of a
+    photo that shows it.
 
     Look-alikes under 40 pixels a side, or with other colours or clipped highlights, are taken for
     copies, and so are faintly different ones of which one is shifted or cropped. A copy whose

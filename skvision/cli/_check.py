@@ -9,6 +9,7 @@ from pathlib import Path
 from sklearn.utils import Bunch
 
 from skvision._runtime.files import write_text
+from skvision._runtime.messages import note
 from skvision.checking import DataCheck, check_dataset, count_sets
 from skvision.cli._data import read_bunches
 from skvision.cli._options import check_outputs, computing
@@ -31,7 +32,7 @@ def run(options: Namespace) -> int:
         found = check_dataset(
             X,
             y,
-            groups=groups,
+            groups=False if options.no_groups else groups,
             val=given.get("val"),
             test=given.get("test"),
             unlabelled=unlabelled,
@@ -63,7 +64,7 @@ def _unlabelled(parts: dict[str, Bunch], options: Namespace) -> list[str] | None
     if options.skip_bad:
         problems = {path: why_unusable(path) for path in paths}
         for problem in filter(None, problems.values()):
-            say("warning", f"{problem} It is skipped.")
+            note(f"{problem} It is skipped.")
         paths = [path for path in paths if not problems[path]]
     if paths:
         say("read", f"images without labels, which are checked too: {len(paths):,}")

@@ -15,9 +15,9 @@ from skvision.datasets import (
     Part,
     Reading,
     list_files,
+    note_left_out,
     read_splits,
     walk_images,
-    warn_left_out,
 )
 from skvision.images import describe_pixels
 
@@ -155,7 +155,7 @@ def image_files(sources: list[str], reading: Reading) -> tuple[list[str], list[t
                     say("read", f"{source}: {row} is {why}.")
         else:
             paths.append(source)
-        warn_left_out(left_out, Path(source))
+        note_left_out(left_out, Path(source))
     if not paths:
         kind = f"{reading.extension} " if reading.extension else ""
         raise ValueError(f"There are no {kind}images in {first_few(sources)}.")

@@ -19,8 +19,8 @@ from skvision.datasets._splits import (
 from skvision.datasets._walk import (
     REVIEW_MARK as REVIEW_MARK,
     is_class_name as is_class_name,
+    note_left_out as note_left_out,
     walk_images as walk_images,
-    warn_left_out as warn_left_out,
 )
 from skvision.datasets.folders._classes import load_image_folder
 from skvision.datasets.folders._parts import unlabelled_images as unlabelled_images

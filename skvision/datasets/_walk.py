@@ -106,7 +106,7 @@ def below(root: Path, path: str) -> str:
     return normal(path.removeprefix(f"{root}".rstrip(os.sep) + os.sep).replace(os.sep, "/"))
 
 
-def warn_left_out(left_out: list[str], root: Path) -> None:
+def note_left_out(left_out: list[str], root: Path) -> None:
     """Count, in one note, the entries that are not images."""
     if left_out:
         names = [os.path.relpath(path, root) for path in left_out]

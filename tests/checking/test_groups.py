@@ -64,6 +64,7 @@ def test_check_advises_unless_groups_are_given(tmp_path):
     X, y, truth = write(tmp_path, "patient{s}_{i}.png")
     assert "--group-pattern" in str(check_dataset(X, y, unlabelled=X[:2]))
     assert not check_dataset(X, y, groups=[truth[path] for path in X]).warnings
+    assert not check_dataset(X, y, groups=False, duplicates=False).warnings
     assert not check_dataset([np.asarray(Image.open(path)) for path in X], y).warnings
 
 

@@ -77,7 +77,7 @@ def _reconciled(by_folder: Listing, table: Path, folder: Path, reading: Reading)
     try:
         listing = from_table(table, folder, reading)
     except UnlabelledError:  # any pattern lets the table's other columns be read
-        listing = from_table(table, folder, replace(reading, label_pattern="(.)"))
+        listing = from_table(table, folder, replace(reading, label_pattern="(.)", on_error="skip"))
         are_batches = len({tuple(words(name)) for name in folders.values()}) == 1
         columns = listing.columns.values()
         are_in_table = any(_agree(cells, folders) for cells in columns)
@@ -147,7 +147,10 @@ def divided_by_lists(
     part_of = {}
     for part, tables in lists.items():  # a file that train.txt lists too is still set aside
         for table in tables:
-            files = list_files(table, replace(reading, image_folder=listing.root)).X
+            # A missing file is in no class folder either, so it cannot be trained on.
+            files = list_files(
+                table, replace(reading, image_folder=listing.root, on_error="skip")
+            ).X
             part_of |= dict.fromkeys(files.tolist(), part)
             listing.left_out.pop(str(table), None)
             listing.notes.append(f"{part} is listed in {table.name}")

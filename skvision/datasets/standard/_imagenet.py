@@ -12,7 +12,7 @@ from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.datasets._loaders import LOADERS, Loaded, existing, labelled
-from skvision.datasets._walk import entries, walk_images, warn_left_out
+from skvision.datasets._walk import entries, note_left_out, walk_images
 from skvision.datasets.folders._classes import load_image_folder
 from skvision.datasets.tables._rows import read_text, split_rows
 
@@ -99,7 +99,7 @@ def _images(root: Path, subset: str, labels_file: StrPath | None) -> tuple[Array
             f"{folder} has no synset folders. A flat validation folder needs subset='val', and "
             f"LOC_val_solution.csv or the devkit's {_GROUND_TRUTH} (labels_file=)."
         )
-    warn_left_out(
+    note_left_out(
         [path for path in left_out if Path(path).suffix not in (".txt", ".csv", ".mat")], folder
     )
     return np.array(paths, object), np.array(synsets, object)
