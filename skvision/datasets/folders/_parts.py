@@ -10,7 +10,6 @@ import numpy as np
 
 from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array
 from skvision.datasets._listing import (
     Listing,
     Reading,
@@ -19,7 +18,7 @@ from skvision.datasets._listing import (
     is_placeholder,
     option,
 )
-from skvision.datasets._walk import below, entries, is_image_name, subfolders, walk_images
+from skvision.datasets._walk import entries, is_image_name, subfolders, walk_images
 from skvision.datasets._words import PARTS, other_words, part_named, plain_part, words
 from skvision.datasets.folders._layout import classes_with_parts
 from skvision.datasets.folders._tables_beside import (
@@ -100,19 +99,6 @@ def _unwrapped(folder: Path, reading: Reading) -> Path:
     if (doubled and part) or ((doubled or says_nothing) and has_labels) or _part_folders(deeper):
         return deeper
     return folder
-
-
-def _parts_by_folder(listing: Listing, root: Path) -> Array:
-    """Each image's part, by the first of its folders that names one; by default "train"."""
-    root = Path(os.path.normpath(root))
-    places = [below(root, path).rpartition("/")[0] for path in listing.X]
-    parts = {}
-    for place in set(places):
-        top, *inner = place.split("/")
-        # Only the second folder of data/train counts: that of cat/test or train/train is no part.
-        wrapped = plain_part(inner[0]) if inner and not other_words(top) else None
-        parts[place] = part_named(top) or wrapped or "train"
-    return np.array([parts[place] for place in places], object)
 
 
 def _chosen(paths: list[Path]) -> list[Path]:
@@ -249,8 +235,6 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
             if not folders or reading.names_columns or not subfolders(folders["train"][0]):
                 raise
         else:
-            if listing.table and listing.parts is None and (folders or len(subfolders(root)) == 1):
-                listing.parts = _parts_by_folder(listing, root)
             if listing.table or not folders:
                 return by_column(listing)
     if not folders and "train" not in tables:
