@@ -21,8 +21,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
-from scipy.stats import chi2_contingency, rankdata
-from scipy.stats.contingency import crosstab
+from scipy.stats import chi2, rankdata
 
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.text import first_few, printable
@@ -73,13 +72,14 @@ def hidden_groups(
     No file is read unless some value repeats within a class. A candidate that the `splits`
     already keep on one side is passed over.
     """
-    everything = [os.fspath(item).replace(os.sep, "/") for item in X if is_path(item)]
-    if not everything or len(everything) < len(X):
+    files = [os.fspath(item) for item in X if is_path(item)]
+    if not files or len(files) < len(X):
         return None
+    everything = [path.replace(os.sep, "/") for path in files]
     rows = _sampled_rows(everything)
     paths = [everything[row] for row in rows]
     labels = np.unique([str(label) for label in np.ravel(y)[rows]], return_inverse=True)[1]
-    look = cache(lambda index: _look(X[rows[index]]))
+    look = cache(lambda index: _look(files[rows[index]]))
     candidates = [
         _Candidate([cells[row] for row in rows], column=name)
         for name, cells in (columns or {}).items()
@@ -197,24 +197,26 @@ def _tells_label(values: Array, labels: Array) -> bool:
 
     Every class has the same weight, so a rare one that comes from one source counts.
     """
-    counts = crosstab(values, labels).count
-    sizes, totals = counts.sum(axis=1, keepdims=True), counts.sum(axis=0)
+    (value, label), counts = np.unique([values, labels], axis=1, return_counts=True)
+    totals, sizes = np.bincount(labels), np.bincount(values)[value]
     is_scored = totals > 1
     if is_scored.sum() < 2:
         return False
-    by_chance = (sizes - 1) * totals / len(labels)
-    hits = (counts * (counts - 1 > by_chance)).sum(axis=0) / totals
-    called = (counts > by_chance) & (sizes > 1)
-    false_positives = ((sizes - counts) * called).sum(axis=0) / (len(labels) - totals)
-    youden = (hits - false_positives)[is_scored].mean()
-    return bool(youden >= _TELLING and chi2_contingency(counts).pvalue < 0.01)
+    # An image is called a member of a class if its companions have more than their share of it.
+    by_chance = (sizes - 1) * totals[label] / len(labels)
+    hits = np.bincount(label, counts * (counts - 1 > by_chance))
+    false_positives = np.bincount(label, (sizes - counts) * (counts > by_chance))
+    youden = (hits / totals - false_positives / (len(labels) - totals))[is_scored].mean()
+    # Pearson's test, from the cells that are not empty: the whole table may be huge.
+    statistic = len(labels) * (np.sum(counts**2 / (sizes * totals[label])) - 1)
+    freedom = values.max() * (len(totals) - 1)
+    return bool(youden >= _TELLING and chi2.sf(statistic, freedom) < 0.01)
 
 
 def _may_restart_in_each_class(values: Array, labels: Array) -> bool:
     """Whether there are more than two values, and many images share theirs within their class."""
-    counts = crosstab(values, labels).count
-    repeated = counts * (counts > 1)
-    return bool(repeated.any(axis=1).sum() > 2 and 4 * repeated.sum() > len(labels))
+    (value, _), counts = np.unique([values, labels], axis=1, return_counts=True)
+    return bool(len(set(value[counts > 1])) > 2 and 4 * counts[counts > 1].sum() > len(labels))
 
 
 def _comparable_rows(values: Array, labels: Array, rng: np.random.Generator) -> list[int]:
@@ -264,7 +266,7 @@ def _likeness(distances: Array, compared: Array) -> Callable[[Array], Array]:
     return auc
 
 
-def _look(path: Item) -> Look | None:
+def _look(path: str) -> Look | None:
     """Frames of a video share their layout, and a slide's or camera's images tint and texture."""
     try:
         pixels, header = decode(path, lambda height, width: (_SIDE, _SIDE))[0], read_header(path)

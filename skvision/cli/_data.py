@@ -2,18 +2,20 @@
 
 import os
 from argparse import Namespace
+from itertools import compress
 from pathlib import Path
 
 from sklearn.utils import Bunch
 
 from skvision._runtime.files import check_distinct
-from skvision._runtime.messages import collected_messages, send, warn
+from skvision._runtime.messages import collected_messages, note, send, warn
 from skvision._runtime.text import first_few
 from skvision.cli._output import say
 from skvision.datasets import (
     TABLE_ENDINGS,
     Part,
     Reading,
+    find_masks,
     list_files,
     note_left_out,
     read_splits,
@@ -60,7 +62,7 @@ def _contents(parts: dict[str, Bunch]) -> str:
 
 def _remarks(parts: dict[str, Bunch]) -> list[str]:
     """How the labels were found."""
-    return list(dict.fromkeys(note for part in parts.values() for note in part.notes))
+    return list(dict.fromkeys(text for part in parts.values() for text in part.notes))
 
 
 def _use(parts: dict[str, Bunch], options: Namespace) -> list[str]:
@@ -131,6 +133,13 @@ def held_out(parts: dict[str, Part]) -> Part | None:
     return parts.get("test", parts.get("val"))
 
 
+def _without_masks(paths: list[str], folder: Path) -> list[str]:
+    is_mask = find_masks(folder, paths)
+    if is_mask.any():
+        note(f"Left out {is_mask.sum():,} masks, such as {paths[is_mask.argmax()]}.")
+    return list(compress(paths, ~is_mask))
+
+
 def image_files(sources: list[str], reading: Reading) -> tuple[list[str], list[tuple[str, str]]]:
     """The files that are named, or lie in the folders or stand in the tables that are.
 
@@ -143,7 +152,8 @@ def image_files(sources: list[str], reading: Reading) -> tuple[list[str], list[t
         left_out: list[str] = []
         if Path(source).is_dir():
             found = walk_images(source, left_out, set())
-            paths += [path for path in found if path.lower().endswith(reading.endings)]
+            wanted = [path for path in found if path.lower().endswith(reading.endings)]
+            paths += _without_masks(wanted, Path(source))
         elif source.lower().endswith(TABLE_ENDINGS) and are_tables:
             listing = list_files(Path(source), reading)
             paths += listing.X.tolist()

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from skvision.cli import main
-from skvision.datasets import load_image_table, load_splits
+from skvision.cli._data import image_files
+from skvision.datasets import Reading, load_image_table, load_splits
 from tests.datasets.files import relative, touch
 
 
@@ -158,3 +159,5 @@ def test_a_name_that_fits_a_photo_and_its_mask_means_the_photo(table, tmp_path):
         Image.fromarray(rng.integers(0, 256, (32, 32), "u1")).save(tmp_path / f"{n}.bmp")
         Image.fromarray(255 * np.tri(32, k=n, dtype="u1")).save(tmp_path / f"{n}.png")
     assert relative(load_image_table(path).data, tmp_path) == [f"{n}.bmp" for n in range(6)]
+    to_predict, _ = image_files([str(tmp_path)], Reading())
+    assert relative(to_predict, tmp_path) == [f"{n}.bmp" for n in range(6)]

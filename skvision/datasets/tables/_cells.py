@@ -62,7 +62,7 @@ def holding_several(labels: Set[str]) -> set[str]:
     """Labels such as "rust scab" beside "rust" and "scab", or "rust|scab" anywhere."""
     several = {label for label in labels if _A_LIST.search(label)}
     for separator in _SEPARATORS:
-        orders = defaultdict(dict[tuple[str, ...], str])
+        orders: dict[tuple[str, ...], dict[tuple[str, ...], str]] = defaultdict(dict)
         for label in labels:
             pieces = tuple(it.strip("'\"") for it in re.split(separator, label.strip("[]()")))
             if len(pieces) > 1 and labels >= set(pieces):

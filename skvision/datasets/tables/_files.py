@@ -13,11 +13,11 @@ from urllib.parse import unquote
 from skvision.datasets._walk import below, normal, walk_images
 from skvision.datasets._words import plain_part
 
-Place: TypeAlias = tuple[str, ...]  # the names of a path's folders, in lower case
+FolderNames: TypeAlias = tuple[str, ...]  # the names of a path's folders, in lower case
 _WHOLE_NUMBER = re.compile(r"(0|[1-9]\d*)(?:[.,]0)?")
 
 
-def _split(path: str) -> tuple[Place, str]:
+def _split(path: str) -> tuple[FolderNames, str]:
     """The folders and the name of a path from any system. The root is "", a drive "c:"."""
     *folders, name = normal(path).lower().replace("\\", "/").split("/")
     return tuple(f for i, f in enumerate(folders) if f != "." and (f or i == 0)), name
@@ -30,7 +30,7 @@ def _without_address(cell: str) -> str:
     return unquote(cell.partition("?")[0]) if re.match(r"\w{2,}://", cell) else cell
 
 
-def _is_absolute(place: Place) -> bool:
+def _is_absolute(place: FolderNames) -> bool:
     return place[0] in ("", "..", "~") or place[0].endswith(":")
 
 
@@ -41,7 +41,7 @@ class Files:
         self.folder, self.endings = Path(os.path.normpath(folder)), endings
         self._home = self._place_of("")
 
-    def _place_of(self, relative: str) -> Place:
+    def _place_of(self, relative: str) -> FolderNames:
         return _split(os.path.normpath(self.folder / relative / "name"))[0]
 
     @cached_property
@@ -51,9 +51,9 @@ class Files:
         return [path for path in found if path.lower().endswith(self.endings)]
 
     @cached_property
-    def _named(self) -> dict[str | int, dict[Place, list[str]]]:
+    def _named(self) -> dict[str | int, dict[FolderNames, list[str]]]:
         """The paths by name, by name without extension and by number; then by folder."""
-        index: dict[str | int, dict[Place, list[str]]] = defaultdict(dict)
+        index: dict[str | int, dict[FolderNames, list[str]]] = defaultdict(dict)
         for path in self.paths:
             place, name = _split(path)
             stem = name.rpartition(".")[0]
@@ -62,7 +62,7 @@ class Files:
         return dict(index)
 
     @cached_property
-    def _ending_in(self) -> dict[Place, set[Place]]:
+    def _ending_in(self) -> dict[FolderNames, set[FolderNames]]:
         """The folders that hold images, by every ending of their paths, the empty one too."""
         index = defaultdict(set)
         for place in {place for places in self._named.values() for place in places}:
@@ -76,7 +76,7 @@ class Files:
         path = os.path.normpath(os.path.join(self.folder, cell.replace("\\", "/")))  # noqa: PTH118
         return [path] if os.path.isfile(path) else []  # noqa: PTH113
 
-    def _longest_ending(self, written: Place) -> tuple[Place, set[Place]]:
+    def _longest_ending(self, written: FolderNames) -> tuple[FolderNames, set[FolderNames]]:
         """The start of a written folder that must be dropped, and the folders that end as it."""
         in_place = self._place_of("/".join(written))
         if in_place in self._ending_in:
@@ -93,7 +93,7 @@ class Files:
             }
         return dropped, places
 
-    def _places(self, folders: set[Place]) -> dict[Place, set[Place]]:
+    def _places(self, folders: set[FolderNames]) -> dict[FolderNames, set[FolderNames]]:
         """For each written folder, the folders here that it may mean."""
         endings = {written: self._longest_ending(written) for written in folders if written}
         moves = {dropped for dropped, places in endings.values() if places}
@@ -107,7 +107,7 @@ class Files:
             meant[written] = set() if drops_more else places
         return meant
 
-    def _in(self, key: str | int, places: set[Place]) -> list[str]:
+    def _in(self, key: str | int, places: set[FolderNames]) -> list[str]:
         found = self._named.get(key, {})
         shared = [p for p in min(found, places, key=len) if p in found and p in places]
         return sorted(path for place in shared for path in found[place])
