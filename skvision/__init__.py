@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         MLPClassifier,
         RegionClassifier,
     )
-    from skvision.evaluation import Comparison, ModelResult
+    from skvision.evaluation import ModelResult
     from skvision.experiment import compare
     from skvision.export import export_onnx
     from skvision.features import (
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from skvision.inference import CalibratedClassifier, explain
     from skvision.persistence import load, save
     from skvision.recipes import make_recipe
+    from skvision.report import Comparison
     from skvision.selection import AutoClassifier
 
 __all__ = [
@@ -82,12 +83,13 @@ _HOMES = {
         "MLPClassifier",
         "RegionClassifier",
     ),
-    "evaluation": ("Comparison", "ModelResult"),
+    "evaluation": ("ModelResult",),
     "experiment": ("compare",),
     "inference": ("CalibratedClassifier", "explain"),
     "export": ("export_onnx",),
     "persistence": ("load", "save"),
     "recipes": ("make_recipe",),
+    "report": ("Comparison",),
     "selection": ("AutoClassifier",),
 }
 

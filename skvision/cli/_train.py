@@ -16,9 +16,10 @@ from skvision.cli._options import (
     recipe_named,
     set_parameter,
 )
-from skvision.evaluation import Labelled, search_text, training_set
+from skvision.evaluation import Labelled, training_set
 from skvision.inference import Assessment, assess, check_recall, view_of
 from skvision.persistence import save, skops
+from skvision.report import search_text
 from skvision.selection import Trained, check_training, train
 
 

@@ -56,13 +56,3 @@ from skvision.evaluation._verdict import (
 )
 
 __all__ = ["ModelResult"]
-
-
-def __getattr__(name: str) -> object:
-    """Until their callers import them from `report`."""
-    if name not in ("Comparison", "search_text", "summarize"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    report = importlib.import_module("skvision.report")
-    if name == "summarize":
-        return lambda *arguments: report.Comparison(**vars(rank_models(*arguments)))
-    return getattr(report, name)

@@ -16,7 +16,6 @@ from skvision.evaluation import (
     enough_folds,
     numbered,
     own_splits,
-    sample_rows,
     warn_of_untrained_classes,
 )
 from skvision.experiment._leaks import join_groups, partners, separated, too_large_for_a_fold
@@ -46,11 +45,8 @@ class Design:
     An image that was not searched has -1. One of `test_set`, `given` and `folds` makes the splits.
     """
 
-    def __init__(
-        self, data: Labelled, test: Labelled | None, copies: Array | None, _: bool = True
-    ) -> None:
+    def __init__(self, data: Labelled, test: Labelled | None, copies: Array | None) -> None:
         self._given, self._test, self._was_searched = data, test, copies is not None
-        self.ignores_copies = False
         count, parts = len(data.y), [data] if test is None else [data, test]
         rows = np.arange(sum(len(part.y) for part in parts))
         self._copies = np.full(len(rows), -1) if copies is None else copies
@@ -88,8 +84,6 @@ class Design:
         self, count: int, seed: int, rows: Array, only_usable: bool, stops_early: bool
     ) -> list[Split]:
         """Stratified folds of these rows, which keep groups and copies whole."""
-        if np.ndim(rows) == 0:
-            rows = sample_rows(np.arange(len(self.data.y)), self.data.y, rows or 2**62, seed)
         self._is_grouped = self.data.groups is not self._given.groups
         y, groups = self.data.y[rows], None if self.data.groups is None else self.data.groups[rows]
         folds = own_splits(count, y, groups, seed)
@@ -192,7 +186,7 @@ def curve_sizes(
 
     `lengths` are those of the splits' training sets.
     """
-    sizes, lengths = set(), [len(it[0]) if isinstance(it, tuple) else it for it in lengths]
+    sizes = set()
     for size in np.atleast_1d(np.asarray([] if train_sizes is None else train_sizes, object)):
         is_share = isinstance(size, float | np.floating) and 0 < size <= 1
         count = max(n_classes, round(size * min(lengths))) if is_share else size

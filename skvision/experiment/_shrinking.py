@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.messages import warn
 from skvision._runtime.pipelines import leading_steps
 from skvision._runtime.types import Shape
-from skvision.evaluation import Comparison
+from skvision.evaluation import Ranking
 from skvision.features import DescriptorMixin, extractor_of
 from skvision.images import fixed_geometry
 
@@ -47,7 +47,7 @@ def shrinkage(model: BaseEstimator) -> Shrinkage | None:
     return min(found, default=None)
 
 
-def note_shrinking(comparison: Comparison, found: dict[str, Shrinkage]) -> None:
+def note_shrinking(comparison: Ranking, found: dict[str, Shrinkage]) -> None:
     """Say by how much the images were shrunk, if all models score poorly and shrink them much."""
     chance = comparison.chance["balanced_accuracy"]
     best = max((result.balanced_accuracy for result in comparison.values()), default=1.0)

@@ -172,6 +172,3 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
     if len(files) == len(parts):
         labels = [str(label) for part in parts for label in part.y.tolist()]
         refuse_groups_in_paths(np.concatenate(files), labels, given)
-
-
-note_groups_in_paths = refuse_hidden_groups
