@@ -8,11 +8,11 @@ from typing import TypeVar
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.files import check_writable_folder
-from skvision._runtime.messages import note_texts, warning_texts
+from skvision._runtime.messages import note, note_texts, warning_texts
 from skvision._runtime.parallel.cluster import cluster
 from skvision._runtime.text import printable, table
 from skvision._runtime.validation import check_integer
-from skvision.cli._data import held_out, read_parts
+from skvision.cli._data import held_out, held_out_name, read_parts
 from skvision.cli._data_flags import add_data
 from skvision.cli._options import (
     check_outputs,
@@ -93,6 +93,8 @@ def _compare(options: Namespace) -> Comparison:
     data, test = parts["train"], held_out(parts)
     if options.cv is not None:
         data, test = joined(list(parts.values())), None
+    elif test and held_out_name(parts) != "test":
+        note("The data has no test part, so the models are tested on the validation images.")
     names = default_recipes(data.X) if options.models is None else options.models.split(",")
     models = {name.strip(): recipe_named(name, options) for name in names}
     settings = _by_model("--set", models, options.set)

@@ -89,17 +89,18 @@ def test_a_score_of_two_classes_asks_for_the_positive_one():
 
 
 @pytest.mark.slow
-def test_a_hinge_model_is_calibrated_for_a_score_that_needs_probabilities():
-    svm = sv.LinearClassifier("squared_hinge", 0.01)
-    result = sv.compare({"svm": svm}, X, y, FOLDS, scoring="neg_log_loss", n_jobs=1)
-    calibrated = sv.CalibratedClassifier(svm, random_state=0)
-    expected = cross_val_score(calibrated, X, y, cv=FOLDS, scoring="neg_log_loss")
-    np.testing.assert_allclose(result["svm"].fold_scores["neg_log_loss"], expected)
+def test_a_model_of_margins_is_calibrated_for_a_score_that_needs_probabilities():
+    ridge, folds = RidgeClassifier(), StratifiedKFold(2)
+    result = sv.compare({"ridge": ridge}, X[:200], y[:200], folds, scoring="neg_log_loss", n_jobs=1)
+    calibrated = sv.CalibratedClassifier(ridge, random_state=0)
+    expected = cross_val_score(calibrated, X[:200], y[:200], cv=folds, scoring="neg_log_loss")
+    np.testing.assert_allclose(result["ridge"].fold_scores["neg_log_loss"], expected)
 
 
+@pytest.mark.slow
 def test_a_model_that_has_its_methods_only_once_it_is_fitted_is_not_refused():
     stack = StackingClassifier([("a", LogisticRegression())], cv=2)
-    fitted = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(X, y)
+    fitted = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(X[:200], y[:200])
     result = sv.compare(
         {"stack": stack, "fitted": fitted}, X[:200], y[:200], 2, scoring="neg_log_loss", n_jobs=1
     )

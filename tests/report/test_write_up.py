@@ -185,6 +185,7 @@ class Indiscreet(DummyClassifier):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("always::UserWarning")
 def test_no_path_or_group_name_is_passed_on(tmp_path):
     files = [f"Mayo/{row}.dcm" for row in range(12)]
     groups = np.repeat(["Ann Smith", *"bcdef"], 2)
