@@ -1,7 +1,5 @@
 """Splits, scores, statistics and their result: functions of labels and outputs, which fit none."""
 
-import importlib
-
 from skvision.evaluation._data import (
     Independent as Independent,
     Labelled as Labelled,

@@ -185,12 +185,14 @@ class Indiscreet(DummyClassifier):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("always::UserWarning")
 def test_no_path_or_group_name_is_passed_on(tmp_path):
     files = [f"Mayo/{row}.dcm" for row in range(12)]
     groups = np.repeat(["Ann Smith", *"bcdef"], 2)
     models = {"m": Indiscreet(), "bad": Indiscreet(strategy="uniform")}
-    result = compare(models, files, ["AC/DC", "x"] * 6, 2, groups, duplicates="ignore", n_jobs=1)
+    with pytest.warns(UserWarning, match="^m: "):
+        result = compare(
+            models, files, ["AC/DC", "x"] * 6, 2, groups, duplicates="ignore", n_jobs=1
+        )
     result.train_command = "skvision train Mayo"
     stored = pickle.dumps(result.anonymized())
     paper = b"".join(path.read_bytes() for path in result.write_up(tmp_path))
