@@ -1,5 +1,6 @@
 """An image beside its heat maps, large enough to judge."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import cv2
@@ -16,20 +17,30 @@ _WEAK, _STRONG = np.array([[0.9, 0.1, 0.1], [1, 0.9, 0.1]], np.float32)  # red, 
 _OPACITY = 0.65
 
 
-def _overlaid(pixels: Array, heat: Array) -> Array:
-    """Colour what lies above the map's median, the more the nearer it is to its peak."""
+def _excess(heat: Array) -> Array:
+    """How far each place lies above the map's median."""
     seen = heat[heat > heat.min()]  # the lowest value also marks what the model cropped away
-    usual = np.median(seen if len(np.unique(seen)) > 1 else heat)
-    heat = cv2.resize(heat.astype(np.float32), pixels.shape[1::-1], interpolation=cv2.INTER_LINEAR)
-    above = np.maximum(heat - usual, 0)[..., None]
-    strength = (above / (above.max() or 1)) ** 2
+    return heat - np.median(seen if len(np.unique(seen)) > 1 else heat)
+
+
+def heat_peak(maps: Iterable[Array]) -> float:
+    """The top of a colour scale that these maps share. One extreme map does not dim the rest."""
+    peaks = [float(_excess(heat).max()) for heat in maps]
+    return float(np.quantile(peaks, 0.75) or max(peaks) or 1) if peaks else 1.0
+
+
+def _overlaid(pixels: Array, heat: Array, peak: float) -> Array:
+    """Colour what lies above the map's median, the more the nearer it is to `peak`."""
+    excess = cv2.resize(_excess(heat).astype(np.float32), pixels.shape[1::-1])
+    strength = np.clip(excess / peak, 0, 1)[..., None] ** 2
     colour, opacity = _WEAK + strength**2 * (_STRONG - _WEAK), _OPACITY * strength**0.75
     return (1 - opacity) * pixels.mean(axis=2, keepdims=True) + opacity * colour
 
 
-def heat_picture(batch: ImageBatch, *maps: Array) -> str | None:
+def heat_picture(batch: ImageBatch, *maps: Array, peak: float | None = None) -> str | None:
     """The first image of a batch as it is, and then under each of `explain`'s maps.
 
+    `peak` is the `heat_peak` of all maps on the page, or by default of these.
     It is one data address, 336 pixels high at most; None if the image cannot be drawn.
     """
     try:
@@ -37,6 +48,7 @@ def heat_picture(batch: ImageBatch, *maps: Array) -> str | None:
         pixels = visible(images.scaled(0, Geometry((_SIDE, _SIDE), "pad")))
     except (ValueError, TypeError, OSError):  # no image, NaN, or a file that has gone since
         return None
+    peak = peak or heat_peak(maps)
     gap = np.ones((len(pixels), _GAP, 3))
-    panels = [panel for heat in maps for panel in (gap, _overlaid(pixels, heat))]
+    panels = [panel for heat in maps for panel in (gap, _overlaid(pixels, heat, peak))]
     return picture(np.hstack([pixels, *panels]), "jpeg")

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skvision as sv
 from skvision import nn
-from skvision.report._heat import _overlaid
+from skvision.report._heat import _overlaid, heat_peak
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +151,7 @@ def test_occlusion_explains_a_file_as_it_does_its_array(dtype, marked, tmp_path)
 def test_a_page_colours_the_peak_of_a_map_that_is_mostly_cropped():
     heat = np.full((1, 10), -9.0)
     heat[0, 3:7] = -9, -6, -2, -7
-    picture = _overlaid(np.zeros((1, 10, 3)), heat)
+    picture = _overlaid(np.zeros((1, 10, 3)), heat, heat_peak([heat]))
     assert np.flatnonzero(picture.sum(axis=(0, 2))).tolist() == [5]
 
 

@@ -38,3 +38,9 @@ def test_the_page_explains_held_out_successes_and_mistakes_of_the_rare_class_fir
     assert [pixels_of(figures[n].img["src"]).shape[1] // 336 for n in (0, 4)] == [2, 3]
     shown = {int(figure.select_one(".name").text.split()[1]) for figure in figures}
     assert shown <= set(result.indices[result.folds == 0].tolist())
+
+
+def test_a_faint_map_stays_faint_on_the_scale_of_a_strong_one():
+    image, heat = np.full((1, 20, 20), 100, np.uint8), np.diag([0.0, 0, 0, 1])
+    strong, faint = (pixels_of(heat_picture(image, it, peak=1)) for it in (heat, heat / 10))
+    assert np.ptp(faint, axis=2).max() < np.ptp(strong, axis=2).max() / 5
