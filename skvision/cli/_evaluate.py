@@ -71,12 +71,16 @@ def _misses(catch: Catch) -> str:
         recall, share = f"{1 - missed / positives:.1%}", f"{raised:,} ({raised / negatives:.1%})"
         rows.append([f"{threshold:.4g}", f"{missed:,}", recall, share])
     if rows[1:]:
-        lines += ["\nOther thresholds, with hindsight on these images:", table(rows)]
+        lines += [
+            "\nOther thresholds (optimistic, since they are chosen on these images):",
+            table(rows),
+        ]
     return "\n".join(lines)
 
 
 def _rows(found: Assessment) -> Iterator[list[object]]:
-    """A heading, and each image's result."""
+    """A heading, and each image's result, whether or not it was seen in training."""
+    found = found.with_leaked or found
     columns = {
         "path": found.names,
         "label": found.labels,
@@ -91,19 +95,36 @@ def _rows(found: Assessment) -> Iterator[list[object]]:
         numbers["positive_score"] = catch.evidence
     for name, values in numbers.items():
         columns[name] = [""] * len(found.names) if values is None else list(map(number, values))
+    if found.leaked is not None:
+        columns["seen_in_training"] = np.where(found.leaked, "yes", "no")
     yield list(columns)
     yield from map(list, zip(*columns.values(), strict=True))
 
 
+def _headline(found: Assessment) -> str:
+    scores = found.scores
+    top_5 = f", top-5 {scores['top5_accuracy']:.1%}" if "top5_accuracy" in scores else ""
+    return (
+        f"{len(found.right):,} images: accuracy {scores['accuracy']:.1%}, "
+        f"mean per-class accuracy {scores['balanced_accuracy']:.1%}{top_5}"
+    )
+
+
 def assessment_text(found: Assessment) -> str:
     """A model's accuracy, what each confidence threshold buys, and how each class fares."""
-    scores = found.scores
-    lines = [
-        f"{len(found.right):,} images: accuracy {scores['accuracy']:.1%}, "
-        f"mean per-class accuracy {scores['balanced_accuracy']:.1%}"
-    ]
-    if "top5_accuracy" in scores:
-        lines[0] += f", top-5 {scores['top5_accuracy']:.1%}"
+    lines = [_headline(found)]
+    if found.leaked is not None and found.leaked.all():
+        lines = [
+            "No score for new images: all of these were trained on, or have a copy or their "
+            "group in training.",
+            f"The training score, on {_headline(found)}",
+        ]
+    elif found.leaked is not None and found.with_leaked is not None:
+        lines += [
+            f"That leaves out {found.leaked.sum():,} that were trained on, or have a copy or their "
+            "group in training.",
+            f"With those, {_headline(found.with_leaked)}",
+        ]
     if found.unknown:
         names = first_few(found.unknown)
         lines.append(f"The model does not know these classes, so they count as wrong: {names}.")
@@ -121,6 +142,10 @@ def run(options: Namespace) -> int:
         data = held_out(parts) or parts["train"]
         found = assess(model, Labelled(*data), options.positive)
     print(assessment_text(found))
+    if found.leaked is None:
+        print(
+            "\nThis model has no record of its training images. The score holds if these are new."
+        )
     if options.csv:
         write_csv(options.csv, _rows(found))
     return 0

@@ -245,9 +245,9 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--min-familiarity",
         type=float,
-        default=0.0,
         metavar="P",
-        help="give no label to images this unlike the training set, such as 0.05",
+        help="give no label to images this unlike the training set, such as 0.05 (default: only to "
+        "those far from all training images; 0 labels every image)",
     )
     sub.add_argument("--csv", metavar="FILE", help="write the predictions as a table")
     sub.add_argument(

@@ -13,7 +13,7 @@ from skvision.inference._calibration import (
     check_aim as check_aim,
 )
 from skvision.inference._explain import explain
-from skvision.inference._occlusion import occlusion as occlusion, occlusion_maps as occlusion_maps
+from skvision.inference._occlusion import occlusion_maps as occlusion_maps
 from skvision.inference._prediction import (
     Prediction as Prediction,
     Review as Review,
@@ -22,6 +22,7 @@ from skvision.inference._prediction import (
 )
 from skvision.inference._sorting import Sorter as Sorter
 from skvision.inference._threshold import check_recall as check_recall
+from skvision.inference._training_record import record_training as record_training
 from skvision.inference._view import ModelView as ModelView, view_of as view_of
 
 

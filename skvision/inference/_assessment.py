@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
-from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
+from skvision.datasets import match_labels
 from skvision.evaluation import (
     TOP_5_FROM,
     Labelled,
@@ -22,8 +22,10 @@ from skvision.evaluation import (
     positive_classes,
 )
 from skvision.images import is_path
-from skvision.inference._prediction import calibrator_of, judge, warn_of_strangers
+from skvision.inference._prediction import judge, warn_if_unfamiliar
 from skvision.inference._threshold import operating_point
+from skvision.inference._training_record import seen_in_training
+from skvision.inference._view import view_of
 
 _RECALLS = (0.8, 0.9, 0.95, 0.99, 1.0)
 
@@ -53,7 +55,7 @@ class Catch(NamedTuple):
 
 
 class Assessment(NamedTuple):
-    """How a model did on labelled images. Arrays have an entry for each."""
+    """How a model did on labelled images. Arrays have an entry for each that was scored."""
 
     scores: dict[str, float]
     names: Sequence[object]  # each image's path or index
@@ -65,6 +67,9 @@ class Assessment(NamedTuple):
     per_class: dict[object, Bunch]
     confusions: Counter[tuple[str, str]]  # of a label, and what the model said instead
     catch: Catch | None
+    # For each image given: whether it, a copy or its group was trained on. None if unknown.
+    leaked: Array | None = None
+    with_leaked: "Assessment | None" = None  # on all images, if any were left out above
 
     @property
     def right(self) -> Array:
@@ -76,56 +81,75 @@ class Assessment(NamedTuple):
 
 
 def assess(
-    model: BaseEstimator, data: Labelled, positive: Positive = None, warns_of_training: bool = True
+    model: BaseEstimator,
+    data: Labelled,
+    positive: Positive = None,
+    leaked: Array | None = None,
+    warns_of_training: bool = True,
 ) -> Assessment:
-    """Score a model's own labels. `positive` is by default what it was trained to catch."""
+    """Score a model's own labels, on the images that it has not seen in training.
+
+    `positive` is by default what it was trained to catch. `leaked` marks the images that have a
+    copy or their group in training; by default the model's digests tell. If all are, all are
+    scored.
+    """
+    if not hasattr(model, "classes_"):
+        raise ValueError("This file holds no fitted classifier.")
+    calibrator, classes = view_of(model).calibrator, np.asarray(model.classes_).astype(str)
     # As text, since a folder named "7" means the label 7.
-    y = data.y.astype(str)
-    classes = np.asarray(getattr(model, "classes_", y)).astype(str)
+    y = np.asarray(match_labels(data.y, model.classes_)).astype(str)
     unknown = sorted(set(y.tolist()) - set(classes.tolist()))
     if len(unknown) == len(set(y)):
         raise ValueError(
             f"The model knows {first_few(classes.tolist())}, but the data has {first_few(unknown)}."
         )
-    positive = getattr(calibrator_of(model), "positive_", None) if positive is None else positive
+    positive = getattr(calibrator, "positive_", None) if positive is None else positive
     every_class = np.array([*classes, *unknown])
     marks = None if positive is None else positive_classes(positive, every_class)
     if marks is not None and not marks[: len(classes)].any():
         raise ValueError(
             f"The model does not know {first_few(every_class[marks].tolist())}, which is positive."
         )
-    labels, scores, familiarity = judge(model, data.X)
+    if leaked is None and warns_of_training and calibrator and calibrator._training:
+        leaked = seen_in_training(calibrator._training, data.X, data.groups)
+    judgement = judge(model, data.X)
+    warn_if_unfamiliar(judgement.familiarity.p_values)
     names = [it if is_path(it) else index for index, it in enumerate(data.X)]
-    warn_of_strangers(familiarity, [it if is_path(it) else f"image {it}" for it in names])
-    if warns_of_training and (count := int(familiarity.was_trained_on.sum())):
-        warn(
-            f"The model was trained on at least {count:,} of these {len(y):,} images, or on copies "
-            "of them. That flatters every figure. Give it images that it has not seen."
+    units = np.arange(len(y)) if data.groups is None else numbered(data.groups)
+    has_probabilities = hasattr(model, "predict_proba")
+
+    def assessed(rows: Array) -> Assessment:
+        truth, scores = y[rows], judgement.scores[rows]
+        codes = places_in(model.classes_, judgement.labels[rows])
+        said, catch = classes[codes], None
+        found = accuracies(numbered(truth), said == truth)
+        if len(classes) >= TOP_5_FROM:
+            best = classes[np.argsort(-scores, axis=1, kind="stable")[:, :5]]
+            found["top5_accuracy"] = float((best == truth[:, None]).any(axis=1).mean())
+        if marks is not None:
+            own = marks[: len(classes)]
+            evidence = scores[:, own].sum(axis=1)
+            if not has_probabilities:
+                evidence = scores[:, own].max(axis=1) - scores[:, ~own].max(axis=1, initial=-np.inf)
+            is_positive = marks[places_in(every_class, truth)]
+            point = operating_point(own[codes], is_positive, units[rows])
+            catch = Catch(every_class[marks].tolist(), is_positive, own[codes], evidence, point)
+        wrong = said != truth
+        return Assessment(
+            found,
+            [names[row] for row in rows],
+            truth,
+            said,
+            confidence=scores[np.arange(len(rows)), codes] if has_probabilities else None,
+            familiarity=judgement.familiarity.p_values[rows],
+            unknown=unknown,
+            per_class=per_class(every_class, truth, said, np.ones(len(rows))),
+            confusions=Counter(zip(truth[wrong].tolist(), said[wrong].tolist(), strict=True)),
+            catch=catch,
+            leaked=leaked,
         )
-    codes, has_probabilities = places_in(model.classes_, labels), hasattr(model, "predict_proba")
-    said, catch = classes[codes], None
-    found = accuracies(numbered(y), said == y)
-    if len(classes) >= TOP_5_FROM:
-        best = classes[np.argsort(-scores, axis=1, kind="stable")[:, :5]]
-        found["top5_accuracy"] = float((best == y[:, None]).any(axis=1).mean())
-    if marks is not None:
-        own = marks[: len(classes)]
-        evidence = scores[:, own].sum(axis=1)
-        if not has_probabilities:
-            evidence = scores[:, own].max(axis=1) - scores[:, ~own].max(axis=1, initial=-np.inf)
-        is_positive = marks[places_in(every_class, y)]
-        units = np.arange(len(y)) if data.groups is None else numbered(data.groups)
-        point = operating_point(own[codes], is_positive, units)
-        catch = Catch(every_class[marks].tolist(), is_positive, own[codes], evidence, point)
-    return Assessment(
-        found,
-        names,
-        y,
-        said,
-        confidence=scores[np.arange(len(y)), codes] if has_probabilities else None,
-        familiarity=familiarity.p_values,
-        unknown=unknown,
-        per_class=per_class(every_class, y, said, np.ones(len(y))),
-        confusions=Counter(zip(y[said != y].tolist(), said[said != y].tolist(), strict=True)),
-        catch=catch,
-    )
+
+    on_all = assessed(np.arange(len(y)))
+    if leaked is None or leaked.all() or not leaked.any():
+        return on_all
+    return assessed(np.flatnonzero(~leaked))._replace(with_leaked=on_all)

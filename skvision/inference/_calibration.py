@@ -35,6 +35,7 @@ from skvision.evaluation import (
 )
 from skvision.inference import _familiarity, _threshold
 from skvision.inference._probabilities import Calibration, fit_calibration, other_shares
+from skvision.inference._training_record import TrainingRecord
 from skvision.inference._view import ModelView, view_of
 
 DECISION_PARAMETERS = entries("""
@@ -47,8 +48,6 @@ DECISION_PARAMETERS = entries("""
         The shares of some classes where the model is used, such as ``{"crack": 0.01}``. The other
         classes divide the rest as in training. This changes no label.
 """)
-
-_ENOUGH_DISTANCES = 1000  # of held-out samples, for the lowest twentieth of familiarity
 
 
 class Judgement(NamedTuple):
@@ -117,7 +116,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     These are fitted on held-out scores. Fifths of the data are held out in turn, until there are
     1,000 predictions, with 100 of each class and 20 groups.
 
-    It also keeps the features of up to 2,000 training samples, for `familiarity`.
+    For `familiarity`, it also keeps up to 400 centres, each the mean of five different samples.
 
     Parameters
     ----------
@@ -232,8 +231,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         folds = calibration_folds(data, seed, self.max_folds)
         check_aim(data, self.positive, self.recall, folds)
 
-        self.estimator_: BaseEstimator = fit_once(self.estimator, X, y)
-        self.classes_ = self.estimator_.classes_
+        self._wrap(fit_once(self.estimator, X, y))
         codes = places_in(self.classes_, y)
         if unknown := np.unique(y[codes < 0]).tolist():
             raise ValueError(f"y has labels that the estimator lacks: {first_few(unknown)}.")
@@ -246,7 +244,8 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         self.positive_: Array | None = None
         if self.positive is not None:
             self.positive_ = self.classes_[positive_classes(self.positive, self.classes_)]
-        self._summary: _familiarity.Summary | None = None
+        self._summary: _familiarity.FamiliaritySummary | None = None
+        self._training: TrainingRecord | None = None  # `train` fills it in
         self._keeps_labels = True
         if folds:
             scores, labels = self._hold_out(data, folds, seed)
@@ -261,10 +260,15 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
                 "The confidences are not calibrated: no class has samples in two different "
                 "groups, to train on one and test on the other."
             )
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(self.estimator_, name):
-                setattr(self, name, getattr(self.estimator_, name))
         return self
+
+    def _wrap(self, fitted: BaseEstimator) -> None:
+        """Take a fitted classifier as `estimator_`, with what it knows of its input."""
+        self.estimator_, self.classes_ = fitted, fitted.classes_
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+            if hasattr(fitted, name):
+                setattr(self, name, getattr(fitted, name))
 
     def _hold_out(self, data: Labelled, folds: list[Split], seed: int) -> tuple[Array, Array]:
         """Return held-out scores (n, n_classes) and labels, and learn how far such samples lie."""
@@ -276,6 +280,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
             settings, addend = steps_of(self.estimator_)[-1]._settled()
             last.set_params(**settings)
         parts, labels, distances = [], [], list[Array]()
+        measured: list[int] = []  # the rows that have distances
         is_pairwise = get_tags(model).input_tags.pairwise
         for first, second in folds:
             train, test = data.part(first), data.part(second)
@@ -284,22 +289,25 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
                     it._replace(X=_safe_indexing(it.X, first, axis=1)) for it in (train, test)
                 )
             fitted, last, stage = SharedFits(train.X, train.y, test.X).fit(model)
-            view, rest = _scoring_view(fitted), _scoring_view(last)
+            rest = _scoring_view(last)
+            view = view_of(fitted)._replace(head=rest.head)
             features, head = rest.transform(stage.test), rest.head
             parts.append(scores := np.full((len(test.y), len(self.classes_)), np.nan))
             scores[:, places_in(self.classes_, head.classes_)] = _logits(head, features)
             best = self.classes_[np.nanargmax(scores + addend, axis=1)]
             labels.append(best if addend.any() else head.predict(features))
-            vectors = _familiarity.as_vectors(view._replace(head=head), test.X, features)
-            seen = (
-                None if vectors is None else _familiarity.references_of(view, train, seed, vectors)
-            )
-            if seen is not None:
+            if (vectors := _familiarity.as_vectors(view, test.X, features)) is None:
+                continue
+            known = rest.transform(stage.train)
+            if seen := _familiarity.references_of(view, train, seed, known, vectors):
                 distances.extend(_familiarity.distances(seen, vectors))
+                measured.extend(second)
         view = _scoring_view(self.estimator_)
         if distances and (references := _familiarity.references_of(view, data, seed)) is not None:
-            kept = np.random.default_rng(seed).permutation(distances)[:_ENOUGH_DISTANCES]
-            self._summary = _familiarity.summarize(references, kept)
+            codes = places_in(self.classes_, data.y[measured])
+            self._summary = _familiarity.summarize(
+                references, np.array(distances), codes, self.class_shares_
+            )
         return np.concatenate(parts) + addend, np.concatenate(labels)
 
     def _fit_decision(
@@ -373,23 +381,22 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         -------
         ndarray of shape (n_samples,)
             From 0 to 1: the share of held-out training samples that lay at least as far from the
-            others, in the classifier's features. About 5% of samples from the same source fall
-            below 0.05. With fewer than 20 held-out samples none can, and there is a warning.
+            others, in the classifier's features. Up to about 5% of samples from the same source
+            fall below 0.05. With fewer than 20 held-out samples none can, and there is a warning.
 
         Notes
         -----
-        Two distances are measured, and the more unusual counts: to the nearest training sample, and
-        the Mahalanobis distance of the features' direction, which is large if they vary as no
-        training sample does. A CNN's features are joined by the statistics of an early layer, which
-        still sees a new stain or light. The model keeps at most 1,024 bytes for each of up to 2,000
-        samples, and 128 principal axes.
+        This is out-of-distribution detection. Two distances are measured, and the more unusual
+        counts: to the nearest centre of five training samples, and the Mahalanobis distance of the
+        features' direction. A CNN's features are joined by the statistics of an early layer, which
+        still sees a new stain or light. No single sample's features are kept.
         """
         check_is_fitted(self)
         found = self._judge(X).familiarity.p_values
         if self._summary is None or np.isnan(found).any():
             raise ValueError(
-                "This model cannot judge familiarity: it comes from an earlier release, had no "
-                "samples to hold out, or its classifier takes no finite matrix of features."
+                "This model cannot judge familiarity: it comes from an earlier release, had too "
+                "few different samples, or its classifier takes no finite matrix of features."
             )
         if (lowest := _familiarity.lowest_p_value(self._summary)) >= _familiarity.UNFAMILIAR:
             warn(
@@ -404,11 +411,12 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         features, head = view.transform(X), view.head
         scores = _logits(head, features)
         vectors = _familiarity.as_vectors(view, X, features)
-        return Judgement(
-            self._labels(features, head, scores),
-            self._probabilities(scores, class_shares),
-            _familiarity.judge(self._summary, vectors, len(scores)),
-        )
+        # The likeliest class if all were equally common: a classifier may never name a rare one.
+        shares = 1 if self.class_shares_ is None else self.class_shares_
+        codes = (self._probabilities(scores) / shares).argmax(axis=1)
+        familiarity = _familiarity.judge(self._summary, vectors, codes)
+        labels = self._labels(features, head, scores)
+        return Judgement(labels, self._probabilities(scores, class_shares), familiarity)
 
 
 class CalibratedPipeline(Pipeline, StoredEstimator):

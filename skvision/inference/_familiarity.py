@@ -1,20 +1,26 @@
 """Whether an image is like the training set, from a summary of bounded size.
 
-An image's features are measured against those of some training images, the references, in two ways:
+The summary holds no single image's features. Training images are averaged in disjoint clusters of
+at least five different ones (microaggregation), and all that is kept follows from these centres.
+An image's features are measured against them in two ways:
 
-- the distance to the nearest reference, which finds what lies between or beyond the known images;
-- the Mahalanobis distance of their direction, which finds what varies as no reference does.
+- the distance to the nearest centre, which finds what lies between or beyond the known images;
+- the Mahalanobis distance of their direction, which finds what varies as no centre does.
 
 Each is blind to something. A network maps many strange images close to the centre of its features,
 and a new class may vary just as the known ones do. So both are put on the scale of held-out
 training images, and the larger counts. Its rank among theirs is a p-value.
+
+A rare class has few centres or none, so its images lie farther from them. An image that seems to be
+of such a class is excused as much as that class's held-out images usually were too far.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse, stats
-from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin_min
 from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing, gen_batches
 from sklearn.utils.extmath import randomized_svd
@@ -23,11 +29,12 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.pipelines import leading_steps
 from skvision._runtime.types import Array, Rows
 from skvision.classifiers import ImageNetwork, RegionClassifier
-from skvision.evaluation import Labelled, places_in_class
+from skvision.evaluation import Labelled, numbered, places_in_class
 from skvision.inference._view import ModelView
 from skvision.nn import ReLU
 
-MOST_REFERENCES = 2000
+_MOST_IMAGES = 2000  # from which the centres are made
+_CLUSTER = 5  # different images in each centre, at least
 _MOST_DIMENSIONS = 1024
 _MOST_AXES = 128
 _RIDGE = 0.1  # of the mean variance; added to each axis's, so that no axis has a variance of zero
@@ -36,12 +43,16 @@ _TINY = 1e-12
 _MAPS_AT_ONCE = 64
 _EARLY_WEIGHT = 2  # an early layer's statistics vary less than the last layer's features
 UNFAMILIAR = 0.05
-_FAR = 3  # deviations beyond the strangest held-out image
-_ENOUGH_TO_RECOGNISE = 16  # features; with fewer, other images may round to the same
+_FAR = 2  # deviations beyond the strangest held-out image
+# Two images count as one if they are closer than this share of the features' spread.
+_COPY, _ALIKE_IN_GROUP = 0.05, 0.7
+_ENOUGH_GROUPS = 2 * _CLUSTER  # with so many, a centre's images all come from different groups
+_ENOUGH_TO_RECOGNISE = 16  # features; with fewer, different images may be close by chance
+_OUTLIER = 2  # times as isolated as its neighbours
 
 
 class References(TypedDict):
-    """Some training images' features, with d entries after any folding."""
+    """Centres of training images' features, with d entries after any folding."""
 
     buckets: Array | None  # for each original feature, where it is added, and with which sign
     signs: Array | None
@@ -53,13 +64,14 @@ class References(TypedDict):
     spreads: Array  # (2,): how far the features, and their directions, lie from their means
 
 
-class Summary(TypedDict):
+class FamiliaritySummary(TypedDict):
     """All that a model keeps to judge familiarity."""
 
     references: References
     usual: Array  # (2,): the median of each distance over held-out training images
     deviations: Array  # (2,): and its standard deviation
     held_out: Array  # their sorted `_strangeness`
+    allowances: Array  # (n_classes,): the strangeness that is excused for each class
 
 
 def _early_statistics(cnn: ImageNetwork, X: Rows) -> list[Array]:
@@ -119,8 +131,52 @@ def _to_nearest(rows: Array, known: Array) -> Array:
         return pairwise_distances_argmin_min(rows, known)[1]
 
 
-def make_references(vectors: Rows, seed: int, held_out: "Rows | None" = None) -> References:
-    """Summarise features (n, n_features), without those that are copies of `held_out` ones."""
+def _likeness(distances: Array, groups: Array | None, width: int) -> tuple[Array, Array]:
+    """Which pairs of images (n, n) are near copies, and which must not share a centre."""
+    is_copy = distances < _COPY if width >= _ENOUGH_TO_RECOGNISE else np.eye(len(distances)) > 0
+    if groups is None:
+        return is_copy, is_copy
+    codes = numbered(groups)
+    is_related = codes[:, None] == codes
+    is_copy |= is_related & (distances < _ALIKE_IN_GROUP)
+    return is_copy, is_copy | is_related if codes.max() + 1 >= _ENOUGH_GROUPS else is_copy
+
+
+def _clusters(rows: Array, groups: Array | None) -> Iterator[list[int]]:
+    """Disjoint clusters of different images: the most outlying one left, and its neighbours.
+
+    Starting from the outside gives a small, distinct class a centre of its own.
+    """
+    offsets = (rows - rows.mean(axis=0)) / _spread(rows)
+    with Team(1):
+        distances = euclidean_distances(offsets)
+    is_copy, is_same = _likeness(distances, groups, rows.shape[1])
+    isolation = np.where(is_same, np.inf, distances).min(axis=1)
+    is_free = np.ones(len(rows), bool)
+    for first in np.argsort(-np.linalg.norm(offsets, axis=1), kind="stable").tolist():
+        if not is_free[first]:
+            continue
+        members, is_open = [first], is_free & ~is_same[first]
+        while len(members) < _CLUSTER and is_open.any():
+            members.append(int(np.where(is_open, distances[first], np.inf).argmin()))
+            is_open &= ~is_same[members[-1]]
+        is_free[first] = False
+        # An extreme image would dominate its centre, so it is left out.
+        if len(members) == _CLUSTER and isolation[first] <= _OUTLIER * max(
+            isolation[members[1:]].max(), 1
+        ):
+            # Were a copy in another centre, the centres could be solved for the image.
+            is_free &= ~is_copy[members].any(axis=0)
+            yield members
+
+
+def make_references(
+    vectors: Rows, groups: Array | None, seed: int, held_out: "Rows | None" = None
+) -> References | None:
+    """Summarise features (n, n_features), without those that are copies of `held_out` ones.
+
+    The result is None if there are too few different images for one centre.
+    """
     width, buckets, signs = np.shape(vectors)[1], None, None
     if width > _MOST_DIMENSIONS:
         rng = np.random.default_rng(seed)
@@ -128,11 +184,15 @@ def make_references(vectors: Rows, seed: int, held_out: "Rows | None" = None) ->
         signs = np.asarray(rng.choice([-1, 1], width), np.int8)
     rows = _folded(vectors, buckets, signs)
     if held_out is not None:
-        is_copy = _to_nearest(rows, _folded(held_out, buckets, signs)) < _SAME * _spread(rows)
-        rows = rows if is_copy.sum() >= len(rows) - 1 else rows[~is_copy]
-    mean, directions = rows.mean(axis=0), normalize(rows)
+        is_new = _to_nearest(rows, _folded(held_out, buckets, signs)) >= _SAME * _spread(rows)
+        if is_new.sum() >= _CLUSTER:
+            rows, groups = rows[is_new], None if groups is None else groups[is_new]
+    if not (clusters := list(_clusters(rows, groups))):
+        return None
+    spreads = [_spread(rows), _spread(normalize(rows))]
+    rows, directions = rows[clusters].mean(axis=1), normalize(rows)[clusters].mean(axis=1)
+    mean, mean_direction = rows.mean(axis=0), directions.mean(axis=0)
     steps = np.maximum(np.abs(rows - mean).max(axis=1, keepdims=True), _TINY) / 127
-    mean_direction, spreads = directions.mean(axis=0), [_spread(rows), _spread(directions)]
     with Team(1):
         _, singular_values, axes = randomized_svd(
             directions - mean_direction, min(_MOST_AXES, *rows.shape), n_iter=2, random_state=seed
@@ -151,18 +211,23 @@ def make_references(vectors: Rows, seed: int, held_out: "Rows | None" = None) ->
 
 
 def references_of(
-    view: ModelView, data: Labelled, seed: int, held_out: "Rows | None" = None
+    view: ModelView,
+    data: Labelled,
+    seed: int,
+    features: "Rows | None" = None,
+    held_out: "Rows | None" = None,
 ) -> References | None:
-    """Summarise some of these samples, as a fitted model sees them.
+    """Summarise some of these samples, as a fitted model sees them. `features` may be known.
 
     The classes take turns. In a random sample a rare one could be missing, and seem unfamiliar.
     """
     shuffled = np.random.default_rng(seed).permutation(len(data.y))
     turns = np.argsort(places_in_class(data.y[shuffled], seed), kind="stable")
-    chosen = np.sort(shuffled[turns[:MOST_REFERENCES]])
-    part = data.part(chosen).X
-    vectors = as_vectors(view, part, view.transform(part))
-    return None if vectors is None else make_references(vectors, seed, held_out)
+    chosen = np.sort(shuffled[turns[:_MOST_IMAGES]])
+    part = data.part(chosen)
+    features = view.transform(part.X) if features is None else _safe_indexing(features, chosen)
+    vectors = as_vectors(view, part.X, features)
+    return None if vectors is None else make_references(vectors, part.groups, seed, held_out)
 
 
 def distances(references: References, vectors: Rows) -> Array:
@@ -186,11 +251,29 @@ def _strangeness(found: Array, usual: Array, deviations: Array) -> Array:
     return ((found - usual) / deviations).max(axis=1)
 
 
-def summarize(references: References, held_out: Array) -> Summary:
-    """Join the references with the `distances` of images that were held out from such."""
+def summarize(
+    references: References, held_out: Array, codes: Array, shares: Array
+) -> FamiliaritySummary:
+    """Join the references with the `distances` (n, 2) and classes (n,) of held-out images.
+
+    `shares` (n_classes,) are the classes' shares of the training set.
+    """
     usual, deviations = np.median(held_out, axis=0), np.maximum(held_out.std(axis=0), _SAME)
-    ranks = np.sort(_strangeness(held_out, usual, deviations))
-    return Summary(references=references, usual=usual, deviations=deviations, held_out=ranks)
+    strangeness = _strangeness(held_out, usual, deviations)
+    # From 0 for a class as common as the median image's, to 1 for one that is half as common.
+    rarity = np.clip(2 - 2 * shares / np.median(shares[codes]), 0, 1)
+    excess = strangeness - np.median(strangeness)
+    sums, counts = (np.bincount(codes, it, len(shares)) for it in (excess, None))
+    allowances = rarity * np.maximum(sums / np.maximum(counts, 1), 0)
+    # Like a new image, a held-out one is excused by the others of its class, and not by itself.
+    of_others = (sums[codes] - excess) / np.maximum(counts[codes] - 1, 1)
+    return FamiliaritySummary(
+        references=references,
+        usual=usual,
+        deviations=deviations,
+        held_out=np.sort(strangeness - rarity[codes] * np.maximum(of_others, 0)),
+        allowances=allowances,
+    )
 
 
 class Familiarity(NamedTuple):
@@ -198,29 +281,20 @@ class Familiarity(NamedTuple):
 
     p_values: Array  # the share of held-out training images that were at least as strange, or NaN
     is_far: Array  # whether it is much stranger than any of them
-    was_trained_on: Array  # whether it is one of the references, which are not all training images
 
 
-def judge(summary: Summary | None, vectors: "Rows | None", count: int) -> Familiarity:
-    """Compare `count` images' features with the summary, if there are both."""
+def judge(summary: FamiliaritySummary | None, vectors: "Rows | None", codes: Array) -> Familiarity:
+    """Compare images' features with the summary, if there are both. `codes` are likely classes."""
     if summary is None or vectors is None:
-        return Familiarity(np.full(count, np.nan), np.zeros(count, bool), np.zeros(count, bool))
-    references, held_out = summary["references"], summary["held_out"]
-    found = distances(references, vectors)
+        return Familiarity(np.full(len(codes), np.nan), np.zeros(len(codes), bool))
+    found, held_out = distances(summary["references"], vectors), summary["held_out"]
     strangeness = _strangeness(found, summary["usual"], summary["deviations"])
+    strangeness -= summary["allowances"][codes]
     as_strange = len(held_out) - np.searchsorted(held_out, strangeness)
-    # Rounding moves a reference by 0.29 of its step in each of its entries, on average.
-    width = len(references["mean"])
-    rounding = 0.4 * np.quantile(references["steps"], 0.9) * width**0.5 / references["spreads"][0]
-    is_same = found[:, 0] < min(rounding, summary["usual"][0] / 5)
-    return Familiarity(
-        (as_strange + 1) / (len(held_out) + 1),
-        strangeness > held_out[-1] + _FAR,
-        is_same & (width >= _ENOUGH_TO_RECOGNISE),
-    )
+    return Familiarity((as_strange + 1) / (len(held_out) + 1), strangeness > held_out[-1] + _FAR)
 
 
-def lowest_p_value(summary: Summary) -> float:
+def lowest_p_value(summary: FamiliaritySummary) -> float:
     """What an image gets that is farther away than all held-out ones."""
     return 1 / (len(summary["held_out"]) + 1)
 
@@ -228,15 +302,10 @@ def lowest_p_value(summary: Summary) -> float:
 def unfamiliar_batch(familiarity: Array) -> str | None:
     """A warning, if a third of these images are unfamiliar and chance does not explain it."""
     count, flagged = len(familiarity), int(np.sum(familiarity < UNFAMILIAR))
-    if flagged < count / 3 or stats.binom.sf(flagged - 1, count, UNFAMILIAR) > 0.001:
+    if flagged < max(count / 3, 1) or stats.binom.sf(flagged - 1, count, UNFAMILIAR) > 0.001:
         return None
     return (
         f"{flagged:,} of these {count:,} images are unlike the training images, where "
         f"{UNFAMILIAR:.0%} would be usual. Their labels and confidences may be far off. Did the "
         "camera, the source or the subject change?"
     )
-
-
-def strangers(found: Familiarity) -> Array:
-    """The images that are more unfamiliar than chance would make any in a batch this large."""
-    return np.flatnonzero(found.is_far | (found.p_values * len(found.p_values) < UNFAMILIAR))

@@ -2,23 +2,31 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.messages import warn
+from skvision._runtime.messages import note, warn
+from skvision._runtime.pipelines import leading_steps
 from skvision._runtime.progress import progress
 from skvision._runtime.text import first_few
+from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer, check_number
 from skvision.evaluation import places_in
-from skvision.images import ChannelsError, ImageBatch, why_unusable
+from skvision.images import (
+    ChannelsError,
+    ImageBatch,
+    ScaleError,
+    why_on_another_scale,
+    why_unusable,
+)
 from skvision.inference import _familiarity
 from skvision.inference._calibration import CalibratedClassifier, Judgement
-from skvision.inference._familiarity import Familiarity
 from skvision.inference._view import view_of
 
 _FIRST_CHUNK, _LARGEST_CHUNK = 32, 512
@@ -46,21 +54,16 @@ def judge(
         has_probabilities = hasattr(head, "predict_proba")
         scores_of = head.predict_proba if has_probabilities else view_of(head).class_scores
         labels, scores = np.asarray(head.predict(features)), np.asarray(scores_of(features))
-        found = Judgement(labels, scores, _familiarity.judge(None, None, len(scores)))
+        found = Judgement(labels, scores, _familiarity.judge(None, None, labels))
     if view.has_outer_threshold:
         return found._replace(labels=np.asarray(model.predict(X)))
     return found
 
 
-def warn_of_strangers(found: Familiarity, names: Sequence[object]) -> None:
-    """Warn of a batch that is unlike the training images, or else of single images that are."""
-    if text := _familiarity.unfamiliar_batch(found.p_values):
+def warn_if_unfamiliar(p_values: Array) -> None:
+    """Warn of a batch of which much is unlike the training images."""
+    if text := _familiarity.unfamiliar_batch(p_values):
         warn(text)
-    elif strangers := [names[index] for index in _familiarity.strangers(found)]:
-        warn(
-            "Unlike the training images, so that label and confidence may be far off: "
-            f"{first_few(strangers, 5)}."
-        )
 
 
 @dataclass(frozen=True)
@@ -69,13 +72,13 @@ class Review:
 
     top: int = 1
     min_confidence: float = 0.0
-    min_familiarity: float = 0.0
+    min_familiarity: float | None = None  # far-off images get no label, unless this is 0
     class_shares: Mapping[object, float] | None = None
 
     def __post_init__(self) -> None:
         check_integer("--top", self.top)
         check_number("--min-confidence", self.min_confidence, "[0, 1]")
-        check_number("--min-familiarity", self.min_familiarity, "[0, 1]")
+        check_number("--min-familiarity", self.min_familiarity, "[0, 1]", also=(None,))
 
     def check(self, model: BaseEstimator) -> None:
         """Raise if this model cannot tell what is asked."""
@@ -109,13 +112,21 @@ class Prediction(NamedTuple):
     withheld: Literal["uncertain", "unfamiliar"] | None = None
 
 
+def _why_off_scale(model: BaseEstimator, paths: list[str]) -> str | None:
+    """How the first of these images that is on another scale differs from the training images."""
+    steps = leading_steps(view_of(model).steps[0])
+    return next((it for step in steps for it in why_on_another_scale(step, paths) if it), None)
+
+
 def _judged(
     model: BaseEstimator, paths: list[str], review: Review
 ) -> Iterator[tuple[list[str], Judgement | str]]:
     """Yield the files in runs, each with its judgement. A bad one comes alone, with the reason."""
     try:
-        yield paths, judge(model, paths, review.class_shares)
-        return
+        if not (reason := _why_off_scale(model, paths)):
+            yield paths, judge(model, paths, review.class_shares)
+            return
+        failure: Exception = ScaleError(f"{paths[0]} gets no label: {reason}.")
     except (ValueError, OSError, ImportError, MemoryError, cv2.error) as error:
         failure = error.with_traceback(None)  # its frames would hold the pixels
     if len(paths) > 1:
@@ -123,7 +134,11 @@ def _judged(
             yield from _judged(model, half, review)
     elif isinstance(failure, MemoryError) or "memory" in getattr(failure, "err", "").lower():
         yield paths, f"Cannot predict {paths[0]}: it is too large for the memory that is free."
-    elif problem := str(failure) if isinstance(failure, ChannelsError) else why_unusable(paths[0]):
+    elif (
+        problem := str(failure)
+        if isinstance(failure, ChannelsError | ScaleError)
+        else why_unusable(paths[0])
+    ):
         yield paths, problem
     else:  # the image can be read, so the model is at fault
         raise failure
@@ -134,8 +149,8 @@ def _predictions(
 ) -> Iterator[Prediction]:
     has_probabilities = hasattr(model, "predict_proba")
     codes, familiarities = places_in(model.classes_, found.labels), found.familiarity.p_values
-    for path, code, scores, familiarity in zip(
-        paths, codes, found.scores, familiarities.tolist(), strict=True
+    for path, code, scores, familiarity, is_far in zip(
+        paths, codes, found.scores, familiarities.tolist(), found.familiarity.is_far, strict=True
     ):
         others = np.argsort(-scores, kind="stable")
         ranked = np.r_[code, others[others != code]]
@@ -145,7 +160,7 @@ def _predictions(
         result = Prediction(
             path, model.classes_[best].tolist(), confidences, None, familiarity, lead
         )
-        if familiarity < review.min_familiarity:
+        if (is_far and review.min_familiarity != 0) or familiarity < (review.min_familiarity or 0):
             yield result._replace(withheld="unfamiliar")
         else:
             yield result._replace(
@@ -158,8 +173,8 @@ def predict_files(
 ) -> Iterator[Prediction]:
     """Yield each file's prediction, a few seconds' worth at a time. A bad one spoils no other."""
     done, size = 0, _FIRST_CHUNK
-    judged: list[str] = []
-    seen: list[Familiarity] = []
+    far: list[str] = []
+    p_values: list[float] = []
     with progress("predict", len(paths), verbose) as advance:
         while chunk := paths[done : done + size]:
             start = time.monotonic()
@@ -170,10 +185,14 @@ def predict_files(
                 if isinstance(found, str):
                     yield Prediction(run[0], [], [], found)
                     continue
-                judged += run
-                seen.append(found.familiarity)
+                far.extend(compress(run, found.familiarity.is_far))
+                p_values.extend(found.familiarity.p_values)
                 yield from _predictions(model, run, found, review)
             done += len(chunk)
             advance(len(chunk))
-    if seen:
-        warn_of_strangers(Familiarity(*map(np.concatenate, zip(*seen, strict=True))), judged)
+    if far and review.min_familiarity != 0:
+        note(
+            f"No label is given to images that are far from all training images: "
+            f"{first_few(far, 5)}. With --min-familiarity 0 they get one."
+        )
+    warn_if_unfamiliar(np.array(p_values))

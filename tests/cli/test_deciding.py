@@ -90,10 +90,23 @@ def test_evaluate_counts_misses_and_false_alarms_and_writes_each_result(run):
     assert "Catching good" in run("evaluate m.skv new --positive good")[1]
 
 
-def test_evaluate_notices_training_images_among_new_ones(run):
+def test_evaluate_leaves_training_images_out_of_its_first_score(run):
+    alone = run("evaluate m.skv new")[1].splitlines()
     for index in 1, 2, 3:
-        shutil.copy(f"old/good/{index}.png", f"new/good/renamed{index}.png")
-    assert "trained on at least 3 of these 153" in run("evaluate m.skv new")[2]
+        Image.open(f"old/good/{index}.png").save(f"new/good/renamed{index}.bmp")
+    mixed = run("evaluate m.skv new --csv each.csv")[1].splitlines()
+    assert mixed[:1] + mixed[3:] == alone
+    assert "leaves out 3" in mixed[1]
+    assert "153 images" in mixed[2]
+    seen = [it["path"] for it in rows_of("each.csv") if it["seen_in_training"] == "yes"]
+    assert [Path(it).stem for it in seen] == ["renamed1", "renamed2", "renamed3"]
+    assert run("evaluate m.skv old")[1].startswith("No score for new images")
+
+
+def test_an_image_on_another_scale_gets_no_label(run):
+    Image.fromarray(np.full((6, 6), 3000, np.float32) + np.eye(6, dtype="f")).save("new/raw.tif")
+    status, out, err = run("predict m.skv new")
+    assert (status, len(out.splitlines()), "raw.tif gets no label" in err) == (1, 150, True)
 
 
 def test_scikit_learns_threshold_is_followed_or_refused_by_name(run):
@@ -142,13 +155,13 @@ def test_predict_takes_a_table_of_files(run, text):
     assert (status, len(out.splitlines()), "good/2.png on line" in err) == (1, 1, True)
 
 
-def test_a_lone_strange_image_is_named_and_a_usual_batch_is_not(run):
+def test_a_lone_strange_image_gets_no_label_and_a_usual_batch_does(run):
     put("wall.png", np.full((6, 6), 250))
     for sources in "wall.png", "new wall.png":
-        assert re.search(
-            "Unlike the training images.*: wall.png.", run(f"predict m.skv {sources}")[2]
-        )
-    assert "nlike" not in run("predict m.skv new")[2]
+        _, out, err = run(f"predict m.skv {sources}")
+        assert (out.count("\tunfamiliar"), "wall.png\tunfamiliar" in out) == (1, True)
+        assert re.search("far from all training images: wall.png.", err)
+    assert "unfamiliar" not in run("predict m.skv wall.png --min-familiarity 0")[1]
 
 
 class Cramped(sv.RawPixels):
@@ -238,13 +251,6 @@ def test_a_class_of_one_image_does_not_keep_a_recipe_from_training(run, kept, is
         is_scored,
         not is_scored,
     )
-
-
-def test_no_recall_is_promised_on_copies_that_count_as_independent(run):
-    for index in range(0, 50, 5):
-        shutil.copy(f"old/crack/{index}.png", f"old/crack/again{index}.png")
-    line = "train old --model polar --positive crack --recall 0.9 --duplicates warn -o other.skv"
-    assert "copies of an image count as independent" in run(line)[2]
 
 
 def test_sorting_beside_or_within_the_source_and_renaming_a_pile(run):

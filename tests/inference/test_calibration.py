@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.datasets import load_digits, make_classification
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -11,6 +12,7 @@ from sklearn.svm import SVC
 from skvision import CalibratedClassifier, LinearClassifier
 from skvision.evaluation import Labelled
 from skvision.inference import calibration_folds
+from skvision.selection import fit_for_use
 
 
 @pytest.mark.parametrize(
@@ -86,3 +88,22 @@ def test_kernels_and_classifiers_without_scores_are_calibrated(classifier):
     kernel = X[:160] @ X[:90].T
     model = CalibratedClassifier(classifier, random_state=0).fit(kernel[:90], y[:90])
     assert model.predict_proba(kernel[90:])[np.arange(70), y[90:160]].mean() > 0.7
+
+
+class Memorising(TransformerMixin, BaseEstimator):
+    """Like a codebook, it encodes the samples that it was fitted on unlike new ones."""
+
+    def fit(self, X, y):
+        self.labels_ = {row.tobytes(): 2 * label - 1 for row, label in zip(X, y, strict=True)}
+        return self
+
+    def transform(self, X):
+        return np.array([[self.labels_.get(row.tobytes(), row[0])] for row in X], float)
+
+
+def test_the_folds_of_a_shipped_model_fit_their_own_features():
+    X, y = np.random.default_rng(0).normal(size=(200, 4)), np.arange(200) % 2
+    recipe = make_pipeline(Memorising(), LogisticRegression())
+    model = fit_for_use(recipe, Labelled(X[:100], y[:100], None), seed=0)
+    assert model.predict_proba(X[100:]).max(axis=1).mean() < 0.62  # the labels mean nothing
+    assert isinstance(model[0], Memorising)

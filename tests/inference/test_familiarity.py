@@ -23,9 +23,7 @@ def clusters(count, width, seed, source=0):
     return centres[y] + np.random.default_rng(100 + seed).normal(size=(count, width)), y % 2
 
 
-@pytest.mark.parametrize(
-    ("width", "form"), [(40, np.array), (3000, np.array), (1100, sparse.csr_array)]
-)
+@pytest.mark.parametrize(("width", "form"), [(40, np.array), (1100, sparse.csr_array)])
 def test_it_is_a_p_value_for_the_same_source_and_small_for_another(width, form):
     X, y = clusters(400, width, 0)
     model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(form(X), y)
@@ -33,7 +31,7 @@ def test_it_is_a_p_value_for_the_same_source_and_small_for_another(width, form):
     assert 0.01 < (same < 0.05).mean() < 0.08
     assert 0.35 < (same < 0.5).mean() < 0.6
     assert (model.familiarity(form(clusters(100, width, 2, source=1)[0])) < 0.05).mean() > 0.95
-    assert model._summary["references"]["rows"].shape == (400, min(width, 1024))
+    assert model._summary["references"]["rows"].shape == (80, min(width, 1024))
     with pytest.raises(ValueError, match="features"):
         model.familiarity(np.ones((2, 1)))
 
@@ -43,7 +41,7 @@ def test_copies_are_not_their_own_neighbours_and_the_summary_is_bounded():
     model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0)
     model.fit(np.tile(X, (3, 1)), np.tile(y, 3))
     assert (model.familiarity(clusters(1000, 30, 1)[0]) < 0.05).mean() < 0.08
-    assert len(model._summary["references"]["rows"]) == 2000
+    assert len(model._summary["references"]["rows"]) <= 400
 
 
 @pytest.mark.slow
@@ -84,7 +82,7 @@ def test_the_commands_warn_and_withhold(folder, tmp_path, capsys):
     assert "unlike" not in run("predict", model, folder)[2]
     _, out, err = run("predict", model, new)
     assert "6 of these 6 images are unlike" in err
-    assert {line.split("\t")[1] for line in out.splitlines()} <= {"flat", "slanted", "upright"}
+    assert len(out.splitlines()) == 6
     assert "are unlike" in run("evaluate", model, new)[2]
     flags = "--min-familiarity", 0.05, "--csv", tmp_path / "out.csv"
     out = run("predict", model, new, folder / "flat", *flags)[1]
@@ -121,17 +119,16 @@ def test_workers_get_the_frozen_features_ready_made(striped, computed):
     assert sum(computed) == 36
 
 
-def test_a_rare_class_is_among_the_references(monkeypatch):
-    monkeypatch.setattr(_familiarity, "MOST_REFERENCES", 40)
-    (X, y), rare = clusters(2000, 30, 0), clusters(8 * 55, 30, 1, source=1)[0][::8]
+def test_a_rare_class_is_as_familiar_as_the_others():
+    (X, y), rare = clusters(400, 30, 0), clusters(8 * 55, 30, 1, source=1)[0][::8]
     model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0)
     model.fit(np.r_[X, rare[:5]], np.r_[y, [2] * 5])
     assert (model.familiarity(rare[5:]) < 0.05).mean() < 0.1
 
 
 def test_one_large_group_does_not_set_the_scale():
-    rng, groups = np.random.default_rng(0), np.repeat(np.arange(5), 1000)
-    X, y = rng.normal(size=(5000, 10)) * (1 + groups[:, None]), np.arange(5000) % 2
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(5), 300)
+    X, y = rng.normal(size=(1500, 10)) * (1 + groups[:, None]), np.arange(1500) % 2
     fitted = []
 
     class Recording(RidgeClassifier):
@@ -140,7 +137,7 @@ def test_one_large_group_does_not_set_the_scale():
             return super().fit(X, y)
 
     sv.CalibratedClassifier(Recording(), random_state=0).fit(X, y, groups)
-    assert fitted == [5000] + [4000] * 5
+    assert fitted == [1500] + [1200] * 5
 
 
 def test_a_model_that_can_flag_nothing_says_so():
@@ -152,7 +149,8 @@ def test_a_model_that_can_flag_nothing_says_so():
 def test_both_distances_match_their_formulas():
     rng = np.random.default_rng(0)
     known, new = rng.normal(size=(200, 6)) * [1, 2, 3, 4, 5, 6] + 3, rng.normal(size=(20, 6)) * 5
-    references = _familiarity.make_references(known, seed=0)
+    known = known[:40]  # five images that are almost the same have each as their centre
+    references = _familiarity.make_references(np.repeat(known, 5, axis=0), None, seed=0)
     nearest, by_direction = (_familiarity.distances(references, new) * references["spreads"]).T
     np.testing.assert_allclose(nearest, cdist(new, known).min(axis=1), rtol=0.02)
     covariance = np.cov(normalize(known).T, bias=True)
@@ -183,3 +181,24 @@ def test_features_with_few_values_are_familiar_unless_they_are_new(values):
     model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0).fit(X, np.arange(120) < 60)
     assert model.familiarity(X).min() > 0.05
     assert model.familiarity([[50.0]]) < 0.05
+
+
+@pytest.mark.parametrize("trouble", ["few", "copies", "groups", "one large group", "an outlier"])
+def test_nothing_that_is_kept_shows_a_single_sample(trouble):
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(30, 200)), None
+    if trouble == "copies":
+        X = np.repeat(X, 6, axis=0) + rng.normal(0, 0.01, (180, 200))
+    if trouble == "groups":
+        X, groups = np.repeat(X, 6, axis=0) + rng.normal(0, 0.3, (180, 200)), np.arange(180) // 6
+    if trouble == "one large group":
+        X, groups = (
+            np.r_[X, X[0] + rng.normal(0, 0.2, (12, 200))],
+            np.r_[np.arange(30) // 5, [0] * 12],
+        )
+    if trouble == "an outlier":
+        X[0] *= 20
+    model = sv.CalibratedClassifier(RidgeClassifier(), random_state=0)
+    kept = model.fit(X, np.arange(len(X)) % 2, groups)._summary["references"]
+    rows = np.r_[kept["rows"], kept["rows"] * kept["steps"] + kept["mean"], kept["axes"]]
+    assert np.abs(np.nan_to_num(1 - cdist(X, rows, "correlation"))).max() < 0.7

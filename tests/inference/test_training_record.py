@@ -1,0 +1,61 @@
+"""A model recognises what it was trained on, from digests alone."""
+
+import io
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+import skvision as sv
+from skvision.evaluation import Labelled
+from skvision.inference import assess
+from skvision.selection import fit_for_use
+
+
+@pytest.fixture(scope="module")
+def tiles():
+    temple = load_sample_images().images[0]
+    return np.array([temple[130 + 70 * i :, 70 * j :][:64, :64] for i, j in np.ndindex(4, 6)])
+
+
+def trained(X, names=None):
+    recipe = sv.make_recipe("pixels-softmax").set_params(features__size=8)
+    return fit_for_use(recipe, Labelled(X, np.arange(len(X)) % 2, None), 0, 1, group_names=names)
+
+
+def leaked(model, images, groups=None):
+    return assess(model, Labelled(images, np.arange(len(images)) % 2, groups)).leaked.tolist()
+
+
+def compressed(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg", quality=90)
+    return np.asarray(Image.open(file))
+
+
+def enlarged(pixels):
+    return np.asarray(Image.fromarray(pixels).resize((128, 128), Image.Resampling.LANCZOS))
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the training images")
+
+
+@pytest.mark.parametrize("change", [np.copy, np.fliplr, np.rot90, compressed, enlarged])
+def test_copies_are_recognised_and_other_images_are_not(tiles, change):
+    found = leaked(trained(tiles[::2]), [change(it) for it in tiles])
+    assert sum(found[::2]) >= (10 if change is compressed else 11)  # faint detail is lost
+    assert not any(found[1::2])
+
+
+def test_the_frames_of_a_fixed_camera_are_not_copies(tiles):
+    frames = (tiles[8] + np.random.default_rng(0).normal(0, 1, (24, 64, 64, 3))).clip(0, 255)
+    frames = frames.astype(np.uint8)
+    assert leaked(trained(frames[:12]), frames) == [True] * 12 + [False] * 12
+
+
+def test_groups_are_recognised_but_not_named(tiles):
+    model = trained(tiles[:12], np.array(["Smith", "Jones"]))
+    groups = np.array(["Smith", "Brown", "Jones"])
+    assert leaked(model, tiles[12:15], groups) == [True, False, True]
+    assert b"Smith" not in pickle.dumps(model).replace(b"\0", b"")
