@@ -11,11 +11,11 @@ from skvision._runtime.progress import progress
 from skvision._runtime.types import Array
 
 
-class _Batch(Sized, Protocol):
+class _Chunkable(Sized, Protocol):
     def chunk(self, start: int, stop: int) -> Self: ...
 
 
-B = TypeVar("B", bound=_Batch)
+B = TypeVar("B", bound=_Chunkable)
 T = TypeVar("T")
 
 
