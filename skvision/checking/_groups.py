@@ -20,6 +20,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import gaussian_filter, laplace
 from scipy.spatial.distance import cdist
 from scipy.stats import chi2, rankdata
 
@@ -29,15 +30,15 @@ from skvision._runtime.types import Array
 from skvision.checking._copies.scan import READ_ERRORS
 from skvision.images import Item, decode, is_path, read_header, resize
 
-Look: TypeAlias = list[Array]  # an image's layout, brightness, tint, texture and size
+Look: TypeAlias = list[Array]  # layout, brightness, tint, white, texture, noise, blur and size
 Splits: TypeAlias = Sequence[tuple[Array, Array]]
 
 _BLOCKS, _BLOCK = 200, 50  # a sample of paths in runs, since a group's files often stand together
 _CLASSES, _IMAGES = 6, 150  # the most that are read for one candidate
 _TELLING = 0.15  # Youden's index; for two classes, a balanced accuracy of 57.5%
-_ALIKE = 0.7  # AUC
+_ALIKE = 0.65  # AUC; the breeds and models within CIFAR-10's classes reach 0.59
 _PERMUTATIONS = 500  # a meaningless candidate beats all of them once in 500
-_SIDE = 64  # pixels
+_SIDE, _CROP = 64, 256  # pixels
 
 _FIELD = "[^/_ -]+"
 _NUMBERED = re.compile(r"(?<![A-Za-z\d])([A-Za-z]+[_ -]?)\d")  # the "slide_" of slide_12
@@ -269,17 +270,27 @@ def _likeness(distances: Array, compared: Array) -> Callable[[Array], Array]:
 def _look(path: str) -> Look | None:
     """Frames of a video share their layout, and a slide's or camera's images tint and texture."""
     try:
-        pixels, header = decode(path, lambda height, width: (_SIDE, _SIDE))[0], read_header(path)
+        pixels, header = decode(path, lambda height, width: (_CROP, _CROP))[0], read_header(path)
     except READ_ERRORS:
         return None  # whoever uses the file will report it
-    step = max(1, min(pixels.shape[:2]) // (4 * _SIDE))
-    bands = np.atleast_3d(pixels[::step, ::step])
-    small = resize(bands[..., np.arange(3) % bands.shape[2]].astype(np.float32), (_SIDE, _SIDE))
+    bands = np.atleast_3d(pixels)
+    channels = np.arange(3) % bands.shape[2]
+    step = max(1, min(pixels.shape[:2]) // _CROP)
+    small = resize(bands[::step, ::step, channels].astype(np.float32), (_SIDE, _SIDE))
     gray = small.mean(axis=2)
+    tiny = 1e-3 * np.abs(gray).mean() + 1e-9  # keeps logarithms finite, on any scale
+    white = np.log(np.abs(np.quantile(small, 0.95, axis=(0, 1))) + tiny)
+    # Noise and blur vanish on shrinking, so they are measured on the centre as it was decoded.
+    top, left = (max(0, side - _CROP) // 2 for side in pixels.shape[:2])
+    centre = bands[top : top + _CROP, left : left + _CROP, channels].mean(axis=2)
+    fine, coarse = (np.abs(laplace(it)) for it in (centre, gaussian_filter(centre, 1.5)))
     return [
         resize(small, (8, 8)),
         np.quantile(small, [0.1, 0.5, 0.9], axis=(0, 1)),
         np.median(small - gray[..., None], axis=(0, 1)),
+        white - white.mean(),
         np.quantile(np.abs(np.gradient(gray)).reshape(2, -1), [0.25, 0.5, 0.9], axis=1),
+        np.log([np.quantile(fine, 0.25) + tiny]),
+        np.log([(fine.mean() + tiny) / (coarse.mean() + tiny)]),
         np.log([header.height, header.width]),
     ]

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import load_sample_image
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from skvision.checking import hidden_groups, refuse_hidden_groups
@@ -124,6 +125,17 @@ def test_two_cameras_are_found_in_the_paths(tmp_path, form):
     pattern = re.search("--group-pattern '(.*?)'", hidden_groups(X, y))[1]
     below = [Path(path).relative_to(tmp_path).as_posix() for path in X]
     assert [re.search(pattern, path)[1] for path in below] == sources
+
+
+def test_a_noisy_camera_is_found_among_varied_photos(tmp_path):
+    rng, photo = np.random.default_rng(0), load_sample_image("flower.jpg")
+    y, cameras = np.arange(60) % 2, (np.arange(60) % 2) ^ (np.arange(60) < 12)
+    X = [str(tmp_path / f"{n}.bmp") for n in range(60)]
+    for path, camera in zip(X, cameras, strict=True):
+        top, left = rng.integers(0, 350, 2)
+        pixels = photo[top : top + 48, left : left + 48] + rng.normal(0, 8 * camera, (48, 48, 1))
+        Image.fromarray(pixels.clip(0, 255).astype("u1")).save(path)
+    assert hidden_groups(X, y, columns={"camera": list(map(str, cameras))})
 
 
 def test_the_split_is_no_group(tmp_path):
