@@ -108,7 +108,7 @@ class DescriptorMixin(ImageInputMixin):
         self._check_params()
         self._fit_descriptor(batch := self._training_batch(X), np.random.default_rng(0))
         network_pass = self._pass(self._source(batch))
-        return network_pass and (network_pass, "regions")
+        return None if network_pass is None else (network_pass, "regions")
 
     def _each_chunk(
         self, work: Callable[[Source], T], source: Source, least_pixels: float = 0

@@ -125,6 +125,7 @@ class NetworkPass:
         network, keys = "", list(map(str, range(len(images))))
         if cache_for(owner.memory).folders:
             network, keys = self.key, self.image_keys
+        chunk: list[Any]
         with progress("running the network", len(images), 0) as advance:
             for chunk in once_per_image(network, keys, compute, task * tasks, owner.memory, name):
                 advance(len(chunk))
