@@ -21,6 +21,7 @@ from skvision.cli import main
 from skvision.evaluation import Labelled
 from skvision.evaluation._splits import stratified
 from skvision.experiment import _leaks
+from skvision.experiment._design import Design
 from skvision.selection import train
 from tests.checking.test_groups import write
 
@@ -322,3 +323,25 @@ def test_a_model_that_only_remembers_does_not_win(scans):
     result = sv.compare(models, X[:20], y[:20], test=(X[:30], [*y[:20], *labels]), n_jobs=1)
     leaky = {name: it.scores_with_leaks["balanced_accuracy"] for name, it in result.items()}
     assert (result.best, max(leaky, key=leaky.get)) == ("guess", "1nn")
+
+
+def test_a_scorer_that_needs_the_model_sees_no_leak_either(notes):
+    def mean_input(model, X, y):
+        return X.mean()
+
+    X, y, rows = np.arange(8.0)[:, None], [0, 1] * 4, np.arange(8)
+    result = sv.compare(GUESS, X, y, cv=[(rows[:6], rows[4:])], scoring=mean_input, n_jobs=1)
+    assert result["guess"].scores["score"] == 6.5
+    assert "leave out 2 of the 4" in notes()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_counted_image_has_a_copy_or_its_group_in_training(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(3, 60, p=[0.55, 0.4, 0.05])
+    groups = rng.integers(30, size=60) if seed % 2 else None
+    copies = np.where(rng.random(60) < 0.3 * (seed % 3), 0, rng.integers(1, 200, size=60))
+    design = Design(Labelled(y[:, None], y, groups), None, copies)
+    for train_rows, test in design.without_leaks(design.folds(3, 0, np.arange(60), False, False)):
+        assert set(copies[train_rows]).isdisjoint(copies[test])
+        assert groups is None or set(groups[train_rows]).isdisjoint(groups[test])
