@@ -14,7 +14,7 @@ from skvision.evaluation import Ranking
 from skvision.images import is_path
 from skvision.inference import explain
 from skvision.report._confusions import Confusions
-from skvision.report._heat import heat_picture
+from skvision.report._heat import heat_peak, heat_picture
 from skvision.report._html import thumbnail
 
 # These keep the page within a megabyte or so, whatever was found.
@@ -184,6 +184,15 @@ def explained(
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 shown = [it for it in dict.fromkeys([said, label]) if it in model.classes_.tolist()]
                 maps = explain(model, images[[index] * len(shown)], shown)
-                picture = heat_picture(images[index : index + 1], *maps)
-                found.append(Explained(_tile(images, index)._replace(picture=picture), label, said))
-    return found
+                found.append((index, label, said, maps))
+    peak = heat_peak(heat for *_, maps in found for heat in maps)
+    return [
+        Explained(
+            _tile(images, index)._replace(
+                picture=heat_picture(images[index : index + 1], *maps, peak=peak)
+            ),
+            label,
+            said,
+        )
+        for index, label, said, maps in found
+    ]
