@@ -65,7 +65,7 @@ def test_idx_files_load_whole_or_not_at_all(tmp_path_factory, data, dtype, pack)
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
-def test_mnist_from_a_folder(tmp_path, suffix):
+def test_mnist_from_a_folder(tmp_path, suffix, notes):
     X, y = datasets.load_mnist(write_mnist(tmp_path, suffix), subset="test", return_X_y=True)
     np.testing.assert_array_equal(X, IMAGES[:2, ..., 0])
     assert [len(part.target) for part in datasets.load_splits(tmp_path).values()] == [5, len(y)]
@@ -78,8 +78,8 @@ def test_mnist_from_a_folder(tmp_path, suffix):
     with pytest.raises(ValueError, match="does not suit"):
         datasets.load_mnist(tmp_path, subset="test")
     labels.unlink()
-    with pytest.warns(UserWarning, match="no t10k-labels"):
-        assert len(datasets.load_splits(str(tmp_path))) == 1
+    assert len(datasets.load_splits(str(tmp_path))) == 1
+    assert "no t10k-labels" in notes()
 
 
 def write_cifar(root, classes, binary):
