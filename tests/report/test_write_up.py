@@ -6,6 +6,7 @@ import pickle
 import shlex
 import shutil
 import warnings
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -201,3 +202,13 @@ def test_no_path_or_group_name_is_passed_on(tmp_path):
         assert name.encode() not in stored + paper
     for text in b"AC/DC has 3 images", b"3 warnings are withheld", b"bad failed":
         assert (text in stored, text in paper) == (True, True)
+
+
+def test_an_old_model_forgets_the_names_in_its_warnings():
+    old = pickle.loads((Path(__file__).parents[1] / "persistence/format3/auto.pickle").read_bytes())
+    named = ["2 groups have images in both the training and the test set: Ann, Jo.", "See a/b.png"]
+    old.comparison_.warnings = [*named, "A class is small."]
+    opened = object.__new__(type(old))
+    opened.__setstate__(old.__getstate__() | {"_format": 3})
+    kept, count = opened.comparison_.warnings
+    assert (kept, "withheld" in count) == ("A class is small.", True)
