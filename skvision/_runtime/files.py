@@ -5,7 +5,6 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -15,7 +14,6 @@ from skvision._runtime.types import StrPath
 R = TypeVar("R")
 
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0)  # seconds between tries to replace a file
-_noted: ContextVar[list[Path] | None] = ContextVar("inputs", default=None)
 
 
 def _is_stream(path: Path) -> bool:
@@ -79,24 +77,6 @@ def _identity(path: StrPath) -> object:
     except (OSError, ValueError):
         return os.path.normcase(full)
     return (status.st_dev, status.st_ino) if status.st_ino else full.resolve()
-
-
-@contextmanager
-def noted_inputs() -> Iterator[list[Path]]:
-    """Gather the files that loaders read inside, so that a command can avoid overwriting one."""
-    paths: list[Path] = []
-    token = _noted.set(paths)
-    try:
-        yield paths
-    finally:
-        _noted.reset(token)
-
-
-def note_input(path: Path) -> Path:
-    """Say that this file is about to be read, and return it."""
-    if (paths := _noted.get()) is not None:
-        paths.append(path)
-    return path
 
 
 def check_distinct(outputs: Iterable[StrPath], inputs: Iterable[StrPath] = ()) -> None:

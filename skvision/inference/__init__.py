@@ -17,19 +17,11 @@ from skvision.inference._occlusion import occlusion_maps as occlusion_maps
 from skvision.inference._prediction import (
     Prediction as Prediction,
     Review as Review,
-    calibrator_of as calibrator_of,
     predict_files as predict_files,
 )
 from skvision.inference._sorting import Sorter as Sorter
 from skvision.inference._threshold import check_recall as check_recall
 from skvision.inference._training_record import record_training as record_training
 from skvision.inference._view import ModelView as ModelView, view_of as view_of
-
-
-def features_and_head(model, X):  # type: ignore[no-untyped-def]
-    """Being replaced by `view_of`."""
-    view = view_of(model)
-    return view.calibrator_input(X), view.calibrator
-
 
 __all__ = ["CalibratedClassifier", "CalibratedPipeline", "explain"]

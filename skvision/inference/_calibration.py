@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Bunch, Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils import Bunch, Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -283,11 +283,8 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         measured: list[int] = []  # the rows that have distances
         is_pairwise = get_tags(model).input_tags.pairwise
         for first, second in folds:
-            train, test = data.part(first), data.part(second)
-            if is_pairwise:  # a kernel has a column for each training sample
-                train, test = (
-                    it._replace(X=_safe_indexing(it.X, first, axis=1)) for it in (train, test)
-                )
+            columns = first if is_pairwise else None  # a kernel has one for each training sample
+            train, test = data.part(first, columns), data.part(second, columns)
             fitted, last, stage = SharedFits(train.X, train.y, test.X).fit(model)
             rest = _scoring_view(last)
             view = view_of(fitted)._replace(head=rest.head)

@@ -26,16 +26,11 @@ from skvision.images import (
     why_unusable,
 )
 from skvision.inference import _familiarity
-from skvision.inference._calibration import CalibratedClassifier, Judgement
+from skvision.inference._calibration import Judgement
 from skvision.inference._view import view_of
 
 _FIRST_CHUNK, _LARGEST_CHUNK = 32, 512
 _SECONDS_A_CHUNK = 2
-
-
-def calibrator_of(model: BaseEstimator) -> CalibratedClassifier | None:
-    """The step of a fitted model that knows its class shares and its training images, if any."""
-    return view_of(model).calibrator
 
 
 def judge(
@@ -88,7 +83,7 @@ class Review:
             )
         if not self.min_familiarity:
             return
-        if (summary := getattr(calibrator_of(model), "_summary", None)) is None:
+        if (summary := getattr(view_of(model).calibrator, "_summary", None)) is None:
             raise ValueError(
                 "--min-familiarity needs a model with a summary of its training images. Train it "
                 "again with 'skvision train'."

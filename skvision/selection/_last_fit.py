@@ -6,7 +6,6 @@ from sklearn.pipeline import Pipeline
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array
 from skvision.evaluation import Labelled, Positive
-from skvision.experiment import Experiment
 from skvision.inference import CalibratedClassifier, CalibratedPipeline, record_training
 
 
@@ -41,15 +40,3 @@ def fit_for_use(
     return CalibratedPipeline(
         [*features, ("classifier", calibrated.set_params(estimator=clone(head)))]
     )
-
-
-def fit_winner(
-    experiment: Experiment, name: str, model: Pipeline, max_folds: int = 5
-) -> tuple[CalibratedPipeline, int]:
-    """Fit a model for use, as an experiment's aim and time allow. Also say on how many images."""
-    data, everything = experiment.to_train_on(name)
-    aim = experiment.positive, experiment.recall
-    folds = max_folds if experiment.recall is None else 5  # a threshold needs every positive
-    fitted = fit_for_use(model, data, experiment.seed, folds, *aim, everything.y)
-    experiment.note_overrun()
-    return fitted, len(data.y)
