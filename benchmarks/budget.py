@@ -2,7 +2,7 @@
 
 python benchmarks/budget.py limit DATA SECONDS [--images N]
 python benchmarks/budget.py auto DATA SECONDS [--against RECIPE,RECIPE]
-python benchmarks/budget.py familiarity DATA RECIPE,RECIPE --other GLOB [--other GLOB ...]
+python benchmarks/budget.py familiarity DATA RECIPE,RECIPE --other GLOB [--other ...] [--rare N]
 
 Data without a test part is split at random, keeping copies together: two thirds to train on.
 """
@@ -67,8 +67,13 @@ def auto(options):
 
 
 def familiarity(options):
-    training, (X, _) = split(options)
+    training, (X, y) = split(options)
     batches = {"held out": X}
+    if options.rare:
+        label = np.unique(training[1])[0]
+        surplus = np.flatnonzero(training[1] == label)[options.rare :]
+        batches[f"the rare class {label}"] = np.r_[X[y == label], training[0][surplus]]
+        training = [np.delete(it, surplus, axis=0) for it in training]
     for pattern in options.other:
         paths = np.array(sorted(glob.glob(pattern, recursive=True)), object)  # noqa: PTH207
         batches[pattern] = sample(paths, paths, options.other_images)[0]
@@ -99,6 +104,7 @@ if __name__ == "__main__":
         if part is familiarity:
             command.add_argument("recipes")
             command.add_argument("--other", action="append", default=[], help="foreign images")
+            command.add_argument("--rare", type=int, help="train on so many of the first class")
             command.add_argument("--other-images", type=int, default=100)
             command.add_argument("--folds", type=int, default=5, help="of the calibration")
             command.add_argument("--cache", help="a folder for the pretrained features")

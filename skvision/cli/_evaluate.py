@@ -115,8 +115,8 @@ def assessment_text(found: Assessment) -> str:
     lines = [_headline(found)]
     if found.leaked is not None and found.leaked.all():
         lines = [
-            "No score for new images: all of these were trained on, or have a copy or their "
-            "group in training.",
+            f"{len(found.leaked):,} images: all were trained on, or have a copy or their group in "
+            "training, so there is no score for new images.",
             f"The training score, on {_headline(found)}",
         ]
     elif found.leaked is not None and found.with_leaked is not None:

@@ -111,8 +111,7 @@ def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
 def _add_positive(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--positive",
-        type=lambda text: [name.strip() for name in text.split(",")],
-        action="extend",
+        action="append",
         metavar="A,B",
         help="the classes that must be caught",
     )

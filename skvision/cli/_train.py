@@ -5,7 +5,6 @@ from argparse import Namespace
 
 from skvision._runtime.progress import progress
 from skvision._runtime.text import printable
-from skvision._runtime.types import Array
 from skvision.cli._data import held_out, read_parts
 from skvision.cli._describe import decision_lines
 from skvision.cli._evaluate import assessment_text
@@ -17,18 +16,10 @@ from skvision.cli._options import (
     set_parameter,
 )
 from skvision.evaluation import Labelled, training_set
-from skvision.inference import Assessment, assess, check_recall, view_of
+from skvision.inference import assess, check_recall, view_of
 from skvision.persistence import save, skops
 from skvision.report import search_text
 from skvision.selection import Trained, check_training, train
-
-
-def _without_copies(found: Assessment, leaked: Array) -> str:
-    scores = found.scores_on(~leaked)
-    return (
-        f"On the {(~leaked).sum():,} test images without a copy in training: accuracy "
-        f"{scores['accuracy']:.1%}, mean per-class accuracy {scores['balanced_accuracy']:.1%}"
-    )
 
 
 def _expectation(trained: Trained) -> str:
@@ -93,8 +84,6 @@ def run(options: Namespace) -> int:
         print(printable(said), flush=True)
         if test and trained.leaked is not None:
             with progress("test", 1, not options.quiet):
-                found = assess(trained.model, test, warns_of_training=False)
+                found = assess(trained.model, test, leaked=trained.leaked)
             print("On the test part,", assessment_text(found))
-            if trained.leaked.any() and not trained.leaked.all():
-                print(f"\n{_without_copies(found, trained.leaked)}")
     return 0

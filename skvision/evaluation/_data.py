@@ -130,7 +130,14 @@ def marked(labels: list[object], classes: Array, argument: str) -> Array:
 def positive_classes(positive: Positive, classes: Array) -> Array:
     """Which classes must be caught. Some must be, and some not."""
     labels = list(positive) if isinstance(positive, list | tuple | set | np.ndarray) else [positive]
-    found = marked(labels, classes, "positive")
+    names = set(map(str, classes.tolist()))
+
+    def named_by(label: object) -> list[object]:
+        """The text "a,b" names two classes, unless it is the name of one."""
+        is_list = isinstance(label, str) and label not in names
+        return [name.strip() for name in str(label).split(",")] if is_list else [label]
+
+    found = marked([it for label in labels for it in named_by(label)], classes, "positive")
     if found.all() or not found.any():
         raise ValueError(f"positive must name some of the classes, and not all; got {positive!r}.")
     return found

@@ -75,17 +75,12 @@ class Assessment(NamedTuple):
     def right(self) -> Array:
         return self.said == self.labels
 
-    def scores_on(self, rows: Array) -> dict[str, float]:
-        """Both accuracies on some of the images."""
-        return accuracies(numbered(self.labels[rows]), self.right[rows])
-
 
 def assess(
     model: BaseEstimator,
     data: Labelled,
     positive: Positive = None,
     leaked: Array | None = None,
-    warns_of_training: bool = True,
 ) -> Assessment:
     """Score a model's own labels, on the images that it has not seen in training.
 
@@ -110,7 +105,7 @@ def assess(
         raise ValueError(
             f"The model does not know {first_few(every_class[marks].tolist())}, which is positive."
         )
-    if leaked is None and warns_of_training and calibrator and calibrator._training:
+    if leaked is None and calibrator and calibrator._training:
         leaked = seen_in_training(calibrator._training, data.X, data.groups)
     judgement = judge(model, data.X)
     warn_if_unfamiliar(judgement.familiarity.p_values)

@@ -124,6 +124,7 @@ def fit_winner(
     """Fit and calibrate a model, on as many images as time allows. Also return their number."""
     aim = experiment.positive, experiment.recall
     folds = max_folds if experiment.recall is None else 5  # a threshold needs every positive
+    names = experiment.group_names
     return experiment.fit_winner(
-        name, lambda data, labels: fit_for_use(model, data, experiment.seed, folds, *aim, labels)
+        name, lambda data, y: fit_for_use(model, data, experiment.seed, folds, *aim, y, names)
     )

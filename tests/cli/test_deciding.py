@@ -100,7 +100,7 @@ def test_evaluate_leaves_training_images_out_of_its_first_score(run):
     assert "153 images" in mixed[2]
     seen = [it["path"] for it in rows_of("each.csv") if it["seen_in_training"] == "yes"]
     assert [Path(it).stem for it in seen] == ["renamed1", "renamed2", "renamed3"]
-    assert run("evaluate m.skv old")[1].startswith("No score for new images")
+    assert "no score for new images" in run("evaluate m.skv old")[1].splitlines()[0]
 
 
 def test_an_image_on_another_scale_gets_no_label(run):
@@ -298,3 +298,13 @@ def test_an_image_that_cannot_be_sorted_costs_no_other(run, monkeypatch):
     status, _, err = run("predict m.skv new/crack --sort sorted --csv p.csv")
     assert (status, "Cannot sort" in err, len(rows_of("p.csv"))) == (1, True, 30)
     assert len(list(Path("sorted").rglob("*.png"))) == 29
+
+
+def test_a_positive_class_may_have_a_comma_in_its_name(run, capsys):
+    Path("new/crack").rename("new/crack, deep")
+    sv.save(
+        sv.make_recipe("pixels-softmax").fit(*load_image_folder("new", return_X_y=True)), "c.skv"
+    )
+    assert main(["evaluate", "c.skv", "new", "--positive", "crack, deep"]) == 0
+    assert "Catching crack, deep: " in capsys.readouterr().out
+    assert "not all" in run("evaluate m.skv old --positive crack,good")[2]
