@@ -41,8 +41,7 @@ def _train_command(options: Namespace, best: ModelResult, settings: dict[str, ob
         flag, value = "--" + name.replace("_", "-"), getattr(options, name)
         if name != "data" and value != default:
             words.append(flag if value is True else f"{flag}={value}")
-    if options.positive:
-        words.append(f"--positive={','.join(options.positive)}")
+    words += [f"--positive={names}" for names in options.positive or ()]
     if best.param_grid and options.scoring:  # train's own search would go by another score
         commonest = Counter(map(repr, best.best_params)).most_common(1)[0][0]
         settings = settings | next(it for it in best.best_params if repr(it) == commonest)

@@ -408,10 +408,10 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         features, head = view.transform(X), view.head
         scores = _logits(head, features)
         vectors = _familiarity.as_vectors(view, X, features)
-        # The likeliest class if all were equally common: a classifier may never name a rare one.
         shares = 1 if self.class_shares_ is None else self.class_shares_
-        codes = (self._probabilities(scores) / shares).argmax(axis=1)
-        familiarity = _familiarity.judge(self._summary, vectors, codes)
+        familiarity = _familiarity.judge(
+            self._summary, vectors, self._probabilities(scores) / shares
+        )
         labels = self._labels(features, head, scores)
         return Judgement(labels, self._probabilities(scores, class_shares), familiarity)
 

@@ -11,8 +11,8 @@ Each is blind to something. A network maps many strange images close to the cent
 and a new class may vary just as the known ones do. So both are put on the scale of held-out
 training images, and the larger counts. Its rank among theirs is a p-value.
 
-A rare class has few centres or none, so its images lie farther from them. An image that seems to be
-of such a class is excused as much as that class's held-out images usually were too far.
+A rare class has few centres or none, so its images lie farther from them. As far as an image seems
+to be of such a class, it is excused as much as that class's held-out images usually were too far.
 """
 
 from collections.abc import Iterator
@@ -283,13 +283,18 @@ class Familiarity(NamedTuple):
     is_far: Array  # whether it is much stranger than any of them
 
 
-def judge(summary: FamiliaritySummary | None, vectors: "Rows | None", codes: Array) -> Familiarity:
-    """Compare images' features with the summary, if there are both. `codes` are likely classes."""
+def judge(
+    summary: FamiliaritySummary | None, vectors: "Rows | None", likelihoods: Array
+) -> Familiarity:
+    """Compare images' features with the summary, if there are both.
+
+    `likelihoods` (n, n_classes) are in proportion to the probabilities under equal class shares.
+    """
     if summary is None or vectors is None:
-        return Familiarity(np.full(len(codes), np.nan), np.zeros(len(codes), bool))
+        return Familiarity(np.full(len(likelihoods), np.nan), np.zeros(len(likelihoods), bool))
     found, held_out = distances(summary["references"], vectors), summary["held_out"]
     strangeness = _strangeness(found, summary["usual"], summary["deviations"])
-    strangeness -= summary["allowances"][codes]
+    strangeness -= likelihoods @ summary["allowances"] / likelihoods.sum(axis=1)
     as_strange = len(held_out) - np.searchsorted(held_out, strangeness)
     return Familiarity((as_strange + 1) / (len(held_out) + 1), strangeness > held_out[-1] + _FAR)
 

@@ -49,7 +49,7 @@ def judge(
         has_probabilities = hasattr(head, "predict_proba")
         scores_of = head.predict_proba if has_probabilities else view_of(head).class_scores
         labels, scores = np.asarray(head.predict(features)), np.asarray(scores_of(features))
-        found = Judgement(labels, scores, _familiarity.judge(None, None, labels))
+        found = Judgement(labels, scores, _familiarity.judge(None, None, scores))
     if view.has_outer_threshold:
         return found._replace(labels=np.asarray(model.predict(X)))
     return found
