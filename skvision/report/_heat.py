@@ -26,7 +26,7 @@ def _excess(heat: Array) -> Array:
 def heat_peak(maps: Iterable[Array]) -> float:
     """The top of a colour scale that these maps share. One extreme map does not dim the rest."""
     peaks = [float(_excess(heat).max()) for heat in maps]
-    return float(np.quantile(peaks, 0.75) or max(peaks) or 1) if peaks else 1.0
+    return float(np.median(peaks) or max(peaks) or 1) if peaks else 1.0
 
 
 def _overlaid(pixels: Array, heat: Array, peak: float) -> Array:
