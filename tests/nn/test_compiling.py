@@ -42,9 +42,7 @@ def test_training_takes_one_backend_whatever_was_compiled_before(chosen, compile
     assert not chosen(SMALL._replace(epochs=10), compiled)
     assert chosen(SMALL._replace(epochs=1000), compiled)
     assert chosen(MIDDLING._replace(epochs=1), compiled)
-    with nn.as_trial_for(1000):
-        assert chosen(SMALL._replace(epochs=1), compiled)
-        assert not chosen(SMALL._replace(samples=0, epochs=1), compiled)
+    assert not chosen(SMALL._replace(samples=0, epochs=1000), compiled)
 
 
 def test_nothing_is_compiled_close_to_a_deadline(chosen):
@@ -62,30 +60,30 @@ def test_the_default_network_on_the_digits_is_a_small_job(chosen):
     assert not chosen(network.astype(float).job(10**6, 40), True)
 
 
-def test_without_a_working_numba_it_is_numpy(chosen, monkeypatch):
+def test_without_a_working_numba_it_is_numpy(chosen, monkeypatch, notes):
     monkeypatch.setitem(sys.modules, "numba", None)
     assert not chosen(LONG, True)
     monkeypatch.setattr(choice, "find_spec", lambda name: True)
-    with pytest.warns(UserWarning, match="Numba cannot be imported"):
-        assert not chosen(LONG, True)
+    assert not chosen(LONG, True)
+    assert "Numba cannot be imported" in notes()
 
 
-def test_where_executable_memory_is_forbidden_it_is_numpy(chosen, monkeypatch, tmp_path):
+def test_where_executable_memory_is_forbidden_it_is_numpy(chosen, monkeypatch, tmp_path, notes):
     (tmp_path / "numba.py").write_text("raise OSError('cannot allocate executable memory')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "numba")
-    with pytest.warns(UserWarning, match="NumPy alone.*executable memory"):
-        assert not chosen(LONG, True)
+    assert not chosen(LONG, True)
+    assert "executable memory" in notes()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Every user has a folder there.")
-def test_without_a_home_it_is_numpy_unless_a_folder_is_named(chosen, monkeypatch, tmp_path):
+def test_without_a_home_it_is_numpy_unless_a_folder_is_named(chosen, monkeypatch, tmp_path, notes):
     for name in "HOME", "XDG_CACHE_HOME":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("pwd.getpwuid", lambda uid: {}[uid])
     monkeypatch.setattr("numba.config.CACHE_DIR", "")
-    with pytest.warns(UserWarning, match="no home folder.*NUMBA_CACHE_DIR"):
-        assert not chosen(LONG, True)
+    assert not chosen(LONG, True)
+    assert "NUMBA_CACHE_DIR" in notes()
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     assert chosen(LONG, True)
 

@@ -33,12 +33,12 @@ def test_fit_says_what_to_install(kind, complaint, digits):
         kind(device="gpu").fit(*digits)
 
 
-def test_a_fitted_model_warns_and_predicts_on_the_cpu(complaint, digits):
+def test_a_fitted_model_says_that_it_predicts_on_the_cpu(complaint, digits, notes):
     model = MLPClassifier(8, max_iter=1).fit(*digits)
     expected = model.decision_function(digits[0])
-    with pytest.warns(UserWarning, match="predicts on the CPU"):
-        scores = model.set_params(device="cuda").decision_function(digits[0])
+    scores = model.set_params(device="cuda").decision_function(digits[0])
     np.testing.assert_array_equal(scores, expected)
+    assert "predicts on the CPU" in notes()
 
 
 @pytest.mark.slow
