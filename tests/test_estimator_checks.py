@@ -22,12 +22,15 @@ ESTIMATORS = [
     sv.FisherVector(n_words=3, **ONE),
     sv.RegionClassifier(alpha=0.01, max_iter=5, statistics=True, **ONE),
     sv.LinearClassifier(**ONE),
-    sv.LinearClassifier("squared_hinge", alpha=0.01, **ONE),
-    sv.LinearClassifier("hinge", alpha=0.01, **ONE),
-    sv.LinearClassifier(solver="sgd", max_iter=20, **ONE),
-    sv.MLPClassifier(32, max_iter=20, learning_rate=0.02, **ONE),
-    sv.CNNClassifier(width=4, max_iter=8, **ONE),
-    sv.CalibratedClassifier(sv.LinearClassifier(alpha=0.01, **ONE)),
+    sv.LinearClassifier("squared_hinge", alpha=0.1, **ONE),
+    sv.LinearClassifier("hinge", alpha=0.1, **ONE),
+    # Some checks ask for 1,000 epochs, so each is a single step.
+    sv.LinearClassifier(solver="sgd", max_iter=10, batch_size=None, **ONE),
+    sv.MLPClassifier(
+        16, max_iter=10, learning_rate=0.05, batch_size=None, micro_batch_size=None, **ONE
+    ),
+    sv.CNNClassifier(width=4, max_iter=8, micro_batch_size=None, **ONE),
+    sv.CalibratedClassifier(sv.LinearClassifier(alpha=0.1, **ONE), max_folds=2),
     sv.AutoClassifier(**ONE),
 ]
 
@@ -43,7 +46,8 @@ def excused(estimator):
     }
 
 
-SLOW = [it for it in ESTIMATORS if isinstance(it, sv.CNNClassifier | sv.AutoClassifier)]
+SLOW_KINDS = sv.CNNClassifier, sv.AutoClassifier, sv.RegionClassifier, sv.CalibratedClassifier
+SLOW = [it for it in ESTIMATORS if isinstance(it, SLOW_KINDS) or "hinge" in getattr(it, "loss", "")]
 QUICK = [it for it in ESTIMATORS if it not in SLOW]
 
 

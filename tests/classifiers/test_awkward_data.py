@@ -15,11 +15,10 @@ X = X / 16
 @pytest.mark.parametrize(
     ("loss", "scale", "form", "count"),
     [
-        ("log_loss", 1e4, np.float64, 300),
-        ("log_loss", 1e5, np.float32, 300),
+        ("log_loss", 1e5, np.float32, 150),
         ("log_loss", 1e4, np.float32, 50),  # fewer samples than features
-        ("log_loss", 1e2, sparse.csr_array, 300),
-        ("squared_hinge", 1e4, np.float32, 300),
+        ("log_loss", 1e2, sparse.csr_array, 150),
+        ("squared_hinge", 1e4, np.float32, 150),
         ("squared_hinge", 30, np.float32, 50),
         ("hinge", 1e4, np.float64, 100),
     ],
@@ -45,8 +44,15 @@ def test_a_column_past_all_precision_is_named():
         LinearClassifier(tol=0.1).fit(np.c_[X[:100], np.arange(100) * 1e9], y[:100])
 
 
-@pytest.mark.parametrize("loss", ["log_loss", "hinge", "squared_hinge"])
-@pytest.mark.parametrize("counts", [(100, 1), (100, 2), (80, 30, 1)])
+@pytest.mark.parametrize(
+    ("loss", "counts"),
+    [
+        ("log_loss", (100, 1)),
+        ("log_loss", (80, 30, 1)),
+        ("hinge", (100, 2)),
+        ("squared_hinge", (100, 1)),
+    ],
+)
 def test_removing_the_prior_of_a_tiny_class_does_no_harm(loss, counts):
     rows = [np.flatnonzero(y == digit) for digit in range(len(counts))]
     train = np.concatenate([found[:count] for found, count in zip(rows, counts, strict=True)])

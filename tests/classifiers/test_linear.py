@@ -105,7 +105,7 @@ def test_other_losses_reach_the_minimum_that_scipy_finds(loss):
 def test_stochastic_solvers_minimise_the_same_objective(loss):
     X, y = problem()
     best = objective(LinearClassifier(loss, 0.1).fit(X, y), X, y, 0.1)
-    for solver, batch_size in ("sgd", 16), ("sgd", None), ("adam", 16):
+    for solver, batch_size in ("sgd", 40), ("sgd", None), ("adam", 40):
         model = LinearClassifier(
             loss, 0.1, solver, batch_size=batch_size, max_iter=150, random_state=0
         ).fit(X, y)

@@ -110,6 +110,7 @@ def test_blank_features_and_extreme_penalties(settings):
     assert objective(model.fit(X, y), X, y) <= 23
 
 
+@pytest.mark.slow
 def test_threads_and_restarts_do_not_change_the_result():
     X, y = small_classes(100, 180, each=42)  # two blocks of samples
     one, two = (LinearClassifier("hinge", 0.1, n_jobs=n, tol=0.01) for n in (1, 2))

@@ -12,7 +12,9 @@ from skvision.datasets import load_image_folder
 @pytest.mark.parametrize("activation", ["relu", "leaky_relu", "sigmoid", "tanh", "identity"])
 def test_only_a_nonlinear_mlp_separates_rings(activation):
     X, y = make_circles(200, factor=0.4, noise=0.05, random_state=0)
-    mlp = MLPClassifier(16, activation, learning_rate=0.1, random_state=0).fit(X * 1000, y)
+    mlp = MLPClassifier(
+        16, activation, learning_rate=0.1, batch_size=None, n_jobs=1, random_state=0
+    ).fit(X * 1000, y)
     assert (mlp.score(X * 1000, y) > 0.95) == (activation != "identity")
 
 
@@ -20,7 +22,7 @@ def test_only_a_nonlinear_mlp_separates_rings(activation):
 def test_the_cnn_learns_under_every_loss(digits, loss):
     X, y = digits
     assert (
-        CNNClassifier(width=16, loss=loss, max_iter=12, random_state=0)
+        CNNClassifier(width=16, loss=loss, max_iter=12, n_jobs=1, random_state=0)
         .fit(X[:200], y[:200])
         .score(X[200:], y[200:])
         > 0.8

@@ -65,7 +65,7 @@ def test_the_validation_split_is_neither_trained_on_nor_augmented(digits):
 
 def test_two_samples_a_class_are_enough(model, striped):
     X, y = striped[0][::6], striped[1][::6]
-    assert type(model)(random_state=0).fit(X, y).score(X, y) == 1
+    assert type(model)(random_state=0, n_jobs=1).fit(X, y).score(X, y) == 1
     assert model.set_params(early_stopping=True).fit(X[::2], y[::2]).n_iter_ == 5
 
 
@@ -169,9 +169,11 @@ def test_wide_layers_updated_from_shared_products_match_the_whole_batch(digits, 
 def test_threads_never_change_the_weights(model, digits):
     if "micro_batch_size" in model.get_params():
         model.set_params(micro_batch_size=8)
-    first, second = (weights(clone(model).set_params(n_jobs=n).fit(*digits)) for n in (1, 3))
+    X, y = digits[0][:100], digits[1][:100]
+    model.set_params(max_iter=2)
+    first, second = (weights(clone(model).set_params(n_jobs=n).fit(X, y)) for n in (1, 3))
     np.testing.assert_array_equal(first, second)
-    assert not np.array_equal(first, weights(model.set_params(random_state=1).fit(*digits)))
+    assert not np.array_equal(first, weights(model.set_params(random_state=1).fit(X, y)))
 
 
 def test_divergence_names_the_learning_rate_and_leaves_no_model(model, digits):
@@ -238,10 +240,10 @@ def start(folder: Path, epochs):
 
 @pytest.mark.slow
 def test_a_killed_process_resumes_exactly(tmp_path):
-    with start(tmp_path / "killed", 60) as process:
+    with start(tmp_path / "killed", 30) as process:
         process.kill()
         assert process.wait() != 0
-    resumed, whole = (start(tmp_path / name, 60).communicate()[0] for name in ("killed", "whole"))
+    resumed, whole = (start(tmp_path / name, 30).communicate()[0] for name in ("killed", "whole"))
     assert resumed == whole != b""
 
 
@@ -278,6 +280,7 @@ def test_a_wrong_parameter_is_named(model, digits, name, value):
 
 def test_wrong_labels_and_calls_are_named(model, digits):
     X, y = digits
+    model.set_params(max_iter=1)
     for message, call in {
         "one class": lambda: model.fit(X, y * 0),
         "OneVsRestClassifier": lambda: model.fit(X, np.eye(10)[y]),

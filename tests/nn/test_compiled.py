@@ -125,6 +125,14 @@ def test_pooling_and_batch_norm(shape, size, stride, padding, words, training, n
     assert_agree([layers[word] for word in words.split()], shape, 7, training, negative)
 
 
+def test_a_lone_sample_is_normalised_as_in_prediction():
+    network = random_network([nn.BatchNorm(), nn.ReLU(), nn.MaxPool(2)], (4, 4, 3), False)
+    sample = np.random.default_rng(0).normal(size=(1, 4, 4, 3)).astype(np.float32)
+    for backend in nn.backend_for("numpy"), NumbaBackend():
+        trained, predicted = (results(network, backend, sample, it)["y"] for it in (True, False))
+        np.testing.assert_allclose(trained, predicted, atol=1e-5)
+
+
 def test_batch_statistics_far_from_zero():
     assert_agree([nn.BatchNorm()], (40, 40, 3), 2, offset=64)
     network = random_network([("norm", nn.BatchNorm())], (1,), False).astype(np.float32)
