@@ -44,7 +44,7 @@ def as_first_begun(cnn: CNNClassifier, task: Task) -> Task:
     state |= {"channels_": channels, "image_shape_": shape}
     state = upgraded(state, 1, ["CNNClassifier", "StoredEstimator"])
     old_cnn = copy.copy(cnn)
-    vars(old_cnn).update(state)
+    old_cnn.__dict__.update(state)
     today, old = samples.images, as_fitted(old_cnn, samples.images)
     if all(getattr(old, it) == getattr(today, it) for it in ("uint16_range", "alpha", "channels")):
         return task  # the checkpoint's name is the same
@@ -59,5 +59,5 @@ def as_first_begun(cnn: CNNClassifier, task: Task) -> Task:
     begun = task._replace(training=reread(task.training), validation=validation)
     if not checkpoint_path(cnn, cnn.checkpoint, begun, None).exists():
         return task
-    vars(cnn).update(state)
+    cnn.__dict__.update(state)
     return begun

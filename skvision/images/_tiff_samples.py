@@ -52,7 +52,7 @@ def _segments(page: TiffPage | TiffFrame, samples: Array) -> Iterator[tuple[byte
     """Each strip or tile as it is stored, and the view (H, W, samples) that it filled."""
     stored = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts)
     for data, index in stored:
-        if data:
+        if data and not isinstance(data, tuple):  # the file may leave a segment out
             _, (plane, depth, top, left, _), shape = _tags_of(page).decode(None, index)
             yield bytes(data), samples[plane, depth, top : top + shape[1], left : left + shape[2]]
 
