@@ -28,7 +28,7 @@ from skvision.nn import (
     LOSSES,
     SCHEDULES,
     History,
-    Labelled,
+    LabelledSamples,
     LossName,
     Samples,
     Schedule,
@@ -101,8 +101,8 @@ _DOCS = (
 class Task(NamedTuple):
     """The checked input of `fit` or `partial_fit`."""
 
-    training: Labelled
-    validation: Labelled | None
+    training: LabelledSamples
+    validation: LabelledSamples | None
     resume: bool  # whether to go on from the fitted weights
     partial: bool
     team: Team
@@ -219,7 +219,7 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
         sample_weight: ArrayLike | None,
         resume: bool,
         classes: ArrayLike | None,
-    ) -> Labelled:
+    ) -> LabelledSamples:
         self._check_params()
         samples = self._samples(X, reset=not resume)
         labels = check_labels(y, samples.count)
@@ -230,7 +230,7 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
             raise ValueError(f"A classifier needs two classes, but y has one class: {labels[0]}.")
         indices = encode(labels, self.classes_)
         weight = sample_weights(indices, self.classes_, sample_weight, self.class_weight)
-        return Labelled(samples, indices, weight, np.flatnonzero(weight))
+        return LabelledSamples(samples, indices, weight, np.flatnonzero(weight))
 
     @documented(_DOCS)
     def fit(
@@ -268,7 +268,7 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
             samples = self._samples(X_val, reset=False)
             indices = encode(check_labels(y_val, samples.count, "y_val"), self.classes_, "y_val")
             weight = sample_weights(indices, self.classes_, None, self.class_weight)
-            validation = Labelled(samples, indices, weight, np.arange(samples.count))
+            validation = LabelledSamples(samples, indices, weight, np.arange(samples.count))
         self._class_mass = mass
         with Team(self.n_jobs) as team:
             return self._keep(self._learn(Task(data, validation, resume, False, team)))

@@ -30,7 +30,16 @@ from skvision.classifiers._descent import (
     prepare_descent,
 )
 from skvision.classifiers._labels import ClassWeight
-from skvision.nn import Chain, Labelled, LossName, Network, Plan, Samples, Schedule, ScheduleName
+from skvision.nn import (
+    Chain,
+    LabelledSamples,
+    LossName,
+    Network,
+    Plan,
+    Samples,
+    Schedule,
+    ScheduleName,
+)
 
 _SMALL = 2000  # entries of X
 
@@ -207,7 +216,7 @@ class LinearClassifier(IncrementalClassifier):
             return self._descend(task, alpha)
         return self._solve(problem, alpha, self._point(problem) if task.resume else start)
 
-    def _problem(self, data: Labelled, team: Team) -> Problem:
+    def _problem(self, data: LabelledSamples, team: Team) -> Problem:
         X, rows = data.samples.data, data.rows
         X, y, weight = X if len(rows) == X.shape[0] else X[rows], data.y[rows], data.weight[rows]
         if math.prod(X.shape) <= _SMALL:
@@ -284,7 +293,7 @@ class LinearClassifier(IncrementalClassifier):
         self._set_coefficients(coef, params.get("bias", 0) - coef @ mean)
         return outcome
 
-    def _sample_and_centre(self, data: Labelled) -> tuple[Array, Array]:
+    def _sample_and_centre(self, data: LabelledSamples) -> tuple[Array, Array]:
         """A sample of the rows, and the point on which descent centres them."""
         most = max(16, 2**22 // data.samples.shape[0])
         rows = data.samples.take(np.random.default_rng(0).permutation(data.rows)[:most])

@@ -16,7 +16,7 @@ from skvision.classifiers._base import Task
 from skvision.classifiers._descent import checkpoint_path
 from skvision.classifiers._samples import ImageSamples
 from skvision.images import as_fitted
-from skvision.nn import Labelled
+from skvision.nn import LabelledSamples
 
 if TYPE_CHECKING:
     from skvision.classifiers._cnn import CNNClassifier
@@ -49,7 +49,7 @@ def as_first_begun(cnn: CNNClassifier, task: Task) -> Task:
     if all(getattr(old, it) == getattr(today, it) for it in ("uint16_range", "alpha", "channels")):
         return task  # the checkpoint's name is the same
 
-    def reread(data: Labelled) -> Labelled:
+    def reread(data: LabelledSamples) -> LabelledSamples:
         assert isinstance(data.samples, ImageSamples)
         images = replace(old, items=data.samples.images.items)
         room = cnn.cache_size * 1e6

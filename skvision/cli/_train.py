@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from skvision._runtime.progress import progress
 from skvision._runtime.text import printable
-from skvision.cli._data import held_out, read_parts
+from skvision.cli._data import held_out, held_out_name, read_parts
 from skvision.cli._describe import decision_lines
 from skvision.cli._evaluate import assessment_text
 from skvision.cli._options import (
@@ -85,5 +85,5 @@ def run(options: Namespace) -> int:
         if test and trained.leaked is not None:
             with progress("test", 1, not options.quiet):
                 found = assess(trained.model, test, leaked=trained.leaked)
-            print("On the test part,", assessment_text(found))
+            print(f"On the {held_out_name(parts)} part,", assessment_text(found))
     return 0

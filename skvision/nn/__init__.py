@@ -62,7 +62,7 @@ from skvision.nn._optimizers import (
 )
 from skvision.nn._pooling import GlobalMaxPool, GlobalMeanPool, MaxPool, MeanPool
 from skvision.nn._residual import Residual
-from skvision.nn._samples import Labelled as Labelled, Samples as Samples
+from skvision.nn._samples import LabelledSamples as LabelledSamples, Samples as Samples
 from skvision.nn._step import Plan as Plan
 from skvision.nn._summary import Summary, summary
 from skvision.nn._training import train as train

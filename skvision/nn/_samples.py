@@ -70,7 +70,7 @@ class Samples:
             pool.shutdown(cancel_futures=True)
 
 
-class Labelled(NamedTuple):
+class LabelledSamples(NamedTuple):
     """Samples, the class index and weight of each, and which of them are in use."""
 
     samples: Samples

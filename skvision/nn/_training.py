@@ -11,14 +11,14 @@ from skvision._runtime.progress import progress
 from skvision.nn._backends.choice import backend_for
 from skvision.nn._checkpoint import HISTORY, TrainingState, write_checkpoint
 from skvision.nn._network import Network, Program
-from skvision.nn._samples import Labelled
+from skvision.nn._samples import LabelledSamples
 from skvision.nn._step import Batch, Plan, Stepper
 
 
 def train(
     network: Network,
-    training: Labelled,
-    validation: Labelled | None,
+    training: LabelledSamples,
+    validation: LabelledSamples | None,
     plan: Plan,
     state: TrainingState,
     team: Team,
@@ -63,7 +63,9 @@ def train(
     return stem.followed_by(state.restore(network, "" if plan.patience is None else "best/"))
 
 
-def _batches(data: Labelled, plan: Plan, seed: int, epoch: int, team: Team) -> Iterator[Batch]:
+def _batches(
+    data: LabelledSamples, plan: Plan, seed: int, epoch: int, team: Team
+) -> Iterator[Batch]:
     """One epoch's shuffled batches."""
     samples, y, weight, rows = data
     # Each sample is mirrored in every other epoch, which covers more than coin flips do.
@@ -76,7 +78,7 @@ def _batches(data: Labelled, plan: Plan, seed: int, epoch: int, team: Team) -> I
         yield Batch(x, y[group], weight[group].astype(samples.dtype), mirrored[group])
 
 
-def _validate(stepper: Stepper, validation: Labelled | None) -> tuple[float, float]:
+def _validate(stepper: Stepper, validation: LabelledSamples | None) -> tuple[float, float]:
     """The objective and the accuracy on the validation data."""
     if validation is None:
         return math.nan, math.nan
