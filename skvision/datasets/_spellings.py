@@ -23,6 +23,7 @@ def spelling(label: object) -> str | Decimal:
     """What all spellings of a label have in common."""
     letters = unicodedata.normalize("NFKC", str(label))
     text = "".join(char for char in letters if unicodedata.category(char) != "Cf").strip()
+    text = re.sub(r"(?<=[^\W\d_])\.$", "", text)  # a full stop after a word
     if _THOUSANDS.fullmatch(text):
         return Decimal(text.replace(",", ""))
     if is_number(text):

@@ -16,6 +16,7 @@ def merged(*columns):
         "1|1.0|01|1,0",
         "1000|1,000",
         "y|Y",
+        "benign|benign.",
     ],
 )
 def test_spellings_give_way_to_the_most_common(names, notes):

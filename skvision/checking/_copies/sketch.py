@@ -46,8 +46,8 @@ def make_sketch(pixels: Array, size: tuple[int, int]) -> Sketch | None:
     if grey is None:
         return None
     # Colours serve only to tell look-alikes, which is not tried on small images.
-    colours = _colours(pixels) if min(size) >= KEYPOINTS_FROM else (_NO_TINTS, 0.0)
-    return Sketch(grey, _outline(grey), *colours, _thumbnail(grey), *_keypoints(grey))
+    tints, clipped = _colours(pixels) if min(size) >= KEYPOINTS_FROM else (_NO_TINTS, 0.0)
+    return Sketch(grey, _outline(grey), tints, clipped, _thumbnail(grey), *_keypoints(grey))
 
 
 def _grey(pixels: Array, size: tuple[int, int]) -> Array | None:

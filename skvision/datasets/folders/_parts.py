@@ -228,9 +228,9 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
         if plain_part(table.stem) in PARTS and holds_predictions(table):
             note(predictions_text(table))
     folders, tables = _part_folders(root), _part_tables(root)
-    if table := _table_of_all(source, root, reading):
+    if overall := _table_of_all(source, root, reading):
         try:
-            listing = read_labels(root, table, reading, is_whole=True)
+            listing = read_labels(root, overall, reading, is_whole=True)
         except UnlabelledError:  # parts that hold class folders do without the table
             if not folders or reading.names_columns or not subfolders(folders["train"][0]):
                 raise

@@ -144,7 +144,7 @@ def divided_by_lists(
     lists = {part: [it for it in lists[part] if names_images(it, paths)] for part in lists}
     if not lists.get("val") and not lists.get("test"):
         return listing
-    part_of = {}
+    part_of: dict[str, str] = {}
     for part, tables in lists.items():  # a file that train.txt lists too is still set aside
         for table in tables:
             # A missing file is in no class folder either, so it cannot be trained on.
