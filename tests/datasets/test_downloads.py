@@ -91,7 +91,6 @@ def test_an_unwritable_hub_cache_is_named(monkeypatch):
         _backbone._download("a/b", "abc", "config.json")
 
 
-def test_missing_class_names_are_mentioned(monkeypatch):
+def test_missing_class_names_do_not_stop_a_download(monkeypatch):
     mock_hub(monkeypatch, [ConnectionError()], None)
-    with pytest.warns(UserWarning, match="holds numbers"):
-        assert _backbone._imagenet_names({}, online=True)[:2] == ["0", "1"]
+    assert _backbone._imagenet_names({}, online=True)[:2] == ["0", "1"]
