@@ -1,8 +1,11 @@
 """The package as a whole: its names, its imports, and its estimators in searches."""
 
+import ast
 import subprocess
 import sys
+from collections import defaultdict
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +80,28 @@ def test_public_names_are_documented_with_an_example(module):
             assert ">>>" in value.__doc__, name
             assert "{shared" not in value.__doc__, name
     assert not hasattr(module, "Nothing")
+
+
+def type_names(file):
+    """The classes and type aliases at a module's top level. Private ones are its own affair."""
+    for node in ast.parse(file.read_bytes()).body:
+        if isinstance(node, ast.ClassDef):
+            name = node.name
+        elif isinstance(node, ast.AnnAssign | ast.Assign):
+            name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+        else:
+            continue
+        if name[0].isupper() and (isinstance(node, ast.ClassDef) or not name.isupper()):
+            yield name
+
+
+def test_a_type_s_name_means_one_thing():
+    root, files = Path(sv.__file__).parent, defaultdict(list)
+    for file in root.rglob("*.py"):
+        for name in type_names(file):
+            files[name].append(str(file.relative_to(root)))
+    assert {"RawPixels", "VLAD", "Shape"} <= set(files)
+    assert {name: found for name, found in files.items() if len(found) > 1} == {}
 
 
 @pytest.mark.slow
