@@ -266,9 +266,10 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         """Take a fitted classifier as `estimator_`, with what it knows of its input."""
         self.estimator_, self.classes_ = fitted, fitted.classes_
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
             if hasattr(fitted, name):
                 setattr(self, name, getattr(fitted, name))
+            elif hasattr(self, name):
+                delattr(self, name)
 
     def _hold_out(self, data: Labelled, folds: list[Split], seed: int) -> tuple[Array, Array]:
         """Return held-out scores (n, n_classes) and labels, and learn how far such samples lie."""

@@ -198,7 +198,7 @@ def test_sorted_images_can_be_corrected_and_trained_on(run, link):
     moved.rename("sorted/good/" + moved.name)
     assert "151 were there already" in run(line)[2]
     _, _, err = run(f"train sorted {QUICK} -o again.skv")
-    assert f"{len(waiting)} images in uncertain have no label yet" in err
+    assert f"Left out {len(waiting)} " in err
     assert sv.load("again.skv").classes_.tolist() == ["crack", "good"]
     for path in waiting:
         path.unlink()

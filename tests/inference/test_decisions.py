@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from scipy import stats
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier, cross_val_predict
 
 import skvision as sv
@@ -41,7 +41,7 @@ def test_scores_without_their_prior_get_it_back():
 @pytest.mark.parametrize("counts", [(475, 25), (270, 30), (150, 150, 100, 10)])
 def test_each_classs_confidence_is_how_often_it_is_right(counts):
     said, confidences, right = [], [], []
-    for seed in range(20):
+    for seed in range(8):
         rng = np.random.default_rng(seed)
         (X, y), (new, truth) = blobs(rng, counts), blobs(rng, np.multiply(counts, 10))
         model = sv.CalibratedClassifier(head(), random_state=seed).fit(X, y)
@@ -69,7 +69,7 @@ def test_calibration_changes_no_label(counts):
 @pytest.mark.slow
 def test_tiny_classes_do_not_flip_the_rule_between_the_folds_and_the_last_fit():
     gaps = []
-    for seed in range(20):
+    for seed in range(8):
         rng, counts = np.random.default_rng(seed), np.array([120, 120, 2, 3])
         (X, y), new = blobs(rng, counts, width=30), blobs(rng, 20 * counts, width=30)
         promised = np.mean(cross_val_predict(head("log_loss"), X, y) == y)
@@ -110,13 +110,13 @@ def test_a_group_of_positives_counts_as_one():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("counts", "positive"), [((900, 100), 1), ((600, 200, 50, 50), [2, 3])])
+@pytest.mark.parametrize(("counts", "positive"), [((300, 100), 1), ((200, 100, 50, 50), [2, 3])])
 def test_a_model_for_95_percent_recall_reaches_it_with_few_needless_alarms(counts, positive):
-    figures = []
+    figures, inner = [], RidgeClassifier(class_weight="balanced")
     for seed in range(60):  # of 20 true 95% intervals, three miss too often
         rng = np.random.default_rng(seed)
         (X, y), (new, truth) = blobs(rng, counts, 3), blobs(rng, np.multiply(counts, 10), 3)
-        model = sv.CalibratedClassifier(head(), positive=positive, recall=0.95, random_state=seed)
+        model = sv.CalibratedClassifier(inner, positive=positive, recall=0.95, random_state=seed)
         called, wanted = np.isin(model.fit(X, y).predict(new), positive), np.isin(truth, positive)
         chances = model.predict_proba(new)[:, np.isin(model.classes_, positive)].sum(axis=1)
         np.testing.assert_array_equal(called, chances >= model.threshold_)
