@@ -1,6 +1,7 @@
 """Time limits, AutoClassifier and familiarity. DATA is whatever the command line takes.
 
 python benchmarks/budget.py limit DATA SECONDS [--images N]
+python benchmarks/budget.py overhead DATA SECONDS [--images N_A_CLASS]
 python benchmarks/budget.py auto DATA SECONDS [--against RECIPE,RECIPE]
 python benchmarks/budget.py familiarity DATA RECIPE,RECIPE --other GLOB [--other ...] [--rare N]
 
@@ -9,6 +10,10 @@ Data without a test part is split at random, keeping copies together: two thirds
 
 import argparse
 import glob
+import subprocess
+import sys
+import tempfile
+import time
 import warnings
 
 import numpy as np
@@ -18,10 +23,12 @@ from sklearn.model_selection import GroupShuffleSplit
 
 from skvision import AutoClassifier, compare, make_recipe
 from skvision._runtime.cache.store import caching
+from skvision.cli import main
 from skvision.datasets import find_duplicates, load_splits
 from skvision.evaluation import Labelled
+from skvision.experiment._runner import Runner
 from skvision.inference._familiarity import UNFAMILIAR, unfamiliar_batch
-from skvision.selection import fit_for_use
+from skvision.selection import _search, fit_for_use
 
 READING = ("label_pattern", "label_column", "image_folder", "extension")
 
@@ -51,6 +58,30 @@ def limit(options):
     taken, result = timed(lambda: compare(None, X, y, time_limit=options.seconds, verbose=1))
     print(result)
     print(f"{len(y):,} images: {taken:.0f} s, {taken / options.seconds:.0%} of the limit")
+
+
+def overhead(options):
+    """The share of the command `train` that goes to anything but fits and features."""
+    spent = []
+
+    def counted(function):
+        def call(*arguments, **keywords):
+            start = time.perf_counter()
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                spent.append(time.perf_counter() - start)
+
+        return call
+
+    Runner.run, _search.fit_for_use = counted(Runner.run), counted(_search.fit_for_use)
+    imports, _ = timed(subprocess.run, [sys.executable, "-c", "import skvision.cli._train"])
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--time-limit", f"{options.seconds}s", "--cache", f"{folder}/cache"]
+        flags += ["--max-per-class", str(options.images)] if options.images else []
+        taken, _ = timed(main, ["train", options.data, *flags, "-o", f"{folder}/model.skv"])
+    rest = imports + taken - sum(spent)
+    print(f"{imports + taken:.0f} s, of which {rest:.1f} s are neither fits nor features")
 
 
 @caching()  # the rivals come second, and reuse the frozen features that the search paid for
@@ -93,7 +124,7 @@ def familiarity(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for part in limit, auto, familiarity:
+    for part in limit, overhead, auto, familiarity:
         command = commands.add_parser(part.__name__)
         command.set_defaults(run=part)
         command.add_argument("data")
