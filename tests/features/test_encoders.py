@@ -220,33 +220,56 @@ def test_wrong_descriptors_are_named(sets, striped):
         sv.VLAD("precomputed", 2).fit([*plain, None]).transform([np.ones((2, 4))])
 
 
+@pytest.fixture
+def described(monkeypatch):
+    """How many images `Patches` has described in this process, stack by stack."""
+    counts, describe = [], sv.Patches._describe
+
+    def counted(self, stack):
+        counts.append(len(stack))
+        return describe(self, stack)
+
+    monkeypatch.setattr(sv.Patches, "_describe", counted)
+    return counts
+
+
 @pytest.mark.slow
-def test_a_search_reuses_features_across_candidates_and_processes(folder, tmp_path):
+def test_a_search_reuses_features_across_candidates_and_processes(folder, tmp_path, described):
     X, y = load_image_folder(folder, return_X_y=True)
-    log, counts = tmp_path / "log", []
-    for alphas, n_jobs, cache in ([1], 1, "a"), ([1, 2, 3], 1, "b"), ([4, 5], 2, "b"):
-        log.write_text("")
+    counts = []
+    # The third search fills its cache in workers, and the fourth reads it in this process.
+    searches = ([1], 1, "a"), ([1, 2, 3], 1, "b"), ([4, 5], 2, "c"), ([6], 1, "c")
+    for alphas, n_jobs, cache in searches:
+        described.clear()
         model = make_pipeline(
-            sv.BagOfVisualWords(Rows(log), 3, memory=tmp_path / cache), sv.LinearClassifier()
+            sv.BagOfVisualWords(sv.Patches(4, 4), 3, memory=tmp_path / cache), sv.LinearClassifier()
         )
         GridSearchCV(
             model, {"linearclassifier__alpha": alphas}, cv=2, n_jobs=n_jobs, refit=False
         ).fit(X, y)
-        counts.append(len(log.read_text()))
-    assert counts == [108, 108, 0]
+        counts.append(sum(described))
+    assert counts == [108, 108, 0, 0]
 
 
-def test_the_cache_is_never_stale(folder, tmp_path, monkeypatch):
-    X, log = load_image_folder(shutil.copytree(folder, tmp_path / "data")).data, tmp_path / "log"
+def test_a_users_descriptor_is_never_read_from_the_cache(striped, tmp_path):
+    log, counts = tmp_path / "log", []
     model = sv.BagOfVisualWords(Rows(log), 3, memory=tmp_path / "cache", random_state=0)
+    for _ in range(2):
+        log.write_text("")
+        model.fit_transform(striped[0])
+        counts.append(len(log.read_text()))
+    assert counts[0] == counts[1] > 0
+
+
+def test_the_cache_is_never_stale(folder, tmp_path, monkeypatch, described):
+    X = load_image_folder(shutil.copytree(folder, tmp_path / "data")).data
+    model = sv.BagOfVisualWords(sv.Patches(4, 4), 3, memory=tmp_path / "cache", random_state=0)
 
     def recomputes():
-        log.write_text("")
-        rows = model.fit_transform(X)
-        np.testing.assert_array_equal(
-            rows, clone(model).set_params(memory=None, descriptor=Rows()).fit_transform(X)
-        )
-        return bool(log.read_text())
+        expected = clone(model).set_params(memory=None).fit_transform(X)
+        described.clear()
+        np.testing.assert_array_equal(model.fit_transform(X), expected)
+        return bool(described)
 
     assert [recomputes(), recomputes()] == [True, False]
     shutil.copy2(X[-1], X[0])

@@ -39,7 +39,8 @@ class Photos:
     def write_table(self, **columns):
         columns = {"file": self.files, "label": self.y, "split": self.parts} | columns
         columns = {name: values for name, values in columns.items() if values is not None}
-        rows = [list(columns), *zip(*columns.values(), strict=True)]
+        # In the folders' order, because a model's seeded inner folds follow the order of the rows.
+        rows = [list(columns), *sorted(zip(*columns.values(), strict=True))]
         self.path = self.root / "labels.csv"
         self.path.write_text("\n".join(",".join(map(str, row)) for row in rows))
 

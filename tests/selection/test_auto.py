@@ -32,7 +32,8 @@ def small_recipes(monkeypatch, short_resnet):
 def test_the_winner_is_refitted_calibrated_and_saved_without_its_data(folder, tmp_path):
     X, y = load_image_folder(folder, return_X_y=True)
     y = y == "flat"  # labels that a model file could lose as keys
-    auto = sv.AutoClassifier(recipes=["polar", "pixels-softmax"], **QUICK).fit(X, y)
+    auto = sv.AutoClassifier(recipes=["polar", "pixels-softmax"], **QUICK)
+    auto.fit(X, y, groups=False)  # under these labels, the folders look like groups
     assert (auto.score(X, y), auto.recipe_) == (1, auto.comparison_.best)
     assert isinstance(auto.estimator_[-1], sv.CalibratedClassifier)
     assert folder.name.encode() not in pickle.dumps(auto)
