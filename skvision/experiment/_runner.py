@@ -118,10 +118,10 @@ class Runner:
         inner_folds = fingerprint(work.data.groups, work.seed)
         tuning = grid and (grid, metric, work.scorers.further.get(metric), inner_folds)
         try:
-            model = clone(work.models[name])
+            models = [clone(model) for model in candidates(work, name)]
         except (TypeError, RuntimeError):  # its folds will report that it cannot be cloned
             return None
-        key = key_of(model, tuning, name in work.calibrated and inner_folds, self._data_key)
+        key = key_of(models, tuning, name in work.calibrated and inner_folds, self._data_key)
         if not key.is_lasting:
             note("Models with code that is neither skvision's nor scikit-learn's are not cached.")
         return key if key.is_lasting else None

@@ -144,3 +144,17 @@ def test_a_replaced_worker_is_no_warning_about_the_result():
     with backend, pytest.warns(UserWarning, match="Something else") as caught:
         sv.compare({"bayes": GaussianNB()}, X, y, cv=2, n_jobs=2)
     assert not any("stopped" in str(warning.message) for warning in caught)
+
+
+def test_a_later_step_may_work_in_place():
+    def double(X):
+        X *= 2
+        return X
+
+    steps = {"doubled": [FunctionTransformer(double)], "wiped": [FunctionTransformer(wipe)]}
+    models = {name: make_pipeline(PCA(2), *it, SVC()) for name, it in (steps | {"": []}).items()}
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    result = sv.compare(models, X, y, folds, n_jobs=1)
+    for name, model in models.items():
+        expected = cross_val_predict(model, X, y, cv=folds)
+        np.testing.assert_array_equal(result[name].predictions, expected)

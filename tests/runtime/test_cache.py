@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -150,3 +152,32 @@ def test_carried_outputs_reach_a_worker_without_the_disk():
     with caching(pickle.loads(sent)):
         assert list(once_per_image("network", ["b", "a"], None, 2)) == [[1, 0]]
     assert b"pathlib" not in sent
+
+
+def test_an_edited_file_under_the_home_folder_gets_no_old_score(folder, tmp_path, monkeypatch):
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    files = sorted(shutil.copytree(folder, tmp_path / "data").glob("*/*.png"))
+    X, y = [f"~/{it.relative_to(tmp_path)}" for it in files], [it.parent.name for it in files]
+    settings = {"cv": 2, "duplicates": "ignore", "memory": tmp_path / "cache", "n_jobs": 1}
+    assert sv.compare(["polar"], X, y, **settings)["polar"].accuracy > 0.9
+    for file in files[1:]:
+        shutil.copy(files[0], file)
+    assert sv.compare(["polar"], X, y, **settings)["polar"].accuracy < 0.5
+
+
+def test_edited_weights_in_a_grid_get_no_old_score(striped, resnet_folder, short_resnet, tmp_path):
+    from safetensors.numpy import load_file, save_file
+
+    weights = shutil.copytree(resnet_folder, tmp_path / "weights")
+    model = sv.make_recipe("pretrained").set_params(features__size=32)
+    grids = {"m": {"weights": [str(weights)]}}
+    settings = {"cv": 2, "param_grids": grids, "memory": tmp_path / "cache", "n_jobs": 1}
+    tensors = load_file(weights / "model.safetensors")
+    tensors = {name: it for name, it in tensors.items() if not re.match("layer[234]", name)}
+    scores = []
+    for factor in 1, 0:
+        edited = tensors | {"conv1.weight": factor * tensors["conv1.weight"]}
+        save_file(edited, weights / "model.safetensors")
+        scores.append(sv.compare({"m": model}, *striped, **settings)["m"].accuracy)
+    assert scores[0] > 0.8 > 0.5 > scores[1]

@@ -53,7 +53,8 @@ def key_of(*values: object) -> Key:
 
 def data_key(*data: object) -> Key:
     """The key of samples, and of the content of every file that they name, in whatever column."""
-    files = [file_fingerprint(text) for text in _texts_in(data) if os.path.isfile(text)]  # noqa: PTH113
+    paths = map(os.path.expanduser, _texts_in(data))
+    files = [file_fingerprint(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113
     return key_of(data, files)
 
 
@@ -147,7 +148,8 @@ class _Describer:
         # `clone` copies these two besides the parameters.
         copied = ("_sklearn_output_config", "_metadata_request")
         others = {name: it for name, it in vars(estimator).items() if frozen or name in copied}
-        package, state = package_of(type(estimator)), {}
+        package = package_of(type(estimator))
+        state: dict[str, object] = {}
         for name, value in (others | estimator.get_params(deep=False)).items():
             is_known = package in _KNOWN_CODE or inherits_parameter(estimator, name)
             if name == "weights" and package == "skvision" and value is not None:

@@ -105,7 +105,7 @@ class SharedFits:
                     train = fitted.fit(train, self._y).transform(train)
             with stopwatch() as applying:
                 test = fitted.transform(test)
-            stage = stage._replace(key=key, train=_read_only(train), test=_read_only(test))
+            stage = stage._replace(key=key, train=train, test=test)
             charged = stage.charged(f"features of {key}", fitting.seconds, applying.seconds)
             self._transformed[key] = fitted, charged
         return self._transformed[key]
@@ -139,17 +139,10 @@ def _side_by_side(weighted: list[tuple[Rows, Array | None]]) -> Rows:
 
 def _safe_from(step: BaseEstimator, data: Rows) -> Rows:
     """Data that other models will need too, for a step that may work in place. Ours never do."""
-    is_locked = isinstance(data, np.ndarray) and not data.flags.writeable
-    if is_locked or all(package_of(type(it)) == "skvision" for it in [step, *estimators_in(step)]):
+    if all(package_of(type(it)) == "skvision" for it in [step, *estimators_in(step)]):
         return data
-    if isinstance(data, np.memmap):  # may be larger than the memory
-        return _read_only(data)
+    if isinstance(data, np.memmap) and data.filename:  # may be larger than the memory
+        locked = data.view()
+        locked.flags.writeable = False
+        return locked
     return data.copy() if hasattr(data, "copy") else data
-
-
-def _read_only(data: Rows) -> Rows:
-    """So that a step with ``copy=False`` cannot spoil the next model's input."""
-    if isinstance(data, np.ndarray):
-        data = data.view()
-        data.flags.writeable = False
-    return data

@@ -277,7 +277,8 @@ def once_per_image(
     If it returns `Parts`, all are kept, and only `part` is yielded. The work is given up as soon
     as its pace shows that it would miss the deadline.
     """
-    cache, rates = cache_for(memory), []
+    cache = cache_for(memory)
+    rates: list[float] = []
     keys = [_output_key(network, image, part) for image in images]
     to_do = {key for key in keys if not cache.has(key)}
     for start in range(0, len(images), chunk_size):
