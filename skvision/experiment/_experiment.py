@@ -9,16 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
-from skvision._runtime.cache.store import cache_for
+from skvision._runtime.cache.store import cache_for, is_fitted_once
 from skvision._runtime.clock import OutOfTime, deadline
 from skvision._runtime.fitting import check_parameters
 from skvision._runtime.messages import Message, collected_messages, send, warn
 from skvision._runtime.parallel.threads import check_n_jobs, configured_backend
-from skvision._runtime.pipelines import (
-    contents,
-    is_estimator,
-    steps_of,
-)
+from skvision._runtime.pipelines import contents, is_estimator, steps_of
 from skvision._runtime.progress import log
 from skvision._runtime.text import duration, first_few
 from skvision._runtime.types import Array
@@ -39,14 +35,7 @@ from skvision.evaluation import (
 )
 from skvision.experiment import _survey
 from skvision.experiment._design import Design, curve_sizes
-from skvision.experiment._folds import (
-    Finished,
-    Grid,
-    Settings,
-    Work,
-    candidates,
-    search,
-)
+from skvision.experiment._folds import Finished, Grid, Settings, Work, candidates, search
 from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_seconds
 from skvision.experiment._rung import Rung, RungBuilder, SplitOptions
 from skvision.experiment._shrinking import note_shrinking
@@ -167,9 +156,12 @@ class Experiment:
         data, test = self._work.data, self._test
         given = None if cv is None or is_count(cv) else given_splits(cv, *data)
         n_folds = int(str(cv)) if cv is not None and is_count(cv) else None
-        _survey.refuse_hidden_groups([data] if test is None else [data, test], given)
+        parts = [data] if test is None else [data, test]
+        _survey.refuse_hidden_groups(parts, given)
+        if duplicates != "ignore":
+            _survey.refuse_long_search(parts, self._work.models.values(), limit)
         options = SplitOptions(
-            test, n_folds, given, duplicates, limit, self._trains_winner, stops_early
+            test, n_folds, given, duplicates, self.recall, self._trains_winner, stops_early
         )
         self._builder = RungBuilder(self._work, options, self._n_jobs, self._verbose)
         top = min(len(data.y), most or len(data.y))
@@ -181,7 +173,6 @@ class Experiment:
         for message in rung.messages if rung.is_whole else ():
             send(message)
         if self.recall is not None:
-            rung.design.check_recall(self._work.scorers.positive)
             folds = calibration_folds(rung.design.data, self.seed)
             check_aim(rung.design.data, self.positive, self.recall, folds)
         _survey.note_telltale_sizes(data)
@@ -219,7 +210,10 @@ class Experiment:
         for name, error in self._refused.items():
             warn(f"{name} could not be tried. {type(error).__name__}: {error}")
         names = [name for name in self._work.models if name not in self._refused]
-        self._ladder.run(sorted(names, key=self._priorities.__getitem__))
+        names.sort(key=self._priorities.__getitem__)
+        self._ladder.run(names)
+        if self._trains_winner and not self._rung.finished(names):
+            self._rung.run(self._rung.waiting(names)[:1], [])  # a late model is better than none
         self._design = self._rung.design if self._rung.is_whole else None
 
     def leader(self, among: Sequence[str] | None = None, rung: Rung | None = None) -> str | None:
@@ -257,7 +251,7 @@ class Experiment:
         The groups of `data` include the copies.
         """
         y, end = self._work.data.y, self._start + self._limit
-        if self._limit == math.inf or self._rung.is_whole:
+        if self._limit == math.inf or self._has_time_for_all(name):
             if self._verbose:
                 log(f"train: fitting {name} on {len(y):,} images")
             model, count = fit(self._whole_design(with_test=False).data, y), len(y)
@@ -265,6 +259,14 @@ class Experiment:
             model, count = fit_on_largest_sample(name, fit, self._builder, self._rung, end)
         self._warn_of_overrun()
         return model, count
+
+    def _has_time_for_all(self, name: str) -> bool:
+        """Whether all images were compared, and can be fitted without an overrun of note."""
+        steps, rung = steps_of(self._work.models[name]), self._rung
+        # A calibration takes over the comparison's fits of such a model, so it has little to do.
+        is_fitted = len(steps) == 1 and is_fitted_once(steps[0])
+        end = time.time() + last_fit_seconds(rung, name, rung.size)
+        return rung.is_whole and (is_fitted or end < self._start + 1.05 * self._limit)
 
     def _warn_of_overrun(self) -> None:
         if (taken := time.time() - self._start) > max(1.1 * self._limit, self._limit + 1):

@@ -94,6 +94,9 @@ class Ladder:
         self._take_turns(names, _FIRST_TURN)
         if not self._has_climbed:
             self._has_climbed = True
+            if not self.rung.finished(names):  # one split in all the time left is the last chance
+                self.rung.n_splits = 1
+                self._take_turns(names, 1)
             self._climb(names)
         self._take_turns(names, 1)
 
@@ -139,7 +142,7 @@ class Ladder:
         """Move to larger samples, and then to more of the last one's splits."""
         # A model that failed goes along, since it may only have lacked images.
         names = [name for name in names if not self.rung.waiting([name])]
-        too_large = math.inf
+        too_large = math.inf if names else 0
         while size := self._next_size(names, too_large):
             with suppress(OutOfTime):
                 rung = self._build(size, self._end(1, self.rung))

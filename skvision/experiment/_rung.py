@@ -11,7 +11,7 @@ from skvision._runtime.clock import OutOfTime, stopwatch
 from skvision._runtime.messages import Message, collected_messages
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
-from skvision.evaluation import Labelled, Split, places_in_class, sample_rows, subsample
+from skvision.evaluation import Labelled, Split, numbered, places_in_class, sample_rows, subsample
 from skvision.experiment import _survey
 from skvision.experiment._design import Design
 from skvision.experiment._folds import Finished, Work
@@ -27,7 +27,7 @@ class SplitOptions(NamedTuple):
     n_folds: int | None  # None if there are `given` splits, or the test set is scored
     given: list[Split] | None
     duplicates: _survey.Duplicates
-    duplicates_limit: int | None
+    recall: float | None  # that the winner is to reach
     trains_winner: bool
     stops_early: bool  # whether to take only as many folds as a calibration would
 
@@ -53,8 +53,18 @@ class RungBuilder:
 
     def rows(self, size: int) -> Array:
         """The rows of a sample, in which a rare class has enough images to be learned."""
-        y = self.work.data.y
-        return sample_rows(np.arange(len(y)), y, size, self.work.seed)
+        (_, y, groups), seed, options = self.work.data, self.work.seed, self.options
+        rows = sample_rows(np.arange(len(y)), y, size, seed)
+        for side in options.given[0] if options.given else ():  # it may be a few rows among many
+            if len(np.intersect1d(side, rows)) < size // 20:
+                rows = np.union1d(rows, sample_rows(side, y, size // 20, seed))
+        if options.recall is not None:  # a threshold needs positives that are independent
+            positives = np.flatnonzero(np.isin(y, self.work.scorers.positive))
+            positives = positives[np.argsort(places_in_class(y, seed)[positives], kind="stable")]
+            units = positives if groups is None else numbered(groups)[positives]
+            firsts = np.sort(np.unique(units, return_index=True)[1])
+            rows = np.union1d(rows, positives[firsts[: math.ceil(2 / (1 - options.recall))]])
+        return rows
 
     def design(
         self, rows: Array, test_rows: Array | None
@@ -66,12 +76,15 @@ class RungBuilder:
             [work.data] if test is None else [work.data, test],
             work.models,
             options.duplicates,
-            options.duplicates_limit,
             options.given,
             self.verbose,
             [rows] if test_rows is None else [rows, test_rows],
         )
-        return Design(work.data, test, copies), refused
+        design = Design(work.data, test, copies)
+        if options.recall is not None:
+            assert work.scorers.positive is not None
+            design.check_recall(work.scorers.positive)
+        return design, refused
 
     def _within(self, splits: list[Split], rows: Array, test_rows: Array | None) -> list[Split]:
         """The splits, cut down to a sample."""

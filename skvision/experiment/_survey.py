@@ -61,15 +61,28 @@ def _cached_reading(what: str, batches: list[Array], read: Callable[[], T]) -> T
     return cached(partial(reading_key, what, batches), read) if cache_for().is_lasting else read()
 
 
-def _find_copies(batches: list[Array], limit: int | None, verbose: int) -> Copies | None:
-    """Number the sets of copies in batches that are laid end to end."""
-    count = sum(map(len, batches))
-    if limit is not None and count > limit:
+def refuse_long_search(
+    parts: list[Labelled], models: Iterable[BaseEstimator], limit: int | None
+) -> None:
+    """Raise if there are more images than may be searched for copies without asking."""
+    count = sum(len(part.y) for part in parts)
+    if limit is not None and count > limit and _pictures(parts, models):
         raise ValueError(
             f"Searching {count:,} images for copies may take long, so above {limit:,} you must "
             "choose. Pass --duplicates group (duplicates_limit=None) to search them, or "
             "--duplicates ignore (duplicates='ignore') if you know that they hold no copies."
         )
+
+
+def _pictures(parts: list[Labelled], models: Iterable[BaseEstimator]) -> list[Array]:
+    """Each part's images, or nothing if some part holds other samples."""
+    found = (pictures_in(unflattened(part.X, models)) for part in parts)
+    batches = [batch for batch in found if batch is not None]
+    return batches if len(batches) == len(parts) else []
+
+
+def _find_copies(batches: list[Array], verbose: int) -> Copies | None:
+    """Number the sets of copies in batches that are laid end to end."""
     try:
         return _cached_reading("copies", batches, partial(search_copies, *batches, verbose=verbose))
     except ValueError as error:  # the user's own pipeline may know how to read them
@@ -116,7 +129,6 @@ def read_images(
     parts: list[Labelled],
     models: dict[str, BaseEstimator],
     duplicates: Duplicates,
-    limit: int | None,
     splits: list[Split] | None,
     verbose: int,
     rows: list[Array] | None = None,
@@ -126,13 +138,11 @@ def read_images(
     If `splits` are given, only their images must be readable. `rows` are, for each part, the only
     images to read.
     """
-    found = (pictures_in(unflattened(part.X, models.values())) for part in parts)
-    whole = [batch for batch in found if batch is not None]
-    if len(whole) < len(parts):
+    if not (whole := _pictures(parts, models.values())):
         return None, {}
     is_read = [_to_read(batch, rows[place] if rows else None) for place, batch in enumerate(whole)]
     batches = [it if mask.all() else it[mask] for it, mask in zip(whole, is_read, strict=True)]
-    copies = None if duplicates == "ignore" else _find_copies(batches, limit, verbose)
+    copies = None if duplicates == "ignore" else _find_copies(batches, verbose)
     readers, error = [name for name, model in models.items() if _reads_files(model)], None
     if readers and (copies is None or copies.n_unread):
         if splits:

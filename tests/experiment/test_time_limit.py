@@ -348,3 +348,48 @@ def test_a_search_that_runs_out_of_time_does_not_settle_for_another_candidate():
     run = partial(sv.compare, models, X[:900], y[:900], **SETTINGS)
     assert run(time_limit=60)["search"].left_out
     assert run()["search"].accuracy == 1
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_one_split_is_scored_if_a_small_set_has_no_time_for_all():
+    result = sv.compare({"m": Slow(10, power=0)}, X[:40], y[:40], time_limit=30, n_jobs=1)
+    assert (result["m"].accuracy, len(result.sample) < 5, elapsed() <= 30) == (1, True, True)
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_a_sample_keeps_the_few_test_images_of_a_given_split():
+    rows = np.arange(6000) % 2
+    split = np.arange(5994), np.arange(5994, 6000)
+    result = sv.compare({"m": Slow(20)}, rows[:, None], rows, [split], time_limit=20, n_jobs=1)
+    assert set(result.sample[0][1]) <= set(split[1])
+    assert result["m"].balanced_accuracy == 1
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+@pytest.mark.parametrize("groups", [None, np.arange(6000) // 150])
+def test_a_sample_has_enough_positives_for_a_recall(groups, slow_recipes):
+    labels = (np.arange(6000) % 50 == 0).astype(int)
+    auto = sv.AutoClassifier(30, recipes=["s20"], positive=1, recall=0.95, n_jobs=1)
+    assert auto.fit(labels[:, None], labels, groups).n_samples_fit_ < 500
+    assert auto.predict(labels[:, None])[labels == 1].mean() >= 0.95
+
+
+def test_auto_keeps_its_limit_if_only_the_comparison_has_time_for_all_images(slow_recipes):
+    with pytest.warns(UserWarning, match="s20 be fitted on only"):
+        auto = sv.AutoClassifier(150, recipes=["s20"], n_jobs=1).fit(X[:900], y[:900])
+    assert (auto.comparison_.sample, elapsed() <= 150) == (None, True)
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_auto_is_late_rather_than_without_a_model(slow_recipes):
+    with pytest.warns(UserWarning, match="This took"):
+        auto = sv.AutoClassifier(0.5, recipes=["s20", "s900"], n_jobs=1).fit(X, y)
+    assert auto.score(X, y) == 1
+
+
+def test_too_many_images_to_search_are_refused_before_any_fit():
+    images = np.random.default_rng(0).integers(256, size=(2000, 8, 8), dtype=np.uint8)
+    Slow.sizes.clear()
+    with pytest.raises(ValueError, match="Searching 2,000 images"):
+        sv.compare({"m": Slow()}, images, y, time_limit=60, duplicates_limit=1500, **SETTINGS)
+    assert Slow.sizes == []

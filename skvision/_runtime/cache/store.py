@@ -314,12 +314,17 @@ def holds_frozen_network(model: BaseEstimator) -> bool:
     return any(getattr(step, "_holds_frozen_network", False) for step in estimators_in(model))
 
 
+def is_fitted_once(model: BaseEstimator) -> bool:
+    """Whether `fit_once` keeps this model's fits."""
+    return package_of(type(model)) == "skvision" and not holds_frozen_network(model)
+
+
 def fit_once(model: BaseEstimator, X: Rows, y: Array) -> BaseEstimator:
     """Return a fitted copy of a model. One of ours is fitted only once on the same data in a call.
 
     So a calibration takes over the fits of the comparison before it.
     """
-    if package_of(type(model)) != "skvision" or holds_frozen_network(model):
+    if not is_fitted_once(model):
         return clone(model).fit(X, y)
 
     def key() -> Key:
