@@ -374,10 +374,11 @@ def test_a_sample_has_enough_positives_for_a_recall(groups, slow_recipes):
     assert auto.predict(labels[:, None])[labels == 1].mean() >= 0.95
 
 
+@pytest.mark.filterwarnings("ignore:The time limit allowed only a sample")
 def test_auto_keeps_its_limit_if_only_the_comparison_has_time_for_all_images(slow_recipes):
     with pytest.warns(UserWarning, match="s20 be fitted on only"):
-        auto = sv.AutoClassifier(150, recipes=["s20"], n_jobs=1).fit(X[:900], y[:900])
-    assert (auto.comparison_.sample, elapsed() <= 150) == (None, True)
+        auto = sv.AutoClassifier(100, recipes=["s20"], n_jobs=1).fit(X[:900], y[:900])
+    assert (sum(map(len, auto.comparison_.sample[0])), elapsed() <= 100) == (900, True)
 
 
 @pytest.mark.filterwarnings("ignore:The time limit")
