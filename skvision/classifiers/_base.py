@@ -125,16 +125,41 @@ class Automatic(NamedTuple):
     most_epochs: int
 
 
-def _has_probabilities(classifier: "BaseClassifier") -> bool:
+def _has_probabilities(classifier: "ScoringMixin") -> bool:
     if classifier.loss != "log_loss":
         raise AttributeError("Only loss='log_loss' gives probabilities; use decision_function.")
     return True
 
 
-class BaseClassifier(ClassifierMixin, StoredEstimator):
+class ScoringMixin(ClassifierMixin):
+    """The methods that predict, from a subclass's `_final_scores` (n_samples, n_classes)."""
+
+    loss: LossName = "log_loss"
+
+    def decision_function(self, X: Data) -> Array:
+        """Return the class scores (n_samples, n_classes); with two classes, ``s1 - s0``."""
+        scores = self._final_scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Data) -> Array:
+        """Return the label with the highest score, of shape (n_samples,)."""
+        best = self._final_scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Data) -> Array:
+        """Return the softmax of the scores (n_samples, n_classes). Only for "log_loss"."""
+        return softmax(self._final_scores(X), axis=1)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Data) -> Array:
+        """Return the logarithm of `predict_proba`."""
+        return log_softmax(self._final_scores(X), axis=1)
+
+
+class BaseClassifier(ScoringMixin, StoredEstimator):
     """scikit-learn's methods, around a subclass's `_learn` and `_scores`."""
 
-    loss: LossName
     alpha: float | Auto
     max_iter: int | Auto
     batch_size: int | Auto | None
@@ -291,26 +316,6 @@ class BaseClassifier(ClassifierMixin, StoredEstimator):
 
     def _without_prior(self, scores: Array) -> Array:
         return scores - self._log_prior(self._class_mass).astype(scores.dtype)
-
-    def decision_function(self, X: Data) -> Array:
-        """Return the class scores (n_samples, n_classes); with two classes, ``s1 - s0``."""
-        scores = self._final_scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-
-    def predict(self, X: Data) -> Array:
-        """Return the label with the highest score, of shape (n_samples,)."""
-        best = self._final_scores(X).argmax(axis=1)
-        return self.classes_[best]
-
-    @available_if(_has_probabilities)
-    def predict_proba(self, X: Data) -> Array:
-        """Return the softmax of the scores (n_samples, n_classes). Only for "log_loss"."""
-        return softmax(self._final_scores(X), axis=1)
-
-    @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Data) -> Array:
-        """Return the logarithm of `predict_proba`."""
-        return log_softmax(self._final_scores(X), axis=1)
 
 
 class IncrementalClassifier(BaseClassifier):

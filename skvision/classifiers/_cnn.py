@@ -15,17 +15,9 @@ from skvision.classifiers._base import Automatic, Data, IncrementalClassifier, O
 from skvision.classifiers._descent import (
     make_plan,
     planned_descent,
-    prepare_descent,
 )
 from skvision.classifiers._labels import ClassWeight
-from skvision.classifiers._networks import (
-    RESERVED,
-    ImageNetwork,
-    check_network_params,
-    new_network,
-    previous_network,
-    train_network,
-)
+from skvision.classifiers._networks import RESERVED, ImageNetwork
 from skvision.classifiers._old_checkpoints import as_first_begun
 from skvision.classifiers._samples import ImageSamples
 from skvision.images import Color, ResizeMode, check_fixed_size, fit_fixed_size, fixed_geometry
@@ -170,8 +162,6 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
     True
     """
 
-    alpha: float
-
     def __init__(
         self,
         layers: Layers | None = None,
@@ -267,7 +257,6 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
 
     def _check_params(self) -> None:
         super()._check_params()
-        check_network_params(self)
         check_integer("spatial_dims", self.spatial_dims, 1, 3)
         check_integer("width", self.width)
         check_integer("depth", self.depth, also=("auto",))
@@ -308,13 +297,9 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         return samples
 
     def _learn(self, task: Task) -> Outcome:
-        self._check_scores_are_logits()
         task = as_first_begun(self, task)
         hidden = self._hidden_layers(task.training.samples.shape)
-        previous = previous_network(self, hidden, task)
-        descent = prepare_descent(self, task, previous)
-        network = previous or new_network(hidden, len(self.classes_), descent)
-        return train_network(self, descent, network, self._plan(descent.task))
+        return self._train_layers(hidden, task, self._plan)
 
     def _hidden_layers(self, shape: Shape) -> Chain:
         if self.layers is None:

@@ -61,14 +61,7 @@ def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | 
     return Descent(task, state, path, rng)
 
 
-class Amount(NamedTuple):
-    """How much descent a training set gets."""
-
-    batch_size: int
-    epochs: int
-
-
-def planned_descent(classifier: BaseClassifier, count: int) -> Amount:
+def planned_descent(classifier: BaseClassifier, count: int) -> tuple[int, int]:
     """The batch size and the epochs for so many samples, with any "auto" decided."""
     automatic, size = classifier._automatic(count), classifier.batch_size
     size = min(automatic.batch_size if isinstance(size, str) else size or count, count)
@@ -76,7 +69,7 @@ def planned_descent(classifier: BaseClassifier, count: int) -> Amount:
     if isinstance(epochs, str):  # aim at a fixed number of steps, so small sets get more passes
         epochs = math.ceil(automatic.steps / math.ceil(count / size))
         epochs = min(max(automatic.least_epochs, epochs), automatic.most_epochs)
-    return Amount(int(size), epochs)
+    return int(size), epochs
 
 
 def make_plan(

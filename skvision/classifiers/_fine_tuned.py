@@ -14,7 +14,7 @@ from skvision.backbones import BACKBONES, load_backbone
 from skvision.classifiers._base import Automatic, Data, Outcome, Task
 from skvision.classifiers._descent import make_plan, planned_descent, prepare_descent
 from skvision.classifiers._labels import ClassWeight
-from skvision.classifiers._networks import ImageNetwork, check_network_params, train_network
+from skvision.classifiers._networks import ImageNetwork
 from skvision.classifiers._samples import ImageSamples
 from skvision.classifiers._warping import Flip, Warp, WarpedSamples
 from skvision.images import ResizeMode, check_fixed_size, fit_fixed_size, fixed_geometry
@@ -132,12 +132,10 @@ class FineTunedClassifier(ImageNetwork):
     """
 
     # What the other networks let a user choose is fixed here.
-    loss = "log_loss"
     solver = "adam"
     color = "rgb"
     momentum, nesterovs_momentum, margin = 0.9, True, 1.0
     remove_prior = warm_start = False
-    alpha: float
 
     def __init__(
         self,
@@ -204,7 +202,6 @@ class FineTunedClassifier(ImageNetwork):
 
     def _check_params(self) -> None:
         super()._check_params()
-        check_network_params(self)
         check_choice("model", self.model, [it for it in BACKBONES if BACKBONES[it].stage_starts])
         check_integer("frozen_stages", self.frozen_stages, 0, 4)
         check_number("cache_size", self.cache_size)
@@ -254,7 +251,7 @@ class FineTunedClassifier(ImageNetwork):
         self._mirrored_axes = warp.mirrored_axes
         # A last batch of one image would spoil the running statistics, which prediction uses.
         plan = replace(plan, micro_batch_size=8, frozen_layers=frozen, even_batches=True)
-        return train_network(self, descent, network, plan)
+        return self._train(descent, network, plan)
 
     def _second_view(self) -> Shape:
         return self._mirrored_axes

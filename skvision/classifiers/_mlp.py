@@ -4,31 +4,21 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
-from skvision._runtime.types import Array, Auto, Device, Seed, Shape, StrPath
+from skvision._runtime.types import Auto, Device, Seed, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_number, per_axis
 from skvision.classifiers._base import Automatic, IncrementalClassifier, Outcome, Task
 from skvision.classifiers._descent import (
     make_plan,
     planned_descent,
-    prepare_descent,
 )
 from skvision.classifiers._labels import ClassWeight
-from skvision.classifiers._networks import (
-    check_network_params,
-    new_network,
-    previous_network,
-    run_layers,
-    train_network,
-)
+from skvision.classifiers._networks import NetworkClassifier
 from skvision.nn import (
-    Arrays,
     Chain,
     LossName,
     Plan,
-    Samples,
     Schedule,
     ScheduleName,
 )
@@ -43,7 +33,7 @@ _ACTIVATIONS = {
 }
 
 
-class MLPClassifier(IncrementalClassifier):
+class MLPClassifier(NetworkClassifier, IncrementalClassifier):
     """A network of dense layers.
 
     `X` is a dense or sparse matrix (n_samples, n_features); arrays with more axes are flattened.
@@ -109,12 +99,6 @@ class MLPClassifier(IncrementalClassifier):
     True
     """
 
-    layers_: Chain
-    params_: Arrays
-    state_: Arrays
-    input_shape_: Shape
-    alpha: float
-
     def __init__(
         self,
         hidden_layer_sizes: int | Shape = (512, 256),
@@ -174,17 +158,8 @@ class MLPClassifier(IncrementalClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_params(self) -> None:
-        super()._check_params()
-        check_network_params(self)
-
     def _learn(self, task: Task) -> Outcome:
-        self._check_scores_are_logits()
-        hidden = self._hidden_layers()
-        previous = previous_network(self, hidden, task)
-        descent = prepare_descent(self, task, previous)
-        network = previous or new_network(hidden, len(self.classes_), descent)
-        return train_network(self, descent, network, self._plan(descent.task))
+        return self._train_layers(self._hidden_layers(), task, self._plan)
 
     def _hidden_layers(self) -> Chain:
         check_choice("activation", self.activation, _ACTIVATIONS)
@@ -209,11 +184,3 @@ class MLPClassifier(IncrementalClassifier):
             rate = 0.05 / (len(self.classes_) if "hinge" in self.loss else 1)
         plan = make_plan(self, task, solver, rate, float(self.alpha), epochs, batch_size)
         return replace(plan, micro_batch_size=64)
-
-    def _scores(self, samples: Samples) -> Array:
-        return self._without_prior(run_layers(self, samples))
-
-    def summary(self) -> nn.Summary:
-        """Return each fitted layer's output shape, parameters, cost and receptive field."""
-        check_is_fitted(self)
-        return nn.summary(self.layers_, self.input_shape_)

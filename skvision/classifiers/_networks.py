@@ -1,10 +1,9 @@
 """What all networks do with their hidden layers: train them, and run them."""
 
-from __future__ import annotations
-
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
@@ -17,25 +16,12 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Device, Shape
 from skvision._runtime.validation import check_choice, check_integer, check_number
 from skvision.classifiers._base import BaseClassifier, Data, Outcome, Task
-from skvision.classifiers._descent import Descent, descend
+from skvision.classifiers._descent import Descent, descend, prepare_descent
 from skvision.nn import Arrays, Chain, Network, Plan, Samples
-
-if TYPE_CHECKING:
-    from skvision.classifiers._mlp import MLPClassifier
-
-NetworkClassifier: TypeAlias = "ImageNetwork | MLPClassifier"
 
 RESERVED = ("standardize", "features", "scores")  # the layers that the estimator adds
 _ADAPTATION_VALUES = 2**20
 _SMALLEST_MICRO_BATCH = 8
-
-
-def check_network_params(classifier: NetworkClassifier) -> None:
-    """Check the parameters that networks have, and the linear classifier lacks."""
-    check_choice("solver", classifier.solver, ("auto", "sgd", "adam"))
-    check_number("alpha", classifier.alpha)
-    check_integer("micro_batch_size", classifier.micro_batch_size, also=("auto", None))
-    nn.backend_for(classifier.device)
 
 
 def _whole_chain(hidden: Chain, n_classes: int) -> Chain:
@@ -44,7 +30,7 @@ def _whole_chain(hidden: Chain, n_classes: int) -> Chain:
     return [("standardize", nn.Standardize()), *copies, *head]
 
 
-def new_network(hidden: Chain, n_classes: int, descent: Descent) -> Network:
+def _new_network(hidden: Chain, n_classes: int, descent: Descent) -> Network:
     """Draw the first weights, and let the layers that adapt see some training samples."""
     data, chain = descent.task.training, _whole_chain(hidden, n_classes)
     shape = data.samples.shape
@@ -53,19 +39,6 @@ def new_network(hidden: Chain, n_classes: int, descent: Descent) -> Network:
     seen = data.samples.take(np.sort(descent.rng.permutation(data.rows)[:count]))
     nn.adapt(chain, np.moveaxis(seen, 0, -2).copy(), network.params, network.state)
     return network
-
-
-def previous_network(classifier: NetworkClassifier, hidden: Chain, task: Task) -> Network | None:
-    """If training goes on: a copy of the fitted weights, under today's layers."""
-    if not task.resume:
-        return None
-    chain, samples = _whole_chain(hidden, len(classifier.classes_)), task.training.samples
-    needed, _ = nn.init(chain, samples.shape, np.random.default_rng(0))
-    old, new = ({k: v.shape for k, v in nn.leaves(tree)} for tree in (classifier.params_, needed))
-    if old != new or needed.keys() != classifier.params_.keys():
-        raise ValueError("The layers changed, so training cannot go on. Use a new estimator.")
-    network = Network(chain, classifier.params_, classifier.state_, samples.shape)
-    return network.astype(samples.dtype)
 
 
 def _with_batch_statistics(plan: Plan, network: Network) -> Plan:
@@ -80,45 +53,85 @@ def _with_batch_statistics(plan: Plan, network: Network) -> Plan:
     return replace(plan, micro_batch_size=size)
 
 
-def train_network(
-    classifier: NetworkClassifier, descent: Descent, network: Network, plan: Plan
-) -> Outcome:
-    """Train, and keep the network. The plan's micro-batches are what "auto" means on a CPU."""
-    size = classifier.micro_batch_size
-    if isinstance(size, str):
-        size = plan.micro_batch_size if nn.backend_for(classifier.device).splits_batches else None
-    plan = replace(plan, micro_batch_size=size or plan.batch_size, device=classifier.device)
-    if plan.micro_batch_size == 1 or plan.batch_size == 1:
-        plan = _with_batch_statistics(plan, network)
-    network, outcome = descend(classifier, descent, network, plan)
-    classifier.layers_, classifier.params_, classifier.state_, classifier.input_shape_ = network
-    return outcome
-
-
-def run_layers(
-    classifier: NetworkClassifier, samples: Samples, stop: int | None = None, mirrored: Shape = ()
-) -> Array:
-    """The output of the fitted layers before `stop`."""
-    layers = classifier.layers_[:stop]
-    network = Network(layers, classifier.params_, classifier.state_, classifier.input_shape_)
-    network = network.astype(samples.dtype, copy=False)
-    with Team(classifier.n_jobs) as team:
-        backend = nn.usable_backend(classifier.device, network.job(samples.count))
-        program = nn.Program(network, backend)
-        return program.predict_rows(samples, np.arange(samples.count), team, mirrored)
-
-
-class ImageNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClassifier):
-    """A classifier that takes images, and whose last layer is linear in the features it learns."""
+class NetworkClassifier(BaseClassifier):
+    """A classifier that is a chain of layers, trained by stochastic descent."""
 
     layers_: Chain
     params_: Arrays
     state_: Arrays
     input_shape_: Shape
-    image_shape_: Shape
     solver: Literal["auto", "sgd", "adam"]
     device: Device
     micro_batch_size: int | Auto | None
+    alpha: float
+
+    def _check_params(self) -> None:
+        """Check the parameters that networks have, and the linear classifier lacks."""
+        super()._check_params()
+        check_choice("solver", self.solver, ("auto", "sgd", "adam"))
+        check_number("alpha", self.alpha)
+        check_integer("micro_batch_size", self.micro_batch_size, also=("auto", None))
+        nn.backend_for(self.device)
+
+    def _previous_network(self, hidden: Chain, task: Task) -> Network | None:
+        """If training goes on: a copy of the fitted weights, under today's layers."""
+        if not task.resume:
+            return None
+        chain, samples = _whole_chain(hidden, len(self.classes_)), task.training.samples
+        needed, _ = nn.init(chain, samples.shape, np.random.default_rng(0))
+        old, new = ({k: v.shape for k, v in nn.leaves(tree)} for tree in (self.params_, needed))
+        if old != new or needed.keys() != self.params_.keys():
+            raise ValueError("The layers changed, so training cannot go on. Use a new estimator.")
+        network = Network(chain, self.params_, self.state_, samples.shape)
+        return network.astype(samples.dtype)
+
+    def _train_layers(self, hidden: Chain, task: Task, plan_for: Callable[[Task], Plan]) -> Outcome:
+        """Train these hidden layers: from random weights, or on from the fitted ones."""
+        self._check_scores_are_logits()
+        previous = self._previous_network(hidden, task)
+        descent = prepare_descent(self, task, previous)
+        network = previous or _new_network(hidden, len(self.classes_), descent)
+        return self._train(descent, network, plan_for(descent.task))
+
+    def _train(self, descent: Descent, network: Network, plan: Plan) -> Outcome:
+        """Train, and keep the network. The plan's micro-batches are what "auto" means on a CPU."""
+        size = self.micro_batch_size
+        if isinstance(size, str):
+            size = plan.micro_batch_size if nn.backend_for(self.device).splits_batches else None
+        plan = replace(plan, micro_batch_size=size or plan.batch_size, device=self.device)
+        if plan.micro_batch_size == 1 or plan.batch_size == 1:
+            plan = _with_batch_statistics(plan, network)
+        network, outcome = descend(self, descent, network, plan)
+        self.layers_, self.params_, self.state_, self.input_shape_ = network
+        return outcome
+
+    def _run_layers(self, samples: Samples, stop: int | None = None, mirrored: Shape = ()) -> Array:
+        """The output of the fitted layers before `stop`."""
+        layers = self.layers_[:stop]
+        network = Network(layers, self.params_, self.state_, self.input_shape_)
+        network = network.astype(samples.dtype, copy=False)
+        with Team(self.n_jobs) as team:
+            backend = nn.usable_backend(self.device, network.job(samples.count))
+            program = nn.Program(network, backend)
+            return program.predict_rows(samples, np.arange(samples.count), team, mirrored)
+
+    def _second_view(self) -> Shape:
+        """The axes of a sample to reverse for a second view, with which prediction averages."""
+        return ()
+
+    def _scores(self, samples: Samples) -> Array:
+        return self._without_prior(self._run_layers(samples, mirrored=self._second_view()))
+
+    def summary(self) -> nn.Summary:
+        """Return each fitted layer's output shape, parameters, cost and receptive field."""
+        check_is_fitted(self)
+        return nn.summary(self.layers_, self.input_shape_)
+
+
+class ImageNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkClassifier):
+    """A classifier that takes images, and whose last layer is linear in the features it learns."""
+
+    image_shape_: Shape
     spatial_dims: int = 2
     shorter_side: int | None = None
 
@@ -129,13 +142,6 @@ class ImageNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClassi
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _second_view(self) -> Shape:
-        """The axes of a sample to reverse for a second view, with which prediction averages."""
-        raise NotImplementedError
-
-    def _scores(self, samples: Samples) -> Array:
-        return self._without_prior(run_layers(self, samples, mirrored=self._second_view()))
-
     @property
     def _n_features_out(self) -> int:
         return len(self.params_["scores"]["weight"])
@@ -144,14 +150,9 @@ class ImageNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseClassi
         """Return the output of a layer of `layers_`: ``(n_samples, *spatial, channels)``."""
         names = [row.name for row in self.summary().layers]
         check_choice("layer", layer, names)
-        return run_layers(self, self._samples(X, reset=False), names.index(layer) + 1)
+        return self._run_layers(self._samples(X, reset=False), names.index(layer) + 1)
 
     def transform(self, X: Data) -> Array:
         """Return the learned features, the input of the class scores: (n_samples, n_features)."""
         check_is_fitted(self)
-        return run_layers(self, self._samples(X, reset=False), -1, self._second_view())
-
-    def summary(self) -> nn.Summary:
-        """Return each fitted layer's output shape, parameters, cost and receptive field."""
-        check_is_fitted(self)
-        return nn.summary(self.layers_, self.input_shape_)
+        return self._run_layers(self._samples(X, reset=False), -1, self._second_view())

@@ -6,8 +6,6 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,6 +16,7 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_flags, check_integer, check_number, draw_seed
 from skvision.backbones import statistics_of
+from skvision.classifiers._base import ScoringMixin
 from skvision.classifiers._labels import ClassWeight, check_labels, encode, sample_weights
 from skvision.classifiers._ridge import ridge
 from skvision.classifiers._soft_maximum import Bags, most_unusual, soft_maximum, whitening_of
@@ -56,7 +55,7 @@ def _spread(scores: Array) -> float:
 
 
 @documented()
-class RegionClassifier(ClassifierMixin, DescriptorMixin):
+class RegionClassifier(ScoringMixin, DescriptorMixin):
     """Scores each region of an image, and lets the strongest evidence decide.
 
     A class's score is a soft maximum of its regions' linear scores, so a crack that covers a
@@ -286,30 +285,12 @@ class RegionClassifier(ClassifierMixin, DescriptorMixin):
                 yield soft_maximum(scores)[0], standard
         _warn_of_empty(empty, count)
 
-    def _scores(self, X: ImageBatch) -> Array:
+    def _final_scores(self, X: ImageBatch) -> Array:
         rows = []
         for pooled, statistics in self._evidence(X):
             whole = 0 if self.statistics_coef_ is None else self.statistics_coef_ @ statistics
             rows.append(self.region_share_ * pooled + whole + self.intercept_)
         return np.array(rows)
-
-    def decision_function(self, X: ImageBatch) -> Array:
-        """Return the class scores (n_images, n_classes); with two classes, ``s1 - s0``."""
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-
-    def predict(self, X: ImageBatch) -> Array:
-        """Return the label with the highest score, of shape (n_images,)."""
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
-
-    def predict_proba(self, X: ImageBatch) -> Array:
-        """Return the softmax of the scores, of shape (n_images, n_classes)."""
-        return softmax(self._scores(X), axis=1)
-
-    def predict_log_proba(self, X: ImageBatch) -> Array:
-        """Return the logarithm of `predict_proba`."""
-        return log_softmax(self._scores(X), axis=1)
 
     def transform(self, X: ImageBatch) -> Array:
         """Return float32 rows: each class's pooled score, and then the statistics.

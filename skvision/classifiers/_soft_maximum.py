@@ -72,7 +72,7 @@ def _folds(y: Array, groups: Array, rng: np.random.Generator) -> list[Array]:
 
 @dataclass(frozen=True)
 class Bags:
-    """LabelledSamples images, each a bag of regions. A point is (n_classes, d + 1): `w` beside `b`.
+    """Labelled images, each a bag of regions. A point is (n_classes, d + 1): `w` beside `b`.
 
     `w` applies to ``(descriptors - mean) @ whitening``.
     """
