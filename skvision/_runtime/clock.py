@@ -78,7 +78,7 @@ def stopwatch() -> Iterator[Stopwatch]:
 
 
 @contextmanager
-def unbilled() -> Iterator[None]:
+def untimed() -> Iterator[None]:
     """Keep the calls inside off the stopwatch, as for a download, which happens only once."""
     with stopwatch() as watch:
         yield

@@ -6,22 +6,11 @@ Model files, pickles and checkpoints all pass through `upgraded` when they are o
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.fitting import FITTING_METHODS, guarded
-from skvision._runtime.migrations import (
-    State,
-    classifiers,
-    evaluation,
-    features,
-    images,
-    inference,
-    selection,
-)
+from skvision._runtime.migrations import State, evaluation, features, images, inference, selection
 
 FORMAT = 4
 
-MIGRATIONS = [
-    module.MIGRATIONS
-    for module in (images, features, classifiers, evaluation, inference, selection)
-]
+MIGRATIONS = [module.MIGRATIONS for module in (images, features, evaluation, inference, selection)]
 
 
 def upgraded(state: State, version: int, kinds: list[str]) -> State:
@@ -40,6 +29,14 @@ def upgraded(state: State, version: int, kinds: list[str]) -> State:
     return state
 
 
+def current_state(owner: object, state: State) -> State:
+    """Return the `upgraded` state of one of our objects, which is being opened."""
+    state = dict(state)
+    version = state.pop("_format", 1)  # estimators name their format since 2, and results since 4
+    ours = [cls for cls in type(owner).__mro__ if cls.__module__.startswith("skvision.")]
+    return upgraded(state, version, [cls.__name__ for cls in ours])
+
+
 class StoredEstimator(BaseEstimator):
     """The base of all that can be saved. It writes its format down, and migrates when opened.
 
@@ -56,7 +53,4 @@ class StoredEstimator(BaseEstimator):
         return {**super().__getstate__(), "_format": FORMAT}
 
     def __setstate__(self, state: State) -> None:
-        state = dict(state)
-        version = state.pop("_format", 1)  # the first format did not name itself
-        ours = [cls for cls in type(self).__mro__ if cls.__module__.startswith("skvision.")]
-        super().__setstate__(upgraded(state, version, [cls.__name__ for cls in ours]))
+        super().__setstate__(current_state(self, state))

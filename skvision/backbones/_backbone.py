@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from skvision._runtime.cache.fingerprint import file_fingerprint
-from skvision._runtime.clock import unbilled
+from skvision._runtime.clock import untimed
 from skvision._runtime.extras import require
 from skvision._runtime.files import retried
 from skvision._runtime.types import Array, Shape, StrPath
@@ -133,7 +133,7 @@ def _download(
         known = hub.try_to_load_from_cache(repository, file, revision=revision)
         if isinstance(known, str):
             return Path(known)
-        with unbilled():
+        with untimed():
             retried(ask_for_it, (Exception,), pauses)  # offline, the download would try for 23 s
             return Path(hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # each HTTP client has errors of its own

@@ -1,8 +1,6 @@
 """The linear classifier, the MLP, the CNN, the fine-tuned network and the one on regions."""
 
 from skvision.classifiers._cnn import CNNClassifier
-from skvision.classifiers._convex.alpha_path import fit_temperature as fit_temperature
-from skvision.classifiers._descent import planned_descent as planned_descent
 from skvision.classifiers._fine_tuned import FineTunedClassifier
 from skvision.classifiers._labels import check_labels as check_labels
 from skvision.classifiers._linear import LinearClassifier

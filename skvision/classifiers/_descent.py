@@ -36,7 +36,7 @@ def checkpoint_path(
     # A run may move between devices. Format 1 named a GPU's runs apart, and those are still found.
     anywhere = copy.copy(classifier)
     anywhere.device = "cpu"
-    apart = nn.checkpoint_file(folder, fingerprint(classifier, sets, start))
+    apart = Path(folder).expanduser() / f"{fingerprint(classifier, sets, start)}.npz"
     return apart if apart.exists() else apart.with_stem(fingerprint(anywhere, sets, start))
 
 

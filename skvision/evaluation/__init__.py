@@ -12,7 +12,6 @@ from skvision.evaluation._data import (
     positive_classes as positive_classes,
     training_set as training_set,
 )
-from skvision.evaluation._estimates import BLOCKS as BLOCKS
 from skvision.evaluation._layout import (
     FoldResult as FoldResult,
     Layout as Layout,

@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 
 from skvision._runtime.extras import require
 from skvision._runtime.files import write_text
-from skvision._runtime.formats import FORMAT, upgraded
+from skvision._runtime.formats import FORMAT, current_state
 from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.evaluation._data import pictures_in
@@ -33,9 +33,7 @@ class _Stored:
         return vars(self) | {"_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_format", 1)  # results name their format since the fourth
-        vars(self).update(upgraded(state, version, [it.__name__ for it in type(self).__mro__]))
+        vars(self).update(current_state(self, state))
 
 
 def _plain(value: object) -> object:

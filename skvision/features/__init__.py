@@ -9,7 +9,6 @@ from skvision.features._described import (
     DescriptorMixin as DescriptorMixin,
     Source as Source,
 )
-from skvision.features._descriptor import Descriptor as Descriptor
 from skvision.features._encoder import Encoder as Encoder
 from skvision.features._fisher import COLOR_WEIGHT as COLOR_WEIGHT, FisherVector
 from skvision.features._frozen import extractor_of as extractor_of

@@ -24,7 +24,6 @@ from skvision.nn._chain import Chain as Chain, adapt as adapt, init as init, sha
 from skvision.nn._checkpoint import (
     History as History,
     TrainingState as TrainingState,
-    checkpoint_file as checkpoint_file,
     empty_history as empty_history,
     extend_history as extend_history,
     read_checkpoint as read_checkpoint,

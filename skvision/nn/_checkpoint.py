@@ -10,7 +10,6 @@ import numpy as np
 
 from skvision._runtime.files import atomic_write
 from skvision._runtime.formats import FORMAT, upgraded
-from skvision._runtime.types import StrPath
 from skvision.nn._network import Network
 from skvision.nn._trees import Arrays, leaves
 
@@ -90,15 +89,6 @@ class TrainingState:
             else self.arrays[f"{prefix}/{name}"]
             for name, value in like.items()
         }
-
-
-def checkpoint_file(folder: StrPath, key: str) -> Path:
-    """The file of the run with this fingerprint. Runs on other data or settings get others."""
-    path = Path(folder).expanduser()
-    if path.exists() and not path.is_dir():
-        raise ValueError(f"checkpoint must name a folder, but {path} is a file.")
-    path.mkdir(parents=True, exist_ok=True)
-    return path / f"{key}.npz"
 
 
 def write_checkpoint(path: Path, state: TrainingState) -> None:

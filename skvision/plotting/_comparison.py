@@ -9,7 +9,7 @@ import numpy as np
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.validation import check_choice
-from skvision.evaluation import Ranking
+from skvision.evaluation import Ranking, title_of
 from skvision.plotting._axes import AX, axes, literal
 
 if TYPE_CHECKING:
@@ -77,8 +77,7 @@ def plot_grid_search(
 
 
 def _title(comparison: Ranking) -> str:
-    is_default = comparison.metric == "balanced_accuracy"
-    return "mean per-class accuracy" if is_default else literal(comparison.metric)
+    return literal(title_of(comparison.metric))
 
 
 def plot_scores(comparison: Ranking, ax: Axes) -> None:

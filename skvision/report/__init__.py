@@ -5,7 +5,6 @@ from skvision.report._check import (
     render_findings as render_findings,
 )
 from skvision.report._comparison import Comparison
-from skvision.report._heat import heat_picture as heat_picture
 from skvision.report._page import check_can_render as check_can_render
 from skvision.report._review import render_review as render_review
 from skvision.report._tables import search_text as search_text

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from skvision._runtime.files import check_writable_folder, write_text
 from skvision._runtime.types import StrPath
-from skvision.evaluation import Ranking, pictures_in
+from skvision.evaluation import Ranking
 from skvision.report import _tables
-from skvision.report._page import Exhibits, check_can_render, render
+from skvision.report._page import check_can_render, render
 from skvision.report._write_up import write_up
 
 
@@ -97,8 +97,7 @@ class Comparison(Ranking):
         one deviation of chance, a pretrained network's filters, weights that look like noise, and
         the template of a class whose recall or precision is under 50%.
         """
-        training = None if self._training is None else pictures_in(self._training[0])
-        text = render(self, Exhibits(self._images, training, self._fitted, self._learned))
+        text = render(self)
         if path is not None:
             write_text(path, text)
         return text

@@ -7,7 +7,6 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation import Ranking
@@ -87,12 +86,15 @@ def _spread(count: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, _PAIRS)).round().astype(int).tolist()
 
 
-def leaks(comparison: Ranking, images: Rows, training: Array | None) -> Pairs:
+def leaks(comparison: Ranking, training: Array | None) -> Pairs:
     """Test images that were left out, each beside the training image that gives it away."""
     if training is None:
         return Pairs([], 0)
     shown = [
-        (_tile(images, comparison.leaked[row]), _tile(training, comparison.leaked_from[row]))
+        (
+            _tile(comparison._images, comparison.leaked[row]),
+            _tile(training, comparison.leaked_from[row]),
+        )
         for row in _spread(len(comparison.leaked))
     ]
     return Pairs(shown, len(comparison.leaked))
@@ -111,9 +113,7 @@ def grouped_copies(comparison: Ranking, training: Array | None) -> Pairs:
     return Pairs(shown, len(sets))
 
 
-def suspects(
-    comparison: Ranking, images: Rows, judge: str, working: Mapping[str, Confusions]
-) -> list[Suspect]:
+def suspects(comparison: Ranking, judge: str, working: Mapping[str, Confusions]) -> list[Suspect]:
     """The labels that the model `judge` contradicts most."""
     found = []
     for suspect in comparison.suspects(_SUSPECTS, model=judge):
@@ -123,7 +123,7 @@ def suspects(
                 np.mean(answers.said[rows] == answers.labels.index(suspect.suggested)) >= 0.5
                 for answers in working.values()
             )
-            tile = _tile(images, suspect.index)
+            tile = _tile(comparison._images, suspect.index)
             found.append(Suspect(suspect.index, tile, suspect.label, suspect.suggested, int(votes)))
     return found
 
@@ -137,9 +137,7 @@ def _surest_first(comparison: Ranking, rows: Array, said: int, rival: int) -> li
     return list(dict.fromkeys(comparison.indices[rows].tolist()))
 
 
-def mistakes(
-    comparison: Ranking, images: Rows, answers: Confusions, seen: Collection[int]
-) -> list[Mistake]:
+def mistakes(comparison: Ranking, answers: Confusions, seen: Collection[int]) -> list[Mistake]:
     """The best model's commonest mistakes. Images already `seen` give way to others."""
     found = []
     for true, said in answers.commonest(_MISTAKES):
@@ -153,8 +151,8 @@ def mistakes(
                 answers.labels[said],
                 answers.counts[true, said],
                 answers.sizes[true],
-                [_tile(images, index) for index in wrong[:_IMAGES_OF_A_MISTAKE]],
-                _tile(images, members[len(members) // 2]) if members else None,
+                [_tile(comparison._images, index) for index in wrong[:_IMAGES_OF_A_MISTAKE]],
+                _tile(comparison._images, members[len(members) // 2]) if members else None,
             )
         )
     return found
@@ -169,10 +167,9 @@ def _rare_classes_first(rows: Array, answers: Confusions) -> list[int]:
     return list(rows[np.lexsort((true, answers.sizes[true], turns))[:_EXPLAINED]])
 
 
-def explained(
-    comparison: Ranking, images: Rows, answers: Confusions, model: BaseEstimator | None
-) -> list[Explained]:
+def explained(comparison: Ranking, answers: Confusions) -> list[Explained]:
     """Heat maps of the first split's model, on its successes and its mistakes."""
+    images, model = comparison._images, (comparison._fitted or {}).get(comparison.best)
     if model is None or not isinstance(images, np.ndarray) or images.ndim == 2:
         return []
     found, tested = [], comparison.folds == 0

@@ -1,15 +1,13 @@
 """An image beside its heat maps, large enough to judge."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from skvision._runtime.types import Array
-from skvision.images import Geometry, ImageBatch, as_images, with_own_range
-from skvision.plotting import visible
-from skvision.report._html import picture
+from skvision.images import ImageBatch
+from skvision.report._html import picture, preview
 
 _SIDE = 336  # of the square into which each panel fits
 _GAP = 6
@@ -43,10 +41,7 @@ def heat_picture(batch: ImageBatch, *maps: Array, peak: float | None = None) -> 
     `peak` is the `heat_peak` of all maps on the page, or by default of these.
     It is one data address, 336 pixels high at most; None if the image cannot be drawn.
     """
-    try:
-        images = replace(with_own_range(as_images(batch)), channels=3)
-        pixels = visible(images.scaled(0, Geometry((_SIDE, _SIDE), "pad")))
-    except (ValueError, TypeError, OSError):  # no image, NaN, or a file that has gone since
+    if (pixels := preview(batch, _SIDE)) is None:
         return None
     peak = peak or heat_peak(maps)
     gap = np.ones((len(pixels), _GAP, 3))

@@ -53,14 +53,18 @@ def picture(pixels: Array, kind: Literal["png", "jpeg"] = "png") -> str:
     return _address(file, kind)
 
 
-def thumbnail(batch: ImageBatch, side: int = 128) -> str | None:
-    """The first image of a batch as a data address, or None if it cannot be drawn."""
-    frame = Geometry((side, side), "pad")
+def preview(batch: ImageBatch, side: int) -> Array | None:
+    """The first image of a batch in RGB, to fit a square; or None if it cannot be drawn."""
     try:
-        pixels = replace(with_own_range(as_images(batch)), channels=3).scaled(0, frame)
+        images = replace(with_own_range(as_images(batch)), channels=3)
+        return visible(images.scaled(0, Geometry((side, side), "pad")))
     except (ValueError, TypeError, OSError):  # no image, NaN, or a file that has gone since
         return None
-    return picture(visible(pixels), "jpeg")
+
+
+def thumbnail(batch: ImageBatch, side: int = 128) -> str | None:
+    """A `preview` as a data address."""
+    return None if (pixels := preview(batch, side)) is None else picture(pixels, "jpeg")
 
 
 def drawn(draw: Callable[[Axes], object], kind: str) -> io.BytesIO:

@@ -1,15 +1,11 @@
 """The HTML report of a comparison."""
 
-import math
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from skvision._runtime.extras import require
-from skvision._runtime.types import Array, Rows
-from skvision.evaluation import Ranking
+from skvision.evaluation import Ranking, percent_or_number, pictures_in
 from skvision.plotting import (
     Learned,
     mosaic,
@@ -27,15 +23,6 @@ _LISTED_CLASSES = 2000
 _DRAWN_MODELS = 12
 
 
-class Exhibits(NamedTuple):
-    """What the page shows beyond a comparison's public attributes."""
-
-    images: Rows  # which `Comparison.indices` refers to
-    training: Array | None  # the images that `Comparison.copy_of` refers to
-    models: dict[str, BaseEstimator | None] | None  # as fitted on the first split
-    drawn: dict[str, tuple[str, Array]]  # a title and tiles, in pickles of the first release
-
-
 def check_can_render() -> None:
     """Raise before the work, not after it, if the report's extra is missing."""
     for module in ("matplotlib", "jinja2"):
@@ -49,17 +36,15 @@ def _beats_chance(comparison: Ranking, name: str) -> bool:
     return bool(lead > np.fmax(result.balanced_accuracy_std, 1e-9))
 
 
-def _learned(
-    comparison: Ranking, exhibits: Exhibits, working: dict[str, Confusions]
-) -> dict[str, Learned]:
+def _learned(comparison: Ranking, working: dict[str, Confusions]) -> dict[str, Learned]:
     """Each model's pictures. Words take a pass over images, so only the best encoder's are made."""
     rows, firsts = np.unique(comparison.indices, return_index=True)
     found: dict[str, Learned] = {}
     for name in [name for name in working if _beats_chance(comparison, name)][:_DRAWN_MODELS]:
-        if name in exhibits.drawn:
-            title, tiles = exhibits.drawn[name]
+        if name in comparison._learned:  # a pickle of the first release has tiles, and no models
+            title, tiles = comparison._learned[name]
             found[name] = Learned("filters", title, {None: mosaic(tiles)})
-        elif (model := (exhibits.models or {}).get(name)) is not None:
+        elif (model := (comparison._fitted or {}).get(name)) is not None:
             success = {
                 row.label: float(np.fmin(row.recall, row.precision))
                 for row in working[name].by_class()
@@ -67,7 +52,7 @@ def _learned(
             }
             learned = what_was_learned(
                 model,
-                exhibits.images,
+                comparison._images,
                 rows,
                 comparison.y_true[firsts],
                 success,
@@ -117,11 +102,7 @@ def _amount(count: float) -> str:
     return f"{count:,.1f}".removesuffix(".0")
 
 
-def _percent(share: float) -> str:
-    return "-" if math.isnan(share) else f"{share:.1%}"
-
-
-def render(comparison: Ranking, exhibits: Exhibits) -> str:
+def render(comparison: Ranking) -> str:
     """Fill in the page."""
     check_can_render()
     working = {
@@ -129,12 +110,13 @@ def render(comparison: Ranking, exhibits: Exhibits) -> str:
         for name, result in comparison.items()
         if result.error is None
     }
+    training = None if comparison._training is None else pictures_in(comparison._training[0])
     winner = working[comparison.best]
     # Without scores, a model's suspects are merely its mistakes.
     judge = next((name for name in working if comparison[name].class_scores is not None), None)
     suspects = []
     if judge is not None and _beats_chance(comparison, judge):
-        suspects = _examples.suspects(comparison, exhibits.images, judge, working)
+        suspects = _examples.suspects(comparison, judge, working)
     seen = {suspect.number for suspect in suspects}
     return fill_in(
         "report.html",
@@ -142,14 +124,12 @@ def render(comparison: Ranking, exhibits: Exhibits) -> str:
         best=comparison[comparison.best],
         working=working,
         tables=_tables.html_tables(comparison),
-        leaks=_examples.leaks(comparison, exhibits.images, exhibits.training),
-        grouped=_examples.grouped_copies(comparison, exhibits.training),
+        leaks=_examples.leaks(comparison, training),
+        grouped=_examples.grouped_copies(comparison, training),
         judge=judge,
         suspects=suspects,
-        mistakes=_examples.mistakes(comparison, exhibits.images, winner, seen),
-        explained=_examples.explained(
-            comparison, exhibits.images, winner, (exhibits.models or {}).get(comparison.best)
-        ),
+        mistakes=_examples.mistakes(comparison, winner, seen),
+        explained=_examples.explained(comparison, winner),
         classes=winner.by_class(),
         most_classes=_LISTED_CLASSES,
         matrices={
@@ -159,10 +139,10 @@ def render(comparison: Ranking, exhibits: Exhibits) -> str:
         },
         gains={name: it.weights[it.right & ~winner.right].sum() for name, it in working.items()},
         losses={name: it.weights[~it.right & winner.right].sum() for name, it in working.items()},
-        learned=_learned(comparison, exhibits, working),
+        learned=_learned(comparison, working),
         charts=_charts(comparison, len(working)),
         python=_python_to_train(comparison),
         picture=picture,
         amount=_amount,
-        percent=_percent,
+        percent=lambda share: percent_or_number("accuracy", share),
     )

@@ -6,7 +6,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 import skvision as sv
-from skvision.report import heat_picture
+from skvision.report._heat import heat_picture
 
 
 def pixels_of(address):

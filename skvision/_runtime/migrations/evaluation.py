@@ -63,7 +63,7 @@ def _forget_names(state: State) -> None:
         of_groups = ("groups have images in both", "share a part of their path")
         kept = [text for text in comparison.warnings if not any(it in text for it in of_groups)]
         comparison.warnings = kept
-        vars(comparison).update(vars(comparison.anonymized()))
+        comparison.__dict__.update(vars(comparison.anonymized()))
 
 
 MIGRATIONS: Migrations = {

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple, get_args
 
-from skvision._runtime.clock import OutOfTime, seconds_left, unbilled
+from skvision._runtime.clock import OutOfTime, seconds_left, untimed
 from skvision._runtime.extras import require
 from skvision._runtime.messages import note
 from skvision._runtime.types import Device
@@ -93,7 +93,7 @@ def cpu_backend(job: Job) -> NumpyBackend:
             raise OutOfTime
         if not job.epochs and not (is_long and has_time):
             return NumpyBackend()
-    with unbilled():
+    with untimed():
         load_kernels()
     return NumbaBackend()
 
