@@ -43,7 +43,9 @@ _SIDE, _CROP = 64, 256  # pixels
 _FIELD = "[^/_ -]+"
 _NUMBERED = re.compile(r"(?<![A-Za-z\d])([A-Za-z]+[_ -]?)\d")  # the "slide_" of slide_12
 _CAMERA = "(?:^|/)([A-Za-z]+)[^/]*$"  # DSC01.jpg beside IMG_1234.jpg
+_STARTS = r"(\d+)[^/]*$", r"([^/_ .-]+)[^/]*$"  # 12L.png; 12.3.png; 12.png beside 12_flip_x.png
 _SPLIT = re.compile("train|test|val|dev|hold|held", re.IGNORECASE)
+_TRAIN = re.compile("(?<![a-z])train", re.IGNORECASE)  # without it, "device" and "Valencia" fit too
 
 
 class _Candidate(NamedTuple):
@@ -88,7 +90,7 @@ def hidden_groups(
     candidates.sort(key=lambda it: len(set(it.values)))  # a hospital before its cameras
     for candidate in [*candidates, *(_parts_of_paths(paths) if in_paths else ())]:
         values = candidate.values
-        if all(map(_SPLIT.search, set(values) - {""})):
+        if all(map(_SPLIT.search, set(values) - {""})) and any(map(_TRAIN.search, values)):
             continue
         if splits is not None and _stay_whole(dict(zip(rows, values, strict=True)), splits):
             continue
@@ -143,7 +145,7 @@ def _parts_of_paths(paths: list[str]) -> Iterator[_Candidate]:
     patterns += ["([^/]+)" + "/[^/]+" * depth + "$" for depth in (1, 2, 3)]
     tails = [f"[_ -]{_FIELD}$", *(f"(?:[_ -]{_FIELD}){{{count}}}$" for count in (2, 3, 4))]
     patterns += [f"({part}){tail}" for part in ("[^/]+", _FIELD) for tail in tails]
-    patterns += [rf"({_FIELD})\.\w+$", _CAMERA]
+    patterns += [rf"({_FIELD})\.\w+$", _CAMERA, *_STARTS]
     distinct: dict[tuple[int, ...], tuple[tuple[int, float], str, list[str]]] = {}
     for pattern in patterns:
         matches = list(map(re.compile(pattern).search, names))

@@ -9,6 +9,7 @@ from skvision.datasets._masks import find_masks as find_masks
 from skvision.datasets._spellings import (
     match_labels as match_labels,
     merge_spellings as merge_spellings,
+    spelling as spelling,
 )
 from skvision.datasets._splits import (
     Part as Part,

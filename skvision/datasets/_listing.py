@@ -18,7 +18,7 @@ from skvision._runtime.validation import check_choice, check_integer
 from skvision.datasets._loaders import labelled
 from skvision.datasets._spellings import merge_spellings, spelling
 from skvision.datasets._walk import ENDINGS, below
-from skvision.datasets._words import PARTS
+from skvision.datasets._words import PARTS, part_named, words
 from skvision.images import why_unusable
 
 OnError: TypeAlias = Literal["raise", "skip"] | None
@@ -179,6 +179,28 @@ def is_placeholder(part: Listing, train: Listing) -> bool:
         return part.table is not None and len(labels) == 1 < len(known) and len(part.y) >= _MANY
     from_elsewhere = part.table is not None and (train.table is None or part.label_guessed)
     return len(labels) == 1 or (from_elsewhere and part.table != train.table)
+
+
+def with_parts_in_names(listing: Listing) -> Listing:
+    """Set images aside if most paths name their part, as cat/train_1.png and cat/cat_test/2.png do.
+
+    A few such names prove nothing: test.png may be any picture.
+    """
+
+    def part(row: int) -> str | None:
+        path, label = below(listing.root, listing.X[row]), words(str(listing.y[row]))
+        return part_named(" ".join(it for it in words(path) if it not in label)) or part_named(path)
+
+    rows = range(len(listing.X))
+    sample = [part(row) for row in rows[:: 1 + len(rows) // 200]]
+    is_divided = listing.parts is not None and np.any(listing.parts != "train")
+    if is_divided or "train" not in sample or 2 * sample.count(None) >= len(sample):
+        return listing
+    parts = np.array([it if (it := part(row)) in PARTS else "train" for row in rows], object)
+    if set(listing.y[parts != "train"]) & set(listing.y[parts == "train"]):
+        listing.parts = parts
+        listing.notes.append("parts from the images' names")
+    return listing
 
 
 def by_column(listing: Listing) -> dict[str, Listing]:

@@ -19,6 +19,7 @@ import numpy as np
 from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
+from skvision.datasets import spelling
 from skvision.images import Geometry, ImageBatch, Images, as_images, content_hash
 
 _DECODED = Geometry(max_area=128 * 128)  # a JPEG is decoded much faster at a fraction of its size
@@ -97,7 +98,9 @@ def _distinctive_signs(hashes: list[_Hashes]) -> Iterator[bytes]:
 
 
 def _group_keys(groups: Array | None) -> list[bytes]:
-    names = [] if groups is None else groups.tolist()
+    """Another table may write the patient P01 as p01, or 007 as 7.0."""
+    spelt = map(spelling, [] if groups is None else groups.tolist())
+    names = (it if isinstance(it, str) else it.as_integer_ratio() for it in spelt)
     return [f"group {name}".encode(errors="backslashreplace") for name in names]
 
 

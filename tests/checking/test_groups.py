@@ -8,7 +8,7 @@ from sklearn.datasets import load_sample_image
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from skvision.checking import hidden_groups, refuse_hidden_groups
-from skvision.datasets import check_dataset, load_image_folder
+from skvision.datasets import check_dataset, load_image_folder, load_splits
 
 
 def write(root, form, stain=30, sources=12, seed=0):
@@ -38,6 +38,8 @@ def write(root, form, stain=30, sources=12, seed=0):
         "SOB_B-14-22{s}AB-40-{i:03}.png",
         "{n}_{s}.png",
         "bird {s} ({i}).png",
+        "{s}.{i}.png",
+        "{s}L{n}R.png",
     ],
 )
 def test_the_advised_pattern_gives_the_true_groups(tmp_path, form):
@@ -70,8 +72,8 @@ def test_check_advises_unless_groups_are_given(tmp_path):
 
 
 def test_a_stray_file_is_named_and_a_bad_one_stops_nothing(tmp_path):
-    _X, _y, _ = write(tmp_path, "patient{s}_{i}.png")
-    (tmp_path / "a/patient0_0.png").write_bytes(b"")
+    _X, _y, _ = write(tmp_path, "ct_patient{s}_{i}.png")
+    (tmp_path / "a/ct_patient0_0.png").write_bytes(b"")
     (tmp_path / "a/logo.png").write_bytes(b"")
     advice = hidden_groups(*load_image_folder(tmp_path, return_X_y=True))
     assert re.search(r"'patient\(.*first rename .*logo.png", advice)
@@ -156,3 +158,11 @@ def test_exposures_that_all_classes_share_are_no_groups(tmp_path):
         pixels = rng.normal(40 + 50 * label + 20 * exposure, 8, (8, 8)).clip(0, 255)
         Image.fromarray(pixels.astype("u1")).save(tmp_path / f"{label}/exp{exposure}_{n}.png")
     assert hidden_groups(*load_image_folder(tmp_path, return_X_y=True)) is None
+
+
+def test_devices_are_not_taken_for_a_development_part(tmp_path):
+    X, y, truth = write(tmp_path, "{n}.png")
+    rows = [f"{path},{label},dev{truth[path]}\n" for path, label in zip(X, y, strict=True)]
+    (tmp_path / "t.csv").write_text("".join(["file,label,camera\n", *rows]))
+    with pytest.raises(ValueError, match="--group-column 'camera'"):
+        load_splits(tmp_path / "t.csv")

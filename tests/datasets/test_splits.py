@@ -483,3 +483,39 @@ def test_a_spreadsheets_errors_are_missing_labels_in_any_language(tmp_path, erro
     (tmp_path / "t.csv").write_text(f"file,label\n1.png,a\n2.png,{error}", "utf-8")
     with pytest.raises(ValueError, match="line 3: the label is empty or missing"):
         load_splits(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        "a/train_1.png|b/train_2.png|b/test_1.png",
+        "a/a_train/1.png|b/b_train/1.png|b/b_test/1.png",
+        "a_train.png|b_train.png|b_test.png|labels.csv=file,label;a_train,a;b_train,b;b_test,b",
+        "images/a/1.png|images/b/2.png|images/b/3.png|meta/test.txt=b/3|meta/train.txt=a/1;b/2",
+        "images/a/1.png|images/b/2.png|images/b/3.png|test.txt=b/3.png",
+        "a/1.png|b/2.png|b/3.png|splits/test.txt=b/3.png",
+    ],
+)
+def test_names_and_lists_nearby_set_images_aside(load, tree):
+    assert load(tree)[0] == {"train": "ab", "test": "b"}
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        "a/1.png|a/2.png|b/train.png|b/test.png",
+        "a/train_1.png|a/train_2.png|b/test_1.png|b/test_2.png",
+        "train/a/train_1.png|train/a/test_1.png|train/b/train_2.png|train/b/test_2.png",
+        "a/1.png|a/2.png|b/3.png|b/4.png|splits/test1.txt=a/1.png|splits/test2.txt=b/3.png",
+        "a/1.png|a/2.png|b/3.png|b/4.png|unsorted/5.png",
+    ],
+)
+def test_stray_names_and_numbered_lists_make_no_part_or_class(load, tree):
+    assert load(tree)[0] == {"train": "aabb"}
+
+
+def test_one_patient_for_each_class_gives_no_score(load):
+    tree = "1.png|2.png|3.png|4.png|t.csv=file,label,patient;1,a,P1;2,a,P1;3,b,P2;4,b,P2"
+    with pytest.raises(ValueError, match=r"single 'patient'.*--no-groups"):
+        load(tree, "t.csv")
+    assert load(tree, "t.csv", groups=False)[0] == {"train": "aabb"}

@@ -9,6 +9,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import skvision as sv
+from skvision.cli import main
 from skvision.evaluation import Labelled
 from skvision.inference import assess
 from skvision.selection import fit_for_use
@@ -59,3 +60,17 @@ def test_groups_are_recognised_but_not_named(tiles):
     groups = np.array(["Smith", "Brown", "Jones"])
     assert leaked(model, tiles[12:15], groups) == [True, False, True]
     assert b"Smith" not in pickle.dumps(model).replace(b"\0", b"")
+
+
+def test_evaluate_knows_a_patient_in_another_spelling(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    old = [f"P{i}" for i in range(10)] + [f"{i:03}" for i in range(10)]
+    for name, patients in ("old", old), ("new", ["p1", "7.0", "P77", "78"]):
+        rows = [f"{name}{i}.png,{'ab'[i % 2]},{it}\n" for i, it in enumerate(patients)]
+        (tmp_path / f"{name}.csv").write_text("".join(["file,label,patient\n", *rows]))
+        for i in range(len(patients)):
+            Image.fromarray(rng.integers(0, 255, (8, 8), "u1")).save(f"{name}{i}.png")
+    assert main(["train", "old.csv", "--model=pixels-softmax", "--jobs=1", "-o", "m.skv"]) == 0
+    assert main(["evaluate", "m.skv", "new.csv"]) == 0
+    assert "leaves out 2 " in capsys.readouterr().out

@@ -17,10 +17,12 @@ from skvision.datasets._listing import (
     from_paths,
     option,
     training_part,
+    with_parts_in_names,
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing
 from skvision.datasets._masks import find_masks
 from skvision.datasets._walk import REVIEW_MARK, below, entries, is_image_name, walk_images
+from skvision.datasets._words import plain_part
 from skvision.datasets.folders._layout import (
     Meaning,
     Place,
@@ -153,8 +155,10 @@ def list_folder(root: Path, reading: Reading, is_whole: bool = True) -> Listing:
         listing = _with_extension(listing, reading)
     listing = listing.without(find_masks(root, listing.X.tolist()), "masks of other images")
     if pattern is None:
-        return _labelled_by_folders(listing, is_whole)
-    return _labelled_by_pattern(listing, pattern, reading.on_error == "skip")
+        listing = _labelled_by_folders(listing, is_whole)
+    else:
+        listing = _labelled_by_pattern(listing, pattern, reading.on_error == "skip")
+    return with_parts_in_names(listing) if is_whole and not plain_part(root.name) else listing
 
 
 @documented(LOADERS)

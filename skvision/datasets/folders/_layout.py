@@ -19,7 +19,9 @@ Place: TypeAlias = tuple[str, ...]  # the folders from the root down to an image
 
 TOP_FOLDERS = f"{option('label_pattern')} '^([^/]+)/'"
 _LAST_FOLDERS = f"{option('label_pattern')} '([^/]+)/[^/]+$'"
-_UNLABELLED = re.compile(r"(unlabell?ed|nolabels?|notlabell?ed)(data|images|set)?")
+_UNLABELLED = re.compile(
+    r"((un|not)(labell?ed|sorted|annotated)|nolabels?|to(label|sort))(data|images|set)?"
+)
 # Without class folders inside, "valid", "development" or "training" may well be a class.
 _SET_ASIDE = re.compile(r"test|holdout|heldout|val$|validation|pred|inference")
 

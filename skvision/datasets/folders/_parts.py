@@ -18,7 +18,7 @@ from skvision.datasets._listing import (
     is_placeholder,
     option,
 )
-from skvision.datasets._walk import entries, is_image_name, subfolders, walk_images
+from skvision.datasets._walk import entries, is_image_name, other_entries, subfolders, walk_images
 from skvision.datasets._words import PARTS, other_words, part_named, plain_part, words
 from skvision.datasets.folders._layout import classes_with_parts
 from skvision.datasets.folders._tables_beside import (
@@ -193,10 +193,13 @@ def _kept_apart(train: Listing, part: Listing, name: str) -> Listing:
     return train.without(shared, f"in the {name} part")
 
 
+def _up_to(source: Path, root: Path) -> list[Path]:
+    return [root, *(folder for folder in root.parents if folder.is_relative_to(source))]
+
+
 def _table_of_all(source: Path, root: Path, reading: Reading) -> Path | None:
     """A table for all images below `root`, in any folder from there up to `source`."""
-    folders = [root, *(folder for folder in root.parents if folder.is_relative_to(source))]
-    tables = [table for folder in folders for table in tables_in(folder)]
+    tables = [table for folder in _up_to(source, root) for table in tables_in(folder)]
     if reading.names_columns and len(tables) == 1 and not plain_part(tables[0].stem):
         return tables[0]
     if reading.label_pattern is not None and not reading.names_columns:
@@ -238,8 +241,19 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
             if listing.table or not folders:
                 return by_column(listing)
     if not folders and "train" not in tables:
-        return _by_lists(read_labels(root, None, reading, is_whole=True), tables, reading)
+        listing = read_labels(root, None, reading, is_whole=True)
+        return _by_lists(listing, tables or _lists_nearby(source, root), reading)
     return _parts_in(root, folders, tables, reading)
+
+
+def _lists_nearby(source: Path, root: Path) -> dict[str, list[Path]]:
+    """Lists such as meta/test.txt, in the first folder around the images that has any."""
+    for folder in _up_to(source, root):
+        with_images = subfolders(folder)
+        beside = [it for it in other_entries(folder) if it.is_dir() and it not in with_images]
+        for lists in filter(None, map(_part_tables, [folder, *beside])):
+            return {part: _without_lookalikes(found) for part, found in lists.items()}
+    return {}
 
 
 def _by_lists(

@@ -61,12 +61,17 @@ def group_column(table: Table, free: list[int], labels: list[str]) -> int | None
     """The column among `free` that names the widest source, unless it only renames the labels."""
     classes = set(labels) - {""}
     has_classes = len(classes) > 1 and 2 * len(classes) <= len(labels)
-    ranks = {
-        i: rank
-        for i in free
-        if (rank := _rank(table, i)) is not None
-        and not (has_classes and _decides(labels, table.columns[i]))
-    }
+    named = {i: rank for i in free if (rank := _rank(table, i)) is not None}
+    ranks = {i: named[i] for i in named if not (has_classes and _decides(labels, table.columns[i]))}
+    for i in () if ranks else named:
+        cells = table.columns[i]
+        are_ids = all(re.search(r"\d", it) and it not in classes for it in set(cells))
+        if named[i] and are_ids and _decides(cells, labels):
+            raise ValueError(
+                f"Each class of {table.path} has a single {table.names[i]!r}, so no score could "
+                "tell whether a model knows the class or just that source. Add images from "
+                "others. If telling these apart is the task, pass --no-groups (groups=False)."
+            )
     found = sorted(ranks, key=lambda i: (ranks[i], len(set(table.columns[i]))))
     if len(found) > 1 and [ranks[i] for i in found[:2]] == [0, 1]:
         # A "group" that divides a patient's images is a treatment or the like.

@@ -121,10 +121,12 @@ def _first_naming_a_file(head: list[list[str]], files: Files, reading: Reading) 
     """The first row that is surely data. "image" is a heading even beside image.jpg."""
     extended = (i for cells in head for i, cell in enumerate(cells) if is_image_name(cell))
     at = next(extended, None)  # where names have extensions, a 1 elsewhere is not 1.jpg
+    is_list = all(sum(map(bool, cells)) < 2 for cells in head)
     for number, cells in enumerate(head):
         if any(map(is_image_name, cells)):
             return number
-        if sum(map(bool, cells)) < 2 or is_known_name(cells[0], reading) or _is_numbering(cells):
+        is_title = sum(map(bool, cells)) < 2 and not is_list
+        if is_title or is_known_name(cells[0], reading) or _is_numbering(cells):
             continue
         names = cells if at is None else cells[at : at + 1]
         if any(files.find([name])[0] for name in names if not is_known_name(name, reading)):

@@ -49,7 +49,7 @@ def _names_parts(table: Table, i: int) -> bool:
     if "train" in plain:
         return not others or bool(plain & {"val", "test"})
     # Only the held-out rows may be marked, among blanks or the numbers of folds.
-    return len(values) > 1 and bool(plain & {"val", "test"}) and all(map(str.isdecimal, others))
+    return len(plain) > 1 and bool(plain & {"val", "test"}) and all(map(str.isdecimal, others))
 
 
 def split_column(table: Table, free: list[int], needs_labels: bool) -> int | None:

@@ -17,6 +17,7 @@ from skvision.datasets._listing import (
     from_paths,
     option,
     training_part,
+    with_parts_in_names,
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing
 from skvision.datasets._words import part_named
@@ -107,6 +108,8 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
     if may_have_parts and (parts := parts_in_paths(listing)):
         listing.parts = _objects(parts)
         listing.notes.append("parts from the images' folders")
+    elif may_have_parts:
+        listing = with_parts_in_names(listing)
     if assumed_encoding and (foreign := sorted(it for it in set(labels) if not it.isascii())):
         note(
             f"{path} is not UTF-8, and was read as Windows-1252. If labels such as "
