@@ -7,24 +7,24 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from skvision._runtime.text import first_few
-from skvision.recipes._table import HEAD, RECIPES, Recipe, Step
+from skvision.recipes._table import HEAD, LAST_RESORT, RECIPES, SUBSTITUTES, Recipe, Step, recipe_of
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
     from sklearn.pipeline import Pipeline
 
-    from skvision._runtime.types import Seed
+    from skvision._runtime.types import Array, Seed
     from skvision.images import ImageBatch
 
 _DEFAULTS = "pixels-softmax,pixels-svm,polar,bovw,fisher,mlp,cnn,cnn-features"
 
 
 def _lookup(name: str) -> Recipe:
-    if name not in RECIPES:
+    if name not in RECIPES | SUBSTITUTES:
         raise ValueError(
             f"There is no recipe {name!r}. Choose from {', '.join(RECIPES)}, or join some with '+'."
         )
-    return RECIPES[name]
+    return recipe_of(name)
 
 
 def _estimator(step: Step) -> BaseEstimator:
@@ -104,11 +104,24 @@ def full_name(model: BaseEstimator, name: str) -> str:
     return str(found[0])
 
 
-def default_recipes(X: ImageBatch) -> list[str]:
-    """What `compare` runs when it is not told."""
+def _suits_pretrained(X: ImageBatch) -> bool:
     from skvision.images import as_images, typical_size
 
+    is_installed = bool(find_spec("huggingface_hub") and find_spec("safetensors"))
+    return is_installed and min(typical_size(as_images(X).survey())) >= 64
+
+
+def default_recipes(X: ImageBatch) -> list[str]:
+    """What `compare` runs when it is not told."""
     names = _DEFAULTS.split(",")
-    installed = find_spec("huggingface_hub") and find_spec("safetensors")
-    large = installed and min(typical_size(as_images(X).survey())) >= 64
-    return [*names, "pretrained", "dinov2", "dinov2-regions"] if large else names
+    return [*names, "pretrained", "dinov2", "dinov2-regions"] if _suits_pretrained(X) else names
+
+
+def auto_recipes(pictures: Array) -> list[str]:
+    """The recipes that may win on such images, the likeliest first: it wins a tie."""
+    if pictures.ndim == 2:  # rows that are no images
+        return ["pixels-softmax"]
+    plain = ["fisher", "cnn", "bovw", "patches", "pixels-softmax"]
+    if not _suits_pretrained(pictures):
+        return plain
+    return ["dinov2-regions", "dinov2", "pretrained", *plain, LAST_RESORT]

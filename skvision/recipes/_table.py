@@ -1,6 +1,8 @@
 """The recipes. Classes stand here by name, so that reading the table imports none."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+Family: TypeAlias = Literal["hand-made", "learned"]
 
 
 class Step:
@@ -16,6 +18,8 @@ class Recipe(NamedTuple):
     features: Step | None
     classifier: Step
     priority: int = 5  # lower numbers run first; a model of the user's has this one
+    family: Family | None = None  # "auto" tries the best features of both families side by side
+    substitute: str | None = None  # what "auto" tries if this recipe lacks time
 
 
 _PIXELS = Step("RawPixels", size="auto")
@@ -34,12 +38,20 @@ _PATCH_WORDS = Step(
     assignment="triangle",
     pooling="max",
 )
+_FISHER = Step("FisherVector", descriptor=_SIFT, add_color=True)
 _TOKENS = Step("PretrainedDescriptor", model="dinov2-small")
+_TOKEN_WORDS = Step("VLAD", descriptor=_TOKENS, n_words=32, pca_dims=None, coordinates=False)
 _CNN = Step("CNNClassifier", size="auto", augment="auto", remove_prior=True)
 _SOFTMAX = Step("LinearClassifier", alpha="auto", remove_prior=True)
 _SVM = Step("LinearClassifier", loss="hinge", alpha="auto", remove_prior=True)
 # On many features from few images, this loss leads the softmax by up to four points.
 HEAD = Step("LinearClassifier", loss="squared_hinge", alpha="auto", remove_prior=True)
+
+
+def _dinov2(substitute: str | None, **settings: object) -> Recipe:
+    features = Step("PretrainedFeatures", model="dinov2-small", **settings)
+    return Recipe(features, HEAD, priority=1, family="learned", substitute=substitute)
+
 
 # A quick baseline runs first, so that a time limit always leaves a result. The recipes that most
 # often win follow, and those that train a network run last, since they take longest.
@@ -47,28 +59,35 @@ RECIPES = {
     "pixels-softmax": Recipe(_PIXELS, _SOFTMAX, priority=0),
     "pixels-svm": Recipe(_PIXELS, _SVM, priority=6),
     "polar": Recipe(Step("PolarWarp", size="auto"), _SOFTMAX, priority=6),
-    "bovw": Recipe(_SIFT_WORDS, HEAD, priority=2),
-    "vlad": Recipe(Step("VLAD"), HEAD),
-    "fisher": Recipe(Step("FisherVector", descriptor=_SIFT, add_color=True), HEAD, priority=4),
-    "patches": Recipe(_PATCH_WORDS, HEAD),
+    "bovw": Recipe(_SIFT_WORDS, HEAD, priority=2, family="hand-made"),
+    "vlad": Recipe(Step("VLAD"), HEAD, family="hand-made"),
+    "fisher": Recipe(_FISHER, HEAD, priority=4, family="hand-made"),
+    "patches": Recipe(_PATCH_WORDS, HEAD, family="hand-made"),
     "mlp": Recipe(_PIXELS, Step("MLPClassifier", remove_prior=True), priority=7),
-    "cnn": Recipe(None, _CNN, priority=8),
-    "cnn-features": Recipe(_CNN, HEAD, priority=8),
-    "pretrained": Recipe(Step("PretrainedFeatures"), HEAD, priority=4),
-    "dinov2": Recipe(Step("PretrainedFeatures", model="dinov2-small"), HEAD, priority=1),
+    "cnn": Recipe(None, _CNN, priority=8, family="learned"),
+    "cnn-features": Recipe(_CNN, HEAD, priority=8, family="learned"),
+    "pretrained": Recipe(Step("PretrainedFeatures"), HEAD, priority=4, family="learned"),
+    "dinov2": _dinov2("dinov2 in 8 bits"),
     "dinov2-regions": Recipe(
         None, Step("RegionClassifier", descriptor=_TOKENS, statistics=True), priority=3
     ),
-    "dinov2-words": Recipe(
-        Step("VLAD", descriptor=_TOKENS, n_words=32, pca_dims=None, coordinates=False), HEAD
-    ),
+    "dinov2-words": Recipe(_TOKEN_WORDS, HEAD, family="learned"),
     "fine-tuned": Recipe(None, Step("FineTunedClassifier"), priority=9),
     "auto": Recipe(None, Step("AutoClassifier"), priority=9),
 }
+# These are not offered by name. Rounding loses less than shrinking, so it is tried first.
+SUBSTITUTES = {
+    "dinov2 in 8 bits": _dinov2("dinov2 at 112 pixels", precision="int8"),
+    "dinov2 at 112 pixels": _dinov2(None, size=112),
+}
+LAST_RESORT = "fine-tuned"  # "auto" gives it only the time that the others leave
+
+
+def recipe_of(name: str) -> Recipe:
+    """The table's entry for a name. Any other name, such as a join's, has the defaults."""
+    return (RECIPES | SUBSTITUTES).get(name, Recipe(None, HEAD))
 
 
 def priority_of(name: str) -> int:
     """When a model of this name runs. A join comes no sooner than the last of its parts."""
-    unknown = Recipe._field_defaults["priority"]
-    parts = (part.strip() for part in name.split("+"))
-    return max(RECIPES[part].priority if part in RECIPES else unknown for part in parts)
+    return max(recipe_of(part.strip()).priority for part in name.split("+"))

@@ -24,8 +24,8 @@ from skvision.experiment import DUPLICATES_PARAMETERS, Duplicates, Experiment, c
 from skvision.images import ImageBatch, as_images, to_array
 from skvision.inference import DECISION_PARAMETERS, view_of
 from skvision.nn import backend_for
-from skvision.recipes import make_recipe
-from skvision.selection._search import Search, candidates
+from skvision.recipes import auto_recipes, make_recipe
+from skvision.selection._search import Search
 
 
 @documented(DUPLICATES_PARAMETERS, DECISION_PARAMETERS)
@@ -201,7 +201,7 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
                 verbose=verbose,
             )
             search = Search(experiment, settings | {"random_state": seed})
-            names = candidates(pictures) if self.recipes is None else list(self.recipes)
+            names = auto_recipes(pictures) if self.recipes is None else list(self.recipes)
             comparison = search.compare(names, len(items), self.duplicates, self.duplicates_limit)
             model, self.n_samples_fit_ = search.fit(comparison.best)
         comparison.warnings, comparison.notes = warning_texts(messages), note_texts(messages)

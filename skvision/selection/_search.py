@@ -1,46 +1,20 @@
 """`AutoClassifier`'s search: compare the recipes, try a join, and fit the winner."""
 
-from itertools import pairwise
+from typing import get_args
 
 from sklearn.pipeline import Pipeline
 
 from skvision._runtime.messages import note, warn
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array
 from skvision.classifiers import ImageNetwork
 from skvision.experiment import Duplicates, Experiment
-from skvision.features import Encoder, PretrainedFeatures
-from skvision.recipes import default_recipes, make_recipe, set_everywhere
+from skvision.recipes import LAST_RESORT, Family, make_recipe, recipe_of, set_everywhere
 from skvision.report import Comparison
 from skvision.selection._last_fit import fit_for_use
 
 _COMPARED = 3000  # images at most; more would hardly change the ranking
 _FIVE_FOLDS = 1000  # up to this many images get five folds, and more get three
-# For when DINOv2 does not fit the time. Rounding loses less than shrinking, so it is tried first.
-_QUICK_DINOV2: dict[str, dict[str, object]] = {
-    "dinov2 in 8 bits": {"precision": "int8"},
-    "dinov2 at 112 pixels": {"size": 112},
-}
-_COSTLY = "fine-tuned"  # it gets only the time that the others leave
-
-
-def candidates(pictures: Array) -> list[str]:
-    """The recipes that may win on such images, the likeliest first: it wins a tie."""
-    if pictures.ndim == 2:  # rows that are no images
-        return ["pixels-softmax"]
-    plain = ["fisher", "cnn", "bovw", "patches", "pixels-softmax"]
-    if "dinov2" not in default_recipes(pictures):
-        return plain
-    return ["dinov2-regions", "dinov2", "pretrained", *plain, _COSTLY]
-
-
-def _quick_part(name: str) -> str | None:
-    return next((part for part in name.split("+") if part in _QUICK_DINOV2), None)
-
-
-def _has(model: Pipeline, kind: type | tuple[type, ...]) -> bool:
-    return any(isinstance(step, kind) for step in steps_of(model))
 
 
 class Search:
@@ -55,18 +29,20 @@ class Search:
     ) -> Comparison:
         """Compare these recipes on `count` images, and any others that promise to do better."""
         experiment, self._count = self._experiment, count
-        for name in [name for name in names if name != _COSTLY] or names:
+        for name in [name for name in names if name != LAST_RESORT] or names:
             self._enter(name)
-        for slower, quicker in pairwise(["dinov2", *_QUICK_DINOV2]) if "dinov2" in names else ():
-            self._enter(quicker, instead_of=slower)
+        for slower in names:
+            while quicker := recipe_of(slower).substitute:
+                self._enter(quicker, instead_of=slower)
+                slower = quicker
         experiment.prepare(5 if count <= _FIVE_FOLDS else 3, duplicates, limit, most=_COMPARED)
         experiment.run()
-        parts = [self._leader(Encoder), self._leader((PretrainedFeatures, ImageNetwork))]
+        parts = [self._leader(family) for family in get_args(Family)]
         if all(parts) and (join := "+".join(map(str, parts))) not in names:
             self._enter(join)
             experiment.run()
-        if _COSTLY in names and _COSTLY not in self._models:
-            self._enter(_COSTLY)
+        if LAST_RESORT in names and LAST_RESORT not in self._models:
+            self._enter(LAST_RESORT)
             experiment.run()
         comparison = experiment.result()
         self._warn_of_missed(comparison, names)
@@ -77,32 +53,28 @@ class Search:
                 "which flatters their precision."
             )
         for name, result in comparison.items():
-            result.recipe = None if _quick_part(name) else name
+            result.recipe = name
         return comparison
 
     def fit(self, name: str) -> tuple[Pipeline, int]:
         """Fit and calibrate one of the recipes. Also return on how many images."""
         model = self._models[name]
         # A network's calibration costs whole fits, unless the comparison has made the same ones.
-        is_costly = _has(model, ImageNetwork) and self._count > _FIVE_FOLDS
+        is_network = any(isinstance(step, ImageNetwork) for step in steps_of(model))
+        is_costly = is_network and self._count > _FIVE_FOLDS
         return fit_winner(self._experiment, name, model, 1 if is_costly else 5)
 
     def _enter(self, name: str, instead_of: str | None = None) -> None:
-        quick = _quick_part(name)
-        model = make_recipe(recipe := name.replace(quick, "dinov2") if quick else name)
-        for step in steps_of(model):
-            if quick and isinstance(step, PretrainedFeatures):
-                step.set_params(**_QUICK_DINOV2[quick])
+        model = make_recipe(name)
         for setting, value in self._settings.items():
             set_everywhere(model, setting, value)
         self._models[name] = model
-        self._experiment.add(name, model, recipe=recipe, instead_of=instead_of)
+        self._experiment.add(name, model, instead_of=instead_of)
 
-    def _leader(self, kind: type | tuple[type, ...]) -> str | None:
-        """The best single recipe that has a step of this kind."""
-        models = self._models
+    def _leader(self, family: Family) -> str | None:
+        """The best recipe of this family."""
         return self._experiment.leader(
-            [it for it in models if "+" not in it and _has(models[it], kind)]
+            [it for it in self._models if recipe_of(it).family == family]
         )
 
     def _warn_of_missed(self, comparison: Comparison, names: list[str]) -> None:
@@ -110,7 +82,7 @@ class Search:
         for name, result in comparison.items():
             if result.error and not result.left_out:
                 warn(f"{name} could not be tried. {result.error}")
-        late = [it for it in names if it != _COSTLY and comparison[it].left_out]
+        late = [it for it in names if it != LAST_RESORT and comparison[it].left_out]
         if late:
             warn(
                 f"The time limit left out {first_few(late, len(late))}, which may do better than "

@@ -13,7 +13,7 @@ from skvision._runtime.clock import OutOfTime
 from skvision.cli import main
 from skvision.datasets import load_image_folder
 from skvision.evaluation import sample_rows
-from skvision.recipes import RECIPES, _build, _table
+from skvision.recipes import RECIPES, _build, _table, auto_recipes
 from skvision.selection import _search
 
 QUICK = {"time_limit": math.inf, "n_jobs": 1, "random_state": 0}
@@ -21,12 +21,12 @@ QUICK = {"time_limit": math.inf, "n_jobs": 1, "random_state": 0}
 
 @pytest.fixture
 def small_recipes(monkeypatch, short_resnet):
-    step, head = _table.Step, _table.HEAD
+    step = _table.Step
     for name, features in {
         "fisher": step("FisherVector", n_words=2, pca_dims=4, max_descriptors=500),
         "pretrained": step("PretrainedFeatures", size=32),
     }.items():
-        monkeypatch.setitem(RECIPES, name, _table.Recipe(features, head))
+        monkeypatch.setitem(RECIPES, name, RECIPES[name]._replace(features=features))
 
 
 def test_the_winner_is_refitted_calibrated_and_saved_without_its_data(folder, tmp_path):
@@ -113,9 +113,7 @@ class Costly(sv.PretrainedFeatures):
 )
 def test_dinov2_is_rounded_or_else_shrunk(quick, expected, striped, tiny_dinov2, monkeypatch):
     monkeypatch.setattr(Costly, "quick", quick)
-    monkeypatch.setattr(sv, "Costly", Costly, raising=False)
-    step = _table.Step("Costly", model="dinov2-small")
-    monkeypatch.setitem(RECIPES, "dinov2", _table.Recipe(step, _table.HEAD))
+    monkeypatch.setattr(sv, "PretrainedFeatures", Costly)
     auto = sv.AutoClassifier(1e4, recipes=["dinov2"], n_jobs=1).fit(*striped)
     assert (auto.recipe_, auto.estimator_[0].size, auto.estimator_[0].precision) == expected
     assert [name for name, it in auto.comparison_.items() if not it.left_out] == [expected[0]]
@@ -138,10 +136,10 @@ def test_fine_tuning_gets_the_time_that_is_left(is_late, striped, monkeypatch):
 
 def test_candidates_follow_the_size_and_the_extra(monkeypatch):
     large, small = np.zeros((2, 64, 64), np.uint8), np.zeros((2, 32, 32), np.uint8)
-    assert _search.candidates(large)[:4] == ["dinov2-regions", "dinov2", "pretrained", "fisher"]
+    assert auto_recipes(large)[:4] == ["dinov2-regions", "dinov2", "pretrained", "fisher"]
     monkeypatch.setattr(_build, "find_spec", lambda name: None)
-    assert _search.candidates(large) == _search.candidates(small)
-    assert "dinov2" not in _search.candidates(large)
+    assert auto_recipes(large) == auto_recipes(small)
+    assert "dinov2" not in auto_recipes(large)
 
 
 def test_flat_rows_with_their_shape_are_images(digits):
