@@ -14,7 +14,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from skvision._runtime.cache.sharing import SharedFits
+from skvision._runtime.cache.sharing import SharedFits, safe_from
 from skvision._runtime.cache.store import Cache, caching, holds_frozen_network
 from skvision._runtime.clock import OutOfTime, check_deadline, deadline, stopwatch
 from skvision._runtime.messages import Message, collected_messages
@@ -94,8 +94,9 @@ def _with_probabilities(
     """Add calibrated probabilities of `X`, if a score needs them and the model has none."""
     if name not in work.calibrated or scored.outputs.probabilities is not None:
         return scored
-    calibrated = CalibratedClassifier(model, random_state=work.seed).fit(*train)
-    outputs = replace(scored.outputs, probabilities=calibrated.predict_proba(X))
+    calibrated = CalibratedClassifier(model, random_state=work.seed)
+    calibrated.fit(safe_from(model, train.X), train.y, train.groups)
+    outputs = replace(scored.outputs, probabilities=calibrated.predict_proba(safe_from(model, X)))
     return scored._replace(outputs=outputs)
 
 
@@ -124,8 +125,9 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
         for split in splits:
             train, test = _sides(work.models[name], data, data, split)
             fitted = with_settings(work.models[name], settings).fit(train.X, train.y)
-            predictions = np.asarray(fitted.predict(test.X))
-            scored = scorers.of_fold(fitted, test.X, test.y, predictions, tested.lacks_classes)
+            predictions = np.asarray(fitted.predict(safe_from(fitted, test.X)))
+            X = safe_from(fitted, test.X)
+            scored = scorers.of_fold(fitted, X, test.y, predictions, tested.lacks_classes)
             folds.append(_with_probabilities(work, name, scored, fitted, train, test.X))
         return Pooled(folds, scorers, tested).score(scorers.metric)
 
@@ -181,10 +183,11 @@ def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finishe
                 model = with_settings(model, settings)
         fitted, last, stage = fits.fit(model)
         with stopwatch() as predicting:
-            predictions = np.asarray(last.predict(stage.test))
+            predictions = np.asarray(last.predict(safe_from(last, stage.test)))
         if predictions.shape not in (y.shape, (len(y), 1)):
             raise ValueError(f"predict must give {len(y)} labels; got shape {predictions.shape}.")
-        scored = work.scorers.of_fold(last, stage.test, y, predictions.ravel(), task.lacks_classes)
+        X = safe_from(last, stage.test)
+        scored = work.scorers.of_fold(last, X, y, predictions.ravel(), task.lacks_classes)
         with stopwatch() as calibrating:
             features = train._replace(X=stage.train)
             scored = _with_probabilities(work, name, scored, last, features, stage.test)

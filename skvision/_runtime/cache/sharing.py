@@ -69,12 +69,11 @@ class SharedFits:
     def _fit(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
         key = key_of(stage.key, step).hash
         if key not in self._fitted:
-            train = _safe_from(step, stage.train)
+            train = safe_from(step, stage.train)
             with stopwatch() as watch:
                 fitted = fit_once(step, train, self._y)
             self._fitted[key] = fitted, watch.seconds
         fitted, seconds = self._fitted[key]
-        stage = stage._replace(test=_safe_from(step, stage.test))
         return fitted, stage.charged(key, seconds, 0)
 
     def _through(self, steps: Steps, stage: Stage) -> tuple[Steps, Stage]:
@@ -95,7 +94,7 @@ class SharedFits:
         if key not in self._transformed:
             # A CNN may be one model's classifier and another's features.
             fitted, stage = self._fit(step, stage) if is_classifier(step) else (clone(step), stage)
-            train, test = _safe_from(step, stage.train), _safe_from(step, stage.test)
+            train, test = safe_from(step, stage.train), safe_from(step, stage.test)
             with stopwatch() as fitting:
                 if is_classifier(step):
                     train = fitted.transform(train)
@@ -137,8 +136,8 @@ def _side_by_side(weighted: list[tuple[Rows, Array | None]]) -> Rows:
     return sparse.hstack(blocks).tocsr() if any(map(sparse.issparse, blocks)) else np.hstack(blocks)
 
 
-def _safe_from(step: BaseEstimator, data: Rows) -> Rows:
-    """Data that other models will need too, for a step that may work in place. Ours never do."""
+def safe_from(step: BaseEstimator, data: Rows) -> Rows:
+    """Data that is needed again, for a step that may work in place. Ours never do."""
     if all(package_of(type(it)) == "skvision" for it in [step, *estimators_in(step)]):
         return data
     if isinstance(data, np.memmap) and data.filename:  # may be larger than the memory
