@@ -140,7 +140,8 @@ def run(options: Namespace) -> int:
     with computing(options):
         model, parts = load_model(options), read_parts(options)
         data = held_out(parts) or parts["train"]
-        found = assess(model, Labelled(*data), options.positive)
+        at_hand = parts["train"].X if len(parts) > 1 else None
+        found = assess(model, Labelled(*data), options.positive, at_hand=at_hand)
     print(assessment_text(found))
     if found.leaked is None:
         print(

@@ -24,7 +24,7 @@ from skvision.evaluation import (
 from skvision.images import is_path
 from skvision.inference._prediction import judge, warn_if_unfamiliar
 from skvision.inference._threshold import operating_point
-from skvision.inference._training_record import seen_in_training
+from skvision.inference._training_record import copied_from_training, seen_in_training
 from skvision.inference._view import view_of
 
 _RECALLS = (0.8, 0.9, 0.95, 0.99, 1.0)
@@ -81,12 +81,13 @@ def assess(
     data: Labelled,
     positive: Positive = None,
     leaked: Array | None = None,
+    at_hand: Array | None = None,
 ) -> Assessment:
     """Score a model's own labels, on the images that it has not seen in training.
 
     `positive` is by default what it was trained to catch. `leaked` marks the images that have a
-    copy or their group in training; by default the model's digests tell. If all are, all are
-    scored.
+    copy or their group in training; by default the model's digests tell, helped by any images
+    `at_hand` that it may have been trained on. If all are marked, all are scored.
     """
     if not hasattr(model, "classes_"):
         raise ValueError("This file holds no fitted classifier.")
@@ -107,6 +108,8 @@ def assess(
         )
     if leaked is None and calibrator and calibrator._training:
         leaked = seen_in_training(calibrator._training, data.X, data.groups)
+        if at_hand is not None:
+            leaked |= copied_from_training(calibrator._training, data.X, at_hand)
     judgement = judge(model, data.X)
     warn_if_unfamiliar(judgement.familiarity.p_values)
     names = [it if is_path(it) else index for index, it in enumerate(data.X)]

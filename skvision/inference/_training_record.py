@@ -19,6 +19,7 @@ import numpy as np
 from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
+from skvision.checking import NEAR_SEARCH_LIMIT, search_copies, without_blanks
 from skvision.datasets import spelling
 from skvision.images import Geometry, ImageBatch, Images, as_images, content_hash
 
@@ -118,6 +119,20 @@ def record_training(X: ImageBatch, groups: Array | None) -> TrainingRecord:
     digests = set(_digests(salt, chain(exact, _distinctive_signs(hashes), _group_keys(groups))))
     table = np.frombuffer(b"".join(sorted(digests)), np.uint8).reshape(-1, _DIGEST_BYTES)
     return TrainingRecord(salt=salt, digests=table.copy())
+
+
+def copied_from_training(record: TrainingRecord, X: ImageBatch, at_hand: Array) -> Array:
+    """For each image, whether it is a copy of one of `at_hand` that was trained on.
+
+    With the originals to compare, this finds the crops and other copies that digests miss.
+    """
+    if len(at_hand) + len(X) > NEAR_SEARCH_LIMIT:
+        return np.zeros(len(X), bool)
+    theirs, own = np.split(without_blanks(search_copies(at_hand, X)).groups, [len(at_hand)])
+    rows = np.flatnonzero(np.isin(theirs, own))
+    if len(rows):
+        rows = rows[seen_in_training(record, at_hand[rows], None)]
+    return np.isin(own, theirs[rows])
 
 
 def seen_in_training(record: TrainingRecord, X: ImageBatch, groups: Array | None) -> Array:

@@ -74,3 +74,23 @@ def test_evaluate_knows_a_patient_in_another_spelling(tmp_path, monkeypatch, cap
     assert main(["train", "old.csv", "--model=pixels-softmax", "--jobs=1", "-o", "m.skv"]) == 0
     assert main(["evaluate", "m.skv", "new.csv"]) == 0
     assert "leaves out 2 " in capsys.readouterr().out
+
+
+def test_evaluate_leaves_out_crops_of_the_training_part(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+
+    def photo(path):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        coarse = Image.fromarray(rng.integers(0, 255, (16, 16), "u1"))
+        coarse.resize((96, 96), Image.Resampling.BICUBIC).save(path)
+
+    for i in range(10):
+        photo(f"d/train/{'ab'[i % 2]}/{i}.png")
+    assert main(["train", "d", "--model=pixels-softmax", "--jobs=1", "-o", "m.skv"]) == 0
+    for path in "d/test/a/1.png", "d/test/b/2.png", "d/train/a/later.png":
+        photo(path)
+    for name in "0", "later":  # the model has never seen the second
+        Image.open(f"d/train/a/{name}.png").crop((8, 8, 90, 90)).save(f"d/test/a/crop{name}.png")
+    assert main(["evaluate", "m.skv", "d"]) == 0
+    assert "leaves out 1 " in capsys.readouterr().out
