@@ -158,3 +158,18 @@ def test_a_later_step_may_work_in_place():
     for name, model in models.items():
         expected = cross_val_predict(model, X, y, cv=folds)
         np.testing.assert_array_equal(result[name].predictions, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_small_cluster_runs_a_network_once(threads, striped, tiny_dinov2, computed):
+    distributed = pytest.importorskip("distributed")
+    network = sv.PretrainedFeatures("dinov2-small", size=28)
+    model = make_pipeline(network, FunctionTransformer(np.negative), LogisticRegression())
+    place = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.Client(n_workers=1, threads_per_worker=threads, **place),
+        joblib.parallel_config(backend="dask"),
+    ):
+        result = sv.compare({"m": model}, *striped, cv=2, param_grids={"m": {"C": [1, 2]}})
+    assert (result["m"].error, sum(computed)) == (None, len(striped[0]))
