@@ -139,8 +139,9 @@ class Design:
 
     def check_recall(self, positive: Array) -> None:
         """Raise if a threshold for these labels would be set on copies of training images."""
-        spread = self._spread[np.isin(self.data.y, positive)]
-        if spread.mean() > _FEW_POSITIVES:
+        is_searched = self._copies[: len(self.data.y)] >= 0  # the others would dilute the share
+        spread = self._spread[np.isin(self.data.y, positive) & is_searched]
+        if spread.sum() > _FEW_POSITIVES * len(spread):
             raise ValueError(
                 f"A recall cannot be promised: {spread.sum():,} of the {len(spread):,} positive "
                 "images are in a set of copies that is too large for one fold. Add different "
