@@ -22,6 +22,6 @@ from skvision.inference._prediction import (
 from skvision.inference._sorting import Sorter as Sorter
 from skvision.inference._threshold import check_recall as check_recall
 from skvision.inference._training_record import record_training as record_training
-from skvision.inference._view import ModelView as ModelView, view_of as view_of
+from skvision.inference._view import view_of as view_of
 
 __all__ = ["CalibratedClassifier", "CalibratedPipeline", "explain"]
