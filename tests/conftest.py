@@ -8,6 +8,9 @@ os.environ.setdefault("SCIPY_ARRAY_API", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 # A compiled kernel that reaches outside an array must raise.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+# Idle BLAS and OpenMP threads must sleep. If they spin, they take the other workers' cores.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 import numpy as np
 import pytest

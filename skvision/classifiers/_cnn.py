@@ -154,7 +154,7 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
     --------
     >>> from sklearn.datasets import load_digits
     >>> from skvision import CNNClassifier
-    >>> digits = load_digits()
+    >>> digits = load_digits(n_class=4)
     >>> cnn = CNNClassifier(width=16, max_iter=5, random_state=0)
     >>> cnn.fit(digits.images[::2], digits.target[::2]).transform(digits.images[:3]).shape
     (3, 32)

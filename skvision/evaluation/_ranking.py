@@ -109,7 +109,7 @@ class ModelResult(_Stored):
     --------
     >>> from sklearn.datasets import load_digits
     >>> from skvision import compare
-    >>> digits = load_digits()
+    >>> digits = load_digits(n_class=5)
     >>> result = compare(["pixels-softmax"], digits.images, digits.target, cv=3, n_jobs=1)
     >>> softmax = result["pixels-softmax"]
     >>> low, high = softmax.accuracy_interval

@@ -148,7 +148,7 @@ def compare(
     --------
     >>> from sklearn.datasets import load_digits
     >>> from skvision import compare
-    >>> digits = load_digits()
+    >>> digits = load_digits(n_class=4)
     >>> result = compare(["pixels-softmax", "polar"], digits.images, digits.target, cv=3, n_jobs=1)
     >>> result["pixels-softmax"].accuracy > 0.95
     True

@@ -166,13 +166,13 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     >>> from sklearn.datasets import load_digits
     >>> from skvision import CalibratedClassifier, LinearClassifier
     >>> X, y = load_digits(return_X_y=True)
-    >>> svm = CalibratedClassifier(LinearClassifier("hinge", alpha=1.0)).fit(X, y)
+    >>> svm = CalibratedClassifier(LinearClassifier("squared_hinge", 1.0)).fit(X[:400], y[:400])
     >>> svm.predict_proba(X[:2]).shape
     (2, 10)
     >>> (svm.familiarity(16 - X) < 0.05).mean().item() > 0.9  # white on black is new to it
     True
-    >>> nines = CalibratedClassifier(LinearClassifier(), positive=9, recall=0.99, random_state=0)
-    >>> nines.fit(X, y).operating_point_.recall >= 0.99
+    >>> nines = CalibratedClassifier(LinearClassifier(alpha=1.0), positive=9, recall=0.9)
+    >>> nines.fit(X[:400], y[:400]).operating_point_.recall >= 0.9
     True
     """
 

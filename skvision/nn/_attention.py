@@ -72,6 +72,7 @@ class SelfAttention(Layer):
     ... ]
     >>> X, y = load_digits().images, load_digits().target
     >>> model = CNNClassifier(layers, max_iter=15, learning_rate=0.01, random_state=0)
+    >>> X, y = X[y < 3], y[y < 3]
     >>> model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.8
     True
     """

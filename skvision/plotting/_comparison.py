@@ -45,8 +45,8 @@ def plot_grid_search(
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.model_selection import GridSearchCV
     >>> from skvision import LinearClassifier, plotting
-    >>> grid = {"alpha": [0.01, 0.1, 1], "loss": ["log_loss", "hinge"]}
-    >>> search = GridSearchCV(LinearClassifier(), grid).fit(*load_iris(return_X_y=True))
+    >>> grid = {"alpha": [0.01, 0.1, 1], "loss": ["log_loss", "squared_hinge"]}
+    >>> search = GridSearchCV(LinearClassifier(), grid, cv=2).fit(*load_iris(return_X_y=True))
     >>> plotting.plot_grid_search(search).images[0].get_array().shape
     (2, 3)
     """
@@ -150,7 +150,8 @@ def plot_accuracy_against_time(comparison: Ranking, *, ax: Axes | None = None) -
     --------
     >>> from sklearn.datasets import load_digits
     >>> from skvision import compare, plotting
-    >>> result = compare(["polar"], load_digits().images, load_digits().target, cv=2, n_jobs=1)
+    >>> digits = load_digits(n_class=2)
+    >>> result = compare(["polar"], digits.images, digits.target, cv=2, n_jobs=1)
     >>> ax = plotting.plot_accuracy_against_time(result)
     >>> ax.get_xlabel(), [text.get_text() for text in ax.get_legend().get_texts()]
     ('seconds to fit', ['polar', 'chance'])
@@ -183,7 +184,7 @@ def plot_learning_curves(comparison: Ranking, *, ax: Axes | None = None) -> Axes
     --------
     >>> from sklearn.datasets import load_digits
     >>> from skvision import compare, plotting
-    >>> X, y = load_digits().images, load_digits().target
+    >>> X, y = load_digits().images[:500], load_digits().target[:500]
     >>> result = compare(["polar"], X, y, cv=2, n_jobs=1, train_sizes=[50, 200])
     >>> sizes, scores = plotting.plot_learning_curves(result).lines[0].get_data()
     >>> sizes.tolist(), bool(scores[0] < scores[1])

@@ -71,7 +71,7 @@ def plot_filters(model: BaseEstimator, *, n_filters: int = 64, ax: "Axes | None"
     >>> from sklearn.datasets import load_digits
     >>> from skvision import CNNClassifier, plotting
     >>> digits = load_digits()
-    >>> cnn = CNNClassifier(max_iter=1).fit(digits.images, digits.target)
+    >>> cnn = CNNClassifier(max_iter=1).fit(digits.images[:50], digits.target[:50])
     >>> ax = plotting.plot_filters(cnn, n_filters=6)
     >>> ax.images[0].get_array().shape  # 2 rows of 3 tiles, each 17 pixels a side
     (34, 51, 3)
@@ -108,7 +108,7 @@ def plot_activations(
     >>> from sklearn.datasets import load_digits
     >>> from skvision import CNNClassifier, plotting
     >>> digits = load_digits()
-    >>> cnn = CNNClassifier(max_iter=1).fit(digits.images, digits.target)
+    >>> cnn = CNNClassifier(max_iter=1).fit(digits.images[:50], digits.target[:50])
     >>> plotting.plot_activations(cnn, digits.images[0], layer="relu1").get_title()
     'relu1'
     """

@@ -64,9 +64,9 @@ class Comparison(Ranking):
     >>> from sklearn.datasets import load_digits
     >>> from sklearn.dummy import DummyClassifier
     >>> from skvision import compare
-    >>> digits = load_digits()
+    >>> digits = load_digits(n_class=3)
     >>> models = {"guess": DummyClassifier(), "softmax": "pixels-softmax"}
-    >>> result = compare(models, digits.images, digits.target, n_jobs=1)
+    >>> result = compare(models, digits.images, digits.target, cv=3, n_jobs=1)
     >>> result.best, result["guess"].verdict
     ('softmax', 'guess is ... points behind softmax: the gap is real (p < 0.001). It is ...')
     """

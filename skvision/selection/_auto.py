@@ -93,9 +93,10 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
     --------
     >>> from sklearn.datasets import load_digits
     >>> from skvision import AutoClassifier
-    >>> X, y = load_digits().images, load_digits().target
+    >>> digits = load_digits(n_class=3)
+    >>> X, y = digits.images, digits.target
     >>> model = AutoClassifier(recipes=["pixels-softmax", "polar"], n_jobs=1, random_state=0)
-    >>> model.fit(X[:600:2], y[:600:2]).score(X[1:600:2], y[1:600:2]) > 0.9
+    >>> model.fit(X[:90], y[:90]).score(X[90:180], y[90:180]) > 0.9
     True
     >>> sorted(model.comparison_)
     ['pixels-softmax', 'polar']

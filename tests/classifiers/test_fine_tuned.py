@@ -193,7 +193,7 @@ def test_it_is_tuned_in_a_search(model, striped):
 @pytest.mark.slow
 def test_the_recipe_takes_its_changes_from_the_command_line(model, folder, tmp_path):
     settings = [f"weights={model.weights}", "size=24", "max_iter=1", "flip=both", "rotation=180"]
-    flags = [part for setting in settings for part in ("--set", setting)]
+    flags = ["--jobs", "1", *(part for setting in settings for part in ("--set", setting))]
     path = tmp_path / "model.skv"
     assert main(["train", str(folder), "--model", "fine-tuned", *flags, "-o", str(path)]) == 0
     network = sv.load(path)[-1].estimator_

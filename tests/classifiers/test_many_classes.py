@@ -74,7 +74,7 @@ def test_both_solvers_reach_the_same_minimum(loss, intercept, features, form, mo
 
 
 @pytest.mark.parametrize("loss", HINGES)
-@pytest.mark.parametrize("classes", [30, 100])
+@pytest.mark.parametrize("classes", [30, pytest.param(100, marks=pytest.mark.slow)])
 def test_the_head_needs_at_most_twice_the_passes_of_the_softmax(loss, classes, monkeypatch):
     passes, add_up = [], problem.Problem.add_up
     monkeypatch.setattr(problem.Problem, "add_up", lambda *it: passes.append(1) or add_up(*it))
@@ -121,7 +121,9 @@ def test_threads_and_restarts_do_not_change_the_result():
 
 
 @pytest.mark.parametrize("loss", HINGES)
-@pytest.mark.parametrize("kind", ["faint", "of low rank", "with a huge column"])
+@pytest.mark.parametrize(
+    "kind", ["faint", "of low rank", pytest.param("with a huge column", marks=pytest.mark.slow)]
+)
 def test_awkward_features_and_unequal_classes_reach_the_minimum(loss, kind, monkeypatch):
     rng = np.random.default_rng(0)
     y = np.arange(24).repeat(1 + np.arange(24) % 12)

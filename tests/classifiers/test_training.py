@@ -249,7 +249,7 @@ def test_a_killed_process_resumes_exactly(tmp_path):
 
 @pytest.mark.slow
 def test_ctrl_c_ends_training(tmp_path):
-    process = start(tmp_path, 10**6)
+    process = start(tmp_path, 1000)  # far more epochs would make it compile the kernels first
     process.send_signal(signal.SIGINT)
     try:
         assert b"KeyboardInterrupt" in process.communicate(timeout=30)[1]

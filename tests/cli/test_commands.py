@@ -40,16 +40,18 @@ def split(folder, tmp_path):
 
 @pytest.mark.slow
 def test_compare_uses_the_split_unless_told_otherwise(run, split, tmp_path):
+    page = "--report", "r.html", "--train-sizes", "6,1.0"
     for options, expected in [
-        ([], (1, 12)),
-        (["--cv", 3, "--cache", "cache"], (3, 36)),
-        (["--test", split / "train", "--report", "r.html", "--train-sizes", "6,1.0"], (1, 24)),
+        ([split], (1, 12)),
+        ([split, "--cv", 3, "--cache", "cache"], (3, 36)),
+        ([split / "val", "--test", split / "train", *page], (1, 24)),
     ]:
         status, out, _ = run(
             "compare",
-            split,
             "--models",
             "polar,pixels-svm",
+            "--set",
+            "alpha=0.01",
             "--jobs",
             1,
             "--json",
@@ -64,15 +66,16 @@ def test_compare_uses_the_split_unless_told_otherwise(run, split, tmp_path):
 
 @pytest.mark.slow
 def test_compare_on_digits_and_on_a_table_with_groups(run, folder, tmp_path):
-    assert "1,797 images" in run("compare", "--models", "polar", "--jobs", 1, "--quiet")[1]
+    quick = "--models", "polar", "--set", "alpha=0.01", "--jobs", 1
+    assert "1,797 images" in run("compare", *quick, "--quiet")[1]
     rows = [
         f"{path.stem};{path.parent.name};{i % 2}"
         for i, path in enumerate(sorted(folder.glob("*/*")))
     ]
     (tmp_path / "labels.csv").write_text("\n".join(["id;label;group", *rows]))
-    _, out, err = run("compare", "labels.csv", "--images", folder, "--models", "polar", "--jobs", 1)
+    _, out, err = run("compare", "labels.csv", "--images", folder, *quick)
     assert out.startswith("2 folds")
-    assert "skvision: warning: The data allows only 2 folds" in err
+    assert "skvision: note: The data allows only 2 folds" in err
 
 
 @pytest.mark.slow
@@ -88,6 +91,10 @@ def test_train_predict_evaluate_describe(run, split, tmp_path):
         "bin_sizes=(2,4),3",
         "--set",
         "tfidf=true",
+        "--set",
+        "alpha=0.01",
+        "--jobs",
+        1,
         "-o",
         "m.skv",
     )
@@ -132,6 +139,8 @@ def test_learned_features_are_calibrated_on_images_that_they_never_saw(run, fold
             "features__max_iter=1",
             "--set",
             "width=2",
+            "--jobs",
+            1,
             "-o",
             "m.skv",
         )[0]
@@ -150,7 +159,8 @@ def test_set_memory_reaches_the_encoder(run, folder, tmp_path):
 
 
 def test_a_familiarity_that_no_image_can_miss_is_refused(run, folder):
-    run("train", folder, "--model", "polar", "--duplicates", "ignore", "-o", "m.skv")
+    quick = "--set", "alpha=0.01", "--jobs", 1
+    run("train", folder, "--model", "polar", *quick, "--duplicates", "ignore", "-o", "m.skv")
     status, out, err = run("predict", "m.skv", folder, "--min-familiarity", 0.01)
     assert (status, out, "can withhold nothing" in err) == (1, "", True)
 
@@ -201,6 +211,8 @@ def test_progress_bars_show_in_a_terminal(folder):
         folder,
         "--models",
         "mlp",
+        "--set",
+        "max_iter=5",
         "--cv",
         "2",
         "--jobs",
@@ -272,5 +284,6 @@ def test_masks_beside_new_images_are_passed_over_by_extension(run, folder, tmp_p
 
 def test_a_size_may_be_set_as_height_by_width(folder, tmp_path):
     path, flags = str(tmp_path / "model.skv"), ["--set", "size=4x8", "--jobs", "1"]
+    flags += ["--set", "alpha=0.01"]
     assert main(["train", str(folder), "--model", "pixels-softmax", "-o", path, *flags]) == 0
     assert sv.load(path)[0].image_shape_[:2] == (4, 8)

@@ -18,7 +18,8 @@ from skvision.datasets import load_image_folder
 from skvision.inference import Prediction, Review, Sorter, predict_files
 
 pytestmark = pytest.mark.filterwarnings("default::UserWarning")
-QUICK = "--model pixels-softmax --duplicates ignore --jobs 1 --quiet"
+AS_IT_IS = "--model pixels-softmax --duplicates ignore --jobs 1 --quiet"
+QUICK = f"{AS_IT_IS} --set alpha=0.01"
 
 
 def put(path, pixels):
@@ -62,8 +63,9 @@ def test_train_says_what_to_expect_and_the_file_keeps_the_threshold(run):
     assert model.familiarity(["new/good/1.png"]).shape == (1,)
 
 
+@pytest.mark.slow
 def test_a_named_recipe_gets_the_score_of_its_folds(run):
-    out = run(f"train old {QUICK} -o m.skv")[1]
+    out = run(f"train old {AS_IT_IS} -o m.skv")[1]
     X, y = load_image_folder("old", return_X_y=True)
     expected = sv.compare(["pixels-softmax"], X, y, duplicates="ignore", n_jobs=1)
     assert f"expect an accuracy of about {expected['pixels-softmax'].accuracy:.1%}" in out

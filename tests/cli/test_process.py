@@ -45,7 +45,7 @@ def test_files_are_written_though_printing_fails(here, monkeypatch, number, stat
         "predict m.skv p --csv p.csv",
         "check p --no-duplicates --csv c.csv",
         "compare p --models polar --cv 2 --jobs 1 --duplicates ignore --json r.json",
-        "train p --model polar --duplicates ignore --no-cache -o new.skv",
+        "train p --model polar --duplicates ignore --no-cache --jobs 1 -o new.skv",
     ):
         assert main(line.split()) == status
     assert len(Path("p.csv").read_text().splitlines()) == 37

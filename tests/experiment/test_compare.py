@@ -230,10 +230,13 @@ def test_recipes_are_flat_and_pretrained_joins_for_photos(photo):
 
 
 @pytest.mark.slow
-def test_another_score_fits_nothing(tmp_path):
-    models = {"m": make_pipeline(Counted(), LogisticRegression())}
+def test_another_score_fits_nothing(tmp_path, monkeypatch):
+    fit = LogisticRegression.fit  # a class of the user's would not be cached
+    monkeypatch.setattr(LogisticRegression, "fit", lambda *it: FITS.append(1) or fit(*it))
+    models = {"m": make_pipeline(StandardScaler(), LogisticRegression())}
     FITS.clear()
     compare(models, X, y, FOLDS, n_jobs=1, memory=tmp_path)
+    assert FITS
     for scoring in "f1_macro", "roc_auc_ovr", "neg_log_loss":
         expected = cross_validate(models["m"], X, y, cv=FOLDS, scoring=scoring)["test_score"]
         FITS.clear()

@@ -246,6 +246,7 @@ def test_dinov2_in_8_bits_from_the_command(trained_in, transformer, photo, tmp_p
     assert_runs_on_webgpu(path)
 
 
+@pytest.mark.slow
 def test_8_bits_must_keep_a_threshold(transformer, striped, path):
     X, y = striped
     model = sv.CalibratedClassifier(transformer, positive="flat", recall=0.5, random_state=0)

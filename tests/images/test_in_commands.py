@@ -29,7 +29,8 @@ def test_a_bad_file_spoils_only_itself(run):
     tifffile.imwrite("data/dim/fill.tif", np.full((5, 16, 16), 65535, np.uint16), extratags=fill)
     status, out, _ = run("check data --jobs 1")
     assert status == 1 and "nan.tif: it has NaN" in out and "fill.tif: it has the no-data" in out
-    assert run("train data --model pixels-softmax --skip-bad --quiet --jobs 1 -o model.skv")[0] == 0
+    quick = "--model pixels-softmax --set alpha=0.01 --quiet --jobs 1"
+    assert run(f"train data {quick} --skip-bad -o model.skv")[0] == 0
 
     tifffile.imwrite("data/dim/fewer.tif", np.ones((2, 16, 16), np.uint16), imagej=True)
     status, out, err = run("predict model.skv data")

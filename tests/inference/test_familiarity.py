@@ -78,7 +78,7 @@ def test_the_commands_warn_and_withhold(folder, tmp_path, capsys):
         status = main([*map(str, words)])
         return status, *capsys.readouterr()
 
-    run("train", folder, "--model", "pixels-softmax", "-o", model)
+    run("train", folder, "--model", "pixels-softmax", "--jobs", 1, "-o", model)
     assert "unlike" not in run("predict", model, folder)[2]
     _, out, err = run("predict", model, new)
     assert "6 of these 6 images are unlike" in err

@@ -116,7 +116,8 @@ def test_other_weights_are_not_taken_for_those_of_a_folder(resnet_folder, path):
 
 
 def test_a_union_with_pandas_output(path):
-    model = sv.make_recipe("polar+pixels-svm").set_output(transform="pandas").fit(X, y)
+    model = sv.make_recipe("polar+pixels-svm").set_output(transform="pandas")
+    model.set_params(classifier__alpha=0.01).fit(X, y)
     sv.save(model, path)
     loaded = sv.load(path)
     assert loaded[:-1].transform(X).equals(model[:-1].transform(X))

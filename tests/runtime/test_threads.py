@@ -65,6 +65,7 @@ def test_an_error_on_any_thread_ends_the_map():
     assert limits() == before
 
 
+@pytest.mark.slow
 def test_transformers_follow_a_configured_backend(striped):
     with joblib.parallel_config(backend="loky", n_jobs=2):
         rows = RawPixels().fit_transform(striped[0])

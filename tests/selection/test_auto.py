@@ -17,6 +17,7 @@ from skvision.recipes import RECIPES, _build, _table, auto_recipes
 from skvision.selection import _search
 
 QUICK = {"time_limit": math.inf, "n_jobs": 1, "random_state": 0}
+QUICK_HEAD = ["--set", "loss=log_loss", "--set", "alpha=1"]
 
 
 @pytest.fixture
@@ -207,7 +208,7 @@ def test_recipes_that_had_no_chance_are_named(digits, short_resnet, monkeypatch)
 
 
 def test_train_takes_up_what_compare_or_a_killed_train_has_done(folder, tmp_path, computed):
-    flags = [str(folder), "--set", "size=32", "--jobs", "1", "--quiet"]
+    flags = [str(folder), "--set", "size=32", *QUICK_HEAD, "--jobs", "1", "--quiet"]
     assert main(["compare", *flags, "--models", "pretrained", "--cv", "2"]) == 0
     train = ["train", *flags, "--model", "pretrained", "-o", str(tmp_path / "m.skv")]
     assert (main(train), sum(computed)) == (0, 36)
@@ -242,7 +243,7 @@ def test_a_calibration_takes_over_the_fits_of_the_comparison(striped, monkeypatc
 
 def test_no_copy_of_a_network_is_cached(folder, tmp_path, short_resnet):
     flags = ["--model", "pretrained", "--set", "size=32", "--jobs", "1", "--quiet"]
-    flags += ["--cache", str(tmp_path / "cache"), "-o", str(tmp_path / "m.skv")]
+    flags += [*QUICK_HEAD, "--cache", str(tmp_path / "cache"), "-o", str(tmp_path / "m.skv")]
     assert main(["train", str(folder), *flags]) == 0
     largest = max(file.stat().st_size for file in (tmp_path / "cache").rglob("*.pkl"))
     assert largest < (tmp_path / "m.skv").stat().st_size / 10
