@@ -140,6 +140,8 @@ def replayed_score(
 ) -> float:
     """A scorer's value on some rows of stored outputs, or NaN."""
     rows = np.arange(len(y)) if rows is None else rows
+    if not len(rows):  # the jackknife has left out the only group
+        return math.nan
     is_even = weights is None or np.ptp(weights[rows]) == 0
     options = {} if weights is None or is_even else {"sample_weight": weights[rows]}
     return try_scorer(scorer, _Replay(outputs), rows, y[rows], **options)
