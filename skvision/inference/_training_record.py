@@ -9,7 +9,7 @@ with every combination of its least certain signs, and in all eight right-angle 
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, TypedDict
 
@@ -21,7 +21,7 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
 from skvision.checking import NEAR_SEARCH_LIMIT, search_copies, without_blanks
 from skvision.datasets import spelling
-from skvision.images import Geometry, ImageBatch, Images, as_images, content_hash
+from skvision.images import Geometry, ImageBatch, Images, Item, as_images, content_hash
 
 _DECODED = Geometry(max_area=128 * 128)  # a JPEG is decoded much faster at a fraction of its size
 _THUMBNAIL = 32  # pixels a side; smaller images are recognised only if they are identical
@@ -121,7 +121,9 @@ def record_training(X: ImageBatch, groups: Array | None) -> TrainingRecord:
     return TrainingRecord(salt=salt, digests=table.copy())
 
 
-def copied_from_training(record: TrainingRecord, X: ImageBatch, at_hand: Array) -> Array:
+def copied_from_training(
+    record: TrainingRecord, X: Array | Sequence[Item], at_hand: Array
+) -> Array:
     """For each image, whether it is a copy of one of `at_hand` that was trained on.
 
     With the originals to compare, this finds the crops and other copies that digests miss.
