@@ -59,6 +59,7 @@ class RungBuilder:
             if len(np.intersect1d(side, rows)) < size // 20:
                 rows = np.union1d(rows, sample_rows(side, y, size // 20, seed))
         if options.recall is not None:  # a threshold needs positives that are independent
+            assert self.work.scorers.positive is not None
             positives = np.flatnonzero(np.isin(y, self.work.scorers.positive))
             positives = positives[np.argsort(places_in_class(y, seed)[positives], kind="stable")]
             units = positives if groups is None else numbered(groups)[positives]

@@ -171,5 +171,14 @@ def test_a_small_cluster_runs_a_network_once(threads, striped, tiny_dinov2, comp
         distributed.Client(n_workers=1, threads_per_worker=threads, **place),
         joblib.parallel_config(backend="dask"),
     ):
-        result = sv.compare({"m": model}, *striped, cv=2, param_grids={"m": {"C": [1, 2]}})
+        result = sv.compare({"m": model}, *striped, cv=2, param_grids={"m": {"tol": [0.1, 0.2]}})
     assert (result["m"].error, sum(computed)) == (None, len(striped[0]))
+
+
+def test_a_model_that_predicts_in_place_gets_the_same_scores():
+    models = {
+        str(copy): GridSearchCV(make_pipeline(StandardScaler(copy=copy), GaussianNB()), {}, cv=2)
+        for copy in (True, False)
+    }
+    result = sv.compare(models, X, y, 3, scoring="neg_log_loss", n_jobs=1)
+    assert result["False"].scores == pytest.approx(result["True"].scores)
