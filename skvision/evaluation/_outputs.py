@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
 
+from skvision._runtime.cache.sharing import safe_from
 from skvision._runtime.messages import collected_messages, warn
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows
@@ -17,17 +18,21 @@ from skvision._runtime.types import Array, Rows
 Scorer: TypeAlias = Callable[[BaseEstimator, Rows, Array], float]
 
 
+def _probabilities(model: BaseEstimator, X: Rows) -> Array:
+    return np.asarray(model.predict_proba(safe_from(model, X)))
+
+
 def class_scores(model: BaseEstimator, X: Rows) -> Array | None:
     """A score for each class (n, classes), if the model gives any."""
     if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(X))
+        scores = np.asarray(model.decision_function(safe_from(model, X)))
         if scores.ndim == 1:
             return np.column_stack([-scores, scores]) / 2
         # One-against-one scores of three classes have three columns too, so the shape cannot tell.
         is_of_pairs = getattr(steps_of(model)[-1], "decision_function_shape", None) == "ovo"
         if scores.shape[1] == len(model.classes_) and not is_of_pairs:
             return scores
-    return np.asarray(model.predict_proba(X)) if hasattr(model, "predict_proba") else None
+    return _probabilities(model, X) if hasattr(model, "predict_proba") else None
 
 
 def places_in(classes: Array, labels: Array) -> Array:
@@ -78,7 +83,7 @@ def outputs_of(model: BaseEstimator, X: Rows, predictions: Array) -> Outputs:
     try:
         scores = class_scores(model, X) if len(classes) else None
         if scores is not None and hasattr(model, "predict_proba"):
-            probabilities = np.asarray(model.predict_proba(X)) if has_decisions else scores
+            probabilities = _probabilities(model, X) if has_decisions else scores
     except Exception as error:  # a user's model may raise anything; its labels still rank it
         warn(f"It gives no class scores: {type(error).__name__}: {error}")
     if scores is None or scores.shape[1:] != classes.shape:

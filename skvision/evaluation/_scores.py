@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.utils import Bunch
 
+from skvision._runtime.cache.sharing import safe_from
 from skvision._runtime.messages import collected_messages
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation._catching import (
@@ -128,11 +129,10 @@ class Scorers:
         self, model: BaseEstimator, X: Rows, y: Array, predictions: Array, lacks_classes: bool
     ) -> FoldScores:
         """All that scoring needs of a model. If a class may be missing, a score may be NaN."""
-        direct = {
-            name: try_scorer(scorer, model, X, y) if lacks_classes else float(scorer(model, X, y))
-            for name, scorer in self.further.items()
-            if name in self.direct
-        }
+        direct = {}
+        for name in self.direct:
+            scorer, given = self.further[name], (model, safe_from(model, X), y)
+            direct[name] = try_scorer(scorer, *given) if lacks_classes else float(scorer(*given))
         return FoldScores(outputs_of(model, X, predictions), direct)
 
 
