@@ -3,6 +3,7 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from dataclasses import replace
 from typing import TypeVar
 
 from sklearn.base import BaseEstimator
@@ -140,7 +141,7 @@ def run(options: Namespace) -> int:
     result.notes = list(dict.fromkeys([*note_texts(options.messages), *result.notes]))
     for name in result:
         result[name].recipe = name
-    print(result, flush=True)
+    print(replace(result, warnings=[]), flush=True)  # they were printed as they arose
     if options.suspects:
         print(f"\n{_suspects(result, options.suspects)}", flush=True)
     if options.json:

@@ -2,6 +2,7 @@
 
 import math
 from argparse import Namespace
+from dataclasses import replace
 
 from skvision._runtime.progress import progress
 from skvision._runtime.text import printable
@@ -73,7 +74,7 @@ def run(options: Namespace) -> int:
             )
         save(trained.model, options.output)
         if trained.comparison is not None:
-            print(trained.comparison, "", _expectation(trained), sep="\n")
+            print(replace(trained.comparison, warnings=[]), "", _expectation(trained), sep="\n")
         if trained.search:
             print(
                 search_text(

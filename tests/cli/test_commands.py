@@ -287,3 +287,11 @@ def test_a_size_may_be_set_as_height_by_width(folder, tmp_path):
     flags += ["--set", "alpha=0.01"]
     assert main(["train", str(folder), "--model", "pixels-softmax", "-o", path, *flags]) == 0
     assert sv.load(path)[0].image_shape_[:2] == (4, 8)
+
+
+def test_a_warning_is_printed_once(folder, tmp_path, capsys):
+    folder = shutil.copytree(folder, tmp_path / "photos")
+    for path in sorted((folder / "flat").iterdir())[3:]:
+        path.unlink()
+    assert main(["compare", str(folder), "--models", "pixels-softmax,polar", "--jobs", "1"]) == 0
+    assert "".join(capsys.readouterr()).count("fewer images than the 5 folds") == 1
