@@ -177,9 +177,9 @@ class Runner:
         if work.end < math.inf and not self._outcomes:
             workers = 1  # processes take seconds to start, and a first result is wanted soon
         if self._is_remote and tasks:
-            workers = self._n_jobs or get_active_backend()[1] or -1
-            # For a cluster of one thread joblib runs the tasks here, where a future is of no use.
-            shared = share(work) if effective_n_jobs(workers) > 1 else work
+            shared, workers = share(work), self._n_jobs or get_active_backend()[1] or -1
+            if shared is not work and effective_n_jobs(workers) == 1:
+                shared = work  # joblib runs the tasks of a one-thread cluster here, without futures
             results = results_of(run_family, ((shared, task, None) for task in tasks), workers)
         elif workers > 1:
             calls = ((work, task, cores // workers) for task in tasks)
