@@ -218,7 +218,8 @@ def spread(
         return
     if remote:
         workers = n_jobs or get_active_backend()[1] or -1
-    shared = share(function) if remote else function
+    # With a single worker, joblib runs the tasks here, where nothing would fetch a shared value.
+    shared = share(function) if remote and joblib.effective_n_jobs(workers) > 1 else function
     calls = ((shared, *task) for task in tasks)
     with closing(results_of(_in_worker, calls, workers, local=not remote)) as results:
         for result in results:
