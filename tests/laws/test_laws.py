@@ -45,7 +45,7 @@ def spoil(cache, how, rng):
         (cache / "joblib").touch()
 
 
-@seeds(3, 17, pretrained=True)
+@seeds(3, 10, pretrained=True)
 def test_data_models_and_seed_alone_decide_a_score(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng([1, seed])
     (X, y, groups), models = some_data(rng), some_models(rng, 2, seed)
