@@ -21,6 +21,7 @@ class Stopwatch:
     """The seconds that some work would have taken with nothing in the cache."""
 
     seconds: float = 0.0
+    reused: float = 0.0  # those of them that the cache saved
 
 
 class _Clock(NamedTuple):
@@ -59,10 +60,15 @@ def check_deadline(needed: float = 0) -> None:
         raise OutOfTime
 
 
-def charge(seconds: float) -> None:
-    """Add the time of reused work to the running `stopwatch`, if there is one."""
+def _add(seconds: float, reused: float) -> None:
     if (watch := _clock.get().watch) is not None:
         watch.seconds += seconds
+        watch.reused += reused
+
+
+def charge(seconds: float) -> None:
+    """Add the time of reused work to the running `stopwatch`, if there is one."""
+    _add(seconds, reused=seconds)
 
 
 @contextmanager
@@ -73,7 +79,7 @@ def stopwatch() -> Iterator[Stopwatch]:
         with _set(_clock.get()._replace(watch=watch)):
             yield watch
     finally:
-        charge(watch.seconds)
+        _add(watch.seconds, watch.reused)
         watch.seconds += time.perf_counter() - start
 
 
@@ -82,4 +88,4 @@ def untimed() -> Iterator[None]:
     """Keep the calls inside off the stopwatch, as for a download, which happens only once."""
     with stopwatch() as watch:
         yield
-    charge(-watch.seconds)
+    _add(-watch.seconds, -watch.reused)

@@ -71,6 +71,7 @@ class Finished(NamedTuple):
     result: FoldResult
     messages: list[Message]
     core_seconds: float  # the fold's time, multiplied by its threads
+    reused_share: float  # of that time, which the work of other models saved
     shrinkage: Shrinkage | None
 
 
@@ -126,8 +127,7 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
             train, test = _sides(work.models[name], data, data, split)
             fitted = with_settings(work.models[name], settings).fit(train.X, train.y)
             predictions = np.asarray(fitted.predict(safe_from(fitted, test.X)))
-            X = safe_from(fitted, test.X)
-            scored = scorers.of_fold(fitted, X, test.y, predictions, tested.lacks_classes)
+            scored = scorers.of_fold(fitted, test.X, test.y, predictions, tested.lacks_classes)
             folds.append(_with_probabilities(work, name, scored, fitted, train, test.X))
         return Pooled(folds, scorers, tested).score(scorers.metric)
 
@@ -186,8 +186,7 @@ def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finishe
             predictions = np.asarray(last.predict(safe_from(last, stage.test)))
         if predictions.shape not in (y.shape, (len(y), 1)):
             raise ValueError(f"predict must give {len(y)} labels; got shape {predictions.shape}.")
-        X = safe_from(last, stage.test)
-        scored = work.scorers.of_fold(last, X, y, predictions.ravel(), task.lacks_classes)
+        scored = work.scorers.of_fold(last, stage.test, y, predictions.ravel(), task.lacks_classes)
         with stopwatch() as calibrating:
             features = train._replace(X=stage.train)
             scored = _with_probabilities(work, name, scored, last, features, stage.test)
@@ -202,7 +201,8 @@ def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finishe
         settings=settings,
         model=_to_keep(fitted, size) if task.number == 0 else None,
     )
-    return Finished(result, messages, whole.seconds * Team(None).size, shrinkage(fitted))
+    reused = whole.reused / max(whole.seconds, 1e-9)
+    return Finished(result, messages, whole.seconds * Team(None).size, reused, shrinkage(fitted))
 
 
 def run_family(work: Work, task: FoldTask, threads: int | None) -> dict[str, FoldOutcome]:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _FIRST_SAMPLE = 1000  # images; or one for each second of the limit, if that is more
 _STEP_DOWN = 8  # if nothing finishes on a sample, the next is so many times smaller
-_FIRST_TURN = 0.5  # the share of the remaining time that one model may take while others wait
+_FIRST_TURN = 0.5  # the share of the remaining time for a model's first fold, while others wait
 _SAFETY = 0.8  # the share of the remaining time that an estimate may fill
 
 
@@ -104,7 +104,7 @@ class Ladder:
         """Step down until the first model finishes, so that there is a result in any case."""
         while self.rung.size > self._smallest:
             for name in names:  # one that fails says nothing about the time
-                self.rung.run([name], self.curve_sizes, self._end(_FIRST_TURN))
+                self._take_turn(name, _FIRST_TURN)
                 if self.rung.waiting([name]):
                     break
                 if self.rung.finished([name]):
@@ -126,7 +126,15 @@ class Ladder:
         for name in rung.waiting(names):
             if self.is_needed(name):
                 is_last = rung.size == self._top and rung.waiting(names) == [name]
-                rung.run([name], self.curve_sizes, self._end(1 if is_last else share, rung))
+                self._take_turn(name, 1 if is_last else share)
+
+    def _take_turn(self, name: str, share: float) -> None:
+        """The first fold gets a share of the time. The others follow if, by its pace, they fit."""
+        rung, sizes = self.rung, self.curve_sizes
+        rung.run([name], sizes, self._end(share, rung), first_only=True)
+        end, each = self._end(1, rung), self._fold_seconds([name], rung.size)
+        if rung.first_fold(name) and time.time() + (rung.n_splits - 1) * each <= end:
+            rung.run([name], sizes, end)
 
     def _fold_seconds(self, names: list[str], size: int) -> float:
         """What one split of a sample of this size will take these models, by the present rung."""
@@ -190,7 +198,7 @@ def last_fit_seconds(rung: Rung, name: str, size: int) -> float:
     new = max(0, size - rung.size)
     reading = size * rung.reading_seconds / rung.size if new else 0
     networks = new * rung.runner.network_rate(name)
-    return reading + networks + fits * rung.fold_seconds(name) * size / rung.size
+    return reading + networks + fits * rung.fold_seconds(name, alone=True) * size / rung.size
 
 
 def fit_on_largest_sample(

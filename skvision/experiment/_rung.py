@@ -169,10 +169,14 @@ class Rung:
             if size <= max(lengths)
         }
 
-    def run(self, names: list[str], sizes: list[int], end: float = math.inf) -> None:
+    def run(
+        self, names: list[str], sizes: list[int], end: float = math.inf, first_only: bool = False
+    ) -> None:
         """Run these models and their learning curves, until `end` at the latest."""
         others = [split for splits in self.curves(sizes).values() for split in splits]
-        self.runner.run([it for it in names if it not in self.refused], self.splits, others, end)
+        self.runner.run(
+            [it for it in names if it not in self.refused], self.splits, others, end, first_only
+        )
 
     def outcomes(self, name: str) -> list[Finished] | BaseException:
         """A model's folds; or its error, which is `OutOfTime` if some are yet to run."""
@@ -186,8 +190,13 @@ class Rung:
         """Those that have neither finished nor failed."""
         return [name for name in names if isinstance(self.outcomes(name), OutOfTime)]
 
-    def fold_seconds(self, name: str) -> float:
-        """What one fold of a model took on all cores, or 0 if it did not finish."""
-        if isinstance(folds := self.outcomes(name), BaseException):
+    def first_fold(self, name: str) -> Finished | None:
+        """A model's result on the first split, if it has come so far."""
+        folds = self.runner.outcomes(name, self.splits[:1])
+        return folds[0] if isinstance(folds, list) else None
+
+    def fold_seconds(self, name: str, alone: bool = False) -> float:
+        """What a model's first fold took on all cores, or would have taken it `alone`."""
+        if (fold := self.first_fold(name)) is None:
             return 0.0
-        return float(np.mean([fold.core_seconds for fold in folds])) / Team(None).size
+        return fold.core_seconds * (1 if alone else 1 - fold.reused_share) / Team(None).size

@@ -1,8 +1,7 @@
 """Running the folds of a comparison, here or in workers, and keeping their outcomes."""
 
 import math
-import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -72,14 +71,19 @@ class Runner:
         return ranking_score(self._design.layout(splits), results, self.work.scorers)
 
     def run(
-        self, names: list[str], splits: list[Split], others: list[Split], end: float = math.inf
+        self,
+        names: list[str],
+        splits: list[Split],
+        others: list[Split],
+        end: float,
+        first_only: bool,
     ) -> None:
         """Run these models on `splits`, and on the `others` of their learning curves.
 
-        It stops at `end`, or as soon as its pace shows that it would not finish by then.
+        It stops at `end`, or with `first_only` after the first split.
         """
         self._take_from_cache(names, splits, others)
-        tasks = list(self._tasks(names, splits, others))
+        tasks = [it for it in self._tasks(names, splits, others) if not (first_only and it.number)]
         with progress("compare", len(tasks), self._verbose * bool(tasks)) as advance:
             try:
                 with deadline(end):
@@ -174,7 +178,7 @@ class Runner:
         is_small = all(len(task.train) + len(task.test) <= _SMALL for task in tasks)
         has_folds = any(task.number for task in tasks)
         workers = min(cores, len(tasks)) if is_small and has_folds else 1
-        if work.end < math.inf and not self._outcomes:
+        if work.end < math.inf and len({name for name, _ in self._outcomes}) < 2:
             workers = 1  # processes take seconds to start, and a first result is wanted soon
         if self._is_remote and tasks:
             shared, workers = share(work), self._n_jobs or get_active_backend()[1] or -1
@@ -185,21 +189,9 @@ class Runner:
             calls = ((work, task, cores // workers) for task in tasks)
             results = results_of(run_family, calls, workers)
         else:
-            results = self._one_by_one(tasks, work)
+            results = (run_family(work, task, self._n_jobs) for task in tasks)
         with closing(results):
-            yield from zip(tasks, results, strict=False)
-
-    def _one_by_one(
-        self, tasks: list[FoldTask], work: Work
-    ) -> Generator[dict[str, FoldOutcome], None, None]:
-        """Another library's fit cannot be interrupted, so none is begun that would be in vain."""
-        quickest = math.inf
-        for done, task in enumerate(tasks, 1):
-            start = time.time()
-            yield run_family(work, task, self._n_jobs)
-            quickest = min(quickest, (time.time() - start) / len(task.train))
-            if time.time() + quickest * sum(len(it.train) for it in tasks[done:]) > work.end:
-                return
+            yield from zip(tasks, results, strict=True)
 
     def _report(self, name: str, splits: list[Split], task: FoldTask) -> str:
         """Log a model's end. Before that, return a line on its progress."""

@@ -306,6 +306,7 @@ def test_auto_keeps_time_for_its_last_fit(slow_recipes):
     assert (auto.comparison_["s900"].left_out, elapsed() <= 200) == (True, True)
 
 
+@pytest.mark.slow
 def test_auto_says_if_it_fits_its_winner_on_a_sample(slow_recipes):
     labels = np.arange(50_000) % 2
     with pytest.warns(UserWarning, match="s20 be fitted on only .* of the 50,000 images"):
@@ -378,7 +379,7 @@ def test_a_sample_has_enough_positives_for_a_recall(groups, slow_recipes):
 def test_auto_keeps_its_limit_if_only_the_comparison_has_time_for_all_images(slow_recipes):
     with pytest.warns(UserWarning, match="s20 be fitted on only"):
         auto = sv.AutoClassifier(100, recipes=["s20"], n_jobs=1).fit(X[:900], y[:900])
-    assert (sum(map(len, auto.comparison_.sample[0])), elapsed() <= 100) == (900, True)
+    assert (len(auto.comparison_.indices), elapsed() <= 100) == (900, True)
 
 
 @pytest.mark.filterwarnings("ignore:The time limit")
