@@ -52,6 +52,7 @@ def rows_of(path):
     return list(csv.DictReader(Path(path).read_text().splitlines()))
 
 
+@pytest.mark.slow
 def test_train_says_what_to_expect_and_the_file_keeps_the_threshold(run):
     _, out, _ = run(f"train old {QUICK} --positive crack --recall 0.9 --test new -o m.skv")
     model = sv.load("m.skv")

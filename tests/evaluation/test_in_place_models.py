@@ -18,6 +18,7 @@ def direct(model, X, y):
     return -log_loss(y, model.predict_proba(X))
 
 
+@pytest.mark.slow
 def test_a_model_that_scales_in_place_is_scored_on_unchanged_samples():
     (X, y), cv = load_iris(return_X_y=True), StratifiedKFold(3)
     expected = cross_val_score(searched(True), X, y, cv=cv, scoring="neg_log_loss").mean()

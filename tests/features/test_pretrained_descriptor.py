@@ -65,6 +65,7 @@ def test_an_encoder_sees_the_descriptors_once_and_unshrunk(kind, small, striped,
     np.testing.assert_allclose(fitted.transform(described), rows, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_all_folds_and_recipes_share_one_pass(small, striped, computed):
     descriptor, linear = sv.PretrainedDescriptor(**small), sv.LinearClassifier()
     models = {

@@ -21,6 +21,7 @@ def run(tmp_path, monkeypatch, capsys):
     return lambda line: (main(line.split()), *capsys.readouterr())
 
 
+@pytest.mark.slow
 def test_a_bad_file_spoils_only_itself(run):
     pages = np.ones((5, 16, 16), np.float32)
     pages[2, 3, 4] = np.nan

@@ -60,6 +60,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_the_peak_is_on_the_evidence(name, marked, small):
     X, y = marked
     (heat,) = sv.explain(MODELS[name](small).fit(X, y), X[:1])

@@ -45,7 +45,7 @@ def spoil(cache, how, rng):
         (cache / "joblib").touch()
 
 
-@seeds(3, 10, pretrained=True)
+@seeds(1, 12, pretrained=True)
 def test_data_models_and_seed_alone_decide_a_score(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng([1, seed])
     (X, y, groups), models = some_data(rng), some_models(rng, 2, seed)
@@ -101,7 +101,7 @@ def test_a_tuned_score_does_not_depend_on_the_searches_before_it(seed, tmp_path)
         np.testing.assert_array_equal(result["m"].predictions, expected)
 
 
-@seeds(4, 6, pretrained=True)
+@seeds(1, 9, pretrained=True)
 def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsys):
     rng = np.random.default_rng([2, seed])
     (X, y, groups), (recipe,) = some_data(rng), some_models(rng, 1, seed).values()
@@ -119,7 +119,8 @@ def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsy
 
     sv.save(model, tmp_path / "model.skv")
     np.testing.assert_array_equal(sv.load(tmp_path / "model.skv").predict(new[0]), labels)
-    assert main(["predict", str(tmp_path / "model.skv"), *as_files(*new, tmp_path / "new")]) == 0
+    files = as_files(*new, tmp_path / "new")
+    assert main(["predict", str(tmp_path / "model.skv"), *files, "--min-familiarity", "0"]) == 0
     assert [it.split("\t")[1] for it in capsys.readouterr().out.splitlines()] == labels.tolist()
     assert main(["evaluate", str(tmp_path / "model.skv"), str(tmp_path / "new")]) == 0
     assert f"accuracy {np.mean(labels == new[1]):.1%}," in capsys.readouterr().out
@@ -196,7 +197,7 @@ def state_of_the_process(scratch):
     }
 
 
-@seeds(10, 10)
+@seeds(1, 19)
 def test_a_call_leaves_the_process_as_it_found_it(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng([4, seed])
     (X, y, groups), models = some_data(rng), some_models(rng, 2)

@@ -166,6 +166,7 @@ def test_an_edited_file_under_the_home_folder_gets_no_old_score(folder, tmp_path
     assert sv.compare(["polar"], X, y, **settings)["polar"].accuracy < 0.5
 
 
+@pytest.mark.slow
 def test_edited_weights_in_a_grid_get_no_old_score(striped, resnet_folder, short_resnet, tmp_path):
     from safetensors.numpy import load_file, save_file
 

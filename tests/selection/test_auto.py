@@ -30,6 +30,7 @@ def small_recipes(monkeypatch, short_resnet):
         monkeypatch.setitem(RECIPES, name, RECIPES[name]._replace(features=features))
 
 
+@pytest.mark.slow
 def test_the_winner_is_refitted_calibrated_and_saved_without_its_data(folder, tmp_path):
     X, y = load_image_folder(folder, return_X_y=True)
     y = y == "flat"  # labels that a model file could lose as keys
@@ -112,6 +113,7 @@ class Costly(sv.PretrainedFeatures):
         (("float32",), ("dinov2", None, "float32")),
     ],
 )
+@pytest.mark.slow
 def test_dinov2_is_rounded_or_else_shrunk(quick, expected, striped, tiny_dinov2, monkeypatch):
     monkeypatch.setattr(Costly, "quick", quick)
     monkeypatch.setattr(sv, "PretrainedFeatures", Costly)
@@ -143,6 +145,7 @@ def test_candidates_follow_the_size_and_the_extra(monkeypatch):
     assert "dinov2" not in auto_recipes(large)
 
 
+@pytest.mark.slow
 def test_flat_rows_with_their_shape_are_images(digits):
     X, y = digits[0][:100], digits[1][:100]
     auto = sv.AutoClassifier(recipes=["polar"], **QUICK)
@@ -162,6 +165,7 @@ def test_a_wrong_parameter_is_named(name, value, digits):
         sv.AutoClassifier(**{name: value}).fit(*digits)
 
 
+@pytest.mark.slow
 def test_train_without_a_model(folder, tmp_path, capsys):
     path = str(tmp_path / "model.skv")
     command = ["train", str(folder), "-o", path, "--jobs", "1"]
@@ -207,6 +211,7 @@ def test_recipes_that_had_no_chance_are_named(digits, short_resnet, monkeypatch)
     assert "left out big, which may do better than polar" in said
 
 
+@pytest.mark.slow
 def test_train_takes_up_what_compare_or_a_killed_train_has_done(folder, tmp_path, computed):
     flags = [str(folder), "--set", "size=32", *QUICK_HEAD, "--jobs", "1", "--quiet"]
     assert main(["compare", *flags, "--models", "pretrained", "--cv", "2"]) == 0
