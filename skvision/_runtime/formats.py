@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.fitting import FITTING_METHODS, guarded
 from skvision._runtime.migrations import State, evaluation, features, images, inference, selection
 
-FORMAT = 4
+FORMAT = 5
 
 MIGRATIONS = [module.MIGRATIONS for module in (images, features, evaluation, inference, selection)]
 
