@@ -45,7 +45,11 @@ from skvision.evaluation._splits import (
     subsample as subsample,
     warn_of_untrained_classes as warn_of_untrained_classes,
 )
-from skvision.evaluation._summary import Curve as Curve, rank_models as rank_models
+from skvision.evaluation._summary import (
+    Curve as Curve,
+    is_clearly_behind as is_clearly_behind,
+    rank_models as rank_models,
+)
 from skvision.evaluation._verdict import (
     percent_or_number as percent_or_number,
     score_text as score_text,

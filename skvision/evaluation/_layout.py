@@ -46,6 +46,12 @@ class Layout(NamedTuple):
         ends = np.cumsum([len(test) for _, test in self.splits])
         return np.split(self.leaked_from < 0, ends[:-1])
 
+    def first(self, count: int) -> "Layout":
+        """The layout of the first splits alone."""
+        splits = self.splits[:count]
+        end = sum(len(test) for _, test in splits)
+        return self._replace(splits=splits, leaked_from=self.leaked_from[:end])
+
     def clean(self, splits: list[Split]) -> list[Split]:
         """These splits, which test the same images as ours, without the test images that leak."""
         pairs = zip(splits, self.counted(), strict=True)

@@ -19,6 +19,7 @@ from skvision.evaluation._data import pictures_in
 from skvision.evaluation._outputs import places_in
 from skvision.evaluation._privacy import PrivateNames
 from skvision.evaluation._suspects import label_margins
+from skvision.recipes import OTHER
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -104,6 +105,12 @@ class ModelResult(_Stored):
         The model's name for `make_recipe`, if it was given as one.
     left_out : bool
         Whether the time limit kept it from finishing. `error` then says so.
+    stopped : bool
+        Whether it was stopped after its first folds, for being clearly behind. Its scores, their
+        intervals and its costs are then those of these folds. It has no predictions and no test.
+    kind : str
+        Its features: "raw pixels", "hand-made", "trained here", "pretrained", several of these
+        joined by " + ", or "other" if its steps do not tell.
 
     Examples
     --------
@@ -149,6 +156,13 @@ class ModelResult(_Stored):
     learning_curve_intervals: dict[int, tuple[float, float]] = field(default_factory=dict)
     learning_verdict: str = ""
     positive_scores: Array | None = field(default=None, repr=False)
+    stopped: bool = False
+    kind: str = OTHER
+
+    @property
+    def finished(self) -> bool:
+        """Whether it ran on all splits, and so has predictions and takes part in the tests."""
+        return self.error is None and not self.stopped
 
     def __getstate__(self) -> dict[str, Any]:
         # As pairs, since a model file would lose some kinds of labels as keys.
@@ -239,7 +253,7 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         (7, 2, 0)
         """
         check_integer("n", n, 0)
-        working = [name for name, result in self.items() if result.error is None]
+        working = [name for name, result in self.items() if result.finished]
         check_choice("model", model, [*working, None])
         scored = (name for name in working if self[name].class_scores is not None)
         result = self[next(scored, self.best) if model is None else model]
@@ -307,7 +321,7 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
     def predictions_frame(self) -> "DataFrame":
         """Return a pandas DataFrame with each tested image's path, label and predictions."""
         columns = {"path": self.paths, "y_true": self.y_true}
-        columns |= {name: result.predictions for name, result in self.items() if not result.error}
+        columns |= {name: result.predictions for name, result in self.items() if result.finished}
         return require("pandas", "pandas", "predictions_frame").DataFrame(columns, self.indices)
 
     def to_json(self, path: StrPath | None = None) -> str:

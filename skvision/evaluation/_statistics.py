@@ -19,6 +19,7 @@ Interval: TypeAlias = tuple[float, float]
 
 UNKNOWN = (math.nan, math.nan)
 LEVEL = 0.05
+_LEVEL_TO_STOP = 0.01
 FEWEST_FOR_AN_INTERVAL = 3  # groups
 FEWEST_FOR_A_VERDICT = 6  # with five, one of two equal models wins on each in 1 of 16 trials
 
@@ -92,6 +93,14 @@ def _tested(gap: Estimate, luck_of_fits: float, pairs: int) -> Gap:
     interval = max(gap.value - reach, -widest), min(gap.value + reach, widest)
     detectable = float(stats.norm.isf(LEVEL / 2 / pairs) + stats.norm.ppf(0.8)) * error
     return Gap(gap.value, p_value, interval, detectable)
+
+
+def is_clear(gap: Estimate) -> bool:
+    """Whether a gap is significant at the 1% level, by the variance due to the test images.
+
+    Two folds cannot measure the variance between fits, so the caller must look at each fold.
+    """
+    return gap.value > 0 and _tested(gap, 0, 1).p_value < _LEVEL_TO_STOP
 
 
 def gaps_to_first(scores: Sequence[Estimate]) -> list[Gap]:

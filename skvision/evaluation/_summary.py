@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from skvision.evaluation import _scores, _statistics, _verdict
 from skvision.evaluation._catching import CatchScore
 from skvision.evaluation._data import pictures_in
 from skvision.evaluation._estimates import Estimate, estimate
-from skvision.evaluation._layout import FoldResult, Layout
+from skvision.evaluation._layout import FoldResult, Layout, ranking_score
 from skvision.evaluation._ranking import ModelResult, Ranking
 from skvision.evaluation._scores import Pooled, Scorers, Tested
 from skvision.evaluation._splits import Split, numbered
@@ -175,6 +176,50 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
                 note(text)
 
 
+def is_clearly_behind(
+    layout: Layout,
+    own: Sequence[FoldResult],
+    finished: Mapping[str, Sequence[FoldResult]],
+    scorers: Scorers,
+    seed: int,
+) -> bool:
+    """Whether a model with these results on the first splits has no real chance to be the best.
+
+    On each of those splits it must score less than the best of the `finished` models, and on all
+    of them together significantly less.
+    """
+    start, metric = layout.first(len(own)), scorers.metric
+    if not finished or not start.clean(start.splits):
+        return False
+    best = min(finished.values(), key=lambda folds: _rank(ranking_score(layout, folds, scorers)))
+    measurer = _Measurer(start, scorers, seed)
+    ahead, behind = (measurer.pool(start.splits, folds) for folds in (best[: len(own)], own))
+    if not np.all(ahead.by_fold(metric) > behind.by_fold(metric)):
+        return False
+    groups = measurer.groups(ahead.tested)
+    one, other = (estimate(model, metric, groups, seed) for model in (ahead, behind))
+    return _statistics.is_clear(one - other)
+
+
+def _stopped_result(
+    name: str, folds: Sequence[FoldResult], layout: Layout, scorers: Scorers, metric: str, seed: int
+) -> ModelResult:
+    """A model's scores on the first splits. Its outputs would not line up with the others'."""
+    start = layout.first(len(folds))
+    measurer = _Measurer(start, scorers, seed)
+    pooled = measurer.pool(start.splits, folds)
+    return replace(
+        _model_result(name, folds, pooled, measurer),
+        stopped=True,
+        score_interval=measurer.interval(pooled, metric),
+        verdict=f"{name} was stopped after {len(folds)} of {len(layout.splits)} folds, since it "
+        "was clearly behind.",
+        predictions=np.empty(0),
+        class_scores=None,
+        positive_scores=None,
+    )
+
+
 def rank_models(
     layout: Layout,
     folds: Mapping[str, Sequence[FoldResult]],
@@ -184,8 +229,11 @@ def rank_models(
 ) -> Ranking:
     """Rank the models that have finished on the images that count, and test each against the best.
 
-    The splits of `curves` must test the same images as those of `layout`.
+    The splits of `curves` must test the same images as those of `layout`. A model with fewer
+    `folds` than there are splits was stopped after the first ones: it comes last, and untested.
     """
+    stopped = {name: it for name, it in folds.items() if len(it) < len(layout.splits)}
+    folds = {name: it for name, it in folds.items() if name not in stopped}
     splits, metric = layout.clean(layout.splits), scorers.metric
     tested = Tested.of(splits, layout.data.y, layout.test.y)
     leaked, leaked_from = layout.report_leaks()
@@ -223,7 +271,11 @@ def rank_models(
         paths = np.array([os.fspath(path) for path in pictures[indices]], object)
     counts, has_first_split = np.bincount(tested.codes, tested.weights), layout.counted()[0].any()
     return Ranking(
-        results={result.name: result for result in ranked},
+        results={result.name: result for result in ranked}
+        | {
+            name: _stopped_result(name, it, layout, scorers, metric, seed)
+            for name, it in stopped.items()
+        },
         metric=metric,
         chance={
             "accuracy": float(counts.max() / counts.sum()),

@@ -40,7 +40,7 @@ from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_
 from skvision.experiment._rung import Rung, RungBuilder, SplitOptions
 from skvision.experiment._shrinking import note_shrinking
 from skvision.inference import calibration_folds, check_aim, check_recall
-from skvision.recipes import full_name, priority_of
+from skvision.recipes import full_name, kind_of, priority_of
 from skvision.report import Comparison
 
 T = TypeVar("T")
@@ -312,6 +312,10 @@ class Experiment:
             ]
         for name, error in errors.items():
             comparison.results[name] = _unfinished(name, error)
+        for name, result in comparison.items():
+            result.kind = kind_of(
+                *([work.models[name]] if result.error else candidates(work, name))
+            )
         if not self._trains_winner:
             self._warn_of_overrun()
         return comparison

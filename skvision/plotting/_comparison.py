@@ -82,7 +82,7 @@ def _title(comparison: Ranking) -> str:
 
 def plot_scores(comparison: Ranking, ax: Axes) -> None:
     """Draw each model's ranking score with its interval, the best on top."""
-    results = [result for result in comparison.values() if result.error is None]
+    results = [result for result in comparison.values() if result.finished]
     rows, (low, high) = range(len(results)), np.transpose([it.score_interval for it in results])
     ax.hlines(rows, low, high)
     ax.plot([it.scores[comparison.metric] for it in results], rows, "o")
@@ -156,7 +156,7 @@ def plot_accuracy_against_time(comparison: Ranking, *, ax: Axes | None = None) -
     >>> ax.get_xlabel(), [text.get_text() for text in ax.get_legend().get_texts()]
     ('seconds to fit', ['polar', 'chance'])
     """
-    working = (result for result in comparison.values() if result.error is None)
+    working = (result for result in comparison.values() if result.finished)
     points = {r.name: ([r.fit_time], [r.scores[comparison.metric]]) for r in working}
     ax = _draw_models(ax, comparison, points, "seconds to fit")
     low, high = ax.get_xlim()

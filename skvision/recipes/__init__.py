@@ -7,10 +7,18 @@ from skvision.recipes._build import (
     make_recipe,
     set_everywhere as set_everywhere,
 )
+from skvision.recipes._kinds import (
+    HAND_MADE as HAND_MADE,
+    KINDS as KINDS,
+    OTHER as OTHER,
+    PRETRAINED as PRETRAINED,
+    TRAINED_HERE as TRAINED_HERE,
+    kind_of as kind_of,
+)
 from skvision.recipes._table import (
     LAST_RESORT as LAST_RESORT,
     RECIPES as RECIPES,
-    Family as Family,
+    description_of as description_of,
     priority_of as priority_of,
     recipe_of as recipe_of,
 )

@@ -1,8 +1,6 @@
 """The recipes. Classes stand here by name, so that reading the table imports none."""
 
-from typing import Literal, NamedTuple, TypeAlias
-
-Family: TypeAlias = Literal["hand-made", "learned"]
+from typing import NamedTuple
 
 
 class Step:
@@ -18,8 +16,8 @@ class Recipe(NamedTuple):
     features: Step | None
     classifier: Step
     priority: int = 5  # lower numbers run first; a model of the user's has this one
-    family: Family | None = None  # "auto" tries the best features of both families side by side
     substitute: str | None = None  # what "auto" tries if this recipe lacks time
+    description: str = ""  # one line, for the report
 
 
 _PIXELS = Step("RawPixels", size="auto")
@@ -48,37 +46,104 @@ _SVM = Step("LinearClassifier", loss="hinge", alpha="auto", remove_prior=True)
 HEAD = Step("LinearClassifier", loss="squared_hinge", alpha="auto", remove_prior=True)
 
 
-def _dinov2(substitute: str | None, **settings: object) -> Recipe:
+def _dinov2(substitute: str | None, how: str = "", **settings: object) -> Recipe:
     features = Step("PretrainedFeatures", model="dinov2-small", **settings)
-    return Recipe(features, HEAD, priority=1, family="learned", substitute=substitute)
+    description = f"A linear classifier on the features of the pretrained DINOv2-small{how}."
+    return Recipe(features, HEAD, priority=1, substitute=substitute, description=description)
 
 
 # A quick baseline runs first, so that a time limit always leaves a result. The recipes that most
 # often win follow, and those that train a network run last, since they take longest.
 RECIPES = {
-    "pixels-softmax": Recipe(_PIXELS, _SOFTMAX, priority=0),
-    "pixels-svm": Recipe(_PIXELS, _SVM, priority=6),
-    "polar": Recipe(Step("PolarWarp", size="auto"), _SOFTMAX, priority=6),
-    "bovw": Recipe(_SIFT_WORDS, HEAD, priority=2, family="hand-made"),
-    "vlad": Recipe(Step("VLAD"), HEAD, family="hand-made"),
-    "fisher": Recipe(_FISHER, HEAD, priority=4, family="hand-made"),
-    "patches": Recipe(_PATCH_WORDS, HEAD, family="hand-made"),
-    "mlp": Recipe(_PIXELS, Step("MLPClassifier", remove_prior=True), priority=7),
-    "cnn": Recipe(None, _CNN, priority=8, family="learned"),
-    "cnn-features": Recipe(_CNN, HEAD, priority=8, family="learned"),
-    "pretrained": Recipe(Step("PretrainedFeatures"), HEAD, priority=4, family="learned"),
+    "pixels-softmax": Recipe(
+        _PIXELS,
+        _SOFTMAX,
+        priority=0,
+        description="Softmax regression on the pixels of a small copy of each image.",
+    ),
+    "pixels-svm": Recipe(
+        _PIXELS,
+        _SVM,
+        priority=6,
+        description="A linear SVM on the pixels of a small copy of each image.",
+    ),
+    "polar": Recipe(
+        Step("PolarWarp", size="auto"),
+        _SOFTMAX,
+        priority=6,
+        description="Softmax regression on the pixels, resampled in polar coordinates.",
+    ),
+    "bovw": Recipe(
+        _SIFT_WORDS,
+        HEAD,
+        priority=2,
+        description="A bag of visual words: histograms of clustered dense SIFT descriptors.",
+    ),
+    "vlad": Recipe(
+        Step("VLAD"),
+        HEAD,
+        description="VLAD: how dense SIFT descriptors differ from their nearest visual words.",
+    ),
+    "fisher": Recipe(
+        _FISHER,
+        HEAD,
+        priority=4,
+        description="Fisher vectors of dense SIFT and colour, under a Gaussian mixture.",
+    ),
+    "patches": Recipe(
+        _PATCH_WORDS, HEAD, description="A bag of visual words made from small patches of pixels."
+    ),
+    "mlp": Recipe(
+        _PIXELS,
+        Step("MLPClassifier", remove_prior=True),
+        priority=7,
+        description="A multilayer perceptron, trained from scratch on the pixels.",
+    ),
+    "cnn": Recipe(
+        None,
+        _CNN,
+        priority=8,
+        description="A small convolutional network, trained from scratch on these images.",
+    ),
+    "cnn-features": Recipe(
+        _CNN,
+        HEAD,
+        priority=8,
+        description="A linear classifier on the features of a CNN trained on these images.",
+    ),
+    "pretrained": Recipe(
+        Step("PretrainedFeatures"),
+        HEAD,
+        priority=4,
+        description="A linear classifier on the features of ResNet-18, pretrained on ImageNet.",
+    ),
     "dinov2": _dinov2("dinov2 in 8 bits"),
     "dinov2-regions": Recipe(
-        None, Step("RegionClassifier", descriptor=_TOKENS, statistics=True), priority=3
+        None,
+        Step("RegionClassifier", descriptor=_TOKENS, statistics=True),
+        priority=3,
+        description="A classifier that scores each region of an image by its DINOv2 features.",
     ),
-    "dinov2-words": Recipe(_TOKEN_WORDS, HEAD, family="learned"),
-    "fine-tuned": Recipe(None, Step("FineTunedClassifier"), priority=9),
-    "auto": Recipe(None, Step("AutoClassifier"), priority=9),
+    "dinov2-words": Recipe(
+        _TOKEN_WORDS, HEAD, description="VLAD on the pretrained DINOv2's features of each region."
+    ),
+    "fine-tuned": Recipe(
+        None,
+        Step("FineTunedClassifier"),
+        priority=9,
+        description="A pretrained network, fine-tuned on these images.",
+    ),
+    "auto": Recipe(
+        None,
+        Step("AutoClassifier"),
+        priority=9,
+        description="The best of several recipes, chosen anew within each training set.",
+    ),
 }
 # These are not offered by name. Rounding loses less than shrinking, so it is tried first.
 SUBSTITUTES = {
-    "dinov2 in 8 bits": _dinov2("dinov2 at 112 pixels", precision="int8"),
-    "dinov2 at 112 pixels": _dinov2(None, size=112),
+    "dinov2 in 8 bits": _dinov2("dinov2 at 112 pixels", ", in 8-bit integers", precision="int8"),
+    "dinov2 at 112 pixels": _dinov2(None, ", at 112 pixels a side", size=112),
 }
 LAST_RESORT = "fine-tuned"  # "auto" gives it only the time that the others leave
 
@@ -91,3 +156,12 @@ def recipe_of(name: str) -> Recipe:
 def priority_of(name: str) -> int:
     """When a model of this name runs. A join comes no sooner than the last of its parts."""
     return max(recipe_of(part.strip()).priority for part in name.split("+"))
+
+
+def description_of(name: str) -> str:
+    """What a recipe is, in one line. A name that is not in the table is a pretrained network's."""
+    parts = [part.strip() for part in name.split("+")]
+    if len(parts) > 1:
+        return f"One linear classifier on the joined features of {' and '.join(parts)}."
+    usual = "A linear classifier on the features of the pretrained network of this name."
+    return recipe_of(parts[0]).description or usual

@@ -106,9 +106,7 @@ def render(comparison: Ranking) -> str:
     """Fill in the page."""
     check_can_render()
     working = {
-        name: Confusions(comparison, name)
-        for name, result in comparison.items()
-        if result.error is None
+        name: Confusions(comparison, name) for name, result in comparison.items() if result.finished
     }
     training = None if comparison._training is None else pictures_in(comparison._training[0])
     winner = working[comparison.best]

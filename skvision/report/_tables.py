@@ -58,6 +58,8 @@ def _cells(result: ModelResult, further: list[str]) -> list[str]:
     shown = ["-" if "nan" in cell else cell for cell in cells]
     if result.error:
         shown[0] = "left out" if result.left_out else "failed"
+    elif result.stopped:
+        shown[2] = "stopped"
     return [result.name, *shown]
 
 
@@ -78,7 +80,7 @@ def ranking(comparison: Ranking) -> Cells:
     top = comparison[comparison.best].scores[metric]
     rows = [["model", _heading(metric), "95% CI", "behind", "95% CI of the gap", "p"]]
     for name, result in comparison.items():
-        if result.error is None:
+        if result.finished:
             score, p = result.scores[metric], result.p_value
             gap = [
                 percent_or_number(metric, abs(top - score)).removesuffix("%"),

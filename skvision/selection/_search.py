@@ -1,7 +1,5 @@
 """`AutoClassifier`'s search: compare the recipes, try a join, and fit the winner."""
 
-from typing import get_args
-
 from sklearn.pipeline import Pipeline
 
 from skvision._runtime.messages import note, warn
@@ -9,7 +7,16 @@ from skvision._runtime.pipelines import steps_of
 from skvision._runtime.text import first_few
 from skvision.classifiers import ImageNetwork
 from skvision.experiment import Duplicates, Experiment
-from skvision.recipes import LAST_RESORT, Family, make_recipe, recipe_of, set_everywhere
+from skvision.recipes import (
+    HAND_MADE,
+    LAST_RESORT,
+    PRETRAINED,
+    TRAINED_HERE,
+    kind_of,
+    make_recipe,
+    recipe_of,
+    set_everywhere,
+)
 from skvision.report import Comparison
 from skvision.selection._last_fit import fit_for_use
 
@@ -37,7 +44,7 @@ class Search:
                 slower = quicker
         experiment.prepare(5 if count <= _FIVE_FOLDS else 3, duplicates, limit, most=_COMPARED)
         experiment.run()
-        parts = [self._leader(family) for family in get_args(Family)]
+        parts = [self._leader(HAND_MADE), self._leader(TRAINED_HERE, PRETRAINED)]
         if all(parts) and (join := "+".join(map(str, parts))) not in names:
             self._enter(join)
             experiment.run()
@@ -71,11 +78,12 @@ class Search:
         self._models[name] = model
         self._experiment.add(name, model, instead_of=instead_of)
 
-    def _leader(self, family: Family) -> str | None:
-        """The best recipe of this family."""
-        return self._experiment.leader(
-            [it for it in self._models if recipe_of(it).family == family]
-        )
+    def _leader(self, *kinds: str) -> str | None:
+        """The best recipe whose features are of one of these kinds, and can be joined to others."""
+        found = {name: kind_of(model[0]) for name, model in self._models.items()}
+        # Of the classifiers that take the images themselves, only the CNN serves as features.
+        joinable = [it for it in found if recipe_of(it).features or found[it] == TRAINED_HERE]
+        return self._experiment.leader([it for it in joinable if found[it] in kinds])
 
     def _warn_of_missed(self, comparison: Comparison, names: list[str]) -> None:
         """Name the recipes that might have won, but had no chance."""

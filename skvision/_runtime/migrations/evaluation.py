@@ -72,4 +72,5 @@ MIGRATIONS: Migrations = {
         "Comparison": _complete_comparison,
         "AutoClassifier": _forget_names,
     },
+    4: {"ModelResult": new_parameters(stopped=False, kind="other")},
 }
