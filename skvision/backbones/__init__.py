@@ -8,7 +8,9 @@ from skvision.backbones._extractor import (
     OutputName as OutputName,
     Regions as Regions,
     Run as Run,
+    Stages as Stages,
     Tiles as Tiles,
+    standardize as standardize,
     statistics_of as statistics_of,
 )
 from skvision.backbones._layered import LayeredExtractor as LayeredExtractor

@@ -16,11 +16,12 @@ from skvision.nn import Network
 
 V = TypeVar("V")  # a value in a graph that is being built
 Tiles: TypeAlias = Shape | Literal["auto"]
-OutputName: TypeAlias = Literal["features", "regions"]
+OutputName: TypeAlias = Literal["features", "statistics", "regions", "stages"]
 
 BATCH = 8  # tiles that go through a network together
 _LARGEST_AREA = 2**21  # for each tile; a larger image is first shrunk to this, which is quicker
 _MOST_TILES = 1024
+_LEAST_SPREAD = 0.1  # of the mean deviation of all statistics
 
 
 class BatchOutputs(NamedTuple):
@@ -42,9 +43,30 @@ class Regions(NamedTuple):
     features: Array  # so that a heat map needs no other output
 
 
+class Stages(NamedTuple):
+    """What a heat map needs to trace one image's statistics back to places."""
+
+    grids: list[Array]  # each stage's output (rows, columns, channels), without any class token
+    statistics: Array
+
+
 def statistics_of(regions: Array) -> Array:
     """The mean, deviation, maximum and minimum of (n_regions, d), side by side."""
     return np.concatenate([f(regions, axis=0) for f in (np.mean, np.std, np.max, np.min)])
+
+
+def standardize(table: Array) -> tuple[Array, Array]:
+    """Standardise statistics (n_images, d) in place, and return their means and scales.
+
+    A statistic that hardly varies, such as the minimum after a ReLU, is not magnified to the
+    others' spread: the rare image in which it does vary would outweigh all else.
+    """
+    mean = table.mean(axis=0, dtype=float).astype(np.float32)
+    table -= mean
+    spreads = np.sqrt(np.einsum("ij,ij->j", table, table) / np.float32(len(table)))
+    scale = np.maximum(spreads, _LEAST_SPREAD * spreads.mean() or 1)
+    table /= scale
+    return mean, scale
 
 
 @dataclass(frozen=True)
@@ -76,6 +98,11 @@ class Extractor(ABC):
 
     @property
     @abstractmethod
+    def stage_channels(self) -> list[int]:
+        """The channels of each stage, from early to late. A network may expose no stage."""
+
+    @property
+    @abstractmethod
     def has_class_token(self) -> bool:
         """Whether each stage's output begins with a token that belongs to no place."""
 
@@ -100,6 +127,17 @@ class Extractor(ABC):
     def input_size(self) -> Shape:
         """The height and width of one tile."""
         return tuple(self.preprocessing["input_size"][1:])
+
+    @property
+    def statistic_names(self) -> list[str]:
+        """A name such as "stage2_max_17" for each of an image's statistics."""
+        kinds = ["token"] * self.has_class_token + ["mean", "std", "max", "min"]
+        return [
+            f"stage{stage}_{kind}_{channel}"
+            for stage, count in enumerate(self.stage_channels)
+            for kind in kinds
+            for channel in range(count)
+        ]
 
     @property
     def preshrink(self) -> Geometry:
@@ -140,9 +178,9 @@ class Extractor(ABC):
 
     def outputs(
         self, images: Iterable[Array], run: Run, names: Collection[OutputName]
-    ) -> Iterator[dict[str, Array | Regions]]:
+    ) -> Iterator[dict[str, object]]:
         """Yield the named outputs of each RGB image, which has been through `preshrink`."""
-        cut, with_stages = [self._cut(pixels) for pixels in images], "regions" in names
+        cut, with_stages = [self._cut(pixels) for pixels in images], set(names) != {"features"}
         tiles = (tile for image in cut for row in image for tile in row)
         batches = iter(lambda: list(islice(tiles, BATCH)), [])
         results = (run(np.stack(batch), with_stages) for batch in batches)
@@ -151,10 +189,15 @@ class Extractor(ABC):
             rows, columns = image.shape[:2]
             vectors, *stages = map(np.stack, zip(*islice(by_tile, rows * columns), strict=True))
             features = vectors.mean(axis=0)
-            found: dict[str, Array | Regions] = {"features": features}
+            found: dict[str, object] = {"features": features}
             if with_stages:
-                grid = self._joined(stages[-1], rows, columns)
-                found["regions"] = Regions(grid, self._statistics(stages), features)
+                found["statistics"] = statistics = self._statistics(stages)
+            if "regions" in names:
+                grid = self._joined(stages[-1], rows, columns).astype(np.float16)
+                found["regions"] = Regions(grid, statistics, features)
+            if "stages" in names:
+                grids = [self._joined(stage, rows, columns) for stage in stages]
+                found["stages"] = Stages(grids, statistics)
             yield {name: found[name] for name in names}
 
     def _cut(self, pixels: Array) -> Array:
@@ -173,8 +216,8 @@ class Extractor(ABC):
         return np.concatenate(statistics)
 
     def _joined(self, stage: Array, rows: int, columns: int) -> Array:
-        """Lay the regions of an image's tiles side by side, as float16."""
-        down, across, _ = self.grid
-        regions = (stage[:, 1:] if self.has_class_token else stage).astype(np.float16)
-        grid = regions.reshape(rows, columns, *self.grid).swapaxes(1, 2)
+        """Lay the regions of an image's tiles side by side."""
+        down, across = stage.shape[1:3] if stage.ndim == 4 else self.grid[:2]
+        regions = stage[:, 1:] if self.has_class_token else stage
+        grid = regions.reshape(rows, columns, down, across, -1).swapaxes(1, 2)
         return grid.reshape(rows * down, columns * across, -1)

@@ -65,6 +65,10 @@ class LayeredExtractor(Extractor):
         return [shape for shape in self._shapes if len(shape) == 3][-1]
 
     @property
+    def stage_channels(self) -> list[int]:
+        return [nn.shapes(block.layers, block.input_shape)[-1][-1] for block in self._split()[0]]
+
+    @property
     def has_class_token(self) -> bool:
         return isinstance(self.network.layers[-1][1], nn.TokenPool)
 

@@ -11,10 +11,25 @@ from skvision.export._layers import run_pretrained
 
 
 def statistics_of(regions: Value) -> Value:
-    """The mean, deviation, maximum and minimum of (n_regions, d), side by side."""
-    mean = regions.mean(0)
-    offsets, least = regions - mean, regions.apply("ReduceMin", integers([0]), keepdims=False)
-    return concatenate([mean, (offsets * offsets).mean(0).sqrt(), regions.max(0), least], axis=0)
+    """The mean, deviation, maximum and minimum of (..., n_regions, d), side by side."""
+    axis = len(regions.shape) - 2
+    mean = regions.mean(axis)
+    offsets = regions - mean.unsqueeze(axis)
+    deviation = (offsets * offsets).mean(axis).sqrt()
+    least = regions.apply("ReduceMin", integers([axis]), keepdims=False)
+    return concatenate([mean, deviation, regions.max(axis), least], axis=axis)
+
+
+def network_statistics(x: Value, extractor: Extractor) -> Value:
+    """From prepared images of one tile each to their statistics (N, n_statistics)."""
+    statistics = []
+    for output in extractor.trace_stages(x, run_pretrained):
+        if extractor.has_class_token:
+            statistics.append(output.slice(0, 1, axis=1).mean(1))
+            output = output.slice(1, output.shape[1], axis=1)
+        count = math.prod(output.shape[1:-1])
+        statistics.append(statistics_of(output.reshape(BATCH, count, output.shape[-1])))
+    return concatenate(statistics, axis=1)
 
 
 def _tiles(planes: Value, extractor: Extractor) -> list[Length]:

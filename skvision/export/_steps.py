@@ -10,6 +10,7 @@ from skvision.export._angles import angle_of, exact_arctan
 from skvision.export._graph import BATCH, Value, concatenate, where
 from skvision.export._images import prepared, resized, working_pixels
 from skvision.export._layers import run_layers, run_pretrained
+from skvision.export._pretrained import network_statistics
 from skvision.features import PolarCoordinates, PolarWarp, PretrainedFeatures, RawPixels
 from skvision.images import fixed_geometry
 
@@ -54,7 +55,9 @@ def pretrained(x: Value, features: PretrainedFeatures) -> Value:
     """`PretrainedFeatures`."""
     extractor = features._extractor()
     x = prepared(resized(working_pixels(x, features), extractor.preshrink), extractor.preprocessing)
-    return extractor.trace_features(x, run_pretrained)
+    if features.scale_ is None:
+        return extractor.trace_features(x, run_pretrained)
+    return (network_statistics(x, extractor) - features.mean_) / features.scale_
 
 
 def standard_scaler(x: Value, scaler: StandardScaler) -> Value:

@@ -1,19 +1,19 @@
 """The features of a network that was trained elsewhere."""
 
-from collections.abc import Iterator
-from typing import Self, get_args
+from contextlib import nullcontext
+from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from skvision._runtime.cache.store import CacheFolder
+from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import note
 from skvision._runtime.types import Array, Device, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_integer
-from skvision.backbones import BackboneName, OutputName, Precision, Regions, check_backbone
+from skvision.backbones import BackboneName, OutputName, Precision, check_backbone, standardize
 from skvision.features._chunks import gather
 from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
 from skvision.features._names import feature_names
@@ -32,6 +32,12 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         timm's ImageNet ResNets give 512 and 2,048 features. The DINOv2 transformers give 768 and
         1,536: the class token beside the mean of the patches' tokens. They are the more accurate,
         and the slower.
+    pooling : {"mean", "statistics"}, default="mean"
+        "mean" gives the network's own pooled features. "statistics" gives each channel's mean,
+        standard deviation, maximum and minimum over the image, with any class token, at three
+        depths of the network: 3,584 features for ResNet-18 and 5,760 for DINOv2-small. They keep
+        textures and small details that the last mean loses. They are standardised by the training
+        images, so `fit` runs the network too; `fit_transform` runs it only once.
     size : int or (height, width), optional
         The size of the network's input; by default 224. For DINOv2 it is a multiple of 14. Half
         the side takes about a quarter of the time.
@@ -55,6 +61,8 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
     class_names_ : ndarray of shape (1000,)
         The ImageNet classes, in the order of their synsets. With `weights` they are the
         ``label_names`` in its ``config.json``. Unknown names are numbers. DINOv2 has none.
+    mean_, scale_ : ndarray of shape (n_features,)
+        With "statistics", the features are ``(statistics - mean_) / scale_``.
     layers_ : list of (str, Layer)
         The network.
     params_, state_ : dict
@@ -86,6 +94,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         self,
         model: BackboneName = "resnet18",
         *,
+        pooling: Literal["mean", "statistics"] = "mean",
         size: int | tuple[int, int] | None = None,
         resize_mode: ResizeMode = "stretch",
         precision: Precision = "float32",
@@ -98,6 +107,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         verbose: int = 0,
     ) -> None:
         self.model = model
+        self.pooling = pooling
         self.size = size
         self.resize_mode = resize_mode
         self.precision = precision
@@ -114,14 +124,33 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
 
     def _check_params(self) -> None:
         check_backbone(self.model, self.size, self.precision)
+        check_choice("pooling", self.pooling, ("mean", "statistics"))
         check_choice("resize_mode", self.resize_mode, get_args(ResizeMode))
 
-    def fit(self, X: ImageBatch, y: object = None) -> Self:
-        """Load the weights, and learn the scale of a batch of images. `y` is ignored."""
+    def _prepare(self, X: ImageBatch) -> None:
+        """Fit all that decides the network's input."""
         self._check_params()
         self._fit_images(X, "rgb")
         self.class_names_ = np.array(self._load(self.resize_mode).class_names)
+        self.mean_: Array | None = None
+        self.scale_: Array | None = None
+        if self.pooling == "statistics" and not self._extractor().stage_channels:
+            raise ValueError(
+                f"pooling='statistics' needs a feature map or tokens, but {self.model} gives only "
+                "a vector. Use pooling='mean'."
+            )
+
+    def fit(self, X: ImageBatch, y: object = None) -> Self:
+        """Load the weights, and learn the scale of the pixels and of any statistics."""
+        network_pass, output = self._planned_pass(X)
+        if output == "statistics":
+            self.mean_, self.scale_ = standardize(_table(network_pass, output))
         return self
+
+    def fit_transform(self, X: ImageBatch, y: object = None) -> Array:
+        """Fit and transform, with one pass of the network. `y` is ignored."""
+        with caching(self.memory) if self.pooling == "statistics" else nullcontext():
+            return self.fit(X, y).transform(X)
 
     def _pass(self, X: ImageBatch) -> NetworkPass:
         check_is_fitted(self)
@@ -129,27 +158,25 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
 
     def _planned_pass(self, X: ImageBatch) -> tuple[NetworkPass, OutputName]:
         """Fit what decides the network's input, and return what `transform` would ask of it."""
-        return self.fit(X)._pass(X), "features"
-
-    def _transform(self, X: ImageBatch) -> Array:
-        network_pass = self._pass(X)
-        rows = (features[None] for features in network_pass.outputs("features"))
-        return gather(rows, len(network_pass.images))
-
-    def _regions(self, X: ImageBatch) -> Iterator[Regions]:
-        """For each image its features, and the grid of regions whose mean ends them."""
-        return self._pass(X).outputs("regions")
+        self._prepare(X)
+        return self._pass(X), "statistics" if self.pooling == "statistics" else "features"
 
     def transform(self, X: ImageBatch) -> Array:
         """Return float32 of shape (n_images, n_features)."""
-        return self._transform(X)
+        network_pass = self._pass(X)
+        if self.scale_ is None:
+            return _table(network_pass, "features")
+        features = _table(network_pass, "statistics")
+        features -= self.mean_
+        features /= self.scale_
+        return features
 
     def predict_logits(self, X: ImageBatch) -> Array:
         """Return the scores of the ImageNet classes, of shape (n_images, 1000)."""
         check_is_fitted(self)
         if (layer := self._extractor().class_layer) is None:
             raise ValueError(f"{self.model} knows no classes. Use a ResNet, or train a classifier.")
-        return self._transform(X) @ layer["weight"] + layer["bias"]
+        return _table(self._pass(X), "features") @ layer["weight"] + layer["bias"]
 
     def predict_top(self, X: ImageBatch, k: int = 5) -> tuple[Array, Array]:
         """Return the likeliest ImageNet classes' names and probabilities, each (n_images, k)."""
@@ -161,7 +188,13 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         return self.class_names_[best], np.take_along_axis(probabilities, best, axis=1)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
-        """Return "<model>_<channel>" for each feature."""
+        """Return "<model>_<channel>", or for statistics such as "<model>_stage0_max_<channel>"."""
         check_is_fitted(self)
-        channels = range(self._extractor().n_features)
-        return feature_names(self, input_features, (f"{self.model}_{index}" for index in channels))
+        extractor = self._extractor()
+        names = range(extractor.n_features) if self.scale_ is None else extractor.statistic_names
+        return feature_names(self, input_features, (f"{self.model}_{name}" for name in names))
+
+
+def _table(network_pass: NetworkPass, output: OutputName) -> Array:
+    rows = (features[None] for features in network_pass.outputs(output))
+    return gather(rows, len(network_pass.images))

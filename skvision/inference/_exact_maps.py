@@ -42,7 +42,7 @@ def exact_maps(
         )
     if type(first) is RawPixels:
         return _of_pixels(first, affine[0], X, columns)
-    if type(first) is PretrainedFeatures:
+    if type(first) is PretrainedFeatures and first.scale_ is None:
         return _of_mean(first, *affine, X, columns)
     return None
 
@@ -98,7 +98,7 @@ def _of_mean(
     network: PretrainedFeatures, weights: Array, intercepts: Array, X: ImageBatch, columns: Array
 ) -> Iterator[Array]:
     images, extractor = network._check_images(X), network._extractor()
-    for index, (grid, _, features) in enumerate(network._regions(X)):
+    for index, (grid, _, features) in enumerate(network._pass(X).outputs("regions")):
         # The mean is the features' last part. What a class token adds is spread over all places.
         w, rest = weights[columns[index]], len(features) - grid.shape[-1]
         values = grid.astype(np.float32) @ w[rest:] + features[:rest] @ w[:rest]

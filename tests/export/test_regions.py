@@ -30,3 +30,10 @@ def test_words_of_a_network(kind, small, data, tmp_path):
     descriptor = sv.PretrainedDescriptor(tiles=(2, 1), **small)
     model = kind(descriptor, 2, pyramid_levels=1, norm="l2", random_state=0).fit(data[0])
     assert np.abs(exported(model, data[0], tmp_path) - model.transform(data[0])).mean() < 2e-3
+
+
+@pytest.mark.parametrize("is_transformer", [False, True])
+def test_statistics_pooling(is_transformer, small, tiny_dinov2, data, tmp_path):
+    network = {"model": "dinov2-small", "size": 28} if is_transformer else small
+    model = sv.PretrainedFeatures(pooling="statistics", **network).fit(data[0])
+    assert np.abs(exported(model, data[0], tmp_path) - model.transform(data[0])).max() < 0.05

@@ -25,6 +25,12 @@ def _without_boolean_flip(state: State) -> None:
         state["flip"] = "horizontal" if state["flip"] else False
 
 
+def _with_mean_pooling(state: State) -> None:
+    state.setdefault("pooling", "mean")
+    if "params_" in state:
+        new_parameters(mean_=None, scale_=None)(state)
+
+
 MIGRATIONS: Migrations = {
     1: {
         "PretrainedFeatures": new_parameters(size=None, memory=None),
@@ -36,4 +42,5 @@ MIGRATIONS: Migrations = {
         "PretrainedDescriptor": _without_boolean_tiles,
         "FineTunedClassifier": _without_boolean_flip,
     },
+    4: {"PretrainedFeatures": _with_mean_pooling},
 }
