@@ -26,7 +26,7 @@ from skvision.cli._options import (
 from skvision.datasets import joined
 from skvision.evaluation import ModelResult
 from skvision.experiment import compare
-from skvision.recipes import default_recipes
+from skvision.recipes import default_recipes, listed_recipes
 from skvision.report import WRITE_UP_FILES, Comparison, check_can_render, earlier_write_up
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ def _compare(options: Namespace) -> Comparison:
     elif test and held_out_name(parts) != "test":
         note("The data has no test part, so the models are tested on the validation images.")
     names = default_recipes(data.X) if options.models is None else options.models.split(",")
-    models = {name.strip(): recipe_named(name, options) for name in names}
+    models = {name: recipe_named(name, options) for name in listed_recipes(names)}
     settings = _by_model("--set", models, options.set)
     for name, model in models.items():
         for setting, value in settings[name].items():

@@ -141,7 +141,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     sub = command("compare", "Score recipes on the same folds, and say which gaps are real.")
     add_data(sub, optional=True)
-    sub.add_argument("--models", metavar="A,B", help=_RECIPES)
+    sub.add_argument("--models", metavar="A,B", help=f"{_RECIPES}; all is every one but auto")
     split = sub.add_mutually_exclusive_group()
     split.add_argument(
         "--cv", type=int, metavar="N", help="folds (default: DATA's own split, or 5)"

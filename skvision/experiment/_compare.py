@@ -26,7 +26,7 @@ from skvision.evaluation import (
 from skvision.experiment._experiment import Experiment
 from skvision.experiment._folds import Grid
 from skvision.experiment._survey import DUPLICATES_PARAMETERS, Duplicates
-from skvision.recipes import default_recipes, make_recipe
+from skvision.recipes import default_recipes, listed_recipes, make_recipe
 from skvision.report import Comparison
 
 Models: TypeAlias = "str | Sequence[str] | Mapping[str, str | BaseEstimator] | None"
@@ -40,7 +40,7 @@ def _named_models(models: Models, X: Rows) -> dict[str, str | BaseEstimator]:
     if isinstance(models, str):
         models = models.split(",")
     if isinstance(models, list | tuple) and all(isinstance(name, str) for name in models):
-        models = {name.strip(): name for name in models}
+        models = {name: name for name in listed_recipes(models)}
     if not isinstance(models, Mapping) or not models:
         raise ValueError("models must be recipe names, or a dict of names and estimators.")
     for name, model in models.items():
@@ -79,7 +79,7 @@ def compare(
 
     Parameters
     ----------
-    models : list of str, dict or None
+    models : list of str, dict, "all" or None
         Names for `make_recipe`, or a dict of names and any estimators. None is the default set.
     X : n_images images
         In any form that the models take.

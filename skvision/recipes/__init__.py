@@ -4,6 +4,7 @@ from skvision.recipes._build import (
     auto_recipes as auto_recipes,
     default_recipes as default_recipes,
     full_name as full_name,
+    listed_recipes as listed_recipes,
     make_recipe,
     set_everywhere as set_everywhere,
 )

@@ -10,13 +10,15 @@ from skvision._runtime.text import first_few
 from skvision.recipes._table import HEAD, LAST_RESORT, RECIPES, SUBSTITUTES, Recipe, Step, recipe_of
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from sklearn.base import BaseEstimator
     from sklearn.pipeline import Pipeline
 
     from skvision._runtime.types import Array, Seed
     from skvision.images import ImageBatch
 
-_DEFAULTS = "pixels-softmax,pixels-svm,polar,bovw,fisher,mlp,cnn,cnn-features"
+_FOR_SMALL_IMAGES = "pixels-softmax,pixels-svm,polar,bovw,fisher,mlp,cnn,cnn-features"
 
 
 def _lookup(name: str) -> Recipe:
@@ -104,17 +106,29 @@ def full_name(model: BaseEstimator, name: str) -> str:
     return str(found[0])
 
 
-def _suits_pretrained(X: ImageBatch) -> bool:
+def _are_photos(X: ImageBatch) -> bool:
     from skvision.images import as_images, typical_size
 
-    is_installed = bool(find_spec("huggingface_hub") and find_spec("safetensors"))
-    return is_installed and min(typical_size(as_images(X).survey())) >= 64
+    return min(typical_size(as_images(X).survey())) >= 64
+
+
+def _suits_pretrained(X: ImageBatch) -> bool:
+    return bool(find_spec("huggingface_hub") and find_spec("safetensors")) and _are_photos(X)
 
 
 def default_recipes(X: ImageBatch) -> list[str]:
-    """What `compare` runs when it is not told."""
-    names = _DEFAULTS.split(",")
+    """What `compare` runs if no model is named. On photos, weak rivals would hide real gaps."""
+    if not _are_photos(X):
+        return _FOR_SMALL_IMAGES.split(",")
+    names = ["pixels-softmax", "bovw", "fisher", "cnn"]
     return [*names, "pretrained", "dinov2", "dinov2-regions"] if _suits_pretrained(X) else names
+
+
+def listed_recipes(names: Iterable[str]) -> list[str]:
+    """Each of these names once, with "all" replaced by every recipe but "auto"."""
+    every = [name for name in RECIPES if name != "auto"]
+    lists = (every if name == "all" else [name] for name in map(str.strip, names))
+    return list(dict.fromkeys(name for names in lists for name in names))
 
 
 def auto_recipes(pictures: Array) -> list[str]:

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import sys
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skvision import LinearClassifier, compare, make_recipe
 from skvision.datasets import load_image_folder
-from skvision.recipes import default_recipes
+from skvision.recipes import default_recipes, listed_recipes
 
 X, y = make_classification(
     240, 20, n_informative=8, n_classes=3, weights=[0.6, 0.25], random_state=0
@@ -227,6 +228,20 @@ def test_recipes_are_flat_and_pretrained_joins_for_photos(photo):
     for name in RECIPES:
         assert list(make_recipe(name).named_steps) == ["features", "classifier"][name == "cnn" :]
     assert ["pretrained" in default_recipes([photo[:side]]) for side in (63, 64)] == [False, True]
+
+
+def test_photos_get_fewer_recipes_than_digits(photo, digits, monkeypatch):
+    plain = ["pixels-softmax", "bovw", "fisher", "cnn"]
+    assert default_recipes([photo]) == [*plain, "pretrained", "dinov2", "dinov2-regions"]
+    assert set(default_recipes(digits[0])) == {*plain, "pixels-svm", "polar", "mlp", "cnn-features"}
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    assert default_recipes([photo]) == plain
+
+
+def test_all_is_every_recipe_but_auto():
+    names = listed_recipes(["polar+bovw", " all", "cnn"])
+    assert (names[0], names.count("cnn"), "auto" in names) == ("polar+bovw", 1, False)
+    assert {*RECIPES, "dinov2-words", "fine-tuned"} <= set(names)
 
 
 @pytest.mark.slow
