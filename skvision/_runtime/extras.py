@@ -10,12 +10,17 @@ def is_before(version: str, major: int, minor: int) -> bool:
     return tuple(map(int, re.findall(r"\d+", version)[:2])) < (major, minor)
 
 
+def missing_extra(module: str, extra: str, purpose: str) -> ImportError:
+    """The error that says which extra brings a module."""
+    return ImportError(
+        f"{purpose} needs {module.partition('.')[0]}, from skvision's '{extra}' extra. "
+        f"In skvision's source folder, run: pip install '.[{extra}]'"
+    )
+
+
 def require(module: str, extra: str, purpose: str) -> Any:
     """Import a module, or say which extra brings it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs {module.partition('.')[0]}, from skvision's '{extra}' extra. "
-            f"In skvision's source folder, run: pip install '.[{extra}]'"
-        ) from error
+        raise missing_extra(module, extra, purpose) from error

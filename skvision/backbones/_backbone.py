@@ -1,7 +1,6 @@
 """What defines a pretrained network, and where its files come from."""
 
 import copy
-import errno
 import json
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,10 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from skvision._runtime.cache.fingerprint import file_fingerprint
-from skvision._runtime.clock import untimed
 from skvision._runtime.extras import require
-from skvision._runtime.files import retried
 from skvision._runtime.types import Array, Shape, StrPath
+from skvision.backbones._hub import download
 from skvision.backbones._precision import Precision, in_precision
 from skvision.backbones._preprocessing import Preprocessing
 from skvision.nn import Arrays, Chain, leaves
@@ -25,8 +23,6 @@ Config: TypeAlias = dict[str, Any]  # a config.json
 Tensors: TypeAlias = dict[str, Array]  # a model.safetensors
 
 CLASS_LAYER = "fc"  # the name of a last layer that gives class scores
-_PAUSES = (0.5, 1.0)  # seconds between tries to reach the Hub
-_UNWRITABLE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
 _NAMES_SOURCE = "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19"
 
 
@@ -63,7 +59,7 @@ class Backbone:
         """Read the weights of the model called `name` from a folder, or else from the Hub."""
         require("safetensors", "pretrained", "A pretrained network")
         paths = tuple(
-            _download(self.repository, self.revision, file)
+            download(self.repository, self.revision, file, "weights")
             if folder is None
             else _find(folder, file)
             for file in ("config.json", "model.safetensors")
@@ -119,40 +115,11 @@ def _find(folder: StrPath, file: str) -> Path:
     return path
 
 
-def _download(
-    repository: str, revision: str, file: str, pauses: tuple[float, ...] = _PAUSES
-) -> Path:
-    hub = require("huggingface_hub", "pretrained", "Downloading a pretrained model")
-
-    def ask_for_it() -> None:
-        # A Hub that answers with an error can be reached, and the download deals with that.
-        with suppress(hub.errors.HfHubHTTPError):
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, revision=revision))
-
-    try:
-        known = hub.try_to_load_from_cache(repository, file, revision=revision)
-        if isinstance(known, str):
-            return Path(known)
-        with untimed():
-            retried(ask_for_it, (Exception,), pauses)  # offline, the download would try for 23 s
-            return Path(hub.hf_hub_download(repository, file, revision=revision))
-    except Exception as error:  # each HTTP client has errors of its own
-        if isinstance(error, OSError) and error.errno in _UNWRITABLE:
-            raise OSError(
-                f"Cannot write to the cache {hub.constants.HF_HUB_CACHE}: {error.strerror}. Set "
-                "HF_HUB_CACHE to another folder."
-            ) from error
-        raise OSError(
-            f"Cannot download {file} of {repository}, and it is not cached. Go online once, or "
-            f"copy config.json and model.safetensors from https://huggingface.co/{repository} "
-            "into a folder, and pass that as weights=."
-        ) from error
-
-
 def _imagenet_names(config: Config, online: bool) -> list[str]:
     names = config.get("label_names") or [str(index) for index in range(1000)]
     if online:  # timm's files have no names; this model's are in the same order
         with suppress(OSError):  # only predict_top needs them, and it says if they are missing
-            labels = json.loads(_download(*_NAMES_SOURCE, "config.json", pauses=()).read_bytes())
+            config_path = download(*_NAMES_SOURCE, "config.json", "weights", pauses=())
+            labels = json.loads(config_path.read_bytes())
             names = [labels["id2label"][name] for name in names]
     return names

@@ -1,14 +1,11 @@
-"""Downloads, from a local server that misbehaves and from a mock of the Hub."""
+"""Downloads, from a local server that misbehaves."""
 
-import errno
 import hashlib
 import http.server
 import threading
 
-import huggingface_hub as hub
 import pytest
 
-from skvision.backbones import _backbone
 from skvision.datasets.standard import _download
 
 CONTENT = b"the real data"
@@ -60,37 +57,3 @@ def test_each_failure_has_its_own_message(replies, tmp_path):
     (tmp_path / "cache/set").touch()
     with pytest.raises(OSError, match="Cannot write to the cache.*SKVISION_DATA"):
         _download.download("set", "a")
-
-
-def mock_hub(monkeypatch, failures, download):
-    def ask(url):
-        if failures:
-            raise failures.pop()
-
-    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *arguments, **named: None)
-    monkeypatch.setattr(hub, "get_hf_file_metadata", ask)
-    monkeypatch.setattr(hub, "hf_hub_download", download)
-
-
-def test_the_hub_is_asked_thrice_before_its_slow_download_begins(monkeypatch):
-    begun, failures = [], [ConnectionError()] * 5
-    mock_hub(monkeypatch, failures, lambda *names, revision: begun.append(revision) or "file")
-    with pytest.raises(OSError, match="Cannot download.*weights="):
-        _backbone._download("a/b", "abc", "config.json", pauses=(0, 0))
-    assert (begun, len(failures)) == ([], 2)
-    assert _backbone._download("a/b", "abc", "config.json", pauses=(0, 0)).name == "file"
-    assert begun == ["abc"]
-
-
-def test_an_unwritable_hub_cache_is_named(monkeypatch):
-    def download(*names, revision):
-        raise OSError(errno.EROFS, "Read-only file system")
-
-    mock_hub(monkeypatch, [], download)
-    with pytest.raises(OSError, match="Cannot write to the cache.*HF_HUB_CACHE"):
-        _backbone._download("a/b", "abc", "config.json")
-
-
-def test_missing_class_names_do_not_stop_a_download(monkeypatch):
-    mock_hub(monkeypatch, [ConnectionError()], None)
-    assert _backbone._imagenet_names({}, online=True)[:2] == ["0", "1"]

@@ -63,7 +63,7 @@ def test_missing_and_wrong_weights_say_what_to_do(resnet_folder, tmp_path, monke
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments, **named: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url, timeout: None)
     with pytest.raises(OSError, match="weights="):
         PretrainedFeatures().fit([photo])
     with pytest.raises(FileNotFoundError, match="config.json"):

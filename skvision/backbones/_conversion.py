@@ -1,0 +1,144 @@
+"""A timm or transformers model as an ONNX file, which is made once and then kept.
+
+The work is done by `_tracing`, in a process of its own. So PyTorch's threads, logging, random state
+and memory never enter the user's process, and the libraries can be kept off the network.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from skvision._runtime.cache.fingerprint import file_fingerprint, fingerprint
+from skvision._runtime.clock import untimed
+from skvision._runtime.extras import missing_extra
+from skvision._runtime.files import check_writable_folder, replace_file
+from skvision._runtime.messages import note
+from skvision._runtime.temporary import temporary_folder
+from skvision._runtime.types import Shape, StrPath
+from skvision.backbones._hub import download, hub_client
+
+_GENERATION = 1  # raise it when `_tracing` writes other graphs, so that kept ones are made again
+_WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
+_PROCESSORS = "preprocessor_config.json", "processor_config.json"
+
+
+def converted(model: StrPath, size: Shape | None = None) -> Path:
+    """The ONNX file of a folder's model, or of "owner/name" or "owner/name@revision" on the Hub.
+
+    A name stays at the revision that it was first converted from, and then needs neither the
+    network nor PyTorch. `_tracing` describes the file.
+    """
+    folder, name = Path(model).expanduser(), os.fspath(model)
+    is_local = folder.is_dir()
+    size = None if size is None else tuple(map(int, size))
+    if is_local:
+        _, files = _model_files(name, lambda file: folder / file)
+        identity = fingerprint([file_fingerprint(file) for file in files])
+    else:
+        identity = name
+    kept = Path(hub_client().constants.HF_ASSETS_CACHE, "skvision").absolute()
+    target = kept / f"{fingerprint(identity, size, _GENERATION)}.onnx"
+    if target.is_file():
+        return target
+
+    repository, _, revision = name.partition("@")
+    if not is_local:
+        folder = download(repository, revision or "main", "config.json", "model").parent
+        revision = folder.name  # the commit, so that all files are of one revision
+
+    def find(file: str) -> Path:
+        if file != "config.json":  # before the weights are downloaded in vain
+            _require(name, _library(_read_json(folder / "config.json")))
+        return folder / file if is_local else download(repository, revision, file, "model")
+
+    library, _ = _model_files(name, find)
+    origin = {"source": None, "revision": identity}
+    if not is_local:
+        origin = {"source": repository, "revision": revision}
+    from filelock import FileLock  # PyTorch depends on it
+
+    check_writable_folder("HF_ASSETS_CACHE", kept)
+    with untimed(), FileLock(target.with_suffix(".lock")):
+        if not target.is_file():  # another process may have made it while this one waited
+            job = {"library": library, "folder": str(folder.absolute()), "size": size}
+            _convert(name, job | {"origin": origin}, target)
+            at = "" if is_local else f" at revision {revision[:7]}"
+            note(f"{name} was converted to ONNX{at}, and is kept in {target}.")
+    return target
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
+    raise ValueError(f"{path} is damaged: it does not hold a JSON object.")
+
+
+def _library(config: dict[str, Any]) -> str:
+    is_timm = "architecture" in config and config.get("model_type") in (None, "timm_wrapper")
+    return "timm" if is_timm else "transformers"
+
+
+def _require(name: str, library: str) -> None:
+    for module in "torch", library, "onnx", "onnxruntime":
+        if find_spec(module) is None:
+            raise missing_extra(module, "convert", f"Converting {name} to ONNX")
+
+
+def _model_files(name: str, find: Callable[[str], Path]) -> tuple[str, list[Path]]:
+    """A model's library, and all files that decide its outputs. The weights are asked for last."""
+
+    def first_of(files: tuple[str, ...], otherwise: str) -> Path:
+        for file in files:
+            with suppress(FileNotFoundError):
+                if (path := find(file)).is_file():
+                    return path
+        raise ValueError(f"{name} has no {files[0]}{otherwise}")
+
+    files = [first_of(("config.json",), ", so it is not a timm or transformers model.")]
+    config = _read_json(files[0])
+    if (library := _library(config)) == "transformers":
+        if "model_type" not in config:
+            raise ValueError(f"The config.json of {name} is neither timm's nor transformers'.")
+        kind = config["model_type"]
+        if config.get("is_encoder_decoder"):
+            raise ValueError(f"{name} is an encoder-decoder model ({kind}), not an image encoder.")
+        unknown = f", so it is not an image encoder, or its preprocessing is unknown ({kind})."
+        files.append(first_of(_PROCESSORS, unknown))
+    no_pickles = (
+        ". Weights in a .bin or .pth file are a pickle, which can run code, and are never loaded. "
+        "Save them as safetensors in a folder, and pass that as model=."
+    )
+    files.append(first_of((_WEIGHTS, _SHARDS) if library != "timm" else (_WEIGHTS,), no_pickles))
+    if files[-1].name == _SHARDS:
+        for shard in sorted(set(_read_json(files[-1]).get("weight_map", {}).values())):
+            if Path(shard).name != shard or not shard.endswith(".safetensors"):
+                raise ValueError(f"{_SHARDS} of {name} names {shard!r}, which is not a shard.")
+            files.append(first_of((shard,), f", which {_SHARDS} names."))
+    return library, files
+
+
+def _convert(name: str, job: dict[str, Any], target: Path) -> None:
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        "HF_HUB_OFFLINE": "1",
+        "OMP_NUM_THREADS": "1",  # so that the graph's constants do not depend on the cores
+    }
+    with temporary_folder(target.parent) as work:
+        command = [sys.executable, "-P", "-m", "skvision.backbones._tracing", json.dumps(job)]
+        done = subprocess.run(command, cwd=work, env=environment, capture_output=True, check=False)
+        if done.returncode == 0:
+            replace_file(work / "network.onnx", target)
+            return
+        log = done.stderr.decode(errors="replace").strip()
+        if (work / "failure").exists():
+            reason = (work / "failure").read_text("utf-8")
+        else:
+            reason = f"PyTorch ended with status {done.returncode}, perhaps for lack of memory."
+        raise ValueError(f"Cannot convert {name} to ONNX. {reason}") from RuntimeError(log)

@@ -1,0 +1,157 @@
+"""timm's and transformers' models, each read from a folder into one form.
+
+Only the converting process imports this module, which needs PyTorch.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from skvision._runtime.types import Shape
+from skvision.backbones._preprocessing import Preprocessing
+
+Tensor = Any  # PyTorch is not installed where the types are checked
+
+
+class UnsuitableError(Exception):
+    """The model cannot be used. The text says why, in a whole sentence."""
+
+
+class Original(NamedTuple):
+    """A network in PyTorch."""
+
+    module: Any
+    # From normalised RGB to the features (None if nothing pools them) and the stages' outputs,
+    # which are maps (N, C, rows, columns) or tokens (N, count, C).
+    run: Callable[[Tensor], tuple[Tensor | None, list[Tensor]]]
+    preprocessing: Preprocessing
+    patch: int  # the side of the first tokens' patches, in pixels
+    has_class_token: bool  # whether the first token is one, if there are more tokens than patches
+
+
+def _three_depths(count: int, is_flat: bool) -> list[int]:
+    """The last three stages. Where all blocks are alike, those at 1/2, 3/4 and all of the depth."""
+    ends = {count // 2, 3 * count // 4, count} if is_flat and count > 3 else range(count + 1)
+    return [end - 1 for end in sorted(ends)[-3:] if end > 0]
+
+
+def _with_channels(pixels: Tensor, channels: int) -> Tensor:
+    if channels == 1:  # Pillow's weights
+        return (pixels * pixels.new_tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, True)
+    if channels != 3:
+        raise UnsuitableError(f"It takes {channels} channels, and only 1 or 3 can be given.")
+    return pixels
+
+
+def from_timm(folder: Path, size: Shape | None) -> Original:
+    """The features are those before the classifier, and the stages are the ones it declares."""
+    import timm
+
+    with chdir(folder):  # timm parses the path as a URL
+        # With its published classifier, the model is loaded strictly: no weight may be missing.
+        model = timm.create_model("local-dir:.", pretrained=True)
+        published = model.pretrained_cfg
+        if size is not None and published.get("fixed_input_size"):
+            model = timm.create_model("local-dir:.", pretrained=True, img_size=size)
+    channels, *published_size = published["input_size"]
+    declared = getattr(model, "feature_info", [])
+    declared = getattr(declared, "info", declared)
+    is_flat = len({stage["reduction"] for stage in declared}) == 1
+    found: list[Tensor] = []
+    for depth in _three_depths(len(declared), is_flat)[:-1]:
+        stage = model.get_submodule(declared[depth]["module"])
+        # A copy, since the next layer may work in place.
+        stage.register_forward_hook(lambda module, inputs, output: found.append(output.clone()))
+
+    def run(pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
+        found.clear()
+        last = model.forward_features(_with_channels(pixels, channels))
+        stages = [*found, last]
+        if getattr(model, "output_fmt", None) == "NHWC":
+            stages = [stage.permute(0, 3, 1, 2) for stage in stages]
+        return model.forward_head(last, pre_logits=True), stages
+
+    preprocessing = Preprocessing(
+        input_size=[3, *(size or published_size)],
+        interpolation=published["interpolation"],
+        crop_pct=published.get("crop_pct"),
+        mean=np.resize(published["mean"], 3).tolist(),
+        std=np.resize(published["std"], 3).tolist(),
+    )
+    patch = declared[0]["reduction"] if declared else 1
+    has_class_token = getattr(model, "cls_token", None) is not None
+    return Original(model, run, preprocessing, patch, has_class_token)
+
+
+def from_transformers(folder: Path, size: Shape | None) -> Original:
+    """The features are the pooled output, and the stages are among the hidden states."""
+    import torch
+    from transformers import AutoImageProcessor, AutoModel
+
+    model, report = AutoModel.from_pretrained(
+        folder,
+        trust_remote_code=False,
+        use_safetensors=True,
+        attn_implementation="eager",  # a configuration can name a kernel on the Hub, which is code
+        dtype=torch.float32,
+        output_loading_info=True,
+    )
+    # Weights that the file lacks were drawn at random. As NaN, they show in all that uses them.
+    for key, weights in model.state_dict().items():
+        if key in report["missing_keys"] and weights.is_floating_point():
+            weights.fill_(torch.nan)
+    encode = getattr(model, "get_image_features", model.forward)  # CLIP and SigLIP also read text
+    if "pixel_values" not in inspect.signature(encode).parameters:
+        raise UnsuitableError(f"It is not an image encoder, but a {type(model).__name__}.")
+    config = getattr(model.config, "vision_config", model.config)
+    processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False, backend="pil")
+    preprocessing, is_bgr = _preprocessing_of(processor, getattr(config, "image_size", 224))
+    options = {"output_hidden_states": True, "return_dict": True}
+    if size is not None:
+        preprocessing["input_size"] = [3, *size]
+        if "interpolate_pos_encoding" in inspect.getsource(encode):
+            options["interpolate_pos_encoding"] = True
+
+    def run(pixels: Tensor) -> tuple[Tensor | None, list[Tensor]]:
+        pixels = _with_channels(pixels, getattr(config, "num_channels", 3))
+        output = encode(pixel_values=pixels.flip(1) if is_bgr else pixels, **options)
+        blocks = output.hidden_states[1:]  # the first is the input of the first block
+        depths = _three_depths(len(blocks), len({int(block.shape[1]) for block in blocks}) == 1)
+        return output.get("pooler_output"), [
+            *(blocks[depth] for depth in depths[:-1]),
+            output.last_hidden_state,
+        ]
+
+    patch = getattr(config, "patch_size", 1)
+    return Original(model, run, preprocessing, patch if isinstance(patch, int) else 1, True)
+
+
+def _preprocessing_of(processor: Any, side: int) -> tuple[Preprocessing, bool]:
+    """The settings, and whether red and blue are swapped.
+
+    Processors have many options, so the size, mean and deviation are read off plain images.
+    """
+    side = side if isinstance(side, int) else 224
+    plain = [Image.new("RGB", (side, side), colour) for colour in ("black", "white", "red")]
+    pixels = np.array(processor(plain)["pixel_values"], float)
+    if pixels.ndim != 4:
+        raise UnsuitableError("It does not take one whole image at a time.")
+    _, _, height, width = pixels.shape
+    black, white, red = (np.resize(it[:, height // 2, width // 2], 3) for it in pixels)
+    is_bgr = bool(red[2] != black[2] and red[0] == black[0])
+    order, std = slice(None, None, -1 if is_bgr else 1), 1 / (white - black)
+    crop_pct = getattr(processor, "crop_pct", None)
+    if getattr(processor, "do_center_crop", False) and processor.do_resize:
+        crop_pct = min(1, height / (processor.size.shortest_edge or processor.size.height))
+    return Preprocessing(
+        input_size=[3, height, width],
+        interpolation=Image.Resampling(processor.resample).name.lower(),
+        crop_pct=crop_pct,
+        mean=(-black * std)[order].round(6).tolist(),
+        std=std[order].round(6).tolist(),
+    ), is_bgr
