@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Concatenate, ParamSpec, TypeVar, get_args
 
 import numpy as np
@@ -10,7 +10,13 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import check_memory
 from skvision._runtime.parallel.threads import check_n_jobs
-from skvision._runtime.pipelines import inherits_parameter, package_of, steps_of
+from skvision._runtime.pipelines import (
+    column_parts,
+    inherits_parameter,
+    package_of,
+    walk,
+    working_parts,
+)
 from skvision._runtime.types import Device
 from skvision._runtime.validation import check_choice, check_integer, check_seed
 
@@ -49,9 +55,13 @@ def _check_common(estimator: BaseEstimator) -> None:
             check(getattr(estimator, name))
 
 
+def _parts_to_fit(model: object) -> Sequence[object]:
+    return working_parts(model) or [part for _, part, _ in column_parts(model)]
+
+
 def check_parameters(model: BaseEstimator) -> None:
     """Raise now for a parameter that the `fit` of one of our steps would refuse, however late."""
-    for step in steps_of(model):
+    for step in walk(model, _parts_to_fit):
         if package_of(type(step)) == "skvision":
             _check_common(step)
             getattr(step, "_check_params", lambda: None)()

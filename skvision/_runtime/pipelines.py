@@ -3,12 +3,17 @@
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing  # public, despite its name
+
+from skvision._runtime.types import Rows
 
 _signature = cache(inspect.signature)
 THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
@@ -114,3 +119,34 @@ def _leading_parts(model: BaseEstimator) -> list[BaseEstimator]:
 def leading_steps(model: BaseEstimator) -> list[BaseEstimator]:
     """The steps that get a model's input as it is."""
     return [step for step in walk(model, _leading_parts) if not _leading_parts(step)]
+
+
+def column_parts(step: object) -> list[tuple[str, BaseEstimator, Any]]:
+    """The name, estimator and columns of each part, if this is a `ColumnTransformer`."""
+    if type(step) is not ColumnTransformer:
+        return []
+    parts = getattr(step, "transformers_", step.transformers)
+    return [part for part in parts if len(part) == 3 and is_step(part[1])]
+
+
+def given_columns(transformer: ColumnTransformer, columns: Any, X: Rows) -> Rows:
+    """What a `ColumnTransformer` hands to the part that asks for these columns of `X`."""
+    columns = columns(X) if callable(columns) else columns
+    names = getattr(transformer, "feature_names_in_", None)
+    # Once it is fitted, positions refer to the training table, whose order X need not have.
+    if names is not None and hasattr(X, "columns") and np.asarray(columns).dtype.kind in "ib":
+        columns = np.asarray(names[columns]).tolist()
+    return _safe_indexing(X, columns, axis=1)
+
+
+def routed_steps(model: BaseEstimator, X: Rows) -> Iterator[tuple[BaseEstimator, Rows]]:
+    """The steps that get `X` or some of its columns unchanged, each with what it gets."""
+    for step in leading_steps(model):
+        if not (parts := column_parts(step)):
+            yield step, X
+        for _, part, columns in parts:
+            try:
+                given = given_columns(step, columns, X)
+            except (ValueError, TypeError, IndexError, KeyError):
+                continue  # X has no such column, which the model's own fit reports
+            yield from routed_steps(part, given)

@@ -8,6 +8,7 @@ from skvision.evaluation._data import (
     checked_groups as checked_groups,
     held_out_set as held_out_set,
     marked as marked,
+    picture_columns as picture_columns,
     pictures_in as pictures_in,
     positive_classes as positive_classes,
     training_set as training_set,

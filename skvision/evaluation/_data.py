@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
 from skvision.classifiers import check_labels
-from skvision.images import SUFFIXES, is_path, is_picture, to_array
+from skvision.images import SUFFIXES, holds_images, is_path, is_picture, to_array
 
 Positive: TypeAlias = Hashable | Sequence[Hashable]  # a label, or several
 TestSet: TypeAlias = tuple[Rows, ArrayLike] | tuple[Rows, ArrayLike, ArrayLike | None]
@@ -58,24 +58,38 @@ def checked_groups(groups: ArrayLike | None, y: Array, name: str = "groups") -> 
     return groups
 
 
-def pictures_in(X: Rows) -> Array | None:
-    """The images in some data: all of it, or a table's column of files. Features hold none."""
+def picture_columns(X: Rows) -> list[Array]:
+    """The images in some data: all of it, or each column of a table that has some.
+
+    Features hold none.
+    """
     is_array = hasattr(X, "to_numpy") or isinstance(X, np.ndarray | list | tuple)
     if sparse.issparse(X) or not (is_array or len(getattr(X, "shape", ())) > 2):
-        return None
+        return []
     try:
         cells = np.asarray(X)
     except (ValueError, TypeError, RuntimeError):  # rows of several lengths, or a tensor on a card
-        return None
+        return []
     if cells.ndim > 2:
-        return cells
+        return [cells]
     if cells.dtype.kind not in "OUT":
-        return None
-    for column in cells.reshape(len(cells), -1).T:
-        first = next(filter(is_picture, column[:_GLANCE]), None)
-        if Path(first).suffix.lower() in SUFFIXES if is_path(first) else is_picture(first):
-            return to_array(column)
-    return to_array(cells) if cells.ndim == 1 and is_picture(cells[0]) else None
+        return []
+    columns = list(cells.reshape(len(cells), -1).T)
+    # The user's own pipeline may know where to find files that are named without their folder.
+    found = list(filter(holds_images, columns)) or list(filter(_names_images, columns))[:1]
+    if not found and cells.ndim == 1 and is_picture(cells[0]):
+        found = [cells]
+    return list(map(to_array, found))
+
+
+def _names_images(column: Array) -> bool:
+    first = next(filter(is_picture, column[:_GLANCE]), None)
+    return is_path(first) and Path(first).suffix.lower() in SUFFIXES
+
+
+def pictures_in(X: Rows) -> Array | None:
+    """The first of the `picture_columns`, which stands for each sample in a report."""
+    return next(iter(picture_columns(X)), None)
 
 
 def _checked(X: Rows, y: ArrayLike, name: str) -> tuple[Rows, Array]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import cache_for, cached
 from skvision._runtime.docstrings import entries
 from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
-from skvision._runtime.pipelines import estimators_in, inherits_parameter, leading_steps
-from skvision._runtime.types import Array, Rows
+from skvision._runtime.pipelines import estimators_in, inherits_parameter, routed_steps
+from skvision._runtime.text import first_few
+from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.checking import (
     Copies,
@@ -24,11 +26,13 @@ from skvision.checking import (
     size_warning,
     without_blanks,
 )
-from skvision.evaluation import Independent, Labelled, Split, pictures_in
+from skvision.evaluation import Independent, Labelled, Split, picture_columns
 from skvision.images import decode, is_path, is_picture
 
 T = TypeVar("T")
 Duplicates: TypeAlias = Literal["group", "ignore"]
+
+_PLACEHOLDER = 0.2  # the share of rows above which a picture in them says nothing of their subject
 
 DUPLICATES_PARAMETERS = entries("""
     duplicates : {"group", "ignore"}, default="group"
@@ -74,11 +78,10 @@ def refuse_long_search(
         )
 
 
-def _pictures(parts: list[Labelled], models: Iterable[BaseEstimator]) -> list[Array]:
-    """Each part's images, or nothing if some part holds other samples."""
-    found = (pictures_in(unflattened(part.X, models)) for part in parts)
-    batches = [batch for batch in found if batch is not None]
-    return batches if len(batches) == len(parts) else []
+def _pictures(parts: list[Labelled], models: Iterable[BaseEstimator]) -> list[list[Array]]:
+    """Each part's columns of images, or nothing if some part holds other samples."""
+    found = [picture_columns(unflattened(part.X, models)) for part in parts]
+    return found if all(found) else []
 
 
 def _find_copies(batches: list[Array], verbose: int) -> Copies | None:
@@ -90,39 +93,71 @@ def _find_copies(batches: list[Array], verbose: int) -> Copies | None:
         return None
 
 
-def _unreadable(batches: list[Array]) -> Exception | None:
+def _unreadable(files: tuple[StrPath, ...]) -> Exception | None:
     """The error of the first file that cannot be decoded."""
 
-    def error_of(item: object) -> Exception | None:
+    def error_of(file: StrPath) -> Exception | None:
         try:
-            if is_path(item):
-                decode(item, lambda height, width: (1, 1))
+            decode(file, lambda height, width: (1, 1))
         except (ValueError, OSError, ImportError) as error:
             return error.with_traceback(None)
         return None
 
     def read() -> None:
         with Team(None) as team:
-            files = [item for batch in batches if batch.ndim == 1 for item in batch]
             if errors := list(filter(None, team.map(error_of, files))):
                 raise errors[0]
 
     try:
-        _cached_reading("readable", batches, read)
+        _cached_reading("readable", [np.array(files, object)], read)
     except (ValueError, OSError, ImportError) as error:
         return error
     return None
 
 
-def _reads_files(model: BaseEstimator) -> bool:
-    """Whether one of our image estimators gets the samples as they are."""
-    return any(inherits_parameter(step, "image_shape") for step in leading_steps(model))
+def _columns_read(model: BaseEstimator, X: Rows) -> list[Array]:
+    """The columns of files or images that a model gives to our image estimators as they are."""
+    given = (it for step, it in routed_steps(model, X) if inherits_parameter(step, "image_shape"))
+    return [column for it in given for column in picture_columns(it) if column.ndim == 1]
 
 
-def _to_read(batch: Array, rows: Array | None) -> Array:
-    """Mark these rows, or all, but not the empty cells of a column of files."""
-    wanted = np.ones(len(batch), bool) if rows is None else np.isin(np.arange(len(batch)), rows)
-    return wanted & np.array(list(map(is_picture, batch))) if batch.ndim == 1 else wanted
+def _refused(
+    parts: list[Labelled], models: dict[str, BaseEstimator], used: list[Array], decodes: bool
+) -> dict[str, BaseException]:
+    """The error of each model that would meet an empty cell or a bad file in the `used` rows."""
+    refused: dict[str, BaseException] = {}
+    unreadable = cache(_unreadable)  # models share columns
+    for name, model in models.items():
+        cells = [
+            (row, column[row])
+            for part, rows in zip(parts, used, strict=False)
+            for column in _columns_read(model, part.X)
+            for row in rows.tolist()
+        ]
+        files = tuple(cell for _, cell in cells if is_path(cell))
+        if empty := [row for row, cell in cells if not is_picture(cell)]:
+            refused[name] = ValueError(
+                f"The column of images has empty cells, at the positions {first_few(empty)}. "
+                "Leave those rows out."
+            )
+        elif decodes and files and (error := unreadable(files)):
+            refused[name] = error
+    return refused
+
+
+def _tied_rows(owners: Array, sets: Array, count: int) -> Array:
+    """Number `count` rows, so that those with copies of one image share a number.
+
+    For each image, `owners` has its row and `sets` its set of copies. A row without any gets -1.
+    """
+    # A row may have several images. Beside one of its own, a placeholder or a reference is ignored.
+    holders = np.bincount(np.unique(np.column_stack([sets, owners]), axis=0)[:, 0])
+    is_own = holders[sets] <= max(_PLACEHOLDER * len(np.unique(owners)), 2)
+    ties = is_own | ~np.isin(owners, owners[is_own])
+    ends, size = (owners[ties], count + sets[ties]), count + len(holders)
+    links = sparse.coo_matrix((np.ones(ties.sum()), ends), (size, size))
+    numbers = connected_components(links, directed=False)[1][:count]
+    return np.where(np.isin(np.arange(count), owners), numbers, -1)
 
 
 def read_images(
@@ -136,20 +171,22 @@ def read_images(
     """Return the sets of copies, for `Design`, and the error of each model that meets a bad file.
 
     If `splits` are given, only their images must be readable. `rows` are, for each part, the only
-    images to read.
+    ones to read. All of a table's columns of images are searched, whichever the models use.
     """
-    if not (whole := _pictures(parts, models.values())):
+    if not (columns := _pictures(parts, models.values())):
         return None, {}
-    is_read = [_to_read(batch, rows[place] if rows else None) for place, batch in enumerate(whole)]
-    batches = [it if mask.all() else it[mask] for it, mask in zip(whole, is_read, strict=True)]
-    copies = None if duplicates == "ignore" else _find_copies(batches, verbose)
-    readers, error = [name for name, model in models.items() if _reads_files(model)], None
-    if readers and (copies is None or copies.n_unread):
-        if splits:
-            used = np.unique(np.concatenate([*map(np.concatenate, splits)]))
-            batches = [whole[0][used[is_read[0][used]]]]
-        error = _unreadable(batches)
-    refused: dict[str, BaseException] = dict.fromkeys(readers, error) if error else {}
+    rows = [np.unique(it) for it in rows or [np.arange(len(part.y)) for part in parts]]
+    starts, batches, owners = np.cumsum([0, *(len(part.y) for part in parts)]), [], []
+    for start, own, wanted in zip(starts[:-1], columns, rows, strict=True):
+        for column in own:
+            read = wanted[list(map(is_picture, column[wanted]))] if column.ndim == 1 else wanted
+            if len(read):
+                batches.append(column if len(read) == len(column) else column[read])
+                owners.append(start + read)
+    copies = _find_copies(batches, verbose) if batches and duplicates != "ignore" else None
+    if splits:
+        rows = [np.intersect1d(rows[0], np.concatenate([*map(np.concatenate, splits)]))]
+    refused = _refused(parts, models, rows, decodes=copies is None or copies.n_unread > 0)
     if copies is None:
         return None, refused
     if copies.n_unread and len(refused) < len(models):
@@ -158,27 +195,24 @@ def read_images(
             "were given, so their copies were not looked for. Pass those as groups, from "
             "find_duplicates."
         )
-    if any(part.groups is not None for part in parts):
+    if any(part.groups is not None for part in parts) or len(batches) > len(parts):
         copies = without_blanks(copies)
-    sets = np.full(sum(map(len, whole)), -1)
-    sets[np.concatenate(is_read)] = copies.groups
-    return sets, refused
+    return _tied_rows(np.concatenate(owners), copies.groups, starts[-1]), refused
 
 
 def note_telltale_sizes(data: Labelled) -> None:
     """Say if the images' sizes alone give their classes away."""
-    pictures = pictures_in(data.X)
-    with suppress(ValueError):  # a column with empty cells, which a user's pipeline may take
-        if pictures is not None and pictures.ndim == 1 and (text := size_warning(pictures, data.y)):
-            warn(text)
+    for pictures in picture_columns(data.X):
+        with suppress(ValueError):  # a column with empty cells, which a user's pipeline may take
+            if pictures.ndim == 1 and (text := size_warning(pictures, data.y)):
+                warn(text)
 
 
 def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> None:
     """Raise if the paths name groups, and the user has neither given groups nor denied them."""
     if isinstance(parts[0], Independent) or any(part.groups is not None for part in parts):
         return
-    found = [pictures_in(part.X) for part in parts]
-    files = [pictures for pictures in found if pictures is not None and pictures.ndim == 1]
-    if len(files) == len(parts):
-        labels = [str(label) for part in parts for label in part.y.tolist()]
-        refuse_groups_in_paths(np.concatenate(files), labels, given)
+    labels = [str(label) for part in parts for label in part.y.tolist()]
+    for files in zip(*(picture_columns(part.X) for part in parts), strict=False):
+        if all(column.ndim == 1 for column in files):
+            refuse_groups_in_paths(np.concatenate(files), labels, given)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from sklearn.base import BaseEstimator, clone
 
+from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.cache.store import caching, seconds_per_image
 from skvision._runtime.messages import collected_messages
-from skvision._runtime.pipelines import leading_steps
+from skvision._runtime.pipelines import routed_steps
+from skvision._runtime.types import Rows
 from skvision.backbones import OutputName
 from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
-from skvision.images import ImageBatch
 
 
 class _Need(NamedTuple):
@@ -20,41 +21,54 @@ class _Need(NamedTuple):
 
     network_pass: NetworkPass
     output: OutputName
+    column: str  # a hash of the images, if they are one of a table's columns
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> tuple[str, str, str]:
         """Needs with one key are met by one pass."""
-        return self.network_pass.key, str(self.network_pass.owner.memory)
+        return self.network_pass.key, str(self.network_pass.owner.memory), self.column
 
 
-def _network_steps(model: BaseEstimator) -> Iterator[tuple[BaseEstimator, str]]:
-    """The steps that give a model's images to a frozen network as they are, and its name."""
-    for step in leading_steps(model):
+class _NetworkStep(NamedTuple):
+    """A step that gives images to a frozen network as they are."""
+
+    step: BaseEstimator
+    images: Rows
+    network: str
+
+
+def _network_steps(model: BaseEstimator, X: Rows) -> Iterator[_NetworkStep]:
+    for step, images in routed_steps(model, X):
         holder = getattr(step, "descriptor", step)
         if isinstance(holder, FrozenNetworkMixin) and hasattr(step, "_planned_pass"):
-            yield step, str(holder.model)
+            yield _NetworkStep(step, images, str(holder.model))
 
 
-def _needs(steps: list[BaseEstimator], X: ImageBatch) -> list[_Need]:
+def _needs(steps: list[_NetworkStep], X: Rows) -> list[_Need]:
     # The folds raise the same errors and send the same messages, under their model's name.
     with collected_messages(hold=True), suppress(Exception):
-        return [_Need(*found) for step in steps if (found := clone(step)._planned_pass(X))]
+        return [
+            _Need(found[0], found[1], "" if images is X else fingerprint(found[0].image_keys))
+            for step, images, _ in steps
+            if (found := clone(step)._planned_pass(images))
+        ]
     return []
 
 
 def run_extractors(
-    models: Sequence[BaseEstimator], X: ImageBatch, also_for: Sequence[BaseEstimator] = ()
+    models: Sequence[BaseEstimator], X: Rows, also_for: Sequence[BaseEstimator] = ()
 ) -> dict[int, float]:
     """Run each distinct frozen network of unfitted models once, into the active cache.
 
     Only the outputs that `models` need are kept, and those that the models in `also_for` need from
     the same networks. For the index of each model whose networks ran, return the seconds that they
-    take for an image. A model whose network fails is left out.
+    take for a row of `X`. A model whose network fails is left out.
     """
-    names = {name for model in models for _, name in _network_steps(model)}
-    needs = [_needs([step for step, _ in _network_steps(model)], X) for model in models]
+    steps = [list(_network_steps(model, X)) for model in models]
+    names = {step.network for own in steps for step in own}
+    needs = [_needs(own, X) for own in steps]
     required = [need for own in needs for need in own]
-    later = [step for model in also_for for step, name in _network_steps(model) if name in names]
+    later = [it for model in also_for for it in _network_steps(model, X) if it.network in names]
     wanted = required + [need for step in later for need in _needs([step], X)]
 
     seconds = {}

@@ -63,6 +63,7 @@ from skvision.images._forms import (
     ImageBatch as ImageBatch,
     ImageLike as ImageLike,
     as_images as as_images,
+    holds_images as holds_images,
     is_picture as is_picture,
     to_array as to_array,
 )

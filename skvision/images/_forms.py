@@ -1,7 +1,9 @@
 """Recognising the forms in which users hand over images, and the usual mistakes."""
 
 import math
+import os
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,12 +14,14 @@ from sklearn.utils import check_array
 from skvision._runtime.types import Array, Shape, StrPath
 from skvision._runtime.validation import per_axis
 from skvision.images._batch import Images
+from skvision.images._decode import SUFFIXES, read_header
 from skvision.images._files import Upload, content_of, is_path, is_upload
 
 ImageLike: TypeAlias = StrPath | Upload | Image.Image | Array  # one image
 ImageBatch: TypeAlias = Array | Iterable[ImageLike]  # several; also a column of paths
 
 _CHANNELS = (1, 3, 4)
+_GLANCE = 100  # cells that tell what a column holds
 
 
 def check_image_shape(image_shape: Shape | None) -> Shape | None:
@@ -35,6 +39,18 @@ def check_image_shape(image_shape: Shape | None) -> Shape | None:
 def is_picture(item: object) -> bool:
     """Whether an item of a batch is an image, and no row of numbers."""
     return _is_decodable(item) or getattr(item, "ndim", 0) >= 2
+
+
+def holds_images(column: Array) -> bool:
+    """Whether a table's column holds images, or the paths of image files that exist."""
+    for cell in filter(is_picture, column[:: len(column) // _GLANCE + 1]):
+        if not is_path(cell):
+            return True
+        if os.path.isfile(os.path.expanduser(cell)):  # noqa: PTH111, PTH113 (any text is allowed)
+            with suppress(ValueError, OSError, ImportError):
+                return Path(cell).suffix.lower() in SUFFIXES or bool(read_header(cell))
+            return False
+    return False
 
 
 def _is_decodable(item: object) -> bool:
@@ -59,15 +75,26 @@ def to_array(X: ImageBatch) -> Array:
         X = [content_of(item) if is_upload(item) else item for item in X]  # while each is open
     if isinstance(X, np.ndarray) and X.dtype.kind == "S" and X.shape[1:] in ((), (1,)):
         X = X.ravel().view(f"V{X.itemsize}").tolist()  # as text, they would lose their last zeros
-    if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and is_picture(X.flat[0]):
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and _begins_with_pictures(X):
         if X.shape[1:] not in ((), (1,)):
-            raise ValueError(f"X must be one column of paths or images; got shape {X.shape}.")
+            raise ValueError(
+                f"X must be one column of paths or images; got shape {X.shape}. Pass that column "
+                "alone, or use a ColumnTransformer to join its features with the other columns."
+            )
         return as_objects(X.ravel().tolist())
     if isinstance(X, list | tuple) and any(map(is_picture, X)):
         return as_objects(X)
     if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1:
         return to_array(X.tolist())
     return check_array(X, allow_nd=True, ensure_all_finite=False, input_name="X")
+
+
+def _begins_with_pictures(X: Array) -> bool:
+    """Whether an array's first cells are images. A table may have numbers or empty cells first."""
+    first = X.flat[:_GLANCE]
+    if X.shape[1:] in ((), (1,)):
+        return any(map(is_picture, first))
+    return bool(X.size) and (is_picture(first[0]) or any(map(holds_images, first[:, None])))
 
 
 def _check_channels_last(shape: Shape, what: str, cure: str) -> None:
