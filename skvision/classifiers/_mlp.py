@@ -61,7 +61,8 @@ class MLPClassifier(NetworkClassifier, IncrementalClassifier):
     batch_size : int, "auto" or None, default="auto"
         "auto" is 128; None is all samples.
     micro_batch_size : int, "auto" or None, default="auto"
-        The part of a batch that one thread runs. "auto" is 64; None is the whole batch.
+        A larger batch is cut into parts of this size, and one thread runs each. If it is not cut,
+        the threads share each layer's products. "auto" is 512; None never cuts a batch.
     learning_rate : float or "auto", default="auto"
         The peak rate. "auto" is 0.001 for Adam and 0.05 for SGD.
     label_smoothing : float, default=0.0
@@ -183,4 +184,4 @@ class MLPClassifier(NetworkClassifier, IncrementalClassifier):
         if solver == "sgd":
             rate = 0.05 / (len(self.classes_) if "hinge" in self.loss else 1)
         plan = make_plan(self, task, solver, rate, float(self.alpha), epochs, batch_size)
-        return replace(plan, micro_batch_size=64)
+        return replace(plan, micro_batch_size=512)

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.numpy_backend import NumpyBackend
 from skvision.nn._backends.protocol import Backend, Gradients
+from skvision.nn._backends.shared_products import SharedProducts
 from skvision.nn._trees import Arrays
 
 
@@ -95,7 +95,7 @@ class Context:
     _backend: Backend = field(default_factory=NumpyBackend, repr=False)
     _memo: Memo | None = field(default=None, repr=False)
     _allows_products: bool = field(default=False, repr=False)  # see `Product`
-    _turn: SimpleQueue[None] | None = field(default=None, repr=False)  # see `nn/_step.py`
+    _shared_products: SharedProducts | None = field(default=None, repr=False)  # see `nn/_step.py`
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         """Return an uninitialised array on the device."""
@@ -112,15 +112,6 @@ class Context:
     def once(self, name: Hashable, weight: Array, compute: Callable[[], Array]) -> Array:
         """Return ``compute()``, a function of `weight`, computed once for all micro-batches."""
         return compute() if self._memo is None else self._memo.get(name, weight, compute, False)
-
-    def _long_call(self, call: Callable[[], Array]) -> Array:
-        """Return ``call()``. If threads take turns, another has this one's turn meanwhile."""
-        if self._turn is None:
-            return call()
-        self._turn.put(None)
-        result = call()
-        self._turn.get()
-        return result
 
     def _prepared(
         self, name: Hashable, weight: Array, prepare: Callable[[Array, "Context"], Array]

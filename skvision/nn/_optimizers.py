@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -71,6 +71,17 @@ class Adam:
 
 
 Optimizer: TypeAlias = SGD | Adam
+
+
+class Update(NamedTuple):
+    """One step of an optimizer, for one parameter."""
+
+    optimizer: Optimizer
+    rate: float
+    decay: float  # the weights times this are added to the gradient
+    step: int  # counted from 1
+
+
 ScheduleName: TypeAlias = Literal["constant", "linear", "cosine", "step", "triangle"]
 Schedule: TypeAlias = Callable[[float], float]
 

@@ -1,34 +1,33 @@
 """Steps of descent: batches in, updated weights out.
 
-A batch is cut into micro-batches, which threads run forward and backward on their own. The cuts,
-the seeds and the order of every sum are fixed beforehand, so the number of threads never changes
-a result.
+Threads share a step in one of two ways. If a batch is cut into micro-batches, each thread runs
+whole ones forward and backward. That suits convolutions, whose calls are long. If it is not cut,
+one thread runs the layers, and all share the large products of the dense ones. That suits an MLP,
+whose other calls are so short that threads would spend their time waiting for the GIL.
 
-A small network of dense layers makes many short NumPy calls between its long products. Each call
-hands the GIL to a waiting thread, and getting it back takes longer than the call did. So there the
-threads take turns: one at a time runs Python, and it gives way only during a long product.
+Either way the cuts, the seeds and the order of every sum are fixed beforehand, so the number of
+threads never changes a result.
 """
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Device
 from skvision.nn._augment import Augment
-from skvision.nn._backends.protocol import Product
+from skvision.nn._backends.shared_products import Product, SharedProducts
 from skvision.nn._losses import Loss
 from skvision.nn._network import Program
-from skvision.nn._optimizers import Optimizer, Schedule
+from skvision.nn._optimizers import Optimizer, Schedule, Update
 from skvision.nn._trees import Arrays, leaves, map_leaves
 
 _WAVE = 16  # micro-batches whose gradients are held at once, unless there are more threads
-_SHORT_CALL = 2**16  # values in an activation up to which a pass over it is a short call
+_MOST_UPDATERS = 4  # threads that update the weights, which is limited by the speed of memory
 _CHECK_EVERY = 32  # steps between looks at the loss, each of which makes a GPU wait
 
 
@@ -72,19 +71,6 @@ class _Result(NamedTuple):
     correct: Array
 
 
-def _block_of_sum(parts: list[Any], block: slice) -> Array:
-    """Add up the micro-batches' gradients of one parameter, for a slice of its flat entries."""
-    if isinstance(parts[0], Product):
-        width = parts[0].grads.shape[1]
-        rows = slice(block.start // width, block.stop // width)
-        inputs = np.concatenate([part.inputs[:, rows] for part in parts])
-        return (inputs.T @ np.concatenate([part.grads for part in parts])).ravel()
-    total = parts[0].ravel()[block]
-    for part in parts[1:]:
-        total += part.ravel()[block]
-    return total
-
-
 class Stepper:
     """Updates a program's weights, a batch at a time."""
 
@@ -101,21 +87,12 @@ class Stepper:
             else np.zeros_like(value, shape=(plan.optimizer.n_moments, value.size))
             for path, value in self.params.items()
         }
-        self.blocks: list[tuple[str, slice]] = []
-        for path, value in self.params.items():
-            row = value.shape[-1] if value.ndim == 2 else 1  # a `Product` gives whole rows
-            step = max(1, backend.update_block // row) * row
-            self.blocks += [(path, slice(i, i + step)) for i in range(0, value.size, step)]
-        size = sum(value.size for value in self.params.values())
-        self.updaters = min(4, math.ceil(size / backend.update_block))  # threads that update
         self.wave = max(_WAVE, team.size)
-        largest = plan.micro_batch_size * max(map(math.prod, program.shapes))
-        # Whoever takes the one item out has the turn. A lock would fail if Ctrl-C made a thread
-        # give back a turn that it was still waiting for.
-        self.turn: SimpleQueue[None] | None = None
-        if len(program.shapes[0]) == 1 and largest <= _SHORT_CALL:
-            self.turn = SimpleQueue()
-            self.turn.put(None)
+        self.is_whole = backend.splits_batches and plan.micro_batch_size >= plan.batch_size
+        # A backend's own helper threads would compete with those that run micro-batches.
+        self.products = (
+            backend.shared_products(team) if self.is_whole else SharedProducts(backend, team)
+        )
         self.ceiling = math.inf
 
     def penalty(self) -> float:
@@ -134,13 +111,16 @@ class Stepper:
         loss: Array | float = 0.0
         correct: Array | float = 0.0
         total = 0.0
-        for index, (batch, rate) in enumerate(zip(batches, rates, strict=True)):
-            for result in self._step(batch, rate, [*seed, index]):
-                loss, correct = result.loss + loss, result.correct + correct
-            total += float(batch.weight.sum())
-            if index % _CHECK_EVERY == 0 and total:
-                self._check(float(loss) / total)
-            advance()
+        try:
+            for index, (batch, rate) in enumerate(zip(batches, rates, strict=True)):
+                for result in self._step(batch, rate, [*seed, index]):
+                    loss, correct = result.loss + loss, result.correct + correct
+                total += float(batch.weight.sum())
+                if index % _CHECK_EVERY == 0 and total:
+                    self._check(float(loss) / total)
+                advance()
+        finally:
+            self.products.rest()
         with np.errstate(all="ignore"):
             penalty = self.penalty()
         self._check(float(loss) / total + (0 if math.isfinite(penalty) else math.inf))
@@ -164,15 +144,9 @@ class Stepper:
         share = self.program.backend.splits_batches and 1 < pieces <= _WAVE and equal
 
         def run(index: int) -> _Result:
-            try:
-                if self.turn:
-                    self.turn.get()
-                part = Batch(*(array[cuts[index]] for array in batch))
-                with self.program.backend.active():
-                    return self._micro_batch(part, np.random.default_rng([*seed, index]), share)
-            finally:
-                if self.turn:
-                    self.turn.put(None)
+            part = Batch(*(array[cuts[index]] for array in batch))
+            with self.program.backend.active():
+                return self._micro_batch(part, np.random.default_rng([*seed, index]), share)
 
         results: list[_Result] = []
         grads: list[dict[str, Array]] = []
@@ -185,9 +159,7 @@ class Stepper:
             results += [result._replace(grads={}) for result in new]
 
         self.steps += 1
-        self.team.map(lambda block: self._update(*block, grads, rate), self.blocks, self.updaters)
-        jobs = self.program.memo.forget(self.params.values())
-        self.team.map(lambda job: job(), jobs, self.updaters)
+        self._update(grads, rate)
         self._merge_state([result.state for result in results])
         return results
 
@@ -198,7 +170,8 @@ class Stepper:
         if self.plan.augment is not None:
             x = self.plan.augment(x, rng, batch.mirrored)
         context = program.context(True, rng)
-        context._allows_products, context._turn = share, self.turn
+        context._allows_products = share
+        context._shared_products = self.products if self.is_whole else None
         state = map_leaves(lambda array: array, program.state)  # new dicts, shared arrays
         scores, backward = program.forward(x, state, context)
         losses, grad = self.plan.loss(scores, y)
@@ -209,13 +182,35 @@ class Stepper:
         correct = (weight * (scores.argmax(axis=1) == y)).sum()
         return _Result(flat, dict(leaves(state)), (weight * losses).sum(), correct)
 
-    @np.errstate(all="ignore")
-    def _update(self, path: str, block: slice, grads: list[Arrays], rate: float) -> None:
-        grad = _block_of_sum([each[path] for each in grads], block)
-        weight, moments = self.params[path].reshape(-1)[block], self.moments[path][:, block]
-        decay = self.plan.alpha if path.endswith("/weight") else 0.0
-        arrays = [weight, grad, *moments]
-        self.program.backend.update(self.plan.optimizer, arrays, rate, decay, self.steps)
+    def _update(self, grads: list[Arrays], rate: float) -> None:
+        """Update each parameter by the sum of the micro-batches' gradients."""
+        backend, blocks, values = self.program.backend, [], 0
+        plain = Update(self.plan.optimizer, rate, 0.0, self.steps)
+        penalised = plain._replace(decay=self.plan.alpha)
+        # The first layer is usually the largest, so it is the best to leave in the background.
+        for path, weight in reversed(self.params.items()):
+            update = penalised if path.endswith("/weight") else plain
+            parts = [each[path] for each in grads]
+            if isinstance(parts[0], Product):
+                self.products.update(update, weight, Product.joined(parts), self.moments[path])
+            else:
+                starts = range(0, weight.size, backend.update_block)
+                blocks += [(update, path, slice(i, i + backend.update_block)) for i in starts]
+                values += weight.size
+
+        @np.errstate(all="ignore")
+        def update_block(update: Update, path: str, block: slice) -> None:
+            grad, *others = (each[path].ravel()[block] for each in grads)
+            for other in others:
+                grad += other
+            weight = self.params[path].reshape(-1)[block]
+            backend.update(update, [weight, grad, *self.moments[path][:, block]])
+
+        threads = min(_MOST_UPDATERS, math.ceil(values / backend.update_block))
+        self.team.map(lambda block: update_block(*block), blocks, threads)
+        if jobs := self.program.memo.forget(self.params.values()):
+            self.products.finish()
+            self.team.map(lambda job: job(), jobs, threads)
 
     def _merge_state(self, states: list[dict[str, Array]]) -> None:
         for path, old in list(leaves(self.program.state)):

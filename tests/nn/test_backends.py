@@ -11,6 +11,7 @@ from scipy import signal
 from skvision import nn
 from skvision.nn import _chain, _network, _rewriting
 from skvision.nn._convolution import plain_convolution, plain_gradients
+from skvision.nn._optimizers import Update
 from skvision.nn._trees import leaves, map_leaves
 from tests.layer_cases import CASES
 
@@ -139,7 +140,9 @@ def test_updates_follow_the_textbook(backend, optimizer):
     for step in range(1, 70):
         grad = rng.normal(size=7)
         g = grad + 0.3 * expected
-        backend.update(optimizer, [weight, backend.to_device(grad), *moments], 0.1, 0.3, step)
+        backend.update(
+            Update(optimizer, 0.1, 0.3, step), [weight, backend.to_device(grad), *moments]
+        )
         if isinstance(optimizer, nn.SGD):
             first = optimizer.momentum * first + g
             expected -= 0.1 * (g + optimizer.momentum * first if optimizer.nesterov else first)

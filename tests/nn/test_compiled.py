@@ -1,13 +1,19 @@
 """The compiled kernels in float32, with bounds checks on, against NumPy's backend in float64."""
 
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from sklearn.base import clone
 
 from skvision import CNNClassifier, MLPClassifier, nn
+from skvision._runtime.parallel.threads import Team
 from skvision.nn._backends import choice
 from skvision.nn._backends.compiled import cache, products
 from skvision.nn._backends.compiled.backend import NumbaBackend
+from skvision.nn._backends.shared_products import Product
+from skvision.nn._optimizers import Update
 from skvision.nn._trees import leaves
 from tests.nn.test_backends import CHAINS, CONVS, random_network
 
@@ -163,9 +169,82 @@ def test_updates(optimizer):
         weight, moments = np.ones(70, dtype), np.zeros((optimizer.n_moments, 70), dtype)
         for step in range(1, 70):
             grad = rng.normal(size=70).astype(dtype)
-            backend.update(optimizer, [weight, grad, *moments], 0.1, 0.3, step)
+            backend.update(Update(optimizer, 0.1, 0.3, step), [weight, grad, *moments])
         weights.append(weight)
     np.testing.assert_allclose(*weights, atol=1e-5)
+
+
+def _shared_products(backend, n_jobs, a, b, bias, update):
+    """A product, and then `b` and its moments after an update by the gradient ``a.T @ product``."""
+    weight, moments = b.copy(), np.ones((update.optimizer.n_moments, b.size), b.dtype)
+    with Team(n_jobs) as team:
+        shared = backend.shared_products(team)
+        try:
+            product = shared.multiply(a, b, bias)
+            shared.rest()  # the helpers must start again
+            shared.update(update, weight, Product(a, product), moments)
+        finally:
+            shared.rest()
+    return product, weight, moments
+
+
+@pytest.mark.parametrize(
+    "backend", [NumbaBackend(), nn.backend_for("numpy")], ids=["compiled", "numpy"]
+)
+@pytest.mark.parametrize(
+    ("shape", "orders", "optimizer"),
+    [
+        ((1, 1, 1), "CC", nn.SGD(0.5)),
+        ((131, 257, 65), "CC", nn.Adam()),
+        ((131, 257, 71), "FF", nn.SGD()),
+        ((7, 81, 529), "CF", nn.SGD(0.9, False)),
+        ((270, 300, 520), "FC", nn.Adam()),
+    ],
+)
+def test_shared_products_are_right_on_any_number_of_threads(backend, shape, orders, optimizer):
+    rng, (height, depth, width) = np.random.default_rng(0), shape
+    # Small integers, so that the product is exact.
+    a, b, bias = (rng.integers(-3, 4, it) / 1 for it in ((height, depth), (depth, width), width))
+    update = Update(optimizer, 1e-3, 0.3, 2)
+    expected = [a @ b + bias, b.copy(), np.ones((optimizer.n_moments, b.size))]
+    grad = (a.T @ expected[0]).ravel()
+    optimizer.update([expected[1].ravel(), grad, *expected[2]], *update[1:])
+    arrays = a.astype("f4", orders[0]), b.astype("f4", orders[1]), bias.astype("f4")
+    one, three = (_shared_products(backend, n, *arrays, update) for n in (1, 3))
+    for found, again, value in zip(one, three, expected, strict=True):
+        np.testing.assert_allclose(found, value, rtol=1e-5, atol=1e-5)
+        np.testing.assert_array_equal(found, again)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("solver", ["sgd", "adam"])
+def test_an_mlp_with_shared_products_follows_small_micro_batches(
+    always_compiled, digits, solver, dtype
+):
+    X, y = digits[0][:250].astype(dtype), digits[1][:250]  # the last batch is short
+    model = MLPClassifier((300, 290), "tanh", solver=solver, max_iter=1, random_state=0, n_jobs=2)
+    found = model.fit(X, y).decision_function(X)
+    expected = model.set_params(device="numpy", micro_batch_size=7).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [128, 133], ids=["one step an epoch", "a tiny last batch"])
+def test_nothing_reads_weights_during_their_update(always_compiled, digits, count):
+    X, y = digits[0].astype(np.float32), digits[1]
+    model = MLPClassifier(600, "tanh", solver="sgd", max_iter=3, random_state=0)
+    found, expected = (
+        clone(model).set_params(**it).fit(X[:count], y[:count], X_val=X[-50:], y_val=y[-50:])
+        for it in ({"n_jobs": 1}, {"device": "numpy"})
+    )
+    for name in ("loss", "val_loss"):
+        np.testing.assert_allclose(found.history_[name], expected.history_[name], rtol=1e-4)
+
+
+def test_no_helper_thread_outlives_a_failed_fit(always_compiled, digits):
+    before = set(threading.enumerate())
+    with pytest.raises(ValueError, match="diverged"):
+        MLPClassifier((300, 300), learning_rate=1e30, n_jobs=3).fit(*digits)
+    assert set(threading.enumerate()) <= before
 
 
 def test_bounds_are_checked_in_these_tests():

@@ -111,8 +111,8 @@ import numpy as np
 from skvision.nn._backends.compiled import cache, optimizers
 cache.load_kernels()
 weight = np.ones(3, np.float32)
-optimizers.sgd(weight, weight.copy(), 0 * weight, 0.25, 0, 0, 0)
-print(weight[0], len(optimizers.sgd.stats.cache_hits))
+optimizers.step(weight, weight.copy(), 0 * weight, 0 * weight, np.float32([0, 0.25, 0, 0, 0, 0]))
+print(weight[0], len(optimizers.step.stats.cache_hits))
 """
 
 

@@ -14,7 +14,7 @@ from skvision.nn._backends.passes import PassesBackend
 from skvision.nn._backends.protocol import Gradients, Result
 from skvision.nn._backends.window import Window
 from skvision.nn._layer import Context
-from skvision.nn._optimizers import SGD, Optimizer
+from skvision.nn._optimizers import SGD, Update
 
 
 @final
@@ -73,9 +73,8 @@ class CupyBackend(PassesBackend):
         y, kept = cuda.pool(x, window, maximum)
         return y, lambda grad, context: (cuda.pool_backward(grad, kept, window), {})
 
-    def update(
-        self, optimizer: Optimizer, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
+    def update(self, update: Update, arrays: list[Array]) -> None:
+        optimizer, rate, decay, step = update
         weight, grad, *moments = arrays
         if isinstance(optimizer, SGD):
             cuda.sgd(grad, rate, decay, optimizer.momentum, optimizer.nesterov, weight, *moments)

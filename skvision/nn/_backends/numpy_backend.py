@@ -14,7 +14,7 @@ from skvision.nn._backends import channels, im2col, pooling, winograd
 from skvision.nn._backends.passes import PassesBackend
 from skvision.nn._backends.protocol import Gradients, Result
 from skvision.nn._backends.window import Window
-from skvision.nn._optimizers import Optimizer
+from skvision.nn._optimizers import Update
 
 if TYPE_CHECKING:
     from skvision.nn._layer import Context
@@ -78,9 +78,8 @@ class NumpyBackend(PassesBackend):
         y, kept = pooling.pool(x, window, maximum, context)
         return y, lambda grad, context: (pooling.pool_backward(grad, kept, window, context), {})
 
-    def update(
-        self, optimizer: Optimizer, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
+    def update(self, update: Update, arrays: list[Array]) -> None:
+        optimizer, rate, decay, step = update
         optimizer.update(arrays, rate, decay, step)
         if step % 64 == 0:  # unused weights decay into denormal numbers, which are slow on a CPU
             weight, _, *moments = arrays

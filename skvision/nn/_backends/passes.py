@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
 from skvision.nn._backends import integers, transformer
-from skvision.nn._backends.protocol import Backend, Gradients, Normalization, Product, Result
+from skvision.nn._backends.protocol import Backend, Gradients, Normalization, Result
+from skvision.nn._backends.shared_products import LARGE_PRODUCT, Product, SharedProducts
 from skvision.nn._backends.window import Window
 from skvision.nn._trees import Arrays
 
 if TYPE_CHECKING:
     from skvision.nn._layer import Context
-
-_LONG_PRODUCT = 2**21  # multiplications that take longer than waking another thread does
 
 
 def as_affine(
@@ -80,27 +79,35 @@ class PassesBackend(Backend):
     def may_pool_first(self, gamma: Array) -> bool:
         """Whether every gamma is known to be positive: an increasing map commutes with max."""
 
-    def _multiply(self, a: Array, b: Array, context: Context) -> Array:
-        out = context.empty((len(a), b.shape[1]), a.dtype)
-        product = partial(self.passes.matmul, a, b, out=out)
-        return context._long_call(product) if a.size * b.shape[1] > _LONG_PRODUCT else product()
+    def shared_products(self, team: Team) -> SharedProducts:
+        return SharedProducts(self, team)
+
+    def _multiply(self, a: Array, b: Array, bias: Array | None) -> Array:
+        out = self.empty((len(a), b.shape[1]), a.dtype)
+        self.passes.matmul(a, b, out=out)
+        if bias is not None:
+            out += bias
+        return out
 
     def dense(self, x: Array, weight: Array, bias: Array | None, context: Context) -> Result:
-        passes, inputs = self.passes, x.reshape(-1, x.shape[-1])
-        y = self._multiply(inputs, weight, context)
-        if bias is not None:
-            y += bias
+        inputs = x.reshape(-1, x.shape[-1])
+        shared = context._shared_products
+        if shared and len(inputs) * weight.size < LARGE_PRODUCT:
+            shared.finish()  # after a larger batch, these weights may still be being updated
+            shared = None
+        multiply = shared.multiply if shared else self._multiply
+        y = multiply(inputs, weight, bias)
 
         def backward(grad: Array, context: Context) -> Gradients:
             rows = grad.reshape(len(inputs), -1)
-            grads: Arrays = {} if bias is None else {"bias": passes.channel_sum(rows)}
-            if context._allows_products and rows.size + inputs.size < weight.size:
+            grads: Arrays = {} if bias is None else {"bias": self.passes.channel_sum(rows)}
+            if shared or (context._allows_products and rows.size + inputs.size < weight.size):
                 grads["weight"] = Product(inputs, rows)
             else:
-                grads["weight"] = self._multiply(inputs.T, rows, context)
+                grads["weight"] = multiply(inputs.T, rows, None)
             if not context.needs_input_grad:
                 return None, grads
-            return self._multiply(rows, weight.T, context).reshape(x.shape), grads
+            return multiply(rows, weight.T, None).reshape(x.shape), grads
 
         return y.reshape(*x.shape[:-1], -1), backward
 

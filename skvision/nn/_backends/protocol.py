@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Shape
+from skvision.nn._backends.shared_products import SharedProducts
 from skvision.nn._backends.window import Window
-from skvision.nn._optimizers import Optimizer
+from skvision.nn._optimizers import Update
 from skvision.nn._trees import Arrays
 
 if TYPE_CHECKING:
@@ -25,16 +27,6 @@ if TYPE_CHECKING:
 Gradients: TypeAlias = tuple[Array | None, Arrays]
 Backward: TypeAlias = Callable[[Array, "Context"], Gradients]
 Result: TypeAlias = tuple[Array, Backward]
-
-
-class Product(NamedTuple):
-    """A weight gradient ``inputs.T @ grads`` that is not yet multiplied out.
-
-    For a wide layer the factors are far smaller, and all micro-batches can share one product.
-    """
-
-    inputs: Array
-    grads: Array
 
 
 class Normalization(NamedTuple):
@@ -110,7 +102,8 @@ class Backend(Protocol):
     def attend(self, projections: Array, heads: int, context: Context) -> Array:
         """For prediction, the part of `SelfAttention` between its two dense layers."""
 
-    def update(
-        self, optimizer: Optimizer, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
+    def shared_products(self, team: Team) -> SharedProducts:
+        """The fastest way for a team with no other work to share the products of dense layers."""
+
+    def update(self, update: Update, arrays: list[Array]) -> None:
         """Take an optimizer's step in place, on flat weights, their gradient and their moments."""

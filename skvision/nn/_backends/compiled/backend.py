@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, final
 
 import numpy as np
 
+from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.channels import channel_sum
 from skvision.nn._backends.compiled import (
@@ -21,12 +22,13 @@ from skvision.nn._backends.compiled import (
     winograd,
 )
 from skvision.nn._backends.compiled.products import NO_BIAS, packed_weight, product
+from skvision.nn._backends.compiled.shared_products import CompiledProducts
 from skvision.nn._backends.numpy_backend import NumpyBackend
 from skvision.nn._backends.passes import no_backward, then
 from skvision.nn._backends.protocol import Gradients, Normalization, Result
 from skvision.nn._backends.window import Window
 from skvision.nn._backends.winograd import suits
-from skvision.nn._optimizers import SGD, Optimizer
+from skvision.nn._optimizers import Update
 from skvision.nn._trees import Arrays
 
 if TYPE_CHECKING:
@@ -164,17 +166,12 @@ class NumbaBackend(NumpyBackend):
             return super().attend(projections, heads, context)
         return transformer.attend(projections, heads, context)
 
-    def update(
-        self, optimizer: Optimizer, arrays: list[Array], rate: float, decay: float, step: int
-    ) -> None:
+    def shared_products(self, team: Team) -> CompiledProducts:
+        return CompiledProducts(self, team)
+
+    def update(self, update: Update, arrays: list[Array]) -> None:
         if not _fit_kernels(*arrays):
-            super().update(optimizer, arrays, rate, decay, step)
-        elif isinstance(optimizer, SGD):
-            weight, grad, velocity = arrays
-            momentum, nesterov = float(optimizer.momentum), int(optimizer.nesterov)
-            optimizers.sgd(weight, grad, velocity, rate, decay, momentum, nesterov)
-        else:
-            weight, grad, first, second = arrays
-            rate, epsilon = optimizer.corrected(rate, step)
-            betas = optimizer.beta_1, optimizer.beta_2
-            optimizers.adam(weight, grad, first, second, rate, decay, *betas, epsilon)
+            super().update(update, arrays)
+            return
+        weight, grad, *moments = arrays
+        optimizers.step(weight, grad, moments[0], moments[-1], optimizers.settings_of(update))

@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from skvision._runtime.types import Array
 from skvision.nn._backends.compiled.jit import In1, Out1, inlined, kernel
+from skvision.nn._optimizers import SGD, Update
 
+N_SETTINGS = 6
+_SGD, _ADAM = 0, 1
 # Unused weights decay into denormal numbers, which are slow. They become zero well before that.
 _LEAST_WEIGHT, _LEAST_MOMENT = np.float32(1e-15), np.float32(1e-30)
 
@@ -13,17 +17,9 @@ def _flushed(value: float, least: np.float32) -> float | np.float32:
     return np.float32(0) if abs(value) <= least else value
 
 
-@kernel
-def sgd(
-    weight: Out1,
-    grad: In1,
-    velocity: Out1,
-    rate: float,
-    decay: float,
-    momentum: float,
-    nesterov: int,
-) -> None:
-    """One step of `SGD`."""
+@inlined
+def _sgd(weight: Array, grad: Array, velocity: Array, settings: Array) -> None:
+    _, rate, decay, momentum, nesterov, _ = settings
     for i in range(len(weight)):
         g = grad[i] + decay * weight[i]
         v = momentum * velocity[i] + g
@@ -32,14 +28,29 @@ def sgd(
         weight[i] = _flushed(weight[i] - rate * step, _LEAST_WEIGHT)
 
 
-@kernel
-def adam(
-    weight: Out1, grad: In1, first: Out1, second: Out1,
-    rate: float, decay: float, beta_1: float, beta_2: float, epsilon: float,
-) -> None:  # fmt: skip
-    """One step of `Adam`, with the rate and the epsilon of `Adam.corrected`."""
+@inlined
+def _adam(weight: Array, grad: Array, first: Array, second: Array, settings: Array) -> None:
+    _, rate, decay, beta_1, beta_2, epsilon = settings
     for i in range(len(weight)):
         g = grad[i] + decay * weight[i]
         m, v = beta_1 * first[i] + g, beta_2 * second[i] + g * g
         first[i], second[i] = _flushed(m, _LEAST_MOMENT), _flushed(v, _LEAST_MOMENT)
         weight[i] = _flushed(weight[i] - rate * m / (np.sqrt(v) + epsilon), _LEAST_WEIGHT)
+
+
+def settings_of(update: Update) -> Array:
+    """An update as the `N_SETTINGS` numbers that `step` takes. The first names the optimizer."""
+    optimizer, rate, decay, number = update
+    if isinstance(optimizer, SGD):
+        return np.array([_SGD, rate, decay, optimizer.momentum, optimizer.nesterov, 0], np.float32)
+    rate, epsilon = optimizer.corrected(rate, number)
+    return np.array([_ADAM, rate, decay, optimizer.beta_1, optimizer.beta_2, epsilon], np.float32)
+
+
+@kernel
+def step(weight: Out1, grad: In1, first: Out1, last: Out1, settings: In1) -> None:
+    """Update the weights, and their first and last moments, which for SGD are the same."""
+    if settings[0] == _SGD:
+        _sgd(weight, grad, first, settings)
+    else:
+        _adam(weight, grad, first, last, settings)

@@ -2,7 +2,7 @@
 
 Compilers find vectors in simple loops only. With this type a kernel says what stays in registers.
 Vectors have ``+ - * / < > ==``, with each other and with numbers, and the functions below, which
-work inside kernels only. This file is the one place that speaks LLVM, the language beneath Numba.
+work inside kernels only. Only this file and `atomics` use LLVM, the language beneath Numba.
 """
 
 import operator
