@@ -1,5 +1,13 @@
 """Splits, scores, statistics and their result: functions of labels and outputs, which fit none."""
 
+from skvision.evaluation._answer import (
+    findings as findings,
+    gap_of as gap_of,
+    how_to_train as how_to_train,
+    is_significant as is_significant,
+    seconds_of as seconds_of,
+)
+from skvision.evaluation._confusions import Confusions as Confusions
 from skvision.evaluation._data import (
     Independent as Independent,
     Labelled as Labelled,
@@ -53,7 +61,9 @@ from skvision.evaluation._summary import (
 )
 from skvision.evaluation._verdict import (
     percent_or_number as percent_or_number,
+    range_text as range_text,
     score_text as score_text,
+    seconds_text as seconds_text,
     title_of as title_of,
 )
 

@@ -15,6 +15,7 @@ from skvision._runtime.files import write_text
 from skvision._runtime.formats import FORMAT, current_state
 from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
+from skvision.evaluation._answer import findings, how_to_train
 from skvision.evaluation._data import pictures_in
 from skvision.evaluation._outputs import places_in
 from skvision.evaluation._privacy import PrivateNames
@@ -221,6 +222,14 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         """The name of the model that ranks first."""
         return next(iter(self))
 
+    @property
+    def answer(self) -> str:
+        """Which kind of features wins, which faster model is as good, and how to train the best.
+
+        Each sentence has a line, and so has the command. An `anonymized` result has no command.
+        """
+        return "\n".join([*findings(self), "\n  ".join(how_to_train(self))]).rstrip("\n")
+
     def suspects(self, n: int = 10, *, model: str | None = None) -> list[Bunch]:
         """Return the likeliest wrong labels among the tested images, worst first.
 
@@ -342,7 +351,8 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
             for name, result in self.items()
         }
         suspects = [found for found in self.suspects(_SUSPECTS_IN_JSON) if found.margin < 0]
-        content = {"best": self.best, "models": models, **own, "suspects": suspects}
+        content = {"best": self.best, "answer": self.answer, "models": models, **own}
+        content["suspects"] = suspects
         text = json.dumps(_plain(content), default=repr)
         if path is not None:
             write_text(path, text)

@@ -176,6 +176,24 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
                 note(text)
 
 
+def _chance(tested: Tested, scorers: Scorers, metric: str) -> dict[str, float]:
+    """What guessing scores: the two accuracies, and the ranking score where that is known."""
+    counts = np.bincount(tested.codes, tested.weights)
+    commonest, even = float(counts.max() / counts.sum()), 1 / int(np.count_nonzero(counts))
+    known = {
+        "f1_micro": commonest,
+        "f1_macro": even,
+        "recall_macro": even,
+        "matthews_corrcoef": 0.0,
+    }
+    known |= dict.fromkeys(["roc_auc", "roc_auc_ovr", "roc_auc_ovo"], 0.5)
+    if scorers.positive is not None:
+        share = float(np.average(np.isin(tested.y, scorers.positive), weights=tested.weights))
+        known |= {"average_precision": share, "precision": share, "specificity": 1 - scorers.recall}
+    chance = {"accuracy": commonest, "balanced_accuracy": even}
+    return chance | ({metric: known[metric]} if metric in known else {})
+
+
 def is_clearly_behind(
     layout: Layout,
     own: Sequence[FoldResult],
@@ -269,7 +287,7 @@ def rank_models(
     indices, pictures, paths = tested.indices[order], pictures_in(layout.test.X), None
     if pictures is not None and all(map(is_path, pictures)):
         paths = np.array([os.fspath(path) for path in pictures[indices]], object)
-    counts, has_first_split = np.bincount(tested.codes, tested.weights), layout.counted()[0].any()
+    has_first_split = layout.counted()[0].any()
     return Ranking(
         results={result.name: result for result in ranked}
         | {
@@ -277,10 +295,7 @@ def rank_models(
             for name, it in stopped.items()
         },
         metric=metric,
-        chance={
-            "accuracy": float(counts.max() / counts.sum()),
-            "balanced_accuracy": 1 / int(np.count_nonzero(counts)),
-        },
+        chance=_chance(tested, scorers, metric),
         n_splits=len(splits),
         n_train=tested.n_train,
         indices=indices,

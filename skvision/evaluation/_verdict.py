@@ -29,10 +29,21 @@ def score_text(metric: str, score: float) -> str:
     return f"{title_of(metric)} {percent_or_number(metric, score)}"
 
 
-def _points(metric: str, *gaps: float) -> str:
+def points(metric: str, *gaps: float) -> str:
     """A gap or a range of them, such as "1.0 to 5.2 points"."""
     texts = [percent_or_number(metric, gap) for gap in gaps]
     return " to ".join(it.removesuffix("%") for it in texts) + " points" * texts[0].endswith("%")
+
+
+def range_text(metric: str, interval: Interval) -> str:
+    """An interval without its unit, or "-" if it is not known."""
+    return "-" if math.isnan(interval[0]) else points(metric, *interval).removesuffix(" points")
+
+
+def seconds_text(seconds: float) -> str:
+    """A measured time, to about two digits."""
+    digits = 2 if seconds < 1 else 1 if seconds < 10 else 0
+    return "-" if math.isnan(seconds) else f"{seconds:,.{digits}f} s"
 
 
 def of_best(name: str, metric: str, score: float, interval: Interval) -> str:
@@ -55,22 +66,22 @@ def of_other(name: str, best: str, metric: str, gap: Gap, n_images: int, n_group
     """The verdict on a model that is behind."""
     if math.isnan(gap.value):
         return f"{name} has no {title_of(metric)}, and so no rank."
-    behind = f"{name} is {_points(metric, abs(gap.value))} behind {best}"
+    behind = f"{name} is {points(metric, abs(gap.value))} behind {best}"
     if math.isnan(gap.p_value):
         return f"{behind}: untested."
     evidence = "p < 0.001" if gap.p_value < 0.001 else f"p = {gap.p_value:.3f}"
     low, high = gap.interval
     if gap.p_value < LEVEL:
-        return f"{behind}: the gap is real ({evidence}). It is {_points(metric, low, high)} behind."
+        return f"{behind}: the gap is real ({evidence}). It is {points(metric, low, high)} behind."
     chance = f"{behind}: that could be chance ({evidence})."
     if math.isnan(low):
         return chance
     if high <= _NEGLIGIBLE:
         return (
-            f"{chance} It is within {_points(metric, _NEGLIGIBLE).replace('.0 points', ' point')}."
+            f"{chance} It is within {points(metric, _NEGLIGIBLE).replace('.0 points', ' point')}."
         )
     return (
-        f"{chance} It may be up to {_points(metric, high)} behind. "
+        f"{chance} It may be up to {points(metric, high)} behind. "
         f"{_more_needed(gap, n_images, n_groups)} are needed to decide."
     )
 
@@ -82,12 +93,12 @@ def of_curve(name: str, metric: str, gain: Gap, smaller: int, larger: int) -> st
         return ""
     step = f"from {smaller:,} to {larger:,} training images it"
     if gain.p_value < LEVEL and gain.value > 0:
-        return f"More labels are likely to help {name}: {step} gained {_points(metric, low, high)}."
+        return f"More labels are likely to help {name}: {step} gained {points(metric, low, high)}."
     # If the training set grew only a little, a small gain says nothing.
     if high <= 2 * _NEGLIGIBLE * math.log2(larger / smaller):
-        gained = f"gained at most {_points(metric, high)}" if high > 0 else "got worse"
+        gained = f"gained at most {points(metric, high)}" if high > 0 else "got worse"
         return f"More labels are unlikely to help {name} much: {step} {gained}."
     return (
         f"We cannot tell whether more labels would help {name}: {step} changed by "
-        f"{_points(metric, low, high)}."
+        f"{points(metric, low, high)}."
     )

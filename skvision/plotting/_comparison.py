@@ -9,14 +9,27 @@ import numpy as np
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.validation import check_choice
-from skvision.evaluation import Ranking, title_of
+from skvision.evaluation import Confusions, Ranking, percent_or_number, title_of
 from skvision.plotting._axes import AX, axes, literal
+from skvision.recipes import KINDS, OTHER
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from sklearn.model_selection import GridSearchCV
 
 _MARKERS = "osD^vP*X<>"
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Markers serve in grey print.
+_STYLES = dict(
+    zip(
+        [*KINDS, "joined", OTHER],
+        zip(
+            ["#CC79A7", "#E69F00", "#009E73", "#0072B2", "#D55E00", "#666666"],
+            "sD^oPv",
+            strict=True,
+        ),
+        strict=True,
+    )
+)
 
 
 @documented(AX)
@@ -80,33 +93,120 @@ def _title(comparison: Ranking) -> str:
     return literal(title_of(comparison.metric))
 
 
-def plot_scores(comparison: Ranking, ax: Axes) -> None:
-    """Draw each model's ranking score with its interval, the best on top."""
-    results = [result for result in comparison.values() if result.finished]
-    rows, (low, high) = range(len(results)), np.transpose([it.score_interval for it in results])
-    ax.hlines(rows, low, high)
-    ax.plot([it.scores[comparison.metric] for it in results], rows, "o")
-    ax.set_yticks(rows, [literal(it.name) for it in results])
+def _is_percentage(comparison: Ranking) -> bool:
+    return percent_or_number(comparison.metric, 0).endswith("%")
+
+
+def scores_size(comparison: Ranking) -> tuple[float, float]:
+    """The inches that `plot_scores` needs."""
+    return 5.4, 1 + 0.3 * len(comparison)
+
+
+@documented(AX)
+def plot_scores(comparison: Ranking, *, ax: Axes | None = None) -> Axes:
+    """Draw each model's ranking score with its 95% interval, coloured by its kind of features.
+
+    The best is on top, and a dotted line marks chance, if that is known for the score.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `compare`. Models without a score are left out, and those that were stopped
+        have a hollow marker.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import compare, plotting
+    >>> digits = load_digits(n_class=2)
+    >>> result = compare(["polar"], digits.images, digits.target, cv=2, n_jobs=1)
+    >>> [text.get_text() for text in plotting.plot_scores(result).get_legend().get_texts()]
+    ['raw pixels', 'chance']
+    """
+    metric, (width, height) = comparison.metric, scores_size(comparison)
+    results = [it for it in comparison.values() if not np.isnan(it.scores.get(metric, np.nan))]
+    ax, handles = axes(ax, (width + 1.5, height + 0.4)), {}
+    for row, result in enumerate(results):
+        kind = "joined" if " + " in result.kind else result.kind
+        color, marker = _STYLES[kind]
+        ax.hlines(row, *result.score_interval, color=color, linewidth=2)
+        fill = "white" if result.stopped else color
+        (point,) = ax.plot(result.scores[metric], row, marker, color=color, mfc=fill, markersize=7)
+        handles.setdefault(kind, point)
+    if metric in comparison.chance:
+        handles["chance"] = ax.axvline(comparison.chance[metric], color="gray", linestyle=":")
+    names = [literal(it.name, 40) + " (stopped)" * it.stopped for it in results]
+    ax.set_yticks(range(len(results)), names)
     ax.set(ylim=(len(results) - 0.5, -0.5), xlabel=f"{_title(comparison)}, with its 95% interval")
-    if comparison.metric in comparison.chance:
+    if _is_percentage(comparison):
         ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.grid(axis="x", alpha=0.25)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(
+        handles.values(),
+        handles,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=4,
+        frameon=False,
+        columnspacing=1,
+        handletextpad=0.3,
+        fontsize="small",
+    )
+    return ax
 
 
+@documented(AX)
 def plot_confusions(
-    labels: list[object], counts: list[list[float]], sizes: list[float], name: str, ax: Axes
-) -> None:
-    """Draw a model's confusion matrix. `counts` may have a last column for all other classes."""
+    comparison: Ranking, model: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw a model's confusion matrix: counts of images, shaded by their share of the true class.
+
+    Of more than 16 classes, those of the commonest mistakes are shown, with a column for the rest.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `compare`.
+    model : str, optional
+        The name of a model that finished; by default the best.
+    {ax}
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import compare, plotting
+    >>> digits = load_digits(n_class=3)
+    >>> result = compare(["polar"], digits.images, digits.target, cv=2, n_jobs=1)
+    >>> plotting.plot_confusions(result).images[0].get_array().shape
+    (3, 3)
+    """
+    check_choice("model", model, [*(name for name, it in comparison.items() if it.finished), None])
+    name = comparison.best if model is None else model
+    labels, counts, sizes, is_part = Confusions(comparison, name).matrix()
     names, shares = list(map(literal, labels)), np.divide(counts, np.maximum(sizes, 1)[:, None])
+    ax, size = axes(ax, (5.5, 5)), min(9, 110 / len(labels))
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    size = min(9, 90 / len(labels))
     for row, column in np.argwhere(shares).tolist():
         color, text = "white" if shares[row, column] > 0.6 else "black", counts[row][column]
         ax.text(column, row, f"{round(text, 1):g}", ha="center", va="center", c=color, size=size)
-    across = [*names, "(any other)"][: shares.shape[1]]
+    across = [*names, "(any other)"] if is_part else names
     ax.set_xticks(range(len(across)), across, rotation=90 * (max(map(len, across)) > 2), size=size)
     ax.set_yticks(range(len(names)), names, size=size)
-    ax.set(xlabel=f"as labelled by {literal(name)}", ylabel="true class")
+    part = f" ({len(labels)} of {len(comparison.classes):,})" * is_part
+    ax.set(xlabel=f"as labelled by {literal(name)}", ylabel=f"true class{part}")
+    return ax
 
 
 def _draw_models(
@@ -122,6 +222,7 @@ def _draw_models(
     if comparison.metric in comparison.chance:
         lines.append(ax.axhline(comparison.chance[comparison.metric], color="gray", linestyle=":"))
         labels.append("chance")
+    if _is_percentage(comparison):
         ax.yaxis.set_major_formatter("{x:.0%}")
     ax.set(xscale="log", xlabel=xlabel, ylabel=_title(comparison))
     ax.xaxis.set_major_formatter("{x:g}")

@@ -13,6 +13,7 @@ from skvision.recipes._kinds import (
     KINDS as KINDS,
     OTHER as OTHER,
     PRETRAINED as PRETRAINED,
+    RAW_PIXELS as RAW_PIXELS,
     TRAINED_HERE as TRAINED_HERE,
     kind_of as kind_of,
 )

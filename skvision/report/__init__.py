@@ -7,7 +7,7 @@ from skvision.report._check import (
 from skvision.report._comparison import Comparison
 from skvision.report._page import check_can_render as check_can_render
 from skvision.report._review import render_review as render_review
-from skvision.report._tables import search_text as search_text
+from skvision.report._tables import scores_text as scores_text, search_text as search_text
 from skvision.report._write_up import (
     WRITE_UP_FILES as WRITE_UP_FILES,
     earlier_write_up as earlier_write_up,

@@ -13,7 +13,7 @@ from skvision.report._write_up import write_up
 class Comparison(Ranking):
     """The result of `compare`: a mapping from names to `ModelResult`, best first.
 
-    It prints as a table with a verdict, in a notebook too.
+    It prints as its `answer` and a table, in a notebook too.
 
     Attributes
     ----------
@@ -22,7 +22,8 @@ class Comparison(Ranking):
     metric : str
         The score that ranks the models.
     chance : dict
-        The ``accuracy`` and ``balanced_accuracy`` of always guessing the commonest class.
+        The ``accuracy`` and ``balanced_accuracy`` of always guessing the commonest class, and what
+        guessing scores under another `metric`, where that is known.
     n_splits, n_train : int
         The number of splits, and of training images in each.
     indices, y_true : ndarray of shape (n_tested,)
@@ -67,8 +68,11 @@ class Comparison(Ranking):
     >>> digits = load_digits(n_class=3)
     >>> models = {"guess": DummyClassifier(), "softmax": "pixels-softmax"}
     >>> result = compare(models, digits.images, digits.target, cv=3, n_jobs=1)
-    >>> result.best, result["guess"].verdict
-    ('softmax', 'guess is ... points behind softmax: the gap is real (p < 0.001). It is ...')
+    >>> print(result.answer)
+    One model wins: softmax (raw pixels) reaches mean per-class accuracy ..., and leads guess ...
+    To train softmax in Python:
+      from skvision import make_recipe
+      model = make_recipe('pixels-softmax', random_state=0).fit(X, y)
     """
 
     def __repr__(self) -> str:
@@ -78,7 +82,7 @@ class Comparison(Ranking):
         return _tables.as_html(self)
 
     def to_html(self, path: StrPath | None = None) -> str:
-        """Return a self-contained page with the verdict and pictures.
+        """Return a self-contained page with the answer, the scores and pictures.
 
         Parameters
         ----------
@@ -105,7 +109,8 @@ class Comparison(Ranking):
     def write_up(self, folder: StrPath) -> list[Path]:
         """Write the tables as Markdown, LaTeX and CSV, and the figures as PDF and SVG.
 
-        They hold no path or group name.
+        They hold no path or group name. A warning names any letters that pdflatex or the installed
+        fonts lack.
 
         Parameters
         ----------

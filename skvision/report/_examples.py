@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation import Ranking
+from skvision.evaluation import Confusions, Ranking
 from skvision.images import is_path
 from skvision.inference import explain
-from skvision.report._confusions import Confusions
 from skvision.report._heat import heat_peak, heat_picture
 from skvision.report._html import thumbnail
 

@@ -8,18 +8,21 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.resources import files
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 from PIL import Image
 
-from skvision._runtime.text import printable
+from skvision._runtime.messages import warn
+from skvision._runtime.text import first_few, printable
 from skvision._runtime.types import Array
 from skvision.images import Geometry, ImageBatch, as_images, with_own_range
-from skvision.plotting import visible
+from skvision.plotting import add_fallback_fonts, visible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Inches: TypeAlias = tuple[float, float]
 
 _CHARACTERS = 300
 
@@ -67,13 +70,18 @@ def thumbnail(batch: ImageBatch, side: int = 128) -> str | None:
     return None if (pixels := preview(batch, side)) is None else picture(pixels, "jpeg")
 
 
-def drawn(draw: Callable[[Axes], object], kind: str) -> io.BytesIO:
+def drawn(draw: Callable[[Axes], object], kind: str, size: Inches | None = None) -> io.BytesIO:
     """A figure as a file of this kind, such as "png"."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure  # not pyplot, which has global state
 
-    figure, file = Figure((4.6, 3)), io.BytesIO()
+    figure, file = Figure(size or (4.6, 3)), io.BytesIO()
     draw(figure.subplots())
+    if (lacking := add_fallback_fonts(figure)) and kind == "pdf":
+        warn(
+            f"No installed font has these letters, so a PDF figure shows boxes for them: "
+            f"{first_few(lacking, 5)}. Use the SVG figures, or install a font such as Noto Sans."
+        )
     # Text stays text: journals refuse Type 3 fonts, and a browser has the letters that ours lacks.
     with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}):
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -81,6 +89,6 @@ def drawn(draw: Callable[[Axes], object], kind: str) -> io.BytesIO:
     return file
 
 
-def chart(draw: Callable[[Axes], object]) -> str:
+def chart(draw: Callable[[Axes], object], size: Inches | None = None) -> str:
     """A figure as a data address."""
-    return _address(drawn(draw, "png"), "png")
+    return _address(drawn(draw, "png", size), "png")

@@ -1,24 +1,30 @@
 """The HTML report of a comparison."""
 
-from collections import Counter
-
 import numpy as np
 
 from skvision._runtime.extras import require
-from skvision.evaluation import Ranking, percent_or_number, pictures_in
+from skvision.evaluation import (
+    Confusions,
+    Ranking,
+    findings,
+    how_to_train,
+    percent_or_number,
+    pictures_in,
+)
 from skvision.plotting import (
     Learned,
     mosaic,
     plot_accuracy_against_time,
     plot_catching_curves,
     plot_learning_curves,
+    plot_scores,
+    scores_size,
     what_was_learned,
 )
+from skvision.recipes import description_of
 from skvision.report import _examples, _tables
-from skvision.report._confusions import Confusions
 from skvision.report._html import chart, fill_in, picture
 
-_CLASSES_IN_A_MATRIX = 16
 _LISTED_CLASSES = 2000
 _DRAWN_MODELS = 12
 
@@ -84,19 +90,6 @@ def _charts(comparison: Ranking, n_working: int) -> dict[str, str]:
     return charts
 
 
-def _python_to_train(comparison: Ranking) -> list[str]:
-    """The lines that fit the best model on all images."""
-    best = comparison[comparison.best]
-    lines = [f"model = models[{best.name!r}]  # as you gave it to compare"]
-    if best.recipe is not None:
-        arguments = f"{best.recipe!r}, random_state={comparison.random_state}"
-        lines = ["from skvision import make_recipe", f"model = make_recipe({arguments})"]
-    if any(best.best_params):
-        ((settings, _),) = Counter(map(repr, best.best_params)).most_common(1)
-        lines.append(f"model.set_params(**{settings})  # what the search chose most often")
-    return [*lines, "model.fit(X, y)"]
-
-
 def _amount(count: float) -> str:
     """Under repeated folds, a count of images need not be whole."""
     return f"{count:,.1f}".removesuffix(".0")
@@ -120,6 +113,11 @@ def render(comparison: Ranking) -> str:
         "report.html",
         comparison=comparison,
         best=comparison[comparison.best],
+        findings=findings(comparison),
+        training=how_to_train(comparison),
+        scores_chart=chart(lambda ax: plot_scores(comparison, ax=ax), scores_size(comparison)),
+        recipes={name: description_of(it.recipe) for name, it in comparison.items() if it.recipe},
+        unscored=_tables.unranked(comparison),
         working=working,
         tables=_tables.html_tables(comparison),
         leaks=_examples.leaks(comparison, training),
@@ -131,15 +129,12 @@ def render(comparison: Ranking) -> str:
         classes=winner.by_class(),
         most_classes=_LISTED_CLASSES,
         matrices={
-            name: answers.matrix(_CLASSES_IN_A_MATRIX)
-            for name, answers in working.items()
-            if not answers.right.all()
+            name: answers.matrix() for name, answers in working.items() if not answers.right.all()
         },
         gains={name: it.weights[it.right & ~winner.right].sum() for name, it in working.items()},
         losses={name: it.weights[~it.right & winner.right].sum() for name, it in working.items()},
         learned=_learned(comparison, working),
         charts=_charts(comparison, len(working)),
-        python=_python_to_train(comparison),
         picture=picture,
         amount=_amount,
         percent=lambda share: percent_or_number("accuracy", share),

@@ -4,92 +4,132 @@ import html
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from skvision._runtime.text import first_few, printable, table
-from skvision.evaluation import ACCURACIES, ModelResult, Ranking, percent_or_number, title_of
+from skvision.evaluation import (
+    ACCURACIES,
+    ModelResult,
+    Ranking,
+    findings,
+    gap_of,
+    how_to_train,
+    is_significant,
+    percent_or_number,
+    range_text,
+    seconds_of,
+    seconds_text,
+    title_of,
+)
 
 Cells: TypeAlias = list[list[str]]  # the rows of a table, the header first
 
 _NAMED_CLASSES = 30
 _SETTING_WIDTH = 60
+_WIDTH = 104  # characters, up to which further scores are columns of the main table
+
+
+class Table(NamedTuple):
+    """A table, in no format yet."""
+
+    name: str
+    caption: str
+    rows: Cells
+    has_winner: bool = False  # whether the first row after the header is the best model's
 
 
 def _heading(metric: str) -> str:
     return {"balanced_accuracy": "per-class", "top5_accuracy": "top-5"}.get(metric, metric)
 
 
-def caption(comparison: Ranking) -> str:
-    """What was trained and tested on, and what ± means."""
+def _caption(comparison: Ranking) -> str:
+    """What was trained and tested on."""
     n_images, n_classes = len(np.unique(comparison.indices)), len(np.unique(comparison.y_true))
     tested = f"{n_images:,} images in {n_classes} classes"
     if left_out := len(np.setdiff1d(comparison.leaked, comparison.indices)):
         tested += f", without the {left_out:,} that have a copy or their group in training"
+    splits = f"on {comparison.n_splits} folds of"
     if comparison.n_splits == 1:
-        trained = f"Trained on {comparison.n_train:,} images"
-        return f"{trained}, tested on {tested}; ± is a standard error."
-    legend = "± is the deviation over folds, times are for one."
-    return f"{comparison.n_splits} folds of {tested}; {legend}"
+        splits = f"after training on {comparison.n_train:,} images, tested on"
+    return f"Ranked by {title_of(comparison.metric)}, {splits} {tested}."
 
 
-def _range(metric: str, interval: tuple[float, float]) -> str:
-    low, high = (percent_or_number(metric, it).removesuffix("%") for it in interval)
-    return "-" if math.isnan(interval[0]) else f"{low} to {high}"
+def _legend(comparison: Ranking) -> str:
+    gap = "The gap is to the best, and * marks a significant one. " * (len(comparison) > 1)
+    return f"{gap}The time is for one fit and its test."
 
 
-def _with_deviation(score: float, deviation: float) -> str:
-    return f"{score:.1%}" + ("" if math.isnan(deviation) else f" ± {100 * deviation:.1f}")
+def _size(size: float) -> str:
+    if math.isnan(size):
+        return "-"
+    return f"{size / 1e6:.1f} MB" if size > 1e6 else f"{max(size / 1e3, 1):.0f} kB"
 
 
-def _cells(result: ModelResult, further: list[str]) -> list[str]:
-    size, (low, high) = result.model_size, result.accuracy_interval
-    cells = [
-        _with_deviation(result.balanced_accuracy, result.balanced_accuracy_std),
-        _with_deviation(result.accuracy, result.accuracy_std),
-        f"{100 * low:.1f}-{100 * high:.1f}",
-        *(percent_or_number(key, result.scores.get(key, math.nan)) for key in further),
-        f"{result.fit_time:.1f} s",
-        f"{result.predict_time:.2f} s",
-        f"{size / 1e6:.1f} MB" if size > 1e6 else f"{size / 1e3:.0f} kB",
-        f"{result.n_features:,.0f}",
-    ]
-    shown = ["-" if "nan" in cell else cell for cell in cells]
-    if result.error:
-        shown[0] = "left out" if result.left_out else "failed"
-    elif result.stopped:
-        shown[2] = "stopped"
-    return [result.name, *shown]
-
-
-def scores(comparison: Ranking) -> Cells:
-    """The main table's cells, header first."""
-    further = [key for key in comparison[comparison.best].scores if key not in ACCURACIES]
-    costs = ["fit", "predict", "size", "features"]
-    header = ["model", "per-class", "accuracy", "95% CI", *map(_heading, further), *costs]
-    chance = [f"{comparison.chance[key]:.1%}" for key in ("balanced_accuracy", "accuracy")]
-    blanks = [""] * (len(header) - 3)
-    models = [_cells(result, further) for result in comparison.values()]
-    return [header, *models, ["chance", *chance, *blanks]]
-
-
-def ranking(comparison: Ranking) -> Cells:
-    """The score that ranks the models and each gap to the best, with their intervals."""
+def _score_cells(comparison: Ranking, result: ModelResult) -> list[str]:
+    """A model's name, its score and that score's interval, and its gap, interval and mark."""
     metric = comparison.metric
-    top = comparison[comparison.best].scores[metric]
-    rows = [["model", _heading(metric), "95% CI", "behind", "95% CI of the gap", "p"]]
-    for name, result in comparison.items():
-        if result.finished:
-            score, p = result.scores[metric], result.p_value
-            gap = [
-                percent_or_number(metric, abs(top - score)).removesuffix("%"),
-                _range(metric, result.gap_interval),
-                "< 0.001" if p < 0.001 else percent_or_number("p", p),
-            ]
-            own = [name, percent_or_number(metric, score), _range(metric, result.score_interval)]
-            rows.append(own + (["", "", ""] if name == comparison.best else gap))
+    if result.error:
+        return [result.name, "left out" if result.left_out else "failed", "", "", "", ""]
+    score = percent_or_number(metric, result.scores[metric])
+    own = [result.name, score, range_text(metric, result.score_interval)]
+    if result.stopped or result.name == comparison.best:
+        return [*own, "", "stopped" * result.stopped, ""]
+    gap = percent_or_number(metric, gap_of(comparison, result)).removesuffix("%")
+    return [*own, gap, range_text(metric, result.gap_interval), "*" * is_significant(result)]
+
+
+def _main_rows(comparison: Ranking) -> Cells:
+    metric = comparison.metric
+    rows = [["model", _heading(metric), "95% CI", "gap", "95% CI", "", "kind", "time", "size"]]
+    for result in comparison.values():
+        costs = (
+            ["", ""]
+            if result.error
+            else [seconds_text(seconds_of(result)), _size(result.model_size)]
+        )
+        rows.append([*_score_cells(comparison, result), result.kind, *costs])
+    if metric in comparison.chance:
+        rows.append(["chance", percent_or_number(metric, comparison.chance[metric]), *[""] * 7])
     return rows
+
+
+def _further_columns(comparison: Ranking) -> Cells:
+    """The other scores, for each of `_main_rows`. An accuracy that repeats a column is left out."""
+
+    def column(key: str) -> list[str]:
+        cells = [
+            "" if it.error else percent_or_number(key, it.scores.get(key, math.nan))
+            for it in comparison.values()
+        ]
+        if comparison.metric in comparison.chance:
+            known = key in comparison.chance
+            cells.append(percent_or_number(key, comparison.chance[key]) if known else "")
+        return cells
+
+    columns = {comparison.metric: column(comparison.metric)}
+    for key in comparison[comparison.best].scores:
+        if key not in ACCURACIES or column(key) not in columns.values():
+            columns[key] = column(key)
+    return [[_heading(key), *cells] for key, cells in columns.items()][1:]
+
+
+def _score_tables(comparison: Ranking, width: int) -> list[Table]:
+    """The main table. Scores that would make it wider than `width` get a table of their own."""
+    rows, further = _main_rows(comparison), _further_columns(comparison)
+    main = Table("scores", f"{_caption(comparison)} {_legend(comparison)}", rows, has_winner=True)
+    extras = [[column[number] for column in further] for number in range(len(rows))]
+    whole = [row + extra for row, extra in zip(rows, extras, strict=True)]
+    if not further or len(table(whole).splitlines()[0]) <= width:
+        return [main._replace(rows=whole)]
+    rest = [row[:2] + extra for row, extra in zip(rows, extras, strict=True) if any(extra)]
+    return [main, Table("further_scores", "Further scores, on the same images.", rest)]
+
+
+def scores_text(comparison: Ranking) -> str:
+    """The main table alone, for a terminal."""
+    return table(_score_tables(comparison, _WIDTH)[0].rows)
 
 
 def curves(comparison: Ranking) -> Cells:
@@ -152,38 +192,46 @@ def with_leaks(comparison: Ranking) -> Cells:
     return [[f"on all {count:,}, leaks included", *map(_heading, keys)], *rows]
 
 
-def _learning_verdicts(comparison: Ranking) -> list[str]:
-    return [result.learning_verdict for result in comparison.values() if result.learning_verdict]
+def tables(comparison: Ranking, width: int = _WIDTH) -> list[Table]:
+    """The tables that have something to show, the main one first."""
+    others = {
+        curves: f"Learning curves of {title_of(comparison.metric)}.",
+        tuning: "Parameters that were searched within each training set.",
+        with_leaks: "Scores on all test images. Those that leak make them optimistic.",
+    }
+    found = (Table(make.__name__, caption, make(comparison)) for make, caption in others.items())
+    return [*_score_tables(comparison, width), *(it for it in found if it.rows)]
 
 
-def _remarks(comparison: Ranking) -> list[str]:
+def unranked(comparison: Ranking) -> list[str]:
+    """Why some models have no score, or only that of their first folds."""
+    results, metric = comparison.values(), comparison.metric
+    return [it.verdict for it in results if not it.finished or math.isnan(it.scores[metric])]
+
+
+def remarks(comparison: Ranking) -> list[str]:
+    """Why models did not finish, whether more labels would help, the classes and the warnings."""
+    texts = unranked(comparison)
+    texts += [result.learning_verdict for result in comparison.values() if result.learning_verdict]
     classes = f"Classes: {first_few(comparison.classes.tolist(), _NAMED_CLASSES)}."
     if comparison.positive is not None:
         classes += (
             f" Positive: {first_few(comparison.positive.tolist(), _NAMED_CLASSES)}. "
             f"False alarms are counted among the others, at a recall of {comparison.recall:g}."
         )
-    return [classes, *(f"Warning: {text}" for text in comparison.warnings)]
+    return [*texts, classes, *(f"Warning: {text}" for text in comparison.warnings)]
 
 
 def as_text(comparison: Ranking) -> str:
-    """The tables, the verdicts, the classes and the warnings."""
-
-    def lines(texts: list[str]) -> str:
-        return "\n".join(printable(" ".join(text.split())) for text in texts)
-
-    verdicts = [result.verdict for result in comparison.values()]
+    """The answer, the tables and the remarks."""
+    main, *others = tables(comparison)
     parts = [
-        caption(comparison),
-        table(scores(comparison)),
-        table(curves(comparison)),
-        lines(verdicts),
-        lines(_learning_verdicts(comparison)),
-        table(tuning(comparison)),
-        table(with_leaks(comparison)),
-        lines(_remarks(comparison)),
+        comparison.answer,
+        "\n".join([printable(_caption(comparison)), table(main.rows), _legend(comparison)]),
+        *(table(it.rows) for it in others),
+        "\n".join(printable(" ".join(text.split())) for text in remarks(comparison)),
     ]
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(parts)
 
 
 def _escape(text: str) -> str:
@@ -191,42 +239,25 @@ def _escape(text: str) -> str:
     return html.escape(printable(text)).replace("$", "<span>$</span>")
 
 
-def _html_table(rows: Cells, legend: str = "") -> str:
-    """Nothing, if there are no rows."""
-    lines = [f"<caption>{_escape(legend)}</caption>"] if legend else []
-    for number, cells in enumerate(rows):
+def _html_table(found: Table) -> str:
+    lines = [f"<caption>{_escape(found.caption)}</caption>"] if found.has_winner else []
+    for number, cells in enumerate(found.rows):
         tag = "td" if number else "th"
         lines.append("<tr>" + "".join(f"<{tag}>{_escape(c)}</{tag}>" for c in cells) + "</tr>")
-    return f"<table>{''.join(lines)}</table>" if rows else ""
+    return f"<table>{''.join(lines)}</table>"
 
 
 def html_tables(comparison: Ranking) -> dict[str, str]:
-    """The tables by name. Those with nothing to show are empty."""
-    tables = {it.__name__: _html_table(it(comparison)) for it in (curves, tuning, with_leaks)}
-    return {"scores": _html_table(scores(comparison), caption(comparison))} | tables
-
-
-def captioned_tables(comparison: Ranking) -> dict[str, Cells]:
-    """The tables that have something to show, by their captions."""
-    metric = title_of(comparison.metric)
-    tables = {
-        caption(comparison): scores(comparison),
-        f"The ranking, by {metric}. The gaps allow for all pairs of models.": ranking(comparison),
-        f"Learning curves of {metric}.": curves(comparison),
-        "Parameters that were searched within each training set.": tuning(comparison),
-        "Scores on all test images. Those that leak make them optimistic.": with_leaks(comparison),
-    }
-    return {title: rows for title, rows in tables.items() if rows}
-
-
-def sentences(comparison: Ranking) -> list[str]:
-    """The verdicts, the classes and the warnings."""
-    verdicts = [result.verdict for result in comparison.values()]
-    return verdicts + _learning_verdicts(comparison) + _remarks(comparison)
+    """The tables that have something to show, by name."""
+    return {it.name: _html_table(it) for it in tables(comparison)}
 
 
 def as_html(comparison: Ranking) -> str:
     """What a notebook shows."""
-    items = "".join(f"<li>{html.escape(printable(text))}</li>" for text in sentences(comparison))
-    tables = "".join(html_tables(comparison).values())
-    return f'<div class="tex2jax_ignore mathjax_ignore">{tables}<ul>{items}</ul></div>'
+    parts = [f"<p>{html.escape(' '.join(findings(comparison)))}</p>"]
+    if training := how_to_train(comparison):
+        introduction, *code = map(html.escape, training)
+        parts += [f"<p>{introduction}</p>", "<pre>" + "\n".join(code) + "</pre>"]
+    items = "".join(f"<li>{html.escape(printable(text))}</li>" for text in remarks(comparison))
+    parts += [*html_tables(comparison).values(), f"<ul>{items}</ul>"]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -2,7 +2,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import KFold
 
-from skvision.evaluation import FoldResult, Layout, Scorers, training_set
+from skvision import Comparison
+from skvision.evaluation import FoldResult, Layout, Scorers, rank_models, training_set
 
 
 class Column(ClassifierMixin, BaseEstimator):
@@ -35,3 +36,12 @@ def fold_results(right, n_folds=5):
         ]
         folds[name] = [FoldResult(it, 1.0, 0.1, 2e3, 1, {}, None) for it in scored]
     return layout, folds
+
+
+def hits(share, seed):
+    return np.random.default_rng(seed).random(300) < share
+
+
+def ranked(layout, folds):
+    ranking = rank_models(layout, folds, {name: {} for name in folds}, Scorers(), 0)
+    return Comparison(**vars(ranking))

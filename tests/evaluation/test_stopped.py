@@ -5,18 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from skvision import Comparison
-from skvision.evaluation import Scorers, is_clearly_behind, rank_models
-from tests.evaluation.helpers import fold_results
-
-
-def hits(share, seed):
-    return np.random.default_rng(seed).random(300) < share
-
-
-def ranked(layout, folds):
-    ranking = rank_models(layout, folds, {name: {} for name in folds}, Scorers(), 0)
-    return Comparison(**vars(ranking))
+from skvision.evaluation import Scorers, is_clearly_behind
+from tests.evaluation.helpers import fold_results, hits, ranked
 
 
 @pytest.mark.parametrize(

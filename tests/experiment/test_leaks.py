@@ -306,7 +306,7 @@ def test_a_column_of_files_may_have_empty_cells(files, empty):
     table = pd.DataFrame({"file": [None if n == empty else it for n, it in enumerate(data.data)]})
     result = sv.compare(GUESS, table, data.target, n_jobs=1)
     assert (result.n_groups, result.warnings) == (16, [])
-    assert "guess scores best" in result.to_html()
+    assert "To train guess" in result.to_html()
 
 
 def test_a_test_set_of_few_pictures_is_little_evidence(scans):

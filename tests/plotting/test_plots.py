@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 
 import skvision as sv
 from skvision import nn, plotting
+from tests.evaluation.helpers import fold_results, hits, ranked
 
 
 @pytest.fixture
@@ -169,3 +171,24 @@ def test_a_frozen_network_has_no_picture_of_what_it_learned(striped, short_resne
     features = make_union(sv.RawPixels(2), sv.PretrainedFeatures("resnet18", size=32))
     model = make_pipeline(features, sv.LinearClassifier(alpha=1)).fit(X, y)
     assert plotting.what_was_learned(model, X, np.arange(len(y)), y, {"flat": 1.0}) is None
+
+
+def test_scores_are_coloured_by_kind_beside_the_chance_line():
+    right = {"a": hits(0.9, 0), "b": hits(0.8, 1), "c": hits(0.7, 2), "d": hits(0.6, 3)}
+    layout, folds = fold_results(right)
+    result = ranked(layout, folds | {"d": folds["d"][:2]})
+    for name, kind in zip(right, ["pretrained", "hand-made", "pretrained", "other"], strict=True):
+        result[name].kind = kind
+    own = Figure().subplots()
+    assert plotting.plot_scores(result, ax=own) is own
+    *points, chance = own.lines
+    assert [it.get_xdata()[0] for it in points] == [it.balanced_accuracy for it in result.values()]
+    assert points[0].get_color() == points[2].get_color() != points[1].get_color()
+    assert tuple(own.collections[1].get_segments()[0][:, 0]) == result["b"].score_interval
+    assert (chance.get_xdata()[0], own.get_yticklabels()[3].get_text()) == (0.5, "d (stopped)")
+
+    shares = plotting.plot_confusions(result, "b", ax=Figure().subplots()).images[0].get_array()
+    expected = confusion_matrix(result.y_true, result["b"].predictions, normalize="true")
+    np.testing.assert_allclose(shares, expected)
+    with pytest.raises(ValueError, match="model"):
+        plotting.plot_confusions(result, "d")

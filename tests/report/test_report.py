@@ -82,22 +82,23 @@ def leaky():
     return compare(models, X, y, test=(X_test, y_test), n_jobs=1), X
 
 
-def test_the_page_goes_from_the_verdict_to_the_command(leaky):
+def test_the_page_opens_with_the_answer_and_the_chart(leaky):
     result = pickle.loads(pickle.dumps(leaky[0]))
     result.train_command = "skvision train 'my <photos>' --model ridge -o model.skv"
     result.warnings.append("A long warning. " * 100 + "Its end.")
     result.results["slow"] = ModelResult("slow", error="no time", verdict="slow was left out.")
     page = page_of(result)
-    assert texts(page, "h1") == [result["ridge"].verdict]
+    assert texts(page, "h1") == result.answer.splitlines()[:1]
     assert texts(page, "h2")[:4] == [
-        "What threatens this verdict",
+        "What threatens this answer",
         "The worst mistakes of ridge",
         "Where ridge looked",
         "Each class under ridge",
     ]
     assert texts(page, ".warnings li") == result.warnings
     assert texts(page, "#unscored li") == [result["bad"].verdict, "slow was left out."]
-    assert page.body.get_text().strip().endswith(result.train_command)
+    assert page.body.get_text().split()[: len(result.answer.split())] == result.answer.split()
+    assert page.img["id"] == "scores-chart"
     assert len(page.select(".matrix")) == 2
     assert len(page.select("details.loser:not([open]) .matrix")) == 1
     assert texts(page, ".loser summary") == [
@@ -165,7 +166,7 @@ def test_a_table_of_features_has_rows_and_no_pictures(form):
     y[3] = "b"
     page = page_of(compare({"ridge": RidgeClassifier()}, form(X), y, n_jobs=1))
     assert texts(page, "#suspects .name")[0] == "row 3"
-    assert not page.select("img")
+    assert not page.select("img:not(#scores-chart)")
     assert "not looked for" in page.get_text()
 
 
@@ -207,7 +208,7 @@ def test_pictures_that_teach_nothing_are_dropped():
         assert not page_of(result).select(".learned")
 
 
-def test_from_python_the_page_ends_with_code_that_runs():
+def test_from_python_the_page_has_code_that_runs():
     X, y = blobs()
     grids = {"pixels-softmax": {"classifier__alpha": [0.25]}}
     result = compare(["pixels-softmax"], X, y, cv=2, n_jobs=1, param_grids=grids, random_state=7)
@@ -290,7 +291,7 @@ def test_in_a_browser_the_page_is_self_contained_and_names_stay_text(tmp_path, s
         )
         page.goto((tmp_path / "report.html").as_uri())
         assert events == [page.url]
-        assert page.inner_text("h1") == result[result.best].verdict
+        assert page.inner_text("h1") == result.answer.splitlines()[0]
         assert page.locator("script, i").count() == 0
         assert (page.locator(".words").count(), page.locator(".chart").count()) == (1, 2)
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

@@ -3,8 +3,10 @@
 import csv
 import json
 import pickle
+import re
 import shlex
 import shutil
+import subprocess
 import warnings
 from pathlib import Path
 from xml.etree import ElementTree
@@ -55,17 +57,17 @@ def test_markdown_shows_users_text_as_it_is(written):
     result, folder = written
     text = (folder / "results.md").read_text("utf-8")
     page = BeautifulSoup(MarkdownIt().enable("table").render(text), "html.parser")
-    scores, ranking, _, tuning = (
+    scores, further, _, tuning = (
         [[cell.get_text() for cell in row.select("td")] for row in table.select("tbody tr")]
         for table in page.select("table")
     )
     assert [row[0] for row in scores] == [*result, "chance"]
     low, high = result[NAMES[2]].gap_interval
-    assert (ranking[2][0], ranking[2][4]) == (NAMES[2], f"{100 * low:.1f} to {100 * high:.1f}")
+    assert (scores[2][0], scores[2][4]) == (NAMES[2], f"{100 * low:.1f} to {100 * high:.1f}")
     assert tuning[0][:3] == [NAMES[1], "n_neighbors", "1, 9"]
-    assert [it.get_text() for it in page.select("li")[:3]] == [
-        result[it].verdict for it in list(result)[:3]
-    ]
+    assert f"{result[NAMES[2]].scores['roc_auc']:.3f}" in further[2]
+    assert page.p.get_text().startswith(result.answer.splitlines()[0])
+    assert (page.strong.get_text(), page.li.get_text()) == (result.best, result["bad"].verdict)
     assert not page.select("a, i, em, code, ol")
 
 
@@ -74,7 +76,44 @@ def test_latex_escapes_all_that_it_would_obey(written):
     name = r"{[}1] 50\%\_\$x\textasciicircum{}2\$ \#\{\textbackslash{}bad\} \textasciitilde{} -{}-"
     assert f"\n{name} & " in text
     rows = text[: text.index(r"\end{tabular}")].splitlines()
-    assert {row.count(" & ") for row in rows if row.endswith(r"\\")} == {10}
+    assert {row.count(" & ") for row in rows if row.endswith(r"\\")} == {8}
+
+
+def test_the_latex_table_has_a_label_and_a_bold_winner(tmp_path):
+    result = compare({"guess": DummyClassifier(), "ridge": RidgeClassifier()}, X, y, n_jobs=1)
+    text = result.write_up(tmp_path)[1].read_text("utf-8")
+    assert rf"\textbf{{ridge}} & \textbf{{{100 * result['ridge'].balanced_accuracy:.1f}\%}}" in text
+    assert (text.count(r"\textbf"), text.count(r"\label{tab:skvision-scores}")) == (2, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+@pytest.mark.parametrize("packages", ["", r"\usepackage{graphicx}"])
+def test_latex_compiles_and_its_tables_stay_within_the_text(tmp_path, packages):
+    models = {"timm/convnext_tiny.fb_in22k": RidgeClassifier(), NAMES[1]: DummyClassifier()}
+    labels = np.array(["dąb", "þorskur"])[y]
+    result = compare(models, X, labels, positive="dąb", n_jobs=1)
+    result[result.best].kind = "hand-made + pretrained"
+    result.write_up(tmp_path)
+    # The box that holds a table hides its overhang from TeX's log, so let it keep its width.
+    body = r"\def\makebox[#1]{\noindent}\input{results}"
+    document = rf"\documentclass{{article}}{packages}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(document)
+    command = ["pdflatex", "-halt-on-error", "-draftmode", "paper"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+    assert not re.search(rb"Overfull .*\n\[\] *\n|Missing character", log)
+
+
+@pytest.mark.slow
+def test_letters_fall_back_on_another_font_or_are_warned_of(tmp_path):
+    # Of Matplotlib's own fonts, only STIX has the first letter. No font has the second.
+    labels = np.array(["\u306e", "\U0010fff0"])[y]
+    result = compare({"ridge": RidgeClassifier()}, X, labels, n_jobs=1)
+    with pytest.warns(UserWarning, match="letters") as caught:
+        result.write_up(tmp_path)
+    of_latex, of_fonts = (str(it.message) for it in caught if "letters" in str(it.message))
+    assert ("XeLaTeX" in of_latex, "\u306e" in of_latex) == (True, True)
+    assert ("\U0010fff0" in of_fonts, "\u306e" in of_fonts) == (True, False)
 
 
 def test_the_csv_has_plain_numbers_and_no_formula(written):
@@ -159,7 +198,7 @@ def test_an_earlier_write_up_is_replaced_whole(written, tmp_path, notes):
     (folder / "thesis.tex").write_text("mine")
     files = compare({"m": RidgeClassifier()}, X, y, n_jobs=1).write_up(folder)
     assert set(folder.glob("[!.]*")) == {*files, folder / "thesis.tex"}
-    assert "m scores best" in (folder / "results.md").read_text("utf-8")
+    assert "Only one model was scored: m " in (folder / "results.md").read_text("utf-8")
     assert "roc.pdf" in notes()
 
 

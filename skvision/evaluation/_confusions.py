@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from skvision._runtime.types import Array
-from skvision.evaluation import Ranking
+from skvision.evaluation._ranking import Ranking
+
+_CLASSES_IN_A_MATRIX = 16
 
 
 class ClassRow(NamedTuple):
@@ -64,7 +66,7 @@ class Confusions:
         """The rows of the comparison that fall into one cell."""
         return np.flatnonzero((self.true == true) & (self.said == said))
 
-    def matrix(self, most: int) -> ConfusionMatrix:
+    def matrix(self, most: int = _CLASSES_IN_A_MATRIX) -> ConfusionMatrix:
         """All classes if there are at most `most`, and else those of the commonest mistakes."""
         codes, is_part = list(range(len(self.labels))), len(self.labels) > most
         if is_part:
@@ -72,6 +74,7 @@ class Confusions:
             for pair in self.commonest(most**2):
                 if len(joined := list(dict.fromkeys([*codes, *pair]))) <= most:
                     codes = joined
+            codes = codes or list(range(most))  # there are no mistakes
         counts, sizes = self.counts[codes][:, codes].toarray(), self.sizes[codes]
         if is_part:
             counts = np.column_stack([counts, sizes - counts.sum(axis=1)])

@@ -1,0 +1,179 @@
+"""The sentences that head a comparison: which kind of features wins, and what else would do."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from skvision._runtime.text import printable
+from skvision.evaluation._statistics import FEWEST_FOR_A_VERDICT, LEVEL
+from skvision.evaluation._verdict import (
+    percent_or_number,
+    points,
+    range_text,
+    score_text,
+    seconds_text,
+)
+from skvision.recipes import OTHER, RAW_PIXELS, TRAINED_HERE
+
+if TYPE_CHECKING:
+    from skvision.evaluation._ranking import ModelResult, Ranking
+
+# A smaller saving of time may be the noise of the clock, and is no reason to choose a model.
+_FASTER_BY, _LEAST_SECONDS = 1.5, 0.05
+
+
+def is_significant(result: ModelResult) -> bool:
+    """Whether a model is significantly behind the best."""
+    return result.p_value < LEVEL
+
+
+def gap_of(comparison: Ranking, result: ModelResult) -> float:
+    """How far a model is behind the best, whichever way the score runs."""
+    metric = comparison.metric
+    return abs(comparison[comparison.best].scores[metric] - result.scores[metric])
+
+
+def seconds_of(result: ModelResult) -> float:
+    """The time of one fit and its prediction."""
+    return result.fit_time + result.predict_time
+
+
+def _is_at_chance(comparison: Ranking, result: ModelResult) -> bool:
+    """Whether a model's interval reaches the score of guessing, if that is known."""
+    metric = comparison.metric
+    sign = -1 if metric.endswith("_error") and not metric.startswith("neg_") else 1
+    values = [result.scores[metric], *result.score_interval]
+    chance = comparison.chance.get(metric, math.nan)
+    return any(sign * value <= sign * chance for value in values)
+
+
+def _kinds(result: ModelResult) -> set[str]:
+    return set(result.kind.split(" + "))
+
+
+def _features(kind: str) -> str:
+    """A kind of features, as the subject of a sentence."""
+    if " + " in kind:
+        return f"joined features ({kind})"
+    phrases = {RAW_PIXELS: "raw pixels", TRAINED_HERE: "features trained here"}
+    return phrases.get(kind, f"{kind} features")
+
+
+def _with_kind(result: ModelResult) -> str:
+    return result.name if result.kind == OTHER else f"{result.name} ({result.kind})"
+
+
+def _interval(metric: str, interval: tuple[float, float]) -> str:
+    return "" if math.isnan(interval[0]) else f" (95% interval {range_text(metric, interval)})"
+
+
+def _lead(comparison: Ranking, rival: ModelResult, name: str) -> str:
+    """The end of a sentence about the best model: its lead over a rival, called `name`."""
+    metric, gap = comparison.metric, gap_of(comparison, rival)
+    size, interval = points(metric, gap), _interval(metric, rival.gap_interval)
+    if is_significant(rival):
+        return f"and leads {name} by {size}{interval}"
+    if round(gap, 12) == 0:
+        return f"and {name} scores the same{interval.replace('interval', 'interval of the gap')}"
+    doubt = "could not be tested" if math.isnan(rival.p_value) else "is not significant"
+    return f"but its lead of {size} over {name} {doubt}{interval}"
+
+
+def _toughest(rivals: list[ModelResult]) -> ModelResult:
+    """The best rival that is not significantly behind, or else the best. A win must beat all."""
+    return next((it for it in rivals if not is_significant(it)), rivals[0])
+
+
+def _which_wins(comparison: Ranking, others: list[ModelResult]) -> str:
+    """The first sentence. `others` are the models that were ranked behind the best."""
+    best, metric = comparison[comparison.best], comparison.metric
+    score = score_text(metric, best.scores[metric])
+    if not others:
+        was = "was scored" if len(comparison) == 1 else "has a full score"
+        own = _interval(metric, best.score_interval)
+        return f"Only one model {was}: {_with_kind(best)} reaches {score}{own}."
+
+    # A join that includes the best model's kind is no rival of that kind.
+    rivals = [it for it in others if not _kinds(best) <= _kinds(it)]
+    # A model that failed or was left out might have won. One that was stopped was behind.
+    lacks_scores = any(math.isnan(it.scores.get(metric, math.nan)) for it in comparison.values())
+    among = " among those with a score" * lacks_scores
+    if OTHER not in _kinds(best) and any(it.kind != OTHER for it in rivals):
+        rival, name = _toughest(rivals), _with_kind(best)
+        head, called = f"No kind of features is clearly best{among}", _with_kind(rival)
+        if is_significant(rival):
+            head, name = f"{_features(best.kind).capitalize()} win{among}", best.name
+            called = f"the best of another kind, {called},"
+        elif _kinds(rival) < _kinds(best):
+            head = "Joining features brings no clear gain"
+    else:
+        rival = _toughest(others)
+        name, called = _with_kind(best), _with_kind(rival)
+        head = f"{'One model wins' if is_significant(rival) else 'No model is clearly best'}{among}"
+        if best.kind != OTHER and all(it.kind == best.kind for it in others):
+            is_whole = all(it.kind == best.kind for it in comparison.values())
+            were = "were compared" if is_whole else "have a full score"
+            head, name, called = f"Only {_features(best.kind)} {were}", best.name, rival.name
+    return f"{head}: {name} reaches {score}, {_lead(comparison, rival, called)}."
+
+
+def _which_is_faster(comparison: Ranking, others: list[ModelResult]) -> list[str]:
+    """A sentence on the fastest model that is not significantly behind, if there is a test."""
+    seconds, metric = seconds_of(comparison[comparison.best]), comparison.metric
+    most = min(seconds / _FASTER_BY, seconds - _LEAST_SECONDS)
+    candidates = [
+        it
+        for it in others
+        if seconds_of(it) <= most and not is_significant(it) and not _is_at_chance(comparison, it)
+    ]
+    # With too few groups no gap is significant, which says nothing in a model's favour.
+    is_untested = any(math.isnan(it.gap_interval[1]) for it in others)
+    if not others or is_untested or comparison.n_groups < FEWEST_FOR_A_VERDICT:
+        return []
+    if not candidates:
+        return ["No model that is much faster does as well."]
+    fastest = min(candidates, key=seconds_of)
+    return [
+        f"As far as these images can tell, {_with_kind(fastest)} is as good, and takes "
+        f"{seconds_text(seconds_of(fastest))} instead of {seconds_text(seconds)}: it is "
+        f"{points(metric, gap_of(comparison, fastest))} behind, and may be up to "
+        f"{points(metric, fastest.gap_interval[1])} behind."
+    ]
+
+
+def findings(comparison: Ranking) -> list[str]:
+    """One or two sentences: which kind of features wins, and which faster model is as good."""
+    best, metric = comparison[comparison.best], comparison.metric
+    if _is_at_chance(comparison, best):
+        sentences = [
+            f"No model is clearly better than guessing: {_with_kind(best)} reaches "
+            f"{score_text(metric, best.scores[metric])}{_interval(metric, best.score_interval)}, "
+            f"and chance is {percent_or_number(metric, comparison.chance[metric])}."
+        ]
+    else:
+        ranked = [it for it in comparison.values() if it.finished and it is not best]
+        others = [it for it in ranked if not math.isnan(it.scores[metric])]
+        sentences = [_which_wins(comparison, others), *_which_is_faster(comparison, others)]
+    return [printable(text) for text in sentences]
+
+
+def how_to_train(comparison: Ranking) -> list[str]:
+    """An introduction, and then the command or the lines of Python that train the best model.
+
+    An anonymized result has none: the command names a path, and only it knows the settings.
+    """
+    best = comparison[comparison.best]
+    if comparison.train_command:
+        return [printable(f"To train {best.name}, run:"), printable(comparison.train_command)]
+    if comparison._training is None:
+        return []
+    lines, model = [f"To train {best.name} in Python:"], f"models[{best.name!r}]"
+    if best.recipe is not None:
+        lines.append("from skvision import make_recipe")
+        model = f"make_recipe({best.recipe!r}, random_state={comparison.random_state})"
+    if any(best.best_params):  # those that the search chose most often
+        ((settings, _),) = Counter(map(repr, best.best_params)).most_common(1)
+        model += f".set_params(**{' '.join(map(str.strip, settings.splitlines()))})"
+    return [printable(line) for line in (*lines, f"model = {model}.fit(X, y)")]
