@@ -12,8 +12,8 @@ from skvision.evaluation._verdict import (
     percent_or_number,
     points,
     range_text,
-    score_text,
     seconds_text,
+    title_of,
 )
 from skvision.recipes import OTHER, RAW_PIXELS, TRAINED_HERE
 
@@ -62,7 +62,13 @@ def _features(kind: str) -> str:
 
 
 def _with_kind(result: ModelResult) -> str:
+    if result.name == result.kind:
+        return f"the model {result.name!r}"
     return result.name if result.kind == OTHER else f"{result.name} ({result.kind})"
+
+
+def _scores(metric: str, result: ModelResult) -> str:
+    return f"scores {percent_or_number(metric, result.scores[metric])} in {title_of(metric)}"
 
 
 def _interval(metric: str, interval: tuple[float, float]) -> str:
@@ -89,11 +95,11 @@ def _toughest(rivals: list[ModelResult]) -> ModelResult:
 def _which_wins(comparison: Ranking, others: list[ModelResult]) -> str:
     """The first sentence. `others` are the models that were ranked behind the best."""
     best, metric = comparison[comparison.best], comparison.metric
-    score = score_text(metric, best.scores[metric])
+    score = _scores(metric, best)
     if not others:
         was = "was scored" if len(comparison) == 1 else "has a full score"
         own = _interval(metric, best.score_interval)
-        return f"Only one model {was}: {_with_kind(best)} reaches {score}{own}."
+        return f"Only one model {was}: {_with_kind(best)} {score}{own}."
 
     # A join that includes the best model's kind is no rival of that kind.
     rivals = [it for it in others if not _kinds(best) <= _kinds(it)]
@@ -116,7 +122,7 @@ def _which_wins(comparison: Ranking, others: list[ModelResult]) -> str:
             is_whole = all(it.kind == best.kind for it in comparison.values())
             were = "were compared" if is_whole else "have a full score"
             head, name, called = f"Only {_features(best.kind)} {were}", best.name, rival.name
-    return f"{head}: {name} reaches {score}, {_lead(comparison, rival, called)}."
+    return f"{head}: {name} {score}, {_lead(comparison, rival, called)}."
 
 
 def _which_is_faster(comparison: Ranking, others: list[ModelResult]) -> list[str]:
@@ -148,8 +154,8 @@ def findings(comparison: Ranking) -> list[str]:
     best, metric = comparison[comparison.best], comparison.metric
     if _is_at_chance(comparison, best):
         sentences = [
-            f"No model is clearly better than guessing: {_with_kind(best)} reaches "
-            f"{score_text(metric, best.scores[metric])}{_interval(metric, best.score_interval)}, "
+            f"No model is clearly better than guessing: {_with_kind(best)} "
+            f"{_scores(metric, best)}{_interval(metric, best.score_interval)}, "
             f"and chance is {percent_or_number(metric, comparison.chance[metric])}."
         ]
     else:

@@ -69,7 +69,7 @@ class Comparison(Ranking):
     >>> models = {"guess": DummyClassifier(), "softmax": "pixels-softmax"}
     >>> result = compare(models, digits.images, digits.target, cv=3, n_jobs=1)
     >>> print(result.answer)
-    One model wins: softmax (raw pixels) reaches mean per-class accuracy ..., and leads guess ...
+    One model wins: softmax (raw pixels) scores ... and leads guess by ...
     To train softmax in Python:
       from skvision import make_recipe
       model = make_recipe('pixels-softmax', random_state=0).fit(X, y)

@@ -35,7 +35,8 @@ _USE_T1 = (
 )
 _FIT = (
     r"% A table that is wider than the text gets smaller type, or is scaled if graphicx is loaded.",
-    r"\newcommand{\skvisionfit}[1]{\setlength{\tabcolsep}{3pt}\sbox0{\footnotesize#1}%",
+    r"\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.15}",
+    r"\newcommand{\skvisionfit}[1]{\sbox0{\footnotesize#1}%",
     r"  \ifdim\wd0>\linewidth\sbox0{\scriptsize#1}\fi",
     r"  \ifdim\wd0>\linewidth\ifdefined\resizebox",
     r"    \sbox0{\resizebox{\linewidth}{!}{\footnotesize#1}}%",
@@ -62,7 +63,7 @@ def _table(table: Table) -> list[str]:
         r"\begin{table}[htbp]",
         rf"\caption{{{_text(table.caption)}}}",
         rf"\label{{tab:skvision-{table.name.replace('_', '-')}}}",
-        r"\smallskip",
+        r"\medskip",
         rf"\skvisionfit{{\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}",
         *(r"\hline", header, r"\hline", *body, r"\hline"),
         r"\end{tabular}}",

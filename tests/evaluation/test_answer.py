@@ -36,7 +36,7 @@ def test_a_kind_wins_by_its_lead_over_the_best_of_another_kind():
     result = result_of(pixels=hits(0.5, 0), words=FAR, net1=TOP, net2=CLOSE)
     low, high = (f"{100 * it:.1f}" for it in result["words"].gap_interval)
     assert result.answer.splitlines()[0] == (
-        "Pretrained features win: net1 reaches mean per-class accuracy 90.0%, and leads the best "
+        "Pretrained features win: net1 scores 90.0% in mean per-class accuracy, and leads the best "
         f"of another kind, words (hand-made), by 30.0 points (95% interval {low} to {high})."
     )
     assert str(result).startswith(result.answer)
@@ -54,10 +54,10 @@ def test_a_kind_wins_by_its_lead_over_the_best_of_another_kind():
         ({"net": TOP, "join": CLOSE, "words": FAR}, "Pretrained features win", "words (hand-made)"),
         ({"pixels": TOP, "cnn": FAR}, "Raw pixels win", "cnn (trained here)"),
         ({"words1": TOP, "words2": FAR}, "Only hand-made features were compared", "leads words2"),
-        ({"own1": TOP, "own2": FAR}, "One model wins: own1 reaches", "leads own2 by 30.0"),
+        ({"own1": TOP, "own2": FAR}, "One model wins: own1 scores", "leads own2 by 30.0"),
         ({"net": TOP, "own": FAR}, "One model wins: net (pretrained)", "leads own by"),
         ({"own": TOP, "net": CLOSE}, "No model is clearly best", "not significant"),
-        ({"net": TOP}, "Only one model was scored: net (pretrained)", "90.0% (95% interval 8"),
+        ({"net": TOP}, "Only one model was scored: net (pretrained)", "accuracy (95% interval 8"),
         ({"net": TOP, "cnn": FAR, "stopped": "cnn"}, "Only one model has a full score", "net"),
         ({"net": hits(0.5, 0), "words": hits(0.1, 1)}, "No model is clearly better", "is 50.0%"),
     ],
@@ -106,7 +106,7 @@ def test_a_loss_ranks_the_lowest_first():
     models = {"guess": DummyClassifier(), "bayes": GaussianNB()}
     result = compare(models, X, y, scoring="neg_brier_score", n_jobs=1)
     gap = result["bayes"].scores["neg_brier_score"] - result["guess"].scores["neg_brier_score"]
-    assert result.answer.startswith("One model wins: bayes reaches neg_brier_score -0.0")
+    assert result.answer.startswith("One model wins: bayes scores -0.0")
     assert f"leads guess by {gap:.3f} (95%" in result.answer
 
 

@@ -88,9 +88,12 @@ def test_the_latex_table_has_a_label_and_a_bold_winner(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-@pytest.mark.parametrize("packages", ["", r"\usepackage{graphicx}"])
-def test_latex_compiles_and_its_tables_stay_within_the_text(tmp_path, packages):
-    models = {"timm/convnext_tiny.fb_in22k": RidgeClassifier(), NAMES[1]: DummyClassifier()}
+@pytest.mark.parametrize(
+    ("packages", "name"),
+    [("", "fisher+dinov2"), (r"\usepackage{graphicx}", "timm/convnext_tiny.fb_in22k" * 2)],
+)
+def test_latex_compiles_and_its_tables_stay_within_the_text(tmp_path, packages, name):
+    models = {name: RidgeClassifier(), r"[1] 5%_$^#{\\}": DummyClassifier()}
     labels = np.array(["dąb", "þorskur"])[y]
     result = compare(models, X, labels, positive="dąb", n_jobs=1)
     result[result.best].kind = "hand-made + pretrained"
