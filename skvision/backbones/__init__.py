@@ -13,6 +13,21 @@ from skvision.backbones._extractor import (
     standardize as standardize,
     statistics_of as statistics_of,
 )
+from skvision.backbones._graph import GraphExtractor as GraphExtractor
+from skvision.backbones._graph_file import (
+    checked_graph as checked_graph,
+    has_cuda_provider as has_cuda_provider,
+    messages_in as messages_in,
+    session_for as session_for,
+)
+from skvision.backbones._graph_loading import (
+    LoadedGraph as LoadedGraph,
+    graph_key as graph_key,
+    is_graph as is_graph,
+    is_hub_name as is_hub_name,
+    is_onnx_file as is_onnx_file,
+    load_graph as load_graph,
+)
 from skvision.backbones._layered import LayeredExtractor as LayeredExtractor
 from skvision.backbones._precision import Precision as Precision, in_precision as in_precision
 from skvision.backbones._preprocessing import (

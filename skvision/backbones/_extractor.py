@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from skvision._runtime.types import Array, Device, Shape
 from skvision.backbones._preprocessing import Preprocessing, placement, prepare
 from skvision.images import Geometry
-from skvision.nn import Network
+from skvision.nn import Arrays, Network
 
 V = TypeVar("V")  # a value in a graph that is being built
 Tiles: TypeAlias = Shape | Literal["auto"]
@@ -48,6 +48,19 @@ class Stages(NamedTuple):
 
     grids: list[Array]  # each stage's output (rows, columns, channels), without any class token
     statistics: Array
+
+
+class Tracer(Protocol[V]):
+    """Adds networks to an ONNX graph that is being built."""
+
+    def __call__(self, x: V, network: Network, /) -> V:
+        """Run layers on a batch."""
+
+    def add_graph(self, content: bytes, name: str, x: V, shapes: dict[str, Shape], /) -> list[V]:
+        """Give `x` to an ONNX file's input of this name, and return the outputs of these shapes."""
+
+    def one_by_one(self, batch: V, function: Callable[[V], list[V]], /) -> list[V]:
+        """Apply a function to each sample in turn."""
 
 
 def statistics_of(regions: Array) -> Array:
@@ -116,12 +129,22 @@ class Extractor(ABC):
         """Prepare the network for a job of so many tiles."""
 
     @abstractmethod
-    def trace_features(self, x: V, add_layers: Callable[[V, Network], V]) -> V:
+    def trace_features(self, x: V, tracer: Tracer[V]) -> V:
         """Add the network to an ONNX graph, from prepared tiles to their features."""
 
     @abstractmethod
-    def trace_stages(self, x: V, add_layers: Callable[[V, Network], V]) -> list[V]:
+    def trace_stages(self, x: V, tracer: Tracer[V]) -> list[V]:
         """Add the network to an ONNX graph, from prepared tiles to each stage's output."""
+
+    @property
+    def ends_in_mean(self) -> bool:
+        """Whether the features end in the mean of the regions, as exact heat maps require."""
+        return True
+
+    @property
+    def class_layer(self) -> Arrays | None:
+        """The "weight" and "bias" from features to the scores of any classes that it knows."""
+        return None
 
     @property
     def input_size(self) -> Shape:

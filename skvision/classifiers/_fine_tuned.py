@@ -10,7 +10,7 @@ from skvision import nn
 from skvision._runtime.pipelines import estimators_in
 from skvision._runtime.types import Auto, Device, Seed, Shape, Size, StrPath
 from skvision._runtime.validation import check_choice, check_integer, check_number
-from skvision.backbones import BACKBONES, load_backbone
+from skvision.backbones import BACKBONES, is_graph, load_backbone
 from skvision.classifiers._base import Automatic, Data, Outcome, Task
 from skvision.classifiers._descent import make_plan, planned_descent, prepare_descent
 from skvision.classifiers._labels import ClassWeight
@@ -202,6 +202,11 @@ class FineTunedClassifier(ImageNetwork):
 
     def _check_params(self) -> None:
         super()._check_params()
+        if is_graph(self.model):
+            raise ValueError(
+                f"{self.model} cannot be fine-tuned: only 'resnet18' and 'resnet50' can. Use it "
+                "frozen, with PretrainedFeatures or as a recipe of its own name."
+            )
         check_choice("model", self.model, [it for it in BACKBONES if BACKBONES[it].stage_starts])
         check_integer("frozen_stages", self.frozen_stages, 0, 4)
         check_number("cache_size", self.cache_size)

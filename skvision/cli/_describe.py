@@ -46,6 +46,9 @@ def _lines(model: BaseEstimator) -> Iterator[str]:
             if (value := getattr(step, name, None)) is not None:
                 shown = f"{value:.3g}" if isinstance(value, float) else printable(value)
                 yield f"  {name.removesuffix('_')}: {shown}"
+        network = getattr(step, "descriptor_", step)
+        if source := getattr(network, "source_", None):
+            yield printable(f"  network: {source}, revision {getattr(network, 'revision_', None)}")
         if hasattr(step, "summary") and hasattr(step, "layers_"):
             yield str(step.summary())
 

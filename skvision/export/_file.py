@@ -38,9 +38,8 @@ def _metadata(model: BaseEstimator, form: Input, output: Output) -> dict[str, st
     return {key: json.dumps(value, default=str) for key, value in entries.items()}
 
 
-def serialized(model: BaseEstimator, form: Input, output: Output, precision: Precision) -> bytes:
-    """The content of a model's ONNX file."""
-    graph, shape = Graph(precision), (ANY, ANY, form.shape[2]) if form.any_size else form.shape
+def _traced(graph: Graph, model: BaseEstimator, form: Input, output: Output) -> onnx.GraphProto:
+    shape = (ANY, ANY, form.shape[2]) if form.any_size else form.shape
     images = graph.input("images", form.carrier, (BATCH, *shape))
     pixels = replace(images, stands_for=form.dtype)
     if output == "features":
@@ -54,10 +53,21 @@ def serialized(model: BaseEstimator, form: Input, output: Output, precision: Pre
             results["heat_map"] = own.known_as(BATCH, *maps.shape[2:])
     if sum(tensor.ByteSize() for tensor in graph.tensors.values()) > 2e9:
         raise ValueError("Cannot export this model: an ONNX file holds at most 2 GB.")
+    return graph.finish(images, results)
+
+
+def serialized(model: BaseEstimator, form: Input, output: Output, precision: Precision) -> bytes:
+    """The content of a model's ONNX file."""
+    graph = Graph(precision)
+    traced = _traced(graph, model, form, output)
+    if graph.opsets[""] > OPSETS[0].version:  # a network is newer, so any before it must follow
+        traced = _traced(Graph(precision, graph), model, form, output)
+    opsets = [helper.make_opsetid(*it) for it in graph.opsets.items()]
     file = helper.make_model(
-        graph.finish(images, results),
-        opset_imports=OPSETS,
-        ir_version=helper.find_min_ir_version_for(OPSETS),  # so that older runtimes read it
+        traced,
+        opset_imports=opsets,
+        # So that older runtimes read it.
+        ir_version=helper.find_min_ir_version_for(opsets, ignore_unknown=True),
         producer_name="skvision",
         producer_version=VERSION,
     )

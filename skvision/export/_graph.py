@@ -31,9 +31,11 @@ Length: TypeAlias = "int | Value"  # the latter an int64 without axes
 class Graph:
     """Nodes and constants, in the order in which they were made."""
 
-    def __init__(self, precision: Precision, numbers: Iterator[int] | None = None) -> None:
+    def __init__(self, precision: Precision, outer: Graph | None = None) -> None:
         self.precision = precision  # of the pretrained networks' weights
-        self.numbers = numbers or itertools.count()  # shared with inner graphs, for unique names
+        # Inner graphs share the numbers, for unique names, and the version of each operator set.
+        self.numbers: Iterator[int] = outer.numbers if outer else itertools.count()
+        self.opsets: dict[str, int] = outer.opsets if outer else {"": OPSETS[0].version}
         self.nodes: list[onnx.NodeProto] = []
         self.tensors: dict[str, onnx.TensorProto] = {}
         self._constants: dict[tuple[str, Shape, bytes], Value] = {}
@@ -250,7 +252,7 @@ def unit_length(vectors: Value) -> Value:
 
 def one_by_one(batch: Value, function: Callable[[Value], list[Value]]) -> list[Value]:
     """Apply a function to each sample in turn, so that its memory does not grow with the batch."""
-    outer, body = batch.graph, Graph(batch.graph.precision, batch.graph.numbers)
+    outer, body = batch.graph, Graph(batch.graph.precision, batch.graph)
     sample = body.input(f"sample{next(outer.numbers)}", batch.dtype, batch.shape[1:])
     results = function(sample)
     names = [f"Scan{next(outer.numbers)}" for _ in results]

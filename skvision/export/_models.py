@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, get_args
 import numpy as np
 from scipy.special import logit
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 from sklearn.utils.validation import check_is_fitted
@@ -111,6 +112,11 @@ def check_exportable(model: BaseEstimator) -> None:
         raise ValueError(
             "Cannot export KeypointSIFT: ONNX has no operator for its search for keypoints. "
             "Use DenseSIFT."
+        )
+    if ColumnTransformer in unknown:
+        raise ValueError(
+            "Cannot export a model with a ColumnTransformer: the ONNX file takes only images, and "
+            "no other columns. Use skvision.save, or export its image transformer alone."
         )
     if unknown:
         names = first_few(list(dict.fromkeys(kind.__name__ for kind in unknown)), 10)

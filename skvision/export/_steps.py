@@ -7,9 +7,10 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from skvision.classifiers import ImageNetwork, LinearClassifier, MLPClassifier
 from skvision.export._angles import angle_of, exact_arctan
+from skvision.export._embedding import Tracer
 from skvision.export._graph import BATCH, Value, concatenate, where
 from skvision.export._images import prepared, resized, working_pixels
-from skvision.export._layers import run_layers, run_pretrained
+from skvision.export._layers import run_layers
 from skvision.export._pretrained import network_statistics
 from skvision.features import PolarCoordinates, PolarWarp, PretrainedFeatures, RawPixels
 from skvision.images import fixed_geometry
@@ -56,7 +57,7 @@ def pretrained(x: Value, features: PretrainedFeatures) -> Value:
     extractor = features._extractor()
     x = prepared(resized(working_pixels(x, features), extractor.preshrink), extractor.preprocessing)
     if features.scale_ is None:
-        return extractor.trace_features(x, run_pretrained)
+        return extractor.trace_features(x, Tracer())
     return (network_statistics(x, extractor) - features.mean_) / features.scale_
 
 

@@ -4,29 +4,39 @@ Its output depends on no training set, so folds, searches and calibration share 
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import Parts, cache_for, once_per_image
+from skvision._runtime.docstrings import entries
+from skvision._runtime.messages import note
 from skvision._runtime.parallel.threads import Team, configured_backend
 from skvision._runtime.progress import progress
-from skvision._runtime.types import Device, StrPath
+from skvision._runtime.types import Device, Shape, StrPath
+from skvision._runtime.validation import per_axis
 from skvision.backbones import (
+    BACKBONES,
     BATCH,
-    BackboneName,
     Extractor,
+    GraphExtractor,
     LayeredExtractor,
+    LoadedGraph,
     OutputName,
     Precision,
-    Pretrained,
     Run,
+    check_backbone,
+    graph_key,
+    has_cuda_provider,
+    is_graph,
     load_backbone,
+    load_graph,
+    session_for,
     with_resize_mode,
 )
 from skvision.features._chunks import each_chunk
@@ -37,30 +47,109 @@ from skvision.nn import ONE_BY_ONE, backend_for
 # such round, so its rounds are long.
 _REMOTE_TASK, _REMOTE_ROUND, _LOCAL_ROUND = 8 * BATCH, 16, 4
 
+PerChannel: TypeAlias = float | Sequence[float] | None
+
+NETWORK_DOCS = entries("""
+    mean : float or (red, green, blue), optional
+        With `std`, for an ONNX file: its input is ``(pixels - mean) / std``, for RGB from 0 to 1.
+        By default both come from timm's ``config.json`` or transformers'
+        ``preprocessor_config.json`` beside the file. They are never guessed. A file that takes
+        uint8 needs neither.
+    std : float or (red, green, blue), optional
+        See `mean`.
+    output : str, optional
+        Which output of an ONNX file to use, if it has several.
+    weights : path, optional
+        For a built-in network, a folder with ``config.json`` and ``model.safetensors``. By default
+        `fit` downloads them from the Hugging Face Hub, once.
+""")
+
 
 class FrozenNetworkMixin:
     """For the estimators that hold a pretrained network and never change it."""
 
     _holds_frozen_network = True  # so the cache keeps their outputs, and no fitted copy of them
 
-    model: BackboneName
+    model: StrPath
     size: int | tuple[int, int] | None
+    mean: PerChannel
+    std: PerChannel
+    output: str | None
     precision: Precision
     weights: StrPath | None
     device: Device
 
-    def _load(self, resize_mode: ResizeMode) -> Pretrained:
-        backend_for(self.device)
-        loaded = load_backbone(self.model, self.weights, self.size, self.precision)
-        self.preprocessing_ = with_resize_mode(loaded.preprocessing, resize_mode)
-        self.layers_, self.params_, self.state_ = loaded.layers, loaded.params, loaded.state
+    def _sides(self) -> Shape | None:
+        return None if self.size is None else per_axis("size", self.size, 2)
+
+    def _model_key(self) -> object:
+        """What `model` stands for in the cache: a file may change under its name."""
+        return graph_key(self.model, self._sides()) if is_graph(self.model) else self.model
+
+    def _check_network(self, regions_for: str | None) -> LoadedGraph | None:
+        """Raise for what the network cannot do. For that, a graph has to be read."""
+        if not is_graph(self.model):
+            if not (isinstance(self.model, str) and self.model in BACKBONES):
+                raise ValueError(
+                    f"model must be one of {', '.join(BACKBONES)}, an 'owner/name' on the Hugging "
+                    f"Face Hub, a folder with such a model, or an .onnx file; got {self.model!r}."
+                )
+            check_backbone(self.model, self.size, self.precision)
+            if any(it is not None for it in (self.mean, self.std, self.output)):
+                raise ValueError(
+                    f"mean, std and output are for an ONNX file, but {self.model} has its own."
+                )
+            return None
+        if self.precision != "float32":
+            raise ValueError(
+                f"precision={self.precision!r} is not available for {self.model}: only the "
+                "built-in DINOv2 has 'int8'. Use precision='float32'."
+            )
+        if self.weights is not None:
+            raise ValueError(
+                f"weights is for the built-in networks, not for {self.model}. Name a folder or a "
+                "file with model= alone."
+            )
+        if self.device == "cuda" and not has_cuda_provider():
+            raise RuntimeError(
+                f"device='cuda' needs ONNX Runtime's CUDAExecutionProvider for {self.model}. "
+                "Install onnxruntime-gpu in place of onnxruntime, or use device='cpu'."
+            )
+        loaded = load_graph(self.model, self._sides(), self.mean, self.std, self.output)
+        if regions_for and not loaded.graph["stages"]:
+            raise ValueError(
+                f"{regions_for} needs a feature map or tokens, but {self.model} gives only a "
+                "vector. Name another output with output=, or use PretrainedFeatures with "
+                "pooling='mean'."
+            )
         return loaded
 
-    def _extractor(self) -> LayeredExtractor:
-        tiles = getattr(self, "tiles_", (1, 1))
-        return LayeredExtractor(
-            self.preprocessing_, tiles, self.device, self.layers_, self.params_, self.state_
-        )
+    def _load(self, resize_mode: ResizeMode) -> list[str]:
+        """Take on the network, and return the names of any classes that it knows."""
+        for name in ("graph_", "layers_", "params_", "state_"):
+            vars(self).pop(name, None)
+        if found := self._check_network(None):
+            if self.device == "cuda":
+                session_for(found.graph["content"], "cuda")  # raises if CUDA does not start
+            for text in found.notes:
+                note(text)
+            self.graph_, self.source_, self.revision_ = found.graph, found.source, found.revision
+            self.preprocessing_ = with_resize_mode(found.preprocessing, resize_mode)
+            return []
+        backend_for(self.device)
+        loaded = load_backbone(str(self.model), self.weights, self.size, self.precision)
+        backbone, is_published = BACKBONES[str(self.model)], self.weights is None
+        self.source_ = backbone.repository if is_published else None
+        self.revision_ = backbone.revision if is_published else None
+        self.preprocessing_ = with_resize_mode(loaded.preprocessing, resize_mode)
+        self.layers_, self.params_, self.state_ = loaded.layers, loaded.params, loaded.state
+        return loaded.class_names
+
+    def _extractor(self) -> Extractor:
+        common = self.preprocessing_, getattr(self, "tiles_", (1, 1)), self.device
+        if hasattr(self, "graph_"):
+            return GraphExtractor(*common, self.graph_)
+        return LayeredExtractor(*common, self.layers_, self.params_, self.state_)
 
 
 def extractor_of(step: object) -> Extractor | None:

@@ -1,6 +1,7 @@
 """The features of a network that was trained elsewhere."""
 
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -13,25 +14,28 @@ from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import note
 from skvision._runtime.types import Array, Device, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_integer
-from skvision.backbones import BackboneName, OutputName, Precision, check_backbone, standardize
+from skvision.backbones import OutputName, Precision, standardize
 from skvision.features._chunks import gather
-from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
+from skvision.features._frozen import NETWORK_DOCS, FrozenNetworkMixin, NetworkPass, PerChannel
 from skvision.features._names import feature_names
 from skvision.images import ImageBatch, ImageInputMixin, ResizeMode
 
 
-@documented()
+@documented(NETWORK_DOCS)
 class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
-    """The features of a network that was trained on millions of photos, run by `skvision.nn`.
+    """The features of a network that was trained on millions of photos, or of any other network.
 
-    The network stays frozen. It needs the ``pretrained`` extra.
+    The network stays frozen. The built-in ones need the ``pretrained`` extra. All others run in
+    ONNX Runtime, from the ``onnx`` extra.
 
     Parameters
     ----------
-    model : {"resnet18", "resnet50", "dinov2-small", "dinov2-base"}, default="resnet18"
-        timm's ImageNet ResNets give 512 and 2,048 features. The DINOv2 transformers give 768 and
-        1,536: the class token beside the mean of the patches' tokens. They are the more accurate,
-        and the slower.
+    model : str or path, default="resnet18"
+        "resnet18" and "resnet50", timm's ImageNet ResNets, give 512 and 2,048 features.
+        "dinov2-small" and "dinov2-base" give 768 and 1,536: the class token beside the mean of the
+        patches' tokens. They are the more accurate, and the slower. Or a timm or transformers
+        model, as "owner/name" on the Hugging Face Hub or as a folder, which PyTorch converts once.
+        Or an ``.onnx`` file that gives a vector, a feature map or tokens.
     pooling : {"mean", "statistics"}, default="mean"
         "mean" gives the network's own pooled features. "statistics" gives each channel's mean,
         standard deviation, maximum and minimum over the image, with any class token, at three
@@ -39,17 +43,15 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         textures and small details that the last mean loses. They are standardised by the training
         images, so `fit` runs the network too; `fit_transform` runs it only once.
     size : int or (height, width), optional
-        The size of the network's input; by default 224. For DINOv2 it is a multiple of 14. Half
-        the side takes about a quarter of the time.
+        The size of the network's input; by default its own, or 224. For DINOv2 it is a multiple
+        of 14. Half the side takes about a quarter of the time.
     resize_mode : {"stretch", "crop", "pad"}, default="stretch"
         What happens to images of other proportions. "crop" sees only the centre, which is how the
         ResNets' ImageNet accuracy was measured: 224x224 of an image whose shorter side is 235.
     precision : {"float32", "int8"}, default="float32"
         "int8" rounds most of DINOv2's dense layers to 8 bits, in `fit`. The model is then under
         half as large, and faster on the kernels of the ``fast`` extra, but slower on NumPy alone.
-    weights : path, optional
-        A folder with ``config.json`` and ``model.safetensors``. By default `fit` downloads them
-        from the Hugging Face Hub, once.
+    {mean, std, output, weights}
     {device}
     memory : path or joblib.Memory, optional
         Keeps each image's features on disk, by its content, so that no fold of a search and no
@@ -64,9 +66,13 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
     mean_, scale_ : ndarray of shape (n_features,)
         With "statistics", the features are ``(statistics - mean_) / scale_``.
     layers_ : list of (str, Layer)
-        The network.
+        A built-in network.
     params_, state_ : dict
         Its arrays by layer and name.
+    graph_ : dict
+        Any other network: its ONNX file's "content", and how the input and outputs are read.
+    source_, revision_ : str or None
+        The network's name on the Hub, and the commit that it was taken from.
 
     See Also
     --------
@@ -92,12 +98,15 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
 
     def __init__(
         self,
-        model: BackboneName = "resnet18",
+        model: StrPath = "resnet18",
         *,
         pooling: Literal["mean", "statistics"] = "mean",
         size: int | tuple[int, int] | None = None,
         resize_mode: ResizeMode = "stretch",
         precision: Precision = "float32",
+        mean: PerChannel = None,
+        std: PerChannel = None,
+        output: str | None = None,
         weights: StrPath | None = None,
         device: Device = "cpu",
         memory: CacheFolder = None,
@@ -111,6 +120,9 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         self.size = size
         self.resize_mode = resize_mode
         self.precision = precision
+        self.mean = mean
+        self.std = std
+        self.output = output
         self.weights = weights
         self.device = device
         self.memory = memory
@@ -120,25 +132,20 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         self.verbose = verbose
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "params_")
+        return hasattr(self, "preprocessing_")
 
     def _check_params(self) -> None:
-        check_backbone(self.model, self.size, self.precision)
         check_choice("pooling", self.pooling, ("mean", "statistics"))
         check_choice("resize_mode", self.resize_mode, get_args(ResizeMode))
+        self._check_network("pooling='statistics'" if self.pooling == "statistics" else None)
 
     def _prepare(self, X: ImageBatch) -> None:
         """Fit all that decides the network's input."""
         self._check_params()
         self._fit_images(X, "rgb")
-        self.class_names_ = np.array(self._load(self.resize_mode).class_names)
+        self.class_names_ = np.array(self._load(self.resize_mode))
         self.mean_: Array | None = None
         self.scale_: Array | None = None
-        if self.pooling == "statistics" and not self._extractor().stage_channels:
-            raise ValueError(
-                f"pooling='statistics' needs a feature map or tokens, but {self.model} gives only "
-                "a vector. Use pooling='mean'."
-            )
 
     def fit(self, X: ImageBatch, y: object = None) -> Self:
         """Load the weights, and learn the scale of the pixels and of any statistics."""
@@ -175,7 +182,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         """Return the scores of the ImageNet classes, of shape (n_images, 1000)."""
         check_is_fitted(self)
         if (layer := self._extractor().class_layer) is None:
-            raise ValueError(f"{self.model} knows no classes. Use a ResNet, or train a classifier.")
+            raise ValueError(f"{self.model} knows no classes. Use 'resnet18' or 'resnet50'.")
         return _table(self._pass(X), "features") @ layer["weight"] + layer["bias"]
 
     def predict_top(self, X: ImageBatch, k: int = 5) -> tuple[Array, Array]:
@@ -192,7 +199,8 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         check_is_fitted(self)
         extractor = self._extractor()
         names = range(extractor.n_features) if self.scale_ is None else extractor.statistic_names
-        return feature_names(self, input_features, (f"{self.model}_{name}" for name in names))
+        model = Path(self.model).name
+        return feature_names(self, input_features, (f"{model}_{name}" for name in names))
 
 
 def _table(network_pass: NetworkPass, output: OutputName) -> Array:

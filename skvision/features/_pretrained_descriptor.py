@@ -8,16 +8,16 @@ import numpy as np
 from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Device, StrPath
 from skvision._runtime.validation import check_choice, per_axis
-from skvision.backbones import BackboneName, Precision, Tiles, check_backbone
+from skvision.backbones import Precision, Tiles
 from skvision.features._descriptor import BaseDescriptor
-from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
+from skvision.features._frozen import NETWORK_DOCS, FrozenNetworkMixin, NetworkPass, PerChannel
 from skvision.features._grid import grid_positions
 from skvision.images import Images
 
 
-@documented()
+@documented(NETWORK_DOCS)
 class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
-    """DINOv2's patch tokens, or a ResNet's last feature map, as local descriptors.
+    """A network's patch tokens, or its last feature map, as local descriptors.
 
     The network stays frozen, and sees the whole image, stretched to `size`. The estimator that
     holds the descriptor keeps the network's outputs in its `memory`, as float16: 200 kB for each
@@ -25,11 +25,13 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
 
     Parameters
     ----------
-    model : {"dinov2-small", "dinov2-base", "resnet18", "resnet50"}, default="dinov2-small"
-        DINOv2 gives 384 or 768 numbers for each square of 14 pixels of its input, and the ResNets
-        512 or 2,048 for each of 32.
+    model : str or path, default="dinov2-small"
+        "dinov2-small" and "dinov2-base" give 384 and 768 numbers for each square of 14 pixels of
+        their input, and "resnet18" and "resnet50" 512 and 2,048 for each of 32. Any other network
+        that `PretrainedFeatures` takes will do, if it gives a feature map or tokens.
     size : int or (height, width), optional
-        The size of the network's input; by default 224. For DINOv2 it is a multiple of 14.
+        The size of the network's input; by default its own, or 224. For DINOv2 it is a multiple
+        of 14.
     tiles : int, (rows, columns) or "auto", optional
         Cut each image into so many pieces down and across, and bring each piece to `size`. Under
         "auto" each image gets as many as it needs not to be shrunk, up to 1,024. A tile takes as
@@ -37,9 +39,7 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
     precision : {"float32", "int8"}, default="float32"
         "int8" rounds most of DINOv2's dense layers to 8 bits: a smaller model, which is faster with
         the ``fast`` extra.
-    weights : path, optional
-        A folder with ``config.json`` and ``model.safetensors``. By default `fit` downloads them
-        from the Hugging Face Hub, once.
+    {mean, std, output, weights}
     {device}
 
     See Also
@@ -67,11 +67,14 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
 
     def __init__(
         self,
-        model: BackboneName = "dinov2-small",
+        model: StrPath = "dinov2-small",
         *,
         size: int | tuple[int, int] | None = None,
         tiles: int | tuple[int, int] | Literal["auto"] | None = None,
         precision: Precision = "float32",
+        mean: PerChannel = None,
+        std: PerChannel = None,
+        output: str | None = None,
         weights: StrPath | None = None,
         device: Device = "cpu",
     ) -> None:
@@ -79,12 +82,15 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
         self.size = size
         self.tiles = tiles
         self.precision = precision
+        self.mean = mean
+        self.std = std
+        self.output = output
         self.weights = weights
         self.device = device
 
     def _check_params(self) -> None:
-        check_backbone(self.model, self.size, self.precision)
         self._checked_tiles()
+        self._check_network("PretrainedDescriptor")
 
     def _checked_tiles(self) -> Tiles:
         if isinstance(self.tiles, str):

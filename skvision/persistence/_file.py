@@ -18,7 +18,14 @@ from skvision._runtime.formats import FORMAT
 from skvision._runtime.messages import note, warn
 from skvision._runtime.types import StrPath
 from skvision.persistence._foreign import keeping_samples, rebuild_search_trees
-from skvision.persistence._types import TRUSTED, forget_folders, portable, use_public_paths
+from skvision.persistence._types import (
+    TRUSTED,
+    check_networks,
+    forget_folders,
+    hide_network_paths,
+    portable,
+    use_public_paths,
+)
 
 _HEADER, _SCHEMA = "skvision.json", "schema.json"
 _MOST_BYTES = 2**32
@@ -59,8 +66,8 @@ def save(model: BaseEstimator, path: StrPath) -> None:
     """Write an estimator or a pipeline to a file, atomically.
 
     The file holds all that prediction needs, pretrained weights too, and none of your folders:
-    `memory` and `checkpoint` are saved as None, and `weights` must be set again before another
-    `fit`. It needs the ``models`` extra.
+    `memory` and `checkpoint` are saved as None, and `weights`, or a `model` that is a path, must
+    be set again before another `fit`. It needs the ``models`` extra.
 
     It warns if `load` will have to be told to trust some types: your own classes, and decision
     trees, whose nodes a crafted file could abuse. It reads the file back before it replaces an
@@ -91,7 +98,7 @@ def save(model: BaseEstimator, path: StrPath) -> None:
             content = library.dumps(portable(model))
         except Exception as error:
             raise ValueError(f"This model holds something that cannot be saved: {error}") from error
-        content = _with_header(zipfile.ZipFile(io.BytesIO(content)))
+        content = _with_header(zipfile.ZipFile(io.BytesIO(content)), model)
         untrusted = _prove_loadable(content)  # in memory, since a pipe cannot be read back
         file.write(content)
     if keepers := keeping_samples(model):
@@ -106,14 +113,15 @@ def save(model: BaseEstimator, path: StrPath) -> None:
         )
 
 
-def _with_header(source: zipfile.ZipFile) -> bytes:
-    """Copy skops's archive, with our header and our classes' public names."""
+def _with_header(source: zipfile.ZipFile, model: BaseEstimator) -> bytes:
+    """Copy skops's archive, with our header, our classes' public names, and no network's path."""
     schema = json.loads(source.read(_SCHEMA))
     if '"<lambda>"' in (text := json.dumps(schema)) or "<locals>" in text:
         raise ValueError("A lambda or a local function cannot be saved. Define it in a module.")
     if sum(member.file_size for member in source.infolist()) > _MOST_BYTES:
         raise ValueError("This model cannot be saved: it is larger than the limit of 4 GiB.")
     use_public_paths(schema)
+    hide_network_paths(schema, model)
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as target:
         target.writestr(_HEADER, json.dumps({"format": FORMAT, "versions": versions()}))
@@ -193,6 +201,7 @@ def load(path: StrPath, *, trusted: Iterable[type | str] = ()) -> BaseEstimator:
         unknown = sorted(set(library.get_untrusted_types(file=file)) - set(allowed))
         if not unknown:
             model = forget_folders(library.load(file, trusted=allowed))
+            check_networks(model)
             rebuild_search_trees(model)
             return model
     except Exception as error:

@@ -1,9 +1,11 @@
 """Which classes a model file may hold, and under which names."""
 
 import copy
+import json
 import os
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +20,13 @@ from skvision._runtime.pipelines import (
     is_estimator,
     walk,
 )
+from skvision.backbones import checked_graph, is_hub_name
 from skvision.persistence._foreign import HELPERS, drop_search_trees
 
 _BOOLEAN = bool | np.bool_
 # With None in its place, fitting again would take the published weights without a word.
 _LEFT_OUT = "<a folder that the model file does not name>"
+_ELIDED = ".../"
 
 OURS = {
     "skvision": (
@@ -56,6 +60,57 @@ def use_public_paths(schema: dict[str, object]) -> None:
             module, name = node.get("__module__"), node.get("__class__")
             if isinstance(module, str) and module.startswith("skvision.") and name in PUBLIC_MODULE:
                 node["__module__"] = PUBLIC_MODULE[name]
+
+
+def _network_paths(model: BaseEstimator) -> set[str]:
+    """The paths of networks among a model's parameters, recipes and a search's candidates."""
+    values = [
+        name
+        for part in walk(model, contents)
+        if isinstance(entries := getattr(part, "__dict__", part), dict)
+        for key, value in entries.items()
+        if re.search(r"(^|^param_|__)(model|recipes)$", str(key))
+        for name in (value, *contents(value))
+        if isinstance(name, str | os.PathLike)
+    ]
+    names: set[str] = set()
+    for value in map(os.fspath, values):  # a "+" joins recipes, unless it is in a file's name
+        names |= {value} if os.path.exists(value) else set(map(str.strip, value.split("+")))  # noqa: PTH110
+    return {
+        name
+        for name in names
+        if len(Path(name).parts) > 1 and not name.startswith(_ELIDED) and not is_hub_name(name)
+    }
+
+
+def hide_network_paths(schema: dict[str, object], model: BaseEstimator) -> None:
+    """In a model's skops schema, cut the path of each network down to ".../name".
+
+    Such a path is also a recipe's name, so it may stand in any text: a result, a join, a message.
+    """
+    short: dict[str, str] = {}
+    for path in sorted(_network_paths(model)):
+        name = Path(path).name
+        is_taken = _ELIDED + name in short.values()
+        short[path] = f"{_ELIDED}{len(short) + 1}/{name}" if is_taken else _ELIDED + name
+    if not short:
+        return
+    longest_first = map(re.escape, sorted(short, key=len, reverse=True))
+    pattern = re.compile(rf"(?<![\w/])({'|'.join(longest_first)})(?![\w/])")
+    hide = partial(pattern.sub, lambda found: short[found[0]])
+    for node in [it for it in walk(schema, contents) if isinstance(it, dict)]:
+        if node.get("is_json") is True and isinstance(text := json.loads(node["content"]), str):
+            node["content"] = json.dumps(hide(text))
+        items = [(hide(key), item) for key, item in node.items()]
+        node.clear()
+        node.update(items)
+
+
+def check_networks(model: BaseEstimator) -> None:
+    """Raise if a network in ONNX form names a file outside the model file."""
+    for estimator in estimators_in(model):
+        if isinstance(estimator, StoredEstimator) and hasattr(estimator, "graph_"):
+            checked_graph(estimator.graph_["content"])
 
 
 def forget_folders(model: BaseEstimator) -> BaseEstimator:

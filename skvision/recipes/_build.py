@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import re
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skvision._runtime.text import first_few
@@ -22,11 +24,27 @@ _FOR_SMALL_IMAGES = "pixels-softmax,pixels-svm,polar,bovw,fisher,mlp,cnn,cnn-fea
 
 
 def _lookup(name: str) -> Recipe:
-    if name not in RECIPES | SUBSTITUTES:
+    from skvision.backbones import BACKBONES, is_graph, is_onnx_file
+
+    if name in RECIPES | SUBSTITUTES:
+        return recipe_of(name)
+    if not (name in BACKBONES or is_graph(name)):
         raise ValueError(
-            f"There is no recipe {name!r}. Choose from {', '.join(RECIPES)}, or join some with '+'."
+            f"There is no recipe {name!r}. Choose from {', '.join(RECIPES)}, or join some with "
+            "'+'. A network is a recipe too: 'owner/name' on the Hugging Face Hub, a folder with "
+            "such a model, or an .onnx file."
         )
-    return recipe_of(name)
+    if is_onnx_file(name) and not Path(name).expanduser().is_file():
+        raise FileNotFoundError(f"There is no ONNX file {name}.")
+    # A user's file need not have the stages that statistics are taken from.
+    pooling = "mean" if is_onnx_file(name) else "statistics"
+    return Recipe(Step("PretrainedFeatures", model=name, pooling=pooling), HEAD)
+
+
+def _step_names(parts: list[str]) -> list[str]:
+    """Names for a union. scikit-learn reserves "__", and a model file must hold no folder."""
+    names = [re.sub("_+", "_", Path(part).name).strip("_") for part in parts]
+    return [it if names.count(it) == 1 else f"{it}-{n}" for n, it in enumerate(names, 1)]
 
 
 def _estimator(step: Step) -> BaseEstimator:
@@ -59,6 +77,8 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
         "mlp", "cnn", "cnn-features", "pretrained" (ResNet-18), "dinov2", "dinov2-regions",
         "dinov2-words" and "fine-tuned". "+" joins the features of several under one linear
         classifier, as in "bovw+patches". "auto" is an `AutoClassifier`, which chooses among them.
+        Any `model` of `PretrainedFeatures` is a recipe too, such as "net.onnx" or
+        "timm/mobilenetv3_small_100.lamb_in1k".
     random_state : int, RandomState or None, default=0
         Given to every step.
 
@@ -76,8 +96,11 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     from sklearn.pipeline import FeatureUnion, Pipeline
 
     parts = [part.strip() for part in str(name).split("+")]
+    if len(parts) > 1 and Path(str(name)).expanduser().exists() and set(parts) - set(RECIPES):
+        parts = [str(name)]  # the "+" belongs to a file's name
     if len(parts) > 1:
-        union = FeatureUnion([(part, _block(part)) for part in dict.fromkeys(parts)])
+        parts = list(dict.fromkeys(parts))
+        union = FeatureUnion(list(zip(_step_names(parts), map(_block, parts), strict=True)))
         steps = [("features", union), ("classifier", _estimator(HEAD))]
     else:
         recipe = _lookup(parts[0])

@@ -154,6 +154,8 @@ class _Describer:
             is_known = package in _KNOWN_CODE or inherits_parameter(estimator, name)
             if name == "weights" and package == "skvision" and value is not None:
                 state[name] = _contents(value)
+            elif name == "model" and hasattr(estimator, "_model_key") and "graph_" not in others:
+                state[name] = estimator._model_key()
             elif not (is_known and name in INCIDENTAL):
                 state[name] = self.describe(value, frozen)
         return state

@@ -31,6 +31,12 @@ def _with_mean_pooling(state: State) -> None:
         new_parameters(mean_=None, scale_=None)(state)
 
 
+def _without_a_graph(state: State) -> None:
+    new_parameters(mean=None, std=None, output=None)(state)
+    if "params_" in state:
+        new_parameters(source_=None, revision_=None)(state)
+
+
 MIGRATIONS: Migrations = {
     1: {
         "PretrainedFeatures": new_parameters(size=None, memory=None),
@@ -42,5 +48,5 @@ MIGRATIONS: Migrations = {
         "PretrainedDescriptor": _without_boolean_tiles,
         "FineTunedClassifier": _without_boolean_flip,
     },
-    4: {"PretrainedFeatures": _with_mean_pooling},
+    4: {"FrozenNetworkMixin": _without_a_graph, "PretrainedFeatures": _with_mean_pooling},
 }

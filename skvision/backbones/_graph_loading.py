@@ -1,0 +1,263 @@
+"""From ``model=`` to a `StoredGraph` and its preprocessing."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import re
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from skvision._runtime.types import Array, Shape, StrPath
+from skvision._runtime.validation import check_choice
+from skvision.backbones._backbone import Config
+from skvision.backbones._configuration import published_preprocessing
+from skvision.backbones._conversion import converted
+from skvision.backbones._graph import StoredGraph, pooled
+from skvision.backbones._graph_file import file_hashes, self_contained, session_for
+from skvision.backbones._graph_layout import (
+    DTYPES,
+    Input,
+    Output,
+    fed,
+    possible_inputs,
+    probed_output,
+    read,
+)
+from skvision.backbones._preprocessing import Preprocessing
+from skvision.backbones._table import BACKBONES
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+_USUAL_SIZE = (224, 224)
+
+
+class LoadedGraph(NamedTuple):
+    """A network, where it came from, and what the user is to be told of how it was read."""
+
+    graph: StoredGraph
+    preprocessing: Preprocessing
+    source: str | None  # its name on the Hub
+    revision: str | None
+    notes: list[str]
+
+
+def is_onnx_file(model: StrPath) -> bool:
+    """Whether a name is that of an ONNX file."""
+    return os.fspath(model).lower().endswith(".onnx")
+
+
+def _is_local(model: StrPath) -> bool:
+    """Whether a name is that of an ONNX file, or of a folder with a model."""
+    return is_onnx_file(model) or os.path.isfile(os.path.expanduser(f"{model}/config.json"))  # noqa: PTH111, PTH113
+
+
+def is_hub_name(model: StrPath) -> bool:
+    """Whether a name has the form "owner/name" or "owner/name@revision", and is no local one."""
+    has_form = re.fullmatch(r"\w[\w.-]*/[\w.-]+(@.+)?", os.fspath(model))
+    return bool(has_form) and not _is_local(model)
+
+
+def is_graph(model: object) -> bool:
+    """Whether ``model=`` names a network that is not built in."""
+    if isinstance(model, str):
+        return model not in BACKBONES and ("/" in model or os.sep in model or _is_local(model))
+    return isinstance(model, os.PathLike)
+
+
+def _file_of(model: StrPath, size: Shape | None) -> tuple[Path, Config]:
+    """The ONNX file, and the preprocessing that lies beside it."""
+    if not is_onnx_file(model):
+        if not (Path(model).expanduser().is_dir() or is_hub_name(model)):
+            raise FileNotFoundError(
+                f"There is no folder {model}, and that is neither an .onnx file nor an "
+                "'owner/name' on the Hugging Face Hub."
+            )
+        return converted(model, size), {}
+    if not (path := Path(model).expanduser().absolute()).is_file():
+        raise FileNotFoundError(f"There is no ONNX file {model}.")
+    published = published_preprocessing(path.parent)
+    if not published and path.parent.name == "onnx":  # as repositories on the Hub are laid out
+        published = published_preprocessing(path.parents[1])
+    return path, published
+
+
+def graph_key(model: StrPath, size: Shape | None) -> object:
+    """The hashes of all that `load_graph` reads."""
+    path, published = _file_of(model, size)
+    return file_hashes(path), published
+
+
+def _named_statistics(mean: ArrayLike | None, std: ArrayLike | None) -> Config:
+    if mean is None and std is None:
+        return {}
+    if mean is None or std is None:
+        raise ValueError("Give both mean= and std=, or neither.")
+    try:
+        both = np.array([np.broadcast_to(it, 3) for it in (mean, std)], float)
+    except (TypeError, ValueError):
+        both = np.zeros((2, 3))
+    if not np.isfinite(both).all() or both[1].min() <= 0:
+        raise ValueError(
+            "mean and std must each be one number, or three for red, green and blue, and std must "
+            f"be positive; got mean={mean!r} and std={std!r}."
+        )
+    return {"mean": both[0].tolist(), "std": both[1].tolist()}
+
+
+def load_graph(
+    model: StrPath,
+    size: Shape | None,
+    mean: ArrayLike | None,
+    std: ArrayLike | None,
+    output: str | None,
+) -> LoadedGraph:
+    """Read an ONNX file, or a model of the Hub or of a folder, which is converted once."""
+    named = json.dumps(_named_statistics(mean, std))
+    path, published = _file_of(model, size)
+    found = _load(path, file_hashes(path), json.dumps(published), named, size, output)
+    return copy.deepcopy(found)  # the graph's bytes stay shared
+
+
+@lru_cache(maxsize=3)
+def _load(
+    path: Path, hashes: object, published: str, named: str, size: Shape | None, output: str | None
+) -> LoadedGraph:
+    content, metadata = self_contained(path)
+    session, own = session_for(content, "cpu"), json.loads(metadata.get("skvision", "{}"))
+    settings, name = json.loads(published) | own, path.name
+    port, sides, size_notes = _input_of(session, settings, size, name)
+    statistics, scale_notes = _statistics(port, settings, json.loads(named), name)
+    preprocessing = Preprocessing(
+        input_size=[3, *sides],
+        interpolation=settings.get("interpolation", "bilinear"),
+        crop_pct=settings.get("crop_pct"),
+        mean=statistics["mean"],
+        std=statistics["std"],
+    )
+    methods = [method.name.lower() for method in Image.Resampling]
+    check_choice(f"The interpolation of {name}", preprocessing["interpolation"], methods)
+    grey = (0.5 - np.array(statistics["mean"])) / statistics["std"]
+    blank = np.full((1, *sides, 3), grey, np.float32)
+    if "has_class_token" in own and output in (None, "features"):
+        graph, notes = _converted_outputs(content, port, blank, own), []
+    else:
+        graph, notes = _named_output(content, port, blank, output, name)
+    notes = size_notes + scale_notes + notes
+    return LoadedGraph(graph, preprocessing, own.get("source"), own.get("revision"), notes)
+
+
+def _input_of(
+    session: InferenceSession, settings: Config, size: Shape | None, name: str
+) -> tuple[Input, Shape, list[str]]:
+    """The one layout in which the graph runs, the size of its images, and any note."""
+    wanted, working, failures = size or settings.get("input_size", _USUAL_SIZE)[-2:], [], []
+    for port, fixed in possible_inputs(session, bool(settings.get("bgr"))):
+        height, width = sides = tuple(a or b for a, b in zip(fixed, wanted, strict=True))
+        if size and size != sides:
+            raise ValueError(f"{name} takes only images of {height}x{width}. Leave out size.")
+        try:
+            session.run(None, {port["name"]: fed(np.zeros((1, *sides, 3), np.float32), port)})
+        except Exception as error:  # its errors share no base class
+            failures.append(f"{name} fails on images of {height}x{width}. Set size=. {error}")
+            continue
+        is_known = size or all(fixed) or "input_size" in settings
+        said = f"{name} does not state its input size, so it gets {height}x{width}; see size=."
+        working.append((port, sides, [] if is_known else [said]))
+    if len(working) > 1:
+        raise ValueError(
+            f"Cannot tell whether {name} takes its channels first or last. Export it with a fixed "
+            "number of channels in its input's shape."
+        )
+    if not working:
+        raise ValueError(failures[0])
+    return working[0]
+
+
+def _statistics(
+    port: Input, settings: Config, named: Config, name: str
+) -> tuple[Config, list[str]]:
+    """The mean and std for pixels from 0 to 1, and any note."""
+    if port["dtype"] == "uint8":
+        if named and (any(named["mean"]) or set(named["std"]) not in ({1}, {1 / 255})):
+            raise ValueError(
+                f"{name} takes uint8, which cannot hold normalised pixels. Leave out mean and std."
+            )
+        said = f"{name} takes uint8, so it gets the pixels as they are, from 0 to 255."
+        return {"mean": [0.0] * 3, "std": [1 / 255] * 3}, [said]
+    found, notes = named or _named_statistics(settings.get("mean"), settings.get("std")), []
+    if not found:
+        raise ValueError(
+            f"{name} does not say how its pixels are normalised, and a wrong guess would go "
+            "unnoticed. Put its timm config.json or its preprocessor_config.json beside it, or set "
+            "mean= and std= (--set) for RGB from 0 to 1. ImageNet's are mean=(0.485,0.456,0.406) "
+            "and std=(0.229,0.224,0.225); mean=0 and std=1 leave the pixels from 0 to 1."
+        )
+    if named and max(named["mean"] + named["std"]) > 2:
+        found = {key: [value / 255 for value in values] for key, values in named.items()}
+        notes = ["mean and std are too large for pixels from 0 to 1, so they count from 0 to 255."]
+    if port["channels"] == 1 and any(len(set(values)) > 1 for values in found.values()):
+        raise ValueError(f"{name} takes grey images, so mean= and std= must each be one number.")
+    return found, notes
+
+
+def _output(content: bytes, port: Input, name: str, x: Array) -> Array:
+    """One output for one image, without the batch."""
+    (y,) = session_for(content, "cpu").run([name], {port["name"]: fed(x, port)})
+    if y.ndim < 2 or len(y) != port["batch"]:
+        raise ValueError(f"The output {name!r} must have a row for each image; it is {y.shape}.")
+    return np.asarray(y[0])
+
+
+def _named_output(
+    content: bytes, port: Input, blank: Array, output: str | None, name: str
+) -> tuple[StoredGraph, list[str]]:
+    """The output that the user named, or else the only one that can hold features."""
+    outputs = session_for(content, "cpu").get_outputs()
+    names = [it.name for it in outputs if it.type in DTYPES]
+    if output is None and len(names) != 1:
+        shapes = ", ".join(f"{it.name!r} {it.shape}" for it in outputs)
+        raise ValueError(f"{name} has the outputs {shapes}. Name the features with output=.")
+    check_choice("output", chosen := names[0] if output is None else output, names)
+    found, notes = probed_output(chosen, blank, partial(_output, content, port, chosen)), []
+    if found["tokens"]:
+        rows, columns = found["grid"]
+        has_token = len(found["tokens"]) > rows * columns
+        token = f"a class token at index {found['tokens'][0]}" if has_token else "no class token"
+        notes = [f"The output of {name} is read as {rows}x{columns} patch tokens and {token}."]
+    stages = [found] if found["grid"] else []
+    graph = StoredGraph(
+        content=content, input=port, features=found, stages=stages, ends_in_mean=bool(stages)
+    )
+    return graph, notes
+
+
+def _converted_outputs(content: bytes, port: Input, blank: Array, own: Config) -> StoredGraph:
+    """The outputs of a file that a converter wrote, whose metadata describes them."""
+    session, ports = session_for(content, "cpu"), []
+    names = ["features", *sorted(it.name for it in session.get_outputs() if it.name != "features")]
+    x = np.random.default_rng(0).normal(size=blank.shape).astype(np.float32)
+    values = session.run(names, {port["name"]: fed(x, port)})
+    for name, y in zip(names, values, strict=True):
+        grid = {4: list(y.shape[2:]), 3: own["grid"]}.get(y.ndim, [])
+        tokens, shape = list(range(y.shape[1])) if y.ndim == 3 else [], list(y.shape[1:])
+        ports.append(
+            Output(name=name, shape=shape, channels_first=y.ndim == 4, grid=grid, tokens=tokens)
+        )
+    features, mean = values[0][0], pooled(read(values[-1], ports[-1]), ports[-1])[0]
+    width = min(len(features), read(values[-1], ports[-1]).shape[-1])
+    is_mean = np.allclose(features[-width:], mean[-width:], atol=1e-4 * np.abs(features).max())
+    return StoredGraph(
+        content=content,
+        input=port,
+        features=ports[0],
+        stages=ports[1:],
+        ends_in_mean=len(ports) > 1 and is_mean,
+    )

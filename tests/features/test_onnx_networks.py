@@ -1,0 +1,297 @@
+"""A user's own ONNX file as a frozen network."""
+
+import json
+import pickle
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline, make_union
+
+import skvision as sv
+from skvision.cli import main
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+from tests.onnx_networks import (  # noqa: E402
+    MEAN,
+    STATISTICS,
+    STD,
+    kernel,
+    network,
+    patches,
+    write,
+    write_converted,
+)
+
+X = np.random.default_rng(0).integers(200, size=(20, 16, 16, 3), dtype=np.uint8)
+y = np.arange(20) % 2
+X[y == 1, :4, 8:12] += 55
+MEANS = patches(X).mean(axis=(1, 2))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "private" / "net.onnx"
+
+
+def features(model, images=X, **settings):
+    return sv.PretrainedFeatures(model, **settings).fit_transform(images)
+
+
+def assert_close(found, expected, atol=1e-5):
+    np.testing.assert_allclose(found, expected, atol=atol)
+
+
+def exported(model, tmp_path, images=X):
+    sv.export_onnx(model, tmp_path / "out.onnx", check=images[:4])
+    return onnxruntime.InferenceSession(tmp_path / "out.onnx").run(None, {"images": images})
+
+
+FORMS = {
+    "plain": {},
+    "last": {"shape": ("N", 16, 16, 3), "last": True},
+    "batch of one": {"shape": (1, 3, 16, 16), "opset": 11},
+    "batch of four": {"shape": (4, 3, 16, 16), "opset": 20},
+    "free size": {"shape": ("N", 3, "H", "W")},
+    "all free": {"shape": ("N", "C", "H", "W")},
+    "all free and last": {"shape": (None,) * 4, "last": True},
+    "bytes": {"shape": (1, 16, 16, 3), "last": True, "dtype": "uint8"},
+    "doubles": {"dtype": "float64"},
+    "second file": {"external": True},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_of_input_gives_the_same_features_and_exports(path, tmp_path, form):
+    model = sv.PretrainedFeatures(write(path, configured=True, **FORMS[form])).fit(X)
+    shutil.rmtree(path.parent)
+    assert_close(model.transform(X), MEANS)
+    assert_close(exported(model, tmp_path)[0], MEANS)
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["map", "map_last", "flat", "tokens", "class_first", "class_last", "registers"],
+)
+@pytest.mark.parametrize(("channels", "width"), [(6, 16), (4, 16), (6, 32)])
+def test_each_form_of_output_gives_the_same_regions(path, output, channels, width):
+    images = np.concatenate([X[:2], X[2:4]], axis=2)[:, :, :width]
+    name = write(path, output, configured=True, channels=channels, shape=("N", 3, 16, width))
+    maps = patches(images, channels)
+    regions, _ = sv.PretrainedDescriptor(name).describe(images[0])
+    assert_close(regions, maps[0].reshape(-1, channels), atol=1e-3)
+    mean = maps.mean(axis=(1, 2))
+    has_token = output.startswith(("class", "registers"))
+    assert_close(features(name, images), np.hstack([2 * mean, mean]) if has_token else mean)
+
+
+def test_a_grey_network_gets_the_luminance(path):
+    name, grey = write(path, shape=("N", 1, 16, 16), bands=1), X[..., 0]
+    x = (grey / 255 - 0.5).reshape(20, 4, 4, 4, 4) / 0.25
+    sums = np.einsum("nrycx,kyx->nrck", x, kernel(bands=1)[:, 0]) + [0.5, -0.5, 0.2] * 2
+    assert_close(features(name, grey, mean=0.5, std=0.25), np.tanh(sums).mean(axis=(1, 2)))
+
+
+def test_one_of_several_outputs_must_be_named(path):
+    name = write(path, "column", "class_first", configured=True)
+    with pytest.raises(ValueError, match=r"'column'.*'class_first'.*output="):
+        features(name)
+    assert_close(features(name, output="column"), MEANS)
+    with pytest.raises(ValueError, match="only a vector"):
+        sv.PretrainedDescriptor(name, output="column").fit(X)
+
+
+def test_preprocessing_is_named_or_published_and_never_guessed(path):
+    name, beside = write(path), path.parent / "preprocessor_config.json"
+    with pytest.raises(ValueError, match="mean= and std="):
+        features(name)
+    assert_close(features(name, **STATISTICS), MEANS)
+    assert_close(features(name, mean=np.multiply(MEAN, 255), std=np.multiply(STD, 255)), MEANS)
+    beside.write_text(json.dumps({"do_normalize": True, "size": 16}))
+    with pytest.raises(ValueError, match="mean= and std="):
+        features(name)
+    beside.write_text(json.dumps({"image_mean": MEAN, "image_std": STD, "resample": 3}))
+    assert_close(features(name), MEANS)
+    beside.write_text(json.dumps({"do_normalize": False, "image_mean": MEAN, "image_std": STD}))
+    assert_close(features(name), features(name, mean=0, std=1))
+    beside.write_text(json.dumps({"do_flip_channel_order": True, "do_rescale": False}))
+    flipped = features(name, X[..., ::-1] // 64)
+    beside.unlink()
+    assert_close(flipped, features(name, X // 64, mean=0, std=1 / 255))
+
+
+@pytest.mark.parametrize(
+    ("made", "settings", "cause"),
+    [
+        ({}, {"size": 32}, "only images of 16x16"),
+        ({}, {"precision": "int8"}, r"int8.*net\.onnx"),
+        ({}, {"weights": "."}, "built-in"),
+        ({}, {"mean": 0.5}, "both mean= and std="),
+        ({}, {"mean": 0.5, "std": 0}, "positive"),
+        ({}, {"output": "other"}, "output"),
+        ({}, {"pooling": "statistics"}, "only a vector"),
+        ({"dtype": "uint8"}, STATISTICS, "uint8"),
+        ({"shape": ("N", 5, 16, 16)}, {}, "1 or 3 channels"),
+        ({"dtype": "int64"}, {}, "floats or uint8"),
+    ],
+)
+def test_what_a_file_cannot_do_is_refused_before_any_image_is_read(path, made, settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        features(write(path, configured=True, **made), ["missing.png"], **settings)
+
+
+def test_other_refusals(path):
+    with pytest.raises(FileNotFoundError, match=r"net\.onnx"):
+        sv.make_recipe(f"bovw+{path}")
+    with pytest.raises(ValueError, match="owner/name cannot be fine-tuned"):
+        sv.FineTunedClassifier("owner/name").fit(X, y)
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        features(path.parent / "model")
+    with pytest.raises(ValueError, match="for an ONNX file"):
+        features("resnet18", **STATISTICS)
+    name = write(path, configured=True, external=True)
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        with pytest.raises(RuntimeError, match="onnxruntime-gpu"):
+            features(name, device="cuda")
+    (path.parent / "weights").unlink()
+    with pytest.raises(FileNotFoundError, match="'weights'"):
+        features(name)
+    path.write_text("version https://git-lfs")
+    with pytest.raises(ValueError, match="not an ONNX file"):
+        features(name)
+
+
+def test_a_result_depends_on_neither_the_batch_nor_the_threads(path):
+    name, many = write(path, "map", configured=True), np.concatenate([X, X])
+    alone = np.vstack([features(name, image[None], n_jobs=1) for image in X[:3]])
+    np.testing.assert_array_equal(features(name, many, n_jobs=2)[:3], alone)
+
+
+@pytest.mark.parametrize("changed", ["net.onnx", "weights", "config.json"])
+def test_the_cache_follows_the_content_of_each_file(path, tmp_path, changed):
+    external = changed == "weights"
+    name = write(path, configured=True, external=external)
+    other = Path(write(tmp_path / "other/net.onnx", external=external, seed=1)).parent
+    (other / "config.json").write_text(json.dumps({"input_size": [3, 16, 16], "mean": 0, "std": 9}))
+    model = make_pipeline(sv.PretrainedFeatures(name), sv.LinearClassifier(alpha=0.01))
+
+    def loss(memory):
+        settings = {"cv": 2, "scoring": "neg_log_loss", "n_jobs": 1, "duplicates": "ignore"}
+        found = sv.compare({"net": model}, X, y, memory=memory, **settings)
+        return found["net"].scores["neg_log_loss"]
+
+    before = loss(tmp_path / "cache")
+    shutil.copy(other / changed, path.parent / changed)
+    assert before != loss(tmp_path / "cache") == loss(None)
+
+
+def outside(location):
+    tensor = onnx.TensorProto(name="stolen", dims=[4], data_type=1, data_location=1)
+    tensor.external_data.add(key="location", value=location)
+    return tensor
+
+
+@pytest.mark.parametrize("place", ["weights", "constant", "subgraph", "function", "sparse", "node"])
+def test_a_stored_graph_can_name_no_file(path, tmp_path, monkeypatch, place):
+    model = sv.PretrainedFeatures(write(path, configured=True)).fit(X)
+    graph, tensor, make = network(), outside("notes.bin"), onnx.helper
+    constant = make.make_node("Constant", [], ["stolen"], value=tensor)
+    if place == "weights":
+        graph.graph.initializer.append(tensor)
+    elif place == "sparse":
+        graph.graph.sparse_initializer.add(values=tensor)
+    elif place == "function":
+        graph.functions.add(name="unused", node=[constant])
+    elif place == "node":
+        graph.graph.node.add(op_type="EPContext", domain="com.microsoft")
+    else:
+        branch = make.make_node("If", [], [], then_branch=make.make_graph([constant], "", [], []))
+        graph.graph.node.append(branch if place == "subgraph" else constant)
+    model.graph_["content"] = graph.SerializeToString()
+    monkeypatch.chdir(tmp_path)
+    Path("notes.bin").write_bytes(bytes(16))
+    sv.save(model, "crafted.skv")
+    for use in (
+        lambda: sv.load("crafted.skv"),
+        lambda: pickle.loads(pickle.dumps(model)).transform(X),
+        lambda: sv.export_onnx(model, "out.onnx"),
+    ):
+        with pytest.raises(ValueError, match="external file"):
+            use()
+
+
+def test_a_files_weights_must_lie_in_its_folder(path, tmp_path):
+    graph = network()
+    graph.graph.initializer.append(outside("../notes.bin"))
+    (tmp_path / "notes.bin").write_bytes(bytes(16))
+    Path(write(path, configured=True)).write_bytes(graph.SerializeToString())
+    with pytest.raises(ValueError, match="outside its folder"):
+        features(path)
+
+
+@pytest.mark.parametrize(
+    "kind", ["path", "join", "search", pytest.param("auto", marks=pytest.mark.slow)]
+)
+def test_a_model_file_holds_the_network_and_none_of_its_folders(path, tmp_path, kind):
+    first = write(path, configured=True, external=True)
+    second = write(path.parent / "a__b/net.onnx", configured=True, seed=1)
+    plain = make_pipeline(sv.PretrainedFeatures(path), sv.LinearClassifier())
+    model = {
+        "path": plain,
+        "join": sv.make_recipe(f"{first}+{second}").set_params(classifier__alpha=0.1),
+        "search": GridSearchCV(plain, {"pretrainedfeatures__model": [first, second]}, cv=2),
+        "auto": sv.AutoClassifier(recipes=[first, second], n_jobs=1),
+    }[kind].fit(X, y)
+    sv.save(model, tmp_path / "model.skv")
+    shutil.rmtree(path.parent)
+    with zipfile.ZipFile(tmp_path / "model.skv") as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+    assert b"private" not in content
+    assert b"/home/ada" not in content
+    loaded = sv.load(tmp_path / "model.skv")
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    assert (exported(loaded, tmp_path)[1] == model.predict(X)).all()
+
+
+def test_networks_of_different_opsets_are_exported_together_and_once(path, tmp_path):
+    names = [
+        write(path.with_name(f"{opset}.onnx"), "map", configured=True, opset=opset, channels=400)
+        for opset in (11, 20)
+    ]
+    model = make_union(*map(sv.PretrainedFeatures, names)).fit(X)
+    assert_close(exported(model, tmp_path)[0], np.tile(patches(X, 400).mean(axis=(1, 2)), 2))
+    assert (tmp_path / "out.onnx").stat().st_size < 2.9 * Path(names[0]).stat().st_size
+
+
+@pytest.mark.parametrize("output", ["map", "class_first"])
+def test_regions_are_explained_and_exported(path, tmp_path, output):
+    name = write(path, output, configured=True, shape=(1, 3, 16, 16))
+    linear = sv.make_recipe(name).set_params(classifier__alpha=0.01).fit(X, y)
+    maps = np.array(sv.explain(linear, X, label=1))
+    assert maps.shape == (20, 4, 4)
+    assert_close(2 * maps.mean(axis=(1, 2)), linear.decision_function(X), atol=0.01)
+    descriptor = sv.PretrainedDescriptor(name, tiles=(1, 2))
+    regions = sv.RegionClassifier(descriptor, alpha=0.01, statistics=True, random_state=0).fit(X, y)
+    assert_close(exported(regions, tmp_path)[2], sv.explain(regions, X), atol=0.01)
+    words = sv.FisherVector(descriptor, 2, pca_dims=3, random_state=0).fit(X)
+    assert_close(exported(words, tmp_path)[0], words.transform(X), atol=0.01)
+
+
+def test_a_converted_file_says_all_about_itself(tmp_path, capsys):
+    name = write_converted(tmp_path / "converted.onnx")
+    model = make_pipeline(sv.PretrainedFeatures(name), sv.LinearClassifier()).fit(X, y)
+    assert_close(model[0].transform(X), np.tanh(MEANS))
+    # Its features are no mean of its regions, so the map is found by occlusion.
+    assert sv.explain(model, X[:1])[0].shape == (8, 8)
+    model.set_params(pretrainedfeatures__pooling="statistics").fit(X, y)
+    raw = model[0].transform(X) * model[0].scale_ + model[0].mean_
+    assert_close(raw[:, 48:54], 3 * MEANS)
+    assert (exported(model, tmp_path)[1] == model.predict(X)).all()
+    sv.save(model, tmp_path / "model.skv")
+    assert main(["describe", str(tmp_path / "model.skv")]) == 0
+    assert "owner/name, revision abc123" in capsys.readouterr().out
