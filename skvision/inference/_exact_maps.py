@@ -5,6 +5,7 @@ Each function yields one map for each image, for the class whose column is given
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,6 +18,7 @@ from skvision._runtime.types import Array, Shape
 from skvision.classifiers import ImageNetwork, LinearClassifier, RegionClassifier
 from skvision.features import PretrainedFeatures, RawPixels, extractor_of
 from skvision.images import Geometry, ImageBatch, Images, check_fixed_size, fixed_geometry
+from skvision.inference._network_maps import region_scores
 
 _LINEAR = LinearClassifier, LinearSVC, LogisticRegression, RidgeClassifier, SGDClassifier
 _DRAWN = Geometry(max_area=224 * 224)  # the resolution of a map that is cut or padded
@@ -32,35 +34,60 @@ def exact_maps(
         return _of_regions(first, X, columns)
     if isinstance(first, ImageNetwork) and not rest and (pool := _mean_pool_in(first)):
         return _of_network(first, pool, X, columns)
-    if not (affine := _as_affine(rest or steps)):
+    if not (affine := as_affine(rest or steps)):
         return None
     if not rest and len(getattr(first, "sample_shape_", ())) in (2, 3):
-        pixels, weights = np.asarray(X), affine[0][columns]
+        pixels, weights = np.asarray(X), affine.weights[columns]
         return (
             np.atleast_3d(x * w.reshape(x.shape)).sum(axis=2)
             for x, w in zip(pixels, weights, strict=True)
         )
-    if type(first) is RawPixels:
-        return _of_pixels(first, affine[0], X, columns)
-    if type(first) is PretrainedFeatures and first.scale_ is None:
-        return _of_mean(first, *affine, X, columns)
-    return None
+    return linear_maps(first, affine, X, columns)
 
 
-def _as_affine(steps: Sequence[BaseEstimator]) -> tuple[Array, Array] | None:
-    """The weights (n_classes, n_features) and intercepts of scalers and a linear classifier."""
+class Affine(NamedTuple):
+    """Class scores that are linear in some features."""
+
+    weights: Array  # (n_classes, n_features)
+    intercepts: Array
+
+    def after(self, scalers: Sequence[BaseEstimator]) -> "Affine | None":
+        """The same scores from the features before these steps, if those only standardise."""
+        if any(type(it) is not StandardScaler for it in scalers):
+            return None
+        weights, intercepts = self
+        for scaler in reversed(scalers):
+            weights = weights / scaler.scale_ if scaler.with_std else weights
+            intercepts = intercepts - weights @ scaler.mean_ if scaler.with_mean else intercepts
+        return Affine(weights, intercepts)
+
+
+def as_affine(steps: Sequence[BaseEstimator]) -> Affine | None:
+    """The scores of these steps, if they are scalers and a linear classifier."""
     *scalers, linear = steps
-    if not isinstance(linear, _LINEAR) or any(type(it) is not StandardScaler for it in scalers):
+    if not isinstance(linear, _LINEAR):
         return None
     weights = linear.coef_.toarray() if hasattr(linear.coef_, "toarray") else linear.coef_
     weights = np.atleast_2d(weights)
     intercepts = np.zeros(len(weights)) + linear.intercept_
     if len(weights) == 1:  # two classes share one row, and each gets half, as in `class_scores`
         weights, intercepts = (np.concatenate([-it, it]) / 2 for it in (weights, intercepts))
-    for scaler in reversed(scalers):
-        weights = weights / scaler.scale_ if scaler.with_std else weights
-        intercepts = intercepts - weights @ scaler.mean_ if scaler.with_mean else intercepts
-    return weights, intercepts
+    return Affine(weights, intercepts).after(scalers)
+
+
+def linear_maps(
+    step: BaseEstimator, affine: Affine, X: ImageBatch, columns: Array, addends: Array | float = 0
+) -> Iterator[Array] | None:
+    """The maps of linear scores on a step's features, if it is of a kind that has them.
+
+    `addends` (n_images,) are what other features add to each image's score.
+    """
+    if type(step) is RawPixels:
+        return _of_pixels(step, affine.weights, X, columns)
+    if type(step) is PretrainedFeatures:
+        constants = affine.intercepts[columns] + addends
+        return _of_pretrained(step, affine.weights, constants, X, columns)
+    return None
 
 
 def _placed(values: Array, start: Array, length: Array, shape: Shape) -> Array:
@@ -94,17 +121,14 @@ def _of_pixels(pixels: RawPixels, weights: Array, X: ImageBatch, columns: Array)
         yield _framed(products.sum(axis=2), images, index, geometry)
 
 
-def _of_mean(
-    network: PretrainedFeatures, weights: Array, intercepts: Array, X: ImageBatch, columns: Array
+def _of_pretrained(
+    network: PretrainedFeatures, weights: Array, constants: Array, X: ImageBatch, columns: Array
 ) -> Iterator[Array]:
     images, extractor = network._check_images(X), network._extractor()
-    for index, (grid, _, features) in enumerate(network._pass(X).outputs("regions")):
-        # The mean is the features' last part. What a class token adds is spread over all places.
-        w, rest = weights[columns[index]], len(features) - grid.shape[-1]
-        values = grid.astype(np.float32) @ w[rest:] + features[:rest] @ w[:rest]
+    for index, values in enumerate(region_scores(network, weights, images, columns)):
         size = images.header(index)[:2]
         start, length = extractor.frame(*size)
-        yield _placed(values + intercepts[columns[index]], start, length, _DRAWN.scaled(*size))
+        yield _placed(values + constants[index], start, length, _DRAWN.scaled(*size))
 
 
 def _mean_pool_in(network: ImageNetwork) -> int | None:

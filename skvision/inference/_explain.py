@@ -7,18 +7,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.store import caching
-from skvision._runtime.pipelines import estimators_in, inherits_parameter
+from skvision._runtime.pipelines import column_parts, estimators_in, inherits_parameter
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.images import ImageBatch, as_images, content_hash, to_array
 from skvision.inference._exact_maps import exact_maps
 from skvision.inference._occlusion import occlusion_maps
+from skvision.inference._table_maps import table_maps
 from skvision.inference._view import view_of
 
 _CELLS = 8
 
 
-def explain(model: BaseEstimator, X: ImageBatch, label: object = None) -> list[Array]:
+def explain(
+    model: BaseEstimator, X: ImageBatch, label: object = None, *, column: str | int | None = None
+) -> list[Array]:
     """Return a heat map for each image: how much each place speaks for a class.
 
     For these models the map is exact, and takes about as long as a prediction:
@@ -27,6 +30,7 @@ def explain(model: BaseEstimator, X: ImageBatch, label: object = None) -> list[A
     - A linear classifier on pixels: each pixel's term in the score.
     - A linear classifier on `PretrainedFeatures`, and a network that ends in a mean, such as
       `FineTunedClassifier`: the score of each region's features. The class's score is their mean.
+      Under ``pooling="statistics"``, a maximum or a minimum counts for the region that has it.
 
     For all others it is the score that is lost when a place is covered, on a grid of 8x8. That
     takes 50 predictions an image, and misses evidence that is repeated elsewhere in the image.
@@ -38,9 +42,12 @@ def explain(model: BaseEstimator, X: ImageBatch, label: object = None) -> list[A
         an `AutoClassifier`. Scores are those before any calibration. Of two classes, each has
         half of the one score that ``decision_function`` gives, with opposite signs.
     X : n_images images
-        In any form that the model takes.
+        In any form that the model takes. If that is a table, the model begins with a
+        ``ColumnTransformer``, and each row's other columns stay as they are.
     label : class label, or array-like of shape (n_images,), optional
         The class to explain, for all images or for each; by default the predicted one.
+    column : str or int, optional
+        The column of images to explain, if the model reads several.
 
     Returns
     -------
@@ -66,17 +73,22 @@ def explain(model: BaseEstimator, X: ImageBatch, label: object = None) -> list[A
         raise ValueError(f"explain takes a fitted classifier and then images; got {model!r} first.")
     check_is_fitted(model)
     view = view_of(model)
-    with caching():  # so that a frozen network runs once, for the label and for the map
-        columns = _columns(model, X, label)
-        maps = exact_maps(view.steps, X, columns)
-        if maps is None:
-            maps = _by_occlusion(model, _one_by_one(model, X), columns)
+    takes_table = bool(column_parts(view.steps[0]))
+    if column is not None and not takes_table:
+        raise ValueError("column= is only for a model that begins with a ColumnTransformer.")
+    with caching():  # so that the label and the map share a network's outputs, where they can
+        columns = _columns(model, X, label, len(X if takes_table else to_array(X)))
+        if takes_table:
+            maps = table_maps(view, X, column, columns, _CELLS)
+        else:
+            exact = exact_maps(view.steps, X, columns)
+            maps = exact or _by_occlusion(model, _one_by_one(model, X), columns)
         return [np.asarray(values, np.float32) for values in maps]
 
 
-def _columns(model: BaseEstimator, X: ImageBatch, label: object) -> Array:
+def _columns(model: BaseEstimator, X: ImageBatch, label: object, count: int) -> Array:
     """For each image, the place among the model's classes of the label to explain."""
-    labels, count = np.asarray(model.predict(X) if label is None else label), len(to_array(X))
+    labels = np.asarray(model.predict(X) if label is None else label)
     if labels.shape not in ((), (count,)):
         raise ValueError(f"label must be one label, or {count}; got shape {labels.shape}.")
     classes, wanted = list(model.classes_.tolist()), np.broadcast_to(labels, count).tolist()

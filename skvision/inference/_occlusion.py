@@ -1,5 +1,7 @@
 """What a class loses when each part of an image is covered (Zeiler and Fergus, 2014)."""
 
+from collections.abc import Callable
+
 import numpy as np
 from sklearn.base import BaseEstimator
 
@@ -40,20 +42,27 @@ def occlusion_maps(model: BaseEstimator, image: ImageLike, n_cells: int) -> Arra
     A cover spans 2x2 cells, in the image's mean colour. A cell's loss is the mean of its covers'.
     """
     view = view_of(model)
-    pixels = _stored_values(leading_steps(view.steps[0])[0], image)
+    return occlusion_losses(view.class_scores, leading_steps(view.steps[0])[0], image, n_cells)
+
+
+def occlusion_losses(
+    scores_of: Callable[[ImageBatch], Array], reader: BaseEstimator, image: ImageLike, n_cells: int
+) -> Array:
+    """`occlusion_maps` for any function of images, whose first step is `reader`."""
+    pixels = _stored_values(reader, image)
     rows, columns = (np.linspace(0, n, min(n_cells, n) + 1).astype(int) for n in pixels.shape[:2])
     covers = list(np.ndindex(max(1, len(rows) - 2), max(1, len(columns) - 2)))
     colour = _like(pixels, pixels.mean(axis=(0, 1)))
     step, found = max(1, _VALUES_AT_ONCE // pixels.size), []
     with caching(Cache()):  # these images will not come again, so the lasting cache is spared
-        whole = view.class_scores(_as_batch(pixels[None]))[0]
+        whole = scores_of(_as_batch(pixels[None]))[0]
         for start in range(0, len(covers), step):
             some = covers[start : start + step]
             batch = np.repeat(pixels[None], len(some), axis=0)
             for copy, (i, j) in zip(batch, some, strict=True):
                 down, across = rows[i : i + 3], columns[j : j + 3]
                 copy[down[0] : down[-1], across[0] : across[-1]] = colour
-            found.append(view.class_scores(_as_batch(batch)))
+            found.append(scores_of(_as_batch(batch)))
     losses, counts = np.zeros((2, len(rows) - 1, len(columns) - 1, len(whole)))
     for covered, (i, j) in zip(np.concatenate(found), covers, strict=True):
         losses[i : i + 2, j : j + 2] += whole - covered

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.messages import note, warn
-from skvision._runtime.pipelines import leading_steps
+from skvision._runtime.pipelines import column_parts, leading_steps
 from skvision._runtime.progress import progress
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
@@ -77,6 +77,11 @@ class Review:
 
     def check(self, model: BaseEstimator) -> None:
         """Raise if this model cannot tell what is asked."""
+        if column_parts(view_of(model).steps[0]):
+            raise ValueError(
+                "This model takes a table, with other columns beside the images. Load it with "
+                "skvision.load, and give its predict such a table."
+            )
         if self.min_confidence and not hasattr(model, "predict_proba"):
             raise ValueError(
                 "--min-confidence needs a model with probabilities, as 'skvision train' makes."

@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skvision as sv
 from skvision._runtime.cache.store import caching
+from skvision.cli import main
 from skvision.features import run_extractors
 
 COUNT = 18
@@ -126,3 +127,43 @@ def test_a_calibrated_model_is_saved_and_loaded(column, output, table, tiny_dino
     np.testing.assert_array_equal(loaded.predict_proba(table), model.predict_proba(table))
     with pytest.raises(ValueError, match="Cannot export.*ColumnTransformer"):
         sv.export_onnx(loaded, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("pooling", ["mean", "statistics"])
+def test_the_mean_of_a_row_s_heat_map_is_its_score(pooling, table, tiny_dinov2):
+    features = make_pipeline(network(pooling=pooling)[0], StandardScaler())
+    model = joined(pixels("back"), (features, [2]))
+    model[0].set_params(transformer_weights={"pipeline": 0.5})
+    rows = table.iloc[:3, ::-1]
+    maps = sv.explain(model.fit(table, y), rows, label=1, column="front")
+    assert np.shape(maps) == (3, 2, 2)
+    expected = model.decision_function(rows) / 2
+    np.testing.assert_allclose(np.mean(maps, axis=(1, 2)), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_other_models_are_explained_by_covering_the_row_s_image(output, table):
+    model = joined(pixels(), (sv.RawPixels(2), ["front"]))
+    model[0].set_params(onehotencoder__sparse_output=False).set_output(transform=output)
+    model.fit(table, y)
+    heat = sv.explain(model, table.iloc[3:5], label=1)[1]
+    image = np.array(Image.open(table["front"].iloc[4]))
+    image[:4, :4] = np.rint(image.mean(axis=(0, 1)))  # the only cover of the first cell
+    Image.fromarray(image).save(covered := table["back"].iloc[4])
+    row = table.iloc[[4]]
+    loss = model.decision_function(row) - model.decision_function(row.assign(front=covered))
+    assert heat[0, 0] == pytest.approx(loss[0] / 2, abs=1e-4)
+
+
+def test_explain_asks_which_of_several_columns(table):
+    model = joined(pixels(), pixels("back")).fit(table, y)
+    with pytest.raises(ValueError, match="column=.*front, back"):
+        sv.explain(model, table)
+    with pytest.raises(ValueError, match="no part"):
+        sv.explain(joined().fit(table, y), table)
+
+
+def test_the_predict_command_refuses_a_model_of_a_table(table, tmp_path, capsys):
+    sv.save(joined(pixels()).fit(table, y), tmp_path / "model.skv")
+    assert main(["predict", str(tmp_path / "model.skv"), table["front"].iloc[0]])
+    assert "takes a table" in capsys.readouterr().err

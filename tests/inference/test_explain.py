@@ -161,3 +161,33 @@ def test_a_narrow_grey_image_is_not_taken_for_a_row_of_colours():
     model = make_pipeline(sv.RawPixels(8), KNeighborsClassifier(1))
     model.fit(images, np.arange(6) % 2)
     assert sv.explain(model, [images[0][:, :3]])[0].shape == (8, 3)
+
+
+@pytest.mark.parametrize("is_transformer", [False, True])
+def test_statistics_have_a_map_whose_mean_is_the_score(is_transformer, marked, small, tiny_dinov2):
+    X, y = marked
+    network = {"model": "dinov2-small", "size": 84} if is_transformer else small
+    features = sv.PretrainedFeatures(pooling="statistics", **network)
+    model = make_pipeline(features, sv.LinearClassifier(alpha=1)).fit(X[:12], y[:12])
+    maps = sv.explain(model, X[12:14], label="mark")
+    expected = -model.decision_function(X[12:14]) / 2
+    np.testing.assert_allclose(np.mean(maps, axis=(1, 2)), expected, atol=0.01)
+    np.testing.assert_allclose(peak(maps[0]), (23, 31), atol=6)
+
+
+@pytest.mark.parametrize("kind", ["mean", "std", "max", "min"])
+def test_a_map_has_each_region_s_share_of_a_statistic(kind, marked, small):
+    X, y = marked
+    features = sv.PretrainedFeatures(pooling="statistics", **small)
+    model = make_pipeline(features, LogisticRegression()).fit(X[:6], y[:6])
+    grid = sv.PretrainedDescriptor(**small).fit(X).describe(X[0])[0]
+    channel = np.ptp(grid, axis=0).argmax()
+    is_used = features.get_feature_names_out() == f"resnet18_stage1_{kind}_{channel}"
+    model[-1].coef_ = 2 * features.scale_ * is_used[None]
+    (heat,), x = sv.explain(model, X[:1], label="plain"), grid[:, channel]
+    has_extreme = x == (x.max() if kind == "max" else x.min())
+    expected = {"mean": x, "std": (x - x.mean()) ** 2 / x.std()}.get(
+        kind, x + (x - x.mean()) * has_extreme / has_extreme.mean()
+    )
+    found, scale = heat.ravel() - heat.mean(), np.ptp(expected)
+    np.testing.assert_allclose(found, expected - expected.mean(), atol=0.01 * scale)
