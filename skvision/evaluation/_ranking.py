@@ -16,7 +16,7 @@ from skvision._runtime.formats import FORMAT, current_state
 from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.evaluation._answer import findings, how_to_train
-from skvision.evaluation._data import pictures_in
+from skvision.evaluation._data import picture_columns
 from skvision.evaluation._outputs import places_in
 from skvision.evaluation._privacy import PrivateNames
 from skvision.evaluation._suspects import label_margins
@@ -77,7 +77,8 @@ class ModelResult(_Stored):
     p_value : float
         Of the paired test against the best model, adjusted for all pairs of models.
     verdict : str
-        That, in words. A gap under 0.01, or one point, counts as negligible.
+        That in words, with the number of further images that would decide an open gap. A gap
+        under 0.01, or one point, counts as negligible.
     param_grid : list of dict
         The values that were searched, if any.
     best_params : list of dict
@@ -294,7 +295,7 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         its `ModelResult.class_scores`.
         """
         parts = [self._images, *(self._training or ())[:1]]
-        files = [it for it in map(pictures_in, parts) if it is not None and it.ndim == 1]
+        files = [it for part in parts for it in picture_columns(part) if it.ndim == 1]
         private = PrivateNames(files, self._named_groups, public=[*self, *self.classes.tolist()])
         results = {}
         for name, result in self.items():
@@ -334,7 +335,7 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         return require("pandas", "pandas", "predictions_frame").DataFrame(columns, self.indices)
 
     def to_json(self, path: StrPath | None = None) -> str:
-        """Return the attributes as JSON, with the results under "models".
+        """Return the attributes and the `answer` as JSON, with the results under "models".
 
         It adds the first "suspects" that the model disagrees with, and leaves out the bulky
         `ModelResult.class_scores` unless some classes are `positive`.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from skvision._runtime.messages import warn
 from skvision._runtime.text import first_few, printable
-from skvision.report._tables import Table
+from skvision.report._tables import CaptionedTable
 
 _ESCAPES = str.maketrans(
     {char: "\\" + char for char in "{}$&#_%"}
@@ -54,7 +54,7 @@ def _cell(value: str) -> str:
     return re.sub(r"(?:^|(?<= ))-(?=\d)", "$-$", _text(value))
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: CaptionedTable) -> list[str]:
     cells = [[_text(row[0]), *map(_cell, row[1:])] for row in table.rows]
     if table.has_winner:
         cells[1][:2] = (rf"\textbf{{{cell}}}" for cell in cells[1][:2])
@@ -72,7 +72,7 @@ def _table(table: Table) -> list[str]:
     ]
 
 
-def latex(answer: Sequence[str], tables: Sequence[Table], remarks: Sequence[str]) -> str:
+def latex(answer: Sequence[str], tables: Sequence[CaptionedTable], remarks: Sequence[str]) -> str:
     """A fragment for a document to read in. It warns of letters that pdflatex cannot set."""
     lines = [*map(_text, answer), "", *(line for table in tables for line in _table(table))]
     lines += [r"\begin{itemize}", *(rf"\item {_text(it)}" for it in remarks), r"\end{itemize}"]

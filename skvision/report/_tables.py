@@ -31,7 +31,7 @@ _SETTING_WIDTH = 60
 _WIDTH = 104  # characters, up to which further scores are columns of the main table
 
 
-class Table(NamedTuple):
+class CaptionedTable(NamedTuple):
     """A table, in no format yet."""
 
     name: str
@@ -115,16 +115,18 @@ def _further_columns(comparison: Ranking) -> Cells:
     return [[_heading(key), *cells] for key, cells in columns.items()][1:]
 
 
-def _score_tables(comparison: Ranking, width: int) -> list[Table]:
+def _score_tables(comparison: Ranking, width: int) -> list[CaptionedTable]:
     """The main table. Scores that would make it wider than `width` get a table of their own."""
     rows, further = _main_rows(comparison), _further_columns(comparison)
-    main = Table("scores", f"{_caption(comparison)} {_legend(comparison)}", rows, has_winner=True)
+    main = CaptionedTable(
+        "scores", f"{_caption(comparison)} {_legend(comparison)}", rows, has_winner=True
+    )
     extras = [[column[number] for column in further] for number in range(len(rows))]
     whole = [row + extra for row, extra in zip(rows, extras, strict=True)]
     if not further or len(table(whole).splitlines()[0]) <= width:
         return [main._replace(rows=whole)]
     rest = [row[:2] + extra for row, extra in zip(rows, extras, strict=True) if any(extra)]
-    return [main, Table("further_scores", "Further scores, on the same images.", rest)]
+    return [main, CaptionedTable("further_scores", "Further scores, on the same images.", rest)]
 
 
 def scores_text(comparison: Ranking) -> str:
@@ -192,14 +194,16 @@ def with_leaks(comparison: Ranking) -> Cells:
     return [[f"on all {count:,}, leaks included", *map(_heading, keys)], *rows]
 
 
-def tables(comparison: Ranking, width: int = _WIDTH) -> list[Table]:
+def tables(comparison: Ranking, width: int = _WIDTH) -> list[CaptionedTable]:
     """The tables that have something to show, the main one first."""
     others = {
         curves: f"Learning curves of {title_of(comparison.metric)}.",
         tuning: "Parameters that were searched within each training set.",
         with_leaks: "Scores on all test images. Those that leak make them optimistic.",
     }
-    found = (Table(make.__name__, caption, make(comparison)) for make, caption in others.items())
+    found = (
+        CaptionedTable(make.__name__, caption, make(comparison)) for make, caption in others.items()
+    )
     return [*_score_tables(comparison, width), *(it for it in found if it.rows)]
 
 
@@ -239,7 +243,7 @@ def _escape(text: str) -> str:
     return html.escape(printable(text)).replace("$", "<span>$</span>")
 
 
-def _html_table(found: Table) -> str:
+def _html_table(found: CaptionedTable) -> str:
     lines = [f"<caption>{_escape(found.caption)}</caption>"] if found.has_winner else []
     for number, cells in enumerate(found.rows):
         tag = "td" if number else "th"

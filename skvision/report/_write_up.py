@@ -39,7 +39,7 @@ _RECORD = ".skvision-write-up"  # the SHA-256 of each file that skvision wrote i
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#@^{}]|:(?=\S)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
 
 
-def _markdown(answer: list[str], tables: list[_tables.Table], remarks: list[str]) -> str:
+def _markdown(answer: list[str], tables: list[_tables.CaptionedTable], remarks: list[str]) -> str:
     def text(value: str) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", printable(" ".join(value.split())))
 
