@@ -84,7 +84,10 @@ def linear_maps(
     """
     if type(step) is RawPixels:
         return _of_pixels(step, affine.weights, X, columns)
-    if type(step) is PretrainedFeatures:
+    # Another network's own pooling, such as attention, need not be a mean of its regions.
+    if type(step) is PretrainedFeatures and (
+        step.scale_ is not None or step._extractor().ends_in_mean
+    ):
         constants = affine.intercepts[columns] + addends
         return _of_pretrained(step, affine.weights, constants, X, columns)
     return None
