@@ -1,6 +1,7 @@
 """The linear classifier, the MLP, the CNN, the fine-tuned network and the one on regions."""
 
 from skvision.classifiers._cnn import CNNClassifier
+from skvision.classifiers._effort import samples_seen as samples_seen
 from skvision.classifiers._fine_tuned import FineTunedClassifier
 from skvision.classifiers._labels import check_labels as check_labels
 from skvision.classifiers._linear import LinearClassifier

@@ -251,7 +251,7 @@ class LinearClassifier(IncrementalClassifier):
         tol = automatic if isinstance(self.tol, str) else float(self.tol)
         max_iter = 5000 if isinstance(self.max_iter, str) else self.max_iter
         history, times = nn.empty_history(), [time.perf_counter()]
-        with progress(type(self).__name__, max_iter, self.verbose) as advance:
+        with progress(type(self).__name__, None, self.verbose) as advance:
 
             def report(objective: float, accuracy: float) -> None:
                 times.append(time.perf_counter())

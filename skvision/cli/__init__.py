@@ -39,12 +39,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             with orderly_termination():
                 status = _run(options)
-        except Terminated as signal:
-            say("error", "terminated")
-            return 128 + signal.args[0]
-        except KeyboardInterrupt:
-            say("error", "interrupted")
-            return 130
+        except KeyboardInterrupt as interruption:
+            for text in getattr(interruption, "__notes__", ()):  # such as the scores so far
+                print(text)
+            is_signal = isinstance(interruption, Terminated)
+            say("error", "terminated" if is_signal else "interrupted")
+            return 128 + int(interruption.args[0]) if is_signal else 130
         except BrokenPipeError:  # of an output that was given as a file, such as /dev/stdout
             return 141
         except Exception as error:

@@ -25,7 +25,7 @@ from skvision.cli._options import (
 )
 from skvision.datasets import joined
 from skvision.evaluation import ModelResult
-from skvision.experiment import compare
+from skvision.experiment import DefaultModels, compare
 from skvision.recipes import default_recipes, listed_recipes
 from skvision.report import WRITE_UP_FILES, Comparison, check_can_render, earlier_write_up
 
@@ -105,7 +105,7 @@ def _compare(options: Namespace) -> Comparison:
     duplicates, limit = duplicates_of(options)
     with cluster(options.scheduler), computing(options):
         result = compare(
-            models,
+            DefaultModels(models) if options.models is None else models,
             data.X,
             data.y,
             cv=5 if options.cv is None else options.cv,

@@ -57,21 +57,20 @@ def run(options: Namespace) -> int:
     data = training_set(X, y, False if options.no_groups else groups)
     test = Labelled(*scored) if scored else None
     with computing(options):
-        with progress("train", 1, not options.quiet):
-            trained = train(
-                recipe,
-                options.model,
-                data,
-                test,
-                grid=grid,
-                positive=options.positive,
-                recall=options.recall,
-                duplicates=duplicates_of(options) if options.duplicates else None,
-                seed=options.seed,
-                start=options.started,
-                time_limit=options.time_limit,
-                verbose=int(not options.quiet),
-            )
+        trained = train(
+            recipe,
+            options.model,
+            data,
+            test,
+            grid=grid,
+            positive=options.positive,
+            recall=options.recall,
+            duplicates=duplicates_of(options) if options.duplicates else None,
+            seed=options.seed,
+            start=options.started,
+            time_limit=options.time_limit,
+            verbose=int(not options.quiet),
+        )
         save(trained.model, options.output)
         if trained.comparison is not None:
             print(replace(trained.comparison, warnings=[]), "", _expectation(trained), sep="\n")
@@ -84,7 +83,7 @@ def run(options: Namespace) -> int:
         said = f"Trained {trained.name} on {trained.n_images:,} images and saved {options.output}"
         print(printable(said), flush=True)
         if test and trained.leaked is not None:
-            with progress("test", 1, not options.quiet):
+            with progress("test", None, not options.quiet):
                 found = assess(trained.model, test, leaked=trained.leaked)
             print(f"On the {held_out_name(parts)} part,", assessment_text(found))
     return 0

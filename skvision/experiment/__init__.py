@@ -1,6 +1,6 @@
 """Running a comparison: add models, run them within a time limit, and take the result."""
 
-from skvision.experiment._compare import compare
+from skvision.experiment._compare import DefaultModels as DefaultModels, compare
 from skvision.experiment._experiment import Experiment as Experiment
 from skvision.experiment._folds import Grid as Grid, with_settings as with_settings
 from skvision.experiment._survey import (

@@ -33,6 +33,10 @@ Models: TypeAlias = "str | Sequence[str] | Mapping[str, str | BaseEstimator] | N
 Grids: TypeAlias = Mapping[str, Grid | list[Grid]] | None
 
 
+class DefaultModels(dict[str, BaseEstimator]):
+    """The default recipes, as the command has set them up. The user has named none of them."""
+
+
 def _named_models(models: Models, X: Rows) -> dict[str, str | BaseEstimator]:
     """Each model's estimator or recipe, by its name."""
     if models is None:
@@ -80,7 +84,8 @@ def compare(
     Parameters
     ----------
     models : list of str, dict, "all" or None
-        Names for `make_recipe`, or a dict of names and any estimators. None is the default set.
+        Names for `make_recipe`, or a dict of names and any estimators. "all" is every recipe but
+        "auto". None is the default set, whose CNN is stopped after two folds if clearly behind.
     X : n_images images
         In any form that the models take.
     y : array-like of shape (n_images,)
@@ -115,7 +120,7 @@ def compare(
     random_state : int, RandomState or None, default=0
         Fixes the folds, and seeds the recipes.
     verbose : int, default=0
-        Whether to show the progress, and each score as it comes.
+        Whether to show the plan, the time left, and each score as it comes.
 
     Returns
     -------
@@ -176,14 +181,17 @@ def compare(
             n_jobs=n_jobs,
             verbose=verbose,
         )
+        is_default = models is None or isinstance(models, DefaultModels)
         for name, model in named.items():
             estimator = make_recipe(model, random_state=seed) if isinstance(model, str) else model
-            experiment.add(
-                name, estimator, grids.get(name), recipe=model if isinstance(model, str) else ""
+            recipe = model if isinstance(model, str) else ""
+            experiment.add(name, estimator, grids.get(name), recipe=recipe, is_default=is_default)
+        with experiment.monitored():
+            experiment.prepare(
+                cv if test is None else None, duplicates, duplicates_limit, train_sizes
             )
-        experiment.prepare(cv if test is None else None, duplicates, duplicates_limit, train_sizes)
-        experiment.run()
-        result = experiment.result()
+            experiment.run()
+            result = experiment.result()
     result.warnings, result.notes = warning_texts(messages), note_texts(messages)
     for name, model in named.items():
         result[name].recipe = model if isinstance(model, str) else None

@@ -1,8 +1,10 @@
 """One comparison, from the first look at the images to the verdict."""
 
 import math
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -12,10 +14,9 @@ from sklearn.model_selection import ParameterGrid
 from skvision._runtime.cache.store import cache_for, is_fitted_once
 from skvision._runtime.clock import OutOfTime, deadline
 from skvision._runtime.fitting import check_parameters
-from skvision._runtime.messages import Message, collected_messages, send, warn
+from skvision._runtime.messages import Message, collected_messages, note, send, warn
 from skvision._runtime.parallel.threads import check_n_jobs, configured_backend
 from skvision._runtime.pipelines import contents, is_estimator, steps_of
-from skvision._runtime.progress import log
 from skvision._runtime.text import duration, first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer, check_number
@@ -31,16 +32,16 @@ from skvision.evaluation import (
     given_splits,
     is_count,
     positive_classes,
-    rank_models,
 )
 from skvision.experiment import _survey
-from skvision.experiment._design import Design, curve_sizes
+from skvision.experiment._design import Design
 from skvision.experiment._folds import Finished, Grid, Settings, Work, candidates, search
 from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_seconds
+from skvision.experiment._monitor import Monitor, table_so_far
 from skvision.experiment._rung import Rung, RungBuilder, SplitOptions
 from skvision.experiment._shrinking import note_shrinking
 from skvision.inference import calibration_folds, check_aim, check_recall
-from skvision.recipes import full_name, kind_of, priority_of
+from skvision.recipes import HAND_MADE, PRETRAINED, full_name, kind_of, priority_of, recipe_of
 from skvision.report import Comparison
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class Experiment:
     """`add` models, `prepare` the splits, `run`, and take the `result`.
 
     Models may also be added after a run, and then run on the same splits. It works in the cache of
-    the `caching` block around it.
+    the `caching` block around it, and shows its progress within a `monitored` block.
     """
 
     def __init__(
@@ -85,9 +86,35 @@ class Experiment:
         self._work = Work(data, test or data, Scorers(scoring, caught, recall), seed, cache_for())
         self._work.scorers.check(data.y, self._work.test.y)
         self._refused: dict[str, BaseException] = {}
-        self._priorities: dict[str, int] = {}
+        self._recipes: dict[str, str] = {}
         self._substitutes: dict[str, str] = {}
         self._design: Design | None = None  # of all images, once they have been read
+        self._is_prepared = False
+        self._monitor = Monitor(
+            "train" if trains_winner else "compare",
+            verbose,
+            self._start + self._limit,
+            self._planned,
+            self._seconds_after,
+        )
+
+    @contextmanager
+    def monitored(self) -> Iterator[None]:
+        """Show the progress of the calls inside. Ctrl-C gets the table so far as a note."""
+        try:
+            with self._monitor.shown():
+                yield
+        except KeyboardInterrupt as interruption:
+            rung = self._rung if self._is_prepared else None
+            if rung and (table := table_so_far(rung)):
+                sample = "" if rung.is_whole else f", on a sample of about {rung.size:,} images"
+                interruption.add_note(f"The scores so far{sample}:\n{table}")
+                if waiting := rung.waiting(self._planned()):
+                    interruption.add_note(f"Not finished: {first_few(waiting, len(waiting))}.")
+            roots = [folder.root for folder in self._work.cache.folders if folder.is_lasting]
+            if roots and os.access(roots[0], os.W_OK) and (not rung or rung.runner.has_kept_all):
+                note("Finished work is kept in the cache, so the same command resumes from it.")
+            raise
 
     def add(
         self,
@@ -97,14 +124,18 @@ class Experiment:
         *,
         recipe: str = "",
         instead_of: str | None = None,
+        is_default: bool = False,
     ) -> None:
         """Enter a model, and a grid to search within each of its training sets.
 
         It has the priority of its `recipe`, or of the recipe of its name. With `instead_of`, it
-        runs only if that model lacks time.
+        runs only if that model lacks time. A slow recipe that `is_default`, as the user named no
+        models, is stopped early if it is clearly behind.
         """
         work = self._work
-        work.models[name], self._priorities[name] = model, priority_of(recipe or name)
+        work.models[name], self._recipes[name] = model, recipe or name
+        if is_default and recipe_of(recipe or name).may_stop:
+            work.stoppable.add(name)
         if instead_of is not None:
             self._substitutes[name] = instead_of
         if grid is not None:
@@ -161,13 +192,26 @@ class Experiment:
         if duplicates != "ignore":
             _survey.refuse_long_search(parts, self._work.models.values(), limit)
         options = SplitOptions(
-            test, n_folds, given, duplicates, self.recall, self._trains_winner, stops_early
+            test,
+            n_folds,
+            given,
+            duplicates,
+            self.recall,
+            self._trains_winner,
+            stops_early,
+            train_sizes,
         )
-        self._builder = RungBuilder(self._work, options, self._n_jobs, self._verbose)
+        self._builder = RungBuilder(
+            self._work, options, self._n_jobs, self._verbose, self._monitor.update
+        )
+        self._monitor.say(
+            self._plan(has_folds=cv is not None and n_folds != 2 and train_sizes is None)
+        )
         top = min(len(data.y), most or len(data.y))
-        self._ladder = Ladder(self._builder, top, self._limit, self._end_of_comparison)
-        self._ladder.substitutes = self._substitutes
-        rung = self._rung
+        self._ladder = Ladder(
+            self._builder, top, self._limit, self._end_of_comparison, self._substitutes
+        )
+        rung, self._is_prepared = self._rung, True
         self._refused = rung.refused | self._refused
         self._raise_if_all_are_refused()
         for message in rung.messages if rung.is_whole else ():
@@ -176,11 +220,42 @@ class Experiment:
             folds = calibration_folds(rung.design.data, self.seed)
             check_aim(rung.design.data, self.positive, self.recall, folds)
         _survey.note_telltale_sizes(data)
-        # The sizes of a learning curve refer to all images, whatever sample is run.
-        lengths = [len(train) for train, _ in given or rung.all_splits]
-        if not rung.is_whole and given is None:
-            lengths = [len(data.y) - math.ceil(len(data.y) / (n_folds or math.inf))]
-        self._ladder.curve_sizes = curve_sizes(train_sizes, lengths, len(set(data.y.tolist())))
+
+    def _in_order(self) -> list[str]:
+        """The models that were not refused, in the order in which they run."""
+        models = self._work.models
+        names = [name for name in models if name not in self._refused]
+        names.sort(key=lambda name: priority_of(self._recipes[name]))
+        if self._limit < math.inf:
+            return names
+        # One model of each of these kinds gives an early answer to which features suit the images.
+        kinds = {name: kind_of(models[name]) for name in names if name not in self._work.stoppable}
+        firsts = [[it for it in kinds if kinds[it] == kind][:1] for kind in (PRETRAINED, HAND_MADE)]
+        return list(dict.fromkeys([*firsts[0], *firsts[1], *names]))
+
+    def _planned(self) -> dict[str, str]:
+        """The recipe of each model that is to run. A substitute counts once it has a score."""
+        spare = set(self._substitutes)
+        spare -= set(self._rung.finished(spare) if self._is_prepared else ())
+        return {name: self._recipes[name] for name in self._in_order() if name not in spare}
+
+    def _plan(self, has_folds: bool) -> str:
+        names, limit = list(self._planned()), self._limit
+        within = f", as far as {duration(limit)} allow" if limit < math.inf else ""
+        text = f"{len(self._work.data.y):,} images. Plan: {', '.join(names)}{within}."
+        if has_folds and (slow := [name for name in names if name in self._work.stoppable]):
+            text += f" If clearly behind after two folds, {' and '.join(slow)} will be stopped."
+        return text
+
+    def _seconds_after(self, rung: Rung) -> float:
+        """The time that follows the comparison on a rung; infinite if a larger one may follow."""
+        if not self._ladder.is_last(rung):
+            return math.inf
+        if not self._trains_winner:
+            return 0
+        if leader := self.leader(rung=rung):
+            return last_fit_seconds(rung, leader, len(self._work.data.y))
+        return time.time() - self._start  # as yet, nothing better is known
 
     @property
     def _rung(self) -> Rung:
@@ -202,25 +277,24 @@ class Experiment:
             reserve += min(max(needed or 0, least), most)
         return self._start + self._limit - reserve
 
-    def run(self) -> None:
-        """Run the models that have not yet run, as far as the time limit allows."""
+    def run(self, later: Collection[str] = ()) -> None:
+        """Run the waiting models, but for the `later` ones, as far as the time limit allows."""
         for name in [name for name in self._work.models if name not in self._refused]:
             self._check_scores_of(name)
         self._raise_if_all_are_refused()
         for name, error in self._refused.items():
             warn(f"{name} could not be tried. {type(error).__name__}: {error}")
-        names = [name for name in self._work.models if name not in self._refused]
-        names.sort(key=self._priorities.__getitem__)
+        names = [name for name in self._in_order() if name not in later]
         self._ladder.run(names)
         if self._trains_winner and not self._rung.finished(names):
-            self._rung.run(self._rung.waiting(names)[:1], [])  # a late model is better than none
+            self._rung.run(self._rung.waiting(names)[:1])  # a late model is better than none
         self._design = self._rung.design if self._rung.is_whole else None
 
     def leader(self, among: Sequence[str] | None = None, rung: Rung | None = None) -> str | None:
         """The best of these models, or of all, that has finished."""
         rung = rung or self._rung
         names = self._work.models if among is None else among
-        scores = {name: rung.runner.score(name, rung.splits) for name in names}
+        scores = {name: rung.score(name) for name in names}
         finished = [name for name, score in scores.items() if not math.isnan(score)]
         return max(finished, key=lambda name: round(scores[name], 12), default=None)
 
@@ -251,12 +325,20 @@ class Experiment:
         The groups of `data` include the copies.
         """
         y, end = self._work.data.y, self._start + self._limit
+
+        def announced_fit(data: Labelled) -> T:
+            seconds = (
+                last_fit_seconds(self._rung, name, len(data.y)) if self._is_prepared else math.inf
+            )
+            self._monitor.begin(f"fitting {name} on {len(data.y):,} images", seconds)
+            return fit(data, y)
+
         if self._limit == math.inf or self._has_time_for_all(name):
-            if self._verbose:
-                log(f"train: fitting {name} on {len(y):,} images")
-            model, count = fit(self._whole_design(with_test=False).data, y), len(y)
+            model, count = announced_fit(self._whole_design(with_test=False).data), len(y)
         else:
-            model, count = fit_on_largest_sample(name, fit, self._builder, self._rung, end)
+            model, count = fit_on_largest_sample(
+                name, announced_fit, self._builder, self._rung, end
+            )
         self._warn_of_overrun()
         return model, count
 
@@ -294,13 +376,10 @@ class Experiment:
         _send_once_for_each_cause(folds)
         if self._ladder.is_cut_short:
             _warn_of_sample(rung)
-        results = {name: [fold.result for fold in found] for name, found in folds.items()}
         curves = {name: self._curve(name) for name in folds}
         # The statistics may take half of the overrun that passes without a warning.
         with deadline(self._start + max(1.05 * self._limit, self._limit + 0.5)):
-            layout = rung.design.layout(rung.splits)
-            ranking = rank_models(layout, results, curves, work.scorers, work.seed)
-        comparison = Comparison(**vars(ranking))
+            comparison = rung.comparison(folds, curves)
         shrunk = {name: it for name, found in folds.items() if (it := found[0].shrinkage)}
         note_shrinking(comparison, shrunk)
         if self._ladder.is_cut_short or not rung.is_whole:
@@ -312,10 +391,7 @@ class Experiment:
             ]
         for name, error in errors.items():
             comparison.results[name] = _unfinished(name, error)
-        for name, result in comparison.items():
-            result.kind = kind_of(
-                *([work.models[name]] if result.error else candidates(work, name))
-            )
+            comparison[name].kind = kind_of(work.models[name])
         if not self._trains_winner:
             self._warn_of_overrun()
         return comparison
@@ -323,8 +399,8 @@ class Experiment:
     def _curve(self, name: str) -> Curve:
         """A model's folds at each size of its learning curve."""
         rung, curve = self._rung, {}
-        splits_of = rung.curves(self._ladder.curve_sizes)
-        for size in self._ladder.curve_sizes:
+        splits_of = rung.curves()
+        for size in rung.curve_sizes:
             splits = splits_of.get(size, rung.splits)
             found = rung.runner.outcomes(name, splits) if size in splits_of else OutOfTime()
             if isinstance(found, BaseException):

@@ -52,6 +52,7 @@ class Work:
     models: dict[str, BaseEstimator] = field(default_factory=dict)
     grids: dict[str, list[Grid]] = field(default_factory=dict)
     calibrated: set[str] = field(default_factory=set)  # the models that need it for a score
+    stoppable: set[str] = field(default_factory=set)  # those to stop if they are clearly behind
     end: float = math.inf  # the `time.time` at which folds are given up
 
 

@@ -6,17 +6,16 @@ the time that the last one took says that the next will fit. Every run is cached
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
 from skvision._runtime.clock import OutOfTime, deadline
 from skvision._runtime.messages import collected_messages, warn
-from skvision._runtime.pipelines import package_of, steps_of
-from skvision._runtime.progress import log
 from skvision._runtime.types import Array
 from skvision.evaluation import Labelled
-from skvision.experiment._rung import Rung, RungBuilder
+from skvision.experiment._forecast import growth
+from skvision.experiment._rung import FOLDS_BEFORE_STOPPING, Rung, RungBuilder
 
 T = TypeVar("T")
 
@@ -37,10 +36,17 @@ def _sizes(top: int, bottom: int) -> list[int]:
     return [*(round(top / 2 ** (step / 4)) for step in range(steps)), bottom]
 
 
+def _growth(rung: Rung, name: str, size: int) -> float:
+    """How many times longer a model's fold takes on a sample of this size than on this rung."""
+    n_train = len(rung.splits[0][0])
+    return growth(rung.runner.work.models[name], n_train, math.ceil(n_train * size / rung.size))
+
+
 class Ladder:
     """Runs models on the largest sample, of `top` images at most, that the time allows.
 
     `end_for` gives the time by which the comparison must end, as things stand on a rung.
+    `substitutes` has, for some models, the one whose place they may take.
     """
 
     def __init__(
@@ -49,45 +55,46 @@ class Ladder:
         top: int,
         limit: float,
         end_for: Callable[[Rung | None], float],
+        substitutes: Mapping[str, str],
     ) -> None:
         self._builder, self._top, self._end_for = builder, top, end_for
-        self._is_limited = limit < math.inf
+        self._is_limited, self._substitutes = limit < math.inf, substitutes
         self._smallest = min(_smallest(builder.work.data.y), top)
         self.rung = self._first_rung(int(min(top, max(_FIRST_SAMPLE, 2 * self._smallest, limit))))
-        self.curve_sizes: list[int] = []
-        self.substitutes: dict[str, str] = {}  # a model, and the one whose place it may take
         self._has_climbed = False
 
     @property
     def is_cut_short(self) -> bool:
         """Whether the time limit has left out images or splits."""
-        return self.rung.size < self._top or self.rung.n_splits < len(self.rung.all_splits)
+        return not self.is_last(self.rung)
+
+    def is_last(self, rung: Rung) -> bool:
+        """Whether no larger sample and no further split can follow this rung."""
+        return rung.size == self._top and rung.n_splits == len(rung.all_splits)
 
     def _end(self, share: float = 1, rung: Rung | None = None) -> float:
         now = time.time()
         return now + share * (self._end_for(rung) - now)
 
-    def _build(self, size: int, end: float) -> Rung:
+    def _build(self, size: int, end: float, earlier: Rung | None = None) -> Rung:
         """A sample is scored on one split at first, since more images tell more than more folds."""
         with deadline(end):
-            rung = self._builder.build(size)
+            rung = self._builder.build(size, earlier)
         if size < self._top:
             rung.n_splits = 1
-            if self._builder.verbose:
-                log(f"compare: on a sample of about {size:,} images")
         return rung
 
-    def _first_rung(self, size: int) -> Rung:
+    def _first_rung(self, size: int, earlier: Rung | None = None) -> Rung:
         while size > self._smallest:
             with suppress(OutOfTime):
-                return self._build(size, self._end(_FIRST_TURN))
+                return self._build(size, self._end(_FIRST_TURN), earlier)
             size = max(size // _STEP_DOWN, self._smallest)
-        return self._build(size, math.inf)
+        return self._build(size, math.inf, earlier)
 
     def run(self, names: list[str]) -> None:
         """Run these models in their order. Only the first call may move to another rung."""
         if not self._is_limited:
-            self.rung.run([it for it in names if it not in self.substitutes], self.curve_sizes)
+            self.rung.run([it for it in names if it not in self._substitutes])
             return
         if not self._has_climbed:
             self._find_footing(names)
@@ -111,11 +118,13 @@ class Ladder:
                     return
             else:
                 return
-            self.rung = self._first_rung(max(self.rung.size // _STEP_DOWN, self._smallest))
+            self.rung = self._first_rung(
+                max(self.rung.size // _STEP_DOWN, self._smallest), self.rung
+            )
 
     def is_needed(self, name: str) -> bool:
         """Whether a model is to run. A substitute is, only while those before it lack time."""
-        before = self.substitutes.get(name)
+        before = self._substitutes.get(name)
         if before is None or self.rung.finished([name]):
             return True
         return self.is_needed(before) and bool(self.rung.waiting([before]))
@@ -130,21 +139,18 @@ class Ladder:
 
     def _take_turn(self, name: str, share: float) -> None:
         """The first fold gets a share of the time. The others follow if, by its pace, they fit."""
-        rung, sizes = self.rung, self.curve_sizes
-        rung.run([name], sizes, self._end(share, rung), first_only=True)
+        rung = self.rung
+        rung.run([name], self._end(share, rung), first_only=True)
         end, each = self._end(1, rung), self._fold_seconds([name], rung.size)
-        if rung.first_fold(name) and time.time() + (rung.n_splits - 1) * each <= end:
-            rung.run([name], sizes, end)
+        fewest = FOLDS_BEFORE_STOPPING if rung.may_stop(name) else rung.n_splits
+        if rung.first_fold(name) and time.time() + (fewest - 1) * each <= end:
+            rung.run([name], end)
 
     def _fold_seconds(self, names: list[str], size: int) -> float:
         """What one split of a sample of this size will take these models, by the present rung."""
-        rung, models, seconds = self.rung, self._builder.work.models, 0.0
-        for name in names:
-            # Our own fits grow about linearly, and can be interrupted if they do not. Others may
-            # be quadratic, as a kernel machine is, and would overrun the limit.
-            is_ours = all(package_of(type(it)) == "skvision" for it in steps_of(models[name]))
-            seconds += rung.fold_seconds(name) * (size / rung.size) ** (1 if is_ours else 2)
-        return seconds * (1 + sum(self.curve_sizes) / size)
+        rung, running = self.rung, (it for it in names if not self.rung.is_stopped(it))
+        seconds = sum(rung.fold_seconds(name) * _growth(rung, name, size) for name in running)
+        return seconds * (1 + sum(rung.curve_sizes) / size)
 
     def _climb(self, names: list[str]) -> None:
         """Move to larger samples, and then to more of the last one's splits."""
@@ -153,15 +159,15 @@ class Ladder:
         too_large = math.inf if names else 0
         while size := self._next_size(names, too_large):
             with suppress(OutOfTime):
-                rung = self._build(size, self._end(1, self.rung))
+                rung = self._build(size, self._end(1, self.rung), self.rung)
                 if not self._fits(names, size, rung.n_splits):
                     rung.n_splits = 1
                 if self._finishes(rung, names):
                     self.rung = rung
                     continue
             too_large = size
-        rung, each = self.rung, self._fold_seconds(names, self.rung.size)
-        while rung.n_splits < len(rung.all_splits) and each < self._seconds_left():
+        rung = self.rung
+        while rung.n_splits < len(rung.all_splits) and self._fits(names, rung.size, 1):
             rung.n_splits += 1
             if not self._finishes(rung, names):
                 rung.n_splits -= 1
@@ -169,7 +175,7 @@ class Ladder:
 
     def _finishes(self, rung: Rung, names: list[str]) -> bool:
         for name in names:
-            rung.run([name], self.curve_sizes, self._end(1, self.rung))
+            rung.run([name], self._end(1, self.rung))
             if rung.waiting([name]):
                 return False
         return True
@@ -202,7 +208,7 @@ def last_fit_seconds(rung: Rung, name: str, size: int) -> float:
 
 
 def fit_on_largest_sample(
-    name: str, fit: Callable[[Labelled, Array], T], builder: RungBuilder, rung: Rung, end: float
+    name: str, fit: Callable[[Labelled], T], builder: RungBuilder, rung: Rung, end: float
 ) -> tuple[T, int]:
     """Fit on the largest sample that is likely to fit, and again if a clearly larger one then does.
 
@@ -213,11 +219,9 @@ def fit_on_largest_sample(
 
     def fitted(size: int) -> tuple[T, int]:
         rows = builder.rows(size)
-        if builder.verbose:
-            log(f"train: fitting {name} on {len(rows):,} images")
         with collected_messages(hold=True):  # the comparison has told of the copies
             design = rung.design if size <= rung.size else builder.design(rows, None)[0]
-        return fit(design.data.part(rows), y), len(rows)
+        return fit(design.data.part(rows)), len(rows)
 
     best, done, pace = None, 0, 1.0  # `pace` corrects the estimate by what the last fit took
     with suppress(OutOfTime), deadline(end):

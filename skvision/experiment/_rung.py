@@ -1,8 +1,9 @@
 """One rung of a comparison: all the images or a sample of them, their splits, and the folds run."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,26 @@ from skvision._runtime.clock import OutOfTime, stopwatch
 from skvision._runtime.messages import Message, collected_messages
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
-from skvision.evaluation import Labelled, Split, numbered, places_in_class, sample_rows, subsample
+from skvision.evaluation import (
+    Curve,
+    Labelled,
+    Split,
+    is_clearly_behind,
+    numbered,
+    places_in_class,
+    rank_models,
+    ranking_score,
+    sample_rows,
+    subsample,
+)
 from skvision.experiment import _survey
-from skvision.experiment._design import Design
-from skvision.experiment._folds import Finished, Work
+from skvision.experiment._design import Design, curve_sizes
+from skvision.experiment._folds import Finished, Work, candidates
 from skvision.experiment._runner import Runner
+from skvision.recipes import kind_of
+from skvision.report import Comparison
 
+FOLDS_BEFORE_STOPPING = 2
 _FEWEST_TESTED = 1000  # of a test set, unless the training sample is smaller
 
 
@@ -30,6 +45,7 @@ class SplitOptions(NamedTuple):
     recall: float | None  # that the winner is to reach
     trains_winner: bool
     stops_early: bool  # whether to take only as many folds as a calibration would
+    train_sizes: Sequence[float] | None  # of the learning curves
 
 
 def _in_true_shares(test: Array, y: Array, sample: Array, seed: int) -> Array:
@@ -50,6 +66,7 @@ class RungBuilder:
     options: SplitOptions
     n_jobs: int | None
     verbose: int
+    report: Callable[["Rung", str], None]  # is told of each step, and of the model that is running
 
     def rows(self, size: int) -> Array:
         """The rows of a sample, in which a rare class has enough images to be learned."""
@@ -97,8 +114,19 @@ class RungBuilder:
             cut.append((np.intersect1d(train, rows), test))
         return [(train, test) for train, test in cut if len(train) and len(test)]
 
-    def build(self, size: int) -> "Rung":
-        """Prepare a rung of about so many images. Its messages wait until it is reported."""
+    def _curve_sizes(self, splits: list[Split], is_whole: bool) -> list[int]:
+        """The sizes of the learning curves refer to all images, whatever sample is run."""
+        y, options = self.work.data.y, self.options
+        lengths = [len(train) for train, _ in options.given or splits]
+        if not is_whole and options.given is None:
+            lengths = [len(y) - math.ceil(len(y) / (options.n_folds or math.inf))]
+        return curve_sizes(options.train_sizes, lengths, len(set(y.tolist())))
+
+    def build(self, size: int, earlier: "Rung | None" = None) -> "Rung":
+        """Prepare a rung of about so many images. Its messages wait until it is reported.
+
+        It takes over the sizes of the learning curves from an `earlier` rung.
+        """
         work, options, rows = self.work, self.options, self.rows(size)
         y, test = work.data.y, options.test
         is_whole = len(rows) == len(y)
@@ -124,9 +152,20 @@ class RungBuilder:
                 design.layout(splits)  # it raises now if every test image leaks
             if work.scorers.direct:  # these scorers are called on all that a fold tests
                 splits = design.without_leaks(splits)
-        runner = Runner(work, design, batches, self.n_jobs, self.verbose)
+        runner = Runner(work, design, batches, self.n_jobs)
+        sizes = earlier.curve_sizes if earlier else self._curve_sizes(splits, is_whole)
         return Rung(
-            size, is_whole, design, runner, splits, len(splits), refused, messages, watch.seconds
+            size,
+            is_whole,
+            design,
+            runner,
+            splits,
+            len(splits),
+            sizes,
+            refused,
+            messages,
+            watch.seconds,
+            self.report,
         )
 
 
@@ -140,9 +179,12 @@ class Rung:
     runner: Runner
     all_splits: list[Split]
     n_splits: int  # how many of them are scored
+    curve_sizes: list[int]  # the numbers of training images for the learning curves
     refused: dict[str, BaseException]
     messages: list[Message]
     reading_seconds: float
+    report: Callable[["Rung", str], None]
+    _is_behind: dict[tuple[object, ...], bool] = field(default_factory=dict)
 
     @property
     def splits(self) -> list[Split]:
@@ -155,7 +197,7 @@ class Rung:
         )
         return ranked[: self.n_splits]
 
-    def curves(self, sizes: list[int]) -> dict[int, list[Split]]:
+    def curves(self) -> dict[int, list[Split]]:
         """The splits for each size of a learning curve that this rung has room for."""
         splits, work = self.splits, self.runner.work
         lengths, (_, y, groups) = [len(train) for train, _ in splits], work.data
@@ -165,22 +207,81 @@ class Rung:
             size: splits
             if size in (whole, max(lengths))
             else [(subsample(train, y, size, work.seed, groups), test) for train, test in splits]
-            for size in sizes
+            for size in self.curve_sizes
             if size <= max(lengths)
         }
 
-    def run(
-        self, names: list[str], sizes: list[int], end: float = math.inf, first_only: bool = False
-    ) -> None:
+    def run(self, names: list[str], end: float = math.inf, first_only: bool = False) -> None:
         """Run these models and their learning curves, until `end` at the latest."""
-        others = [split for splits in self.curves(sizes).values() for split in splits]
-        self.runner.run(
-            [it for it in names if it not in self.refused], self.splits, others, end, first_only
+        names = [name for name in names if name not in self.refused]
+        others = [split for splits in self.curves().values() for split in splits]
+        run = partial(
+            self.runner.run,
+            splits=self.splits,
+            others=others,
+            end=end,
+            report=partial(self.report, self),
         )
+        if first_only:
+            run(names, n_first=1)
+            return
+        last = [name for name in names if self.may_stop(name)]
+        run([name for name in names if name not in last])
+        if last:
+            run(last, n_first=FOLDS_BEFORE_STOPPING)
+            run(self.waiting(last))
+
+    def may_stop(self, name: str) -> bool:
+        """Whether a model's first folds decide if it gets the others.
+
+        A learning curve is there to show whether a model would catch up, so it needs all folds.
+        """
+        has_more = self.n_splits > FOLDS_BEFORE_STOPPING
+        return name in self.runner.work.stoppable and has_more and not self.curve_sizes
+
+    def is_stopped(self, name: str) -> bool:
+        """Whether a model is clearly behind on its first folds, whatever others are cached."""
+        if not self.may_stop(name):
+            return False
+        work, splits, folds = self.runner.work, self.splits, self.runner.folds
+        if len(own := folds(name, splits[:FOLDS_BEFORE_STOPPING])) < FOLDS_BEFORE_STOPPING:
+            return False
+        rivals = self.finished(it for it in work.models if it not in work.stoppable)
+        if (key := (name, self.n_splits, *rivals)) not in self._is_behind:
+            self._is_behind[key] = is_clearly_behind(
+                self.design.layout(splits),
+                [fold.result for fold in own],
+                {rival: [fold.result for fold in folds(rival, splits)] for rival in rivals},
+                work.scorers,
+                work.seed,
+            )
+        return self._is_behind[key]
 
     def outcomes(self, name: str) -> list[Finished] | BaseException:
         """A model's folds; or its error, which is `OutOfTime` if some are yet to run."""
-        return self.refused.get(name) or self.runner.outcomes(name, self.splits)
+        splits = self.splits[: FOLDS_BEFORE_STOPPING if self.is_stopped(name) else None]
+        return self.refused.get(name) or self.runner.outcomes(name, splits)
+
+    def score(self, name: str) -> float:
+        """A model's ranking score; NaN unless it has finished all splits."""
+        if isinstance(folds := self.outcomes(name), BaseException) or self.is_stopped(name):
+            return math.nan
+        results = [fold.result for fold in folds]
+        return ranking_score(self.design.layout(self.splits), results, self.runner.work.scorers)
+
+    def comparison(
+        self, folds: Mapping[str, list[Finished]], curves: Mapping[str, Curve] | None = None
+    ) -> Comparison:
+        """Rank the models that have these folds."""
+        work, layout = self.runner.work, self.design.layout(self.splits)
+        results = {name: [fold.result for fold in found] for name, found in folds.items()}
+        curves = curves or {name: {} for name in folds}
+        comparison = Comparison(
+            **vars(rank_models(layout, results, curves, work.scorers, work.seed))
+        )
+        for name, result in comparison.items():
+            result.kind = kind_of(*candidates(work, name))
+        return comparison
 
     def finished(self, names: Iterable[str]) -> list[str]:
         """Those of these models that have a score."""

@@ -1,32 +1,38 @@
 """Running the folds of a comparison, here or in workers, and keeping their outcomes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from typing import cast
 
-from joblib.parallel import effective_n_jobs, get_active_backend
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.cache.keys import Key, data_key, key_of
 from skvision._runtime.cache.sharing import families
-from skvision._runtime.cache.store import caching
+from skvision._runtime.cache.store import Cache, caching, holds_frozen_network
 from skvision._runtime.clock import OutOfTime, deadline, stopwatch
+from skvision._runtime.groups import groups_argument
 from skvision._runtime.messages import note
-from skvision._runtime.parallel.cluster import share
+from skvision._runtime.parallel.cluster import remote_jobs, share
 from skvision._runtime.parallel.threads import Team, configured_backend
 from skvision._runtime.parallel.workers import results_of
-from skvision._runtime.progress import log, progress
 from skvision._runtime.types import Rows
-from skvision.evaluation import Split, Tested, ranking_score, score_text
+from skvision.evaluation import Split, Tested
 from skvision.experiment._design import Design
 from skvision.experiment._folds import Finished, FoldOutcome, FoldTask, Work, candidates, run_family
 from skvision.features import run_extractors
 
 _SMALL = 5000  # up to this many images, folds run side by side; more would multiply the memory
+
+
+def _threads_for(n_tasks: int, workers: int, cores: int) -> list[int]:
+    """Each task's threads. A last round of too few tasks also gets the idle workers' cores."""
+    last = n_tasks % workers
+    return [cores // workers] * (n_tasks - last) + [(cores + it) // last for it in range(last)]
 
 
 class Runner:
@@ -35,18 +41,24 @@ class Runner:
     `batches` are all the images that the splits name.
     """
 
-    def __init__(
-        self, work: Work, design: Design, batches: list[Rows], n_jobs: int | None, verbose: int
-    ) -> None:
+    def __init__(self, work: Work, design: Design, batches: list[Rows], n_jobs: int | None) -> None:
         self._is_remote = configured_backend() and n_jobs != 1
         cache = replace(work.cache, carried={}) if self._is_remote else work.cache
         self.work = replace(work, data=design.data, test=design.tested, cache=cache)
-        self._design, self._batches = design, batches
-        self._n_jobs, self._verbose = n_jobs, verbose
+        self._batches, self._n_jobs = batches, n_jobs
         self._outcomes: dict[tuple[str, str], FoldOutcome] = {}
+        self._looked_up: set[Key] = set()
         self._keys: dict[str, Key | None] = {}
+        self._grid_points: dict[str, list[BaseEstimator]] = {}
         self._network_rates: dict[str, float] = {}  # for each model, its networks' seconds an image
         self.network_seconds = 0.0  # what running them took here
+        self.computed: set[str] = set()  # the models with a fold that was not in the cache
+        self.has_kept_all = True  # whether a later call will find all of these folds there
+
+    def folds(self, name: str, splits: list[Split]) -> list[Finished]:
+        """Those of a model's folds that have finished."""
+        found = (self._outcomes.get((name, fingerprint(split))) for split in splits)
+        return [outcome for outcome in found if isinstance(outcome, Finished)]
 
     def outcomes(self, name: str, splits: list[Split]) -> list[Finished] | BaseException:
         """A model's folds; or its first error, which is `OutOfTime` if some are yet to run."""
@@ -55,20 +67,22 @@ class Runner:
         errors = (outcome for outcome in found if isinstance(outcome, BaseException))
         return finished if len(finished) == len(splits) else next(errors, OutOfTime())
 
-    def is_waiting(self, name: str, splits: list[Split]) -> bool:
-        """Whether a model has neither finished these splits nor failed."""
-        return isinstance(self.outcomes(name, splits), OutOfTime)
+    def _candidates(self, name: str) -> list[BaseEstimator]:
+        if name not in self._grid_points:
+            self._grid_points[name] = candidates(self.work, name)
+        return self._grid_points[name]
+
+    def has_network(self, name: str) -> bool:
+        """Whether a model holds a frozen network, which runs ahead of its folds."""
+        return any(map(holds_frozen_network, self._candidates(name)))
+
+    def is_prepared(self, name: str) -> bool:
+        """Whether all that comes ahead of a model's folds has run."""
+        return name in self._network_rates
 
     def network_rate(self, name: str) -> float:
         """The seconds that a model's frozen networks take for one image."""
         return self._network_rates.get(name, 0)
-
-    def score(self, name: str, splits: list[Split]) -> float:
-        """A model's ranking score; NaN unless it has finished these splits."""
-        if isinstance(folds := self.outcomes(name, splits), BaseException):
-            return math.nan
-        results = [fold.result for fold in folds]
-        return ranking_score(self._design.layout(splits), results, self.work.scorers)
 
     def run(
         self,
@@ -76,45 +90,66 @@ class Runner:
         splits: list[Split],
         others: list[Split],
         end: float,
-        first_only: bool,
+        report: Callable[[str], None],
+        n_first: float = math.inf,
     ) -> None:
         """Run these models on `splits`, and on the `others` of their learning curves.
 
-        It stops at `end`, or with `first_only` after the first split.
+        It stops at `end`, or after the `n_first` splits. At each step, `report` gets the name of
+        the model that is running.
         """
-        self._take_from_cache(names, splits, others)
-        tasks = [it for it in self._tasks(names, splits, others) if not (first_only and it.number)]
-        with progress("compare", len(tasks), self._verbose * bool(tasks)) as advance:
+        self._take_from_cache(self._tasks(names, splits, others))
+        tasks = [it for it in self._tasks(names, splits, others) if it.number < n_first]
+        stages = self._stages(tasks)
+        workers = self._workers(stages, end)
+        for stage in stages:
+            report(stage[0].names[0])
             try:
                 with deadline(end):
-                    self._run_networks([*dict.fromkeys(it for task in tasks for it in task.names)])
+                    self._run_networks([*dict.fromkeys(it for task in stage for it in task.names)])
             except OutOfTime:
-                return
-            for task, outcomes in self._execute(tasks, replace(self.work, end=end)):
-                for name, outcome in outcomes.items():
-                    if not isinstance(outcome, OutOfTime):
-                        self._keep(name, task, outcome)
-                        if self._verbose and task.number < len(splits):
-                            advance(0, self._report(name, splits, task))
-                advance()
+                break
+            with closing(self._execute(stage, replace(self.work, end=end), workers)) as results:
+                for task in stage:
+                    report(task.names[0])
+                    for name, outcome in next(results).items():
+                        if not isinstance(outcome, OutOfTime):
+                            self._keep(name, task, outcome)
+                next(results, None)  # joblib ends its workers unless it is run to the end
+        report("")
 
-    def _tasks(
-        self, names: list[str], splits: list[Split], others: list[Split]
-    ) -> Iterator[FoldTask]:
-        work = self.work
+    def _tasks(self, names: list[str], splits: list[Split], others: list[Split]) -> list[FoldTask]:
+        work, tasks = self.work, []
         lacks_classes = Tested.of(splits, work.data.y, work.test.y).lacks_classes
         distinct = {fingerprint(split): split for split in [*splits, *others]}
-        for family in families({name: work.models[name] for name in names}):
+        related = families({name: work.models[name] for name in names})
+        for family in sorted(related, key=lambda family: min(map(names.index, family))):
             for number, (key, split) in enumerate(distinct.items()):
                 if missing := [name for name in family if (name, key) not in self._outcomes]:
-                    yield FoldTask(missing, *split, number, lacks_classes)
+                    tasks.append(FoldTask(missing, *split, number, lacks_classes))
+        return tasks
+
+    def _stages(self, tasks: list[FoldTask]) -> list[list[FoldTask]]:
+        """Cut the tasks before each model with a frozen network, which runs here on all cores.
+
+        Within a stage the workers never wait for each other. A cluster gets all tasks at once.
+        """
+        stages: list[list[FoldTask]] = []
+        seen: set[str] = set()
+        for task in tasks:
+            is_new = seen.isdisjoint(task.names) and not self._is_remote
+            if not stages or (is_new and any(map(self.has_network, task.names))):
+                stages.append([])
+            stages[-1].append(task)
+            seen.update(task.names)
+        return stages
 
     @cached_property
     def _data_key(self) -> Key:
         return key_of(data_key(*self._batches), self.work.data.y, self.work.test.y)
 
     def _model_key(self, name: str) -> Key | None:
-        """Only a search or a calibration makes a fold depend on the groups and the seed."""
+        """Only an inner validation makes a fold depend on the groups and the seed."""
         work = self.work
         if not work.cache.is_lasting or work.scorers.direct:
             return None
@@ -122,10 +157,11 @@ class Runner:
         inner_folds = fingerprint(work.data.groups, work.seed)
         tuning = grid and (grid, metric, work.scorers.further.get(metric), inner_folds)
         try:
-            models = [clone(model) for model in candidates(work, name)]
+            models = [clone(model) for model in self._candidates(name)]
         except (TypeError, RuntimeError):  # its folds will report that it cannot be cloned
             return None
-        key = key_of(models, tuning, name in work.calibrated and inner_folds, self._data_key)
+        validates = name in work.calibrated or any(map(groups_argument, models))
+        key = key_of(models, tuning, validates and inner_folds, self._data_key)
         if not key.is_lasting:
             note("Models with code that is neither skvision's nor scikit-learn's are not cached.")
         return key if key.is_lasting else None
@@ -136,16 +172,13 @@ class Runner:
         key = self._keys[name]
         return key and key_of(key, task.train, task.test, task.number == 0)
 
-    def _take_from_cache(self, names: list[str], splits: list[Split], others: list[Split]) -> None:
-        waiting = [name for name in names if self.is_waiting(name, splits)]
-        for task in list(self._tasks(names, splits, others)):
-            for name in task.names:
-                if (key := self._fold_key(name, task)) and (entry := self.work.cache.read(key)):
+    def _take_from_cache(self, tasks: list[FoldTask]) -> None:
+        for task, name in [(it, name) for it in tasks for name in it.names]:
+            if (key := self._fold_key(name, task)) and key not in self._looked_up:
+                self._looked_up.add(key)
+                if entry := self.work.cache.read(key):
                     split = fingerprint((task.train, task.test))
                     self._outcomes[name, split] = cast(Finished, entry.value)
-        for name in waiting:
-            if self._verbose and not self.is_waiting(name, splits):
-                log(f"compare: {name} is taken from the cache")
 
     def _keep(self, name: str, task: FoldTask, outcome: FoldOutcome) -> None:
         if isinstance(outcome, Finished):
@@ -157,50 +190,42 @@ class Runner:
             outcome = outcome._replace(result=result)
             if key := self._fold_key(name, task):
                 self.work.cache.write(key, outcome, 0)
+            lasting = Cache(tuple(it for it in self.work.cache.folders if it.is_lasting))
+            self.has_kept_all &= key is not None and lasting.has(key)
+            self.computed.add(name)
         self._outcomes[name, fingerprint((task.train, task.test))] = outcome
 
     def _run_networks(self, names: list[str]) -> None:
         """Run each frozen network once on all images, so that no fold has to."""
-        names = [name for name in names if name not in self._network_rates]
-        entries = [(name, model) for name in names for model in candidates(self.work, name)]
-        later = [it for name in self.work.models for it in candidates(self.work, name)]
+        if not (names := [name for name in names if not self.is_prepared(name)]):
+            return
+        entries = [(name, model) for name in names for model in self._candidates(name)]
+        later = [it for name in self.work.models for it in self._candidates(name)]
         rates: dict[int, float] = {}
         with caching(self.work.cache), stopwatch() as watch:
-            for batch in self._batches if names else ():
+            for batch in self._batches:
                 rates |= run_extractors([model for _, model in entries], batch, also_for=later)
         self.network_seconds += watch.seconds
         self._network_rates |= {name: rates.get(at, 0) for at, (name, _) in enumerate(entries)}
 
-    def _execute(
-        self, tasks: list[FoldTask], work: Work
-    ) -> Iterator[tuple[FoldTask, dict[str, FoldOutcome]]]:
-        cores = Team(self._n_jobs).size
+    def _workers(self, stages: list[list[FoldTask]], end: float) -> int:
+        """The processes for these stages. joblib would start new ones if their number changed."""
+        tasks = [task for stage in stages for task in stage]
         is_small = all(len(task.train) + len(task.test) <= _SMALL for task in tasks)
-        has_folds = any(task.number for task in tasks)
-        workers = min(cores, len(tasks)) if is_small and has_folds else 1
-        if work.end < math.inf and len({name for name, _ in self._outcomes}) < 2:
-            workers = 1  # processes take seconds to start, and a first result is wanted soon
-        if self._is_remote and tasks:
-            shared, workers = share(work), self._n_jobs or get_active_backend()[1] or -1
-            if shared is not work and effective_n_jobs(workers) == 1:
-                shared = work  # joblib runs the tasks of a one-thread cluster here, without futures
-            results = results_of(run_family, ((shared, task, None) for task in tasks), workers)
-        elif workers > 1:
-            calls = ((work, task, cores // workers) for task in tasks)
-            results = results_of(run_family, calls, workers)
-        else:
-            results = (run_family(work, task, self._n_jobs) for task in tasks)
-        with closing(results):
-            yield from zip(tasks, results, strict=True)
+        # Processes take seconds to start, and under a time limit a first result is wanted soon.
+        is_urgent = end < math.inf and len({name for name, _ in self._outcomes}) < 2
+        if is_urgent or not is_small or not any(task.number for task in tasks):
+            return 1
+        return min(Team(self._n_jobs).size, max(map(len, stages)))
 
-    def _report(self, name: str, splits: list[Split], task: FoldTask) -> str:
-        """Log a model's end. Before that, return a line on its progress."""
-        folds = self.outcomes(name, splits)
-        if isinstance(folds, OutOfTime):
-            return f"{name}, fold {task.number + 1} of {len(splits)}"
-        if isinstance(folds, list):
-            score = score_text(self.work.scorers.metric, self.score(name, splits))
-            log(f"compare: {name} done, with {score}")
-        elif folds is self._outcomes[name, fingerprint((task.train, task.test))]:
-            log(f"compare: {name} failed: {folds}")
-        return ""
+    def _execute(
+        self, tasks: list[FoldTask], work: Work, workers: int
+    ) -> Generator[dict[str, FoldOutcome], None, None]:
+        if self._is_remote:
+            workers = remote_jobs(self._n_jobs)
+            shared = share(work, workers)
+            return results_of(run_family, ((shared, task, None) for task in tasks), workers)
+        if min(workers, len(tasks)) == 1:
+            return (run_family(work, task, self._n_jobs) for task in tasks)
+        threads = _threads_for(len(tasks), workers, Team(self._n_jobs).size)
+        return results_of(run_family, zip(repeat(work), tasks, threads), workers)

@@ -20,6 +20,7 @@ from skvision.recipes._kinds import (
 from skvision.recipes._table import (
     LAST_RESORT as LAST_RESORT,
     RECIPES as RECIPES,
+    cost_of as cost_of,
     description_of as description_of,
     priority_of as priority_of,
     recipe_of as recipe_of,

@@ -18,6 +18,8 @@ class Recipe(NamedTuple):
     priority: int = 5  # lower numbers run first; a model of the user's has this one
     substitute: str | None = None  # what "auto" tries if this recipe lacks time
     description: str = ""  # one line, for the report
+    cost: float = 20  # seconds of one core for five folds of 300 photos, to estimate the time left
+    may_stop: bool = False  # whether it is stopped when clearly behind, unless the user named it
 
 
 _PIXELS = Step("RawPixels", size="auto")
@@ -49,72 +51,90 @@ HEAD = Step("LinearClassifier", loss="squared_hinge", alpha="auto", remove_prior
 def _dinov2(substitute: str | None, how: str = "", **settings: object) -> Recipe:
     features = Step("PretrainedFeatures", model="dinov2-small", **settings)
     description = f"A linear classifier on the features of the pretrained DINOv2-small{how}."
-    return Recipe(features, HEAD, priority=1, substitute=substitute, description=description)
+    return Recipe(
+        features, HEAD, priority=2, cost=80, substitute=substitute, description=description
+    )
 
 
-# A quick baseline runs first, so that a time limit always leaves a result. The recipes that most
-# often win follow, and those that train a network run last, since they take longest.
+# Under a time limit a quick baseline runs first, so that there is always a result, and then a
+# hand-made recipe, so that no pretrained network can take its time. The recipes that most often win
+# follow, and those that train a network run last, since they take longest.
 RECIPES = {
     "pixels-softmax": Recipe(
         _PIXELS,
         _SOFTMAX,
         priority=0,
+        cost=5,
         description="Softmax regression on the pixels of a small copy of each image.",
     ),
     "pixels-svm": Recipe(
         _PIXELS,
         _SVM,
         priority=6,
+        cost=5,
         description="A linear SVM on the pixels of a small copy of each image.",
     ),
     "polar": Recipe(
         Step("PolarWarp", size="auto"),
         _SOFTMAX,
         priority=6,
+        cost=5,
         description="Softmax regression on the pixels, resampled in polar coordinates.",
     ),
     "bovw": Recipe(
         _SIFT_WORDS,
         HEAD,
-        priority=2,
+        priority=1,
+        cost=40,
         description="A bag of visual words: histograms of clustered dense SIFT descriptors.",
     ),
     "vlad": Recipe(
         Step("VLAD"),
         HEAD,
+        cost=30,
         description="VLAD: how dense SIFT descriptors differ from their nearest visual words.",
     ),
     "fisher": Recipe(
         _FISHER,
         HEAD,
         priority=4,
+        cost=35,
         description="Fisher vectors of dense SIFT and colour, under a Gaussian mixture.",
     ),
     "patches": Recipe(
-        _PATCH_WORDS, HEAD, description="A bag of visual words made from small patches of pixels."
+        _PATCH_WORDS,
+        HEAD,
+        cost=60,
+        description="A bag of visual words made from small patches of pixels.",
     ),
     "mlp": Recipe(
         _PIXELS,
         Step("MLPClassifier", remove_prior=True),
         priority=7,
+        cost=30,
         description="A multilayer perceptron, trained from scratch on the pixels.",
     ),
     "cnn": Recipe(
         None,
         _CNN,
         priority=8,
+        cost=400,
+        may_stop=True,
         description="A small convolutional network, trained from scratch on these images.",
     ),
     "cnn-features": Recipe(
         _CNN,
         HEAD,
         priority=8,
+        cost=20,
+        may_stop=True,
         description="A linear classifier on the features of a CNN trained on these images.",
     ),
     "pretrained": Recipe(
         Step("PretrainedFeatures"),
         HEAD,
         priority=4,
+        cost=20,
         description="A linear classifier on the features of ResNet-18, pretrained on ImageNet.",
     ),
     "dinov2": _dinov2("dinov2 in 8 bits"),
@@ -122,15 +142,21 @@ RECIPES = {
         None,
         Step("RegionClassifier", descriptor=_TOKENS, statistics=True),
         priority=3,
+        cost=100,
         description="A classifier that scores each region of an image by its DINOv2 features.",
     ),
     "dinov2-words": Recipe(
-        _TOKEN_WORDS, HEAD, description="VLAD on the pretrained DINOv2's features of each region."
+        _TOKEN_WORDS,
+        HEAD,
+        cost=80,
+        description="VLAD on the pretrained DINOv2's features of each region.",
     ),
     "fine-tuned": Recipe(
         None,
         Step("FineTunedClassifier"),
         priority=9,
+        cost=3000,
+        may_stop=True,
         description="A pretrained network, fine-tuned on these images.",
     ),
     "auto": Recipe(
@@ -156,6 +182,11 @@ def recipe_of(name: str) -> Recipe:
 def priority_of(name: str) -> int:
     """When a model of this name runs. A join comes no sooner than the last of its parts."""
     return max(recipe_of(part.strip()).priority for part in name.split("+"))
+
+
+def cost_of(name: str) -> float:
+    """Roughly what a model of this name costs. A join takes as long as its parts together."""
+    return sum(recipe_of(part.strip()).cost for part in name.split("+"))
 
 
 def description_of(name: str) -> str:

@@ -32,12 +32,14 @@ from skvision.selection._search import Search
 class AutoClassifier(ClassifierMixin, StoredEstimator):
     """Compare recipes within a time limit, and become the best of them, calibrated.
 
-    A quick baseline runs first, and then the most promising recipes. They are cross-validated on
-    folds that keep groups and copies of an image together. The best hand-made and the best learned
-    features are then tried side by side, and kept so only if that scores higher. Fine-tuning gets
-    any time that remains. With more than 3,000 images, the comparison uses a sample of about that
-    size. The winner is fitted on all images, if time allows. It warns if the limit forces a
-    smaller sample or leaves out a recipe, and if a recipe fails.
+    A quick baseline and a hand-made recipe run first, and then the most promising others. They are
+    cross-validated on folds that keep groups and copies of an image together. Unless `recipes` are
+    named, a network in training is stopped after two folds if it is clearly behind.
+
+    The best hand-made and the best learned features are then tried side by side, and kept so only
+    if that scores higher. Fine-tuning gets any time that remains. With more than 3,000 images, the
+    comparison uses a sample of about that size. The winner is fitted on all images, if time allows.
+    It warns if the limit forces a smaller sample or leaves out a recipe, and if a recipe fails.
 
     If DINOv2 does not fit, it is tried in 8 bits, and then at 112 pixels. Without the
     ``pretrained`` extra, the learned features are the CNN's.
@@ -201,10 +203,13 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
                 n_jobs=self.n_jobs,
                 verbose=verbose,
             )
-            search = Search(experiment, settings | {"random_state": seed})
+            search = Search(experiment, settings | {"random_state": seed}, self.recipes is None)
             names = auto_recipes(pictures) if self.recipes is None else list(self.recipes)
-            comparison = search.compare(names, len(items), self.duplicates, self.duplicates_limit)
-            model, self.n_samples_fit_ = search.fit(comparison.best)
+            with experiment.monitored():
+                comparison = search.compare(
+                    names, len(items), self.duplicates, self.duplicates_limit
+                )
+                model, self.n_samples_fit_ = search.fit(comparison.best)
         comparison.warnings, comparison.notes = warning_texts(messages), note_texts(messages)
         self.comparison_, self.recipe_ = comparison.anonymized(), comparison.best
         self.estimator_, self.classes_ = model, model.classes_

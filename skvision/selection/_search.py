@@ -25,10 +25,15 @@ _FIVE_FOLDS = 1000  # up to this many images get five folds, and more get three
 
 
 class Search:
-    """One call of `AutoClassifier.fit`. `settings` go to every step that has them."""
+    """One call of `AutoClassifier.fit`. `settings` go to every step that has them.
 
-    def __init__(self, experiment: Experiment, settings: dict[str, object]) -> None:
-        self._experiment, self._settings = experiment, settings
+    `is_default` says that the user named no recipes.
+    """
+
+    def __init__(
+        self, experiment: Experiment, settings: dict[str, object], is_default: bool
+    ) -> None:
+        self._experiment, self._settings, self._is_default = experiment, settings, is_default
         self._models: dict[str, Pipeline] = {}
 
     def compare(
@@ -36,20 +41,20 @@ class Search:
     ) -> Comparison:
         """Compare these recipes on `count` images, and any others that promise to do better."""
         experiment, self._count = self._experiment, count
-        for name in [name for name in names if name != LAST_RESORT] or names:
+        later = [LAST_RESORT] if set(names) > {LAST_RESORT} else []
+        for name in names:
             self._enter(name)
         for slower in names:
             while quicker := recipe_of(slower).substitute:
                 self._enter(quicker, instead_of=slower)
                 slower = quicker
         experiment.prepare(5 if count <= _FIVE_FOLDS else 3, duplicates, limit, most=_COMPARED)
-        experiment.run()
+        experiment.run(later)
         parts = [self._leader(HAND_MADE), self._leader(TRAINED_HERE, PRETRAINED)]
         if all(parts) and (join := "+".join(map(str, parts))) not in names:
             self._enter(join)
-            experiment.run()
-        if LAST_RESORT in names and LAST_RESORT not in self._models:
-            self._enter(LAST_RESORT)
+            experiment.run(later)
+        if later:
             experiment.run()
         comparison = experiment.result()
         self._warn_of_missed(comparison, names)
@@ -76,7 +81,7 @@ class Search:
         for setting, value in self._settings.items():
             set_everywhere(model, setting, value)
         self._models[name] = model
-        self._experiment.add(name, model, instead_of=instead_of)
+        self._experiment.add(name, model, instead_of=instead_of, is_default=self._is_default)
 
     def _leader(self, *kinds: str) -> str | None:
         """The best recipe whose features are of one of these kinds, and can be joined to others."""

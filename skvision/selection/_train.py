@@ -97,16 +97,19 @@ def train(
             verbose=verbose,
         )
         experiment.add(name, recipe, grid or None)
-        try:
-            experiment.prepare(5, *(duplicates or ("group", NEAR_SEARCH_LIMIT)), stops_early=True)
-            experiment.run()
-            comparison = experiment.result()
-        except NoFolds as error:
-            warn(f"{name} is trained, but gets no score. {error}")
-            comparison = None
-        search = experiment.tune(name) if grid else []
-        chosen = with_settings(recipe, search[0][0]) if grid else recipe
-        model, count = fit_winner(experiment, name, chosen)
+        with experiment.monitored():
+            try:
+                experiment.prepare(
+                    5, *(duplicates or ("group", NEAR_SEARCH_LIMIT)), stops_early=True
+                )
+                experiment.run()
+                comparison = experiment.result().anonymized()
+            except NoFolds as error:
+                warn(f"{name} is trained, but gets no score. {error}")
+                comparison = None
+            search = experiment.tune(name) if grid else []
+            chosen = with_settings(recipe, search[0][0]) if grid else recipe
+            model, count = fit_winner(experiment, name, chosen)
     leaked = experiment.leaked() if test else None
     expected = None if comparison is None else _expected(comparison, data.y)
     return Trained(model, name, count, comparison, expected, search, leaked)

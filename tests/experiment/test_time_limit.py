@@ -395,3 +395,28 @@ def test_too_many_images_to_search_are_refused_before_any_fit():
     with pytest.raises(ValueError, match="Searching 2,000 images"):
         sv.compare({"m": Slow()}, images, y, time_limit=60, duplicates_limit=1500, **SETTINGS)
     assert Slow.sizes == []
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_a_network_that_takes_long_on_few_images_does_not_hold_the_sample_down(monkeypatch):
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        time.sleep(max(50, len(y) / 200))  # it makes fewer passes over more images
+        return self
+
+    monkeypatch.setattr(sv.CNNClassifier, "fit", fit)
+    for method in "predict", "decision_function":
+        monkeypatch.setattr(sv.CNNClassifier, method, getattr(Slow, method))
+    rows, models = np.arange(30_000) % 2, {"cnn": sv.CNNClassifier(), "quick": Slow(0.1)}
+    result = sv.compare(models, rows[:, None], rows, time_limit=300, n_jobs=1)
+    assert (result.n_train > 6000, elapsed() <= 300) == (True, True)
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_auto_tries_a_hand_made_recipe_before_a_network_can_take_its_time(monkeypatch):
+    monkeypatch.setattr(sv, "Slow", Slow, raising=False)
+    for name, seconds in ("dinov2", 35), ("bovw", 15):
+        slow = RECIPES[name]._replace(features=None, classifier=Step("Slow", seconds=seconds))
+        monkeypatch.setitem(RECIPES, name, slow._replace(substitute=None))
+    auto = sv.AutoClassifier(100, recipes=["dinov2", "bovw"], n_jobs=1).fit(X[:500], y[:500])
+    assert auto.comparison_["bovw"].finished

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from joblib import parallel_config
-from joblib.parallel import get_active_backend
+from joblib.parallel import effective_n_jobs, get_active_backend
 
 from skvision._runtime.extras import require
 
@@ -42,13 +42,19 @@ def _first(box: partial[None]) -> object:
     return box.args[0]
 
 
-def share(value: object) -> object:
+def remote_jobs(n_jobs: int | None) -> int:
+    """The workers to ask of the caller's joblib backend."""
+    return n_jobs or get_active_backend()[1] or -1
+
+
+def share(value: object, n_jobs: int) -> object:
     """Under Dask, send a value once for all tasks that take the result as an argument.
 
     It becomes a task of its own. Unlike scattered data, that outlives a worker.
     """
     client = getattr(get_active_backend()[0], "client", None)
-    if client is None or in_dask_worker():
+    # joblib runs the tasks of a one-thread cluster here, where nothing would fetch a shared value.
+    if client is None or in_dask_worker() or effective_n_jobs(n_jobs) == 1:
         return value
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")

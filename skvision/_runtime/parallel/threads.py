@@ -21,7 +21,12 @@ from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from skvision._runtime.clock import check_deadline
-from skvision._runtime.parallel.cluster import in_dask_worker, local_cluster_set_limits, share
+from skvision._runtime.parallel.cluster import (
+    in_dask_worker,
+    local_cluster_set_limits,
+    remote_jobs,
+    share,
+)
 from skvision._runtime.parallel.pool import ThreadPool
 from skvision._runtime.parallel.workers import results_of
 
@@ -216,10 +221,8 @@ def spread(
             check_deadline()
             yield _in_worker(function, *task)
         return
-    if remote:
-        workers = n_jobs or get_active_backend()[1] or -1
-    # With a single worker, joblib runs the tasks here, where nothing would fetch a shared value.
-    shared = share(function) if remote and joblib.effective_n_jobs(workers) > 1 else function
+    workers = remote_jobs(n_jobs) if remote else workers
+    shared = share(function, workers) if remote else function
     calls = ((shared, *task) for task in tasks)
     with closing(results_of(_in_worker, calls, workers, local=not remote)) as results:
         for result in results:

@@ -1,6 +1,7 @@
 """Running calls on whatever joblib backend is active, and leaving no worker behind."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -37,6 +38,8 @@ def _end_with(parent: int) -> None:
         _wait_for_end_of(parent)
         os._exit(1)
 
+    # A terminal sends Ctrl-C to the workers too. Their parent ends them, without a traceback each.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 
