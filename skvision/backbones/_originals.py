@@ -34,10 +34,14 @@ class Original(NamedTuple):
     has_class_token: bool  # whether the first token is one, if there are more tokens than patches
 
 
-def _three_depths(count: int, is_flat: bool) -> list[int]:
-    """The last three stages. Where all blocks are alike, those at 1/2, 3/4 and all of the depth."""
-    ends = {count // 2, 3 * count // 4, count} if is_flat and count > 3 else range(count + 1)
-    return [end - 1 for end in sorted(ends)[-3:] if end > 0]
+def _earlier_depths(scales: list[object]) -> list[int]:
+    """The blocks that end the two stages before the last, given the resolution of each block.
+
+    Where all have the same, they are the blocks at a half and at three quarters of the depth.
+    """
+    ends = {scale: end for end, scale in enumerate(scales, 1)}.values()
+    chosen = set(ends) if len(ends) > 1 else {len(scales) // 2, 3 * len(scales) // 4}
+    return [end - 1 for end in sorted(chosen - {0, len(scales)})[-2:]]
 
 
 def _with_channels(pixels: Tensor, channels: int) -> Tensor:
@@ -61,9 +65,8 @@ def from_timm(folder: Path, size: Shape | None) -> Original:
     channels, *published_size = published["input_size"]
     declared = getattr(model, "feature_info", [])
     declared = getattr(declared, "info", declared)
-    is_flat = len({stage["reduction"] for stage in declared}) == 1
     found: list[Tensor] = []
-    for depth in _three_depths(len(declared), is_flat)[:-1]:
+    for depth in _earlier_depths([stage["reduction"] for stage in declared]):
         stage = model.get_submodule(declared[depth]["module"])
         # A copy, since the next layer may work in place.
         stage.register_forward_hook(lambda module, inputs, output: found.append(output.clone()))
@@ -73,7 +76,7 @@ def from_timm(folder: Path, size: Shape | None) -> Original:
         last = model.forward_features(_with_channels(pixels, channels))
         stages = [*found, last]
         if getattr(model, "output_fmt", None) == "NHWC":
-            stages = [stage.permute(0, 3, 1, 2) for stage in stages]
+            stages = [it.permute(0, 3, 1, 2) if it.ndim == 4 else it for it in stages]
         return model.forward_head(last, pre_logits=True), stages
 
     preprocessing = Preprocessing(
@@ -106,7 +109,8 @@ def from_transformers(folder: Path, size: Shape | None) -> Original:
         if key in report["missing_keys"] and weights.is_floating_point():
             weights.fill_(torch.nan)
     encode = getattr(model, "get_image_features", model.forward)  # CLIP and SigLIP also read text
-    if "pixel_values" not in inspect.signature(encode).parameters:
+    accepted = inspect.signature(encode).parameters
+    if "pixel_values" not in accepted:
         raise UnsuitableError(f"It is not an image encoder, but a {type(model).__name__}.")
     config = getattr(model.config, "vision_config", model.config)
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False, backend="pil")
@@ -114,18 +118,16 @@ def from_transformers(folder: Path, size: Shape | None) -> Original:
     options = {"output_hidden_states": True, "return_dict": True}
     if size is not None:
         preprocessing["input_size"] = [3, *size]
-        if "interpolate_pos_encoding" in inspect.getsource(encode):
+        if "interpolate_pos_encoding" in accepted:
             options["interpolate_pos_encoding"] = True
 
     def run(pixels: Tensor) -> tuple[Tensor | None, list[Tensor]]:
         pixels = _with_channels(pixels, getattr(config, "num_channels", 3))
         output = encode(pixel_values=pixels.flip(1) if is_bgr else pixels, **options)
         blocks = output.hidden_states[1:]  # the first is the input of the first block
-        depths = _three_depths(len(blocks), len({int(block.shape[1]) for block in blocks}) == 1)
-        return output.get("pooler_output"), [
-            *(blocks[depth] for depth in depths[:-1]),
-            output.last_hidden_state,
-        ]
+        depths = _earlier_depths([int(block.shape[-2]) for block in blocks])
+        stages = [*(blocks[depth] for depth in depths), output.last_hidden_state]
+        return output.get("pooler_output"), stages
 
     patch = getattr(config, "patch_size", 1)
     return Original(model, run, preprocessing, patch if isinstance(patch, int) else 1, True)

@@ -40,8 +40,9 @@ def convert(library: str, folder: str, size: Shape | None, origin: dict[str, Any
     encoder = getattr(original.module, "vision_model", original.module)
     if (weight := sum(it.nbytes for it in encoder.parameters())) >= _MOST_BYTES:
         raise UnsuitableError(f"Its weights take {weight / 1e9:.1f} GB, and the limit is 2.1 GB.")
-    pixels = np.random.default_rng(0).random((5, *original.preprocessing["input_size"]), "float32")
-    mean, std = (np.reshape(original.preprocessing[key], (3, 1, 1)) for key in ("mean", "std"))  # type: ignore[literal-required]
+    settings = original.preprocessing
+    pixels = np.random.default_rng(0).random((5, *settings["input_size"]))
+    mean, std = np.reshape([settings["mean"], settings["std"]], (2, 3, 1, 1))
     traced, checked = torch.tensor((pixels - mean) / std, dtype=torch.float32).split([2, 3])
     outputs, layout = _arranged(original, checked[:1], is_resized=size is not None)
     expected = [output.numpy() for output in outputs(checked)]
@@ -72,7 +73,7 @@ def convert(library: str, folder: str, size: Shape | None, origin: dict[str, Any
     for declared, array in zip(model.graph.output, expected, strict=True):
         kind = onnx.TensorProto.FLOAT  # the exporter leaves many sizes unknown
         declared.type.CopyFrom(onnx.helper.make_tensor_type_proto(kind, ["N", *array.shape[1:]]))
-    description = {**original.preprocessing, **layout, **origin}
+    description = {**settings, **layout, **origin}
     onnx.helper.set_model_props(model, {"skvision": json.dumps(description)})
     content = model.SerializeToString()
     _check(content, checked.numpy(), expected)
@@ -82,7 +83,9 @@ def convert(library: str, folder: str, size: Shape | None, origin: dict[str, Any
 def _grid(stage: Tensor, size: Shape, patch: int) -> tuple[int, int, int] | None:
     """A stage's rows and columns, and how many tokens precede them. None if that is unclear."""
     if stage.ndim == 4:
-        return stage.shape[2], stage.shape[3], 0
+        _, _, rows, columns = stage.shape
+        has_proportions = abs(rows * size[1] - columns * size[0]) <= sum(size)
+        return (rows, columns, 0) if has_proportions else None
     for merged in range(6):  # a hierarchical transformer halves its grid from stage to stage
         rows, columns = (side // patch >> merged for side in size)
         if 0 <= (extra := stage.shape[1] - rows * columns) <= (0 if merged else _MOST_EXTRA_TOKENS):
