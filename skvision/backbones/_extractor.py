@@ -202,7 +202,7 @@ class Extractor(ABC):
     def outputs(
         self, images: Iterable[Array], run: Run, names: Collection[OutputName]
     ) -> Iterator[dict[str, object]]:
-        """Yield the named outputs of each RGB image, which has been through `preshrink`."""
+        """Yield the named outputs of each image that `prepare` takes, after `preshrink`."""
         cut, with_stages = [self._cut(pixels) for pixels in images], set(names) != {"features"}
         tiles = (tile for image in cut for row in image for tile in row)
         batches = iter(lambda: list(islice(tiles, BATCH)), [])

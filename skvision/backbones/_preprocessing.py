@@ -50,16 +50,25 @@ def placement(height: int, width: int, settings: Preprocessing) -> Placement:
 
 
 def prepare(pixels: Array, settings: Preprocessing) -> Array:
-    """Turn RGB (H, W, 3) in [0, 1] into a network's input. Pillow resizes, as in training."""
+    """Turn RGB (H, W, 3) in [0, 1], or grey or RGB bytes, into a network's input.
+
+    Pillow resizes, as in training.
+    """
     _, height, width = settings["input_size"]
     place = placement(len(pixels), pixels.shape[1], settings)
     first, kept, scaled, corner = (pair[::-1] for pair in place)
-    picture = Image.fromarray(np.rint(pixels * 255).clip(0, 255).astype(np.uint8))
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(pixels * 255).clip(0, 255).astype(np.uint8)
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    if tuple(kept) != picture.size:
+        picture = picture.crop((*first, *first + kept))
     method = Image.Resampling[settings["interpolation"].upper()]
-    picture = picture.crop((*first, *first + kept)).resize(scaled.tolist(), method)
+    picture = picture.resize(scaled.tolist(), method)
     picture = picture.crop((*corner, corner[0] + width, corner[1] + height))
-    rows = np.asarray(picture).reshape(height, -1)
+    rows = np.asarray(picture.convert("RGB"), np.float32).reshape(height, -1)
     # NumPy is faster along whole rows than along three channels.
     mean = 255 * np.tile(np.array(settings["mean"], np.float32), width)
     deviation = 255 * np.tile(np.array(settings["std"], np.float32), width)
-    return ((rows - mean) / deviation).reshape(height, width, 3)
+    rows -= mean
+    rows /= deviation
+    return rows.reshape(height, width, 3)

@@ -97,6 +97,16 @@ def test_a_grey_network_gets_the_luminance(path):
     assert_close(features(name, grey, mean=0.5, std=0.25), np.tanh(sums).mean(axis=(1, 2)))
 
 
+@pytest.mark.parametrize("mode", ["stretch", "crop", "pad"])
+@pytest.mark.parametrize("bands", [1, 3])
+def test_bytes_give_exactly_what_the_same_pixels_as_floats_give(path, mode, bands):
+    name, images = write(path, configured=True), np.hstack([X[:3], X[3:6], X[6:9]])[..., :bands]
+    found, expected = (features(name, it, resize_mode=mode) for it in (images, images / 255))
+    np.testing.assert_array_equal(found, expected)
+    darker = features(name, images, resize_mode=mode, value_range=(0, 510))
+    assert_close(darker, features(name, images / 510, resize_mode=mode), atol=0.02)
+
+
 def test_one_of_several_outputs_must_be_named(path):
     name = write(path, "column", "class_first", configured=True)
     with pytest.raises(ValueError, match=r"'column'.*'class_first'.*output="):
