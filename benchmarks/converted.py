@@ -101,4 +101,4 @@ if task == "agreement":
     for name in names or MODELS:
         agreement(name, paths)
 else:
-    print(skvision.compare(paths, labels, models=names or ["pretrained", *MODELS]))
+    print(skvision.compare(names or ["pretrained", *MODELS], paths, labels))

@@ -14,13 +14,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from skvision._runtime.cache.fingerprint import file_fingerprint, fingerprint
+from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.clock import untimed
 from skvision._runtime.extras import missing_extra
 from skvision._runtime.files import check_writable_folder, replace_file
 from skvision._runtime.messages import note
 from skvision._runtime.temporary import temporary_folder
 from skvision._runtime.types import Shape, StrPath
+from skvision.backbones._graph_file import file_hash
 from skvision.backbones._hub import download, hub_client
 
 _GENERATION = 1  # raise it when `_tracing` writes other graphs, so that kept ones are made again
@@ -35,42 +36,48 @@ def converted(model: StrPath, size: Shape | None = None) -> Path:
     network nor PyTorch. `_tracing` describes the file.
     """
     folder, name = Path(model).expanduser(), os.fspath(model)
-    is_local = folder.is_dir()
+    is_local, identity = folder.is_dir(), name
     size = None if size is None else tuple(map(int, size))
     if is_local:
-        _, files = _model_files(name, lambda file: folder / file)
-        identity = fingerprint([file_fingerprint(file) for file in files])
-    else:
-        identity = name
+        library, files = _model_files(name, folder.joinpath)
+        identity = fingerprint([file_hash(file) for file in files])
     kept = Path(hub_client().constants.HF_ASSETS_CACHE, "skvision").absolute()
     target = kept / f"{fingerprint(identity, size, _GENERATION)}.onnx"
     if target.is_file():
         return target
 
-    repository, _, revision = name.partition("@")
-    if not is_local:
-        folder = download(repository, revision or "main", "config.json", "model").parent
-        revision = folder.name  # the commit, so that all files are of one revision
-
-    def find(file: str) -> Path:
-        if file != "config.json":  # before the weights are downloaded in vain
-            _require(name, _library(_read_json(folder / "config.json")))
-        return folder / file if is_local else download(repository, revision, file, "model")
-
-    library, _ = _model_files(name, find)
-    origin = {"source": None, "revision": identity}
-    if not is_local:
-        origin = {"source": repository, "revision": revision}
-    from filelock import FileLock  # PyTorch depends on it
+    if is_local:
+        _require(name, library)
+        origin = {"source": None, "revision": identity}
+    else:
+        library, folder = _downloaded(name)
+        origin = {"source": name.partition("@")[0], "revision": folder.name}
+    from filelock import FileLock  # the Hub's client depends on it
 
     check_writable_folder("HF_ASSETS_CACHE", kept)
     with untimed(), FileLock(target.with_suffix(".lock")):
         if not target.is_file():  # another process may have made it while this one waited
             job = {"library": library, "folder": str(folder.absolute()), "size": size}
             _convert(name, job | {"origin": origin}, target)
-            at = "" if is_local else f" at revision {revision[:7]}"
+            at = "" if is_local else f" at revision {folder.name[:7]}"
             note(f"{name} was converted to ONNX{at}, and is kept in {target}.")
     return target
+
+
+def _downloaded(name: str) -> tuple[str, Path]:
+    """A model's library, and its folder in the Hub's cache, which is named after the commit."""
+    repository, _, revision = name.partition("@")
+    try:
+        config = download(repository, revision or "main", "config.json", "model")
+    except FileNotFoundError as error:
+        raise ValueError(
+            f"The Hub has no config.json for {name}: the name is misspelled, or it is not a timm "
+            "or transformers model."
+        ) from error
+    _require(name, _library(_read_json(config)))  # before the weights are downloaded in vain
+    commit = config.parent.name
+    library, _ = _model_files(name, lambda file: download(repository, commit, file, "model"))
+    return library, config.parent
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
-from huggingface_hub import constants, errors
+from huggingface_hub import constants, errors, file_download
 
 from skvision.backbones import _backbone, _conversion
 from skvision.backbones._conversion import converted
@@ -57,6 +57,7 @@ def hub(monkeypatch, tmp_path):
             "HF_HUB_OFFLINE": False,
         }.items():
             monkeypatch.setattr(constants, name, value)
+            monkeypatch.setattr(file_download, name, value, raising=False)  # old clients copy them
         monkeypatch.setenv("HF_TOKEN", "made-up")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield state
