@@ -14,7 +14,7 @@ from sklearn.model_selection import ParameterGrid
 from skvision._runtime.cache.store import cache_for, is_fitted_once
 from skvision._runtime.clock import OutOfTime, deadline
 from skvision._runtime.fitting import check_parameters
-from skvision._runtime.messages import Message, collected_messages, note, send, warn
+from skvision._runtime.messages import Message, collected_messages, send, warn
 from skvision._runtime.parallel.threads import check_n_jobs, configured_backend
 from skvision._runtime.pipelines import contents, is_estimator, steps_of
 from skvision._runtime.text import duration, first_few
@@ -113,7 +113,7 @@ class Experiment:
                     interruption.add_note(f"Not finished: {first_few(waiting, len(waiting))}.")
             roots = [folder.root for folder in self._work.cache.folders if folder.is_lasting]
             if roots and os.access(roots[0], os.W_OK) and (not rung or rung.runner.has_kept_all):
-                note("Finished work is kept in the cache, so the same command resumes from it.")
+                interruption.add_note("Finished work is cached, so the same command resumes.")
             raise
 
     def add(
@@ -240,8 +240,8 @@ class Experiment:
         return {name: self._recipes[name] for name in self._in_order() if name not in spare}
 
     def _plan(self, has_folds: bool) -> str:
-        names, limit = list(self._planned()), self._limit
-        within = f", as far as {duration(limit)} allow" if limit < math.inf else ""
+        names = list(self._planned())
+        within = ", as far as the time limit allows" * (self._limit < math.inf)
         text = f"{len(self._work.data.y):,} images. Plan: {', '.join(names)}{within}."
         if has_folds and (slow := [name for name in names if name in self._work.stoppable]):
             text += f" If clearly behind after two folds, {' and '.join(slow)} will be stopped."

@@ -63,9 +63,11 @@ class Forecast:
         names = list(recipes)
         guesses = {name: self._guess(name, recipes[name]) for name in names}
         taken = {it: [fold.core_seconds for fold in runner.folds(it, rung.splits)] for it in names}
-        guessed = sum(guesses[name][1] * len(taken[name]) for name in names)
-        pace = (sum(map(sum, taken.values())) + _TRUST) / (guessed + _TRUST)
-        pace = math.sqrt(pace)  # one recipe's pace tells only a little about another's
+        networks = sum(guesses[name][0] for name in names if runner.is_prepared(name))
+        guessed = networks + sum(guesses[name][1] * len(taken[name]) for name in names)
+        # A network whose outputs were in the cache says nothing about this machine.
+        measured = max(networks, cores * runner.network_seconds) + sum(map(sum, taken.values()))
+        pace = (measured + _TRUST) / (guessed + _TRUST)
         curves = 1 + sum(rung.curve_sizes) / len(rung.splits[0][0])
         left = {}
         for name in rung.waiting(names):

@@ -18,7 +18,8 @@ class Recipe(NamedTuple):
     priority: int = 5  # lower numbers run first; a model of the user's has this one
     substitute: str | None = None  # what "auto" tries if this recipe lacks time
     description: str = ""  # one line, for the report
-    cost: float = 20  # seconds of one core for five folds of 300 photos, to estimate the time left
+    # For the time left: seconds of one core for five folds of 300 photos, after the models before.
+    cost: float = 20
     may_stop: bool = False  # whether it is stopped when clearly behind, unless the user named it
 
 
@@ -142,13 +143,13 @@ RECIPES = {
         None,
         Step("RegionClassifier", descriptor=_TOKENS, statistics=True),
         priority=3,
-        cost=100,
+        cost=45,
         description="A classifier that scores each region of an image by its DINOv2 features.",
     ),
     "dinov2-words": Recipe(
         _TOKEN_WORDS,
         HEAD,
-        cost=80,
+        cost=45,
         description="VLAD on the pretrained DINOv2's features of each region.",
     ),
     "fine-tuned": Recipe(

@@ -405,6 +405,7 @@ def test_a_network_that_takes_long_on_few_images_does_not_hold_the_sample_down(m
         return self
 
     monkeypatch.setattr(sv.CNNClassifier, "fit", fit)
+    monkeypatch.setattr(sv.CNNClassifier, "predict_proba", lambda self, X: np.eye(2)[X[:, 0]])
     for method in "predict", "decision_function":
         monkeypatch.setattr(sv.CNNClassifier, method, getattr(Slow, method))
     rows, models = np.arange(30_000) % 2, {"cnn": sv.CNNClassifier(), "quick": Slow(0.1)}

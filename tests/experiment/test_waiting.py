@@ -191,7 +191,7 @@ def test_ctrl_c_prints_the_table_so_far(command, cache, folder, tmp_path, monkey
     }[command]
     flags += [cache.format(tmp_path), "--quiet", "--jobs", "1", "--duplicates", "ignore"]
     assert main([command, str(folder), *flags]) == 130
-    out, err = capsys.readouterr()
+    out = capsys.readouterr().out
     assert re.search(r"^pixels-softmax +\d+\.\d%", out, re.M)
     assert "Not finished: polar." in out
-    assert ("same command resumes" in err) == (cache != "--no-cache")
+    assert ("same command resumes" in out) == (cache != "--no-cache")

@@ -95,6 +95,10 @@ class Costly(sv.PretrainedFeatures):
 
     quick = ()
 
+    def fit(self, X, y=None):
+        self._prepare(X)
+        return self
+
     def _planned_pass(self, X):
         return None
 
