@@ -4,6 +4,7 @@ A message may come from any library, and a name may hold spaces, so no part of a
 be cut out. One that may hold a name is withheld whole.
 """
 
+import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
@@ -25,6 +26,20 @@ _ORDINARY = re.compile(
 def _without(text: str, name: str) -> str:
     """The text without a name, wherever that is not part of a longer word."""
     return re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", " ", text) if name in text else text
+
+
+def without_folders(names: Iterable[str]) -> dict[str, str]:
+    """Short names for the networks that models name by a path. A Hub name, "owner/name", stays."""
+    parts = dict.fromkeys(part.strip() for name in names for part in name.split("+"))
+    short: dict[str, str] = {}
+    for part in parts:
+        path = PurePath(part)
+        is_local = path.is_absolute() or part.startswith("~") or os.access(path, os.F_OK)
+        if len(path.parts) > 1 and is_local:
+            name = path.name
+            is_taken = name in parts or name in short.values()
+            short[part] = f"{name} ({len(short) + 1})" if is_taken else name
+    return short
 
 
 class PrivateNames:

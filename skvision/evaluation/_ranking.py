@@ -18,7 +18,7 @@ from skvision._runtime.validation import check_choice, check_integer
 from skvision.evaluation._answer import findings, how_to_train
 from skvision.evaluation._data import picture_columns
 from skvision.evaluation._outputs import places_in
-from skvision.evaluation._privacy import PrivateNames
+from skvision.evaluation._privacy import PrivateNames, without_folders
 from skvision.evaluation._suspects import label_margins
 from skvision.recipes import OTHER
 
@@ -292,23 +292,38 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         """Return a copy without images, paths and group names, as a model file or a write-up holds.
 
         Messages and errors that name a file or a group are withheld, and only the best model keeps
-        its `ModelResult.class_scores`.
+        its `ModelResult.class_scores`. A model that is named by a path loses the folders.
         """
         parts = [self._images, *(self._training or ())[:1]]
         files = [it for part in parts for it in picture_columns(part) if it.ndim == 1]
-        private = PrivateNames(files, self._named_groups, public=[*self, *self.classes.tolist()])
+        short = without_folders([*self, *(it.recipe for it in self.values() if it.recipe)])
+
+        def renamed(text: str) -> str:
+            for path in sorted(short, key=len, reverse=True):
+                text = text.replace(path, short[path])
+            return text
+
+        public = [*map(renamed, self), *self.classes.tolist()]
+        private = PrivateNames(files, self._named_groups, public)
         results = {}
         for name, result in self.items():
-            scores = result.class_scores if name == self.best else None
-            results[name] = copy = replace(result, class_scores=scores)
-            if result.error and private.occur_in(result.error):
-                copy.error = "Its error is withheld, since it may name a file or a group."
-                copy.verdict = result.verdict.replace(result.error, copy.error)
+            results[renamed(name)] = copy = replace(
+                result,
+                name=renamed(name),
+                recipe=result.recipe and renamed(result.recipe),
+                error=result.error and renamed(result.error),
+                verdict=renamed(result.verdict),
+                learning_verdict=renamed(result.learning_verdict),
+                class_scores=result.class_scores if name == self.best else None,
+            )
+            if copy.error and private.occur_in(copy.error):
+                withheld = "Its error is withheld, since it may name a file or a group."
+                copy.error, copy.verdict = withheld, copy.verdict.replace(copy.error, withheld)
         return replace(
             self,
             results=results,
-            warnings=private.withheld(self.warnings, "warning"),
-            notes=private.withheld(self.notes, "note"),
+            warnings=private.withheld(list(map(renamed, self.warnings)), "warning"),
+            notes=private.withheld(list(map(renamed, self.notes)), "note"),
             paths=None,
             train_command=None,
             _images=np.empty((0, 0)),

@@ -15,6 +15,7 @@ from skvision.recipes import KINDS, OTHER
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
     from sklearn.model_selection import GridSearchCV
 
 _MARKERS = "osD^vP*X<>"
@@ -131,7 +132,8 @@ def plot_scores(comparison: Ranking, *, ax: Axes | None = None) -> Axes:
     """
     metric, (width, height) = comparison.metric, scores_size(comparison)
     results = [it for it in comparison.values() if not np.isnan(it.scores.get(metric, np.nan))]
-    ax, handles = axes(ax, (width + 1.5, height + 0.4)), {}
+    ax = axes(ax, (width + 1.5, height + 0.4))
+    handles: dict[str, Line2D] = {}
     for row, result in enumerate(results):
         kind = "joined" if " + " in result.kind else result.kind
         color, marker = _STYLES[kind]

@@ -58,8 +58,14 @@ def _kinds(model: BaseEstimator) -> set[str]:
         return _of_pipeline([step for _, step in model.steps if is_step(step)])
     if package_of(type(model)) not in ("sklearn", "skvision") or "func" in state:
         return {OTHER} if hasattr(model, "transform") else set()
-    if pairs := state.get("transformer_list") or state.get("estimators"):  # side by side
-        found = [_kinds(part) for _, part in pairs if part != "drop"]
+    # The parts of a union, a column transformer or an ensemble work side by side.
+    if (
+        named := state.get("transformer_list")
+        or state.get("transformers")
+        or state.get("estimators")
+    ):
+        parts = [*(entry[1] for entry in named), state.get("remainder", "drop")]
+        found = [_kinds(part) for part in parts if part != "drop"]
         return set().union(*(kinds or {OTHER} for kinds in found)) if any(found) else set()
     return _kinds(model.estimator) if is_estimator(state.get("estimator")) else set()
 

@@ -92,7 +92,8 @@ def _main_rows(comparison: Ranking) -> Cells:
         rows.append([*_score_cells(comparison, result), result.kind, *costs])
     if metric in comparison.chance:
         rows.append(["chance", percent_or_number(metric, comparison.chance[metric]), *[""] * 7])
-    return rows
+    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return [list(row) for row in zip(*filled, strict=True)]
 
 
 def _further_columns(comparison: Ranking) -> Cells:

@@ -158,3 +158,13 @@ def test_the_table_has_each_figure_once():
     assert rows["chance"][1] == "50.0%"
     assert max(map(len, lines)) <= 100
     assert result["words"].verdict not in str(result)
+
+
+def test_a_model_that_is_named_by_a_path_loses_its_folders_when_anonymized(tmp_path):
+    one, other = (str(tmp_path / "Mayo" / name / "net.onnx") for name in "ab")
+    result = ranked(*fold_results({one: TOP, f"bovw+{other}": CLOSE, "timm/net.a1": FAR}))
+    result[one].recipe, result.warnings = one, [f"{one}: It is slow."]
+    public = result.anonymized()
+    assert list(public) == ["net.onnx", "bovw+net.onnx (2)", "timm/net.a1"]
+    assert public.warnings == ["net.onnx: It is slow."]
+    assert "Mayo" not in public.to_json()

@@ -2,6 +2,7 @@
 
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingClassifier
 from sklearn.model_selection import GridSearchCV
@@ -42,6 +43,8 @@ def test_the_kinds_of_the_recipes(names, kind):
         (make_pipeline(VLAD(descriptor="precomputed"), SVC()), "other"),
         (make_pipeline(OWN, PretrainedFeatures("owner/net.a_1"), SVC()), "pretrained"),
         (make_pipeline(make_union(OWN, VLAD()), SVC()), "hand-made + other"),
+        (make_column_transformer((VLAD(), 0)), "hand-made"),
+        (make_column_transformer((VLAD(), 0), remainder="passthrough"), "hand-made + other"),
         (GridSearchCV(CalibratedClassifierCV(make_recipe("bovw")), {}), "hand-made"),
         (
             VotingClassifier([("a", make_recipe("cnn")), ("b", make_recipe("polar"))]),
