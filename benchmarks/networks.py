@@ -75,6 +75,7 @@ def mlp():
         "PyTorch": lambda: torch_epoch(model, optimizer, torch.from_numpy(X), torch.from_numpy(y)),
         "scikit-learn": lambda: peer.fit(X, y),
         "NumPy alone": lambda: MLPClassifier(**settings, device="numpy").fit(X, y),
+        "skvision, one thread": lambda: MLPClassifier(**settings, n_jobs=1).fit(X, y),
     }
     report("train mlp", race(contenders), len(X))
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 LARGE_PRODUCT = 2**21  # multiplications from which a product is worth sharing
 _BLOCK_PRODUCT = 2**24  # those in a block, which must take far longer than waking a thread does
+_UPDATE_COST = 64  # the multiplications that take as long as the update of one weight
 _NARROWEST_BLOCK = 128  # BLAS packs the other factor anew for each block
 
 
@@ -77,7 +78,9 @@ class SharedProducts:
             arrays = weight[rows], grad.inputs[:, rows].T @ grad.grads, *moments[:, rows]
             self.backend.update(update, [array.reshape(-1) for array in arrays])
 
-        self.team.map(compute, _blocks(len(weight), len(grad.inputs) * weight.size))
+        self.team.map(
+            compute, _blocks(len(weight), (len(grad.inputs) + _UPDATE_COST) * weight.size)
+        )
 
     def finish(self) -> None:
         """Wait until all updates are complete."""

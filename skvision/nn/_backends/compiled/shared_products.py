@@ -30,9 +30,16 @@ from skvision.nn._backends.compiled.atomics import (
     count_down,
     yield_address,
 )
-from skvision.nn._backends.compiled.jit import In1, Out2, inlined, kernel
-from skvision.nn._backends.compiled.products import PANEL, multiply
-from skvision.nn._backends.compiled.vectors import LANES, load, store, store_whole
+from skvision.nn._backends.compiled.jit import In1, In2, Out2, Pair, inlined, kernel
+from skvision.nn._backends.compiled.products import NO_BIAS, PANEL, multiply
+from skvision.nn._backends.compiled.vectors import (
+    LANES,
+    load,
+    load_whole,
+    prefetch,
+    store,
+    store_whole,
+)
 from skvision.nn._backends.protocol import Backend
 from skvision.nn._backends.shared_products import Product, SharedProducts
 from skvision.nn._optimizers import Update
@@ -46,13 +53,15 @@ _UNTAKEN, _UNFINISHED, _STOP, _YIELD = 0, 16, 32, 33
 _SHAPE, _TILE = 34, 37
 # the addresses of the factors, the output or the weights, and any bias or moments;
 _LEFT, _RIGHT, _OUT, _BIAS, _MOMENTS = range(40, 45)
-# whether it is a factor's transpose that lies there; and how many moments the optimizer has.
-_LEFT_IS_TRANSPOSED, _RIGHT_IS_TRANSPOSED, _N_MOMENTS = range(45, 48)
+# whether each factor lies there transposed, whether there is a bias, and the number of moments.
+_LEFT_IS_TRANSPOSED, _RIGHT_IS_TRANSPOSED, _HAS_BIAS, _N_MOMENTS = range(45, 49)
 
 # A tile's sums, and what it needs of both factors, fit a core's own cache. The optimizer is faster
 # on long rows, so its tiles are wide.
 _OUTPUT_TILE, _WEIGHT_TILE = (130, 64, 256), (80, 512, 128)
 _LARGEST_PART, _LONGEST_TABLE = 512 * 128, 256
+_ROWS_AHEAD = 8  # a factor's rows lie too far apart for the processor to fetch them in time
+_NO_MOMENTS = np.zeros((0, 0), np.float32)
 _PATIENCE = 10_000  # offers of its core after which an idle helper goes to sleep
 
 
@@ -62,18 +71,25 @@ def _pack_right(board: Array, k: int, j: int, width: int, panels: Array) -> None
     depth = panels.shape[1]
     if board[_RIGHT_IS_TRANSPOSED]:
         b = array_at(board[_RIGHT], (board[_SHAPE + 1], board[_SHAPE + 2]))
-        if width % PANEL:
-            panels[-1] = 0
-        for column in range(width):
-            source, target = b[j + column, k : k + depth], panels[column // PANEL]
-            for row in range(depth):
-                target[row, column % PANEL] = source[row]
+        for panel in range(len(panels)):
+            for column in range(PANEL):
+                source = b[j + min(panel * PANEL + column, width - 1), k : k + depth]
+                target = panels[panel, :, column]
+                for row in range(len(source)):
+                    target[row] = source[row]
     else:
         b = array_at(board[_RIGHT], (board[_SHAPE + 2], board[_SHAPE + 1]))
+        whole = width // PANEL
         for row in range(depth):
-            for column in range(0, width, LANES):
-                values = load(b, (k + row, j + column))
-                store_whole(panels, (column // PANEL, row, column % PANEL), values)
+            for panel in range(whole):
+                column = j + panel * PANEL
+                prefetch(b, (k + row + _ROWS_AHEAD, column))
+                store_whole(panels, (panel, row, 0), load_whole(b, (k + row, column)))
+                store_whole(panels, (panel, row, LANES), load_whole(b, (k + row, column + LANES)))
+            for lane in range(0, width % PANEL, LANES):
+                store_whole(
+                    panels, (whole, row, lane), load(b, (k + row, j + whole * PANEL + lane))
+                )
 
 
 @inlined
@@ -88,6 +104,7 @@ def _locate_left(board: Array, i: int, k: int, rows: Array, columns: Array, spar
         for column in range(len(columns)):
             columns[column] = column * stride
             for row in range(0, len(rows), LANES):
+                prefetch(a, (k + column + _ROWS_AHEAD, i + row))
                 store_whole(spare, (column * stride + row,), load(a, (k + column, i + row)))
         for row in range(len(rows)):
             rows[row] = row
@@ -112,7 +129,7 @@ def _deliver(board: Array, settings: Array, sums: Array, i: int, j: int) -> None
         else:
             for column in range(0, sums.shape[1], LANES):
                 values = load(sums, (row, column))
-                if board[_BIAS]:
+                if board[_HAS_BIAS]:
                     values += load(bias, (0, j + column))
                 store(out, (i + row, j + column), values)
 
@@ -137,10 +154,25 @@ def _compute_tile(board: Array, settings: Array, scratch: Array, tables: Array, 
 
 
 @kernel
-def _offer(board: Board, tiles: int) -> None:
-    """Let threads take the tiles of the product that the board now describes."""
+def _offer(
+    board: Board, left: In2, right: In2, transposed: Pair, out: Out2, bias: In2, moments: Out2
+) -> int:
+    """Describe a product on the board, and let threads take its tiles. Return their number.
+
+    The factors are given as they lie in memory. The bias and the moments may be empty.
+    """
+    height, width = out.shape
+    tile = _WEIGHT_TILE if len(moments) else _OUTPUT_TILE
+    for axis, length in enumerate((height, width, left.size // height)):
+        board[_SHAPE + axis], board[_TILE + axis] = length, tile[axis]
+    board[_LEFT], board[_RIGHT], board[_OUT] = left.ctypes.data, right.ctypes.data, out.ctypes.data
+    board[_BIAS], board[_MOMENTS] = bias.ctypes.data, moments.ctypes.data
+    board[_LEFT_IS_TRANSPOSED], board[_RIGHT_IS_TRANSPOSED] = transposed
+    board[_HAS_BIAS], board[_N_MOMENTS] = len(bias), len(moments)
+    tiles: int = -(-height // tile[0]) * -(-width // tile[1])
     atomic_add(board, _UNFINISHED, tiles)
     atomic_add(board, _UNTAKEN, tiles)
+    return tiles
 
 
 @kernel
@@ -181,14 +213,14 @@ class CompiledProducts(SharedProducts):
         self._workspace = self._new_workspace()
         self._pool: ThreadPool | None = None
         self._helpers: list[Future[None]] = []
-        self._in_use: tuple[Array | None, ...] = ()  # what the board's addresses point into
+        self._in_use: tuple[Array, ...] = ()  # what the board's addresses point into
 
     def multiply(self, a: Array, b: Array, bias: Array | None) -> Array:
         self.finish()
         if not _are_factors(a, b) or not (bias is None or _is_plain(bias, b.shape[1:])):
             return super().multiply(a, b, bias)
         out = self.backend.empty((len(a), b.shape[1]), np.float32)
-        self._start(_OUTPUT_TILE, a, b, out, bias, None)
+        self._start(a, b, out, NO_BIAS if bias is None else bias[None], _NO_MOMENTS)
         self.finish()
         return out
 
@@ -198,7 +230,7 @@ class CompiledProducts(SharedProducts):
         fits = _are_factors(a, b) and _is_plain(weight, (len(a), b.shape[1]))
         if fits and _is_plain(moments, (update.optimizer.n_moments, weight.size)):
             self._settings[:] = optimizers.settings_of(update)
-            self._start(_WEIGHT_TILE, a, b, weight, None, moments)
+            self._start(a, b, weight, NO_BIAS, moments)
         else:
             super().update(update, weight, grad, moments)
 
@@ -224,17 +256,12 @@ class CompiledProducts(SharedProducts):
     def _help(self) -> None:
         _work(self._board, self._settings, *self._new_workspace(), True)
 
-    def _start(
-        self, tile: Shape, a: Array, b: Array, out: Array, bias: Array | None, moments: Array | None
-    ) -> None:
+    def _start(self, a: Array, b: Array, out: Array, bias: Array, moments: Array) -> None:
         """Offer the tiles of ``a @ b``, and wake any helpers that are missing."""
         self._in_use = a, b, out, bias, moments
-        addresses = [0 if array is None else array.ctypes.data for array in self._in_use]
-        flipped = not a.flags.c_contiguous, not b.flags.c_contiguous
-        n_moments = 0 if moments is None else len(moments)
-        self._board[_SHAPE:] = len(a), b.shape[1], len(b), *tile, *addresses, *flipped, n_moments
-        tiles = -(-len(a) // tile[0]) * -(-b.shape[1] // tile[1])
-        _offer(self._board, tiles)
+        left, right = (it if it.flags.c_contiguous else it.T for it in (a, b))
+        transposed = int(left is not a), int(right is not b)
+        tiles = _offer(self._board, left, right, transposed, out, bias, moments)
         self._helpers = [helper for helper in self._helpers if not helper.done()]
         threads = self.team.size
         while len(self._helpers) < min(threads, tiles) - 1:
