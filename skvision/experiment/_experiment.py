@@ -17,7 +17,7 @@ from skvision._runtime.fitting import check_parameters
 from skvision._runtime.messages import Message, collected_messages, send, warn
 from skvision._runtime.parallel.threads import check_n_jobs, configured_backend
 from skvision._runtime.pipelines import contents, is_estimator, steps_of
-from skvision._runtime.text import duration, first_few
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer, check_number
 from skvision.evaluation import (
@@ -353,7 +353,7 @@ class Experiment:
     def _warn_of_overrun(self) -> None:
         if (taken := time.time() - self._start) > max(1.1 * self._limit, self._limit + 1):
             warn(
-                f"This took {duration(taken)}, though {duration(self._limit)} were allowed, "
+                f"This took {taken:,.0f} s, though {max(self._limit, 1):,.0f} s were allowed, "
                 "because a step could not be interrupted."
             )
 

@@ -83,7 +83,7 @@ def test_a_better_join_wins(striped, small_recipes, monkeypatch):
     def brightness(self, X):
         return np.array([[image.mean()] * 64 for image in X], np.float32)
 
-    monkeypatch.setattr(sv.PretrainedFeatures, "_transform", brightness)
+    monkeypatch.setattr(sv.PretrainedFeatures, "transform", brightness)
     y = np.char.add(direction, bright.astype(str))
     auto = sv.AutoClassifier(recipes=["fisher", "pretrained"], duplicates="ignore", **QUICK)
     assert auto.fit(X, y).recipe_ == "fisher+pretrained"
@@ -102,7 +102,7 @@ class Costly(sv.PretrainedFeatures):
     def _planned_pass(self, X):
         return None
 
-    def _transform(self, X):
+    def transform(self, X):
         if self.size != 112 and self.precision not in self.quick:
             raise OutOfTime
         return np.array([image[:4, :4].ravel() for image in X], np.float32)
