@@ -132,7 +132,8 @@ RECIPES = {
         description="A linear classifier on the features of a CNN trained on these images.",
     ),
     "pretrained": Recipe(
-        Step("PretrainedFeatures"),
+        # Statistics gained about three points over the mean, on the training images of five sets.
+        Step("PretrainedFeatures", pooling="statistics"),
         HEAD,
         priority=4,
         cost=20,

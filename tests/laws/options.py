@@ -30,6 +30,7 @@ PRETRAINED = {  # slow, so each is drawn once
     "fine-tuned": lambda: sv.FineTunedClassifier(
         size=32, flip="both", rotation=20, frozen_stages=3, max_iter=1, random_state=0
     ),
+    "statistics": lambda: sv.make_recipe("pretrained").set_params(features__size=32),
     "learned words": lambda: sv.make_recipe("dinov2-words").set_params(
         features__descriptor__size=14, features__descriptor__tiles=(1, 2), features__n_words=2
     ),
