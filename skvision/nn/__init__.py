@@ -17,6 +17,7 @@ from skvision.nn._attention import ClassToken, PositionEmbedding, SelfAttention,
 from skvision.nn._augment import Augment
 from skvision.nn._backends.choice import (
     backend_for as backend_for,
+    feature_kernels as feature_kernels,
     usable_backend as usable_backend,
 )
 from skvision.nn._backends.integers import in_8_bits as in_8_bits

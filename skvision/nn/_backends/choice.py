@@ -3,9 +3,10 @@
 import platform
 from functools import cache
 from importlib.util import find_spec
+from types import ModuleType
 from typing import NamedTuple, get_args
 
-from skvision._runtime.clock import OutOfTime, seconds_left, untimed
+from skvision._runtime.clock import OutOfTime, check_deadline, seconds_left, untimed
 from skvision._runtime.extras import require
 from skvision._runtime.messages import note
 from skvision._runtime.types import Device
@@ -16,7 +17,7 @@ from skvision.nn._backends.protocol import Backend
 # In seconds of NumPy on one core.
 _WORTH_LOADING = 1.0
 _WORTH_COMPILING = 15.0
-_COMPILATION = 15.0  # it cannot be interrupted
+_COMPILATION, _FEATURES_COMPILATION = 15.0, 6.0  # they cannot be interrupted
 
 
 class Job(NamedTuple):
@@ -48,7 +49,7 @@ def _has_kernels() -> bool:
     try:
         import numba
     except (ImportError, OSError) as error:  # the latter where executable memory is forbidden
-        note(f"Networks run on NumPy alone, because Numba cannot be imported: {error}")
+        note(f"Everything runs on NumPy alone, because Numba cannot be imported: {error}")
         return False
     from skvision.nn._backends.compiled.jit import cpu_features
 
@@ -58,7 +59,7 @@ def _has_kernels() -> bool:
         return False
     if not numba.config.CACHE_DIR and not _has_home():
         note(
-            "Networks run on NumPy alone, because there is no home folder in which to keep the "
+            "Everything runs on NumPy alone, because there is no home folder in which to keep the "
             "compiled kernels. Set NUMBA_CACHE_DIR to a folder that can be written."
         )
         return False
@@ -96,6 +97,24 @@ def cpu_backend(job: Job) -> NumpyBackend:
     with untimed():
         load_kernels()
     return NumbaBackend()
+
+
+def feature_kernels() -> ModuleType | None:
+    """The package of kernels for hand-made features, ready to be called, if they run here.
+
+    They round otherwise than NumPy. So callers ask for them by the size of one image's work alone,
+    and get them whatever was compiled before. With no time left to compile, the work is given up.
+    """
+    if not _has_kernels():
+        return None
+    from skvision.nn._backends.compiled import features
+    from skvision.nn._backends.compiled.cache import is_compiled, load_kernels
+
+    if not is_compiled("features"):
+        check_deadline(_FEATURES_COMPILATION)
+    with untimed():
+        load_kernels("features")
+    return features
 
 
 def backend_for(device: Device, job: Job | None = None) -> Backend:

@@ -15,10 +15,10 @@ from platformdirs import user_cache_path
 
 from skvision._runtime.parallel.pool import ThreadPool
 from skvision._runtime.progress import log
-from skvision.nn._backends.compiled.jit import KERNELS, Kernel, cpu_features
+from skvision.nn._backends.compiled.jit import KERNELS, Group, Kernel, cpu_features
 
-_lock, _loaded = threading.Lock(), threading.Event()
-_COMPLETE = "complete"  # the file that is written last
+_lock, _loaded = threading.Lock(), set[Group]()
+_COMPLETE = "complete-{}"  # the file that is written last for a group
 
 
 @cache
@@ -34,9 +34,9 @@ def _folder() -> Path:
     return Path(numba.config.CACHE_DIR or user_cache_path("skvision"), f"kernels-{key}")
 
 
-def is_compiled() -> bool:
+def is_compiled(group: Group = "networks") -> bool:
     """Whether `load_kernels` would take a moment only."""
-    return _loaded.is_set() or os.access(_folder() / _COMPLETE, os.W_OK)
+    return group in _loaded or os.access(_folder() / _COMPLETE.format(group), os.W_OK)
 
 
 def _compile(kernel: Kernel) -> None:
@@ -57,9 +57,9 @@ def _keep_in(folder: Path, kernel: Kernel) -> None:
         numba.config.CACHE_DIR = users_folder
 
 
-def _load_or_compile(folder: Path) -> None:
+def _load_or_compile(folder: Path, group: Group) -> None:
     is_damaged = False
-    for kernel in KERNELS:
+    for kernel in KERNELS[group]:
         _keep_in(folder, kernel)
         try:
             _compile(kernel)
@@ -73,33 +73,36 @@ def _load_or_compile(folder: Path) -> None:
             _compile(kernel)
 
 
-def _compile_into(folder: Path) -> None:
+def _compile_into(folder: Path, group: Group) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    if not is_compiled():
+    if not is_compiled(group):
         with FileLock(f"{folder}.lock"):  # of several first runs, one compiles and the others wait
-            if not is_compiled():
-                log("Compiling the fast kernels. This happens once, and takes up to half a minute.")
-                _load_or_compile(folder)
-                (folder / _COMPLETE).touch()
+            if not is_compiled(group):
+                log(
+                    f"Compiling the fast kernels for {group}. This happens once, and takes up to "
+                    "half a minute."
+                )
+                _load_or_compile(folder, group)
+                (folder / _COMPLETE.format(group)).touch()
                 return
-    _load_or_compile(folder)  # without the lock, so that many workers load at once
+    _load_or_compile(folder, group)  # without the lock, so that many workers load at once
 
 
-def load_kernels() -> None:
-    """Make all kernels ready to be called."""
+def load_kernels(group: Group = "networks") -> None:
+    """Make a group of kernels ready to be called."""
     with _lock:
-        if _loaded.is_set():
+        if group in _loaded:
             return
         try:
-            _compile_into(_folder())
+            _compile_into(_folder(), group)
         except (OSError, RuntimeError) as error:  # the latter if files cannot be locked there
             log(
                 f"Compiling the fast kernels for this run alone: they cannot be kept ({error}). "
                 "Set NUMBA_CACHE_DIR to a folder that can be written."
             )
-            for kernel in KERNELS:
+            for kernel in KERNELS[group]:
                 kernel.dispatcher._cache = NullCache()
                 _compile(kernel)
-        for kernel in KERNELS:
+        for kernel in KERNELS[group]:
             kernel.dispatcher.disable_compile()  # other types are converted or refused at once
-        _loaded.set()
+        _loaded.add(group)

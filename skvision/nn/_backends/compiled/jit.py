@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Annotated, NamedTuple, TypeAlias, TypeVar, cast, get_args
+from typing import Annotated, Literal, NamedTuple, TypeAlias, TypeVar, cast, get_args
 
 import numba
 from numba import types
@@ -49,7 +49,9 @@ class Kernel(NamedTuple):
     signature: tuple[types.Type, ...]
 
 
-KERNELS: list[Kernel] = []
+# A job compiles and loads only its own group. Those of the features are in the package `features`.
+Group: TypeAlias = Literal["networks", "features"]
+KERNELS: dict[Group, list[Kernel]] = {"networks": [], "features": []}
 
 
 def kernel(function: F) -> F:
@@ -58,7 +60,8 @@ def kernel(function: F) -> F:
     hints = [hint for name, hint in annotations.items() if name != "return"]
     signature = tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints)
     dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
-    KERNELS.append(Kernel(dispatcher, signature))
+    group: Group = "features" if ".features." in function.__module__ else "networks"
+    KERNELS[group].append(Kernel(dispatcher, signature))
     return cast(F, dispatcher)
 
 

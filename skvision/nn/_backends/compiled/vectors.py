@@ -262,6 +262,30 @@ def shift_into_exponent(_: object, vector: _VectorType) -> Typed:
     return vector(vector), emit
 
 
+@intrinsic
+def square_root(_: object, vector: _VectorType) -> Typed:
+    """As `numpy.sqrt`."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        return _call(builder, f"llvm.sqrt.v{LANES}f32", _FLOATS, *values)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def as_bits(_: object, condition: _VectorType) -> Typed:
+    """An integer whose bit i says whether the condition holds in lane i."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(condition), emit
+
+
 def _across_lanes(combine: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> Emit:
     """Combine the halves of a vector, then the halves of that, down to one number."""
 
@@ -345,3 +369,76 @@ def add_dots(_: object, sums: _VectorType, weights: _VectorType, inputs: types.T
         return builder.bitcast(builder.add(total, _dots_of_pairs(builder, *factors)), _FLOATS)
 
     return _VECTOR(sums, weights, inputs), emit
+
+
+# Below, a vector holds twice `LANES` integers of 16 bits, or four times as many bytes.
+_SHORT = ir.IntType(16)
+_SHORTS, _BYTES = ir.VectorType(_SHORT, 2 * LANES), ir.VectorType(ir.IntType(8), 4 * LANES)
+HAS_BYTE_DOTS = {16: "+avx512bw", 8: "+avx2"}.get(LANES) in cpu_features()
+
+
+@intrinsic
+def add_byte_dots(_: object, sums: _VectorType, unsigned: types.Type, signed: _VectorType) -> Typed:
+    """Add to each 16-bit integer the dot product of two pairs of bytes, which must fit 16 bits."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        total, *factors = _as_vectors(context, builder, signature, values)
+        left, right = (builder.bitcast(it, _BYTES) for it in factors)
+        if HAS_BYTE_DOTS:
+            name = "avx2.pmadd.ub.sw" if LANES == 8 else "avx512.pmaddubs.w.512"
+            dots = _call(builder, f"llvm.x86.{name}", _SHORTS, left, right)
+        else:
+            wide, indices = (ir.VectorType(*it) for it in [(_SHORT, 4 * LANES), (_INT, 2 * LANES)])
+            products = builder.mul(builder.zext(left, wide), builder.sext(right, wide))
+            halves = (indices(list(range(first, 4 * LANES, 2))) for first in (0, 1))
+            dots = builder.add(*(builder.shuffle_vector(products, products, it) for it in halves))
+        return builder.bitcast(builder.add(builder.bitcast(total, _SHORTS), dots), _FLOATS)
+
+    return _VECTOR(sums, unsigned, signed), emit
+
+
+@intrinsic
+def shorts_max(_: object, left: _VectorType, right: _VectorType) -> Typed:
+    """The larger of each two 16-bit integers."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        a, b = (builder.bitcast(it, _SHORTS) for it in values)
+        return builder.bitcast(builder.select(builder.icmp_signed(">", a, b), a, b), _FLOATS)
+
+    return _VECTOR(left, right), emit
+
+
+@intrinsic
+def top_short(_: object, vector: _VectorType) -> Typed:
+    """The largest of a vector's 16-bit integers."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        name = f"llvm.vector.reduce.smax.v{2 * LANES}i16"
+        return _call(builder, name, _SHORT, builder.bitcast(values[0], _SHORTS))
+
+    return types.int16(vector), emit
+
+
+@intrinsic
+def shorts_above(_: object, first: _VectorType, second: _VectorType, floor: types.Integer) -> Typed:
+    """An integer with a bit for each 16-bit integer of two vectors: whether it exceeds `floor`."""
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        count, number = 4 * LANES, builder.trunc(values[2], _SHORT)
+        indices = ir.VectorType(_INT, count)
+        halves = (builder.bitcast(it, _SHORTS) for it in values[:2])
+        joined = builder.shuffle_vector(*halves, indices(list(range(count))))
+        floors = builder.insert_element(_SHORTS(None), number, _INT(0))
+        floors = builder.shuffle_vector(floors, floors, indices(None))
+        bits = builder.bitcast(builder.icmp_signed(">", joined, floors), ir.IntType(count))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(first, second, floor), emit
