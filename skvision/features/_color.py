@@ -6,7 +6,7 @@ import numpy as np
 from skvision._runtime.types import Array, Auto
 from skvision._runtime.validation import check_integer
 from skvision.features._descriptor import BaseDescriptor
-from skvision.features._grid import automatic_step, cell_means
+from skvision.features._grid import automatic_step, cell_means, grid_layout
 
 
 class ColorStatistics(BaseDescriptor):
@@ -47,6 +47,8 @@ class ColorStatistics(BaseDescriptor):
     """
 
     _channels = 3
+    _sampled = 1  # it adapts to the size of the images alone
+    _measured_by = ("step_", "bin_size_")
 
     def __init__(self, step: int | Auto = "auto", bin_size: int | Auto = "auto") -> None:
         self.step = step
@@ -63,11 +65,15 @@ class ColorStatistics(BaseDescriptor):
     def region_size(self) -> float:
         return 4 * self.bin_size_
 
-    def _describe(self, stack: Array) -> tuple[Array, Array]:
+    def _measure(self, stack: Array) -> tuple[Array, ...]:
         lab = cv2.cvtColor(stack.reshape(1, -1, 3).clip(0, 1), cv2.COLOR_RGB2Lab)
         lab[..., 0] -= 50
         lab = lab.reshape(stack.shape) / 100
         powers = np.concatenate([lab, lab * lab], axis=3)
-        cells, index, positions = cell_means(powers, self.step_, self.bin_size_)
+        cells = cell_means(powers, self.step_, self.bin_size_)
         cells[..., 3:] = np.sqrt(np.maximum(cells[..., 3:] - cells[..., :3] ** 2, 0))
-        return cells.take(index, axis=1).reshape(len(stack), -1, 96), positions
+        return cells, *grid_layout(*stack.shape[1:3], self.step_, self.bin_size_)
+
+    def _describe(self, *measured: Array) -> tuple[Array, Array]:
+        cells, index, positions = measured
+        return cells.take(index, axis=1).reshape(len(cells), -1, 96), positions

@@ -15,7 +15,9 @@ from skvision._runtime.validation import (
     per_axis,
 )
 from skvision.features._descriptor import BaseDescriptor
-from skvision.features._grid import automatic_step, cell_means
+from skvision.features._grid import automatic_step, cell_means, grid_axis, grid_layout
+from skvision.features._kept import LARGE_IMAGE
+from skvision.nn import feature_kernels
 
 # Lowe's Gaussian window, with a deviation of two cells, taken at the centre of each cell.
 _FALLOFF = np.exp(-((np.arange(4) - 1.5) ** 2) / 8)
@@ -41,17 +43,18 @@ def orientation_planes(grey: Array) -> Array:
     return planes.reshape(*grey.shape, 8)
 
 
-def normalize_sift(descriptors: Array, threshold: float, root: bool) -> None:
-    """In place: unit length, entries clipped at 0.2, unit length again. Faint ones become zero."""
-    lengths = np.sqrt(np.vecdot(descriptors, descriptors))
+def normalize_sift(descriptors: Array, root: bool) -> Array:
+    """In place: unit length, entries clipped at 0.2, unit length again. Return the old lengths."""
+    lengths: Array = np.sqrt(np.vecdot(descriptors, descriptors))
     np.minimum(descriptors, 0.2 * lengths[..., None], out=descriptors)
     if root:
         totals = descriptors @ np.ones(128, np.float32)
     else:
         totals = np.sqrt(np.vecdot(descriptors, descriptors))
-    descriptors *= np.where(lengths > threshold, 1 / np.maximum(totals, 1e-20), 0)[..., None]
+    descriptors *= 1 / np.maximum(totals, 1e-20)[..., None]
     if root:
         np.sqrt(descriptors, out=descriptors)
+    return lengths
 
 
 class DenseSIFT(BaseDescriptor):
@@ -100,6 +103,7 @@ class DenseSIFT(BaseDescriptor):
     """
 
     _channels = 1
+    _measured_by = ("step_", "bin_sizes_", "root", "smoothing")
 
     def __init__(
         self,
@@ -136,17 +140,32 @@ class DenseSIFT(BaseDescriptor):
     def region_size(self) -> float:
         return 4 * float(np.mean(self.bin_sizes_))
 
-    def _describe(self, stack: Array) -> tuple[Array, Array]:
-        scales = [self._describe_scale(stack[..., 0], size) for size in self.bin_sizes_]
-        descriptors, positions = zip(*scales, strict=True)
-        return np.concatenate(descriptors, axis=1), np.concatenate(positions)
+    def _measure(self, stack: Array) -> tuple[Array, ...]:
+        grey, sizes = stack[..., 0], self.bin_sizes_
+        positions = [grid_layout(*grey.shape[1:], self.step_, size)[1] for size in sizes]
+        ends = np.cumsum([0, *map(len, positions)])
+        descriptors = np.empty((len(grey), ends[-1], 128), np.float32)
+        lengths = np.empty(descriptors.shape[:2], np.float32)
+        for size, start, stop in zip(sizes, ends[:-1], ends[1:], strict=True):
+            self._measure_scale(grey, size, descriptors[:, start:stop], lengths[:, start:stop])
+        return descriptors, np.concatenate(positions), lengths
 
-    def _describe_scale(self, grey: Array, bin_size: int) -> tuple[Array, Array]:
-        """One grid, from start to end while it is in the cache: (n, H, W) to (n, m, 128)."""
-        if sigma := self.smoothing * (bin_size - min(self.bin_sizes_)):
+    def _measure_scale(self, grey: Array, size: int, descriptors: Array, lengths: Array) -> None:
+        """Fill one grid's descriptors (n, m, 128) and lengths (n, m), from images (n, H, W)."""
+        if sigma := self.smoothing * (size - min(self.bin_sizes_)):
             grey = np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in grey])
-        cells, index, positions = cell_means(orientation_planes(grey), self.step_, bin_size)
-        descriptors = cells.take(index, axis=1).reshape(len(grey), -1, 128)
-        descriptors *= _WINDOW
-        normalize_sift(descriptors, self.min_contrast * self.contrast_ + 1e-7, self.root)
+        if grey[0].size >= LARGE_IMAGE and (kernels := feature_kernels()):
+            down, across = (grid_axis(side, self.step_, size) for side in grey.shape[1:])
+            grid = size, (down.places, across.places), (down.cells, across.cells)
+            for image, *outputs in zip(grey, descriptors, lengths, strict=True):
+                kernels.dense_sift(image, *grid, _WINDOW, bool(self.root), *outputs)
+            return
+        cells = cell_means(orientation_planes(grey), self.step_, size)
+        index, _ = grid_layout(*grey.shape[1:], self.step_, size)
+        np.multiply(cells.take(index, axis=1).reshape(descriptors.shape), _WINDOW, out=descriptors)
+        lengths[...] = normalize_sift(descriptors, self.root)
+
+    def _describe(self, *measured: Array) -> tuple[Array, Array]:
+        descriptors, positions, lengths = measured
+        descriptors[lengths <= self.min_contrast * self.contrast_ + 1e-7] = 0
         return descriptors, positions

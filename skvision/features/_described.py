@@ -9,13 +9,14 @@ from typing import Literal, Self, TypeAlias, TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from skvision._runtime.cache.store import CacheFolder
+from skvision._runtime.cache.store import Cache, CacheFolder, cache_for
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.backbones import OutputName
 from skvision.features._chunks import chunk_size, each_chunk
 from skvision.features._dense_sift import DenseSIFT
 from skvision.features._descriptor import SAMPLED_IMAGES, BaseDescriptor, Descriptor
 from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
+from skvision.features._kept import LARGE_IMAGE
 from skvision.features._local import DescribedImages, Precomputed
 from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
 
@@ -81,17 +82,24 @@ class DescriptorMixin(ImageInputMixin):
         geometry = self._geometry()
         self.image_area_ = max(np.prod(geometry.scaled(*h[:2])).item() for h in batch.survey())
         if isinstance(own, BaseDescriptor) and type(own).fit is BaseDescriptor.fit:
-            own._fit_batch(batch, geometry)
+            own._fit_batch(batch, geometry, self._descriptor_cache())
         else:
             chosen = rng.permutation(len(batch))[:SAMPLED_IMAGES]
             own.fit(list(batch.pick(chosen).each(geometry)))
         self.descriptor_ = own
 
+    def _descriptor_cache(self) -> Cache:
+        """Where decoded and described images are kept. Thumbnails are quicker to do again."""
+        if self.image_area_ < LARGE_IMAGE or self._has_network():
+            return Cache()
+        return cache_for(self.memory).for_descriptors()
+
     def _source(self, batch: Images | Precomputed) -> Source:
         if isinstance(batch, Precomputed):
             return batch
         assert self.descriptor_ is not None
-        return DescribedImages(batch, self.descriptor_, self._geometry())
+        geometry, cache = self._geometry(), self._descriptor_cache()
+        return DescribedImages.of(batch, self.descriptor_, geometry, self.image_area_, cache)
 
     def _new_source(self, X: ImageBatch) -> Source:
         is_given = self.descriptor_ is None

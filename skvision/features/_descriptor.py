@@ -6,9 +6,11 @@ from typing import ClassVar, Protocol, Self
 import numpy as np
 from sklearn.base import clone
 
+from skvision._runtime.cache.store import Cache
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.parallel.threads import keep_freed_memory
 from skvision._runtime.types import Array
+from skvision.features._kept import KeptImages
 from skvision.images import (
     UNIT,
     Geometry,
@@ -41,13 +43,21 @@ class BaseDescriptor(StoredEstimator):
     _channels: ClassVar[int | None]  # what it needs; None: whatever the training images have
     _stacks: ClassVar[bool] = True  # whether images of one size get the same positions
     _sampled: ClassVar[int] = SAMPLED_IMAGES  # how many training images it looks at
+    _measured_by: ClassVar[tuple[str, ...]] = ()  # the attributes that `_measure` depends on
 
     def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
         """Settle the parameters. `side` is the root of the images' typical area."""
         raise NotImplementedError
 
-    def _describe(self, stack: Array) -> tuple[Array, Array]:
-        """From float32 (n, H, W, C) to descriptors (n, m, d) and positions (m, 2)."""
+    def _measure(self, stack: Array) -> tuple[Array, ...]:
+        """The first part of describing float32 (n, H, W, C). It may read only `_measured_by`.
+
+        That seldom differs between training folds, so they can share the result.
+        """
+        return (stack,)
+
+    def _describe(self, *measured: Array) -> tuple[Array, Array]:
+        """The rest: descriptors (n, m, d) and positions (m, 2). It may overwrite its input."""
         raise NotImplementedError
 
     def region_size(self) -> float:
@@ -56,9 +66,9 @@ class BaseDescriptor(StoredEstimator):
 
     def fit(self, images: ImageBatch) -> Self:
         """Adapt to a batch of images, in any form."""
-        return self._fit_batch(with_own_range(as_images(images)), Geometry())
+        return self._fit_batch(with_own_range(as_images(images)), Geometry(), Cache())
 
-    def _fit_batch(self, images: Images, geometry: Geometry) -> Self:
+    def _fit_batch(self, images: Images, geometry: Geometry, cache: Cache) -> Self:
         keep_freed_memory()
         headers = images.survey()
         self.value_range_ = images.value_range
@@ -69,7 +79,7 @@ class BaseDescriptor(StoredEstimator):
             note_mixed_bands(type(self).__name__, bands, self._channels)
         images = replace(images, channels=self.channels_)
         chosen = np.random.default_rng(0).permutation(len(images))[: self._sampled]
-        sample = [images.scaled(index, geometry) for index in chosen]
+        sample = list(KeptImages.pixels_of(images, geometry, cache).pixels(images.pick(chosen)))
         # Thresholds follow the data's contrast: a 16-bit scan may use a hundredth of its range.
         self.contrast_ = float(np.mean([image.std() for image in sample])) or 0.25
         height, width = geometry.scaled(*map(round, typical_size(headers)))
@@ -96,5 +106,5 @@ class BaseDescriptor(StoredEstimator):
         images = replace(images, channels=fitted.channels_, **fitted._reading)
         if fitted.value_range_ != UNIT:
             images = replace(images, value_range=fitted.value_range_)
-        descriptors, positions = fitted._describe(images.scaled(0)[None])
+        descriptors, positions = fitted._describe(*fitted._measure(images.scaled(0)[None]))
         return descriptors[0], positions.copy()

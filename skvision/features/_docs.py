@@ -22,7 +22,7 @@ ENCODER_DOCS = entries("""
         Images with more pixels are shrunk to this area first, unless the descriptor is a
         `PretrainedDescriptor`, which has its own `size`.
     memory : path or joblib.Memory, optional
-        Keeps codebooks, encodings and a network's descriptors on disk, by the images' content.
+        Keeps codebooks, encodings and descriptors on disk, by the images' content.
     descriptor_ : descriptor or None
         The fitted descriptor; None with "precomputed".
     n_words_ : int

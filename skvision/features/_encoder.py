@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from typing import Self
 
@@ -12,14 +11,15 @@ from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.keys import key_of
-from skvision._runtime.cache.store import cached, caching
+from skvision._runtime.cache.store import cached, caching, sharing_descriptors
+from skvision._runtime.clock import charge
 from skvision._runtime.messages import note, warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed
 from skvision._runtime.validation import check_flags, check_integer, draw_seed
 from skvision.features._chunks import gather
 from skvision.features._described import DescriptorMixin, Source
-from skvision.features._local import Precomputed
+from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
 from skvision.features._vectors import Codebook, k_means, unit_length
@@ -106,8 +106,8 @@ class Encoder(DescriptorMixin):
 
     def fit_transform(self, X: ImageBatch, y: object = None) -> Array:
         """Learn the codebook from a batch of images, and return their features."""
-        # Sampling and encoding both need the descriptors, and a network is too slow to run twice.
-        with caching() if self._has_network() else nullcontext():
+        # Sampling and encoding both need the descriptors.
+        with caching() if self._has_network() else sharing_descriptors(self.memory):
             return self.fit(X, y).transform(X)
 
     def _learn(self, batch: Images | Precomputed) -> dict[str, object]:
@@ -154,7 +154,8 @@ class Encoder(DescriptorMixin):
 
     def _k_means(self, sample: Array, seed: int) -> Array:
         whitened = getattr(self.descriptor_, "whitening_", None) is not None
-        return k_means(sample, self.n_words_, seed, whitened)
+        with Team(self.n_jobs) as team:
+            return k_means(sample, self.n_words_, seed, team, whitened)
 
     def _sample(
         self, source: Source, rng: np.random.Generator
@@ -183,7 +184,9 @@ class Encoder(DescriptorMixin):
         kept = rng.permutation(total)[: self.max_descriptors]
         placed = all(place is not None for place in places)
         positions = np.concatenate(places)[kept] if placed else None
-        return np.concatenate(parts)[kept], positions, float(np.mean(counts))
+        sample = np.concatenate(parts)
+        del found, parts  # else three copies would exist at once
+        return sample[kept], positions, float(np.mean(counts))
 
     def _check_stack(self, descriptors: Array, positions: Array | None) -> None:
         if descriptors.shape[2] != self.descriptor_dims_:
@@ -200,8 +203,8 @@ class Encoder(DescriptorMixin):
         if self.pca_axes_ is not None:
             descriptors = descriptors @ self.pca_axes_
             descriptors -= self.pca_mean_ @ self.pca_axes_
-        if self.pca_whiten_:
-            descriptors = unit_length(descriptors)
+            if self.pca_whiten_:
+                unit_length(descriptors, out=descriptors)
         if self.coordinates_ and positions is not None:
             places = np.broadcast_to(positions - 0.5, (*descriptors.shape[:-1], 2))
             descriptors = np.concatenate([descriptors, places], axis=-1, dtype=np.float32)
@@ -228,6 +231,8 @@ class Encoder(DescriptorMixin):
     def _encode(self, source: Source) -> tuple[Array, int]:
         width = len(cell_names(self.pyramid_levels_)) * self._cell_size()
         empty = []
+        if isinstance(source, DescribedImages):  # a model is charged as if it had run alone
+            charge(source.seconds_saved())
 
         def rows() -> Iterator[Array]:
             for chunk, count in self._stream(source, self._make_encode(), width):

@@ -161,9 +161,10 @@ class FisherVector(Encoder):
         self.color_: FisherVector | None = None
         if self.add_color and isinstance(source, DescribedImages) and self.channels_ == 3:
             self.color_ = clone(self).set_params(
-                descriptor=ColorStatistics(), add_color=False, random_state=seed, memory=None
+                descriptor=ColorStatistics(), add_color=False, random_state=seed
             )
             self.color_._learn(source.images)
+            self.color_.memory = None  # a saved model names no folder
         self.codebook_ = mixture.means.astype(np.float32)
 
     def _vectors(self, mixture: Mixture, x: Array, cells: Array) -> Array:
@@ -179,7 +180,8 @@ class FisherVector(Encoder):
         rows, empty = super()._encode(source)
         if self.color_ is None or not isinstance(source, DescribedImages):
             return rows, empty
-        encoder = copy.copy(self.color_).set_params(n_jobs=self.n_jobs, verbose=self.verbose)
+        encoder = copy.copy(self.color_)
+        encoder.set_params(n_jobs=self.n_jobs, verbose=self.verbose, memory=self.memory)
         colors, _ = encoder._encode(encoder._source(source.images))
         colors *= np.where(rows.any(axis=1, keepdims=True), COLOR_WEIGHT, 0)  # blanks stay zero
         return np.hstack([rows, colors]), empty

@@ -19,10 +19,12 @@ class _Axis(NamedTuple):
     bands: list[tuple[slice, slice, Array]]  # cells, the pixels under them, and the weights
     cells: Array  # (regions, 4): the cells of each region
     centres: Array  # (regions,) in [0, 1)
+    places: Array  # (cells,): the pixel at the centre of each
 
 
 @lru_cache(maxsize=512)
-def _axis(length: int, step: int, bin_size: int) -> _Axis:
+def grid_axis(length: int, step: int, bin_size: int) -> _Axis:
+    """The cells and the regions along one side of an image."""
     slack = length - 1 - 3 * bin_size
     starts = np.arange(0, slack + 1, step) if slack >= 0 else np.array([slack // 2])
     places, cells = np.unique(starts[:, None] + bin_size * np.arange(4), return_inverse=True)
@@ -38,7 +40,7 @@ def _axis(length: int, step: int, bin_size: int) -> _Axis:
         start, stop = pixels[first, 0], pixels[band][-1, -1] + 1
         bands.append((band, slice(start, stop), weights[band, : stop - start]))
     centres = (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length
-    return _Axis(bands, cells.reshape(-1, 4), centres)
+    return _Axis(bands, cells.reshape(-1, 4), centres, places)
 
 
 def _pool(planes: Array, axis: _Axis) -> Array:
@@ -55,26 +57,24 @@ def positions_of(rows: Array, columns: Array) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _layout(height: int, width: int, step: int, bin_size: int) -> tuple[Array, Array]:
-    down, across = _axis(height, step, bin_size), _axis(width, step, bin_size)
+def grid_layout(height: int, width: int, step: int, bin_size: int) -> tuple[Array, Array]:
+    """The 16 of the `cell_means` that each region takes (m, 16), and its position (m, 2)."""
+    down, across = grid_axis(height, step, bin_size), grid_axis(width, step, bin_size)
     # Cells are numbered column by column. The sum is (rows of regions, columns of regions, 16).
     rows, columns = down.cells.repeat(4, axis=1), np.tile(across.cells, 4)
     index = rows[:, None] + columns * (down.cells.max() + 1)
     return index.reshape(-1, 16), positions_of(down.centres, across.centres)
 
 
-def cell_means(planes: Array, step: int, bin_size: int) -> tuple[Array, Array, Array]:
-    """Pool planes (n, H, W, D), of which there are at most 8.
-
-    Return the cells (n, cells, D), the 16 that each region takes (m, 16), and positions (m, 2).
-    """
+def cell_means(planes: Array, step: int, bin_size: int) -> Array:
+    """Pool planes (n, H, W, D), of which there are at most 8, into cells (n, cells, D)."""
     count, height, width, depth = planes.shape
-    rows = _pool(planes.reshape(count, height, -1), _axis(height, step, bin_size))
+    rows = _pool(planes.reshape(count, height, -1), grid_axis(height, step, bin_size))
     # With the width in front, the second pass too is a few long products, not thousands of short.
     columns = cv2.transpose(rows.reshape(-1, width, depth))  # (W, n * rows of cells, D)
-    cells = _pool(columns.reshape(width, -1), _axis(width, step, bin_size))
+    cells = _pool(columns.reshape(width, -1), grid_axis(width, step, bin_size))
     cells = cells.reshape(len(cells), count, -1).swapaxes(0, 1)
-    return cells.reshape(count, -1, depth), *_layout(height, width, step, bin_size)
+    return cells.reshape(count, -1, depth)
 
 
 def automatic_step(side: float) -> int:

@@ -45,6 +45,7 @@ class KeypointSIFT(BaseDescriptor):
 
     _channels = 1
     _stacks = False
+    _measured_by = ("max_keypoints", "contrast_threshold", "root", "window_")
 
     def __init__(
         self,
@@ -69,7 +70,10 @@ class KeypointSIFT(BaseDescriptor):
     def region_size(self) -> float:
         return 24
 
-    def _describe(self, stack: Array) -> tuple[Array, Array]:
+    def _describe(self, *measured: Array) -> tuple[Array, Array]:
+        return measured[0], measured[1]
+
+    def _measure(self, stack: Array) -> tuple[Array, ...]:
         grey, (low, high) = stack[0, ..., 0], self.window_
         if max(grey.shape) < _SMALLEST_SIDE:
             zoom = _SMALLEST_SIDE / max(grey.shape)

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skvision._runtime.cache.fingerprint import fingerprint
+from skvision._runtime.cache.keys import key_of
+from skvision._runtime.cache.store import Cache
 from skvision._runtime.types import Array
 from skvision.backbones import Extractor, Regions
 from skvision.features._descriptor import BaseDescriptor, Descriptor
 from skvision.features._frozen import extractor_of
 from skvision.features._grid import grid_positions
+from skvision.features._kept import LARGE_IMAGE, KeptImages
 from skvision.images import Geometry, Images
-
-_STACKED_PIXELS = 2**13  # thumbnails are described several at a time
+from skvision.nn import feature_kernels
 
 Described = tuple[Array, Array | None]  # descriptors (n, m, d) and their positions (m, 2)
 
@@ -41,13 +43,37 @@ def _checked(descriptors: ArrayLike | None, positions: ArrayLike | None, source:
     return found[None].astype(np.float32), positions
 
 
+def _built_in(descriptor: Descriptor) -> BaseDescriptor | None:
+    """The descriptor, unless a user's code does the describing."""
+    is_ours = type(descriptor).describe is BaseDescriptor.describe
+    return descriptor if is_ours and isinstance(descriptor, BaseDescriptor) else None
+
+
+def _as_read_by(descriptor: BaseDescriptor | None, images: Images) -> Images:
+    return images if descriptor is None else replace(images, channels=descriptor.channels_)
+
+
 @dataclass(frozen=True)
 class DescribedImages:
     """Images, with the fitted descriptor that is to describe them."""
 
     images: Images
     descriptor: Descriptor
-    geometry: Geometry
+    kept: KeptImages  # it reads the images as the descriptor needs them
+    measure_key: str  # names the descriptor's `_measure`, if its results are to be kept
+
+    @classmethod
+    def of(
+        cls, images: Images, descriptor: Descriptor, geometry: Geometry, area: int, cache: Cache
+    ) -> "DescribedImages":
+        """`area` is that of the largest training image, and `cache` is that for descriptors."""
+        own, key = _built_in(descriptor), ""
+        if own is not None and own._measured_by and area >= LARGE_IMAGE:
+            settings = [getattr(own, name) for name in own._measured_by]
+            # Worker threads do not know the deadline, so any compiling has to start here.
+            key = key_of(type(own), settings, feature_kernels() is None).hash
+        kept = KeptImages.pixels_of(_as_read_by(own, images), geometry, cache)
+        return cls(images, descriptor, kept, key)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -64,26 +90,32 @@ class DescribedImages:
     @property
     def extractor(self) -> Extractor | None:
         """The frozen network whose regions are the descriptors, unless a subclass changes them."""
-        is_ours = type(self.descriptor).describe is BaseDescriptor.describe
-        return extractor_of(self.descriptor) if is_ours else None
+        return extractor_of(_built_in(self.descriptor))
+
+    def seconds_saved(self) -> float:
+        """Estimate the time that the cache is about to save on these images."""
+        return self.kept.seconds_saved(self.images, self.measure_key)
 
     def __iter__(self) -> Iterator[Described]:
-        descriptor, images = self.descriptor, self.images
-        overridden = type(descriptor).describe is not BaseDescriptor.describe
-        if overridden or not isinstance(descriptor, BaseDescriptor):
-            for index, image in enumerate(images.each(self.geometry)):
+        descriptor, own = self.descriptor, _built_in(self.descriptor)
+        images = _as_read_by(own, self.images)
+        if own is None:
+            for index, image in enumerate(self.kept.pixels(images)):
                 result = descriptor.describe(image)
                 if not isinstance(result, tuple | list) or len(result) != 2:
                     raise ValueError(
                         "A descriptor's describe must return (descriptors, positions)."
                     )
                 yield _checked(result[0], result[1], images.name(index))
-            return
-        images = replace(images, channels=descriptor.channels_)
-        for (height, width, _), alike in groupby(images.each(self.geometry), np.shape):
-            count = max(1, _STACKED_PIXELS // (height * width)) if descriptor._stacks else 1
-            while stack := list(islice(alike, count)):
-                yield descriptor._describe(np.stack(stack))
+        elif self.measure_key:
+            for measured in self.kept.measured(images, self.measure_key, own._measure):
+                yield own._describe(*measured)
+        else:
+            # Thumbnails are described several at a time.
+            for (height, width, _), alike in groupby(self.kept.pixels(images), np.shape):
+                count = max(1, LARGE_IMAGE // (height * width)) if own._stacks else 1
+                while stack := list(islice(alike, count)):
+                    yield own._describe(*own._measure(np.stack(stack)))
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,12 @@ import numpy as np
 
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
+from skvision.nn import feature_kernels
 
 _BLOCK = 768  # descriptors whose posteriors fit the cache
 _JOB = 4 * _BLOCK
+# The kernel pays for so many products an image. With few dimensions, no Gaussian can be skipped.
+_WORTH_KERNEL, _FEWEST_DIMS = 2**23, 32
 _ROUNDS, _SETTLED = 15, 0.05  # fitting ends when the mean log-likelihood gains less than this
 
 
@@ -33,6 +36,9 @@ class Mixture:
         """[S1, S2, S0] of descriptors (n, T, d), as (n, K, 2 d + 1), and their log-likelihood."""
         n, T, d = x.shape
         sums, likelihood = np.zeros((n, *self._matrix.shape), np.float32), 0.0
+        is_large = T * self._matrix.size >= _WORTH_KERNEL and d >= _FEWEST_DIMS
+        if is_large and (kernels := feature_kernels()):
+            return sums, sum(kernels.add_moments(x[i], self._matrix, sums[i]) for i in range(n))
         for start in range(0, T, _BLOCK):
             block = x[:, start : start + _BLOCK].swapaxes(1, 2)
             powers = np.empty((n, 2 * d + 1, block.shape[2]), np.float32)

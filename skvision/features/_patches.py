@@ -89,6 +89,6 @@ class Patches(BaseDescriptor):
         )
         return patches, positions_of(rows, columns)
 
-    def _describe(self, stack: Array) -> tuple[Array, Array]:
-        patches, positions = self._normalized(stack)
+    def _describe(self, *measured: Array) -> tuple[Array, Array]:
+        patches, positions = self._normalized(*measured)
         return (patches if self.whitening_ is None else patches @ self.whitening_), positions

@@ -1,31 +1,68 @@
 """Arithmetic that the encoders share."""
 
-import warnings
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
+from scipy import sparse
 
+from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
+from skvision.nn import feature_kernels
 
 # OpenBLAS multiplies small matrices where they lie, without first copying them into its own layout.
 _PANEL, _BLOCK = 64, 192  # the words and the descriptors of one such product
+_WORTH_KERNEL = 2**25  # products for one image, or for one job of k-means
+_MOST_DIMS = 256  # with more, rounding to 8 bits leaves too many candidates
+_JOB = 8192
 
 
-def k_means(sample: Array, count: int, seed: int, whitened: bool = False) -> Array:
-    """Centres (count, d), after a few iterations from random samples.
+def sum_by_label(rows: Array, labels: Array, count: int) -> Array:
+    """Add up the rows (m, d) that have each of `count` labels: (count, d)."""
+    # A column for each of the rows, with a single 1 at its label.
+    entries = np.ones(len(labels), np.float32), labels, np.arange(len(labels) + 1)
+    return sparse.csc_array(entries, (count, len(labels))) @ rows
+
+
+def _first_twins(centres: Array) -> Array:
+    """For each centre, the first that equals it but for rounding, as those of flat regions do."""
+    order = np.argsort(centres @ np.random.default_rng(0).random(centres.shape[1]))
+    is_new = abs(np.diff(centres[order], axis=0)).max(axis=1) > 1e-5 * abs(centres).max()
+    runs = np.concatenate([[0], np.cumsum(is_new)])
+    firsts = np.minimum.reduceat(order, np.flatnonzero(np.diff(runs, prepend=-1)))
+    return firsts[runs][np.argsort(order)]
+
+
+def k_means(sample: Array, count: int, seed: int, team: Team, whitened: bool = False) -> Array:
+    """Centres (count, d), after a few of Lloyd's iterations from random samples.
+
+    They are those of scikit-learn's `KMeans`, whose search for the nearest centre is slower, and
+    whose sums depend on its threads.
 
     Whitened samples are all far apart, so a centre that starts on one tends to stay alone with
     it. For them the centres start near the mean.
     """
-    start: Array | str = "random"
+    origin = sample.mean(axis=0)
+    x = sample - origin  # far from zero, float32 would lose the distances in the squares
     if whitened:
-        noise = np.random.default_rng(seed).normal(size=(count, sample.shape[1]))
-        start = sample.mean(axis=0) + 0.1 * sample.std() * noise
-    rounds = 12 if whitened else 8
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = KMeans(count, init=start, n_init=1, max_iter=rounds, random_state=seed).fit(sample)
-    return model.cluster_centers_.astype(np.float32)
+        centres = 0.1 * sample.std() * np.random.default_rng(seed).normal(size=(count, x.shape[1]))
+    else:
+        chances = np.ones(len(x), np.float32) / len(x)
+        centres = x[np.random.RandomState(seed).choice(len(x), count, replace=False, p=chances)]
+    jobs = np.array_split(x, 1 + len(x) // _JOB)
+    for _ in range(12 if whitened else 8):
+        codebook = Codebook(centres.astype(np.float32))
+        labels = _first_twins(centres)[np.concatenate(team.map(codebook.nearest, jobs))]
+        if (empty := np.flatnonzero(np.bincount(labels, minlength=count) == 0)).size:
+            # A centre without samples moves to one of those that are farthest from their own.
+            gaps = codebook.words[labels]
+            gaps -= x
+            distances, samples = np.unique(np.vecdot(gaps, gaps), return_index=True)
+            farthest = samples[distances > 0][::-1][: len(empty)]
+            labels[farthest] = empty[: len(farthest)]
+        sizes = np.bincount(labels, minlength=count)[:, None]
+        centres = np.where(sizes, sum_by_label(x, labels, count) / sizes.clip(1), centres)
+    return (centres + origin).astype(np.float32)
 
 
 class Codebook:
@@ -44,12 +81,24 @@ class Codebook:
         squares = np.vecdot(x, x)[..., None]
         return np.concatenate([x, np.ones_like(squares), squares], axis=-1) @ self._matrix
 
-    def nearest(self, x: Array) -> Array:
-        """The index (...) of the word nearest to each of (..., d).
+    @cached_property
+    def _compiled_search(self) -> Callable[[Array], Array] | None:
+        kernels = feature_kernels()
+        return (
+            kernels.WordSearch(self.words).nearest
+            if kernels and kernels.WordSearch.is_fast
+            else None
+        )
 
-        It has the least ``[x, 1] . [-2w, |w|^2]``, since ``|x|^2`` is the same for all words.
-        """
-        rows = np.concatenate([x, np.ones_like(x[..., :1])], axis=-1).reshape(-1, x.shape[-1] + 1)
+    def nearest(self, x: Array) -> Array:
+        """The index (..., m) of the word nearest to each of (..., m, d)."""
+        is_large = x.shape[-2] * self.words.size >= _WORTH_KERNEL and x.shape[-1] <= _MOST_DIMS
+        search = (is_large and self._compiled_search) or self._search
+        return search(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
+
+    def _search(self, x: Array) -> Array:
+        """The word with the least ``[x, 1] . [-2w, |w|^2]``: ``|x|^2`` is the same for all."""
+        rows = np.concatenate([x, np.ones_like(x[:, :1])], axis=1)
         nearest = np.empty(len(rows), np.intp)
         scratch = np.empty((_BLOCK, len(self._panels), _PANEL), np.float32)
         for start in range(0, len(rows), _BLOCK):
@@ -57,12 +106,13 @@ class Codebook:
             distances = scratch[: len(block)]
             np.matmul(block, self._panels, out=distances.swapaxes(0, 1))
             nearest[start : start + _BLOCK] = distances.reshape(len(block), -1).argmin(axis=1)
-        return nearest.reshape(x.shape[:-1])
+        return nearest
 
 
-def unit_length(vectors: Array) -> Array:
+def unit_length(vectors: Array, out: Array | None = None) -> Array:
     """L2-normalise along the last axis; zeros stay zero."""
-    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-20)[..., None]
+    lengths = np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-20)
+    return np.divide(vectors, lengths[..., None], out=out)
 
 
 def unit_cells(parts: Array) -> Array:

@@ -1,10 +1,10 @@
 """The vector of locally aggregated descriptors (Jégou, Douze, Schmid and Pérez, 2010)."""
 
+import math
 from functools import partial
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.docstrings import documented
@@ -14,7 +14,7 @@ from skvision.features._described import DescriptorChoice, Source
 from skvision.features._docs import ENCODER_DOCS
 from skvision.features._encoder import Encode, Encoder
 from skvision.features._pyramid import all_levels, bin_numbers
-from skvision.features._vectors import Codebook, signed_root, unit_cells, unit_length
+from skvision.features._vectors import Codebook, signed_root, sum_by_label, unit_cells, unit_length
 
 
 def sum_residuals(x: Array, cells: Array, codebook: Codebook, levels: int) -> Array:
@@ -23,10 +23,7 @@ def sum_residuals(x: Array, cells: Array, codebook: Codebook, levels: int) -> Ar
     residuals = (x - codebook.words[nearest]).reshape(-1, dims)
     shape = len(x), 4**levels, n_words
     bins = bin_numbers(cells, nearest, shape)
-    # A column for each descriptor, with a single 1 in the row of its image, cell and word.
-    entries = np.ones(len(bins), np.float32), bins, np.arange(len(bins) + 1)
-    membership = sparse.csc_array(entries, (np.prod(shape), len(bins)))
-    return (membership @ residuals).reshape(*shape, dims)
+    return sum_by_label(residuals, bins, math.prod(shape)).reshape(*shape, dims)
 
 
 @documented(ENCODER_DOCS)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.base import clone
+from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
@@ -17,7 +18,7 @@ from skvision._runtime.cache import fingerprint
 from skvision._runtime.parallel.threads import Team
 from skvision.datasets import load_image_folder
 from skvision.features._mixture import fit_mixture
-from skvision.features._vectors import Codebook
+from skvision.features._vectors import Codebook, k_means
 from tests import vlfeat
 
 ENCODERS = [sv.BagOfVisualWords, sv.VLAD, sv.FisherVector]
@@ -287,6 +288,21 @@ def test_the_nearest_word_is_the_nearest(words, count):
     expected = np.linalg.norm(x[:, :, None] - codebook, axis=3).argmin(axis=2)
     found = Codebook(codebook.astype(np.float32)).nearest(x.astype(np.float32))
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("offset", [0, 100])
+def test_the_words_are_those_that_scikit_learn_finds(offset):
+    sample = (np.random.default_rng(0).normal(size=(500, 4)) + offset).astype(np.float32)
+    peer = KMeans(9, init="random", n_init=1, max_iter=8, tol=0, random_state=3).fit(sample)
+    with Team(2) as team:
+        np.testing.assert_allclose(k_means(sample, 9, 3, team), peer.cluster_centers_, atol=1e-4)
+
+
+def test_flat_regions_get_one_word():
+    sample = np.random.default_rng(0).normal(size=(400, 4)).astype(np.float32)
+    sample[:200] = 9 + sample[:200] * 1e-6
+    with Team(1) as team:
+        assert pdist(k_means(sample, 20, 0, team)).min() > 0.1
 
 
 @pytest.mark.parametrize("offset", [0, 1000])

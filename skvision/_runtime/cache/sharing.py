@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import fit_once
 from skvision._runtime.clock import stopwatch
+from skvision._runtime.groups import groups_argument
 from skvision._runtime.pipelines import (
     estimators_in,
     is_plain_union,
@@ -52,7 +53,10 @@ def families(models: dict[str, BaseEstimator]) -> list[list[str]]:
 class SharedFits:
     """One split. Each model is charged the full time of its steps, shared or not."""
 
-    def __init__(self, X_train: Rows, y_train: Array, X_test: Rows) -> None:
+    def __init__(
+        self, X_train: Rows, y_train: Array, X_test: Rows, groups: Array | None = None
+    ) -> None:
+        self._groups = groups
         self._start, self._y = Stage("", X_train, X_test, {}), y_train
         self._fitted: dict[str, tuple[BaseEstimator, float]] = {}
         self._transformed: dict[str, tuple[BaseEstimator, Stage]] = {}
@@ -60,18 +64,21 @@ class SharedFits:
     def fit(self, model: BaseEstimator) -> tuple[BaseEstimator, BaseEstimator, Stage]:
         """Return the fitted model, its last step, and the data as that step sees it."""
         if type(model) is not Pipeline:
-            last, stage = self._fit(model, self._start)
+            last, stage = self._fit(model, self._start, self._groups)
             return last, last, stage
         steps, stage = self._through(model.steps[:-1], self._start)
-        last, stage = self._fit(model.steps[-1][1], stage)
+        last, stage = self._fit(model.steps[-1][1], stage, self._groups)
         return Pipeline([*steps, (model.steps[-1][0], last)]), last, stage
 
-    def _fit(self, step: BaseEstimator, stage: Stage) -> tuple[BaseEstimator, Stage]:
-        key = key_of(stage.key, step).hash
+    def _fit(
+        self, step: BaseEstimator, stage: Stage, groups: Array | None = None
+    ) -> tuple[BaseEstimator, Stage]:
+        groups = groups if groups_argument(step) else None
+        key = key_of(stage.key, step, groups).hash
         if key not in self._fitted:
             train = safe_from(step, stage.train)
             with stopwatch() as watch:
-                fitted = fit_once(step, train, self._y)
+                fitted = fit_once(step, train, self._y, groups)
             self._fitted[key] = fitted, watch.seconds
         fitted, seconds = self._fitted[key]
         return fitted, stage.charged(key, seconds, 0)

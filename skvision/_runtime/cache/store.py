@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
@@ -24,6 +25,7 @@ from sklearn.base import BaseEstimator, clone
 from skvision._runtime.cache.fingerprint import INCIDENTAL, fingerprint
 from skvision._runtime.cache.keys import Key, data_key, key_of
 from skvision._runtime.clock import charge, check_deadline, stopwatch
+from skvision._runtime.groups import fit_with_groups, groups_argument
 from skvision._runtime.messages import Message, collected_messages, note, send
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.pipelines import estimators_in, package_of
@@ -36,6 +38,9 @@ CacheFolder: TypeAlias = "StrPath | Memory | None"
 _GIGABYTES = 10
 _BLOCK = 4096  # bytes; the cache's size is counted in such blocks
 _AFTER_CLEARING = 0.8  # the share of the size limit that may stay in use
+_DESCRIPTORS_SHARE = 0.25  # of the size limit, which local descriptors may take besides
+# Seconds. A search is many calls, and each would else drop the descriptors that the next one needs.
+_DESCRIPTORS_IN_USE = 600
 _FILE_TIME_STEP = 0.02  # seconds by which a file's time may lag behind the clock
 
 
@@ -90,8 +95,25 @@ class _Folder:
     is_lasting: bool = True
     compress: bool | int = False
     mmap_mode: str | None = None
+    is_sealed: bool = True  # whether entries have checksums
     opened: float = field(default_factory=lambda: time.time() - _FILE_TIME_STEP)
     is_full: bool = False
+
+    @cached_property
+    def for_descriptors(self) -> "_Folder":
+        """A folder with a limit of its own, so that these large entries never evict the others."""
+        room = min(self.most_blocks, _most_blocks()) * _DESCRIPTORS_SHARE
+        root = (
+            f"{self.root}-descriptors" if self.is_lasting else str(Path(self.root, "descriptors"))
+        )
+        opened = self.opened - _DESCRIPTORS_IN_USE
+        if not self.is_lasting:
+            with suppress(OSError):  # a worker on another machine does not have the folder
+                Path(root).mkdir(exist_ok=True)
+        # They are mapped, so that a sample reads little of them. Writes stay private.
+        return _Folder(
+            root, room, self.is_lasting, mmap_mode="c", opened=opened, is_sealed=self.is_lasting
+        )
 
     def file(self, key: str) -> Path:
         return Path(self.root, key, "output.pkl")
@@ -99,7 +121,7 @@ class _Folder:
     def read(self, key: str) -> _Entry | None:
         file = self.file(key)
         with suppress(Exception):  # it is missing, or a class that it names is gone
-            if not _seal(file).exists():
+            if self.is_sealed and not _seal(file).exists():
                 file.unlink()
                 self._note(f"The cache in {self.root} is damaged. What it lost is computed again.")
                 return None
@@ -124,9 +146,12 @@ class _Folder:
             joblib.dump(entry, partial, self.compress)
             if (blocks := _blocks(partial.stat().st_size)) > self.most_blocks / 4:
                 raise pickle.PicklingError("it would crowd out too many others")
-            _seal(partial).touch()
+            if self.is_sealed:
+                _seal(partial).touch()
             partial.replace(file)
-            self._count(blocks)
+            if self._count(blocks) > self.most_blocks:  # else each call would add one more entry
+                shutil.rmtree(file.parent, ignore_errors=True)
+                return False
         except (OSError, pickle.PicklingError, TypeError, AttributeError) as error:
             with suppress(OSError):
                 partial.unlink()
@@ -141,19 +166,20 @@ class _Folder:
         if self.is_lasting:
             note(text)
 
-    def _count(self, blocks: int) -> None:
+    def _count(self, blocks: int) -> int:
         """All writers append a byte for each block to one file, so its length is the room used."""
         with Path(self.root, "used").open("ab", buffering=0) as tally:
             tally.write(bytes(blocks))
             if os.fstat(tally.fileno()).st_size > self.most_blocks:
                 tally.truncate(self._clear_oldest())
+            return os.fstat(tally.fileno()).st_size
 
     def _clear_oldest(self) -> int:
         """Return the blocks that stay in use."""
         files = []
         for folder in Path(self.root).iterdir():
             with suppress(OSError):  # another process is clearing too
-                for status in (file.stat() for file in folder.iterdir()):
+                for status in (file.stat() for file in folder.iterdir() if file.is_file()):
                     if status.st_size:
                         files.append((status.st_mtime, _blocks(status.st_size), folder))
         used = sum(blocks for _, blocks, _ in files)
@@ -176,10 +202,16 @@ class Cache:
     # If this is a dict, the outputs of networks are also put here, so that they travel with the
     # cache to workers that do not share its disk.
     carried: dict[str, _Entry] | None = None
+    spare: _Folder | None = None  # without `folders`, a temporary one for descriptors alone
 
     @property
     def is_lasting(self) -> bool:
         return any(folder.is_lasting for folder in self.folders)
+
+    def for_descriptors(self) -> "Cache":
+        """The cache for local descriptors. It is the temporary folder, if there is one."""
+        folder = self.folders[-1] if self.folders else self.spare
+        return Cache(() if folder is None else (folder.for_descriptors,))
 
     def _folders_for(self, key: Key) -> list[_Folder]:
         return [folder for folder in self.folders if key.is_lasting or not folder.is_lasting]
@@ -220,6 +252,22 @@ def cache_for(memory: "CacheFolder | Cache" = None) -> Cache:
     return replace(outer, folders=(lasting, *(it for it in outer.folders if not it.is_lasting)))
 
 
+def _temporary(stack: ExitStack) -> _Folder | None:
+    with suppress(OSError):  # with nowhere to write, work is merely repeated
+        root = stack.enter_context(temporary_folder())
+        return _Folder(str(root), shutil.disk_usage(root).free / 2 / _BLOCK, is_lasting=False)
+    return None
+
+
+@contextmanager
+def sharing_descriptors(memory: CacheFolder = None) -> Iterator[None]:
+    """Let the calls inside share their local descriptors, even if there is no cache."""
+    with ExitStack() as stack:
+        if not cache_for(memory).folders:
+            stack.callback(_active.reset, _active.set(Cache(spare=_temporary(stack))))
+        yield
+
+
 @contextmanager
 def caching(memory: "CacheFolder | Cache" = None) -> Iterator[Cache]:
     """Let the calls inside share their results, and keep them in `memory` if there is one."""
@@ -227,11 +275,8 @@ def caching(memory: "CacheFolder | Cache" = None) -> Iterator[Cache]:
     # A worker on another machine does not have the caller's temporary folder.
     folders = [it for it in cache.folders if it.is_lasting or Path(it.root).is_dir()]
     with ExitStack() as stack:
-        if all(folder.is_lasting for folder in folders):
-            with suppress(OSError):  # with nowhere to write, work is merely repeated
-                root = stack.enter_context(temporary_folder())
-                room = shutil.disk_usage(root).free / 2 / _BLOCK
-                folders.append(_Folder(str(root), room, is_lasting=False))
+        if all(folder.is_lasting for folder in folders) and (temporary := _temporary(stack)):
+            folders.append(temporary)
         cache = replace(cache, folders=tuple(folders))
         stack.callback(_active.reset, _active.set(cache))
         yield cache
@@ -268,7 +313,7 @@ def once_per_image(
     images: Sequence[str],
     compute: Callable[[list[int]], Sequence[T | Parts] | Array],
     chunk_size: int,
-    memory: CacheFolder = None,
+    memory: "CacheFolder | Cache" = None,
     part: str = "features",
 ) -> Iterator[list[T]]:
     """Yield each image's value, a chunk at a time, so that they need not fit in memory together.
@@ -309,6 +354,12 @@ def seconds_per_image(network: str, images: Sequence[str], part: str = "features
     return seconds[len(seconds) // 2] if seconds else 0.0
 
 
+def seconds_kept(work: str, images: Sequence[str], cache: Cache) -> float:
+    """What `once_per_image` took for those of these images that the cache has."""
+    entries = (cache.read(_output_key(work, image, "features")) for image in images)
+    return sum(entry.seconds for entry in entries if entry is not None)
+
+
 def holds_frozen_network(model: BaseEstimator) -> bool:
     """Whether storing this model would store yet another copy of a pretrained network."""
     return any(getattr(step, "_holds_frozen_network", False) for step in estimators_in(model))
@@ -319,19 +370,20 @@ def is_fitted_once(model: BaseEstimator) -> bool:
     return package_of(type(model)) == "skvision" and not holds_frozen_network(model)
 
 
-def fit_once(model: BaseEstimator, X: Rows, y: Array) -> BaseEstimator:
+def fit_once(model: BaseEstimator, X: Rows, y: Array, groups: Array | None = None) -> BaseEstimator:
     """Return a fitted copy of a model. One of ours is fitted only once on the same data in a call.
 
     So a calibration takes over the fits of the comparison before it.
     """
+    groups = groups if groups_argument(model) else None
     if not is_fitted_once(model):
-        return clone(model).fit(X, y)
+        return fit_with_groups(clone(model), X, y, groups)
 
     def key() -> Key:
         parameters = model.get_params()
         # Settings such as n_jobs are no part of a key, but the copy must have the caller's.
         others = {key: it for key, it in parameters.items() if key.split("__")[-1] in INCIDENTAL}
-        known = key_of("fit", clone(model), data_key(X), y, str(y.dtype), repr(others))
+        known = key_of("fit", clone(model), data_key(X), y, str(y.dtype), groups, repr(others))
         return known._replace(is_lasting=False)
 
-    return cached(key, lambda: clone(model).fit(X, y))
+    return cached(key, lambda: fit_with_groups(clone(model), X, y, groups))
