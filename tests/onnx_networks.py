@@ -1,6 +1,11 @@
 """Tiny networks as people export them. All compute `patches`, in different layouts."""
 
+import atexit
 import json
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -91,6 +96,14 @@ def write(path, *outputs, external=False, configured=False, **settings):
         config = {"pretrained_cfg": {"input_size": [3, SIDE, SIDE], **STATISTICS}}
         (path.parent / "config.json").write_text(json.dumps(config))
     return str(path)
+
+
+@cache
+def shared_file():
+    """A network for tests that have no folder of their own. It gives a feature map."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    return write(folder / "net.onnx", "map", configured=True, shape=(1, 3, SIDE, SIDE))
 
 
 def write_converted(path):

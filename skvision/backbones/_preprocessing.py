@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, NotRequired, TypedDict
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -64,11 +65,8 @@ def prepare(pixels: Array, settings: Preprocessing) -> Array:
         picture = picture.crop((*first, *first + kept))
     method = Image.Resampling[settings["interpolation"].upper()]
     picture = picture.resize(scaled.tolist(), method)
-    picture = picture.crop((*corner, corner[0] + width, corner[1] + height))
-    rows = np.asarray(picture.convert("RGB"), np.float32).reshape(height, -1)
-    # NumPy is faster along whole rows than along three channels.
-    mean = 255 * np.tile(np.array(settings["mean"], np.float32), width)
-    deviation = 255 * np.tile(np.array(settings["std"], np.float32), width)
-    rows -= mean
-    rows /= deviation
-    return rows.reshape(height, width, 3)
+    if picture.size != (width, height):
+        picture = picture.crop((*corner, corner[0] + width, corner[1] + height))
+    mean, deviation = (255 * np.array(it, np.float32) for it in (settings["mean"], settings["std"]))
+    table = (np.arange(256, dtype=np.float32)[:, None, None] - mean) / deviation
+    return cv2.LUT(np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB")), table)

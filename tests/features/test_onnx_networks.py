@@ -4,8 +4,10 @@ import json
 import pickle
 import shutil
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
@@ -180,6 +182,35 @@ def test_a_result_depends_on_neither_the_batch_nor_the_threads(path):
     name, many = write(path, "map", configured=True), np.concatenate([X, X])
     alone = np.vstack([features(name, image[None], n_jobs=1) for image in X[:3]])
     np.testing.assert_array_equal(features(name, many, n_jobs=2)[:3], alone)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["loky", "dask"])
+def test_the_graph_travels_to_workers(path, backend):
+    model = sv.PretrainedFeatures(write(path, configured=True), n_jobs=2).fit(X)
+    shutil.rmtree(path.parent)
+    with ExitStack() as stack:
+        if backend == "dask":
+            client = pytest.importorskip("distributed").Client
+            stack.enter_context(client(processes=False, n_workers=1, dashboard_address=None))
+        stack.enter_context(joblib.parallel_config(backend=backend))
+        assert_close(model.transform(X), MEANS)
+
+
+@pytest.mark.slow
+def test_the_commands_take_a_file_as_a_recipe(path, folder, tmp_path, monkeypatch, capsys):
+    write(path, "map", "vector")
+    monkeypatch.chdir(path.parent)
+    flags = ["--set", "mean=0.4,0.5,0.6", "--set", "std=0.2", "--jobs", "1"]
+    models = ["--models", "net.onnx,polar+net.onnx", "--set", "output=map"]
+    assert main(["compare", str(folder), *models, *flags, "--json", "found.json"]) == 0
+    assert "failed" not in capsys.readouterr().out
+    search = ["--model", str(path), "--grid", "output=map,vector", "-o", str(tmp_path / "m.skv")]
+    assert main(["train", str(folder), *search, *flags]) == 0
+    path.unlink()
+    assert main(["evaluate", str(tmp_path / "m.skv"), str(folder)]) == 0
+    assert main(["export", str(tmp_path / "m.skv"), "-o", str(tmp_path / "m.onnx")]) == 0
+    assert sv.load(tmp_path / "m.skv")["features"].model == ".../net.onnx"
 
 
 @pytest.mark.parametrize("changed", ["net.onnx", "weights", "config.json"])

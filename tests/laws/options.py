@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import skvision as sv
 from tests.conftest import stripes
+from tests.onnx_networks import shared_file
 
 MODELS = {
     "softmax": lambda: sv.make_recipe("pixels-softmax").set_params(features__size=6),
@@ -34,6 +35,7 @@ PRETRAINED = {  # slow, so each is drawn once
     "learned words": lambda: sv.make_recipe("dinov2-words").set_params(
         features__descriptor__size=14, features__descriptor__tiles=(1, 2), features__n_words=2
     ),
+    "onnx": lambda: sv.make_recipe(shared_file()).set_params(features__pooling="statistics"),
 }
 _PRETRAINED_AT = dict(enumerate(PRETRAINED, start=100))  # by seed
 SURROUNDINGS = {

@@ -15,6 +15,7 @@ import skvision as sv
 from skvision import nn
 from skvision.backbones import BACKBONES, resnet
 from skvision.nn import _chain, _trees
+from tests.onnx_networks import shared_file
 
 RNG = np.random.default_rng(0)
 X, y = RNG.integers(256, size=(12, 16, 16, 3), dtype=np.uint8), np.array(["a", "b", "c"] * 4)
@@ -119,6 +120,7 @@ def samples():
         yield name, model.fit(data, y), data
     yield "pretrained", tiny_pretrained(), X
     yield "regions", tiny_regions(), X
+    yield "onnx", sv.PretrainedFeatures(shared_file()).fit(X), X
     yield "fine_tuned", tiny_fine_tuned(), X
 
 
