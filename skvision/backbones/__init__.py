@@ -15,8 +15,8 @@ from skvision.backbones._extractor import (
 )
 from skvision.backbones._graph import GraphExtractor as GraphExtractor
 from skvision.backbones._graph_file import (
+    check_provider as check_provider,
     checked_graph as checked_graph,
-    has_cuda_provider as has_cuda_provider,
     messages_in as messages_in,
     session_for as session_for,
 )

@@ -125,6 +125,15 @@ def has_cuda_provider() -> bool:
     return _CUDA in require("onnxruntime", "onnx", _PURPOSE).get_available_providers()
 
 
+def check_provider(device: Device) -> None:
+    """Raise unless ONNX Runtime can run on this device."""
+    if device == "cuda" and not has_cuda_provider():
+        raise RuntimeError(
+            f"For a network in ONNX form, device='cuda' needs ONNX Runtime's {_CUDA}. Install "
+            "onnxruntime-gpu in place of onnxruntime, or use device='cpu'."
+        )
+
+
 @lru_cache(maxsize=3)  # the folds of a comparison take turns with a few networks
 def session_for(content: bytes, device: Device) -> InferenceSession:
     """Open a graph with no threads of its own: the caller's threads take an image each."""

@@ -127,6 +127,11 @@ def _token_order(
 def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> Output:
     """Tell what an output is. `run` gives it, without the batch, for images like `blank`."""
     y = run(blank).astype(np.float32)
+    if not np.allclose(y, run(blank), rtol=1e-3, equal_nan=True):
+        raise ValueError(
+            f"The output {name!r} changes from run to run, as it does under dropout. Export the "
+            "network in evaluation mode."
+        )
     port = Output(name=name, shape=list(y.shape), channels_first=False, grid=[], tokens=[])
     if y.size == max(y.shape, default=0):
         return port

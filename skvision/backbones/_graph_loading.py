@@ -200,6 +200,9 @@ def _statistics(
             "mean= and std= (--set) for RGB from 0 to 1. ImageNet's are mean=(0.485,0.456,0.406) "
             "and std=(0.229,0.224,0.225); mean=0 and std=1 leave the pixels from 0 to 1."
         )
+    if not named and "has_class_token" not in settings:
+        mean, std = (np.round(found[key], 4).tolist() for key in ("mean", "std"))
+        notes = [f"The configuration beside {name} gives mean={mean} and std={std}."]
     if named and max(named["mean"] + named["std"]) > 2:
         found = {key: [value / 255 for value in values] for key, values in named.items()}
         notes = ["mean and std are too large for pixels from 0 to 1, so they count from 0 to 255."]

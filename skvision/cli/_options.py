@@ -19,6 +19,7 @@ from skvision._runtime.parallel.threads import allowance, check_n_jobs
 from skvision._runtime.pipelines import estimators_in, inherits_parameter
 from skvision._runtime.text import csv_text
 from skvision._runtime.types import Device
+from skvision.backbones import check_provider, is_graph
 from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.datasets import TABLE_ENDINGS
 from skvision.experiment import Duplicates
@@ -126,11 +127,22 @@ def time_left(options: Namespace, limit: float) -> float:
     return max(limit - (time.time() - options.started), 0.001)
 
 
+def _check_device(model: BaseEstimator, device: Device) -> None:
+    """Raise unless a model can run there. A network in ONNX form needs no CuPy."""
+    users = [it for it in estimators_in(model) if inherits_parameter(it, "device")]
+    graphs = [it for it in users if is_graph(getattr(it, "model", None))]
+    if graphs:
+        check_provider(device)
+    if not graphs or graphs != users:
+        backend_for(device)
+
+
 def recipe_named(name: str, options: Namespace) -> BaseEstimator:
     """A recipe with the seed and the device of the flags."""
+    recipe = make_recipe(name, random_state=options.seed)
     if not getattr(options, "scheduler", None):  # on a cluster, the workers have the cards
-        backend_for(options.device)
-    return set_everywhere(make_recipe(name, random_state=options.seed), "device", options.device)
+        _check_device(recipe, options.device)
+    return set_everywhere(recipe, "device", options.device)
 
 
 def set_parameter(recipe: BaseEstimator, name: str, value: object) -> None:
@@ -143,8 +155,8 @@ def set_parameter(recipe: BaseEstimator, name: str, value: object) -> None:
 def load_model(options: Namespace) -> BaseEstimator:
     """The model in FILE, on the device of the flags."""
     device: Device = getattr(options, "device", "cpu")
-    backend_for(device)
     model = load(options.file, trusted=options.trusted)
+    _check_device(model, device)
     for estimator in estimators_in(model):
         if inherits_parameter(estimator, "device"):
             estimator.device = device

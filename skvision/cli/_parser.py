@@ -10,7 +10,7 @@ from skvision._runtime.version import VERSION
 from skvision.cli._data_flags import add_data
 from skvision.recipes import RECIPES
 
-_RECIPES = f"{', '.join(RECIPES)}; + joins their features"
+_RECIPES = f"{', '.join(RECIPES)}, a Hub model's owner/name, or net.onnx; + joins their features"
 
 
 class _Parser(argparse.ArgumentParser):

@@ -31,8 +31,8 @@ from skvision.backbones import (
     Precision,
     Run,
     check_backbone,
+    check_provider,
     graph_key,
-    has_cuda_provider,
     is_graph,
     load_backbone,
     load_graph,
@@ -110,11 +110,7 @@ class FrozenNetworkMixin:
                 f"weights is for the built-in networks, not for {self.model}. Name a folder or a "
                 "file with model= alone."
             )
-        if self.device == "cuda" and not has_cuda_provider():
-            raise RuntimeError(
-                f"device='cuda' needs ONNX Runtime's CUDAExecutionProvider for {self.model}. "
-                "Install onnxruntime-gpu in place of onnxruntime, or use device='cpu'."
-            )
+        check_provider(self.device)
         loaded = load_graph(self.model, self._sides(), self.mean, self.std, self.output)
         if regions_for and not loaded.graph["stages"]:
             raise ValueError(

@@ -201,12 +201,16 @@ def test_the_graph_travels_to_workers(path, backend):
 def test_the_commands_take_a_file_as_a_recipe(path, folder, tmp_path, monkeypatch, capsys):
     write(path, "map", "vector")
     monkeypatch.chdir(path.parent)
-    flags = ["--set", "mean=0.4,0.5,0.6", "--set", "std=0.2", "--jobs", "1"]
-    models = ["--models", "net.onnx,polar+net.onnx", "--set", "output=map"]
-    assert main(["compare", str(folder), *models, *flags, "--json", "found.json"]) == 0
+    flags = ["--set", "mean=0.4,0.5,0.6", "--set", "std=0.2", "--set", "alpha=0.1", "--jobs", "1"]
+    flags += ["--duplicates", "ignore", "--no-cache"]
+    models = ["--models", "net.onnx,pixels-svm+net.onnx", "--set", "output=map", "--cv", "2"]
+    assert main(["compare", str(folder), *models, *flags]) == 0
     assert "failed" not in capsys.readouterr().out
     search = ["--model", str(path), "--grid", "output=map,vector", "-o", str(tmp_path / "m.skv")]
     assert main(["train", str(folder), *search, *flags]) == 0
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        assert main(["train", str(folder), *search, *flags, "--device", "cuda"]) != 0
+        assert "onnxruntime-gpu" in capsys.readouterr().err
     path.unlink()
     assert main(["evaluate", str(tmp_path / "m.skv"), str(folder)]) == 0
     assert main(["export", str(tmp_path / "m.skv"), "-o", str(tmp_path / "m.onnx")]) == 0
@@ -309,6 +313,39 @@ def test_networks_of_different_opsets_are_exported_together_and_once(path, tmp_p
     assert (tmp_path / "out.onnx").stat().st_size < 2.9 * Path(names[0]).stat().st_size
 
 
+def test_functions_inner_graphs_and_half_precision_are_exported(path, tmp_path):
+    graph = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 17, "own": 1]>
+        tiny (float16[1, 3, 16, 16] images) => (float16[1, 3] label) <bool yes = {1}> {
+            doubled = own.twice(images)
+            pooled = If(yes) <
+                then_branch = a () => (float16[1, 3, 1, 1] m) { m = GlobalAveragePool(doubled) },
+                else_branch = b () => (float16[1, 3, 1, 1] n) { n = GlobalMaxPool(doubled) }>
+            label = Flatten(pooled)
+        }
+        <domain: "own", opset_import: ["": 17]>
+        twice (x) => (y) { y = Add(x, x) }
+    """)
+    onnx.save(graph, write(path))
+    model = sv.PretrainedFeatures(path, mean=0, std=1).fit(X)
+    for found in model.transform(X), exported(model, tmp_path)[0]:
+        assert_close(found, 2 * X.mean(axis=(1, 2)) / 255, atol=0.002)
+
+
+def test_a_network_in_training_mode_is_refused(path):
+    graph = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 17]>
+        tiny (float[1, 3, 16, 16] x) => (float[1, 768] y) <float half = {0.5}, bool yes = {1}> {
+            dropped = Dropout(x, half, yes)
+            y = Flatten(dropped)
+        }
+    """)
+    onnx.save(graph, write(path))
+    with pytest.raises(ValueError, match="evaluation mode"):
+        features(path, mean=0, std=1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["map", "class_first"])
 def test_regions_are_explained_and_exported(path, tmp_path, output):
     name = write(path, output, configured=True, shape=(1, 3, 16, 16))
