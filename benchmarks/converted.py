@@ -72,19 +72,19 @@ def agreement(name, paths):
         return torch.stack([prepare(Image.open(file).convert("RGB")) for file in files])
 
     graph, few = converted(name), paths[:: len(paths) // 4][:4]
-    pixels = read(few)
+    pixels, megabytes = read(few), graph.stat().st_size / 1e6
     (found,) = onnxruntime.InferenceSession(graph).run(["features"], {"pixels": pixels.numpy()})
     squares = [Image.open(path).convert("RGB").resize((320, 320)) for path in few]
     cropping = skvision.PretrainedFeatures(name, resize_mode="crop")
     on_squares = cropping.fit_transform(np.stack(squares))
     print(
-        f"{name}: {graph.stat().st_size / 1e6:.0f} MB; least cosine "
+        f"{name}: {megabytes:.0f} MB; least cosine "
         f"{least_cosine(found, run(pixels)):.6f} on the same pixels, and "
         f"{least_cosine(on_squares, run(torch.stack([prepare(it) for it in squares]))):.6f} "
         "on square photos with each side's own preprocessing"
     )
 
-    files = paths[: {0: 256, 1: 48}.get(graph.stat().st_size // 60_000_000, 16)]
+    files = paths[: 256 if megabytes < 20 else 48 if megabytes < 200 else 16]
     ours = skvision.PretrainedFeatures(name).fit(files)
     batches = [files[start : start + BATCH] for start in range(0, len(files), BATCH)]
     contenders = {
