@@ -21,7 +21,7 @@ OutputName: TypeAlias = Literal["features", "statistics", "regions", "stages"]
 BATCH = 8  # tiles that go through a network together
 _LARGEST_AREA = 2**21  # for each tile; a larger image is first shrunk to this, which is quicker
 _MOST_TILES = 1024
-_LEAST_SPREAD = 0.25  # of the mean deviation of all statistics
+_LEAST_SPREAD = 0.1  # of the mean deviation of all statistics
 
 
 class BatchOutputs(NamedTuple):

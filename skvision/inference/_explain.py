@@ -30,7 +30,7 @@ def explain(
     - A linear classifier on pixels: each pixel's term in the score.
     - A linear classifier on `PretrainedFeatures`, and a network that ends in a mean, such as
       `FineTunedClassifier`: the score of each region's features. The class's score is their mean.
-      Under ``pooling="statistics"``, a maximum or a minimum counts for the region that has it.
+      Under ``pooling="statistics"``, regions share a statistic by their distance from the mean.
       Under "mean", this holds only for the built-in networks.
 
     For all others it is the score that is lost when a place is covered, on a grid of 8x8. That

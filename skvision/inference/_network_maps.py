@@ -1,11 +1,12 @@
 """Heat maps of a linear classifier on a frozen network's features. A map's mean is the score.
 
 For a mean over the regions, a region's value is the score of its own features. The other statistics
-can be written as means too. For a channel with the values x in n regions, their mean m and their
-standard deviation s:
+are shared out among the regions. For a channel with the values x and their mean m:
 
-- s is the mean of (x - m)^2 / s;
-- the maximum is the mean of x plus, in the region that has it, n (max - m); the minimum likewise.
+- the standard deviation is shared in proportion to (x - m)^2;
+- the maximum is m plus an excess, which the regions above m share in the same proportion. Given
+  to the top region alone, it made maps noisy: their peak met 54% of some defects, and not 66%;
+- the minimum likewise, among the regions below m.
 
 What belongs to no place, such as a class token or an intercept, is spread over all regions.
 """
@@ -29,14 +30,17 @@ def _of_mean(regions: Regions, weights: Array) -> Array:
 
 def _of_stage(grid: Array, weights: Array) -> Array:
     """Each region's term, up to a constant, given the weights (4, C) of a stage's statistics."""
-    of_mean, of_deviation, *of_extremes = weights
+    of_mean, of_deviation, of_maximum, of_minimum = weights
     offsets = (grid - grid.mean(axis=(0, 1))).reshape(-1, grid.shape[-1])
-    deviations = offsets.std(axis=0)
-    values = offsets @ (of_mean + sum(of_extremes))
-    values += offsets**2 @ (of_deviation / np.where(deviations > 0, deviations, 1))
-    for extreme, of_extreme in zip((offsets.max(0), offsets.min(0)), of_extremes, strict=True):
-        holds = offsets == extreme  # after a ReLU, many regions share the minimum
-        values += holds @ (of_extreme * extreme / holds.mean(axis=0))
+    values = offsets @ (of_mean + of_maximum + of_minimum)
+    for sharers, terms in [
+        (offsets, of_deviation * offsets.std(axis=0)),
+        (np.maximum(offsets, 0), of_maximum * offsets.max(axis=0)),
+        (np.minimum(offsets, 0), of_minimum * offsets.min(axis=0)),
+    ]:
+        squares = sharers**2
+        totals = squares.mean(axis=0)
+        values += squares @ (terms / np.where(totals > 0, totals, 1))
     return values.reshape(grid.shape[:2])
 
 

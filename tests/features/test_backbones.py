@@ -70,6 +70,7 @@ def test_what_dinov2_cannot_do_is_named(small, photo):
 def test_a_search_with_memory_computes_each_image_once(folder, tmp_path, computed):
     X, y = load_image_folder(shutil.copytree(folder, tmp_path / "copy"), return_X_y=True)
     model = make_recipe("pretrained").set_params(features__size=(32, 48), features__memory=tmp_path)
+    model.set_params(features__pooling="mean")  # so that the features are the cache's entries
     search = GridSearchCV(model, {"classifier__alpha": [0.1, 1]}, cv=2).fit(X, y)
     assert sum(computed) == len(X)
     features = search.best_estimator_[0]

@@ -185,9 +185,13 @@ def test_a_map_has_each_region_s_share_of_a_statistic(kind, marked, small):
     is_used = features.get_feature_names_out() == f"resnet18_stage1_{kind}_{channel}"
     model[-1].coef_ = 2 * features.scale_ * is_used[None]
     (heat,), x = sv.explain(model, X[:1], label="plain"), grid[:, channel]
-    has_extreme = x == (x.max() if kind == "max" else x.min())
-    expected = {"mean": x, "std": (x - x.mean()) ** 2 / x.std()}.get(
-        kind, x + (x - x.mean()) * has_extreme / has_extreme.mean()
-    )
+    offsets = x - x.mean()
+    above, below = offsets.clip(min=0) ** 2, offsets.clip(max=0) ** 2
+    expected = {
+        "mean": x,
+        "std": offsets**2 / x.std(),
+        "max": x + offsets.max() * above / above.mean(),
+        "min": x + offsets.min() * below / below.mean(),
+    }[kind]
     found, scale = heat.ravel() - heat.mean(), np.ptp(expected)
     np.testing.assert_allclose(found, expected - expected.mean(), atol=0.01 * scale)
