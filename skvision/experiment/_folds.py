@@ -17,6 +17,7 @@ from sklearn.utils import get_tags
 from skvision._runtime.cache.sharing import SharedFits, safe_from
 from skvision._runtime.cache.store import Cache, caching, holds_frozen_network
 from skvision._runtime.clock import OutOfTime, check_deadline, deadline, stopwatch
+from skvision._runtime.groups import fit_with_groups
 from skvision._runtime.messages import Message, collected_messages
 from skvision._runtime.parallel.threads import Team, allowance
 from skvision._runtime.pipelines import steps_of
@@ -126,7 +127,7 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
         folds = []
         for split in splits:
             train, test = _sides(work.models[name], data, data, split)
-            fitted = with_settings(work.models[name], settings).fit(train.X, train.y)
+            fitted = fit_with_groups(with_settings(work.models[name], settings), *train)
             predictions = np.asarray(fitted.predict(safe_from(fitted, test.X)))
             scored = scorers.of_fold(fitted, test.X, test.y, predictions, tested.lacks_classes)
             folds.append(_with_probabilities(work, name, scored, fitted, train, test.X))
@@ -217,7 +218,7 @@ def run_family(work: Work, task: FoldTask, threads: int | None) -> dict[str, Fol
                 model = work.models[name]
                 if (kind := _is_pairwise(model)) not in fits:
                     train, test = _sides(model, work.data, work.test, (task.train, task.test))
-                    fits[kind] = SharedFits(train.X, train.y, test.X)
+                    fits[kind] = SharedFits(train.X, train.y, test.X, train.groups)
                 outcomes[name] = _measure(work, name, fits[kind], task)
             except (Exception, OutOfTime) as error:
                 outcomes[name] = error.with_traceback(None)  # its frames would hold the features

@@ -148,14 +148,16 @@ class Ladder:
 
     def _fold_seconds(self, names: list[str], size: int) -> float:
         """What one split of a sample of this size will take these models, by the present rung."""
-        rung, running = self.rung, (it for it in names if not self.rung.is_stopped(it))
-        seconds = sum(rung.fold_seconds(name) * _growth(rung, name, size) for name in running)
+        rung = self.rung
+        seconds = sum(rung.fold_seconds(name) * _growth(rung, name, size) for name in names)
         return seconds * (1 + sum(rung.curve_sizes) / size)
 
     def _climb(self, names: list[str]) -> None:
         """Move to larger samples, and then to more of the last one's splits."""
         # A model that failed goes along, since it may only have lacked images.
         names = [name for name in names if not self.rung.waiting([name])]
+        # A slow model that cannot win must not keep the sample small. It gets any time left over.
+        names = [name for name in names if not self.rung.is_behind(name, 1)]
         too_large = math.inf if names else 0
         while size := self._next_size(names, too_large):
             with suppress(OutOfTime):

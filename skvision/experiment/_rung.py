@@ -240,14 +240,16 @@ class Rung:
         return name in self.runner.work.stoppable and has_more and not self.curve_sizes
 
     def is_stopped(self, name: str) -> bool:
-        """Whether a model is clearly behind on its first folds, whatever others are cached."""
-        if not self.may_stop(name):
-            return False
+        """Whether a model has lost its later folds. It has even if they are in the cache."""
+        return self.may_stop(name) and self.is_behind(name, FOLDS_BEFORE_STOPPING)
+
+    def is_behind(self, name: str, n_first: int) -> bool:
+        """Whether a model that may be stopped is clearly behind the best on the first splits."""
         work, splits, folds = self.runner.work, self.splits, self.runner.folds
-        if len(own := folds(name, splits[:FOLDS_BEFORE_STOPPING])) < FOLDS_BEFORE_STOPPING:
+        if name not in work.stoppable or len(own := folds(name, splits[:n_first])) < n_first:
             return False
         rivals = self.finished(it for it in work.models if it not in work.stoppable)
-        if (key := (name, self.n_splits, *rivals)) not in self._is_behind:
+        if (key := (name, n_first, self.n_splits, *rivals)) not in self._is_behind:
             self._is_behind[key] = is_clearly_behind(
                 self.design.layout(splits),
                 [fold.result for fold in own],

@@ -345,3 +345,22 @@ def test_no_counted_image_has_a_copy_or_its_group_in_training(seed):
     for train_rows, test in design.without_leaks(design.folds(3, 0, np.arange(60), False, False)):
         assert set(copies[train_rows]).isdisjoint(copies[test])
         assert groups is None or set(groups[train_rows]).isdisjoint(groups[test])
+
+
+@pytest.mark.parametrize("grid", [None, {"max_iter": [2]}])
+def test_a_classifier_that_validates_inside_its_fit_gets_the_groups(grid, monkeypatch):
+    seen, fit = [], sv.RegionClassifier.fit
+
+    def recorded(self, X, y, groups=None):
+        seen.append({(image[0, 0], group) for image, group in zip(X, groups, strict=True)})
+        return fit(self, X, y, groups)
+
+    monkeypatch.setattr(sv.RegionClassifier, "fit", recorded)
+    groups, bags = np.arange(24) // 2, np.random.default_rng(0).random((24, 3, 2))
+    bags[:, 0, 0] = groups
+    model = make_pipeline(sv.RegionClassifier("precomputed", alpha=0.1, max_iter=1))
+    options = {"param_grids": grid and {"m": grid}, "duplicates": "ignore", "n_jobs": 1}
+    sv.compare({"m": model}, bags, groups % 2, 2, groups, **options)
+    assert len(seen) == (8 if grid else 2)
+    for pairs in seen:  # the groups may be numbered anew
+        assert len(pairs) == len(dict(pairs)) == len({group for _, group in pairs})

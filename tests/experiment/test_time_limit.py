@@ -421,3 +421,22 @@ def test_auto_tries_a_hand_made_recipe_before_a_network_can_take_its_time(monkey
         monkeypatch.setitem(RECIPES, name, slow._replace(substitute=None))
     auto = sv.AutoClassifier(100, recipes=["dinov2", "bovw"], n_jobs=1).fit(X[:500], y[:500])
     assert auto.comparison_["bovw"].finished
+
+
+class Guessing(Slow):
+    def predict(self, X):
+        return np.zeros(len(X), int)
+
+
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_a_default_cnn_that_cannot_win_does_not_hold_the_sample_down(monkeypatch):
+    monkeypatch.setattr("skvision.experiment._compare.default_recipes", lambda X: ["bovw", "cnn"])
+    for name, kind, seconds in ("bovw", Slow, 0.1), ("cnn", Guessing, 50):
+        monkeypatch.setattr(sv, kind.__name__, kind, raising=False)
+        step = Step(kind.__name__, seconds=seconds)
+        monkeypatch.setitem(RECIPES, name, RECIPES[name]._replace(features=None, classifier=step))
+    rows = np.arange(8000) % 2
+    run = partial(sv.compare, X=rows[:, None], y=rows, time_limit=300, n_jobs=1)
+    unnamed, named = run(None), run(["bovw", "cnn"])
+    assert (unnamed.n_train, unnamed["cnn"].left_out) == (6400, True)
+    assert (named.n_train < 3000, named["cnn"].finished) == (True, True)

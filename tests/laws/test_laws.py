@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import sklearn
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -32,6 +33,11 @@ from tests.laws.options import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def inner_groups(model, groups):
+    """The arguments of `fit` for the one drawn model that validates by groups."""
+    return {"groups": groups} if isinstance(model, sv.RegionClassifier) else {}
 
 
 def spoil(cache, how, rng):
@@ -78,8 +84,10 @@ def test_data_models_and_seed_alone_decide_a_score(seed, tmp_path, monkeypatch):
             verbose=pick(rng, 0, 1),
         )
     folds = [(np.flatnonzero(plain.folds != k), np.flatnonzero(plain.folds == k)) for k in range(3)]
+    ties = [plain.duplicates, plain.duplicates if groups is None else groups]
+    joined = connected_components(sum(tie[:, None] == tie for tie in ties))[1]
     for name, model in models.items():
-        expected = cross_val_predict(model, X, y, cv=folds)
+        expected = cross_val_predict(model, X, y, cv=folds, params=inner_groups(model, joined))
         np.testing.assert_array_equal(plain[name].predictions, expected)
         np.testing.assert_array_equal(varied[name].predictions, expected)
         assert varied[name].balanced_accuracy == plain[name].balanced_accuracy
@@ -115,7 +123,8 @@ def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsy
     labels = model.predict(new[0])
     if "recall" not in aim:
         scored = sv.make_recipe(auto.recipe_) if model is auto else clone(recipe)
-        np.testing.assert_array_equal(labels, scored.fit(X, y).predict(new[0]))
+        scored.fit(X, y, **inner_groups(scored, None if model is recipe else groups))
+        np.testing.assert_array_equal(labels, scored.predict(new[0]))
 
     sv.save(model, tmp_path / "model.skv")
     np.testing.assert_array_equal(sv.load(tmp_path / "model.skv").predict(new[0]), labels)
