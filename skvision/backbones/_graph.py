@@ -15,16 +15,16 @@ from skvision._runtime.messages import note
 from skvision._runtime.types import Array, Shape
 from skvision.backbones._extractor import BatchOutputs, Extractor, Run, Tracer, V
 from skvision.backbones._graph_file import has_cuda_provider, session_for
-from skvision.backbones._graph_layout import Input, Output, fed, read
+from skvision.backbones._graph_layout import InputLayout, OutputLayout, fed, read
 
 
 class StoredGraph(TypedDict):
     """A network as a fitted estimator holds it."""
 
     content: bytes  # a self-contained ONNX file
-    input: Input
-    features: Output  # if it has regions, their mean is taken, and put behind any class token
-    stages: list[Output]
+    input: InputLayout
+    features: OutputLayout  # if it has regions, their mean is taken, and put behind any class token
+    stages: list[OutputLayout]
     ends_in_mean: bool
 
 
@@ -33,15 +33,15 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _channels(port: Output) -> int:
+def _channels(port: OutputLayout) -> int:
     return port["shape"][0 if port["channels_first"] else -1]
 
 
-def _has_class_token(port: Output) -> bool:
+def _has_class_token(port: OutputLayout) -> bool:
     return len(port["tokens"]) > math.prod(port["grid"])
 
 
-def pooled(y: Any, port: Output) -> Any:
+def pooled(y: Any, port: OutputLayout) -> Any:
     """From what `read` gives to features (1, D): any class token, and the mean of the regions."""
     if not port["grid"]:
         return y
@@ -92,7 +92,7 @@ class GraphExtractor(Extractor):
         return False
 
     def _of_one(
-        self, call: Callable[[Any, list[Output]], list[Any]], with_stages: bool, image: Any
+        self, call: Callable[[Any, list[OutputLayout]], list[Any]], with_stages: bool, image: Any
     ) -> list[Any]:
         """One image's features and any stages. `call` runs the graph, or adds it to another."""
         ports = [self.graph["features"], *self.graph["stages"] * with_stages]
@@ -109,7 +109,7 @@ class GraphExtractor(Extractor):
             device = "cpu"
         session, name = session_for(self.graph["content"], device), self.graph["input"]["name"]
 
-        def call(x: Array, ports: list[Output]) -> list[Array]:
+        def call(x: Array, ports: list[OutputLayout]) -> list[Array]:
             return list(session.run([port["name"] for port in ports], {name: x}))
 
         def run(batch: Array, with_stages: bool) -> BatchOutputs:
@@ -122,7 +122,7 @@ class GraphExtractor(Extractor):
     def _trace(self, x: V, tracer: Tracer[V], with_stages: bool) -> list[V]:
         port = self.graph["input"]
 
-        def call(x: V, ports: list[Output]) -> list[V]:
+        def call(x: V, ports: list[OutputLayout]) -> list[V]:
             shapes = {it["name"]: (port["batch"], *it["shape"]) for it in ports}
             return tracer.add_graph(self.graph["content"], port["name"], x, shapes)
 

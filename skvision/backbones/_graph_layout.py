@@ -27,7 +27,7 @@ _EXTRA_TOKENS = (0, 1, 2, 4, 5, 8, 9)  # a class token, a distillation token, 4 
 _CLEARLY = 3  # the factor by which one reading of an output must beat the other
 
 
-class Input(TypedDict):
+class InputLayout(TypedDict):
     """How a graph takes an image."""
 
     name: str
@@ -38,7 +38,7 @@ class Input(TypedDict):
     bgr: bool
 
 
-class Output(TypedDict):
+class OutputLayout(TypedDict):
     """How one image's output is read."""
 
     name: str
@@ -49,7 +49,7 @@ class Output(TypedDict):
 
 
 # `fed` and `read` take NumPy's arrays, and equally the values of a graph that is being exported.
-def fed(x: Any, port: Input) -> Any:
+def fed(x: Any, port: InputLayout) -> Any:
     """From one prepared image (1, height, width, 3) to the graph's input."""
     if port["channels"] == 1:
         x = x @ _LUMA
@@ -60,7 +60,7 @@ def fed(x: Any, port: Input) -> Any:
     return x if port["batch"] == 1 else x.take(np.zeros(port["batch"], int), axis=0)
 
 
-def read(y: Any, port: Output) -> Any:
+def read(y: Any, port: OutputLayout) -> Any:
     """To a vector (1, C), a map (1, rows, columns, C) or tokens (1, count, C)."""
     y = (y if y.shape[0] == 1 else y.take(np.array([0]), axis=0)).astype(np.float32)
     if not port["grid"]:
@@ -69,7 +69,7 @@ def read(y: Any, port: Output) -> Any:
     return y.take(np.array(port["tokens"]), axis=1) if port["tokens"] else y
 
 
-def possible_inputs(session: InferenceSession, bgr: bool) -> list[tuple[Input, list[int]]]:
+def possible_inputs(session: InferenceSession, bgr: bool) -> list[tuple[InputLayout, list[int]]]:
     """Each layout that the input's declaration allows, with its height and width; 0 if free."""
     inputs = session.get_inputs()
     if len(inputs) != 1 or inputs[0].type not in DTYPES or len(inputs[0].shape) not in (0, 4):
@@ -86,7 +86,7 @@ def possible_inputs(session: InferenceSession, bgr: bool) -> list[tuple[Input, l
         raise ValueError(
             f"A network must take images of 1 or 3 channels, but its input is {inputs[0].shape}."
         )
-    common = Input(
+    common = InputLayout(
         name=name, dtype=dtype, batch=batch or 1, channels=3, channels_first=True, bgr=bgr
     )
     return [
@@ -124,7 +124,7 @@ def _token_order(
     return [0, *range(extra, count)]
 
 
-def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> Output:
+def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> OutputLayout:
     """Tell what an output is. `run` gives it, without the batch, for images like `blank`."""
     y = run(blank).astype(np.float32)
     if not np.allclose(y, run(blank), rtol=1e-3, equal_nan=True):
@@ -132,7 +132,7 @@ def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> Out
             f"The output {name!r} changes from run to run, as it does under dropout. Export the "
             "network in evaluation mode."
         )
-    port = Output(name=name, shape=list(y.shape), channels_first=False, grid=[], tokens=[])
+    port = OutputLayout(name=name, shape=list(y.shape), channels_first=False, grid=[], tokens=[])
     if y.size == max(y.shape, default=0):
         return port
     lengths = {True: y.shape[1:], False: y.shape[:-1]} if y.ndim in (2, 3) else {}

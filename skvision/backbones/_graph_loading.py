@@ -23,8 +23,8 @@ from skvision.backbones._graph import StoredGraph, pooled
 from skvision.backbones._graph_file import file_hashes, self_contained, session_for
 from skvision.backbones._graph_layout import (
     DTYPES,
-    Input,
-    Output,
+    InputLayout,
+    OutputLayout,
     fed,
     possible_inputs,
     probed_output,
@@ -147,7 +147,7 @@ def _load(
     grey = (0.5 - np.array(statistics["mean"])) / statistics["std"]
     blank = np.full((1, *sides, 3), grey, np.float32)
     if "has_class_token" in own and output in (None, "features"):
-        graph, notes = _converted_outputs(content, port, blank, own), []
+        graph, notes = _converted_outputs(content, port, blank, own), list[str]()
     else:
         graph, notes = _named_output(content, port, blank, output, name)
     notes = size_notes + scale_notes + notes
@@ -156,7 +156,7 @@ def _load(
 
 def _input_of(
     session: InferenceSession, settings: Config, size: Shape | None, name: str
-) -> tuple[Input, Shape, list[str]]:
+) -> tuple[InputLayout, Shape, list[str]]:
     """The one layout in which the graph runs, the size of its images, and any note."""
     wanted, working, failures = size or settings.get("input_size", _USUAL_SIZE)[-2:], [], []
     for port, fixed in possible_inputs(session, bool(settings.get("bgr"))):
@@ -182,7 +182,7 @@ def _input_of(
 
 
 def _statistics(
-    port: Input, settings: Config, named: Config, name: str
+    port: InputLayout, settings: Config, named: Config, name: str
 ) -> tuple[Config, list[str]]:
     """The mean and std for pixels from 0 to 1, and any note."""
     if port["dtype"] == "uint8":
@@ -211,7 +211,7 @@ def _statistics(
     return found, notes
 
 
-def _output(content: bytes, port: Input, name: str, x: Array) -> Array:
+def _output(content: bytes, port: InputLayout, name: str, x: Array) -> Array:
     """One output for one image, without the batch."""
     (y,) = session_for(content, "cpu").run([name], {port["name"]: fed(x, port)})
     if y.ndim < 2 or len(y) != port["batch"]:
@@ -220,7 +220,7 @@ def _output(content: bytes, port: Input, name: str, x: Array) -> Array:
 
 
 def _named_output(
-    content: bytes, port: Input, blank: Array, output: str | None, name: str
+    content: bytes, port: InputLayout, blank: Array, output: str | None, name: str
 ) -> tuple[StoredGraph, list[str]]:
     """The output that the user named, or else the only one that can hold features."""
     outputs = session_for(content, "cpu").get_outputs()
@@ -242,7 +242,7 @@ def _named_output(
     return graph, notes
 
 
-def _converted_outputs(content: bytes, port: Input, blank: Array, own: Config) -> StoredGraph:
+def _converted_outputs(content: bytes, port: InputLayout, blank: Array, own: Config) -> StoredGraph:
     """The outputs of a file that a converter wrote, whose metadata describes them."""
     session, ports = session_for(content, "cpu"), []
     names = ["features", *sorted(it.name for it in session.get_outputs() if it.name != "features")]
@@ -252,7 +252,9 @@ def _converted_outputs(content: bytes, port: Input, blank: Array, own: Config) -
         grid = {4: list(y.shape[2:]), 3: own["grid"]}.get(y.ndim, [])
         tokens, shape = list(range(y.shape[1])) if y.ndim == 3 else [], list(y.shape[1:])
         ports.append(
-            Output(name=name, shape=shape, channels_first=y.ndim == 4, grid=grid, tokens=tokens)
+            OutputLayout(
+                name=name, shape=shape, channels_first=y.ndim == 4, grid=grid, tokens=tokens
+            )
         )
     features, mean = values[0][0], pooled(read(values[-1], ports[-1]), ports[-1])[0]
     width = min(len(features), read(values[-1], ports[-1]).shape[-1])

@@ -41,7 +41,7 @@ def _rename(model: ModelProto, prefix: str) -> None:
                 names[:] = [name and prefix + name for name in names]  # "" omits an operand
 
 
-class Tracer:
+class GraphTracer:
     """What an `Extractor` adds its network with."""
 
     __call__ = staticmethod(run_pretrained)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from skvision.backbones import Extractor
-from skvision.export._embedding import Tracer
+from skvision.export._embedding import GraphTracer
 from skvision.export._graph import BATCH, Length, Value, concatenate, integers
 from skvision.export._images import prepared, resized
 
@@ -23,7 +23,7 @@ def statistics_of(regions: Value) -> Value:
 def network_statistics(x: Value, extractor: Extractor) -> Value:
     """From prepared images of one tile each to their statistics (N, n_statistics)."""
     statistics = []
-    for output in extractor.trace_stages(x, Tracer()):
+    for output in extractor.trace_stages(x, GraphTracer()):
         if extractor.has_class_token:
             statistics.append(output.slice(0, 1, axis=1).mean(1))
             output = output.slice(1, output.shape[1], axis=1)
@@ -49,7 +49,7 @@ def network_regions(planes: Value, extractor: Extractor) -> tuple[Value, Value]:
     x = x.known_as(BATCH, height, width, 3)  # the layers take a batch
 
     statistics = []
-    for output in extractor.trace_stages(x, Tracer()):
+    for output in extractor.trace_stages(x, GraphTracer()):
         if extractor.has_class_token:
             statistics.append(output.slice(0, 1, axis=1).mean(0, 1))
             output = output.slice(1, output.shape[1], axis=1)

@@ -7,7 +7,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from skvision.classifiers import ImageNetwork, LinearClassifier, MLPClassifier
 from skvision.export._angles import angle_of, exact_arctan
-from skvision.export._embedding import Tracer
+from skvision.export._embedding import GraphTracer
 from skvision.export._graph import BATCH, Value, concatenate, where
 from skvision.export._images import prepared, resized, working_pixels
 from skvision.export._layers import run_layers
@@ -56,8 +56,8 @@ def pretrained(x: Value, features: PretrainedFeatures) -> Value:
     """`PretrainedFeatures`."""
     extractor = features._extractor()
     x = prepared(resized(working_pixels(x, features), extractor.preshrink), extractor.preprocessing)
-    if features.scale_ is None:
-        return extractor.trace_features(x, Tracer())
+    if features.mean_ is None or features.scale_ is None:
+        return extractor.trace_features(x, GraphTracer())
     return (network_statistics(x, extractor) - features.mean_) / features.scale_
 
 

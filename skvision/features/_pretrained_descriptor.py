@@ -111,7 +111,8 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
         """Return the side of a typical region, in pixels."""
         return float(self.region_size_)
 
-    def _describe(self, stack: Array) -> tuple[Array, Array]:
+    def _describe(self, *measured: Array) -> tuple[Array, Array]:
+        (stack,) = measured
         no_owner = SimpleNamespace(memory=None, n_jobs=None, verbose=0)
         network_pass = NetworkPass(self._extractor(), Images(stack, channels=3), no_owner)
         grids = np.array([it.grid for it in network_pass.outputs("regions")], np.float32)

@@ -74,7 +74,7 @@ def _network_paths(model: BaseEstimator) -> set[str]:
         if isinstance(name, str | os.PathLike)
     ]
     names: set[str] = set()
-    for value in map(os.fspath, values):  # a "+" joins recipes, unless it is in a file's name
+    for value in map(str, values):  # a "+" joins recipes, unless it is in a file's name
         names |= {value} if os.path.exists(value) else set(map(str.strip, value.split("+")))  # noqa: PTH110
     return {
         name
