@@ -121,11 +121,11 @@ def leading_steps(model: BaseEstimator) -> list[BaseEstimator]:
     return [step for step in walk(model, _leading_parts) if not _leading_parts(step)]
 
 
-def column_parts(step: object) -> list[tuple[str, BaseEstimator, Any]]:
+def column_parts(step: BaseEstimator) -> list[tuple[str, BaseEstimator, Any]]:
     """The name, estimator and columns of each part, if this is a `ColumnTransformer`."""
     if type(step) is not ColumnTransformer:
         return []
-    parts = getattr(step, "transformers_", step.transformers)
+    parts = vars(step).get("transformers_") or step.transformers
     return [part for part in parts if len(part) == 3 and is_step(part[1])]
 
 

@@ -4,8 +4,10 @@ Like scikit-learn's `validate_data`, the functions read an estimator's parameter
 fitted attributes. The two classes at the end only hand them to the transformers.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, TypeAlias, TypedDict, get_args
+from functools import wraps
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -249,12 +251,34 @@ def fixed_geometry(estimator: BaseEstimator) -> Geometry:
     return decoder.geometry((height, width), estimator.resize_mode)
 
 
+def _with_index(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Give pandas output the index of a `Series` of images, as scikit-learn 1.6 does not.
+
+    A `ColumnTransformer` joins its parts by their index, so it would mix up a shuffled table.
+    """
+
+    @wraps(method)
+    def transform(self: BaseEstimator, X: Any, *args: object, **kwargs: object) -> Any:
+        features = method(self, X, *args, **kwargs)
+        if hasattr(X, "iloc") and hasattr(features, "iloc"):
+            features.index = X.index
+        return features
+
+    return transform
+
+
 class ImageInputMixin(TransformerMixin, StoredEstimator):
     """A transformer to float32 that learns in `fit` how to read images, and keeps to it."""
 
     image_shape: Shape | None
     value_range: Range | None
     channels_: int
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        super().__init_subclass__(**kwargs)  # which adds the pandas output
+        for name in "transform", "fit_transform":
+            if name in vars(cls) and cls.__module__.startswith("skvision."):
+                setattr(cls, name, _with_index(vars(cls)[name]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -231,7 +231,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         folds = calibration_folds(data, seed, self.max_folds)
         check_aim(data, self.positive, self.recall, folds)
 
-        self._wrap(fit_once(self.estimator, X, y))
+        self._wrap(fit_once(self.estimator, X, y, data.groups))
         codes = places_in(self.classes_, y)
         if unknown := np.unique(y[codes < 0]).tolist():
             raise ValueError(f"y has labels that the estimator lacks: {first_few(unknown)}.")

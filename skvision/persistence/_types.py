@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections import UserList
 from functools import partial
 from pathlib import Path
 
@@ -146,6 +147,9 @@ def _hide_folders(model: BaseEstimator) -> None:
 def _storable(value: object) -> object:
     """The same value, as a type that skops can store."""
     pandas = sys.modules.get("pandas")
+    if type(value) is tuple and any(isinstance(it, UserList) for it in value):
+        # Before scikit-learn 1.7, a `ColumnTransformer` keeps its remaining columns in such a list.
+        return tuple(it.data if isinstance(it, UserList) else it for it in value)
     if isinstance(value, np.memmap) or (pandas and isinstance(value, pandas.Index)):
         return np.array(value)  # under pandas output, a union keeps its parts' columns
     return os.fspath(value) if isinstance(value, os.PathLike) else value
