@@ -14,9 +14,11 @@ from threadpoolctl import threadpool_info
 
 def compile_kernels():
     """Compile now, so that no timed job waits for that or goes without."""
+    from skvision.nn import feature_kernels
     from skvision.nn._backends.compiled import backend, cache  # noqa: F401
 
     cache.load_kernels()
+    feature_kernels()
 
 
 def describe_machine():

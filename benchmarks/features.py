@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
-from common import describe_machine, race, report, timed
+from common import compile_kernels, describe_machine, race, report, timed
 from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
@@ -22,6 +22,7 @@ from tests import vlfeat
 X, y = load_image_folder(Path(sys.argv[1]) / "train", return_X_y=True)
 images = [read_image(path) for path in X[y == "Coast"][:60]]  # all are 256x256
 describe_machine()
+compile_kernels()
 
 
 def dense_sift():

@@ -167,5 +167,5 @@ class DenseSIFT(BaseDescriptor):
 
     def _describe(self, *measured: Array) -> tuple[Array, Array]:
         descriptors, positions, lengths = measured
-        descriptors[lengths <= self.min_contrast * self.contrast_ + 1e-7] = 0
+        descriptors[np.nonzero(lengths <= self.min_contrast * self.contrast_ + 1e-7)] = 0
         return descriptors, positions

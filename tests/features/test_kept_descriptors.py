@@ -43,13 +43,13 @@ def test_one_fit_describes_each_image_once(X, blurred):
 def test_the_folds_and_the_models_of_a_comparison_share_descriptors(X, blurred):
     encoders = {"words": sv.BagOfVisualWords(SIFT, **SMALL), "vlad": sv.VLAD(SIFT, **SMALL)}
     models = {name: make_pipeline(it, NearestCentroid()) for name, it in encoders.items()}
-    sv.compare(models, X, Y, cv=2, groups=np.arange(8), n_jobs=1)
+    sv.compare(models, X, Y, cv=2, duplicates="ignore", n_jobs=1)
     assert len(blurred) == len(X)
 
 
 def test_a_users_search_shares_descriptors(X, blurred, tmp_path):
     model = make_pipeline(sv.VLAD(SIFT, memory=tmp_path, **SMALL), NearestCentroid())
-    GridSearchCV(model, {"vlad__descriptor__min_contrast": [0.01, 0.2]}, cv=2).fit(X, Y)
+    GridSearchCV(model, {"vlad__descriptor__min_contrast": [0.01, 0.05]}, cv=2).fit(X, Y)
     assert len(blurred) == len(X)
 
 

@@ -318,7 +318,8 @@ def once_per_image(
 ) -> Iterator[list[T]]:
     """Yield each image's value, a chunk at a time, so that they need not fit in memory together.
 
-    `network` and `images` are hashes. `compute` gets the indices of the images that are missing.
+    `network`, which may name any work, and `images` are hashes.
+    `compute` gets the indices of the images that are missing.
     If it returns `Parts`, all are kept, and only `part` is yielded. The work is given up as soon
     as its pace shows that it would miss the deadline.
     """

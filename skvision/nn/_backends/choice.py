@@ -105,8 +105,11 @@ def feature_kernels() -> ModuleType | None:
     They round otherwise than NumPy. So callers ask for them by the size of one image's work alone,
     and get them whatever was compiled before. With no time left to compile, the work is given up.
     """
-    if not _has_kernels():
-        return None
+    return _loaded_features() if _has_kernels() else None
+
+
+@cache
+def _loaded_features() -> ModuleType:
     from skvision.nn._backends.compiled import features
     from skvision.nn._backends.compiled.cache import is_compiled, load_kernels
 
