@@ -48,6 +48,7 @@ def tiny_pretrained():
         _trees.map_leaves(np.float32, t) for t in _chain.init(model.layers_, (16, 16, 3), RNG)
     )
     model.class_names_ = np.array(["x", "y"])
+    model.mean_ = model.scale_ = model.source_ = model.revision_ = None
     return model
 
 
