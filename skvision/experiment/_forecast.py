@@ -18,7 +18,7 @@ from skvision.recipes import HAND_MADE, TRAINED_HERE, cost_of, kind_of
 _FOLDS, _TRAINED_ON = 5, 240
 # The area to which these kinds of recipe shrink a photo. Smaller images take less time.
 _MOST_PIXELS = {HAND_MADE: 90_000, TRAINED_HERE: 64 * 64}
-_LEAST_SHARE = 0.04  # of a photo's time, however small the image
+_LEAST_SHARE = 0.06  # of a photo's time, however small the image
 _IN_THE_NETWORK = 0.8  # the share of a recipe's time that its frozen network takes
 _TRUST = 30  # the table counts as much as so many seconds of measurements
 

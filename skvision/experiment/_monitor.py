@@ -28,11 +28,14 @@ def table_so_far(rung: Rung) -> str:
 
 
 class _Countdown(Bar):
-    """A bar that shows the share of the expected time, and so moves during a long step too."""
+    """A bar that shows the share of the expected time, and so moves during a long step too.
+
+    It goes back if a model turns out to be slower than expected.
+    """
 
     def __init__(self, title: str, end: float) -> None:
         super().__init__(title, None)
-        self._end, self._share = end, 0.0
+        self._end = end
         self.expect("", (math.inf, math.inf))
 
     def expect(
@@ -49,7 +52,7 @@ class _Countdown(Bar):
         least, most = (max(a - (now - since), floor) + b for a, b in zip(step, later, strict=True))
         allowed = self._end - time.time()
         if allowed < 0:
-            return self._share, "past the time limit"
+            return 1, "past the time limit"
         if min(most, allowed) == math.inf:
             return None, ""
         if most >= allowed:
@@ -58,8 +61,7 @@ class _Countdown(Bar):
             left, bounds = (least + most) / 2, dict.fromkeys(map(_roughly, (least, most)))
             text = f"about {' to '.join(bounds)} left"
         taken = now - self.start
-        self._share = min(max(self._share, taken / max(taken + left, 1e-9)), 0.99)
-        return self._share, text
+        return min(taken / max(taken + left, 1e-9), 0.99), text
 
 
 def _roughly(seconds: float) -> str:
