@@ -102,7 +102,9 @@ class BaseDescriptor(StoredEstimator):
             The (row, column) of each region's centre, in [0, 1).
         """
         fitted = self if hasattr(self, "contrast_") else clone(self).fit([image])
-        images = with_own_range(replace(as_images([image]), **fitted._reading))
+        images = replace(as_images([image]), **fitted._reading)
+        if getattr(image, "dtype", None) != np.uint8:  # bytes have no range to be found
+            images = with_own_range(images)
         images = replace(images, channels=fitted.channels_, **fitted._reading)
         if fitted.value_range_ != UNIT:
             images = replace(images, value_range=fitted.value_range_)

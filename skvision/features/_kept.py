@@ -4,6 +4,7 @@ Only what depends on the image and on a few settings is kept, so folds share it 
 is kept bit for bit, so a result is the same whether it was found or computed again.
 """
 
+import multiprocessing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from skvision._runtime.cache.keys import key_of
-from skvision._runtime.cache.store import Cache, once_per_image, seconds_kept
+from skvision._runtime.cache.store import Cache, is_kept, once_per_image, seconds_kept
 from skvision._runtime.types import Array
 from skvision.images import Geometry, Images, content_hash
 
@@ -47,13 +48,25 @@ class KeptImages:
         self, images: Images, key: str, measure: Callable[[Array], Measured]
     ) -> Iterator[Measured]:
         """Yield `measure` of each image, as a stack of one. `key` names what it computes."""
-        names = self._names(images)
+        names, work = self._names(images), self.key + key
 
-        def compute(indices: list[int]) -> list[Measured]:
-            return [measure(self._pixels(images, index, names[index])[None]) for index in indices]
+        def fetch(index: int) -> Measured:
+            def compute(_: list[int]) -> list[Measured]:
+                return [measure(self._pixels(images, index, names[index])[None])]
 
-        for (arrays,) in once_per_image(self.key + key, names, compute, 1, self.cache):
-            yield tuple(map(np.asarray, arrays))
+            ((arrays,),) = once_per_image(work, [names[index]], compute, 1, self.cache)
+            return tuple(map(np.asarray, arrays))
+
+        has_room = any(not folder.is_full for folder in self.cache.folders)
+        if has_room and multiprocessing.current_process().name != "MainProcess":
+            # Workers that start together would go through the same images in step, and each would
+            # describe them all. In orders of their own, they share the work without a lock.
+            for index in np.random.default_rng().permutation(len(names)):
+                if not is_kept(work, names[index], self.cache):
+                    fetch(index)
+                    if not is_kept(work, names[index], self.cache):
+                        break
+        return map(fetch, range(len(names)))
 
     def seconds_saved(self, images: Images, key: str) -> float:
         """Estimate what it took to decode and to measure those of the images that are kept."""

@@ -6,6 +6,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.parallel import Parallel, delayed
 
 import skvision as sv
 from skvision._runtime.cache.store import caching
@@ -92,3 +93,13 @@ def test_past_the_limit_the_first_images_stay_and_so_do_other_results(
     np.testing.assert_array_equal(model.fit_transform(X), first)
     assert not blurred
     np.testing.assert_array_equal(model.set_params(memory=None).fit_transform(X), first)
+
+
+@pytest.mark.slow
+def test_worker_processes_share_descriptors_and_give_the_same_bits(X, blurred, tmp_path):
+    model = sv.VLAD(SIFT, memory=tmp_path, **SMALL)
+    first, second = Parallel(2)(delayed(clone(model).fit_transform)(X) for _ in range(2))
+    clone(model).set_params(n_words=2).fit(X)
+    assert not blurred
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_array_equal(first, model.set_params(memory=None).fit_transform(X))

@@ -355,6 +355,11 @@ def seconds_per_image(network: str, images: Sequence[str], part: str = "features
     return seconds[len(seconds) // 2] if seconds else 0.0
 
 
+def is_kept(work: str, image: str, cache: Cache) -> bool:
+    """Whether `once_per_image` would find this image's value."""
+    return cache.has(_output_key(work, image, "features"))
+
+
 def seconds_kept(work: str, images: Sequence[str], cache: Cache) -> float:
     """What `once_per_image` took for those of these images that the cache has."""
     entries = (cache.read(_output_key(work, image, "features")) for image in images)

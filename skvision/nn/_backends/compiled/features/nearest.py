@@ -175,7 +175,7 @@ class WordSearch:
     def nearest(self, x: Array) -> Array:
         """The index (m,) of the word nearest to each of (m, d)."""
         x, (count, half, _) = np.ascontiguousarray(x, np.float32), self._panels.shape
-        largest, longest = (max(it, 1e-15) for it in _extent(x, self._origin))
+        largest, longest = (it + 1e-15 for it in _extent(x, self._origin))
         # The products of a pair must not saturate. The scores, which lie between these two bounds,
         # must fit 16 bits even after rounding.
         offset = int(min(127, 16_383 // self._largest_pair))
