@@ -18,7 +18,7 @@ from skvision._runtime.docstrings import entries
 from skvision._runtime.messages import note
 from skvision._runtime.parallel.threads import Team, configured_backend
 from skvision._runtime.progress import progress
-from skvision._runtime.types import Array, Device, Shape, StrPath
+from skvision._runtime.types import Device, Shape, StrPath
 from skvision._runtime.validation import per_axis
 from skvision.backbones import (
     BACKBONES,
@@ -40,7 +40,7 @@ from skvision.backbones import (
     with_resize_mode,
 )
 from skvision.features._chunks import each_chunk
-from skvision.images import Geometry, Images, ResizeMode, content_hash
+from skvision.images import Images, ResizeMode, content_hash
 from skvision.nn import ONE_BY_ONE, backend_for
 
 # Tiles in a task, and tasks between two writes to the cache. Weights travel to a cluster for each
@@ -154,25 +154,10 @@ def extractor_of(step: object) -> Extractor | None:
     return holder._extractor() if isinstance(holder, FrozenNetworkMixin) else None
 
 
-def _pixels(images: Images, index: int, geometry: Geometry) -> Array:
-    """An image for `Extractor.outputs`: its own bytes, if reading would only scale their values.
-
-    The way through floats and back takes half as long as a small network does.
-    """
-    header, byte = images.header(index), np.dtype(np.uint8)
-    is_plain = header.dtype == "uint8" and header.channels in (1, 3) and not header.has_opacity
-    is_plain &= images.range_of(byte) == (0, 255) and images.bands in (None, 1, 3)
-    if is_plain and geometry.scaled(*header[:2]) == header[:2]:
-        pixels, size = images.stored(index, geometry)
-        if pixels.dtype == byte and pixels.shape == (*size, header.channels):
-            return pixels
-    return images.scaled(index, geometry)
-
-
 def _compute(
     extractor: Extractor, run: Run | None, count: int, names: Collection[OutputName], images: Images
 ) -> list[Parts]:
-    pixels = (_pixels(images, index, extractor.preshrink) for index in range(len(images)))
+    pixels = (images.scaled(i, extractor.preshrink, keep_bytes=True) for i in range(len(images)))
     return list(map(Parts, extractor.outputs(pixels, run or extractor.start(count), names)))
 
 

@@ -166,9 +166,16 @@ class Images:
             f"Expected {self.channels} channels, but {self.name(index)} has {found}."
         )
 
-    def scaled(self, index: int, geometry: Geometry = _AS_IS) -> Array:
-        """One image, scaled but not yet cut to its frame."""
+    def scaled(self, index: int, geometry: Geometry = _AS_IS, keep_bytes: bool = False) -> Array:
+        """One image, scaled but not yet cut to its frame.
+
+        With `keep_bytes`, 8-bit grey or RGB that needs no other change is returned as it is stored.
+        """
         pixels, size = self.stored(index, geometry)
+        if keep_bytes and pixels.dtype == np.uint8 and pixels.shape in ((*size, 1), (*size, 3)):
+            is_unchanged = self.bands in (None, 1, 3) and self.channels in (None, 3)
+            if is_unchanged and self.range_of(pixels.dtype) == (0, 255):
+                return pixels
         if size[0] * size[1] > _MAX_SCALED_PIXELS:
             raise ValueError(f"Cannot crop {self.name(index)}: it is too thin. Stretch or pad it.")
         return resize(self._convert(pixels, index), size)
