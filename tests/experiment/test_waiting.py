@@ -175,7 +175,7 @@ def test_a_terminal_shows_the_table_so_far_above_one_bar(monkeypatch, capsys):
     monkeypatch.setenv("TERM", "xterm")
     sv.compare({"quick": Reader(), "slow": Dozing()}, X, y, cv=2, verbose=1, **QUICK)
     shown = re.sub(r"\x1b\[[\d;?]*\w", "", capsys.readouterr().err)
-    assert re.search(r"\nquick +100.0%.*?compare \S+ +\d+%, about [^\n]* left, slow", shown, re.S)
+    assert re.search(r"\nquick +100.0%.*?compare +\S+ +\d+%, about [^\n]* left, slow", shown, re.S)
 
 
 @pytest.mark.parametrize("command", ["compare", "train"])
