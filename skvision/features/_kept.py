@@ -55,7 +55,7 @@ class KeptImages:
                 return [measure(self._pixels(images, index, names[index])[None])]
 
             ((arrays,),) = once_per_image(work, [names[index]], compute, 1, self.cache)
-            return tuple(map(np.asarray, arrays))
+            return arrays
 
         has_room = any(not folder.is_full for folder in self.cache.folders)
         if has_room and multiprocessing.current_process().name != "MainProcess":
@@ -85,4 +85,4 @@ class KeptImages:
             return [images.scaled(index, self.geometry)]
 
         ((pixels,),) = once_per_image(self.key, [name], decode, 1, self.cache)
-        return np.asarray(pixels)
+        return pixels

@@ -95,7 +95,7 @@ class _Folder:
     is_lasting: bool = True
     compress: bool | int = False
     mmap_mode: str | None = None
-    is_sealed: bool = True  # whether entries have checksums
+    holds_descriptors: bool = False
     opened: float = field(default_factory=lambda: time.time() - _FILE_TIME_STEP)
     is_full: bool = False
 
@@ -110,10 +110,25 @@ class _Folder:
         if not self.is_lasting:
             with suppress(OSError):  # a worker on another machine does not have the folder
                 Path(root).mkdir(exist_ok=True)
-        # They are mapped, so that a sample reads little of them. Writes stay private.
-        return _Folder(
-            root, room, self.is_lasting, mmap_mode="c", opened=opened, is_sealed=self.is_lasting
-        )
+        return _Folder(root, room, self.is_lasting, holds_descriptors=True, opened=opened)
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether entries have checksums. For descriptors that do not last, they cost too much."""
+        return self.is_lasting or not self.holds_descriptors
+
+    def _load(self, file: Path) -> object:
+        if not self.holds_descriptors:
+            return joblib.load(file, self.mmap_mode)
+        with file.open("rb") as content:
+            return pickle.load(content)
+
+    def _dump(self, entry: _Entry, file: Path) -> None:
+        if self.holds_descriptors:  # there are many, and joblib's pickler is written in Python
+            with file.open("wb") as content:
+                pickle.dump(entry, content, protocol=5)
+        else:
+            joblib.dump(entry, file, self.compress)
 
     def file(self, key: str) -> Path:
         return Path(self.root, key, "output.pkl")
@@ -127,7 +142,7 @@ class _Folder:
                 return None
             with suppress(OSError):
                 os.utime(file)
-            return cast(_Entry, joblib.load(file, self.mmap_mode))
+            return cast(_Entry, self._load(file))
         return None
 
     def write(self, key: str, entry: _Entry) -> bool:
@@ -143,7 +158,7 @@ class _Folder:
                     root.chmod(0o700)
             with suppress(FileExistsError):  # mkdir's own check fails if another process clears
                 file.parent.mkdir()
-            joblib.dump(entry, partial, self.compress)
+            self._dump(entry, partial)
             if (blocks := _blocks(partial.stat().st_size)) > self.most_blocks / 4:
                 raise pickle.PicklingError("it would crowd out too many others")
             if self.is_sealed:

@@ -160,9 +160,9 @@ class WordSearch:
         (count, dims), self._origin = words.shape, self._words.mean(axis=0)
         centred = (self._words - self._origin).astype(float)
         self._squares = np.vecdot(centred, centred)
-        self._longest = max(self._squares.max() ** 0.5, 1e-15)
+        self._longest = max(float(self._squares.max()) ** 0.5, 1e-15)
         # The 16 bits of a score are shared about equally between its two factors.
-        self._scale = min(127 / max(abs(centred).max(), 1e-15), 170 / self._longest)
+        self._scale = min(127 / max(float(np.abs(centred).max()), 1e-15), 170 / self._longest)
         rounded = np.rint(centred * self._scale)
         self._error = np.linalg.norm(rounded - centred * self._scale, axis=1).max()
         self._length, self._sums = np.linalg.norm(rounded, axis=1).max(), rounded.sum(axis=1)
