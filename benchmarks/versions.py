@@ -1,4 +1,4 @@
-"""This checkout against another version of skvision, which is a folder that holds its package.
+"""Speed and scores against another version of skvision. OTHER is a checkout of that version.
 
 python benchmarks/versions.py speed OTHER PHOTOS [--work compare,words,fit]
 python benchmarks/versions.py scores OTHER DATA ... [--models bovw,fisher] [--per-class 15]
