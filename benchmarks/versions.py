@@ -37,11 +37,11 @@ make_recipe("bovw").fit(X[~test], y[~test]).predict(X[test])
 print("seconds", time.perf_counter() - start)
 """
 # So that neither version downloads or compiles while it is timed.
-WARM_UP = f"""
+WARM_UP = """
 import sys
 import numpy as np
 from skvision import make_recipe
-sys.path.append({str(HERE / "benchmarks")!r})
+sys.path.append(sys.argv[1])
 from common import compile_kernels
 compile_kernels()
 X = np.random.default_rng(0).integers(256, size=(6, 96, 96, 3), dtype="uint8")
@@ -107,7 +107,7 @@ def speed(options):
         "compare": [*COMPARE, photos],
     }
     for version in HERE, options.other.resolve():
-        run(version, ["-c", WARM_UP])
+        run(version, ["-c", WARM_UP, version / "benchmarks"])
     for name in options.work.split(","):
         ours, theirs = (
             run(it, work[name], options.verbose) for it in (HERE, options.other.resolve())
