@@ -23,6 +23,7 @@ from skvision._runtime.pipelines import (
 )
 from skvision.backbones import checked_graph, is_hub_name
 from skvision.persistence._foreign import HELPERS, drop_search_trees
+from skvision.recipes import split_names
 
 _BOOLEAN = bool | np.bool_
 # With None in its place, fitting again would take the published weights without a word.
@@ -74,12 +75,10 @@ def _network_paths(model: BaseEstimator) -> set[str]:
         for name in (value, *contents(value))
         if isinstance(name, str | os.PathLike)
     ]
-    names: set[str] = set()
-    for value in map(str, values):  # a "+" joins recipes, unless it is in a file's name
-        names |= {value} if os.path.exists(value) else set(map(str.strip, value.split("+")))  # noqa: PTH110
     return {
         name
-        for name in names
+        for value in values
+        for name in split_names(str(value), "+")
         if len(Path(name).parts) > 1 and not name.startswith(_ELIDED) and not is_hub_name(name)
     }
 

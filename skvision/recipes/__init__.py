@@ -7,6 +7,7 @@ from skvision.recipes._build import (
     listed_recipes as listed_recipes,
     make_recipe,
     set_everywhere as set_everywhere,
+    split_names as split_names,
 )
 from skvision.recipes._kinds import (
     HAND_MADE as HAND_MADE,

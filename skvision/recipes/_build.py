@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,6 +40,33 @@ def _lookup(name: str) -> Recipe:
     # A user's file need not have the stages that statistics are taken from.
     pooling = "mean" if is_onnx_file(name) else "statistics"
     return Recipe(Step("PretrainedFeatures", model=name, pooling=pooling), HEAD)
+
+
+def _is_one_path(pieces: list[str]) -> bool:
+    """Whether names and the separators between them spell a path, and are no names themselves."""
+
+    def exists(name: str) -> bool:
+        return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111 (any text is allowed)
+
+    if not exists("".join(pieces).strip()):
+        return False
+    from skvision.backbones import BACKBONES
+
+    return not all(it in RECIPES | BACKBONES or exists(it) for it in map(str.strip, pieces[::2]))
+
+
+def split_names(text: str, separator: str) -> list[str]:
+    """Split a list at "," or a join at "+", but not within the path of a network."""
+    pieces, names = re.split("([+,])", text), [""]
+    while pieces:
+        count = next((n for n in range(len(pieces), 1, -2) if _is_one_path(pieces[:n])), 1)
+        if pieces[count : count + 1] == [separator]:
+            names[-1] += "".join(pieces[:count])
+            names.append("")
+        else:
+            names[-1] += "".join(pieces[: count + 1])
+        del pieces[: count + 1]
+    return [name.strip() for name in names]
 
 
 def _step_names(parts: list[str]) -> list[str]:
@@ -95,9 +123,7 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     """
     from sklearn.pipeline import FeatureUnion, Pipeline
 
-    parts = [part.strip() for part in str(name).split("+")]
-    if len(parts) > 1 and Path(str(name)).expanduser().exists() and set(parts) - set(RECIPES):
-        parts = [str(name)]  # the "+" belongs to a file's name
+    parts = split_names(str(name), "+")
     if len(parts) > 1:
         parts = list(dict.fromkeys(parts))
         union = FeatureUnion(list(zip(_step_names(parts), map(_block, parts), strict=True)))

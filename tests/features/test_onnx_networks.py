@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import skvision as sv
 from skvision.cli import main
+from skvision.recipes import split_names
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -301,6 +302,24 @@ def test_a_model_file_holds_the_network_and_none_of_its_folders(path, tmp_path, 
     loaded = sv.load(tmp_path / "model.skv")
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
     assert (exported(loaded, tmp_path)[1] == model.predict(X)).all()
+
+
+@pytest.mark.parametrize("folder", ["c++", "a,b", "a + b,c"])
+def test_a_path_may_hold_the_signs_that_separate_recipes(tmp_path, monkeypatch, folder):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write(tmp_path / f"private/{folder}/private/net.onnx", configured=True)
+    name = f"~/private/{folder}/private/net.onnx"
+    assert split_names(f"bovw, {name},polar+{name}", ",") == ["bovw", name, f"polar+{name}"]
+    model = sv.make_recipe(f"{name}+pixels-svm").set_params(classifier__alpha=0.1).fit(X, y)
+    sv.save(model, tmp_path / "model.skv")
+    assert b"private" not in zipfile.ZipFile(tmp_path / "model.skv").read("schema.json")
+
+
+def test_a_join_stays_one_beside_a_file_of_its_name(path, monkeypatch):
+    write(path), write(path.with_name("bovw+net.onnx"))
+    monkeypatch.chdir(path.parent)
+    assert list(sv.make_recipe("bovw+net.onnx")[0].named_transformers) == ["bovw", "net.onnx"]
+    assert sv.make_recipe("./bovw+net.onnx")[0].model == "./bovw+net.onnx"
 
 
 def test_networks_of_different_opsets_are_exported_together_and_once(path, tmp_path):
