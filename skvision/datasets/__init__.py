@@ -28,6 +28,7 @@ from skvision.datasets.folders._parts import unlabelled_images as unlabelled_ima
 from skvision.datasets.standard._cifar import load_cifar10, load_cifar100
 from skvision.datasets.standard._idx import load_fashion_mnist, load_mnist
 from skvision.datasets.standard._imagenet import load_imagenet
+from skvision.datasets.tables._groups import refuse_groups_in_frame as refuse_groups_in_frame
 from skvision.datasets.tables._rows import TABLE_ENDINGS as TABLE_ENDINGS
 from skvision.datasets.tables._table import list_files as list_files, load_image_table
 

@@ -26,8 +26,9 @@ from skvision.checking import (
     size_warning,
     without_blanks,
 )
+from skvision.datasets import refuse_groups_in_frame
 from skvision.evaluation import Independent, Labelled, Split, picture_columns
-from skvision.images import decode, is_path, is_picture
+from skvision.images import decode, holds_images, is_path, is_picture
 
 T = TypeVar("T")
 Duplicates: TypeAlias = Literal["group", "ignore"]
@@ -208,11 +209,27 @@ def note_telltale_sizes(data: Labelled) -> None:
                 warn(text)
 
 
+def _metadata(X: Rows) -> dict[str, list[str]]:
+    """As text, the columns of a `DataFrame` that hold neither images nor measurements."""
+    found = {}
+    for name, column in X.items() if hasattr(X, "iloc") and X.ndim == 2 else ():
+        is_measured = column.dtype.kind == "f" and (column.dropna() % 1).any()
+        if not is_measured and not holds_images(cells := column.to_numpy(object)):
+            found[str(name)] = list(map(str, np.where(column.isna(), "", cells)))
+    return found
+
+
 def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> None:
-    """Raise if the paths name groups, and the user has neither given groups nor denied them."""
+    """Raise if paths or columns name groups, and the user has neither given nor denied any."""
     if isinstance(parts[0], Independent) or any(part.groups is not None for part in parts):
         return
     labels = [str(label) for part in parts for label in part.y.tolist()]
-    for files in zip(*(picture_columns(part.X) for part in parts), strict=False):
-        if all(column.ndim == 1 for column in files):
-            refuse_groups_in_paths(np.concatenate(files), labels, given)
+    pictures = zip(*(picture_columns(part.X) for part in parts), strict=False)
+    columns = [np.concatenate(it) for it in pictures if all(column.ndim == 1 for column in it)]
+    if columns:
+        tables = [_metadata(part.X) for part in parts]
+        shared = [name for name in tables[0] if all(name in table for table in tables)]
+        if cells := {name: [it for table in tables for it in table[name]] for name in shared}:
+            refuse_groups_in_frame(cells, columns[0], labels, given)
+    for files in columns:
+        refuse_groups_in_paths(files, labels, given)

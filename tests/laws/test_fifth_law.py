@@ -8,11 +8,17 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import make_pipeline
 
+import skvision as sv
 from skvision.cli import main
 from tests.laws.options import noisy_stripes, pick, seeds
+from tests.onnx_networks import shared_file
 
 
 def put(path, image):
@@ -162,3 +168,24 @@ def test_meaningless_labels_score_at_chance_or_are_refused(where, seed, tmp_path
     else:
         found = json.loads((tmp_path / "r.json").read_text())
         assert found["models"]["pixels-softmax"]["balanced_accuracy"] < 0.75
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("column", ["patient_id", "camera"])
+def test_a_frames_column_of_groups_is_not_passed_over(column, tmp_path):
+    rng = np.random.default_rng(8)
+    looks, sources = rng.uniform(60, 200, (20, 4, 4)), np.arange(80) // 4
+    files = [str(tmp_path / f"{rng.bytes(4).hex()}.png") for _ in sources]
+    for file, source in zip(files, sources, strict=True):
+        image = np.kron(looks[source], np.ones((4, 4))) + rng.normal(0, 25, (16, 16))
+        Image.fromarray(image.clip(0, 255).astype(np.uint8)).save(file)
+    table = pd.DataFrame({"photo": files, column: sources, "sex": rng.choice(["f", None], 80)})
+    table = table.sample(frac=1, random_state=0)
+    network = sv.PretrainedFeatures(shared_file(), pooling="statistics")
+    steps = make_column_transformer((network, "photo")), sv.LinearClassifier(alpha=0.01)
+    models, y = {"net": make_pipeline(*steps)}, table[column] % 2
+    with pytest.raises(ValueError, match=f"{column}.*groups=False"):
+        sv.compare(models, table, y, 2, n_jobs=1)
+    apart = list(GroupKFold(2, shuffle=True, random_state=0).split(table, y, table[column]))
+    for way_on in {"cv": 2, "groups": table[column]}, {"cv": apart}:
+        assert sv.compare(models, table, y, n_jobs=1, **way_on)["net"].balanced_accuracy < 0.75

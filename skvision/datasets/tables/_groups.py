@@ -1,11 +1,13 @@
 """Which column of a table marks images that belong together, such as one patient's."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from sklearn.utils import Bunch
 
+from skvision._runtime.types import Array
 from skvision.checking import hidden_groups
 from skvision.datasets._listing import Reading
 from skvision.datasets._spellings import spelling
@@ -78,6 +80,37 @@ def group_column(table: Table, free: list[int], labels: list[str]) -> int | None
         is_wider = _decides(table.columns[found[1]], table.columns[found[0]])
         return found[0] if is_wider else found[1]
     return found[0] if found else None
+
+
+def refuse_groups_in_frame(
+    cells: Mapping[str, list[str]],
+    images: Array,
+    labels: list[str],
+    splits: Sequence[tuple[Array, Array]] | None,
+) -> None:
+    """Raise if a `DataFrame` has a column of groups that the `splits`, or random folds, would cut.
+
+    `cells` are its other columns as text, with "" where a value is missing.
+    """
+
+    def is_cut(column: list[str]) -> bool:
+        if splits is None:
+            return len(set(filled := list(filter(None, column)))) < len(filled)
+        sides = ([{column[row] for row in side} for side in split] for split in splits)
+        return any(train & test - {""} for train, test in sides)
+
+    cut = {name: it for name, it in cells.items() if len(set(it)) > 1 and is_cut(it)}
+    table = Table(Path("X"), list(cut), list(cut.values()), list(range(len(labels))), [], None)
+    if (found := group_column(table, list(range(len(cut))), labels)) is not None:
+        name = table.names[found]
+        raise ValueError(
+            f"The column {name!r} seems to mark images that belong together, so a model could "
+            f"score well just by recognising their source. Pass groups=X[{name!r}] to keep them "
+            "together, or groups=False if the images are independent."
+        )
+    unused = {it: cut[it] for it in cut if not _MEASURES.intersection(words(it)[-1:])}
+    if text := hidden_groups(images, labels, splits, columns=unused, in_paths=False):
+        raise ValueError(f"{text} With a DataFrame, pass that column as groups=.")
 
 
 def repeating_columns(
