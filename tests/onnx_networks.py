@@ -93,7 +93,8 @@ def write(path, *outputs, external=False, configured=False, **settings):
     model = network(outputs or ("vector",), **settings)
     onnx.save(model, path, save_as_external_data=external, location="weights", size_threshold=200)
     if configured:
-        config = {"pretrained_cfg": {"input_size": [3, SIDE, SIDE], **STATISTICS}}
+        width = max(it.dim_value for it in model.graph.input[0].type.tensor_type.shape.dim[2:])
+        config = {"pretrained_cfg": {"input_size": [3, SIDE, max(width, SIDE)], **STATISTICS}}
         (path.parent / "config.json").write_text(json.dumps(config))
     return str(path)
 

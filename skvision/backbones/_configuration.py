@@ -1,20 +1,46 @@
-"""The preprocessing that is published beside a network, in timm's or in transformers' format."""
+"""How a network's pixels are normalised: as published beside it, or as the user names it."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from skvision.backbones._backbone import Config
 
-CONFIGURATIONS = ("preprocessor_config.json", "config.json")
+_CONFIGURATIONS = ("preprocessor_config.json", "config.json")
+_VARIANT = re.compile(r"([._-](fp16|fp32|u?int8|q4|bnb4|quant|sim|opt)[a-z\d]*)+$")
+_IMAGENET_IN_BGR = (0.406, 0.456, 0.485)
 
 
-def published_preprocessing(folder: Path) -> Config:
-    """Those keys of `Preprocessing` that a folder's files give, and "bgr". No key is guessed."""
-    for name, read in zip(CONFIGURATIONS, (_of_transformers, _of_timm), strict=True):
+def published_preprocessing(network: Path) -> Config:
+    """Those keys of `Preprocessing` that timm's or transformers' file beside a network gives.
+
+    No key is guessed. "bgr" tells the channels' order, and "shared_with" names any other network
+    that the file might be meant for.
+    """
+    if network.parent.name == "onnx":  # on the Hub, this folder holds the forms of one model
+        return _read(network.parent) or _read(network.parents[1])
+    found = _read(network.parent)
+    return found and found | {"shared_with": _other_network(network)}
+
+
+def _other_network(network: Path) -> str | None:
+    """An ONNX file in the same folder that is neither a variant of this one nor our own export."""
+    own = _VARIANT.sub("", network.stem)
+    for other in sorted(network.parent.glob("[!.]*.onnx")):
+        if other.is_file() and _VARIANT.sub("", other.stem) != own:
+            with other.open("rb") as file:
+                if b"skvision" not in file.read(32):  # the producer's name comes first
+                    return other.name
+    return None
+
+
+def _read(folder: Path) -> Config:
+    for name, read in zip(_CONFIGURATIONS, (_of_transformers, _of_timm), strict=True):
         if (path := folder / name).is_file():
             try:
                 found = read(json.loads(path.read_bytes()))
@@ -24,10 +50,15 @@ def published_preprocessing(folder: Path) -> Config:
     return {}
 
 
-def _of_timm(config: Config) -> Config:
-    settings = config.get("pretrained_cfg", config)
-    keys = ("input_size", "interpolation", "crop_pct", "mean", "std")
-    return {key: settings.get(key) for key in keys} if "input_size" in settings else {}
+def _of_timm(config: object) -> Config:
+    """Many other programs have a config.json too, which says nothing here."""
+    settings = config.get("pretrained_cfg", config) if isinstance(config, dict) else {}
+    size = settings.get("input_size")
+    if not (isinstance(size, list) and len(size) == 3 and size[0] in (1, 3)):
+        return {}
+    return {
+        it: settings.get(it) for it in ("input_size", "interpolation", "crop_pct", "mean", "std")
+    }
 
 
 def _sides(size: Any) -> list[int] | None:
@@ -40,14 +71,15 @@ def _of_transformers(config: Config) -> Config:
     resized = _sides(config.get("size"))
     cropped = _sides(config.get("crop_size")) if config.get("do_center_crop", True) else None
     sides, method = cropped or resized, config.get("resample")
+    is_bgr = config.get("do_flip_channel_order", config.get("do_flip_channels"))  # its older name
     found = {
         "input_size": sides and [3, *sides],
         "interpolation": None if method is None else Image.Resampling(method).name.lower(),
         "crop_pct": min(cropped[0] / resized[0], 1) if cropped and resized else None,
-        "bgr": config.get("do_flip_channel_order"),
+        "bgr": is_bgr,
     }
     # Some processors, such as MobileViT's, never normalise, and so do not mention it.
-    if config.get("do_normalize", "do_flip_channel_order" not in config):
+    if config.get("do_normalize", is_bgr is None or "image_mean" in config):
         if config.get("image_mean") is None or config.get("image_std") is None:
             return found
         mean, std = np.array(config["image_mean"], float), np.array(config["image_std"], float)
@@ -59,3 +91,31 @@ def _of_transformers(config: Config) -> Config:
     if config.get("include_top"):  # EfficientNet's processor divides a second time
         std = std * config["image_std"]
     return found | {"mean": (mean / white).tolist(), "std": (std / white).tolist()}
+
+
+def unit_statistics(mean: ArrayLike, std: ArrayLike, is_bgr: bool) -> Config:
+    """The mean and std for RGB from 0 to 1, from values for that range or for 0 to 255."""
+    given = f"mean={mean!r} and std={std!r}"
+    try:
+        both = np.array([np.broadcast_to(it, 3) for it in (mean, std)], float)
+    except (TypeError, ValueError):
+        both = np.zeros((2, 3))
+    if not np.isfinite(both).all() or both[1].min() <= 0:
+        raise ValueError(
+            "mean and std must each be one number, or three for red, green and blue, and std must "
+            f"be positive; got {given}."
+        )
+    means, deviations = both / (255 if both.max() > 2 else 1)
+    # No network subtracts, or divides by, less than one of the 255 grey levels.
+    if 0 < 255 * np.abs(means).max() < 0.9 or 255 * deviations.min() < 0.9:
+        raise ValueError(
+            f"The normalisation, {given}, mixes pixels from 0 to 1 with pixels from 0 to 255. Set "
+            "mean= and std= in one of these ranges; the network gets (pixels - mean) / std."
+        )
+    if np.allclose(means, _IMAGENET_IN_BGR, atol=0.005):
+        put = 'put {"do_flip_channel_order": true} in a preprocessor_config.json beside the file'
+        raise ValueError(
+            f"mean={mean!r} is ImageNet's in the order blue, green, red. Give mean= and std= for "
+            "red, green, blue" + ("." if is_bgr else f". If the network takes BGR, also {put}.")
+        )
+    return {"mean": means.tolist(), "std": deviations.tolist()}

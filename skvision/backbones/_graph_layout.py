@@ -137,10 +137,12 @@ def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> Out
         return port
     lengths = {True: y.shape[1:], False: y.shape[:-1]} if y.ndim in (2, 3) else {}
     grids = {key: grid for key, it in lengths.items() if (grid := _grid_for(it, blank.shape[1:3]))}
-    if len(grids) == 2:  # on a blank image, channels differ far more than neighbouring regions do
+    if True in grids and (False in grids or y.ndim == 2):
+        # On a blank image, channels differ far more than neighbouring regions do. Tokens that form
+        # no grid must not pass for the channels of one, just because their width is a square.
         first, last = (np.abs(np.diff(y, axis=axis)).mean() for axis in (0, -1))
         if first > _CLEARLY * last:
-            del grids[False]
+            grids.pop(False, None)
         elif last > _CLEARLY * first or y.ndim == 2:  # tokens have their channels last by custom
             del grids[True]
     if len(grids) != 1:

@@ -17,7 +17,7 @@ from PIL import Image
 from skvision._runtime.types import Array, Shape, StrPath
 from skvision._runtime.validation import check_choice
 from skvision.backbones._backbone import Config
-from skvision.backbones._configuration import published_preprocessing
+from skvision.backbones._configuration import published_preprocessing, unit_statistics
 from skvision.backbones._conversion import converted
 from skvision.backbones._graph import StoredGraph, pooled
 from skvision.backbones._graph_file import file_hashes, self_contained, session_for
@@ -83,33 +83,13 @@ def _file_of(model: StrPath, size: Shape | None) -> tuple[Path, Config]:
         return converted(model, size), {}
     if not (path := Path(model).expanduser().absolute()).is_file():
         raise FileNotFoundError(f"There is no ONNX file {model}.")
-    published = published_preprocessing(path.parent)
-    if not published and path.parent.name == "onnx":  # as repositories on the Hub are laid out
-        published = published_preprocessing(path.parents[1])
-    return path, published
+    return path, published_preprocessing(path)
 
 
 def graph_key(model: StrPath, size: Shape | None) -> object:
     """The hashes of all that `load_graph` reads."""
     path, published = _file_of(model, size)
     return file_hashes(path), published
-
-
-def _named_statistics(mean: ArrayLike | None, std: ArrayLike | None) -> Config:
-    if mean is None and std is None:
-        return {}
-    if mean is None or std is None:
-        raise ValueError("Give both mean= and std=, or neither.")
-    try:
-        both = np.array([np.broadcast_to(it, 3) for it in (mean, std)], float)
-    except (TypeError, ValueError):
-        both = np.zeros((2, 3))
-    if not np.isfinite(both).all() or both[1].min() <= 0:
-        raise ValueError(
-            "mean and std must each be one number, or three for red, green and blue, and std must "
-            f"be positive; got mean={mean!r} and std={std!r}."
-        )
-    return {"mean": both[0].tolist(), "std": both[1].tolist()}
 
 
 def load_graph(
@@ -120,7 +100,10 @@ def load_graph(
     output: str | None,
 ) -> LoadedGraph:
     """Read an ONNX file, or a model of the Hub or of a folder, which is converted once."""
-    named = json.dumps(_named_statistics(mean, std))
+    if (mean is None) != (std is None):
+        raise ValueError("Give both mean= and std=, or neither.")
+    given = {} if mean is None else {"mean": mean, "std": std}
+    named = json.dumps(given, default=lambda array: np.asarray(array, float).tolist())
     path, published = _file_of(model, size)
     found = _load(path, file_hashes(path), json.dumps(published), named, size, output)
     return copy.deepcopy(found)  # the graph's bytes stay shared
@@ -132,9 +115,10 @@ def _load(
 ) -> LoadedGraph:
     content, metadata = self_contained(path)
     session, own = session_for(content, "cpu"), json.loads(metadata.get("skvision", "{}"))
-    settings, name = json.loads(published) | own, path.name
+    name, given = path.name, json.loads(named)
+    settings = own or _trusted(session, json.loads(published), bool(given), name)
     port, sides, size_notes = _input_of(session, settings, size, name)
-    statistics, scale_notes = _statistics(port, settings, json.loads(named), name)
+    statistics, scale_notes = _statistics(port, settings, given, name)
     preprocessing = Preprocessing(
         input_size=[3, *sides],
         interpolation=settings.get("interpolation", "bilinear"),
@@ -181,30 +165,56 @@ def _input_of(
     return working[0]
 
 
+def _doubt(session: InferenceSession, published: Config) -> str | None:
+    """Why the configuration beside a file may be that of another network."""
+    if other := published.get("shared_with"):
+        return f"it may be meant for {other}"
+    height, width = size = published.get("input_size", [0, 0])[-2:]
+    fixed = [sides for _, sides in possible_inputs(session, False)]
+    if height and all(all(sides) and sides != size for sides in fixed):
+        return f"it is for images of {height}x{width}, which this network does not take"
+    return None
+
+
+def _trusted(session: InferenceSession, published: Config, is_named: bool, name: str) -> Config:
+    """The configuration beside a file, unless it may be another network's."""
+    if not (doubt := _doubt(session, published)):
+        return published
+    if not published.get("bgr") and (is_named or session.get_inputs()[0].type == "tensor(uint8)"):
+        return {}
+    found = " and ".join(f"{it}={published[it]}" for it in ("mean", "std") if it in published)
+    cure = "" if published.get("bgr") else ", or set mean= and std= (--set)"
+    raise ValueError(
+        f"The configuration beside {name} cannot be relied on: {doubt}. Give the file a folder of "
+        f"its own, with its own configuration{cure}. This one has {found or 'no mean'}."
+    )
+
+
 def _statistics(
     port: InputLayout, settings: Config, named: Config, name: str
 ) -> tuple[Config, list[str]]:
     """The mean and std for pixels from 0 to 1, and any note."""
+    given = named or {key: settings[key] for key in ("mean", "std") if key in settings}
     if port["dtype"] == "uint8":
-        if named and (any(named["mean"]) or set(named["std"]) not in ({1}, {1 / 255})):
+        if named and (np.any(named["mean"]) or not np.isin(named["std"], (1, 1 / 255)).all()):
             raise ValueError(
                 f"{name} takes uint8, which cannot hold normalised pixels. Leave out mean and std."
             )
         said = f"{name} takes uint8, so it gets the pixels as they are, from 0 to 255."
         return {"mean": [0.0] * 3, "std": [1 / 255] * 3}, [said]
-    found, notes = named or _named_statistics(settings.get("mean"), settings.get("std")), []
-    if not found:
+    if len(given) < 2:
         raise ValueError(
             f"{name} does not say how its pixels are normalised, and a wrong guess would go "
             "unnoticed. Put its timm config.json or its preprocessor_config.json beside it, or set "
             "mean= and std= (--set) for RGB from 0 to 1. ImageNet's are mean=(0.485,0.456,0.406) "
-            "and std=(0.229,0.224,0.225); mean=0 and std=1 leave the pixels from 0 to 1."
+            "and std=(0.229,0.224,0.225). With mean=0, std=1 leaves the pixels from 0 to 1, and "
+            "std=0.0039216 gives 0 to 255."
         )
+    found, notes = unit_statistics(given["mean"], given["std"], port["bgr"]), []
+    mean, std = (np.round(found[key], 4).tolist() for key in ("mean", "std"))
     if not named and "has_class_token" not in settings:
-        mean, std = (np.round(found[key], 4).tolist() for key in ("mean", "std"))
         notes = [f"The configuration beside {name} gives mean={mean} and std={std}."]
-    if named and max(named["mean"] + named["std"]) > 2:
-        found = {key: [value / 255 for value in values] for key, values in named.items()}
+    elif np.max(given["std"]) > max(found["std"]):
         notes = ["mean and std are too large for pixels from 0 to 1, so they count from 0 to 255."]
     if port["channels"] == 1 and any(len(set(values)) > 1 for values in found.values()):
         raise ValueError(f"{name} takes grey images, so mean= and std= must each be one number.")

@@ -34,6 +34,7 @@ from skvision.backbones import (
     check_provider,
     graph_key,
     is_graph,
+    is_onnx_file,
     load_backbone,
     load_graph,
     session_for,
@@ -88,6 +89,12 @@ class FrozenNetworkMixin:
 
     def _check_network(self, regions_for: str | None) -> LoadedGraph | None:
         """Raise for what the network cannot do. For that, a graph has to be read."""
+        has_settings = any(it is not None for it in (self.mean, self.std, self.output))
+        if has_settings and not is_onnx_file(str(self.model)):
+            raise ValueError(
+                f"mean, std and output are for an ONNX file, but {self.model} has its own. Set "
+                "them in that file's model alone, as in --set net.onnx:mean=0.5."
+            )
         if not is_graph(self.model):
             if not (isinstance(self.model, str) and self.model in BACKBONES):
                 raise ValueError(
@@ -95,10 +102,6 @@ class FrozenNetworkMixin:
                     f"Face Hub, a folder with such a model, or an .onnx file; got {self.model!r}."
                 )
             check_backbone(self.model, self.size, self.precision)
-            if any(it is not None for it in (self.mean, self.std, self.output)):
-                raise ValueError(
-                    f"mean, std and output are for an ONNX file, but {self.model} has its own."
-                )
             return None
         if self.precision != "float32":
             raise ValueError(

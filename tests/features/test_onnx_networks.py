@@ -138,6 +138,64 @@ def test_preprocessing_is_named_or_published_and_never_guessed(path):
     assert_close(flipped, features(name, X // 64, mean=0, std=1 / 255))
 
 
+def configure(path, name="preprocessor_config.json", **settings):
+    path.with_name(name).write_text(json.dumps(settings))
+
+
+def test_a_configuration_is_read_in_its_own_units_and_order(path):
+    name, in_bytes = write(path), {key: [255 * x for x in it] for key, it in STATISTICS.items()}
+    configure(path, "config.json", input_size=[3, 16, 16], **in_bytes)
+    assert_close(features(name), MEANS)
+    configure(path, image_mean=in_bytes["mean"], image_std=in_bytes["std"])
+    assert_close(features(name), MEANS)
+    configure(path, image_mean=MEAN, image_std=STD, do_flip_channel_order=False)
+    assert_close(features(name), MEANS)
+    configure(path, do_flip_channels=True)
+    assert_close(features(name, X[..., ::-1], mean=MEAN[::-1], std=STD[::-1]), MEANS)
+    configure(path, image_mean=MEAN, image_std=STD, do_rescale=False)
+    with pytest.raises(ValueError, match="mixes pixels"):
+        features(name)
+    assert_close(features(name, **STATISTICS), MEANS)
+
+
+@pytest.mark.parametrize("content", [[1], {"input_size": 16}, {"input_size": [16, 16, 3]}])
+def test_another_programs_configuration_is_ignored(path, content):
+    name = write(path, shape=("N", 3, "H", "W"))
+    plain = features(name, X[:2], **STATISTICS)
+    path.with_name("config.json").write_text(json.dumps(content))
+    assert_close(features(name, X[:2], **STATISTICS), plain)
+
+
+def test_a_configuration_that_may_be_another_networks_is_not_used(path):
+    name = write(path, configured=True)
+    write(path.with_name("net_fp16.onnx"))
+    sv.export_onnx(sv.PretrainedFeatures(name).fit(X), path.with_name("exported.onnx"))
+    assert_close(features(name), MEANS)
+    other = Path(write(path.with_name("other.onnx"), seed=1))
+    with pytest.raises(ValueError, match=r"other\.onnx.*mean= and std="):
+        features(name)
+    assert_close(features(name, **STATISTICS), MEANS)
+    configure(path, do_flip_channel_order=True)
+    with pytest.raises(ValueError, match="folder of its own"):
+        features(name, **STATISTICS)
+    other.unlink()
+    configure(path, image_mean=0.5, image_std=0.5, size=32)
+    with pytest.raises(ValueError, match="32x32"):
+        features(name)
+    assert_close(features(write_converted(other)), np.tanh(MEANS))
+
+
+def test_tokens_that_form_no_grid_are_not_read_as_channels(path):
+    graph = network(["queries"], channels=16)  # which is also the count of 4x4 regions
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(28) % 3, "kept"))
+    graph.graph.node.append(
+        onnx.helper.make_node("Gather", ["tokens", "kept"], ["queries"], axis=1)
+    )
+    onnx.save(graph, write(path, configured=True))
+    with pytest.raises(ValueError, match="Cannot tell where the channels"):
+        features(path)
+
+
 @pytest.mark.parametrize(
     ("made", "settings", "cause"),
     [
@@ -146,6 +204,9 @@ def test_preprocessing_is_named_or_published_and_never_guessed(path):
         ({}, {"weights": "."}, "built-in"),
         ({}, {"mean": 0.5}, "both mean= and std="),
         ({}, {"mean": 0.5, "std": 0}, "positive"),
+        ({}, {"mean": (124, 116, 104), "std": 0.017}, "mixes pixels"),
+        ({}, {"mean": MEAN, "std": 58}, "mixes pixels"),
+        ({}, {"mean": (103.939, 116.779, 123.68), "std": 1}, "BGR"),
         ({}, {"output": "other"}, "output"),
         ({}, {"pooling": "statistics"}, "only a vector"),
         ({"dtype": "uint8"}, STATISTICS, "uint8"),
@@ -165,8 +226,9 @@ def test_other_refusals(path):
         sv.FineTunedClassifier("owner/name").fit(X, y)
     with pytest.raises(FileNotFoundError, match="no folder"):
         features(path.parent / "model")
-    with pytest.raises(ValueError, match="for an ONNX file"):
-        features("resnet18", **STATISTICS)
+    for published in "resnet18", "owner/name":
+        with pytest.raises(ValueError, match="for an ONNX file"):
+            features(published, **STATISTICS)
     name = write(path, configured=True, external=True)
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         with pytest.raises(RuntimeError, match="onnxruntime-gpu"):
@@ -324,7 +386,7 @@ def test_a_join_stays_one_beside_a_file_of_its_name(path, monkeypatch):
 
 def test_networks_of_different_opsets_are_exported_together_and_once(path, tmp_path):
     names = [
-        write(path.with_name(f"{opset}.onnx"), "map", configured=True, opset=opset, channels=400)
+        write(path.parent / f"{opset}/net.onnx", "map", configured=True, opset=opset, channels=400)
         for opset in (11, 20)
     ]
     model = make_union(*map(sv.PretrainedFeatures, names)).fit(X)

@@ -47,9 +47,12 @@ SURROUNDINGS = {
 }
 
 
-def seeds(quick, slow, pretrained=False):
+def seeds(quick, slow, pretrained=()):
     """Run a test on some draws, and on more among the slow tests."""
-    later = [*range(quick, quick + slow), *(_PRETRAINED_AT if pretrained else ())]
+    later = [
+        *range(quick, quick + slow),
+        *(n for n, it in _PRETRAINED_AT.items() if it in pretrained),
+    ]
     marked = [pytest.param(seed, marks=pytest.mark.slow) for seed in later]
     return pytest.mark.parametrize("seed", [*range(quick), *marked])
 

@@ -23,6 +23,7 @@ import skvision as sv
 from skvision.cli import main
 from tests.evaluation.helpers import Column
 from tests.laws.options import (
+    PRETRAINED,
     as_files,
     noisy_stripes,
     pick,
@@ -51,7 +52,7 @@ def spoil(cache, how, rng):
         (cache / "joblib").touch()
 
 
-@seeds(1, 12, pretrained=True)
+@seeds(1, 12, pretrained=PRETRAINED)
 def test_data_models_and_seed_alone_decide_a_score(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng([1, seed])
     (X, y, groups), models = some_data(rng), some_models(rng, 2, seed)
@@ -109,7 +110,7 @@ def test_a_tuned_score_does_not_depend_on_the_searches_before_it(seed, tmp_path)
         np.testing.assert_array_equal(result["m"].predictions, expected)
 
 
-@seeds(1, 9, pretrained=True)
+@seeds(1, 9, pretrained=PRETRAINED)
 def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsys):
     rng = np.random.default_rng([2, seed])
     (X, y, groups), (recipe,) = some_data(rng), some_models(rng, 1, seed).values()
@@ -206,10 +207,10 @@ def state_of_the_process(scratch):
     }
 
 
-@seeds(1, 19)
+@seeds(1, 19, pretrained=["onnx"])
 def test_a_call_leaves_the_process_as_it_found_it(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng([4, seed])
-    (X, y, groups), models = some_data(rng), some_models(rng, 2)
+    (X, y, groups), models = some_data(rng), some_models(rng, 2, seed)
     for model in models.values():  # imports may set things up, once
         clone(model).fit(X, y)
     if pick(rng, False, True):
