@@ -2,14 +2,14 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
-from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.files import check_writable_folder
-from skvision._runtime.messages import note, note_texts, warning_texts
+from skvision._runtime.messages import collected_messages, note, note_texts, warning_texts
 from skvision._runtime.parallel.cluster import cluster
 from skvision._runtime.text import printable, table
 from skvision._runtime.validation import check_integer
@@ -24,28 +24,35 @@ from skvision.cli._options import (
     time_left,
 )
 from skvision.datasets import joined
-from skvision.evaluation import ModelResult
+from skvision.evaluation import Labelled, commonest_settings
 from skvision.experiment import DefaultModels, compare
+from skvision.inference import calibration_folds, check_aim
 from skvision.recipes import default_recipes, listed_recipes
 from skvision.report import WRITE_UP_FILES, Comparison, check_can_render, earlier_write_up
 
 T = TypeVar("T")
 
 
-def _train_command(options: Namespace, best: ModelResult, settings: dict[str, object]) -> str:
-    """The command that trains the best recipe on the same data, read in the same way."""
-    parser = ArgumentParser()
+def _train_command(
+    options: Namespace, result: Comparison, data: Labelled, settings: dict[str, object]
+) -> str:
+    """The command that trains the best recipe on `data`, read in the same way."""
+    best, parser = result[result.best], ArgumentParser()
     add_data(parser, optional=True)
     defaults = vars(parser.parse_args([])) | {"duplicates": None, "seed": 0, "device": "cpu"}
+    defaults |= {"cache": None, "no_cache": False}
     words = ["skvision", "train", options.data or "digits", "--model", best.name]
     for name, default in defaults.items():
         flag, value = "--" + name.replace("_", "-"), getattr(options, name)
         if name != "data" and value != default:
             words.append(flag if value is True else f"{flag}={value}")
     words += [f"--positive={names}" for names in options.positive or ()]
+    if result.metric == "specificity":  # it is that of a threshold, if `train` can set one
+        with suppress(ValueError), collected_messages(hold=True):
+            check_aim(data, options.positive, result.recall, calibration_folds(data, options.seed))
+            words.append(f"--recall={result.recall}")
     if best.param_grid and options.scoring:  # train's own search would go by another score
-        commonest = Counter(map(repr, best.best_params)).most_common(1)[0][0]
-        settings = settings | next(it for it in best.best_params if repr(it) == commonest)
+        settings = settings | best.best_params[commonest_settings(best)]
     elif best.param_grid:
         for name, values in best.param_grid[0].items():
             words += ["--grid", f"{name}={','.join(map(repr, values))}"]
@@ -122,7 +129,8 @@ def _compare(options: Namespace) -> Comparison:
             random_state=options.seed,
             verbose=not options.quiet,
         )
-    result.train_command = _train_command(options, result[result.best], settings[result.best])
+    training = Labelled(*parts["train"])
+    result.train_command = _train_command(options, result, training, settings[result.best])
     return result
 
 

@@ -1,6 +1,5 @@
 """``skvision train``."""
 
-import math
 from argparse import Namespace
 from dataclasses import replace
 
@@ -28,11 +27,11 @@ def _expectation(trained: Trained) -> str:
     calibrator, lines = view_of(trained.model).calibrator, []
     assert calibrator is not None
     if calibrator.threshold_ is None and trained.expected is not None:
-        accuracy, (low, high), balanced = trained.expected
-        interval = "" if math.isnan(low) else f" ({low:.1%} to {high:.1%})"
+        accuracy, balanced = (f"{it:.1%}" for it in trained.expected)  # the table has the interval
+        per_class = f", and a mean per-class one of {balanced}" * (balanced != accuracy)
         lines.append(
-            f"On new images from the same source, expect an accuracy of about {accuracy:.1%}"
-            f"{interval}, and a mean per-class one of {balanced:.1%}."
+            f"On new images from the same source, expect an accuracy of about {accuracy}"
+            f"{per_class}."
         )
     elif calibrator.threshold_ is not None:
         lines.append(

@@ -1,6 +1,7 @@
 """Splits, scores, statistics and their result: functions of labels and outputs, which fit none."""
 
 from skvision.evaluation._answer import (
+    commonest_settings as commonest_settings,
     findings as findings,
     gap_of as gap_of,
     how_to_train as how_to_train,

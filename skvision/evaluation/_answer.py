@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import math
 from collections import Counter
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from skvision._runtime.groups import groups_argument
 from skvision._runtime.text import printable
 from skvision.evaluation._statistics import FEWEST_FOR_A_VERDICT, LEVEL
 from skvision.evaluation._verdict import (
@@ -15,13 +19,15 @@ from skvision.evaluation._verdict import (
     seconds_text,
     title_of,
 )
-from skvision.recipes import OTHER, RAW_PIXELS, TRAINED_HERE
+from skvision.recipes import OTHER, PRETRAINED, RAW_PIXELS, RECIPES, TRAINED_HERE, make_recipe
 
 if TYPE_CHECKING:
     from skvision.evaluation._ranking import ModelResult, Ranking
 
 # A smaller saving of time may be the noise of the clock, and is no reason to choose a model.
 _FASTER_BY, _LEAST_SECONDS = 1.5, 0.05
+# A model that may be further behind than this is not called as good, though the gap is not proven.
+_WIDEST_GAP = 0.1
 
 
 def is_significant(result: ModelResult) -> bool:
@@ -92,6 +98,19 @@ def _toughest(rivals: list[ModelResult]) -> ModelResult:
     return next((it for it in rivals if not is_significant(it)), rivals[0])
 
 
+def _among(comparison: Ranking) -> str:
+    """A claim's limit. A model that failed or was left out might have won; a stopped one not."""
+    scores = [it.scores.get(comparison.metric, math.nan) for it in comparison.values()]
+    return " among those with a score" * any(map(math.isnan, scores))
+
+
+def _stopped_ahead_of(comparison: Ranking, rival: ModelResult) -> ModelResult | None:
+    """The best of the models that were stopped, if it scored more than this rival."""
+    stopped = [it for it in comparison.values() if it.stopped]
+    first = max([rival, *stopped], key=lambda it: it.scores[comparison.metric])
+    return None if first is rival else first
+
+
 def _which_wins(comparison: Ranking, others: list[ModelResult]) -> str:
     """The first sentence. `others` are the models that were ranked behind the best."""
     best, metric = comparison[comparison.best], comparison.metric
@@ -103,15 +122,16 @@ def _which_wins(comparison: Ranking, others: list[ModelResult]) -> str:
 
     # A join that includes the best model's kind is no rival of that kind.
     rivals = [it for it in others if not _kinds(best) <= _kinds(it)]
-    # A model that failed or was left out might have won. One that was stopped was behind.
-    lacks_scores = any(math.isnan(it.scores.get(metric, math.nan)) for it in comparison.values())
-    among = " among those with a score" * lacks_scores
+    among = _among(comparison)
+    is_tried = any({PRETRAINED, OTHER} & _kinds(it) for it in comparison.values())
     if OTHER not in _kinds(best) and any(it.kind != OTHER for it in rivals):
         rival, name = _toughest(rivals), _with_kind(best)
         head, called = f"No kind of features is clearly best{among}", _with_kind(rival)
         if is_significant(rival):
             head, name = f"{_features(best.kind).capitalize()} win{among}", best.name
-            called = f"the best of another kind, {called},"
+            head += "" if is_tried else " (no pretrained features were tried)"
+            which = "best fully scored model" if _stopped_ahead_of(comparison, rival) else "best"
+            called = f"the {which} of another kind, {called},"
         elif _kinds(rival) < _kinds(best):
             head = "Joining features brings no clear gain"
     else:
@@ -122,28 +142,37 @@ def _which_wins(comparison: Ranking, others: list[ModelResult]) -> str:
             is_whole = all(it.kind == best.kind for it in comparison.values())
             were = "were compared" if is_whole else "have a full score"
             head, name, called = f"Only {_features(best.kind)} {were}", best.name, rival.name
-    return f"{head}: {name} {score}, {_lead(comparison, rival, called)}."
+    text = f"{head}: {name} {score}, {_lead(comparison, rival, called)}."
+    if stopped := _stopped_ahead_of(comparison, rival):  # the lead over it is the smaller one
+        so_far = percent_or_number(metric, stopped.scores[metric])
+        text += f" Being clearly behind, {_with_kind(stopped)} was stopped at {so_far}."
+    return text
 
 
 def _which_is_faster(comparison: Ranking, others: list[ModelResult]) -> list[str]:
     """A sentence on the fastest model that is not significantly behind, if there is a test."""
     seconds, metric = seconds_of(comparison[comparison.best]), comparison.metric
     most = min(seconds / _FASTER_BY, seconds - _LEAST_SECONDS)
-    candidates = [
-        it
-        for it in others
-        if seconds_of(it) <= most and not is_significant(it) and not _is_at_chance(comparison, it)
-    ]
+    candidates = [it for it in others if seconds_of(it) <= most and not is_significant(it)]
     # With too few groups no gap is significant, which says nothing in a model's favour.
     is_untested = any(math.isnan(it.gap_interval[1]) for it in others)
     if not others or is_untested or comparison.n_groups < FEWEST_FOR_A_VERDICT:
         return []
     if not candidates:
-        return ["No model that is much faster does as well."]
-    fastest = min(candidates, key=seconds_of)
+        return [f"No model that is much faster does as well{_among(comparison)}."]
+    close = [
+        it
+        for it in candidates
+        if it.gap_interval[1] <= _WIDEST_GAP and not _is_at_chance(comparison, it)
+    ]
+    if close:
+        fastest = min(close, key=seconds_of)
+        claim = f"As far as these images can tell, {_with_kind(fastest)} is as good, and takes"
+    else:
+        fastest = candidates[0]
+        claim = f"More images are needed to tell whether {_with_kind(fastest)} is as good. It takes"
     return [
-        f"As far as these images can tell, {_with_kind(fastest)} is as good, and takes "
-        f"{seconds_text(seconds_of(fastest))} instead of {seconds_text(seconds)}: it is "
+        f"{claim} {seconds_text(seconds_of(fastest))} instead of {seconds_text(seconds)}: it is "
         f"{points(metric, gap_of(comparison, fastest))} behind, and may be up to "
         f"{points(metric, fastest.gap_interval[1])} behind."
     ]
@@ -152,17 +181,37 @@ def _which_is_faster(comparison: Ranking, others: list[ModelResult]) -> list[str
 def findings(comparison: Ranking) -> list[str]:
     """One or two sentences: which kind of features wins, and which faster model is as good."""
     best, metric = comparison[comparison.best], comparison.metric
-    if _is_at_chance(comparison, best):
+    ranked = [it for it in comparison.values() if it.finished and it is not best]
+    others = [it for it in ranked if not math.isnan(it.scores[metric])]
+    if all(_is_at_chance(comparison, it) for it in (best, *others)):
         sentences = [
-            f"No model is clearly better than guessing: {_with_kind(best)} "
+            f"No model is clearly better than guessing{_among(comparison)}: {_with_kind(best)} "
             f"{_scores(metric, best)}{_interval(metric, best.score_interval)}, "
             f"and chance is {percent_or_number(metric, comparison.chance[metric])}."
         ]
     else:
-        ranked = [it for it in comparison.values() if it.finished and it is not best]
-        others = [it for it in ranked if not math.isnan(it.scores[metric])]
         sentences = [_which_wins(comparison, others), *_which_is_faster(comparison, others)]
+    if comparison.sample is not None:  # more images may change the order
+        sentences[0] = f"On a sample of the images, {sentences[0][0].lower()}{sentences[0][1:]}"
     return [printable(text) for text in sentences]
+
+
+def commonest_settings(result: ModelResult) -> int:
+    """The first split in which a grid search made the choice that it made most often."""
+    choices = list(map(repr, result.best_params))
+    return choices.index(Counter(choices).most_common(1)[0][0])
+
+
+def _settings_code(result: ModelResult) -> str:
+    """Python for a search's commonest choice. An object is fetched, as its text is no code."""
+    split = commonest_settings(result)
+    chosen = result.best_params[split].items()
+    code = repr({key: it.item() if isinstance(it, np.generic) else it for key, it in chosen})
+    try:
+        ast.literal_eval(code)
+    except (ValueError, SyntaxError):
+        return f"result[{result.name!r}].best_params[{split}]"
+    return code
 
 
 def how_to_train(comparison: Ranking) -> list[str]:
@@ -176,10 +225,14 @@ def how_to_train(comparison: Ranking) -> list[str]:
     if comparison._training is None:
         return []
     lines, model = [f"To train {best.name} in Python:"], f"models[{best.name!r}]"
+    arguments = "X, y"
     if best.recipe is not None:
         lines.append("from skvision import make_recipe")
         model = f"make_recipe({best.recipe!r}, random_state={comparison.random_state})"
-    if any(best.best_params):  # those that the search chose most often
-        ((settings, _),) = Counter(map(repr, best.best_params)).most_common(1)
-        model += f".set_params(**{' '.join(map(str.strip, settings.splitlines()))})"
-    return [printable(line) for line in (*lines, f"model = {model}.fit(X, y)")]
+        # A network's name is not looked up here: its file may be gone, and it takes no groups.
+        is_grouped = len(comparison._named_groups) > 0 and best.recipe in RECIPES
+        if is_grouped and (argument := groups_argument(make_recipe(best.recipe))):
+            arguments += f", {argument}=groups"
+    if any(best.best_params):
+        model += f".set_params(**{_settings_code(best)})"
+    return [printable(line) for line in (*lines, f"model = {model}.fit({arguments})")]

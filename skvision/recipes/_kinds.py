@@ -39,13 +39,22 @@ def _of_pipeline(steps: list[BaseEstimator]) -> set[str]:
         return next(kinds for kinds in found if OTHER in kinds)
     if not any(found):
         return set()
-    # An MLP's hidden layers learn features of their own from the pixels.
-    return {TRAINED_HERE if type(steps[-1]).__name__ == "MLPClassifier" else RAW_PIXELS}
+    return {_made_of_pixels(steps)}
+
+
+def _made_of_pixels(steps: list[BaseEstimator]) -> str:
+    """Hidden layers learn features of their own. So may another library's classifier."""
+    from skvision._runtime.pipelines import estimators_in, package_of
+
+    inner = [type(it) for step in steps for it in estimators_in(step)]
+    if any(cls.__name__ in ("MLPClassifier", "BernoulliRBM") for cls in inner):
+        return TRAINED_HERE
+    return RAW_PIXELS if package_of(type(steps[-1])) in ("sklearn", "skvision") else OTHER
 
 
 def _kinds(model: BaseEstimator) -> set[str]:
     """The kinds of features that a step makes. There are none if it only scales or classifies."""
-    from skvision._runtime.pipelines import is_estimator, is_step, package_of
+    from skvision._runtime.pipelines import estimators_in, is_estimator, is_step, package_of
 
     ours = {cls.__name__ for cls in type(model).__mro__ if package_of(cls) == "skvision"}
     for name, kind in _KIND_OF_CLASS.items():
@@ -67,7 +76,12 @@ def _kinds(model: BaseEstimator) -> set[str]:
         parts = [*(entry[1] for entry in named), state.get("remainder", "drop")]
         found = [_kinds(part) for part in parts if part != "drop"]
         return set().union(*(kinds or {OTHER} for kinds in found)) if any(found) else set()
-    return _kinds(model.estimator) if is_estimator(state.get("estimator")) else set()
+    if not is_estimator(state.get("estimator")):
+        return set()
+    kinds = _kinds(model.estimator)
+    # A search may put steps of another kind in place of the model's own.
+    searched = estimators_in([state.get("param_grid"), state.get("param_distributions")])
+    return kinds if all(_kinds(it) <= kinds for it in searched) else {OTHER}
 
 
 def kind_of(*candidates: BaseEstimator) -> str:

@@ -21,7 +21,6 @@ class Expected(NamedTuple):
     """The accuracies of a model's own rule on new images from the same source."""
 
     accuracy: float
-    interval: tuple[float, float]
     balanced_accuracy: float
 
 
@@ -31,8 +30,7 @@ def _expected(comparison: Comparison, y: Array) -> Expected:
     recalls = np.array([best.per_class[label].recall for label in labels.tolist()])
     known = ~np.isnan(recalls)
     accuracy = float(np.average(recalls[known], weights=counts[known]))
-    low, high = np.clip(np.add(best.accuracy_interval, accuracy - best.accuracy), 0, 1).tolist()
-    return Expected(accuracy, (low, high), best.balanced_accuracy)
+    return Expected(accuracy, best.balanced_accuracy)
 
 
 class Trained(NamedTuple):

@@ -70,6 +70,16 @@ def test_a_named_recipe_gets_the_score_of_its_folds(run):
     X, y = load_image_folder("old", return_X_y=True)
     expected = sv.compare(["pixels-softmax"], X, y, duplicates="ignore", n_jobs=1)
     assert f"expect an accuracy of about {expected['pixels-softmax'].accuracy:.1%}" in out
+    assert " to " not in out.split("expect an accuracy")[1].splitlines()[0]  # the table has it
+
+
+@pytest.mark.slow
+def test_the_command_after_ranking_by_specificity_sets_that_threshold(run):
+    line = "compare old --models pixels-softmax --positive crack --scoring specificity --no-cache"
+    (command,) = re.findall(r"  skvision (train .*)", run(f"{line} --jobs 1")[1])
+    assert "--no-cache" in command
+    assert run(f"{command} --jobs 1")[0] == 0
+    assert sv.load("model.skv")["classifier"].recall == 0.95
 
 
 @pytest.mark.parametrize("model", ["--model polar", "--set recipes=['polar']"])

@@ -83,13 +83,36 @@ def test_a_model_that_failed_limits_the_claim():
 
 
 def test_the_fastest_model_that_is_not_significantly_behind_is_offered():
-    result = result_of(net1=TOP, net2=CLOSE, words=CLOSE, pixels=FAR)
+    near = TOP & (np.arange(300) > 5)
+    result = result_of(net1=TOP, net2=near, words=near, pixels=FAR)
     assert "No model that is much faster does as well." in result.answer
     for name, seconds in {"net1": 19.9, "net2": 4.9, "words": 1.9, "pixels": 0.1}.items():
         result[name].fit_time = seconds
     second = result.answer.splitlines()[1]
     assert "words (hand-made) is as good, and takes 2.0 s instead of 20 s" in second
     assert f"up to {100 * result['words'].gap_interval[1]:.1f} points behind" in second
+
+
+def test_a_model_that_may_be_far_behind_is_not_called_as_good():
+    behind = np.roll(TOP, 2) & (np.arange(300) % 20 != 7)  # 85%
+    result = result_of(net=TOP, words=behind)
+    result["net"].fit_time = 60
+    assert result["words"].gap_interval[0] < 0 < 0.1 < result["words"].gap_interval[1]
+    assert "More images are needed to tell whether words (hand-made) is as good." in result.answer
+
+
+def test_a_stopped_model_that_beats_the_rival_is_not_passed_over():
+    result = result_of(words=TOP, pixels=hits(0.5, 0), cnn=np.arange(300) % 4 > 0, stopped="cnn")
+    first = result.answer.splitlines()[0]
+    assert first.startswith("Hand-made features win (no pretrained features were tried):")
+    assert "leads the best fully scored model of another kind, pixels" in first
+    assert first.endswith(f"was stopped at {result['cnn'].balanced_accuracy:.1%}.")
+
+
+def test_an_answer_from_a_sample_says_so():
+    result = result_of(net=TOP, words=FAR)
+    result.sample = [(np.arange(5), np.arange(5, 9))]
+    assert result.answer.startswith("On a sample of the images, pretrained features win:")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -125,6 +148,30 @@ def test_the_python_call_trains_the_best_model(model):
     names = {"models": models, "X": X, "y": y}
     exec(textwrap.dedent(result.answer.split("in Python:")[1]), names)
     assert (names["model"][-1].alpha, names["model"].score(X, y)) == (0.25, 1)
+
+
+@pytest.mark.parametrize(
+    "grid", [{"classifier__alpha": np.array([0.25])}, {"classifier": [GaussianNB(var_smoothing=1)]}]
+)
+def test_the_python_call_runs_whatever_the_grid_holds(grid):
+    digits = load_digits(n_class=2)
+    X, y = digits.images[:40], digits.target[:40]
+    result = compare("pixels-softmax", X, y, cv=2, param_grids={"pixels-softmax": grid}, n_jobs=1)
+    names = {"result": result, "X": X, "y": y}
+    exec(textwrap.dedent(result.answer.split("in Python:")[1]), names)
+    ((key, (value,)),) = grid.items()
+    assert str(names["model"].get_params()[key]) == str(value)
+
+
+@pytest.mark.parametrize(("recipe", "is_passed"), [("auto", True), ("polar", False)])
+def test_the_python_call_passes_the_groups_to_a_model_that_validates(recipe, is_passed):
+    digits = load_digits(n_class=2)
+    X, y = digits.images[:40], digits.target[:40]
+    for groups in None, np.arange(40) // 2:
+        result = compare("polar", X, y, cv=2, groups=groups, n_jobs=1)
+        result["polar"].recipe = recipe
+        has_groups = result.answer.endswith(".fit(X, y, classifier__groups=groups)")
+        assert has_groups == (is_passed and groups is not None)
 
 
 def test_the_command_is_shown_as_it_is_unless_the_result_is_anonymized():

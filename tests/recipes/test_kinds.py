@@ -1,12 +1,13 @@
 """The kind of a model's features is read from its steps."""
 
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import VotingClassifier
 from sklearn.model_selection import GridSearchCV
-from sklearn.neural_network import MLPClassifier
+from sklearn.neural_network import BernoulliRBM, MLPClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
@@ -15,6 +16,10 @@ from skvision import VLAD, PretrainedFeatures, RawPixels, make_recipe
 from skvision.recipes import RECIPES, description_of, kind_of
 
 OWN = FunctionTransformer(abs)
+
+
+class ForeignNetwork(BaseEstimator):
+    """A classifier of another library, which may well learn features."""
 
 
 @pytest.mark.parametrize(
@@ -38,6 +43,11 @@ def test_the_kinds_of_the_recipes(names, kind):
         (SVC(), "other"),  # its input may be anyone's features
         (make_pipeline(RawPixels(), PCA(), SVC()), "raw pixels"),
         (make_pipeline(RawPixels(), MLPClassifier()), "trained here"),
+        (make_pipeline(RawPixels(), GridSearchCV(MLPClassifier(), {})), "trained here"),
+        (make_pipeline(RawPixels(), BernoulliRBM(), SVC()), "trained here"),
+        (make_pipeline(RawPixels(), ForeignNetwork()), "other"),
+        (GridSearchCV(make_recipe("bovw"), {"features": [VLAD()]}), "hand-made"),
+        (GridSearchCV(make_recipe("bovw"), [{"features": [PretrainedFeatures()]}]), "other"),
         (make_pipeline(VLAD(), MLPClassifier()), "hand-made"),
         (make_pipeline(RawPixels(), OWN, SVC()), "other"),
         (make_pipeline(VLAD(descriptor="precomputed"), SVC()), "other"),
