@@ -164,8 +164,14 @@ def portable(model: BaseEstimator) -> BaseEstimator:
             part[:] = map(_storable, part)
         elif is_estimator(part):
             vars(part).update({name: _storable(it) for name, it in vars(part).items()})
-        elif isinstance(part, dict) and any(isinstance(key, _BOOLEAN) for key in part):
-            items = list(part.items())  # skops reads the key False back as True
-            part.clear()
-            part.update({int(k) if isinstance(k, _BOOLEAN) else k: item for k, item in items})
+        elif isinstance(part, np.ndarray) and part.dtype == object:  # such as a search's candidates
+            for index, item in np.ndenumerate(part):
+                if isinstance(item, os.PathLike):
+                    np.asarray(part)[index] = os.fspath(item)
+        elif isinstance(part, dict):
+            part.update({k: os.fspath(it) for k, it in part.items() if isinstance(it, os.PathLike)})
+            if any(isinstance(key, _BOOLEAN) for key in part):
+                items = list(part.items())  # skops reads the key False back as True
+                part.clear()
+                part.update({int(k) if isinstance(k, _BOOLEAN) else k: item for k, item in items})
     return model

@@ -352,7 +352,7 @@ def test_a_model_file_holds_the_network_and_none_of_its_folders(path, tmp_path, 
     model = {
         "path": plain,
         "join": sv.make_recipe(f"{first}+{second}").set_params(classifier__alpha=0.1),
-        "search": GridSearchCV(plain, {"pretrainedfeatures__model": [first, second]}, cv=2),
+        "search": GridSearchCV(plain, {"pretrainedfeatures__model": [path, second]}, cv=2),
         "auto": sv.AutoClassifier(recipes=[first, second], n_jobs=1),
     }[kind].fit(X, y)
     sv.save(model, tmp_path / "model.skv")
