@@ -27,7 +27,7 @@ from skvision.datasets import joined
 from skvision.evaluation import Labelled, commonest_settings
 from skvision.experiment import DefaultModels, compare
 from skvision.inference import calibration_folds, check_aim
-from skvision.recipes import default_recipes, listed_recipes
+from skvision.recipes import default_recipes, listed_recipes, split_names
 from skvision.report import WRITE_UP_FILES, Comparison, check_can_render, earlier_write_up
 
 T = TypeVar("T")
@@ -102,7 +102,7 @@ def _compare(options: Namespace) -> Comparison:
         data, test = joined(list(parts.values())), None
     elif test and held_out_name(parts) != "test":
         note("The data has no test part, so the models are tested on the validation images.")
-    names = default_recipes(data.X) if options.models is None else options.models.split(",")
+    names = default_recipes(data.X) if options.models is None else split_names(options.models, ",")
     models = {name: recipe_named(name, options) for name in listed_recipes(names)}
     settings = _by_model("--set", models, options.set)
     for name, model in models.items():

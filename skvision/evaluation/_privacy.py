@@ -13,6 +13,7 @@ from pathlib import PurePath
 from skvision._runtime.text import printable
 from skvision._runtime.types import Array
 from skvision.images import is_path
+from skvision.recipes import split_names
 
 # A path, or a name with a suffix. This also finds skipped files, which are not in the data.
 _FILE = re.compile(r"[/\\]|\w\.[A-Za-z][A-Za-z0-9]{1,4}\b")
@@ -30,7 +31,7 @@ def _without(text: str, name: str) -> str:
 
 def without_folders(names: Iterable[str]) -> dict[str, str]:
     """Short names for the networks that models name by a path. A Hub name, "owner/name", stays."""
-    parts = dict.fromkeys(part.strip() for name in names for part in name.split("+"))
+    parts = dict.fromkeys(part for name in names for part in split_names(name, "+"))
     short: dict[str, str] = {}
     for part in parts:
         path = PurePath(part)

@@ -26,7 +26,7 @@ from skvision.evaluation import (
 from skvision.experiment._experiment import Experiment
 from skvision.experiment._folds import Grid
 from skvision.experiment._survey import DUPLICATES_PARAMETERS, Duplicates
-from skvision.recipes import default_recipes, listed_recipes, make_recipe
+from skvision.recipes import default_recipes, listed_recipes, make_recipe, split_names
 from skvision.report import Comparison
 
 Models: TypeAlias = "str | Sequence[str] | Mapping[str, str | BaseEstimator] | None"
@@ -42,7 +42,7 @@ def _named_models(models: Models, X: Rows) -> dict[str, str | BaseEstimator]:
     if models is None:
         models = default_recipes(X)
     if isinstance(models, str):
-        models = models.split(",")
+        models = split_names(models, ",")
     if isinstance(models, list | tuple) and all(isinstance(name, str) for name in models):
         models = {name: name for name in listed_recipes(models)}
     if not isinstance(models, Mapping) or not models:

@@ -75,7 +75,7 @@ def _score_cells(comparison: Ranking, result: ModelResult) -> list[str]:
     score = percent_or_number(metric, result.scores[metric])
     own = [result.name, score, range_text(metric, result.score_interval)]
     if result.stopped or result.name == comparison.best:
-        return [*own, "", "stopped" * result.stopped, ""]
+        return [*own, "stopped" * result.stopped, "", ""]
     gap = percent_or_number(metric, gap_of(comparison, result)).removesuffix("%")
     return [*own, gap, range_text(metric, result.gap_interval), "*" * is_significant(result)]
 

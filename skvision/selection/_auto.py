@@ -17,6 +17,7 @@ from skvision._runtime.messages import collected_messages, note_texts, warning_t
 from skvision._runtime.parallel.threads import allowance, check_n_jobs
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision._runtime.validation import check_number, integer_seed
+from skvision.backbones import check_provider, is_graph
 from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.classifiers import check_labels
 from skvision.evaluation import Labelled, Positive, training_set
@@ -144,12 +145,16 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
         check_number("time_limit", self.time_limit, "(0, inf]")
         check_duplicates(self.duplicates, self.duplicates_limit)
         check_n_jobs(self.n_jobs)
-        backend_for(self.device)
         if (names := self.recipes) is None:
+            backend_for(self.device)
             return
         is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
         if not is_list or not names or "auto" in names:
             raise ValueError(f"recipes must be a list of recipes other than 'auto'; got {names!r}.")
+        if all(map(is_graph, names)):  # networks in ONNX form need no CuPy
+            check_provider(self.device)
+        else:
+            backend_for(self.device)
         for name in names:
             make_recipe(name)  # raises for an unknown one now, and not after the search for copies
 
@@ -211,7 +216,8 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
                 )
                 model, self.n_samples_fit_ = search.fit(comparison.best)
         comparison.warnings, comparison.notes = warning_texts(messages), note_texts(messages)
-        self.comparison_, self.recipe_ = comparison.anonymized(), comparison.best
+        self.comparison_ = comparison.anonymized()
+        self.recipe_ = self.comparison_.best
         self.estimator_, self.classes_ = model, model.classes_
         for name in ("n_features_in_", "feature_names_in_"):
             if items.ndim == 2 and hasattr(model, name):

@@ -207,6 +207,11 @@ def test_the_table_has_each_figure_once():
     assert result["words"].verdict not in str(result)
 
 
+def test_stopped_stands_in_the_column_of_the_gap():
+    header = str(result_of(net=TOP, cnn=FAR, stopped="cnn")).split("\n\n")[1].splitlines()[1]
+    assert header.split()[:6] == ["model", "per-class", "95%", "CI", "gap", "kind"]
+
+
 def test_a_model_that_is_named_by_a_path_loses_its_folders_when_anonymized(tmp_path):
     one, other = (str(tmp_path / "Mayo" / name / "net.onnx") for name in "ab")
     result = ranked(*fold_results({one: TOP, f"bovw+{other}": CLOSE, "timm/net.a1": FAR}))

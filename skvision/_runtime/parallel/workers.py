@@ -31,13 +31,14 @@ def _wait_for_end_of(parent: int) -> None:
             time.sleep(0.5)
 
 
-def _end_with(parent: int) -> None:
-    """Start a worker's watch over the process that it works for."""
+def _start_worker(parent: int, folder: str) -> None:
+    """Enter the working directory of the process that a worker serves, and watch for its end."""
 
     def watch() -> None:
         _wait_for_end_of(parent)
         os._exit(1)
 
+    os.chdir(folder)
     # A terminal sends Ctrl-C to the workers too. Their parent ends them, without a traceback each.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
@@ -47,7 +48,8 @@ class _TiedProcesses(LokyBackend):
     """joblib's usual worker processes, which here end by themselves if their parent is killed."""
 
     def configure(self, *arguments: object, **options: object) -> int:
-        tie = {"initializer": _end_with, "initargs": (os.getpid(),)}
+        # joblib reuses its workers only for the same arguments, so relative paths stay right.
+        tie = {"initializer": _start_worker, "initargs": (os.getpid(), os.getcwd())}
         return super().configure(*arguments, **(options | tie))
 
 
