@@ -1,9 +1,10 @@
 """Reading the images before any fit, for copies, unreadable files, groups and telltale sizes."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
-from typing import Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,7 @@ from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.pipelines import estimators_in, inherits_parameter, routed_steps
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array, Rows, StrPath
+from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.checking import (
     Copies,
@@ -94,10 +95,10 @@ def _find_copies(batches: list[Array], verbose: int) -> Copies | None:
         return None
 
 
-def _unreadable(files: tuple[StrPath, ...]) -> Exception | None:
+def _unreadable(files: tuple[str, ...]) -> Exception | None:
     """The error of the first file that cannot be decoded."""
 
-    def error_of(file: StrPath) -> Exception | None:
+    def error_of(file: str) -> Exception | None:
         try:
             decode(file, lambda height, width: (1, 1))
         except (ValueError, OSError, ImportError) as error:
@@ -135,7 +136,7 @@ def _refused(
             for column in _columns_read(model, part.X)
             for row in rows.tolist()
         ]
-        files = tuple(cell for _, cell in cells if is_path(cell))
+        files = tuple(os.fspath(cell) for _, cell in cells if is_path(cell))
         if empty := [row for row, cell in cells if not is_picture(cell)]:
             refused[name] = ValueError(
                 f"The column of images has empty cells, at the positions {first_few(empty)}. "
@@ -209,7 +210,7 @@ def note_telltale_sizes(data: Labelled) -> None:
                 warn(text)
 
 
-def _metadata(X: Rows) -> dict[str, list[str]]:
+def _metadata(X: Any) -> dict[str, list[str]]:
     """As text, the columns of a `DataFrame` that hold neither images nor measurements."""
     found = {}
     for name, column in X.items() if hasattr(X, "iloc") and X.ndim == 2 else ():

@@ -78,7 +78,7 @@ def explain(
     if column is not None and not takes_table:
         raise ValueError("column= is only for a model that begins with a ColumnTransformer.")
     with caching():  # so that the label and the map share a network's outputs, where they can
-        columns = _columns(model, X, label, len(X if takes_table else to_array(X)))
+        columns = _columns(model, X, label, len(np.asarray(X) if takes_table else to_array(X)))
         if takes_table:
             maps = table_maps(view, X, column, columns, _CELLS)
         else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -32,7 +32,7 @@ def _parts_by_column(joiner: ColumnTransformer, X: Rows) -> dict[object, list[_P
     """For each column of images, by its name or else its position, the parts that read it."""
     found: dict[object, list[_Part]] = {}
     for name, transformer, columns in column_parts(joiner):
-        given = given_columns(joiner, columns, X)
+        given: Any = given_columns(joiner, columns, X)
         cells = np.asarray(given).reshape(len(X), -1)
         if cells.shape[1] == 1 and cells.dtype.kind in "OUT" and holds_images(cells[:, 0]):
             if hasattr(X, "columns"):
@@ -62,7 +62,7 @@ def _parts_to_explain(joiner: ColumnTransformer, X: Rows, column: object) -> lis
     return found[column]
 
 
-def _dense(features: Rows) -> Rows:
+def _dense(features: Any) -> Rows:
     return features.toarray() if sparse.issparse(features) else features
 
 
