@@ -298,6 +298,29 @@ def test_the_cache_follows_the_content_of_each_file(path, tmp_path, changed):
     assert before != loss(tmp_path / "cache") == loss(None)
 
 
+@pytest.mark.slow
+def test_workers_read_a_relative_path_from_the_present_folder(tmp_path, monkeypatch):
+    model = make_pipeline(sv.PretrainedFeatures("net.onnx"), sv.LinearClassifier(alpha=0.01))
+
+    def loss(seed, n_jobs):
+        write(tmp_path / f"{seed}/net.onnx", configured=True, seed=seed)
+        monkeypatch.chdir(tmp_path / str(seed))
+        settings = {"cv": 4, "scoring": "neg_log_loss", "n_jobs": n_jobs, "duplicates": "ignore"}
+        return sv.compare({"net": model}, X, y, **settings)["net"].scores["neg_log_loss"]
+
+    assert loss(0, n_jobs=2) != loss(1, n_jobs=2) == loss(1, n_jobs=1)
+
+
+@pytest.mark.slow
+def test_the_automatic_choice_names_a_network_without_its_folder(path):
+    name = write(path.parent / "a+b/net.onnx", configured=True)
+    model = sv.AutoClassifier(recipes=[name], n_jobs=1).fit(X, y)
+    assert list(model.comparison_) == [model.recipe_] == ["net.onnx"]
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        with pytest.raises(RuntimeError, match="onnxruntime-gpu"):
+            model.set_params(device="cuda").fit(X, y)
+
+
 def outside(location):
     tensor = onnx.TensorProto(name="stolen", dims=[4], data_type=1, data_location=1)
     tensor.external_data.add(key="location", value=location)
