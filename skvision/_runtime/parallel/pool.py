@@ -28,6 +28,8 @@ class ThreadPool(Executor):
             while job := self._jobs.get():
                 job()
                 del job  # an idle thread must not keep the job's arrays alive
+            # Each passes the signal on: Ctrl-C may have kept a thread out of `_threads`.
+            self._jobs.put(None)
 
     def submit(self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
         future: Future[R] = Future()
@@ -50,7 +52,6 @@ class ThreadPool(Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._cancelled = cancel_futures
-        for _ in self._threads:
-            self._jobs.put(None)
+        self._jobs.put(None)
         for thread in self._threads if wait else ():
             thread.join()

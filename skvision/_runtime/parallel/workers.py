@@ -9,6 +9,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TypeVar
 
 import sklearn
@@ -31,7 +32,7 @@ def _wait_for_end_of(parent: int) -> None:
             time.sleep(0.5)
 
 
-def _start_worker(parent: int, folder: str) -> None:
+def _start_worker(parent: int, folder: Path) -> None:
     """Enter the working directory of the process that a worker serves, and watch for its end."""
 
     def watch() -> None:
@@ -49,7 +50,7 @@ class _TiedProcesses(LokyBackend):
 
     def configure(self, *arguments: object, **options: object) -> int:
         # joblib reuses its workers only for the same arguments, so relative paths stay right.
-        tie = {"initializer": _start_worker, "initargs": (os.getpid(), os.getcwd())}
+        tie = {"initializer": _start_worker, "initargs": (os.getpid(), Path.cwd())}
         return super().configure(*arguments, **(options | tie))
 
 
