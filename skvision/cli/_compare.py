@@ -61,6 +61,13 @@ def _train_command(
     return shlex.join([*words, "-o", "model.skv"])
 
 
+def _takes(recipe: str, model: BaseEstimator, name: str) -> bool:
+    """Whether a model has a parameter. Only a network in an ONNX file needs to be described."""
+    if name.rpartition("__")[2] in ("mean", "std", "output") and ".onnx" not in recipe.lower():
+        return False
+    return any(f"__{known}".endswith(f"__{name}") for known in model.get_params())
+
+
 def _by_model(
     flag: str, models: dict[str, BaseEstimator], settings: list[tuple[str, T]]
 ) -> dict[str, dict[str, T]]:
@@ -70,15 +77,7 @@ def _by_model(
         owner, _, name = setting.rpartition(":")
         if owner and owner not in models:
             raise ValueError(f"{flag} names {owner!r}, but the models are {', '.join(models)}.")
-        owners = (
-            [owner]
-            if owner
-            else [
-                key
-                for key, model in models.items()
-                if any(f"__{known}".endswith(f"__{name}") for known in model.get_params())
-            ]
-        )
+        owners = [owner] if owner else [key for key in models if _takes(key, models[key], name)]
         if not owners:
             raise ValueError(f"{flag} names {name!r}, which none of {', '.join(models)} has.")
         for key in owners:
