@@ -5,6 +5,7 @@ Run it once for each new format version, into a new folder. Files of a release n
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -15,7 +16,7 @@ import skvision as sv
 from skvision import nn
 from skvision.backbones import BACKBONES, resnet
 from skvision.nn import _chain, _trees
-from tests.onnx_networks import shared_file
+from tests.onnx_networks import shared_file, write_converted
 
 RNG = np.random.default_rng(0)
 X, y = RNG.integers(256, size=(12, 16, 16, 3), dtype=np.uint8), np.array(["a", "b", "c"] * 4)
@@ -123,6 +124,13 @@ def samples():
     yield "regions", tiny_regions(), X
     yield "onnx", sv.PretrainedFeatures(shared_file()).fit(X), X
     yield "fine_tuned", tiny_fine_tuned(), X
+    words = sv.VLAD(sv.PretrainedDescriptor(shared_file()), 2, pca_dims=None, random_state=0)
+    yield "onnx_words", words.fit(X), X
+    with tempfile.TemporaryDirectory() as folder:
+        network = write_converted(Path(folder) / "net.onnx")
+        features = sv.PretrainedFeatures(network, pooling="statistics")
+        model = make_pipeline(features, sv.LinearClassifier(alpha=0.1)).fit(X, y)
+    yield "converted_statistics", model, X
 
 
 def checkpointed(folder):
