@@ -156,7 +156,7 @@ class DenseSIFT(BaseDescriptor):
             grey = np.stack([cv2.GaussianBlur(image, (0, 0), sigma) for image in grey])
         if grey[0].size >= LARGE_IMAGE and (kernels := feature_kernels()):
             down, across = (grid_axis(side, self.step_, size) for side in grey.shape[1:])
-            grid = size, (down.places, across.places), (down.cells, across.cells)
+            grid = down.triangle, (down.pixels, across.pixels), (down.cells, across.cells)
             for image, *outputs in zip(grey, descriptors, lengths, strict=True):
                 kernels.dense_sift(image, *grid, _WINDOW, bool(self.root), *outputs)
             return

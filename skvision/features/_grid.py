@@ -19,7 +19,8 @@ class _Axis(NamedTuple):
     bands: list[tuple[slice, slice, Array]]  # cells, the pixels under them, and the weights
     cells: Array  # (regions, 4): the cells of each region
     centres: Array  # (regions,) in [0, 1)
-    places: Array  # (cells,): the pixel at the centre of each
+    pixels: Array  # (cells, k): the pixels under each cell
+    triangle: Array  # (k,): their weights
 
 
 @lru_cache(maxsize=512)
@@ -33,14 +34,15 @@ def grid_axis(length: int, step: int, bin_size: int) -> _Axis:
     numbers = np.arange(len(places))[:, None]
     columns = pixels - pixels[numbers // _BAND * _BAND, 0]  # counted from the band's first pixel
     weights = np.zeros((len(places), columns.max() + 1), np.float32)
-    np.add.at(weights, (numbers, columns), (bin_size - abs(offsets)) / bin_size**2)
+    triangle = (bin_size - abs(offsets)) / bin_size**2
+    np.add.at(weights, (numbers, columns), triangle)
     bands = []
     for first in range(0, len(places), _BAND):
         band = slice(first, first + _BAND)
         start, stop = pixels[first, 0], pixels[band][-1, -1] + 1
         bands.append((band, slice(start, stop), weights[band, : stop - start]))
     centres = (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length
-    return _Axis(bands, cells.reshape(-1, 4), centres, places)
+    return _Axis(bands, cells.reshape(-1, 4), centres, pixels, triangle.astype(np.float32))
 
 
 def _pool(planes: Array, axis: _Axis) -> Array:

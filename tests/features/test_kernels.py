@@ -26,12 +26,12 @@ def numpy_sift(grey, step, size, window, root):
 def test_dense_sift_is_numpys(kernels, height, width, step, size, root):
     rng = np.random.default_rng(0)
     grey, window = rng.random((height, width), np.float32), rng.random(128, np.float32)
-    grey[height // 2 :, width // 2 :] = 0.5  # the running sums must come back to zero here
+    grey[height // 2 :, width // 2 :] = 0.5  # a flat region has no direction
     expected, lengths = numpy_sift(grey, step, size, window, root)
     found, found_lengths = np.empty_like(expected), np.empty_like(lengths)
     down, across = grid_axis(height, step, size), grid_axis(width, step, size)
-    layout = (down.places, across.places), (down.cells, across.cells)
-    kernels.dense_sift(grey, size, *layout, window, root, found, found_lengths)
+    layout = (down.pixels, across.pixels), (down.cells, across.cells)
+    kernels.dense_sift(grey, down.triangle, *layout, window, root, found, found_lengths)
     np.testing.assert_allclose(found_lengths, lengths, atol=1e-6)
     power, is_sharp = 1 + root, lengths > 1e-7
     np.testing.assert_allclose(found[is_sharp] ** power, expected[is_sharp] ** power, atol=1e-5)

@@ -1,10 +1,7 @@
-"""Dense SIFT at one scale, without ever making the eight orientation planes.
+"""Dense SIFT at one scale, with only a few rows of the orientation planes in memory at a time.
 
-A cell weights the pixels around it by a triangle of half-width b. The second difference of that
-triangle is three spikes, (1, -2, 1), b apart. So going down the image, each row of pixels is added
-to a running slope three times, and the running sum of the slope is the triangle's sum, whatever b
-is. A pixel adds to just two of its eight directions. These sums are float64, in which what was
-added cancels again. Across the image, the triangle is applied as it is, to a few rows at once.
+A cell weights the pixels around it by a triangle, down the image and then across it. Each row of
+cells needs the last few rows of the planes, so these lie in a ring that fits the processor's cache.
 """
 
 import math
@@ -28,7 +25,8 @@ from skvision.nn._backends.compiled.vectors import (
     where,
 )
 
-_GROUP = LANES // 2  # rows of cells that are pooled across together: four vectors
+_WIDE = 4 * LANES  # the numbers that are pooled together
+_GROUP = _WIDE // 8  # across the image, they come from so many rows of cells
 # OpenCV's polynomial for the arctangent, which NumPy's path uses, in eighths of a circle.
 _C1, _C3, _C5, _C7 = (
     4 / math.pi * term
@@ -37,8 +35,8 @@ _C1, _C3, _C5, _C7 = (
 _ROUNDER = 1.5 * 2**23  # a float32 of this size has no fractional bits
 _DIRECTION, _LOWER, _UPPER = range(3)  # a gradient: the lower of its two directions, and shares
 
-Doubles: TypeAlias = Annotated[Array, numba.types.Array(numba.types.float64, 1, "C")]
-Places: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 1, "C", readonly=True)]
+Slots: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 1, "C")]
+Table: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 2, "C", readonly=True)]
 
 
 @inlined
@@ -54,140 +52,150 @@ def _eighths(dx: Vector, dy: Vector) -> Vector:
     return where(dy < 0, 8 - angle, angle)
 
 
-@kernel
-def _gradients(grey: In2, slopes: Out1, gradients: Out3) -> None:
-    """Fill `gradients` (H, 3, W). `slopes` is room for one row."""
+@inlined
+def _gradients(grey: Array, y: int, slopes: Array, out: Array) -> None:
+    """Fill `out` (3, W) for one row. `slopes` (W,) is room."""
     height, width = grey.shape
-    for y in range(height):
-        above, below = max(y - 1, 0), min(y + 1, height - 1)
-        for x in range(1, width - 1, LANES):
-            store(slopes, (x,), (load(grey, (y, x + 1)) - load(grey, (y, x - 1))) * 0.5)
-        slopes[0] = grey[y, min(1, width - 1)] - grey[y, 0]
-        slopes[width - 1] = grey[y, width - 1] - grey[y, max(width - 2, 0)]
-        factor = 0.5 if below - above == 2 else 1.0
-        for x in range(0, width, LANES):
-            dx, dy = load(slopes, (x,)), (load(grey, (below, x)) - load(grey, (above, x))) * factor
-            angle, length = _eighths(dx, dy), square_root(dx * dx + dy * dy)
-            nearest = angle + _ROUNDER - _ROUNDER
-            lower = where(nearest > angle, nearest - 1, nearest)
-            upper_share = (angle - lower) * length
-            store(gradients, (y, _DIRECTION, x), lower)
-            store(gradients, (y, _LOWER, x), length - upper_share)
-            store(gradients, (y, _UPPER, x), upper_share)
+    above, below = max(y - 1, 0), min(y + 1, height - 1)
+    for x in range(1, width - 1, LANES):
+        store(slopes, (x,), (load(grey, (y, x + 1)) - load(grey, (y, x - 1))) * 0.5)
+    slopes[0] = grey[y, min(1, width - 1)] - grey[y, 0]
+    slopes[width - 1] = grey[y, width - 1] - grey[y, max(width - 2, 0)]
+    factor = 0.5 if below - above == 2 else 1.0
+    for x in range(0, width, LANES):
+        dx, dy = load(slopes, (x,)), (load(grey, (below, x)) - load(grey, (above, x))) * factor
+        angle, length = _eighths(dx, dy), square_root(dx * dx + dy * dy)
+        nearest = angle + _ROUNDER - _ROUNDER
+        lower = where(nearest > angle, nearest - 1, nearest)
+        upper_share = (angle - lower) * length
+        store(out, (_DIRECTION, x), lower)
+        store(out, (_LOWER, x), length - upper_share)
+        store(out, (_UPPER, x), upper_share)
 
 
 @inlined
-def _add_spike(slope: Array, row: Array, weight: float) -> None:
-    """Add a row of gradients (3, W) to the slope (W * 8)."""
-    for x in range(row.shape[1]):
-        direction = np.int32(row[_DIRECTION, x])
-        slope[np.uintp(8 * x + (direction & 7))] += weight * row[_LOWER, x]
-        slope[np.uintp(8 * x + ((direction + 1) & 7))] += weight * row[_UPPER, x]
+def _fill_planes(gradients: Array, planes: Array) -> None:
+    """From gradients (3, W) to one row of the planes (W * 8). A pixel has two of its directions."""
+    for j in range(0, len(planes), LANES):
+        store_whole(planes, (j,), splat(0))
+    for x in range(gradients.shape[1]):
+        direction = np.int32(gradients[_DIRECTION, x])
+        planes[np.uintp(8 * x + (direction & 7))] = gradients[_LOWER, x]
+        planes[np.uintp(8 * x + ((direction + 1) & 7))] = gradients[_UPPER, x]
 
 
 @inlined
-def _pool_across(rows: Array, columns: Array, size: int, cells: Array) -> None:
-    """From (W, 4 LANES) to (columns of cells, 4 LANES). The border repeats."""
-    last, unit = len(rows) - 1, np.float32(1 / size**2) ** 2
-    for cell in range(len(columns)):
-        a = b = c = d = splat(0)
-        for offset in range(size):
-            left = min(max(columns[cell] - offset, 0), last)
-            right = max(min(columns[cell] + offset, last), 0)
-            weight = unit * np.float32(size - offset if offset else size / 2)
-            a += weight * (load_whole(rows, (left, 0)) + load_whole(rows, (right, 0)))
-            b += weight * (load_whole(rows, (left, LANES)) + load_whole(rows, (right, LANES)))
-            j, k = 2 * LANES, 3 * LANES
-            c += weight * (load_whole(rows, (left, j)) + load_whole(rows, (right, j)))
-            d += weight * (load_whole(rows, (left, k)) + load_whole(rows, (right, k)))
-        store_whole(cells, (cell, 0), where(a > 0, a, 0))
-        store_whole(cells, (cell, LANES), where(b > 0, b, 0))
-        store_whole(cells, (cell, 2 * LANES), where(c > 0, c, 0))
-        store_whole(cells, (cell, 3 * LANES), where(d > 0, d, 0))
+def _triangle(rows: Array, under: Array, weights: Array, j: int, out: Array) -> None:
+    """``out[j : j + _WIDE] = weights @ rows[under, j : j + _WIDE]``."""
+    a = b = c = d = splat(0)
+    for i in range(len(weights)):
+        row, weight = under[i], weights[i]
+        a += weight * load_whole(rows, (row, j))
+        b += weight * load_whole(rows, (row, j + LANES))
+        c += weight * load_whole(rows, (row, j + 2 * LANES))
+        d += weight * load_whole(rows, (row, j + 3 * LANES))
+    store_whole(out, (j,), a)
+    store_whole(out, (j + LANES,), b)
+    store_whole(out, (j + 2 * LANES,), c)
+    store_whole(out, (j + 3 * LANES,), d)
 
 
 @kernel
 def _pool(
-    gradients: In3,
-    rows: Places,
-    columns: Places,
-    size: int,
-    slope: Doubles,
-    sums: Doubles,
-    line: Out2,
+    grey: In2,
+    down: Table,
+    across: Table,
+    weights: In1,
+    gradients: Out2,
+    ring: Out2,
+    slots: Slots,
+    line: Out1,
     pending: Out2,
     cells: Out3,
 ) -> None:
-    """Fill `cells` (groups, columns, `_GROUP` * 8), which are centred on these rows and columns.
+    """Fill `cells` (groups, columns, `_GROUP` * 8). `down` and `across` are the pixels under them.
 
-    `slope` and `sums` (W * 8) start at zero. `line` (1, W * 8) and `pending` (W, 4 LANES) are room.
+    Row y of the planes lies in ``ring[y % len(ring)]``. All from `gradients` to `pending` is room.
     """
-    height, _, width = gradients.shape
-    top, done = rows[0] - size + 1, 0
-    for y in range(top, rows[-1] + size):
-        for spike in range(min(3, (y - top) // size + 1)):
-            row = gradients[min(max(y - spike * size, 0), height - 1)]
-            _add_spike(slope, row, -2.0 if spike == 1 else 1.0)
-        for i in range(len(sums)):
-            sums[i] += slope[i]
-        if y - size + 1 == rows[done]:
-            for i in range(len(sums)):
-                line[0, i] = sums[i]
-            target = pending[:, 8 * (done % _GROUP) : 8 * (done % _GROUP) + 8]
-            for x in range(width):
-                for j in range(0, 8, LANES):
-                    store(target, (x, j), load(line, (0, 8 * x + j)))
-            done += 1
-            if done % _GROUP == 0 or done == len(rows):
-                _pool_across(pending, columns, size, cells[(done - 1) // _GROUP])
+    width, y = grey.shape[1], 0
+    for row in range(len(down)):
+        y = max(y, down[row, 0])
+        while y <= down[row, -1]:
+            _gradients(grey, y, line[:width], gradients)
+            _fill_planes(gradients, ring[y % len(ring)])
+            y += 1
+        for i in range(len(slots)):
+            slots[i] = down[row, i] % len(ring)
+        for j in range(0, len(line), _WIDE):
+            _triangle(ring, slots, weights, j, line)
+        target = pending[:, 8 * (row % _GROUP) : 8 * (row % _GROUP) + 8]
+        for x in range(width):
+            for j in range(0, 8, LANES):
+                store(target, (x, j), load(line, (8 * x + j,)))
+        if (row + 1) % _GROUP == 0 or row + 1 == len(down):
+            for column in range(len(across)):
+                _triangle(pending, across[column], weights, 0, cells[row // _GROUP, column])
 
 
 @inlined
-def _normalize(descriptors: Array, i: int, window: Array, root: int) -> float:
-    """Apply the window and the normalisation to one descriptor, and return its length."""
-    squares = totals = splat(0)
-    for j in range(0, 128, LANES):
-        value = load_whole(descriptors, (i, j)) * load_whole(window, (j,))
-        store_whole(descriptors, (i, j), value)
-        squares += value * value
-    length = np.sqrt(lane_sum(squares))
-    ceiling = splat(np.float32(0.2) * length)
-    for j in range(0, 128, LANES):
-        value = load_whole(descriptors, (i, j))
-        value = where(value < ceiling, value, ceiling)
-        store_whole(descriptors, (i, j), value)
-        totals += value if root else value * value
-    total = lane_sum(totals) if root else np.sqrt(lane_sum(totals))
-    factor = np.float32(1) / max(total, np.float32(1e-20))
-    for j in range(0, 128, LANES):
-        value = load_whole(descriptors, (i, j)) * factor
-        store_whole(descriptors, (i, j), square_root(value) if root else value)
-    return float(length)
+def _clipped(descriptors: Array, i: int, j: int, length: float) -> Vector:
+    value, ceiling = load_whole(descriptors, (i, j)), splat(np.float32(0.2) * length)
+    return where(value < ceiling, value, ceiling)
+
+
+@inlined
+def _normalize(descriptors: Array, lengths: Array, root: bool, totals: Array) -> None:
+    """Normalise (m, 128) in place. In short loops, the processor overlaps several descriptors."""
+    for i in range(len(descriptors)):
+        length, sums = lengths[i], splat(0)
+        for j in range(0, 128, LANES):
+            value = _clipped(descriptors, i, j, length)
+            sums += value if root else value * value
+        totals[i] = lane_sum(sums) if root else np.sqrt(lane_sum(sums))
+    for i in range(len(descriptors)):
+        length, factor = lengths[i], np.float32(1) / max(totals[i], np.float32(1e-20))
+        for j in range(0, 128, LANES):
+            value = _clipped(descriptors, i, j, length) * factor
+            store_whole(descriptors, (i, j), square_root(value) if root else value)
 
 
 @kernel
 def _assemble(
-    cells: In3, down: Places, across: Places, window: In1, root: int, out: Out2, lengths: Out1
+    cells: In2,
+    down: Table,
+    across: Table,
+    window: In1,
+    root: int,
+    totals: Out1,
+    out: Out2,
+    lengths: Out1,
 ) -> None:
-    """Each four of `down` and of `across` are the rows and the columns of a region's cells."""
-    i = 0
-    for top in range(0, len(down), 4):
-        for left in range(0, len(across), 4):
+    """A region takes the 4x4 `cells` (n, 8) at the sums of a row of `down` and one of `across`."""
+    for top in range(len(down)):
+        row = slice(top * len(across), (top + 1) * len(across))
+        regions, row_lengths = out[row], lengths[row]
+        for left in range(len(across)):
+            squares = splat(0)
             for r in range(4):
-                group, place = down[top + r] // _GROUP, 8 * (down[top + r] % _GROUP)
+                first = down[top, r]
                 for c in range(4):
-                    # Lanes beyond the eighth are overwritten by the next cell, or are past the row.
+                    # Lanes beyond the eighth are zero, and are overwritten by the next cell.
                     for j in range(0, 8, LANES):
-                        cell = load(cells, (group, across[left + c], place + j))
-                        store(out, (i, 32 * r + 8 * c + j), cell)
-            lengths[i] = _normalize(out, i, window, root)
-            i += 1
+                        k = 32 * r + 8 * c + j
+                        value = load(cells, (first + across[left, c], j)) * load(window, (k,))
+                        store(regions, (left, k), value)
+                        squares += value * value
+            row_lengths[left] = np.sqrt(lane_sum(squares))
+        if root:  # with a constant, each form is compiled without the other's work
+            _normalize(regions, row_lengths, True, totals)
+        else:
+            _normalize(regions, row_lengths, False, totals)
 
 
 def dense_sift(
     grey: Array,
-    size: int,
-    places: tuple[Array, Array],
+    weights: Array,
+    pixels: tuple[Array, Array],
     regions: tuple[Array, Array],
     window: Array,
     root: bool,
@@ -196,15 +204,16 @@ def dense_sift(
 ) -> None:
     """Fill descriptors (m, 128) of `grey` (H, W), and their lengths (m,) before normalisation.
 
-    Down and across, `places` are the pixels at the cells' centres, in rising order, and `regions`
-    (regions, 4) are the numbers of each region's cells.
+    Down and across, `pixels` (cells, k) lie under each cell, in rising order, with the `weights`
+    (k,), and `regions` (regions, 4) are the numbers of each region's cells.
     """
-    (height, width), (rows, columns) = grey.shape, places
-    gradients = np.empty((height, 3, width), np.float32)
-    line = np.empty((1, 8 * width), np.float32)
-    _gradients(np.ascontiguousarray(grey), line[0, :width], gradients)
-    slope, sums = np.zeros((2, 8 * width))
-    pending = np.zeros((width, 4 * LANES), np.float32)
-    cells = np.empty((-(-len(rows) // _GROUP), len(columns), 4 * LANES), np.float32)
-    _pool(gradients, rows, columns, size, slope, sums, line, pending, cells)
-    _assemble(cells, regions[0].ravel(), regions[1].ravel(), window, root, descriptors, lengths)
+    width, (down, across) = grey.shape[1], pixels
+    line = np.empty(8 * width + -8 * width % _WIDE, np.float32)
+    gradients, pending = np.empty((3, width), np.float32), np.zeros((width, _WIDE), np.float32)
+    ring, slots = np.empty((len(weights), len(line)), np.float32), np.empty(len(weights), np.intp)
+    cells = np.empty((-(-len(down) // _GROUP), len(across), _WIDE), np.float32)
+    room = gradients, ring, slots, line, pending
+    _pool(np.ascontiguousarray(grey), down, across, weights, *room, cells)
+    group, place = np.divmod(regions[0], _GROUP)
+    numbers = group * len(across) * _GROUP + place, regions[1] * _GROUP
+    _assemble(cells.reshape(-1, 8), *numbers, window, root, line, descriptors, lengths)
