@@ -79,10 +79,10 @@ class DescriptorMixin(ImageInputMixin):
         if isinstance(batch, Precomputed):
             return
         own = clone(DenseSIFT() if self.descriptor is None else self.descriptor, safe=False)
-        geometry = self._geometry()
-        self.image_area_ = max(np.prod(geometry.scaled(*h[:2])).item() for h in batch.survey())
+        geometry, headers = self._geometry(), batch.survey()
+        self.image_area_ = max(np.prod(geometry.scaled(*h[:2])).item() for h in headers)
         if isinstance(own, BaseDescriptor) and type(own).fit is BaseDescriptor.fit:
-            own._fit_batch(batch, geometry, self._descriptor_cache())
+            own._fit_batch(batch, headers, geometry, self._descriptor_cache())
         else:
             chosen = rng.permutation(len(batch))[:SAMPLED_IMAGES]
             own.fit(list(batch.pick(chosen).each(geometry)))

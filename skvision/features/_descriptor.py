@@ -14,6 +14,7 @@ from skvision.features._kept import KeptImages
 from skvision.images import (
     UNIT,
     Geometry,
+    Header,
     ImageBatch,
     ImageLike,
     Images,
@@ -66,11 +67,13 @@ class BaseDescriptor(StoredEstimator):
 
     def fit(self, images: ImageBatch) -> Self:
         """Adapt to a batch of images, in any form."""
-        return self._fit_batch(with_own_range(as_images(images)), Geometry(), Cache())
+        batch = with_own_range(as_images(images))
+        return self._fit_batch(batch, batch.survey(), Geometry(), Cache())
 
-    def _fit_batch(self, images: Images, geometry: Geometry, cache: Cache) -> Self:
+    def _fit_batch(
+        self, images: Images, headers: list[Header], geometry: Geometry, cache: Cache
+    ) -> Self:
         keep_freed_memory()
-        headers = images.survey()
         self.value_range_ = images.value_range
         self._reading = {name: getattr(images, name) for name in _KEPT_FROM_FIT}
         bands = images.channels or max(header.channels for header in headers)

@@ -22,10 +22,15 @@ from skvision.features._described import DescriptorMixin, Source
 from skvision.features._local import DescribedImages, Precomputed
 from skvision.features._names import feature_names
 from skvision.features._pyramid import cell_names, finest_cells
-from skvision.features._vectors import Codebook, k_means, unit_length
+from skvision.features._vectors import Codebook, k_means, project
 from skvision.images import ImageBatch, Images
 
 Encode = Callable[[Array, Array], Array]  # descriptors (n, m, d) and cells (m,) to rows (n, F)
+
+
+def _is_present(descriptors: Array) -> bool:
+    """Whether an image is not blank. A few descriptors from all over it nearly always show that."""
+    return bool(descriptors[::61].any() or descriptors.any())
 
 
 def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, Array | None, int]]:
@@ -33,7 +38,7 @@ def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, Ar
     rng, found = np.random.default_rng(seed), []
     for stack, positions in source:
         for descriptors in stack:
-            if descriptors.any():
+            if _is_present(descriptors):
                 chosen = rng.permutation(len(descriptors))[:quota]
                 where = None if positions is None else positions[chosen]
                 found.append((descriptors[chosen], where, len(descriptors)))
@@ -200,23 +205,25 @@ class Encoder(DescriptorMixin):
 
     def _project(self, descriptors: Array, positions: Array | None) -> Array:
         """Apply the PCA and the whitening, and append the positions."""
-        if self.pca_axes_ is not None:
-            descriptors = descriptors @ self.pca_axes_
-            descriptors -= self.pca_mean_ @ self.pca_axes_
-            if self.pca_whiten_:
-                unit_length(descriptors, out=descriptors)
-        if self.coordinates_ and positions is not None:
-            places = np.broadcast_to(positions - 0.5, (*descriptors.shape[:-1], 2))
-            descriptors = np.concatenate([descriptors, places], axis=-1, dtype=np.float32)
-        return descriptors
+        axes, places = self.pca_axes_, positions if self.coordinates_ else None
+        if axes is None and places is None:
+            return descriptors
+        dims = (descriptors if axes is None else axes).shape[-1]
+        out = np.empty((*descriptors.shape[:-1], dims if places is None else dims + 2), np.float32)
+        if axes is None:
+            out[..., :dims] = descriptors
+        else:
+            project(descriptors, axes, self.pca_mean_ @ axes, self.pca_whiten_, out)
+        if places is not None:
+            out[..., dims:] = places - 0.5
+        return out
 
     def _encode_chunk(self, encode: Encode, width: int, source: Source) -> tuple[Array, int]:
         """The rows of some images, and how many of these have no descriptors."""
         rows, done, empty = np.zeros((len(source), width), np.float32), 0, 0
         for stack, positions in source:
             count, regions, _ = stack.shape
-            # The first few descriptors nearly always show that an image is not blank.
-            present = np.array([image[:8].any() or image.any() for image in stack])
+            present = np.array([_is_present(image) for image in stack])
             if present.any():
                 self._check_stack(stack, positions)
                 cells = finest_cells(positions, regions, self.pyramid_levels_)

@@ -15,6 +15,7 @@ _PANEL, _BLOCK = 64, 192  # the words and the descriptors of one such product
 _WORTH_KERNEL = 2**25  # products for one image, or for one job of k-means
 _MOST_DIMS = 256  # with more, rounding to 8 bits leaves too many candidates
 _JOB = 8192
+_MANY_ROWS = 2000  # from so many descriptors an image, the kernel pays for their projection
 
 
 def sum_by_label(rows: Array, labels: Array, count: int) -> Array:
@@ -107,6 +108,19 @@ class Codebook:
             np.matmul(block, self._panels, out=distances.swapaxes(0, 1))
             nearest[start : start + _BLOCK] = distances.reshape(len(block), -1).argmin(axis=1)
         return nearest
+
+
+def project(x: Array, axes: Array, shift: Array, to_unit: bool, out: Array) -> None:
+    """Fill the first k columns of `out` with ``x @ axes - shift``, for (..., m, d) and (d, k)."""
+    is_large = x.ndim == 3 and x.shape[1] >= _MANY_ROWS and x.shape[2] <= _MOST_DIMS
+    if is_large and (kernels := feature_kernels()):
+        for image, rows in zip(x, out, strict=True):
+            kernels.project(image, axes, shift, to_unit, rows)
+        return
+    projected = np.matmul(x, axes, out=out[..., : axes.shape[1]])
+    projected -= shift
+    if to_unit:
+        unit_length(projected, out=projected)
 
 
 def unit_length(vectors: Array, out: Array | None = None) -> Array:

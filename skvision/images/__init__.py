@@ -58,7 +58,7 @@ from skvision.images._describe import (
     describe_pixels as describe_pixels,
     why_unusable as why_unusable,
 )
-from skvision.images._files import is_path as is_path
+from skvision.images._files import Header as Header, is_path as is_path
 from skvision.images._forms import (
     ImageBatch as ImageBatch,
     ImageLike as ImageLike,

@@ -37,6 +37,18 @@ def test_dense_sift_is_numpys(kernels, height, width, step, size, root):
     np.testing.assert_allclose(found[is_sharp] ** power, expected[is_sharp] ** power, atol=1e-5)
 
 
+@given(st.integers(36, 90), st.integers(1, 40), st.integers(1, 40), st.booleans())
+def test_the_projection_matches_its_formula(kernels, rows, dims, width, to_unit):
+    rng = np.random.default_rng(0)
+    x, axes = rng.random((rows, dims), np.float32), rng.random((dims, width), np.float32)
+    shift, found = -rng.random(width, np.float32), np.empty((rows, width + 2), np.float32)
+    expected = x.astype(float) @ axes - shift
+    if to_unit:
+        expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    kernels.project(x, axes, shift, to_unit, found)
+    np.testing.assert_allclose(found[:, :width], expected, 1e-5)
+
+
 def test_a_photo_is_described_as_by_numpy(kernels, photo):
     grey = photo[:120, :150, 1] / np.float32(255)
     falloff = np.exp(-np.square(np.indices((4, 4)) - 1.5).sum(axis=0) / 8).repeat(8)

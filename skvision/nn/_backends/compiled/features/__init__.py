@@ -1,7 +1,8 @@
 """The kernels of the hand-made features. They are compiled apart from those of the networks."""
 
+from skvision.nn._backends.compiled.features.affine import project
 from skvision.nn._backends.compiled.features.mixture import add_moments
 from skvision.nn._backends.compiled.features.nearest import WordSearch
 from skvision.nn._backends.compiled.features.sift import dense_sift
 
-__all__ = ["WordSearch", "add_moments", "dense_sift"]
+__all__ = ["WordSearch", "add_moments", "dense_sift", "project"]

@@ -1,7 +1,8 @@
 """The moments of a Gaussian mixture, which skip the Gaussians that are far from a descriptor.
 
-Of 256 posteriors, only a few are large enough to change a sum of 1 in float32. So a few additions
-take the place of most exponentials, and of a whole matrix product.
+Of 256 posteriors, about twenty are large enough to change a sum of 1 in float32. So each Gaussian
+gets a list of the descriptors that are near it, and adds up only those. That takes the place of
+most exponentials, and of a whole matrix product.
 """
 
 import math
@@ -12,13 +13,19 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from skvision._runtime.types import Array
-from skvision.nn._backends.compiled.jit import In2, Out1, Out2, inlined, kernel
+from skvision.nn._backends.compiled.features.affine import fill_products, panels_of
+from skvision.nn._backends.compiled.jit import In2, In3, Out1, Out2, inlined, kernel
+from skvision.nn._backends.compiled.products import ROWS
+from skvision.nn._backends.compiled.transformer import _exp
 from skvision.nn._backends.compiled.vectors import (
     LANES,
     as_bits,
     lane_max,
+    lane_sum,
+    load,
     load_whole,
     splat,
+    store,
     store_whole,
     where,
 )
@@ -26,60 +33,100 @@ from skvision.nn._backends.compiled.vectors import (
 _NEGLIGIBLE = 17  # exp(-17) is 4e-8
 _FLOOR = math.exp(-30)  # as under NumPy, no Gaussian is left with nothing at all
 _MASK = 64  # the Gaussians whose comparisons fill one integer
-_BLOCK = 512  # descriptors whose scores fit the cache
+_BLOCK, _SCORED = 48 * ROWS, 6 * ROWS  # descriptors whose powers, and whose scores, fit the caches
+_WIDE = 6 * LANES  # the sums that stay in registers
 
-Indices: TypeAlias = Annotated[Array, numba.types.Array(numba.types.uintp, 1, "C")]
+Indices: TypeAlias = Annotated[Array, numba.types.Array(numba.types.uint32, 1, "C")]
+Lists: TypeAlias = Annotated[Array, numba.types.Array(numba.types.uint32, 2, "C")]
 
 
 @kernel
 def _fill_powers(x: In2, powers: Out2) -> None:
     d = x.shape[1]
     for t in range(len(x)):
-        values, row, squares = x[t], powers[t], powers[t, d:]
-        for k in range(d):
-            row[k] = values[k]
-        for k in range(d):
-            squares[k] = values[k] * values[k]
-        squares[d] = 1
+        row = powers[t, : 2 * d]
+        for k in range(0, d, LANES):
+            store(row, (k,), load(x, (t, k)))
+        for k in range(0, d, LANES):
+            store(row, (d + k,), load(x, (t, k)) * load(x, (t, k)))
 
 
 @inlined
-def _add_row(sums: Array, k: int, weight: float, powers: Array, t: int) -> None:
-    for j in range(0, powers.shape[1], LANES):
-        store_whole(sums, (k, j), load_whole(sums, (k, j)) + weight * load_whole(powers, (t, j)))
+def _find_near(joint: Array, near: Array, gaps: Array) -> tuple[int, float]:
+    """List the scores (K,) that are near the highest. Return their number, and the highest."""
+    peaks = splat(-np.inf)
+    for k in range(0, len(joint), 2 * LANES):
+        left, right = load_whole(joint, (k,)), load_whole(joint, (k + LANES,))
+        higher = where(left > right, left, right)
+        peaks = where(higher > peaks, higher, peaks)
+    peak, count = lane_max(peaks), 0
+    for first in range(0, len(joint), _MASK):
+        bits = 0
+        for lane in range(0, _MASK, LANES):
+            bits |= as_bits(load_whole(joint, (first + lane,)) - peak > -_NEGLIGIBLE) << lane
+        while bits:
+            k = np.uintp(first + trailing_zeros(bits))
+            near[np.uintp(count)], gaps[np.uintp(count)] = k, joint[k] - peak
+            bits &= bits - 1
+            count += 1
+    return count, peak
 
 
 @kernel
-def _add_weighted(joint: In2, powers: In2, near: Indices, shares: Out1, sums: Out2) -> float:
-    """Add each row of powers, times its posteriors, to `sums`. Return the log-likelihood.
+def _list_members(
+    powers: In2,
+    rows: int,
+    panels: In3,
+    joint: Out2,
+    near: Indices,
+    gaps: Out1,
+    members: Lists,
+    shares: Out2,
+    sizes: Indices,
+) -> float:
+    """List each Gaussian's `members` among so many rows, and their posteriors in `shares`.
 
-    The last row of `sums` gets all powers with a weight of 1. `near` and `shares` are scratch.
+    Return the log-likelihood. `joint`, `near` and `gaps` are room.
     """
     likelihood = 0.0
-    for t in range(len(joint)):
-        peaks = splat(-np.inf)
-        for k in range(0, joint.shape[1], 2 * LANES):
-            left, right = load_whole(joint, (t, k)), load_whole(joint, (t, k + LANES))
-            higher = where(left > right, left, right)
-            peaks = where(higher > peaks, higher, peaks)
-        peak, count = lane_max(peaks), 0
-        for first in range(0, joint.shape[1], _MASK):
-            bits = 0
-            for lane in range(0, _MASK, LANES):
-                bits |= as_bits(load_whole(joint, (t, first + lane)) - peak > -_NEGLIGIBLE) << lane
-            while bits:
-                near[count] = first + trailing_zeros(bits)
-                bits &= bits - 1
-                count += 1
-        total = np.float32(0)
+    for t in range(rows):
+        if t % _SCORED == 0:
+            fill_products(powers[t : t + _SCORED], panels, joint)
+        count, peak = _find_near(joint[t % _SCORED], near, gaps)
+        store_whole(gaps, (count,), splat(-np.inf))  # the rest of the last vector adds nothing
+        totals = splat(0)
+        for i in range(0, count, LANES):
+            value = _exp(load_whole(gaps, (i,)))
+            store_whole(gaps, (i,), value)
+            totals += value
+        total = lane_sum(totals)
+        factor = np.float32(1) / total
         for i in range(count):
-            shares[i] = np.exp(joint[t, near[i]] - peak)
-            total += shares[i]
-        for i in range(count):
-            _add_row(sums, near[i], shares[i] / total, powers, t)
-        _add_row(sums, len(sums) - 1, 1, powers, t)
+            k = near[i]
+            size = sizes[k]
+            members[k, size], shares[k, size], sizes[k] = t, gaps[i] * factor, size + 1
         likelihood += peak + np.log(total)
     return likelihood
+
+
+@kernel
+def _add_members(powers: In2, members: Lists, shares: In2, sizes: Indices, sums: Out2) -> None:
+    """Add to each row of `sums` its members' powers, times their shares."""
+    for k in range(len(sums)):
+        for j in range(0, powers.shape[1], _WIDE):
+            a = b = c = d = e = f = splat(0)
+            for i in range(sizes[k]):
+                t, share = members[k, i], shares[k, i]
+                a += share * load_whole(powers, (t, j))
+                b += share * load_whole(powers, (t, j + LANES))
+                c += share * load_whole(powers, (t, j + 2 * LANES))
+                d += share * load_whole(powers, (t, j + 3 * LANES))
+                e += share * load_whole(powers, (t, j + 4 * LANES))
+                f += share * load_whole(powers, (t, j + 5 * LANES))
+            parts = a, b, c, d, e, f
+            for part in range(6):
+                at = k, j + part * LANES
+                store_whole(sums, at, load_whole(sums, at) + parts[part])
 
 
 def add_moments(x: Array, matrix: Array, out: Array) -> float:
@@ -89,15 +136,23 @@ def add_moments(x: Array, matrix: Array, out: Array) -> float:
     """
     count, depth = matrix.shape
     width = count + -count % _MASK
-    powers = np.zeros((_BLOCK, depth + -depth % LANES), np.float32)
-    joint = np.full((_BLOCK, width), -np.inf, np.float32)
+    padded = np.zeros((width, depth), np.float32)
+    padded[:count], padded[count:, -1] = matrix, -np.inf
+    powers = np.zeros((_BLOCK, depth + -depth % _WIDE), np.float32)
+    powers[:, depth - 1] = 1
+    panels, joint = panels_of(padded.T), np.empty((_SCORED, width), np.float32)
+    room = joint, np.empty(width, np.uint32), np.empty(width + LANES, np.float32)
+    # One more list holds all descriptors, for the floor.
+    members = np.empty((width + 1, _BLOCK), np.uint32)
+    shares, sizes = np.empty(members.shape, np.float32), np.empty(width + 1, np.uint32)
+    members[-1], shares[-1] = np.arange(_BLOCK), 1
     sums = np.zeros((width + 1, powers.shape[1]), np.float32)
-    near, shares = np.empty(width, np.uintp), np.empty(width, np.float32)
-    x, columns, likelihood = np.ascontiguousarray(x, np.float32), matrix.T.copy(), 0.0
+    x, likelihood = np.ascontiguousarray(x, np.float32), 0.0
     for start in range(0, len(x), _BLOCK):
-        size = min(_BLOCK, len(x) - start)
-        _fill_powers(x[start : start + size], powers)
-        np.matmul(powers[:size, :depth], columns, out=joint[:size, :count])
-        likelihood += _add_weighted(joint[:size], powers, near, shares, sums)
+        block = x[start : start + _BLOCK]
+        sizes[:-1], sizes[-1] = 0, len(block)
+        _fill_powers(block, powers)
+        likelihood += _list_members(powers, len(block), panels, *room, members, shares, sizes)
+        _add_members(powers, members, shares, sizes, sums)
     out += sums[:count, :depth] + _FLOOR * sums[-1, :depth]
     return likelihood

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from skvision._runtime.types import Array
-from skvision.nn._backends.compiled.jit import In1, In2, In3, Out1, Out2, Out3, inlined, kernel
+from skvision.nn._backends.compiled.jit import In1, In2, Out1, Out2, Out3, inlined, kernel
 from skvision.nn._backends.compiled.vectors import (
     LANES,
     Vector,
