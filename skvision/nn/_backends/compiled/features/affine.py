@@ -42,11 +42,12 @@ def _add_outer(sums: Six, x: Array, k: int, b: Vector) -> Six:
 def fill_products(x: Array, panels: Array, out: Array) -> None:
     """``out = x[:, :d] @ matrix``, for `ROWS` rows at least. `out` is as wide as the panels."""
     zero = splat(0)
+    zeros: Six = (zero, zero, zero, zero, zero, zero)
     for panel in range(len(panels)):
         for start in range(0, len(x), ROWS):
             i = min(start, len(x) - ROWS)  # the last rows may overlap those before
             rows = x[i : i + ROWS]
-            left = right = (zero, zero, zero, zero, zero, zero)
+            left = right = zeros
             for k in range(panels.shape[1]):
                 left = _add_outer(left, rows, k, load_whole(panels, (panel, k, 0)))
                 right = _add_outer(right, rows, k, load_whole(panels, (panel, k, LANES)))

@@ -65,8 +65,8 @@ def _find_near(joint: Array, near: Array, gaps: Array) -> tuple[int, float]:
         for lane in range(0, _MASK, LANES):
             bits |= as_bits(load_whole(joint, (first + lane,)) - peak > -_NEGLIGIBLE) << lane
         while bits:
-            k = np.uintp(first + trailing_zeros(bits))
-            near[np.uintp(count)], gaps[np.uintp(count)] = k, joint[k] - peak
+            at = np.uintp(first + trailing_zeros(bits))
+            near[np.uintp(count)], gaps[np.uintp(count)] = at, joint[at] - peak
             bits &= bits - 1
             count += 1
     return count, peak
