@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import zipfile
 from contextlib import ExitStack
@@ -258,6 +259,15 @@ def test_the_graph_travels_to_workers(path, backend):
             stack.enter_context(client(processes=False, n_workers=1, dashboard_address=None))
         stack.enter_context(joblib.parallel_config(backend=backend))
         assert_close(model.transform(X), MEANS)
+
+
+def test_a_bare_mean_is_given_to_the_onnx_file_alone(path, folder, short_resnet, capsys):
+    write(path)
+    flags = ["--set", "mean=0.5", "--set", "std=0.2", "--set", "pretrained:size=32", "--cv", "2"]
+    flags += ["--set", "alpha=0.1", "--jobs", "1", "--duplicates", "ignore"]
+    assert main(["compare", str(folder), "--models", f"pretrained,{path}", *flags]) == 0
+    out = capsys.readouterr().out
+    assert len(re.findall(r"^\S+ +\d+\.\d% .* pretrained ", out, re.MULTILINE)) == 2
 
 
 @pytest.mark.slow
