@@ -5,6 +5,7 @@ class looks perfect. So accuracies are counted over all folds together, and so a
 whenever a fold lacks a class. An image that was tested several times has weights that sum to 1.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
@@ -49,6 +50,26 @@ class FoldScores(NamedTuple):
 
     outputs: Outputs
     direct: dict[str, float]
+
+
+def _misorders_grades(scorer: Scorer, classes: Array) -> bool:
+    """Whether a score follows the order of classes that are numbers in text, as "10" before "2"."""
+    try:
+        numbers = np.array([float(label) for label in classes.tolist()])
+    except (TypeError, ValueError):
+        return False
+    ranks = np.argsort(np.argsort(numbers))
+    if (np.diff(ranks) > 0).all():
+        return False
+    truth, said = np.random.default_rng(0).integers(len(classes), size=(2, 200))
+
+    def score(labels: Array) -> float:
+        ordered, places = np.unique(labels, return_inverse=True)
+        return replayed_score(scorer, sure_outputs(ordered, places[said]), labels[truth])
+
+    # A score that names its labels also changes if they are renamed in the same order.
+    as_text, renamed, as_numbers = map(score, (classes, np.arange(len(classes)), ranks))
+    return math.isclose(as_text, renamed) and abs(as_text - as_numbers) > 1e-9
 
 
 class Scorers:
@@ -105,8 +126,13 @@ class Scorers:
                 "classes, name the one that must be caught with positive= (--positive). Scores for "
                 f"any classes include f1_macro and matthews_corrcoef. scikit-learn says: {error}"
             ) from error
+        classes = np.unique(y_train)
+        for name in [it for it in self.further if _misorders_grades(self.further[it], classes)]:
+            raise ValueError(
+                f"The score {name!r} depends on the order of the classes, which are text, so that "
+                "'10' would come before '2'. Give the labels as numbers, such as y.astype(int)."
+            )
         if self.metric in self.further:
-            classes = np.unique(y_train)
             codes = np.arange(len(classes))
             right, wrong = (
                 replayed_score(self.further[self.metric], sure_outputs(classes, said), classes)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.model_selection import ParameterGrid
 
 from skvision._runtime.cache.store import cache_for, is_fitted_once
@@ -144,6 +144,8 @@ class Experiment:
                 for part in ParameterGrid(grid).param_grid
             ]
         try:
+            if isinstance(model, BaseEstimator) and is_regressor(model):
+                raise ValueError("It is a regressor, and only classifiers can be compared.")
             if not configured_backend():  # a cluster's workers may have a card that we lack
                 for candidate in candidates(work, name):
                     check_parameters(candidate)

@@ -17,7 +17,7 @@ from skvision.nn._backends.protocol import Backend
 # In seconds of NumPy on one core.
 _WORTH_LOADING = 1.0
 _WORTH_COMPILING = 15.0
-_COMPILATION, _FEATURES_COMPILATION = 15.0, 6.0  # they cannot be interrupted
+_COMPILATION, _FEATURES_COMPILATION = 15.0, 10.0  # they cannot be interrupted
 
 
 class Job(NamedTuple):
