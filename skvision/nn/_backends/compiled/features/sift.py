@@ -36,7 +36,7 @@ _ROUNDER = 1.5 * 2**23  # a float32 of this size has no fractional bits
 _DIRECTION, _LOWER, _UPPER = range(3)  # a gradient: the lower of its two directions, and shares
 
 Slots: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 1, "C")]
-Table: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 2, "C", readonly=True)]
+IndexTable: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 2, "C", readonly=True)]
 
 
 @inlined
@@ -103,8 +103,8 @@ def _triangle(rows: Array, under: Array, weights: Array, j: int, out: Array) -> 
 @kernel
 def _pool(
     grey: In2,
-    down: Table,
-    across: Table,
+    down: IndexTable,
+    across: IndexTable,
     weights: In1,
     gradients: Out2,
     ring: Out2,
@@ -162,8 +162,8 @@ def _normalize(descriptors: Array, lengths: Array, root: bool, totals: Array) ->
 @kernel
 def _assemble(
     cells: In2,
-    down: Table,
-    across: Table,
+    down: IndexTable,
+    across: IndexTable,
     window: In1,
     root: int,
     totals: Out1,
