@@ -74,7 +74,7 @@ def test_compare_on_digits_and_on_a_table_with_groups(run, folder, tmp_path):
     ]
     (tmp_path / "labels.csv").write_text("\n".join(["id;label;group", *rows]))
     _, out, err = run("compare", "labels.csv", "--images", folder, *quick)
-    assert out.startswith("2 folds")
+    assert ", on 2 folds of " in out
     assert "skvision: note: The data allows only 2 folds" in err
 
 
@@ -226,7 +226,7 @@ def test_progress_bars_show_in_a_terminal(folder):
         check=True,
     )
     assert "━" in done.stderr
-    assert done.stdout.startswith("2 folds")
+    assert done.stdout.startswith("Only one model was scored: mlp")
 
 
 @pytest.fixture

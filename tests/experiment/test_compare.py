@@ -60,7 +60,8 @@ def test_scores_and_predictions_match_scikit_learn(n_jobs):
         low, high = result[name].accuracy_interval
         assert low < result[name].accuracy < high
     assert list(result) == sorted(models, key=lambda name: -result[name].scores["f1_macro"])
-    assert result.chance == {"accuracy": np.mean(y == 0), "balanced_accuracy": 1 / 3}
+    chance = {"accuracy": np.mean(y == 0), "balanced_accuracy": 1 / 3, "f1_macro": 1 / 3}
+    assert result.chance == chance
     assert result["union"].n_features == 40
 
 

@@ -164,7 +164,7 @@ import signal, threading
 from numba.core.codegen import JITCodeLibrary
 written, pressed = JITCodeLibrary._object_compiled_hook.__func__, []
 def hook(cls, module, code):
-    if module.name == "sgd" and not pressed:
+    if module.name == "step" and not pressed:
         pressed.append(signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
     written(cls, module, code)
 JITCodeLibrary._object_compiled_hook = classmethod(hook)
