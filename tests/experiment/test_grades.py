@@ -28,7 +28,7 @@ def test_scores_that_are_right_on_text_are_computed():
     labels = [str(grade) for grade in range(1, 13)]
     scoring = {
         "kappa": make_scorer(cohen_kappa_score, weights="quadratic", labels=labels),
-        "some": make_scorer(recall_score, labels=["2", "10"], average="macro"),
+        "some": make_scorer(recall_score, labels=["2", "10"], average="macro", pos_label=None),
         "auc": "roc_auc_ovr",
         "f1": "f1_macro",
     }
