@@ -10,6 +10,7 @@ from skvision.backbones._extractor import (
     Run as Run,
     Stages as Stages,
     Tiles as Tiles,
+    scales_of as scales_of,
     standardize as standardize,
     statistics_of as statistics_of,
 )

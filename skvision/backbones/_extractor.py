@@ -68,16 +68,21 @@ def statistics_of(regions: Array) -> Array:
     return np.concatenate([f(regions, axis=0) for f in (np.mean, np.std, np.max, np.min)])
 
 
-def standardize(table: Array) -> tuple[Array, Array]:
-    """Standardise statistics (n_images, d) in place, and return their means and scales.
+def scales_of(centred: Array, count: int) -> Array:
+    """The divisor of each column of centred statistics. `count` rows are images, and any others 0.
 
     A statistic that hardly varies, such as the minimum after a ReLU, is not magnified to the
     others' spread: the rare image in which it does vary would outweigh all else.
     """
+    spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / np.float32(count))
+    return np.maximum(spreads, _LEAST_SPREAD * spreads.mean() or 1)
+
+
+def standardize(table: Array) -> tuple[Array, Array]:
+    """Standardise statistics (n_images, d) in place, and return their means and scales."""
     mean = table.mean(axis=0, dtype=float).astype(np.float32)
     table -= mean
-    spreads = np.sqrt(np.einsum("ij,ij->j", table, table) / np.float32(len(table)))
-    scale = np.maximum(spreads, _LEAST_SPREAD * spreads.mean() or 1)
+    scale = scales_of(table, len(table))
     table /= scale
     return mean, scale
 

@@ -37,7 +37,8 @@ def _channels(port: OutputLayout) -> int:
     return port["shape"][0 if port["channels_first"] else -1]
 
 
-def _has_class_token(port: OutputLayout) -> bool:
+def keeps_class_token(port: OutputLayout) -> bool:
+    """Whether an output is read with a class token before its regions."""
     return len(port["tokens"]) > math.prod(port["grid"])
 
 
@@ -45,7 +46,7 @@ def pooled(y: Any, port: OutputLayout) -> Any:
     """From what `read` gives to features (1, D): any class token, and the mean of the regions."""
     if not port["grid"]:
         return y
-    count, extra = math.prod(port["grid"]), int(_has_class_token(port))
+    count, extra = math.prod(port["grid"]), int(keeps_class_token(port))
     weights = np.eye(extra + 1, extra + count, dtype=np.float32)
     weights[-1, extra:] = 1 / count
     return (weights @ y.reshape(1, extra + count, -1)).reshape(1, -1)
@@ -68,7 +69,7 @@ class GraphExtractor(Extractor):
         port = self.graph["features"]
         if not port["grid"]:
             return math.prod(port["shape"])
-        return _channels(port) * (1 + _has_class_token(port))
+        return _channels(port) * (1 + keeps_class_token(port))
 
     @property
     def grid(self) -> Shape:
@@ -81,7 +82,7 @@ class GraphExtractor(Extractor):
 
     @property
     def has_class_token(self) -> bool:
-        return any(map(_has_class_token, self.graph["stages"]))
+        return any(map(keeps_class_token, self.graph["stages"]))
 
     @property
     def ends_in_mean(self) -> bool:

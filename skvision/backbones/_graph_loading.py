@@ -19,7 +19,7 @@ from skvision._runtime.validation import check_choice
 from skvision.backbones._backbone import Config
 from skvision.backbones._configuration import published_preprocessing, unit_statistics
 from skvision.backbones._conversion import converted
-from skvision.backbones._graph import StoredGraph, pooled
+from skvision.backbones._graph import StoredGraph, keeps_class_token, pooled
 from skvision.backbones._graph_file import file_hashes, self_contained, session_for
 from skvision.backbones._graph_layout import (
     DTYPES,
@@ -242,7 +242,7 @@ def _named_output(
     found, notes = probed_output(chosen, blank, partial(_output, content, port, chosen)), []
     if found["tokens"]:
         rows, columns = found["grid"]
-        has_token = len(found["tokens"]) > rows * columns
+        has_token = keeps_class_token(found)
         token = f"a class token at index {found['tokens'][0]}" if has_token else "no class token"
         notes = [f"The output of {name} is read as {rows}x{columns} patch tokens and {token}."]
     stages = [found] if found["grid"] else []

@@ -15,7 +15,7 @@ from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_flags, check_integer, check_number, draw_seed
-from skvision.backbones import statistics_of
+from skvision.backbones import scales_of, statistics_of
 from skvision.classifiers._base import ScoringMixin
 from skvision.classifiers._labels import ClassWeight, check_labels, encode, sample_weights
 from skvision.classifiers._ridge import ridge
@@ -30,7 +30,6 @@ from skvision.features import (
 from skvision.images import ImageBatch
 
 _RIDGE = 0.3  # the penalty on statistics, which have about unit length
-_LEAST_SPREAD = 0.1  # of the mean one; a statistic that hardly varies is not magnified further
 
 
 class Seen(NamedTuple):
@@ -227,9 +226,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         _warn_of_empty(int(np.sum(~present)), len(source))
         self.statistics_mean_ = (table.sum(axis=0, dtype=float) / present.sum()).astype(np.float32)
         np.subtract(table, self.statistics_mean_, out=table, where=present[:, None])
-        spreads = np.sqrt(np.einsum("ij,ij->j", table, table) / np.float32(present.sum()))
-        floor = _LEAST_SPREAD * spreads.mean() or 1
-        self.statistics_scale_ = np.maximum(spreads, floor) * len(spreads) ** 0.5
+        self.statistics_scale_ = scales_of(table, int(present.sum())) * table.shape[1] ** 0.5
         table /= self.statistics_scale_
         return table
 

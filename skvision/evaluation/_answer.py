@@ -49,10 +49,9 @@ def seconds_of(result: ModelResult) -> float:
 def _is_at_chance(comparison: Ranking, result: ModelResult) -> bool:
     """Whether a model's interval reaches the score of guessing, if that is known."""
     metric = comparison.metric
-    sign = -1 if metric.endswith("_error") and not metric.startswith("neg_") else 1
     values = [result.scores[metric], *result.score_interval]
     chance = comparison.chance.get(metric, math.nan)
-    return any(sign * value <= sign * chance for value in values)
+    return any(value <= chance for value in values)
 
 
 def _kinds(result: ModelResult) -> set[str]:
