@@ -60,6 +60,14 @@ from skvision.evaluation._summary import (
     is_clearly_behind as is_clearly_behind,
     rank_models as rank_models,
 )
+from skvision.evaluation._targets import (
+    Number as Number,
+    OneClass as OneClass,
+    SeveralLabels as SeveralLabels,
+    Target as Target,
+    read_target as read_target,
+    target_named as target_named,
+)
 from skvision.evaluation._verdict import (
     percent_or_number as percent_or_number,
     range_text as range_text,

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing  # public, despite its name
 
+from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
-from skvision.classifiers import check_labels
+from skvision.evaluation._targets import OneClass, Target, read_target
 from skvision.images import SUFFIXES, holds_images, is_path, is_picture, to_array
 
 Positive: TypeAlias = Hashable | Sequence[Hashable]  # a label, or several
@@ -21,11 +22,17 @@ _GLANCE = 100  # cells of a column, of which the first may be empty
 
 
 class Labelled(NamedTuple):
-    """Samples, their labels, and any groups."""
+    """Samples, their targets, and any groups."""
 
     X: Rows
     y: Array
     groups: Array | None
+    target: Target = OneClass()
+
+    @property
+    def strata(self) -> Array:
+        """What splits and samples of these keep in proportion."""
+        return self.target.strata(self.y)
 
     def part(self, rows: Array, columns: Array | None = None) -> Self:
         """Some of the samples. All of them are not copied.
@@ -50,8 +57,8 @@ def checked_groups(groups: ArrayLike | None, y: Array, name: str = "groups") -> 
     if groups is None or groups is False:
         return None
     groups = np.asarray(groups)
-    if groups.shape != y.shape:
-        raise ValueError(f"{name} must have shape {y.shape}, like y; got {groups.shape}.")
+    if groups.shape != y.shape[:1]:
+        raise ValueError(f"{name} must have shape {y.shape[:1]}, like y; got {groups.shape}.")
     for index, group in enumerate(groups.tolist()):
         if group is None or str(group) == "<NA>" or group != group:  # NaN differs from itself
             raise ValueError(f"{name}[{index}] is missing. Give that image a group of its own.")
@@ -92,8 +99,8 @@ def pictures_in(X: Rows) -> Array | None:
     return next(iter(picture_columns(X)), None)
 
 
-def _checked(X: Rows, y: ArrayLike, name: str) -> tuple[Rows, Array]:
-    """Make a batch of images an array, which is cheap to index; leave other data as it is."""
+def _indexable(X: Rows) -> tuple[Rows, int]:
+    """Make a batch of images an array, which is cheap to index. Also count the samples."""
     first = X if is_picture(X) and not hasattr(X, "shape") else None
     if isinstance(X, list | tuple) or np.ndim(X) == 1:
         first = next(iter(X), None)
@@ -101,30 +108,44 @@ def _checked(X: Rows, y: ArrayLike, name: str) -> tuple[Rows, Array]:
         forms = {(it.shape, it.dtype) if isinstance(it, np.ndarray) else None for it in X}
         alike = isinstance(X, list | tuple) and len(forms) == 1 and None not in forms
         X = np.array(X) if alike else to_array(X)
-    return X, check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X), name)
+    return X, X.shape[0] if hasattr(X, "shape") else len(X)
 
 
-def training_set(X: Rows, y: ArrayLike, groups: ArrayLike | None) -> Labelled:
-    """The images to train on, which must have two classes."""
-    X, y = _checked(X, y, "y")
-    if len(set(y.tolist())) < 2:
+def training_set(
+    X: Rows,
+    y: ArrayLike,
+    groups: ArrayLike | None,
+    kind: TargetKind | None = None,
+    names: Sequence[object] | Array | None = None,
+) -> Labelled:
+    """The images to train on, whose targets must differ. `names` are those of several labels."""
+    X, count = _indexable(X)
+    target, y = read_target(y, count, kind, names)
+    if not target.can_be_learned(y):
         raise ValueError(
-            f"Training needs two classes, but all training images have the label {y[0]}. If a "
-            "test part holds the other classes, pool the parts with --cv 5, or load it alone."
+            f"Training needs two classes or values, but all training images have the label {y[0]}. "
+            "If a test part holds the others, pool the parts with --cv 5, or load it alone."
         )
-    return (Independent if groups is False else Labelled)(X, y, checked_groups(groups, y))
+    return (Independent if groups is False else Labelled)(X, y, checked_groups(groups, y), target)
 
 
-def held_out_set(test: TestSet, y_train: Array) -> Labelled:
-    """The images to test on, which must share a class with the training set."""
+def held_out_set(
+    test: TestSet, train: Labelled, names: Sequence[object] | Array | None = None
+) -> Labelled:
+    """The images to test on, with the training set's kind of target and some of its classes."""
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):
         raise ValueError("test must be a pair (X, y), or (X, y, groups).")
-    X, y = _checked(test[0], test[1], "the test labels")
-    if set(y.tolist()).isdisjoint(y_train.tolist()):
-        labels = first_few(np.unique(y).tolist())
-        raise ValueError(f"None of the test labels ({labels}) occurs in the training set.")
+    (X, count), y, target = _indexable(test[0]), test[1], train.target
+    if target.kind == "class" and has_several_columns(y):  # one-hot rows
+        y = read_target(y, count, "class", names)[1]
+    y = target.checked(y, count, "the test labels")
+    classes = target.classes(y).tolist()
+    if classes and set(classes).isdisjoint(target.classes(train.y).tolist()):
+        raise ValueError(
+            f"None of the test labels ({first_few(classes)}) occurs in the training set."
+        )
     groups = test[2] if len(test) == 3 else None
-    return Labelled(X, y, checked_groups(groups, y, "the test groups"))
+    return Labelled(X, y, checked_groups(groups, y, "the test groups"), target)
 
 
 def marked(labels: list[object], classes: Array, argument: str) -> Array:

@@ -13,6 +13,7 @@ from sklearn.utils import Bunch
 from skvision._runtime.extras import require
 from skvision._runtime.files import write_text
 from skvision._runtime.formats import FORMAT, current_state
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.evaluation._answer import findings, how_to_train
@@ -208,6 +209,7 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
     sample: list[tuple[Array, Array]] | None = None
     positive: Array | None = None
     recall: float | None = None
+    target: TargetKind = "class"
 
     def __getitem__(self, name: str) -> ModelResult:
         return self.results[name]

@@ -1,4 +1,8 @@
-"""The folds that all models share."""
+"""The folds that all models share.
+
+They are balanced over the `strata` of a `Target`: a value for each image, or an indicator matrix if
+an image may be in several.
+"""
 
 from collections.abc import Iterable
 from numbers import Integral
@@ -30,46 +34,63 @@ def numbered(values: Array) -> Array:
     return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()], int)
 
 
-def _deal_groups(codes: Array, groups: Array, count: int, seed: int) -> Array:
-    """Each image's fold. Largest first, a group goes to the fold with the least of its classes.
+def _members(strata: Array) -> tuple[Array, Array]:
+    """Pairs of an image and a stratum that it is in, both numbered from 0."""
+    images, values = np.nonzero(strata) if strata.ndim == 2 else (np.arange(len(strata)), strata)
+    return images, np.unique(values, return_inverse=True)[1]
+
+
+def rarest_stratum(strata: Array) -> Array:
+    """One stratum for each image, numbered from 0: the rarest of those that it is in."""
+    if strata.ndim == 2:
+        order = np.argsort(strata.sum(axis=0), kind="stable")
+        strata = order[strata[:, order].argmax(axis=1)]
+    return np.unique(strata, return_inverse=True)[1]
+
+
+def _deal_groups(strata: Array, groups: Array, count: int, seed: int) -> Array:
+    """Each image's fold. Largest first, a group goes to the fold with the least of its strata.
 
     StratifiedGroupKFold has the same aim, but takes a millisecond a group, and a single pair of
-    copies makes a group of every image.
+    copies makes a group of every image. It also allows only one stratum for an image.
     """
-    shares = sparse.coo_matrix((1 / np.bincount(codes)[codes], (groups, codes))).tocsr()
+    images, codes = _members(strata)
+    shares = sparse.coo_matrix((1 / np.bincount(codes)[codes], (groups[images], codes))).tocsr()
     sizes = np.bincount(groups)
-    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -sizes))
+    # Where strata overlap, the rare ones are placed first (Sechidis and others, 2011).
+    urgency = shares.max(axis=1).toarray().ravel() if strata.ndim == 2 else sizes
+    order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -urgency))
     held, filled = np.zeros((shares.shape[1], count)), np.zeros(count)
     fold_of = np.empty(len(sizes), int)
     for group in order:
         entries = slice(shares.indptr[group], shares.indptr[group + 1])
-        classes, share = shares.indices[entries], shares.data[entries]
-        overlap = (share @ held[classes]).round(15)
+        own, share = shares.indices[entries], shares.data[entries]
+        overlap = (share @ held[own]).round(15)
         fold_of[group] = fold = np.lexsort((filled, overlap))[0]  # a tie goes to the emptiest
-        held[classes, fold] += share
+        held[own, fold] += share
         filled[fold] += sizes[group]
     return fold_of[groups]
 
 
-def stratified(y: Array, groups: Array | None, count: int, seed: int) -> list[Split]:
+def stratified(strata: Array, groups: Array | None, count: int, seed: int) -> list[Split]:
     """Shuffled, stratified folds that keep groups whole; fewer if the data allows no more."""
-    codes = np.unique(y, return_inverse=True)[1]
-    count = min(count, int(np.bincount(codes).max()), len(y if groups is None else set(groups)))
+    codes, units = _members(strata)[1], np.arange(len(strata)) if groups is None else groups
+    count = min(count, int(np.bincount(codes).max()), len(set(units)))
     if count < 2:
         raise NoFolds("Cross-validation needs two images of some class, and two groups if any.")
-    if groups is not None:
-        folds = _deal_groups(codes, numbered(groups), count, seed)
+    if groups is not None or strata.ndim == 2:
+        folds = _deal_groups(strata, numbered(units), count, seed)
         return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(count)]
     with collected_messages(hold=True):  # of small classes, which `own_splits` words better
         return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, codes))
 
 
-def enough_folds(splits: list[Split], y: Array, groups: Array | None) -> list[Split]:
-    """The first folds that test 20 groups, and 1,000 images with 100 of each class; or else all."""
-    codes = np.unique(y, return_inverse=True)[1]
+def enough_folds(splits: list[Split], strata: Array, groups: Array | None) -> list[Split]:
+    """The first folds that test 20 groups, and 1,000 images with 100 of each stratum, or all."""
+    images, codes = _members(strata)
     for count in range(1, len(splits)):
         rows = np.concatenate([test for _, test in splits[:count]])
-        fewest = np.bincount(codes[rows], minlength=codes.max() + 1).min()
+        fewest = np.bincount(codes, np.isin(images, rows)).min()
         has_groups = groups is None or len(set(groups[rows].tolist())) >= 20
         if has_groups and len(rows) >= 1000 and fewest >= 100:
             return splits[:count]

@@ -161,8 +161,8 @@ def compare(
     p... scores best, with mean per-class accuracy 9...%. Its 95% interval is 9...% to 9...%.
     """
     start, seed = time.time(), integer_seed(random_state)
-    data = training_set(X, y, groups)
-    held_out = None if test is None else held_out_set(test, data.y)
+    data = training_set(X, y, groups, "class")
+    held_out = None if test is None else held_out_set(test, data)
     named, grids = _named_models(models, data.X), param_grids or {}
     if unknown := [name for name in grids if name not in named]:
         raise ValueError(

@@ -187,7 +187,7 @@ class Experiment:
             check_integer("cv (unless a splitter)", cv, 2)
         self._raise_if_all_are_refused()
         data, test = self._work.data, self._test
-        given = None if cv is None or is_count(cv) else given_splits(cv, *data)
+        given = None if cv is None or is_count(cv) else given_splits(cv, *data[:3])
         n_folds = int(str(cv)) if cv is not None and is_count(cv) else None
         parts = [data] if test is None else [data, test]
         _survey.refuse_hidden_groups(parts, given)

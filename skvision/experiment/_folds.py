@@ -127,7 +127,8 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
         folds = []
         for split in splits:
             train, test = _sides(work.models[name], data, data, split)
-            fitted = fit_with_groups(with_settings(work.models[name], settings), *train)
+            model = with_settings(work.models[name], settings)
+            fitted = fit_with_groups(model, train.X, train.y, train.groups)
             predictions = np.asarray(fitted.predict(safe_from(fitted, test.X)))
             scored = scorers.of_fold(fitted, test.X, test.y, predictions, tested.lacks_classes)
             folds.append(_with_probabilities(work, name, scored, fitted, train, test.X))

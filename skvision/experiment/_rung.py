@@ -70,7 +70,7 @@ class RungBuilder:
 
     def rows(self, size: int) -> Array:
         """The rows of a sample, in which a rare class has enough images to be learned."""
-        (_, y, groups), seed, options = self.work.data, self.work.seed, self.options
+        (_, y, groups, _), seed, options = self.work.data, self.work.seed, self.options
         rows = sample_rows(np.arange(len(y)), y, size, seed)
         for side in options.given[0] if options.given else ():  # it may be a few rows among many
             if len(np.intersect1d(side, rows)) < size // 20:
@@ -200,7 +200,7 @@ class Rung:
     def curves(self) -> dict[int, list[Split]]:
         """The splits for each size of a learning curve that this rung has room for."""
         splits, work = self.splits, self.runner.work
-        lengths, (_, y, groups) = [len(train) for train, _ in splits], work.data
+        lengths, (_, y, groups, _) = [len(train) for train, _ in splits], work.data
         # The smallest training set stands for all of them, unless groups have made them uneven.
         whole = min(lengths) if max(lengths) <= 1.1 * min(lengths) + 1 else max(lengths)
         return {

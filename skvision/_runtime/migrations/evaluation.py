@@ -72,5 +72,8 @@ MIGRATIONS: Migrations = {
         "Comparison": _complete_comparison,
         "AutoClassifier": _forget_names,
     },
-    4: {"ModelResult": new_parameters(stopped=False, kind="other")},
+    4: {
+        "ModelResult": new_parameters(stopped=False, kind="other"),
+        "Comparison": new_parameters(target="class"),
+    },
 }
