@@ -25,7 +25,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from skvision._runtime.parallel.threads import Team
 from skvision.checking import hidden_groups
 from skvision.checking._copies.candidates import nearest
-from skvision.datasets import Part, find_duplicates, joined, load_splits
+from skvision.datasets import find_duplicates, load_splits
 
 
 def reencoded(image, rng):
@@ -133,7 +133,8 @@ def recall(options):
 
 def listed(options):
     """Count the sets that a real data set's check calls copies, and those it calls look-alikes."""
-    X, y, _ = joined([Part(p.data, p.target) for p in load_splits(options.folder).values()])
+    parts = load_splits(options.folder).values()
+    X, y = (np.concatenate([part[key] for part in parts]) for key in ("data", "target"))
     for look_alikes in (True, False):
         groups = find_duplicates(X, look_alikes=look_alikes)
         sets = np.flatnonzero(np.bincount(groups) > 1)
@@ -146,7 +147,8 @@ def listed(options):
 
 def groups(options):
     """Say what the search for groups in the paths finds, and what it costs."""
-    X, y, _ = joined([Part(p.data, p.target) for p in load_splits(options.folder).values()])
+    parts = load_splits(options.folder).values()
+    X, y = (np.concatenate([part[key] for part in parts]) for key in ("data", "target"))
     start = time.process_time()
     print(hidden_groups(X, y) or "Silent.", f"({time.process_time() - start:.2f} s of CPU)")
 

@@ -13,7 +13,7 @@ from skvision._runtime.messages import collected_messages, note, note_texts, war
 from skvision._runtime.parallel.cluster import cluster
 from skvision._runtime.text import printable, table
 from skvision._runtime.validation import check_integer
-from skvision.cli._data import held_out, held_out_name, read_parts
+from skvision.cli._data import held_out, held_out_name, joined, read_parts
 from skvision.cli._data_flags import add_data
 from skvision.cli._options import (
     check_outputs,
@@ -23,7 +23,6 @@ from skvision.cli._options import (
     set_parameter,
     time_left,
 )
-from skvision.datasets import joined
 from skvision.evaluation import Labelled, commonest_settings
 from skvision.experiment import DefaultModels, compare
 from skvision.inference import calibration_folds, check_aim
@@ -128,7 +127,7 @@ def _compare(options: Namespace) -> Comparison:
             random_state=options.seed,
             verbose=not options.quiet,
         )
-    training = Labelled(*parts["train"])
+    training = parts["train"]
     result.train_command = _train_command(options, result, training, settings[result.best])
     return result
 

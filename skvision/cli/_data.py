@@ -5,6 +5,7 @@ from argparse import Namespace
 from itertools import compress
 from pathlib import Path
 
+import numpy as np
 from sklearn.utils import Bunch
 
 from skvision._runtime.files import check_distinct
@@ -13,7 +14,6 @@ from skvision._runtime.text import first_few
 from skvision.cli._output import say
 from skvision.datasets import (
     TABLE_ENDINGS,
-    Part,
     Reading,
     find_masks,
     list_files,
@@ -21,13 +21,18 @@ from skvision.datasets import (
     read_splits,
     walk_images,
 )
+from skvision.evaluation import Labelled, SeveralLabels, Target, target_named
 from skvision.images import describe_pixels
 
 _SLIPS = 0.05  # the share of a test set's labels that may be wrong by accident
 
 
-def _reading(options: Namespace) -> Reading:
+def _reading(options: Namespace, target: Target | None) -> Reading:
+    if target is not None and options.target not in (None, target.kind):
+        raise ValueError(f"--target is {options.target}, but the model's target is {target.kind}.")
     return Reading(
+        target=options.target if target is None else target.kind,
+        label_names=tuple(map(str, target.names)) if isinstance(target, SeveralLabels) else (),
         file_column=options.file_column,
         label_column=options.label_column,
         group_column=options.group_column,
@@ -93,20 +98,41 @@ def _check_one_label_each(train: Bunch, test: Bunch, options: Namespace) -> None
     warn(text)
 
 
-def read_parts(options: Namespace) -> dict[str, Part]:
-    """The labelled parts of DATA in the order train, val, test, with --test as the test part."""
-    parts = read_bunches(options)
-    return {name: Part(part.data, part.target, part.groups) for name, part in parts.items()}
+def read_parts(options: Namespace, target: Target | None = None) -> dict[str, Labelled]:
+    """The labelled parts of DATA in the order train, val, test, with --test as the test part.
+
+    `target` is a fitted model's. It decides the kind of target and the order of the labels.
+    """
+    parts = read_bunches(options, target)
+    target = target or target_named(parts["train"].target_kind, parts["train"].target_names)
+    return {name: Labelled(it.data, it.target, it.groups, target) for name, it in parts.items()}
 
 
-def read_bunches(options: Namespace) -> dict[str, Bunch]:
+def joined(parts: list[Labelled]) -> Labelled:
+    """Pool the parts, for cross-validation."""
+    if len(parts) == 1:
+        return parts[0]
+    X, y = np.concatenate([part.X for part in parts]), np.concatenate([part.y for part in parts])
+    if all(part.groups is None for part in parts):
+        return Labelled(X, y, None, parts[0].target)
+    groups = [
+        # In a part without groups, each image is its own group. No real name has a line break.
+        [f"\n{n} {row}" for row in range(len(part.y))] if part.groups is None else part.groups
+        for n, part in enumerate(parts)
+    ]
+    return Labelled(
+        X, y, np.array([str(it) for part in groups for it in part], object), parts[0].target
+    )
+
+
+def read_bunches(options: Namespace, target: Target | None = None) -> dict[str, Bunch]:
     """The same parts, with all that the loader knows of them."""
     test, test_images = getattr(options, "test", None), getattr(options, "test_images", None)
     if test_images is not None and test is None:
         raise ValueError("--test-images is the folder of the table in --test, which is missing.")
     source = "digits" if options.data is None else options.data
     with collected_messages(hold=True) as messages:  # they follow the summary
-        parts, find_groups = read_splits(source, _reading(options), test, test_images)
+        parts, find_groups = read_splits(source, _reading(options, target), test, test_images)
         if test is not None:
             _check_one_label_each(parts["train"], parts["test"], options)
     images = (path for part in parts.values() if part.data.ndim == 1 for path in part.data)
@@ -123,12 +149,12 @@ def read_bunches(options: Namespace) -> dict[str, Bunch]:
     return parts
 
 
-def held_out_name(parts: dict[str, Part]) -> str:
+def held_out_name(parts: dict[str, Labelled]) -> str:
     """What to call the part that `held_out` gives."""
     return "test" if "test" in parts else "validation"
 
 
-def held_out(parts: dict[str, Part]) -> Part | None:
+def held_out(parts: dict[str, Labelled]) -> Labelled | None:
     """The part to score on: the test part, or else the validation part."""
     return parts.get("test", parts.get("val"))
 

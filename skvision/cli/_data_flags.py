@@ -17,6 +17,12 @@ def add_data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
         "data", metavar="DATA", nargs="?" if optional else None, help=_DATA + suffix
     )
     group = parser.add_argument_group("reading DATA")
+    group.add_argument(
+        "--target",
+        choices=["class", "labels", "number"],
+        help="what each image has: one class, any number of labels, or a number "
+        "(default: the data decides)",
+    )
     group.add_argument("--skip-bad", action="store_true", help="leave out unreadable images")
     for role in ("file", "label", "group"):
         group.add_argument(f"--{role}-column", metavar="NAME", help=f"a table's column of {role}s")

@@ -12,7 +12,6 @@ from skvision._runtime.types import Array
 from skvision.cli._data import held_out, read_parts
 from skvision.cli._options import check_outputs, computing, load_model
 from skvision.cli._output import number, write_csv
-from skvision.evaluation import Labelled
 from skvision.inference import Assessment, Catch, assess
 
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -141,7 +140,7 @@ def run(options: Namespace) -> int:
         model, parts = load_model(options), read_parts(options)
         data = held_out(parts) or parts["train"]
         at_hand = parts["train"].X if len(parts) > 1 else None
-        found = assess(model, Labelled(*data), options.positive, at_hand=at_hand)
+        found = assess(model, data, options.positive, at_hand=at_hand)
     print(assessment_text(found))
     if found.leaked is None:
         print(

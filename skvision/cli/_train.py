@@ -15,7 +15,7 @@ from skvision.cli._options import (
     recipe_named,
     set_parameter,
 )
-from skvision.evaluation import Labelled, training_set
+from skvision.evaluation import training_set
 from skvision.inference import assess, check_recall, view_of
 from skvision.persistence import save, skops
 from skvision.report import search_text
@@ -52,9 +52,10 @@ def run(options: Namespace) -> int:
     check_recall(options.recall, options.positive)
     check_training(recipe, options.model, grid, options.time_limit)
     parts = read_parts(options)
-    (X, y, groups), scored = parts["train"], held_out(parts)
-    data = training_set(X, y, False if options.no_groups else groups)
-    test = Labelled(*scored) if scored else None
+    (X, y, groups, target), test = parts["train"], held_out(parts)
+    data = training_set(
+        X, y, False if options.no_groups else groups, target.kind, target.classes(y)
+    )
     with computing(options):
         trained = train(
             recipe,

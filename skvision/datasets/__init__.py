@@ -8,12 +8,9 @@ from skvision.datasets._listing import Reading as Reading
 from skvision.datasets._masks import find_masks as find_masks
 from skvision.datasets._spellings import (
     match_labels as match_labels,
-    merge_spellings as merge_spellings,
     spelling as spelling,
 )
 from skvision.datasets._splits import (
-    Part as Part,
-    joined as joined,
     load_splits,
     read_splits as read_splits,
 )

@@ -12,6 +12,7 @@ from sklearn.utils import Bunch, check_random_state
 
 from skvision._runtime.messages import note, warn
 from skvision._runtime.parallel.threads import Team
+from skvision._runtime.targets import TARGET_KINDS, TargetKind, check_numbers
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision._runtime.validation import check_choice, check_integer
@@ -41,6 +42,8 @@ def option(name: str) -> str:
 class Reading:
     """What the user said about how to read the data. See `load_splits`."""
 
+    target: TargetKind | None = None
+    label_names: tuple[str, ...] = ()  # of a model with several labels, in the order of its columns
     file_column: Column = None
     label_column: Column = None
     group_column: Column = None
@@ -56,6 +59,7 @@ class Reading:
     groups: bool = True  # False is the user's word that the images are independent
 
     def __post_init__(self) -> None:
+        check_choice("target", self.target, (*TARGET_KINDS, None))
         check_choice("on_error", self.on_error, ("raise", "skip", None))
         if self.max_per_class is not None:
             check_integer("max_per_class", self.max_per_class)
@@ -271,7 +275,17 @@ def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
                 f"The {name} part has classes that the train part lacks: "
                 f"{first_few(sorted(map(str, new)))}."
             )
+    is_number = reading.target == "number"
     return {
-        name: labelled(p.X, p.y, False, groups=p.groups, notes=p.notes, left_out=p.left_out)
+        name: labelled(
+            p.X,
+            check_numbers(p.y, len(p.y)) if is_number else p.y,
+            False,
+            ["target"] if is_number else None,
+            "number" if is_number else "class",
+            groups=p.groups,
+            notes=p.notes,
+            left_out=p.left_out,
+        )
         for name, p in done.items()
     }

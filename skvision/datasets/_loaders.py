@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skvision._runtime.docstrings import entries
+from skvision._runtime.targets import TargetKind, in_order
 from skvision._runtime.types import Array, StrPath
 
 Loaded: TypeAlias = Bunch | tuple[Array, Array]  # the pair with `return_X_y`
@@ -17,6 +18,9 @@ LOADERS = entries(r"""
         Return ``(data, target)`` in place of a Bunch.
     subset : {"train", "test"}, default="train"
         Which part of the data set to load.
+    target : {"class", "labels", "number"}, optional
+        What each image has: one class, any number of labels, or a number. By default the labels
+        decide, and an error says when they are ambiguous.
     file_column : str or int, optional
         A table's column of file names: its name, or its number from 0. It is needed only if the
         header and the cells leave a doubt.
@@ -85,10 +89,15 @@ def existing(path: StrPath) -> Path:
 
 
 def labelled(
-    X: Array, y: Array, return_X_y: bool, target_names: Sequence[str] | None = None, **more: object
+    X: Array,
+    y: Array,
+    return_X_y: bool,
+    target_names: Sequence[str] | None = None,
+    kind: TargetKind = "class",
+    **more: object,
 ) -> Loaded:
     """Return ``(X, y)``, or a Bunch in which `data` and `images` are both `X`."""
     if return_X_y:
         return X, y
-    names = sorted(set(y.tolist())) if target_names is None else target_names
-    return Bunch(data=X, images=X, target=y, target_names=np.array(names), **more)
+    names = in_order(y.tolist()) if target_names is None else target_names
+    return Bunch(data=X, images=X, target=y, target_names=np.array(names), target_kind=kind, **more)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -13,8 +12,9 @@ from sklearn.utils import Bunch
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import note
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array, Seed, StrPath
+from skvision._runtime.types import Seed, StrPath
 from skvision.datasets._listing import Column, Listing, OnError, Reading, by_column, finish, option
 from skvision.datasets._loaders import LOADERS, existing
 from skvision.datasets._walk import other_entries
@@ -34,14 +34,6 @@ _STANDARD: dict[str, Callable[..., Bunch]] = {
     "cifar100": load_cifar100,
     "imagenet": load_imagenet,
 }
-
-
-class Part(NamedTuple):
-    """Images, their labels, and any groups."""
-
-    X: Array
-    y: Array
-    groups: Array | None = None
 
 
 def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
@@ -160,6 +152,7 @@ def load_splits(
     max_per_class: int | None = None,
     random_state: Seed = 0,
     on_error: OnError = None,
+    target: TargetKind | None = None,
 ) -> dict[str, Bunch]:
     """Load whatever the command line takes as DATA, with its parts kept apart.
 
@@ -174,7 +167,7 @@ def load_splits(
     {image_folder, encoding, label_pattern, group_pattern, extension}
     max_per_class : int, optional
         Take a random sample of at most so many images of each class in each part.
-    {random_state, on_error}
+    {random_state, on_error, target}
 
     Returns
     -------
@@ -215,6 +208,7 @@ def load_splits(
     {'train': ['cat', 'dog'], 'test': ['dog']}
     """
     reading = Reading(
+        target=target,
         file_column=file_column,
         label_column=label_column,
         group_column=group_column,
@@ -233,18 +227,3 @@ def load_splits(
     if text := find_groups():
         raise ValueError(text)
     return parts
-
-
-def joined(parts: list[Part]) -> Part:
-    """Put parts together again, for cross-validation."""
-    if len(parts) == 1:
-        return parts[0]
-    X, y = np.concatenate([part.X for part in parts]), np.concatenate([part.y for part in parts])
-    if all(part.groups is None for part in parts):
-        return Part(X, y)
-    groups = [
-        # In a part without groups, each image is one. No real name holds a line break.
-        [f"\n{n} {row}" for row in range(len(part.y))] if part.groups is None else part.groups
-        for n, part in enumerate(parts)
-    ]
-    return Part(X, y, np.array([str(group) for part in groups for group in part], object))

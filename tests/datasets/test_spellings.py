@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from skvision.datasets import match_labels, merge_spellings
+from skvision.datasets import match_labels
+from skvision.datasets._spellings import merge_spellings
 
 
 def merged(*columns):

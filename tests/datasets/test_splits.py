@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from skvision.cli import main
-from skvision.datasets import Part, joined, load_image_table, load_splits
+from skvision.cli._data import joined
+from skvision.datasets import load_image_table, load_splits
+from skvision.evaluation import Labelled
 from tests.datasets.files import relative, touch
 
 
@@ -330,10 +332,10 @@ def test_arrays_that_are_not_used_are_named(tmp_path, notes):
 
 
 def test_pooling_keeps_groups():
-    parts = [Part(X[:2], Y[:2], np.array(["p", "q"])), Part(X[:1], Y[:1], np.array(["p"]))]
-    groups = joined([*parts, Part(X[:2], Y[:2])]).groups
+    parts = [Labelled(X[:2], Y[:2], np.array(["p", "q"])), Labelled(X[:1], Y[:1], np.array(["p"]))]
+    groups = joined([*parts, Labelled(X[:2], Y[:2], None)]).groups
     assert (groups[:3].tolist(), len(set(groups))) == (["p", "q", "p"], 4)
-    assert joined([Part(X, Y), Part(X, Y)]).groups is None
+    assert joined([Labelled(X, Y, None), Labelled(X, Y, None)]).groups is None
 
 
 def test_a_command_begins_with_what_it_understood(folder, tmp_path, capsys):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from skvision._runtime.docstrings import documented
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Seed, StrPath
 from skvision.datasets._listing import (
@@ -167,6 +168,7 @@ def load_image_folder(
     *,
     return_X_y: bool = False,
     on_error: OnError = None,
+    target: TargetKind | None = None,
     label_pattern: str | None = None,
     group_pattern: str | None = None,
     extension: str | None = None,
@@ -184,7 +186,8 @@ def load_image_folder(
     ----------
     path : str or path-like
         The folder.
-    {return_X_y, on_error, label_pattern, group_pattern, extension, max_per_class, random_state}
+    {return_X_y, on_error, target}
+    {label_pattern, group_pattern, extension, max_per_class, random_state}
 
     Returns
     -------
@@ -211,6 +214,7 @@ def load_image_folder(
     ['cat', 'dog']
     """
     reading = Reading(
+        target=target,
         label_pattern=label_pattern,
         group_pattern=group_pattern,
         extension=extension,

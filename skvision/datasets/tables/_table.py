@@ -6,6 +6,7 @@ import numpy as np
 
 from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import note
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision.datasets._listing import (
@@ -144,6 +145,7 @@ def load_image_table(
     image_folder: StrPath | None = None,
     encoding: str | None = None,
     on_error: OnError = None,
+    target: TargetKind | None = None,
     label_pattern: str | None = None,
     group_pattern: str | None = None,
     extension: str | None = None,
@@ -162,7 +164,8 @@ def load_image_table(
     path : str or path-like
         The table.
     {return_X_y, file_column, label_column, group_column, split_column, groups, image_folder}
-    {encoding, on_error, label_pattern, group_pattern, extension, max_per_class, random_state}
+    {encoding, on_error, target}
+    {label_pattern, group_pattern, extension, max_per_class, random_state}
 
     Returns
     -------
@@ -204,6 +207,7 @@ def load_image_table(
     ['pug']
     """
     reading = Reading(
+        target=target,
         file_column=file_column,
         label_column=label_column,
         group_column=group_column,
