@@ -8,6 +8,7 @@ from skvision.classifiers._linear import LinearClassifier
 from skvision.classifiers._mlp import MLPClassifier
 from skvision.classifiers._networks import ImageNetwork as ImageNetwork
 from skvision.classifiers._regions import RegionClassifier
+from skvision.classifiers._ridge import ScaledRidgeCV as ScaledRidgeCV
 
 __all__ = [
     "CNNClassifier",

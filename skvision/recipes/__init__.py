@@ -7,7 +7,6 @@ from skvision.recipes._build import (
     listed_recipes as listed_recipes,
     make_recipe,
     set_everywhere as set_everywhere,
-    split_names as split_names,
 )
 from skvision.recipes._kinds import (
     HAND_MADE as HAND_MADE,
@@ -18,12 +17,15 @@ from skvision.recipes._kinds import (
     TRAINED_HERE as TRAINED_HERE,
     kind_of as kind_of,
 )
-from skvision.recipes._table import (
-    LAST_RESORT as LAST_RESORT,
-    RECIPES as RECIPES,
+from skvision.recipes._names import (
     cost_of as cost_of,
     description_of as description_of,
     priority_of as priority_of,
+    split_names as split_names,
+)
+from skvision.recipes._table import (
+    LAST_RESORT as LAST_RESORT,
+    RECIPES as RECIPES,
     recipe_of as recipe_of,
 )
 

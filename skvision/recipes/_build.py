@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skvision._runtime.text import first_few
+from skvision.recipes._names import split_names
 from skvision.recipes._table import HEAD, LAST_RESORT, RECIPES, SUBSTITUTES, Recipe, Step, recipe_of
 
 if TYPE_CHECKING:
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
     from sklearn.pipeline import Pipeline
 
+    from skvision._runtime.targets import TargetKind
     from skvision._runtime.types import Array, Seed
     from skvision.images import ImageBatch
 
 _FOR_SMALL_IMAGES = "pixels-softmax,pixels-svm,polar,bovw,fisher,mlp,cnn,cnn-features"
+_RIDGE = Step("ScaledRidgeCV")
 
 
 def _lookup(name: str) -> Recipe:
@@ -42,31 +44,36 @@ def _lookup(name: str) -> Recipe:
     return Recipe(Step("PretrainedFeatures", model=name, pooling=pooling), HEAD)
 
 
-def _is_one_path(pieces: list[str]) -> bool:
-    """Whether names and the separators between them spell a path, and are no names themselves."""
-
-    def exists(name: str) -> bool:
-        return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111 (any text is allowed)
-
-    if not exists("".join(pieces).strip()):
-        return False
-    from skvision.backbones import BACKBONES
-
-    return not all(it in RECIPES | BACKBONES or exists(it) for it in map(str.strip, pieces[::2]))
+def _predicts_numbers(name: str) -> bool:
+    """Whether a recipe's features need no classes, and its head is linear."""
+    features, classifier = recipe_of(name)[:2]
+    return classifier.kind == "LinearClassifier" and (
+        features is None or features.kind != "CNNClassifier"
+    )
 
 
-def split_names(text: str, separator: str) -> list[str]:
-    """Split a list at "," or a join at "+", but not within the path of a network."""
-    pieces, names = re.split("([+,])", text), [""]
-    while pieces:
-        count = next((n for n in range(len(pieces), 1, -2) if _is_one_path(pieces[:n])), 1)
-        if pieces[count : count + 1] == [separator]:
-            names[-1] += "".join(pieces[:count])
-            names.append("")
-        else:
-            names[-1] += "".join(pieces[: count + 1])
-        del pieces[: count + 1]
-    return [name.strip() for name in names]
+def _for_number(name: str) -> Recipe:
+    """The recipe with a regressor in place of its classifier."""
+    recipe = _lookup(name)
+    if name == "auto":
+        return recipe._replace(classifier=Step("AutoRegressor"))
+    if not _predicts_numbers(name):
+        raise ValueError(
+            f"The recipe {name!r} learns from classes, so it cannot predict a number. Choose from "
+            f"{', '.join(filter(_predicts_numbers, RECIPES))} and auto, or name a network."
+        )
+    features = recipe.features
+    if features is not None and features.kind == "PretrainedFeatures":
+        # On the solar cells' training images, statistics lower the error from 0.274 to 0.244.
+        features = Step(features.kind, **{"pooling": "statistics"} | features.parameters)
+    return recipe._replace(features=features, classifier=_RIDGE)
+
+
+def _runnable(names: Iterable[str], target: TargetKind) -> list[str]:
+    """Those of the recipes that can predict this target, without any that would be the same."""
+    if target != "number":
+        return list(names)
+    return [name for name in names if _predicts_numbers(name) and name != "pixels-svm"]
 
 
 def _step_names(parts: list[str]) -> list[str]:
@@ -76,26 +83,26 @@ def _step_names(parts: list[str]) -> list[str]:
 
 
 def _estimator(step: Step) -> BaseEstimator:
-    kind = getattr(importlib.import_module("skvision"), step.kind)
+    package = "skvision.classifiers" if step is _RIDGE else "skvision"
+    kind = getattr(importlib.import_module(package), step.kind)
     inner = {key: _estimator(it) for key, it in step.parameters.items() if isinstance(it, Step)}
     return kind(**step.parameters | inner)
 
 
-def _block(name: str) -> Pipeline:
+def _block(name: str, recipe: Recipe) -> Pipeline:
     """A recipe's features, centred and of unit length, so that none drowns another in a union."""
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import Normalizer, StandardScaler
 
     if name == "auto":
         raise ValueError("The recipe 'auto' cannot be joined with others: it tries joins itself.")
-    recipe = _lookup(name)
     features = _estimator(recipe.features or recipe.classifier)
     if name == "polar":
         features.set_params(invariant=True)
     return make_pipeline(features, StandardScaler(with_std=False), Normalizer())
 
 
-def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
+def make_recipe(name: str, *, target: TargetKind = "class", random_state: Seed = 0) -> Pipeline:
     """Return a pipeline that adapts to the images it is fitted on.
 
     Parameters
@@ -107,13 +114,18 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
         classifier, as in "bovw+patches". "auto" is an `AutoClassifier`, which chooses among them.
         Any `model` of `PretrainedFeatures` is a recipe too, such as "net.onnx" or
         "timm/mobilenetv3_small_100.lamb_in1k".
+    target : {"class", "labels", "number"}, default="class"
+        What `y` holds. The recipes for one class also take an indicator matrix of several labels.
+        For a number, scikit-learn's ``RidgeCV`` replaces the linear classifier, "auto" is an
+        `AutoRegressor`, and the recipes that train a network or score regions are refused.
     random_state : int, RandomState or None, default=0
         Given to every step.
 
     Returns
     -------
     Pipeline
-        The step "classifier", after a step "features" unless it takes the images itself.
+        The step "classifier" (for a number, "regressor"), after a step "features" unless it takes
+        the images itself.
 
     Examples
     --------
@@ -123,14 +135,21 @@ def make_recipe(name: str, *, random_state: Seed = 0) -> Pipeline:
     """
     from sklearn.pipeline import FeatureUnion, Pipeline
 
+    from skvision._runtime.targets import TARGET_KINDS
+    from skvision._runtime.validation import check_choice
+
+    check_choice("target", target, TARGET_KINDS)
+    lookup, role, head = _lookup, "classifier", HEAD
+    if target == "number":
+        lookup, role, head = _for_number, "regressor", _RIDGE
     parts = split_names(str(name), "+")
     if len(parts) > 1:
-        parts = list(dict.fromkeys(parts))
-        union = FeatureUnion(list(zip(_step_names(parts), map(_block, parts), strict=True)))
-        steps = [("features", union), ("classifier", _estimator(HEAD))]
+        blocks = {part: _block(part, lookup(part)) for part in parts}
+        union = FeatureUnion(list(zip(_step_names(list(blocks)), blocks.values(), strict=True)))
+        steps = [("features", union), (role, _estimator(head))]
     else:
-        recipe = _lookup(parts[0])
-        roles = {"features": recipe.features, "classifier": recipe.classifier}
+        recipe = lookup(parts[0])
+        roles = {"features": recipe.features, role: recipe.classifier}
         steps = [(role, _estimator(step)) for role, step in roles.items() if step]
     return set_everywhere(Pipeline(steps), "random_state", random_state)
 
@@ -165,26 +184,26 @@ def _suits_pretrained(X: ImageBatch) -> bool:
     return bool(find_spec("huggingface_hub") and find_spec("safetensors")) and _are_photos(X)
 
 
-def default_recipes(X: ImageBatch) -> list[str]:
-    """What `compare` runs if no model is named. On photos, weak rivals would hide real gaps."""
+def default_recipes(X: ImageBatch, target: TargetKind = "class") -> list[str]:
+    """What `compare` runs if no model is named. On photos, weak models would hide real gaps."""
     if not _are_photos(X):
-        return _FOR_SMALL_IMAGES.split(",")
-    names = ["pixels-softmax", "bovw", "fisher", "cnn"]
-    return [*names, "pretrained", "dinov2", "dinov2-regions"] if _suits_pretrained(X) else names
+        return _runnable(_FOR_SMALL_IMAGES.split(","), target)
+    pretrained = ["pretrained", "dinov2", "dinov2-regions"] if _suits_pretrained(X) else []
+    return _runnable(["pixels-softmax", "bovw", "fisher", "cnn", *pretrained], target)
 
 
-def listed_recipes(names: Iterable[str]) -> list[str]:
-    """Each of these names once, with "all" replaced by every recipe but "auto"."""
-    every = [name for name in RECIPES if name != "auto"]
+def listed_recipes(names: Iterable[str], target: TargetKind = "class") -> list[str]:
+    """Each of these names once, with "all" replaced by every recipe that can run, but "auto"."""
+    every = _runnable((name for name in RECIPES if name != "auto"), target)
     lists = (every if name == "all" else [name] for name in map(str.strip, names))
     return list(dict.fromkeys(name for names in lists for name in names))
 
 
-def auto_recipes(pictures: Array) -> list[str]:
-    """The recipes that may win on such images, the likeliest first: it wins a tie."""
-    if pictures.ndim == 2:  # rows that are no images
+def auto_recipes(images: Array, target: TargetKind = "class") -> list[str]:
+    """The recipes that may win on such images. The likeliest comes first, and wins a tie."""
+    if images.ndim == 2:  # rows of features, which are not images
         return ["pixels-softmax"]
-    plain = ["fisher", "cnn", "bovw", "patches", "pixels-softmax"]
-    if not _suits_pretrained(pictures):
-        return plain
-    return ["dinov2-regions", "dinov2", "pretrained", *plain, LAST_RESORT]
+    names = ["fisher", "cnn", "bovw", "patches", "pixels-softmax"]
+    if _suits_pretrained(images):
+        names = ["dinov2-regions", "dinov2", "pretrained", *names, LAST_RESORT]
+    return _runnable(names, target)

@@ -179,22 +179,3 @@ LAST_RESORT = "fine-tuned"  # "auto" gives it only the time that the others leav
 def recipe_of(name: str) -> Recipe:
     """The table's entry for a name. Any other name, such as a join's, has the defaults."""
     return (RECIPES | SUBSTITUTES).get(name, Recipe(None, HEAD))
-
-
-def priority_of(name: str) -> int:
-    """When a model of this name runs. A join comes no sooner than the last of its parts."""
-    return max(recipe_of(part.strip()).priority for part in name.split("+"))
-
-
-def cost_of(name: str) -> float:
-    """Roughly what a model of this name costs. A join takes as long as its parts together."""
-    return sum(recipe_of(part.strip()).cost for part in name.split("+"))
-
-
-def description_of(name: str) -> str:
-    """What a recipe is, in one line. A name that is not in the table is a pretrained network's."""
-    parts = [part.strip() for part in name.split("+")]
-    if len(parts) > 1:
-        return f"One linear classifier on the joined features of {' and '.join(parts)}."
-    usual = "A linear classifier on the features of the pretrained network of this name."
-    return recipe_of(parts[0]).description or usual
