@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from skvision._runtime.messages import collected_messages, logger
 from skvision.cli._output import say
 from skvision.cli._parser import make_parser
-from skvision.cli._process import Terminated, forgiving_streams, orderly_termination
+from skvision.cli._process import Terminated, orderly_termination, tolerant_streams
 
 
 class _NotePrinter(logging.Handler):
@@ -26,14 +26,14 @@ def _run(options: Namespace) -> int:
         warnings.showwarning = lambda message, *rest, **more: say("warning", message)
         logger.addHandler(printer := _NotePrinter())
         stack.callback(logger.removeHandler, printer)
-        options.messages = stack.enter_context(collected_messages())  # for the results to carry
+        options.messages = stack.enter_context(collected_messages())  # for pages and results
         status: int = command.run(options)
         return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    with forgiving_streams() as out:
+    with tolerant_streams() as out:
         options = make_parser().parse_args(arguments)
         options.started = time.time()  # a time limit includes the imports and the reading of DATA
         try:
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             is_signal = isinstance(interruption, Terminated)
             say("error", "terminated" if is_signal else "interrupted")
             return 128 + int(interruption.args[0]) if is_signal else 130
-        except BrokenPipeError:  # of an output that was given as a file, such as /dev/stdout
+        except BrokenPipeError:  # an output file, such as /dev/stdout, was a closed pipe
             return 141
         except Exception as error:
             expected = isinstance(error, ValueError | OSError | ImportError | RuntimeError)

@@ -1,4 +1,4 @@
-"""Messages and tables that leave the program."""
+"""Printing messages and writing tables."""
 
 import math
 import sys
@@ -9,12 +9,12 @@ from skvision._runtime.text import csv_text, printable
 
 def say(kind: str, message: object) -> None:
     """Print one line on standard error."""
-    sys.stdout.flush()  # where both go to one file, this must not land within another line
+    sys.stdout.flush()  # keeps lines whole if both streams go to one file
     print(f"skvision: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 
 def number(value: float) -> str:
-    """A confidence or the like, as it is printed. One that is not known is empty."""
+    """Format a confidence or a familiarity. NaN becomes empty text."""
     return "" if math.isnan(value) else f"{value:.3f}"
 
 

@@ -1,4 +1,4 @@
-"""A command's standard streams and signals: whatever happens to them, no work is lost."""
+"""Handle closed standard streams and termination signals, so that a command loses no work."""
 
 import errno
 import io
@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TextIO, cast
 
 
-class Forgiving:
-    """A stream that remembers a failure to write, and does not raise it."""
+class TolerantStream:
+    """A stream that records its first write error instead of raising it."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -23,48 +23,48 @@ class Forgiving:
         return getattr(self._stream, name)
 
     @contextmanager
-    def _forgiven(self) -> Iterator[None]:
+    def _recording_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             self.failure = self.failure or error
-            # What is still buffered goes nowhere, or Python would complain of it on exit.
+            # Discard what is still buffered, or Python would report the error again on exit.
             with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
     def write(self, text: str) -> int:
-        with self._forgiven():
+        with self._recording_errors():
             self._stream.write(text)
         return len(text)
 
     def flush(self) -> None:
-        with self._forgiven():
+        with self._recording_errors():
             self._stream.flush()
 
     @property
     def reader_has_gone(self) -> bool:
-        """As after ``skvision predict ... | head``. Windows calls it an invalid argument."""
+        """Whether a pipe was closed, as by ``| head``. Windows reports that as EINVAL."""
         number = self.failure and self.failure.errno
         return isinstance(self.failure, BrokenPipeError) or number == errno.EINVAL
 
 
 def _occupy_closed_descriptors() -> None:
-    """Or the next file that is opened would become a standard stream, of the workers too."""
+    """Open closed standard streams, or the next file to be opened would take their place."""
     while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(number, True)
     os.close(number)
 
 
 @contextmanager
-def forgiving_streams() -> Iterator[Forgiving]:
-    """Let printing never fail, so that a command gets to write its files. Yield standard output."""
+def tolerant_streams() -> Iterator[TolerantStream]:
+    """Suppress printing errors, so that a command still writes its files. Yield standard output."""
     _occupy_closed_descriptors()
     for name in "stdout", "stderr":
         if getattr(sys, name) is None:  # it was closed; joblib needs one until Python exits
             setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    out, err = Forgiving(sys.stdout), Forgiving(sys.stderr)
+    out, err = TolerantStream(sys.stdout), TolerantStream(sys.stderr)
     with redirect_stdout(cast(TextIO, out)), redirect_stderr(cast(TextIO, err)):
         try:
             yield out
@@ -74,7 +74,7 @@ def forgiving_streams() -> Iterator[Forgiving]:
 
 
 def output_is_lost() -> bool:
-    """Whether nothing that is printed arrives any more."""
+    """Whether writing to standard output has failed."""
     return getattr(sys.stdout, "failure", None) is not None
 
 
@@ -84,7 +84,7 @@ class Terminated(KeyboardInterrupt):
 
 @contextmanager
 def orderly_termination() -> Iterator[None]:
-    """Let `kill` and a closed terminal act as Ctrl-C does: workers and temporary files go too."""
+    """Treat SIGTERM and SIGHUP like Ctrl-C, which cleans up workers and temporary files."""
 
     def stop(number: int, frame: object) -> None:
         raise Terminated(number)

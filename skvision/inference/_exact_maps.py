@@ -1,6 +1,6 @@
-"""Heat maps that are a model's own arithmetic, place by place.
+"""Exact heat maps, which decompose a model's score into a term for each location.
 
-Each function yields one map for each image, for the class whose column is given for that image.
+Each function yields one map for each image, for the column of scores that is given for that image.
 """
 
 from collections.abc import Iterator, Sequence
@@ -80,7 +80,7 @@ def linear_maps(
 ) -> Iterator[Array] | None:
     """The maps of linear scores on a step's features, if it is of a kind that has them.
 
-    `addends` (n_images,) are what other features add to each image's score.
+    `addends` (n_images,) are the terms that other features add to each image's score.
     """
     if type(step) is RawPixels:
         return _of_pixels(step, affine.weights, X, columns)
@@ -135,7 +135,7 @@ def _of_pretrained(
 
 
 def _mean_pool_in(network: ImageNetwork) -> int | None:
-    """The place of a mean over the image after which all layers are linear."""
+    """The index of a global mean pooling layer after which all layers are linear, if any."""
     kinds = [type(layer) for _, layer in network.layers_]
     while kinds and kinds[-1] in (nn.Dense, nn.Dropout, nn.Flatten, nn.Scale):
         kinds.pop()
@@ -164,9 +164,9 @@ def _of_network(network: ImageNetwork, pool: int, X: ImageBatch, columns: Array)
 
 def _of_regions(model: RegionClassifier, X: ImageBatch, columns: Array) -> Iterator[Array]:
     if model.descriptor_ is None:
-        raise ValueError("Precomputed descriptors have no images to lay a heat map on.")
+        raise ValueError("Precomputed descriptors have no images, so there is no heat map.")
     images = model._check_images(X)
-    side = getattr(model.descriptor_, "region_size", lambda: 16)()  # a user's has none
+    side = getattr(model.descriptor_, "region_size", lambda: 16)()  # optional
     for index, (scores, positions, _) in enumerate(model._each_scored(X)):
         if positions is None:
             raise ValueError("This descriptor gives no positions, so there is no heat map.")
@@ -174,7 +174,7 @@ def _of_regions(model: RegionClassifier, X: ImageBatch, columns: Array) -> Itera
         if extractor_of(model):
             yield own.reshape(len(np.unique(positions[:, 0])), -1)
             continue
-        # Regions overlap, so a cell gets the best that is centred in it, or else the worst of all.
+        # Regions overlap. A cell gets the highest score centred in it, or else the lowest of all.
         size = np.array(model._geometry().scaled(*images.header(index)[:2]))
         shape = np.ceil(size / max(side / 2, 1)).astype(int)
         values = np.full(shape, own.min() if own.size else 0.0)

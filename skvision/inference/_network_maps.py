@@ -4,11 +4,11 @@ For a mean over the regions, a region's value is the score of its own features. 
 are shared out among the regions. For a channel with the values x and their mean m:
 
 - the standard deviation is shared in proportion to (x - m)^2;
-- the maximum is m plus an excess, which the regions above m share in the same proportion. Given
-  to the top region alone, it made maps noisy: their peak met 54% of some defects, and not 66%;
+- the maximum is m plus an excess, which the regions above m share in the same proportion. Giving
+  it all to the top region makes maps noisy: their peak then hit 54% of some defects, not 66%;
 - the minimum likewise, among the regions below m.
 
-What belongs to no place, such as a class token or an intercept, is spread over all regions.
+Terms without a location, such as a class token or an intercept, are spread over all regions.
 """
 
 from typing import Any
@@ -33,12 +33,12 @@ def _of_stage(grid: Array, weights: Array) -> Array:
     of_mean, of_deviation, of_maximum, of_minimum = weights
     offsets = (grid - grid.mean(axis=(0, 1))).reshape(-1, grid.shape[-1])
     values = offsets @ (of_mean + of_maximum + of_minimum)
-    for sharers, terms in [
+    for deviations, terms in [
         (offsets, of_deviation * offsets.std(axis=0)),
         (np.maximum(offsets, 0), of_maximum * offsets.max(axis=0)),
         (np.minimum(offsets, 0), of_minimum * offsets.min(axis=0)),
     ]:
-        squares = sharers**2
+        squares = deviations**2
         totals = squares.mean(axis=0)
         values += squares @ (terms / np.where(totals > 0, totals, 1))
     return values.reshape(grid.shape[:2])

@@ -1,4 +1,4 @@
-"""What a class loses when each part of an image is covered (Zeiler and Fergus, 2014)."""
+"""Occlusion maps: how far a score drops when part of an image is covered (Zeiler and Fergus)."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ _VALUES_AT_ONCE = 2**25
 
 
 def _stored_values(first_step: BaseEstimator, image: ImageLike) -> Array:
-    """An image's pixels, unscaled and in their own type, so that the model reads them as ever."""
+    """An image's pixels, unscaled and in their own type, so that the model reads them as usual."""
     images = as_images([image])
     if hasattr(first_step, "_reading"):
         images = as_fitted(first_step, images)
@@ -27,17 +27,17 @@ def _stored_values(first_step: BaseEstimator, image: ImageLike) -> Array:
 
 
 def _like(pixels: Array, values: Array) -> Array:
-    """The nearest values that the pixels' type has."""
+    """Round `values` to the dtype of `pixels`."""
     return np.asarray(values if pixels.dtype.kind == "f" else np.rint(values), pixels.dtype)
 
 
 def _as_batch(stack: Array) -> ImageBatch:
-    """A stack of narrow grey images would be taken for one image with channels, unlike a list."""
+    """Turn a stack of narrow grey images into a list, or it would pass for one colour image."""
     return list(stack) if stack.ndim == 3 and stack.shape[2] <= 4 else stack
 
 
 def occlusion_maps(model: BaseEstimator, image: ImageLike, n_cells: int) -> Array:
-    """The score that each class loses when a cell is covered: (rows, columns, n_classes).
+    """The drop in each of a model's scores when a cell is covered: (rows, columns, n_scores).
 
     A cover spans 2x2 cells, in the image's mean colour. A cell's loss is the mean of its covers'.
     """
@@ -54,7 +54,7 @@ def occlusion_losses(
     covers = list(np.ndindex(max(1, len(rows) - 2), max(1, len(columns) - 2)))
     colour = _like(pixels, pixels.mean(axis=(0, 1)))
     step, found = max(1, _VALUES_AT_ONCE // pixels.size), []
-    with caching(Cache()):  # these images will not come again, so the lasting cache is spared
+    with caching(Cache()):  # these images are used once, so keep them out of the disk cache
         whole = scores_of(_as_batch(pixels[None]))[0]
         for start in range(0, len(covers), step):
             some = covers[start : start + step]

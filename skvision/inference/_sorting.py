@@ -1,4 +1,4 @@
-"""Putting predicted images into a folder for each label, for a person to correct."""
+"""Sorting images into a folder for each predicted class, for a person to correct."""
 
 import json
 import os
@@ -17,12 +17,12 @@ from skvision._runtime.types import StrPath
 from skvision.datasets import REVIEW_MARK, is_class_name
 from skvision.inference._prediction import Prediction
 
-_PILES = ("uncertain", "unfamiliar")
-# What some system forbids in a name, or would take for a hidden or a parent folder.
+_REVIEW_FOLDERS = ("uncertain", "unfamiliar")
+# Characters that some file system forbids, or that would make a hidden or a parent folder.
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
 _DEVICE = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d)(?= *(\.|$))", re.IGNORECASE)  # of Windows
 _LONGEST_LABEL, _LONGEST_NAME = 200, 255  # bytes
-# A link shows whatever its target holds today. This file says what that was when it was sorted.
+# A link's target may be overwritten later. This file has its fingerprint at the time of sorting.
 _LINK_RECORD = ".skvision-links"
 
 
@@ -32,7 +32,7 @@ def _shortened(text: str, n_bytes: int) -> str:
 
 
 def _folder_names(labels: Iterable[str]) -> dict[str, str]:
-    """A safe name for each, which is no other's even where case is ignored."""
+    """A safe folder name for each label, unique even on a case-insensitive file system."""
     names: dict[str, str] = {}
     taken: set[str] = set()
     for label in labels:
@@ -47,7 +47,7 @@ def _folder_names(labels: Iterable[str]) -> dict[str, str]:
 
 
 def _numbered(source: Path, number: int) -> str:
-    """A file's name, or from the second of that name on, "name (2).png"."""
+    """The file's name for `number` 1, and otherwise a name such as "name (2).png"."""
     ending = source.suffix if number == 1 else f" ({number}){source.suffix}"
     return _shortened(source.stem, _LONGEST_NAME - len(os.fsencode(ending))) + ending
 
@@ -75,15 +75,19 @@ class Sorter:
         self._root, self._links = check_writable_folder("--sort", root).resolve(), links
         self._folders = _folder_names(map(str, classes))
         taken = {name.casefold() for name in self._folders.values()}
-        self._piles = {it: f"{it} (to review)" if it in taken else it for it in _PILES}
-        for name in [*self._folders.values(), *self._piles.values()]:
+        self._review_folders = {
+            it: f"{it} (to review)" if it in taken else it for it in _REVIEW_FOLDERS
+        }
+        for name in [*self._folders.values(), *self._review_folders.values()]:
             folder = self._root / name
             if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
                 raise ValueError(f"Cannot sort into {folder}: it is a file or a link.")
         if changed := [
-            f"{label} as {name}" for label, name in self._folders.items() if label != name
+            f"{name} for {label}" for label, name in self._folders.items() if label != name
         ]:
-            note(f"Some labels cannot name a folder, so they are written: {first_few(changed)}.")
+            note(
+                f"Some labels are not valid folder names, and are written as: {first_few(changed)}."
+            )
         own = {Path(path).parent.resolve() / Path(path).name for path in sources}
         self._linked = _read_link_record(self._root / _LINK_RECORD)
         # What earlier runs have sorted. A file is hashed once, when a source has its size.
@@ -104,8 +108,8 @@ class Sorter:
 
     def place(self, prediction: Prediction) -> None:
         """Sort one image, unless it is there already: a person may have moved it since."""
-        source, pile = Path(prediction.path), prediction.withheld
-        name = self._piles[pile] if pile else self._folders[str(prediction.labels[0])]
+        source, reason = Path(prediction.path), prediction.withheld
+        name = self._review_folders[reason] if reason else self._folders[str(prediction.labels[0])]
         folder, digest = self._root / name, file_fingerprint(source)
         self._remove_stale_links(str(source.resolve()), digest)
         for file in self._by_size.pop(source.stat().st_size, ()):
@@ -116,22 +120,20 @@ class Sorter:
             self.n_known += 1
             return
         folder.mkdir(exist_ok=True)
-        if pile:
-            (folder / REVIEW_MARK).write_text(folder.name)  # a renamed pile has become a class
+        if reason:
+            (folder / REVIEW_MARK).write_text(folder.name)  # once renamed, it counts as a class
         if self._links:
             with (self._root / _LINK_RECORD).open("a") as record:
                 print(json.dumps([str(source.resolve()), digest]), file=record)
         while True:
-            self._numbers[folder / source.name] += 1
+            self._numbers[key := folder / source.name] += 1
             with suppress(FileExistsError):
-                self._create(
-                    source, folder / _numbered(source, self._numbers[folder / source.name])
-                )
+                self._create(source, folder / _numbered(source, self._numbers[key]))
                 break
         self.counts[folder.name] += 1
 
     def _remove_stale_links(self, target: str, digest: str) -> None:
-        """Our links to a file that now holds another image lie in the old image's folder."""
+        """Remove our links to a file that has changed, since they are in the old image's folder."""
         if self._linked.get(target, digest) != digest:
             for link in self._links_to.pop(target, ()):
                 link.unlink()
@@ -146,6 +148,6 @@ class Sorter:
             try:
                 shutil.copyfileobj(original, copy)
                 copy.flush()
-            except BaseException:  # half an image must not stay among the others
+            except BaseException:  # do not leave a partial copy
                 target.unlink()
                 raise

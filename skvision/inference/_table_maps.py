@@ -19,8 +19,8 @@ from skvision.inference._occlusion import occlusion_losses
 from skvision.inference._view import ModelView, view_of
 
 
-class _Part(NamedTuple):
-    """A transformer of a column of images, and its features' place and weight in the joined row."""
+class _ImageColumn(NamedTuple):
+    """A transformer of a column of images, with its features' slice and weight in the output."""
 
     transformer: BaseEstimator
     images: Array
@@ -28,9 +28,9 @@ class _Part(NamedTuple):
     weight: float
 
 
-def _parts_by_column(joiner: ColumnTransformer, X: Rows) -> dict[object, list[_Part]]:
-    """For each column of images, by its name or else its position, the parts that read it."""
-    found: dict[object, list[_Part]] = {}
+def _parts_by_column(joiner: ColumnTransformer, X: Rows) -> dict[object, list[_ImageColumn]]:
+    """The transformers that read each column of images, by its name or else its position."""
+    found: dict[object, list[_ImageColumn]] = {}
     for name, transformer, columns in column_parts(joiner):
         given: Any = given_columns(joiner, columns, X)
         cells = np.asarray(given).reshape(len(X), -1)
@@ -40,16 +40,16 @@ def _parts_by_column(joiner: ColumnTransformer, X: Rows) -> dict[object, list[_P
             else:
                 key = np.arange(np.shape(X)[1])[columns].item()
             weight = (joiner.transformer_weights or {}).get(name, 1.0)
-            part = _Part(transformer, to_array(cells), joiner.output_indices_[name], weight)
+            part = _ImageColumn(transformer, to_array(cells), joiner.output_indices_[name], weight)
             found.setdefault(key, []).append(part)
     return found
 
 
-def _parts_to_explain(joiner: ColumnTransformer, X: Rows, column: object) -> list[_Part]:
+def _parts_to_explain(joiner: ColumnTransformer, X: Rows, column: object) -> list[_ImageColumn]:
     found = _parts_by_column(joiner, X)
     if not found:
         raise ValueError(
-            "A heat map needs images, but no part of this model's ColumnTransformer is given a "
+            "A heat map needs images, but no transformer in this model's ColumnTransformer takes a "
             "single column of images or of their paths."
         )
     if column is None and len(found) == 1:
@@ -66,8 +66,10 @@ def _dense(features: Any) -> Rows:
     return features.toarray() if sparse.issparse(features) else features
 
 
-def _scores_in_row(rest: ModelView, parts: list[_Part], row: Rows, images: ImageBatch) -> Array:
-    """The class scores of a row of joined features, with each of these images in its place."""
+def _scores_in_row(
+    rest: ModelView, parts: list[_ImageColumn], row: Rows, images: ImageBatch
+) -> Array:
+    """The class scores of a row of joined features, with each of these images substituted."""
     blocks = [np.asarray(_dense(part.transformer.transform(images))) for part in parts]
     rows = _safe_indexing(row, np.zeros(len(blocks[0]), int)).copy()
     for part, block in zip(parts, blocks, strict=True):
@@ -75,7 +77,9 @@ def _scores_in_row(rest: ModelView, parts: list[_Part], row: Rows, images: Image
     return rest.class_scores(rows)
 
 
-def _exact(rest: ModelView, part: _Part, features: Rows, classes: Array) -> Iterator[Array] | None:
+def _exact(
+    rest: ModelView, part: _ImageColumn, features: Rows, classes: Array
+) -> Iterator[Array] | None:
     first, *scalers = view_of(part.transformer).steps
     if not (whole := as_affine(rest.steps)):
         return None

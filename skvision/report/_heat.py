@@ -16,19 +16,19 @@ _OPACITY = 0.65
 
 
 def _excess(heat: Array) -> Array:
-    """How far each place lies above the map's median."""
+    """The map minus its median."""
     seen = heat[heat > heat.min()]  # the lowest value also marks what the model cropped away
     return heat - np.median(seen if len(np.unique(seen)) > 1 else heat)
 
 
 def heat_peak(maps: Iterable[Array]) -> float:
-    """The top of a colour scale that these maps share. One extreme map does not dim the rest."""
+    """The top of a shared colour scale: the median peak, so that an outlier dims no other map."""
     peaks = [float(_excess(heat).max()) for heat in maps]
     return float(np.median(peaks) or max(peaks) or 1) if peaks else 1.0
 
 
 def _overlaid(pixels: Array, heat: Array, peak: float) -> Array:
-    """Colour what lies above the map's median, the more the nearer it is to `peak`."""
+    """Colour the values above the map's median, with full strength at `peak`."""
     excess = cv2.resize(_excess(heat).astype(np.float32), pixels.shape[1::-1])
     strength = np.clip(excess / peak, 0, 1)[..., None] ** 2
     colour, opacity = _WEAK + strength**2 * (_STRONG - _WEAK), _OPACITY * strength**0.75
@@ -36,10 +36,10 @@ def _overlaid(pixels: Array, heat: Array, peak: float) -> Array:
 
 
 def heat_picture(batch: ImageBatch, *maps: Array, peak: float | None = None) -> str | None:
-    """The first image of a batch as it is, and then under each of `explain`'s maps.
+    """The first image of a batch unchanged, and then overlaid with each of `explain`'s maps.
 
     `peak` is the `heat_peak` of all maps on the page, or by default of these.
-    It is one data address, 336 pixels high at most; None if the image cannot be drawn.
+    The result is one data URL, at most 336 pixels high, or None if the image cannot be drawn.
     """
     if (pixels := preview(batch, _SIDE)) is None:
         return None

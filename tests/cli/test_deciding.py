@@ -222,7 +222,7 @@ def test_no_label_leads_outside_or_into_anothers_folder(tmp_path, notes):
     labels = ["..", "../up", "/top", "a/b", "a_b", "A_B", ".hidden", "uncertain", "test", "x" * 300]
     put(tmp_path / "1.png", np.zeros((2, 2)))
     sorter = Sorter(tmp_path / "in/sorted", labels)
-    assert "cannot name a folder" in notes()
+    assert "folder names" in notes()
     for label in labels:
         sorter.place(Prediction(str(tmp_path / "1.png"), [label], [1.0]))
     sorter.place(Prediction(str(tmp_path / "1.png"), ["a_b"], [0.1], withheld="uncertain"))
