@@ -1,16 +1,19 @@
-"""The commands' arguments. This imports nothing heavy, so that --help answers at once."""
+"""The commands' arguments. This module imports nothing heavy, so that --help is fast."""
 
 import argparse
 import ast
 import re
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from skvision._runtime.text import printable
 from skvision._runtime.version import VERSION
 from skvision.cli._data_flags import add_data
 from skvision.recipes import RECIPES
 
-_RECIPES = f"{', '.join(RECIPES)}, a Hub model's owner/name, or net.onnx; + joins their features"
+_RECIPES = (
+    f"{', '.join(RECIPES)}, the owner/name of a Hugging Face model, or an .onnx file; "
+    "A+B concatenates the features of two recipes"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -73,60 +76,178 @@ def _size(text: str) -> tuple[int, int] | str:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _add_trusted(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--trusted",
-        type=lambda text: [name.strip() for name in text.split(",")],
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _valued(metavar: str, text: str, **more: object) -> dict[str, Any]:
+    """The arguments of `add_argument` for a flag that takes a value."""
+    return {"metavar": metavar, "help": text, **more}
+
+
+def _switch(text: str) -> dict[str, Any]:
+    """The arguments of `add_argument` for a flag that takes none."""
+    return {"action": "store_true", "help": text}
+
+
+# The flags that mean the same in several commands.
+_SHARED = {
+    "file": _valued("FILE", "the model file"),
+    "--test": _valued("DIR", "a separate test set, in any form that DATA can have"),
+    "--test-images": _valued("DIR", "the image folder of --test's table (default: --images)"),
+    "--positive": _valued("A,B", "the positive classes, such as the defects", action="append"),
+    "--extension": _valued("EXT", "read only these file types from a folder, such as jpg,png"),
+    "--trusted": _valued(
+        "TYPE,TYPE",
+        "also load these Python types from the model file; use it only if you trust the file",
+        type=_names,
         action="extend",
         default=[],
-        metavar="TYPE,TYPE",
-        help="also accept these types in the model file, if you trust its maker",
+    ),
+    "--jobs": _valued("N", "the number of CPU cores to use (default: all)", type=int),
+    "--device": {
+        "choices": ["cpu", "numpy", "cuda"],
+        "default": "cpu",
+        "help": "where networks run; numpy is the CPU without compiled kernels (default: cpu)",
+    },
+    "--duplicates": {
+        "choices": ["group", "ignore"],
+        "help": "keep duplicate images in one fold (group, the default), or do not search for them "
+        "(ignore); with over 100,000 images you must choose",
+    },
+    "--seed": _valued("N", "the random seed of folds and models (default: 0)", type=int, default=0),
+    "--quiet": _switch("do not show progress"),
+}
+
+
+def _add(parser: argparse._ActionsContainer, *shared: str) -> None:
+    for flag in shared:
+        parser.add_argument(flag, **_SHARED[flag])
+
+
+def _add_parameters(parser: argparse.ArgumentParser, prefix: str, where: str) -> None:
+    for flag, parse, form, text in (
+        ("--set", _setting, "NAME=VALUE", "set a parameter"),
+        ("--grid", _grid, "NAME=A,B", "tune a parameter by a grid search on the training images"),
+    ):
+        arguments = _valued(prefix + form, text + where, type=parse, action="append", default=[])
+        parser.add_argument(flag, **arguments)
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_data(parser, optional=True)
+    add("--models", **_valued("A,B", f"any of {_RECIPES}; all means every recipe but auto"))
+    split = parser.add_mutually_exclusive_group()
+    text = "the number of cross-validation folds (default: DATA's own split, or else 5)"
+    split.add_argument("--cv", **_valued("N", text, type=int))
+    _add(split, "--test")
+    _add(parser, "--test-images", "--positive")
+    text = (
+        "rank by this scikit-learn score (default: balanced accuracy for classes, mean average "
+        "precision for several labels, mean absolute error for a number)"
     )
+    add("--scoring", **_valued("NAME", text))
+    text = "compute learning curves at these numbers or fractions of the training images"
+    add("--train-sizes", **_valued("A,B", text, type=_values))
+    add("--suspects", **_valued("N", "list the N likeliest wrong labels", type=int, default=0))
+    _add_parameters(parser, "[MODEL:]", ", in one model or in all that have it")
+    text = "run the most promising models that fit in this time, such as 90s or 5m"
+    add("--time-limit", **_valued("TIME", text, type=_seconds))
+    add("--json", **_valued("FILE", "write all scores and predictions as JSON"))
+    add("--report", **_valued("FILE", "write an HTML report, which shows some of your images"))
+    add("--write-up", **_valued("DIR", "write tables (Markdown, LaTeX, CSV) and figures here"))
+    add("--scheduler", **_valued("ADDRESS", "run on the Dask cluster with this scheduler"))
+    _add(parser, "--device", "--duplicates", "--seed", "--jobs", "--quiet")
 
 
-def _add_cache(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_mutually_exclusive_group()
-    text = "keep finished work here (default: $SKVISION_CACHE, or your cache folder)"
-    group.add_argument("--cache", metavar="DIR", help=text)
-    group.add_argument("--no-cache", action="store_true", help="keep nothing, and reuse nothing")
+def _check(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_data(parser)
+    _add(parser, "--test", "--test-images")
+    text = "whether to search for near-duplicates (default: yes, unless DATA is very large)"
+    add("--duplicates", action=argparse.BooleanOptionalAction, help=text)
+    add("--csv", **_valued("FILE", "write all findings as a table"))
+    add("--report", **_valued("FILE", "write an HTML report with thumbnails"))
+    _add(parser, "--jobs", "--quiet")
 
 
-def _add_compute(parser: argparse.ArgumentParser, learns: bool = False) -> None:
-    _add_cache(parser)
-    parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
-    parser.add_argument(
-        "--device", choices=["cpu", "numpy", "cuda"], default="cpu", help="where networks run"
+def _train(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_data(parser)
+    add("-o", "--output", **_valued("FILE", "the model file to write", required=True))
+    text = f"one of {_RECIPES} (default: auto, which picks the best by cross-validation)"
+    add("--model", **_valued("RECIPE", text, default="auto"))
+    _add(parser, "--test", "--test-images", "--positive")
+    text = "set the decision threshold to reach this recall on --positive, such as 0.95"
+    add("--recall", **_valued("R", text, type=float))
+    text = "the time that --model auto may take, such as 90s or 1h (default: 10m)"
+    add("--time-limit", **_valued("TIME", text, type=_seconds))
+    _add_parameters(parser, "", "")
+    _add(parser, "--device", "--duplicates", "--seed", "--jobs", "--quiet")
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _add(parser, "file")
+    add("sources", **_valued("IMAGES", "image files, folders, or tables of files", nargs="+"))
+    add("--file-column", **_valued("NAME", "the table's column of file names"))
+    add("--images", **_valued("DIR", "the folder that holds a table's images"))
+    add("--encoding", **_valued("NAME", "the table's text encoding, such as cp1251"))
+    _add(parser, "--extension")
+    add("--top", **_valued("K", "give the K most probable classes", type=int, default=1))
+    text = "give no label to an image whose confidence is below P"
+    add("--min-confidence", **_valued("P", text, type=float, default=0.0))
+    text = (
+        "withhold the prediction for out-of-distribution images, whose familiarity is below P, "
+        "such as 0.05 (default: only for those far from all training images; 0 withholds none)"
     )
-    if learns:
-        parser.add_argument(
-            "--duplicates",
-            choices=["group", "ignore"],
-            help="keep copies of an image in one fold (default), or do not look for them; "
-            "group also searches sets of over 100,000 images",
-        )
-        parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-        parser.add_argument("--quiet", action="store_true", help="show no progress")
+    add("--min-familiarity", **_valued("P", text, type=float))
+    text = "adjust the confidences to these class priors, such as crack=0.01 (default: training's)"
+    add("--class-shares", **_valued("A=P,B=P", text, type=_shares, action="extend"))
+    add("--csv", **_valued("FILE", "write the predictions as a table"))
+    add("--sort", **_valued("DIR", "copy the images into a folder for each predicted class"))
+    add("--link", **_switch("with --sort, make links instead of copies"))
+    add("--report", **_valued("FILE", "write an HTML page of the images that need review"))
+    _add(parser, "--trusted", "--device", "--jobs", "--quiet")
 
 
-def _add_positive(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--positive",
-        action="append",
-        metavar="A,B",
-        help="the classes that must be caught",
-    )
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    _add(parser, "file")
+    add_data(parser)
+    parser.add_argument("--csv", **_valued("FILE", "write each image's result as a table"))
+    _add(parser, "--positive", "--trusted", "--device", "--jobs")
 
 
-def _add_test_images(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--test-images", metavar="DIR", help="the folder of --test's table (default: --images)"
-    )
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    _add(parser, "file")
+    add("-o", "--output", **_valued("FILE", "the ONNX file to write", required=True))
+    text = "the input size (default: any, or for hand-made descriptors the training images' size)"
+    add("--size", **_valued("HxW", text, type=_size))
+    text = "the number of input channels, such as 4 for RGBA (default: as in training)"
+    add("--channels", **_valued("N", text, type=int))
+    add("--dtype", **_valued("NAME", "the input's dtype, such as uint16 (default: as in training)"))
+    text = "int8 stores DINOv2 in less than half the space (default: the model's own precision)"
+    add("--precision", choices=["float32", "int8"], default="float32", help=text)
+    text = "check the ONNX file against the model on these images (default: synthetic images)"
+    add("--check", **_valued("IMAGES", text, nargs="+"))
+    _add(parser, "--extension", "--trusted")
 
 
-def _add_extension(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--extension", metavar="EXT", help="of a folder's images take only such, as bmp or jpg,png"
-    )
+def _describe(parser: argparse.ArgumentParser) -> None:
+    _add(parser, "file", "--trusted")
+
+
+_COMMANDS = {
+    "compare": (_compare, "Score models on the same folds, and test their differences."),
+    "check": (_check, "Check a data set for unreadable files, duplicates and data leakage."),
+    "train": (_train, "Train the best model or a named one, calibrate it and save it."),
+    "predict": (_predict, "Predict the class, labels or number of each image with a saved model."),
+    "evaluate": (_evaluate, "Score a saved model on labelled images."),
+    "export": (_export, "Export a saved model to ONNX, to run it without Python."),
+    "describe": (_describe, "Show what a model file holds."),
+}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -134,173 +255,13 @@ def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="skvision", description="Image classification the scikit-learn way.")
     parser.add_argument("--version", action="version", version=f"skvision {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, text: str) -> argparse.ArgumentParser:
+    for name, (add_flags, text) in _COMMANDS.items():
         # No abbreviations: a new flag would break the scripts that used one.
-        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-
-    sub = command("compare", "Score recipes on the same folds, and say which gaps are real.")
-    add_data(sub, optional=True)
-    sub.add_argument("--models", metavar="A,B", help=f"{_RECIPES}; all is every one but auto")
-    split = sub.add_mutually_exclusive_group()
-    split.add_argument(
-        "--cv", type=int, metavar="N", help="folds (default: DATA's own split, or 5)"
-    )
-    split.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
-    _add_test_images(sub)
-    sub.add_argument("--scoring", metavar="NAME", help="rank by this scikit-learn score")
-    _add_positive(sub)
-    sub.add_argument(
-        "--train-sizes", type=_values, metavar="A,B", help="counts or shares, for learning curves"
-    )
-    sub.add_argument(
-        "--suspects", type=int, default=0, metavar="N", help="list likely wrong labels"
-    )
-    sub.add_argument(
-        "--set",
-        type=_setting,
-        metavar="[MODEL:]NAME=VALUE",
-        action="append",
-        default=[],
-        help="set a parameter in one model, or in all that have it",
-    )
-    sub.add_argument(
-        "--grid",
-        type=_grid,
-        metavar="[MODEL:]NAME=A,B",
-        action="append",
-        default=[],
-        help="search a parameter's values within each training set",
-    )
-    sub.add_argument(
-        "--time-limit",
-        type=_seconds,
-        metavar="TIME",
-        help="such as 90s or 5m: run the most promising models that fit",
-    )
-    sub.add_argument("--json", metavar="FILE", help="write all results and predictions")
-    sub.add_argument("--report", metavar="FILE", help="write an HTML page with pictures")
-    sub.add_argument(
-        "--write-up", metavar="DIR", help="write tables (Markdown, LaTeX, CSV) and figures here"
-    )
-    sub.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    _add_compute(sub, learns=True)
-
-    sub = command("check", "Look for unreadable files, duplicates and leaks.")
-    add_data(sub)
-    sub.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
-    _add_test_images(sub)
-    sub.add_argument(
-        "--duplicates",
-        action=argparse.BooleanOptionalAction,
-        help="whether to search for near-duplicates (default: unless DATA is very large)",
-    )
-    sub.add_argument("--csv", metavar="FILE", help="write all findings as a table")
-    sub.add_argument("--report", metavar="FILE", help="write an HTML page with thumbnails")
-    _add_cache(sub)
-    sub.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
-    sub.add_argument("--quiet", action="store_true", help="show no progress")
-
-    sub = command("train", "Find or fit a recipe, calibrate its confidences and save it.")
-    add_data(sub)
-    sub.add_argument(
-        "--model", default="auto", metavar="RECIPE", help=f"{_RECIPES} (default: auto)"
-    )
-    sub.add_argument("--test", metavar="DIR", help="a test set, in any form that DATA takes")
-    _add_test_images(sub)
-    _add_positive(sub)
-    sub.add_argument(
-        "--recall", type=float, metavar="R", help="the share of them to catch, such as 0.95"
-    )
-    sub.add_argument(
-        "--time-limit",
-        type=_seconds,
-        metavar="TIME",
-        help="for auto: such as 90s or 1h (default: 10m)",
-    )
-    for flag, parse, form, text in (
-        ("--set", _setting, "NAME=VALUE", "set a parameter"),
-        ("--grid", _grid, "NAME=A,B", "search its values"),
-    ):
-        sub.add_argument(flag, type=parse, metavar=form, help=text, action="append", default=[])
-    sub.add_argument(
-        "-o", "--output", required=True, metavar="FILE", help="the model file to write"
-    )
-    _add_compute(sub, learns=True)
-
-    sub = command("predict", "Label images with a saved model.")
-    sub.add_argument("file", metavar="FILE", help="the model file")
-    sub.add_argument(
-        "sources", nargs="+", metavar="IMAGES", help="files, folders, or tables of files"
-    )
-    sub.add_argument("--file-column", metavar="NAME", help="a table's column of files")
-    sub.add_argument("--images", metavar="DIR", help="the folder of a table's images")
-    sub.add_argument("--encoding", metavar="NAME", help="a table's encoding, such as cp1251")
-    _add_extension(sub)
-    sub.add_argument("--top", type=int, default=1, metavar="K", help="labels for each image")
-    sub.add_argument(
-        "--min-confidence", type=float, default=0.0, metavar="P", help="below it, give no label"
-    )
-    sub.add_argument(
-        "--min-familiarity",
-        type=float,
-        metavar="P",
-        help="give no label to images this unlike the training set, such as 0.05 (default: only to "
-        "those far from all training images; 0 labels every image)",
-    )
-    sub.add_argument("--csv", metavar="FILE", help="write the predictions as a table")
-    sub.add_argument(
-        "--class-shares",
-        type=_shares,
-        action="extend",
-        metavar="A=P,B=P",
-        help="give confidences for these shares, such as crack=0.01, and not the training set's",
-    )
-    sub.add_argument("--sort", metavar="DIR", help="copy the images into a folder for each label")
-    sub.add_argument("--link", action="store_true", help="with --sort: link them, and copy none")
-    sub.add_argument("--report", metavar="FILE", help="write a page of the images to review")
-    sub.add_argument("--quiet", action="store_true", help="show no progress")
-    _add_trusted(sub)
-    _add_compute(sub)
-
-    sub = command("evaluate", "Score a saved model, at several confidence thresholds.")
-    sub.add_argument("file", metavar="FILE", help="the model file")
-    add_data(sub)
-    _add_positive(sub)
-    sub.add_argument("--csv", metavar="FILE", help="write each image's result as a table")
-    _add_trusted(sub)
-    _add_compute(sub)
-
-    sub = command("export", "Write a saved model as ONNX, to run it without Python.")
-    sub.add_argument("file", metavar="FILE", help="the model file")
-    sub.add_argument("-o", "--output", required=True, metavar="FILE", help="the ONNX file to write")
-    sub.add_argument(
-        "--size",
-        type=_size,
-        metavar="HxW",
-        help="of its input (default: any, or for hand-made descriptors the training images')",
-    )
-    sub.add_argument(
-        "--channels", type=int, metavar="N", help="such as 4 for RGBA (default: as in training)"
-    )
-    sub.add_argument("--dtype", metavar="NAME", help="such as uint16 (default: as in training)")
-    sub.add_argument(
-        "--precision",
-        choices=["float32", "int8"],
-        default="float32",
-        help="int8 stores DINOv2 in under half the space (default: as the model has it)",
-    )
-    sub.add_argument(
-        "--check",
-        nargs="+",
-        metavar="IMAGES",
-        help="files or folders on which to compare it with the model (default: made-up images)",
-    )
-    _add_extension(sub)
-    _add_cache(sub)
-    _add_trusted(sub)
-
-    sub = command("describe", "Show what a model file holds.")
-    sub.add_argument("file", metavar="FILE", help="the model file")
-    _add_trusted(sub)
+        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        add_flags(command)
+        if name != "describe":
+            cache = command.add_mutually_exclusive_group()
+            text = "cache results here (default: $SKVISION_CACHE, or else your cache folder)"
+            cache.add_argument("--cache", **_valued("DIR", text))
+            cache.add_argument("--no-cache", **_switch("neither read nor write the cache"))
     return parser
