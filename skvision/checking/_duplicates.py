@@ -15,6 +15,7 @@ from skvision.checking._copies.search import Copies, group_copies, without_look_
 from skvision.images import ImageBatch, as_images
 
 NEAR_SEARCH_LIMIT = 100_000  # among more images, altered copies are sought only on request
+_OPTIONAL_DECODERS = ("pillow_heif", "pydicom", "pylibjpeg", "gdcm", "jpeg_ls")
 
 
 @documented()
@@ -103,7 +104,8 @@ def find_duplicates(
 
 def reading_key(what: str, batches: Sequence[Array]) -> Key:
     """The cache's key for something that is found by reading batches of images."""
-    return key_of(fingerprint(what, bool(find_spec("pillow_heif")), data_key(list(batches))))
+    installed = [bool(find_spec(name)) for name in _OPTIONAL_DECODERS]
+    return key_of(fingerprint(what, installed, data_key(list(batches))))
 
 
 def search_copies(

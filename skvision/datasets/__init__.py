@@ -4,6 +4,7 @@ import sys
 
 from skvision import checking
 from skvision.checking import DataCheck, check_dataset, find_duplicates
+from skvision.datasets._dicom import patient_groups as patient_groups
 from skvision.datasets._listing import Reading as Reading
 from skvision.datasets._masks import find_masks as find_masks
 from skvision.datasets._spellings import (

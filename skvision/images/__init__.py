@@ -51,6 +51,7 @@ from skvision.images._batch import (
 from skvision.images._decode import (
     SUFFIXES as SUFFIXES,
     decode as decode,
+    dicom_tags as dicom_tags,
     read_header as read_header,
     read_image,
 )

@@ -10,6 +10,7 @@ from PIL import Image
 from skvision._runtime.formats import FORMAT
 from skvision._runtime.types import Array, StrPath
 from skvision.images import _pillow
+from skvision.images._dicom import DICOM_SUFFIXES, Dicom, is_dicom, read_dataset
 from skvision.images._files import (
     Encoded,
     Header,
@@ -30,8 +31,9 @@ Scaled: TypeAlias = Callable[[int, int], tuple[int, int]]
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".gif"}
-    | {".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".webp", ".avif", ".heic", ".heif"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".webp", ".avif", ".heic", ".heif", *DICOM_SUFFIXES}
 )
+_NOT_DICOM = tuple(SUFFIXES.difference(DICOM_SUFFIXES))
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ALWAYS_8_BIT = (".jpg", ".jpeg", ".bmp", ".gif", ".webp")
 _PNG_SIGNATURE, _PNG_DEPTH_AT = b"\x89PNG", 24
@@ -51,6 +53,18 @@ def is_plainly_8_bit(source: Encoded | Image.Image, name: str = "") -> bool:
     return prefix.startswith(_PNG_SIGNATURE) and prefix[-1] <= 8
 
 
+def dicom_tags(item: object, names: list[str]) -> list[str]:
+    """The values of some DICOM tags as text. They are "" if absent, or for any other image."""
+    if isinstance(item, bytes) or (
+        is_path(item) and not os.fspath(item).lower().endswith(_NOT_DICOM)
+    ):
+        with opened(item, name_of(item)) as file:
+            if is_dicom(file):
+                tags = read_dataset(file, stop_before_pixels=True, specific_tags=names)
+                return [str(tags.get(name) or "").strip() for name in names]
+    return [""] * len(names)
+
+
 class Decoder:
     """Turns files into pixels. Its subclasses in `_old_formats.py` serve older models."""
 
@@ -62,8 +76,8 @@ class Decoder:
         if isinstance(source, Image.Image):
             return _pillow.header(source)
         with opened(source, name or name_of(source)) as file:
-            if peek(file, 4) in _TIFF_SIGNATURES and (tiff := self._open_tiff(file)):
-                return tiff.header()
+            if reader := self._special_reader(file):
+                return reader.header()
             image = _pillow.identify(file)
             return _pillow.header(image, deep=bool(self._deep_white(image)))
 
@@ -94,9 +108,9 @@ class Decoder:
             pixels = _pillow.pixels(source, keep_opacity, self._profile(source))
             return pixels, scaled(*pixels.shape[:2]), None
         with opened(source, name) as file:
-            if peek(file, 4) in _TIFF_SIGNATURES and (tiff := self._open_tiff(file)):
-                pixels = tiff.pixels(keep_opacity)
-                return pixels, scaled(*pixels.shape[:2]), tiff.no_data
+            if reader := self._special_reader(file):
+                pixels = reader.pixels(keep_opacity)
+                return pixels, scaled(*pixels.shape[:2]), reader.no_data
             image = _pillow.identify(file)
             if image.format in ("JPEG", "MPO") and image.width * image.height >= _DRAFT_FROM:
                 height, width = _pillow.header(image)[:2]
@@ -110,6 +124,12 @@ class Decoder:
             else:
                 pixels = _pillow.pixels(image, keep_opacity, self._profile(image))
             return pixels, scaled(*pixels.shape[:2]), None
+
+    def _special_reader(self, file: BinaryIO) -> "Dicom | Tiff | None":
+        """The reader of a DICOM or TIFF file, or None to leave the file to Pillow."""
+        if is_dicom(file):  # this comes first, since its preamble may be a TIFF header
+            return Dicom(file)
+        return self._open_tiff(file) if peek(file, 4) in _TIFF_SIGNATURES else None
 
     def _open_tiff(self, file: BinaryIO) -> "Tiff | None":
         """The image in a TIFF file, or None to leave the file to Pillow."""
@@ -177,8 +197,8 @@ def read_image(path: StrPath | Upload) -> Array:
     Parameters
     ----------
     path : str, path-like, bytes or binary file
-        A JPEG, PNG, TIFF, BMP, PGM/PPM, WebP, GIF or AVIF file, or HEIC with the ``heic`` extra:
-        its path, its content, or the open file.
+        A JPEG, PNG, TIFF, BMP, PGM/PPM, WebP, GIF or AVIF file, or HEIC or DICOM with the extra
+        of that name: its path, its content, or the open file.
 
     Returns
     -------
@@ -189,8 +209,8 @@ def read_image(path: StrPath | Upload) -> Array:
     Raises
     ------
     ValueError
-        If the file is damaged, no image, larger than 250 megapixels, or a TIFF stack of depths,
-        times or pages. The message has its path.
+        If the file is damaged, no image, larger than 250 megapixels, a TIFF stack of depths,
+        times or pages, or a multi-frame DICOM file. The message has its path.
 
     Notes
     -----
@@ -208,7 +228,13 @@ def read_image(path: StrPath | Upload) -> Array:
 
     Further pages become bands if ImageJ's, OME's or a microscope's metadata calls them channels, or
     if they are grey, of one size, at most 64 in all, and not described. A pyramid, a thumbnail or a
-    mask is passed over.
+    mask is ignored.
+
+    DICOM colour (RGB, YBR or a palette) becomes RGB. Grey is float32 after the rescale slope and
+    intercept or the modality LUT, so CT is in Hounsfield units, from -1024 up. Unsigned 8-bit
+    grey without rescaling stays uint8. Deeper unsigned radiographs have no unit, so the range of
+    their ``BitsStored`` becomes 0 to 4095. MONOCHROME1 is inverted, and padding becomes black.
+    The display window (VOI LUT) and overlays are not applied.
 
     Examples
     --------

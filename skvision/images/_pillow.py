@@ -50,7 +50,7 @@ def _first_that_opens(file: BinaryIO, prefix: bytes) -> ImageFile.ImageFile:
     if prefix[4:8] == b"ftyp" and prefix[8:12] in _HEIF_BRANDS:
         file.seek(0)
         return require("pillow_heif", "heic", "HEIC").HeifImageFile(file)
-    raise ValueError(f"it is damaged, or not one of {', '.join(_FORMATS)} or HEIC")
+    raise ValueError(f"it is damaged, or not one of {', '.join(_FORMATS)}, HEIC or DICOM")
 
 
 def _refuse_truncation(image: ImageFile.ImageFile, file: BinaryIO) -> None:

@@ -196,6 +196,6 @@ def test_a_sample_is_seeded_and_keeps_labels_and_groups_with_their_images(tmp_pa
 
 
 def test_files_of_another_format_are_named_as_the_cause(tmp_path):
-    touch(tmp_path, "a/1.dcm", "b/1.dcm")
-    with pytest.raises(ValueError, match=r"\.dcm.*format"):
+    touch(tmp_path, "a/1.nii", "b/1.nii")
+    with pytest.raises(ValueError, match=r"\.nii.*format"):
         load_image_folder(tmp_path)
