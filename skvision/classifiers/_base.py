@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.docstrings import COMMON, documented, entries
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.parallel.threads import Team
+from skvision._runtime.targets import has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Auto, Matrix, Seed, Shape, StrPath
 from skvision._runtime.validation import (
@@ -21,7 +22,15 @@ from skvision._runtime.validation import (
     check_integer,
     check_number,
 )
-from skvision.classifiers._labels import ClassWeight, check_labels, encode, sample_weights
+from skvision.classifiers._labels import (
+    ClassWeight,
+    check_target,
+    class_mass,
+    classes_of,
+    encode,
+    label_weights,
+    sample_weights,
+)
 from skvision.classifiers._samples import matrix_samples
 from skvision.images import ImageBatch
 from skvision.nn import (
@@ -51,11 +60,13 @@ _PARAMETERS = entries("""
         For the hinge losses, the lead that the true class's score should have over the others.
     class_weight : dict or "balanced", optional
         A factor on the loss of each class's samples. "balanced" gives all classes the same total.
+        For several labels, a dict weights the positive samples of the columns that it names, and
+        "balanced" gives each label's positive and negative samples the same total.
     remove_prior : bool, default=False
-        Subtract the log of each class's share of the training set from its score. This raises
-        mean per-class accuracy when some classes are rare. Networks need "log_loss" for it; the
-        linear classifier's `fit` scales it to any loss by an inner validation, and removes less
-        where that validates better.
+        Subtract the log of each class's share of the training set from its score, which raises
+        balanced accuracy when some classes are rare. For several labels, subtract half of each
+        label's log-odds, which raises F1. Networks need "log_loss" for this. The linear
+        classifier scales the correction to any loss by an inner validation.
     early_stopping : bool, default=False
         Stop when validation accuracy stalls, and restore the best epoch's weights.
     validation_fraction : float, default=0.1
@@ -70,7 +81,9 @@ _PARAMETERS = entries("""
 """) | {name: COMMON[name] for name in ("n_jobs", "random_state", "verbose")}
 _ATTRIBUTES = entries("""
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. For an indicator matrix, the indices of its columns.
+    multilabel_ : bool
+        Whether `y` was an indicator matrix.
     n_iter_ : int
         The epochs or iterations of the last call.
     loss_curve_ : list of float
@@ -83,11 +96,12 @@ _DOCS = (
     _PARAMETERS
     | entries("""
     loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
-        The loss of one sample. The hinge is Weston and Watkins's, not one-vs-rest.
+        The loss of one sample. The hinge is Weston and Watkins's, not one-vs-rest. For several
+        labels, it is the sum over the labels of the loss for two classes, absent and present.
     X : n_samples samples
         In any form that the class describes.
-    y : array-like of shape (n_samples,)
-        Labels: numbers or text.
+    y : array-like of shape (n_samples,) or (n_samples, n_labels)
+        Class labels, as numbers or text; or for several labels, an indicator matrix of 0 and 1.
     sample_weight : array-like of shape (n_samples,), optional
         The weight of each sample's loss.
 """)
@@ -106,6 +120,7 @@ class Task(NamedTuple):
     resume: bool  # whether to go on from the fitted weights
     partial: bool
     team: Team
+    label_weight: Array | None  # from `label_weights`; None unless there are several labels
 
 
 class Outcome(NamedTuple):
@@ -135,26 +150,41 @@ class ScoringMixin(ClassifierMixin):
     """The methods that predict, from a subclass's `_final_scores` (n_samples, n_classes)."""
 
     loss: LossName = "log_loss"
+    multilabel_ = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def decision_function(self, X: Data) -> Array:
-        """Return the class scores (n_samples, n_classes); with two classes, ``s1 - s0``."""
+        """Return the scores (n_samples, n_classes), or for a binary target ``s1 - s0``.
+
+        For several labels, a label is predicted where its score is positive.
+        """
         scores = self._final_scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        is_binary = scores.shape[1] == 2 and not self.multilabel_
+        return scores[:, 1] - scores[:, 0] if is_binary else scores
 
     def predict(self, X: Data) -> Array:
-        """Return the label with the highest score, of shape (n_samples,)."""
-        best = self._final_scores(X).argmax(axis=1)
-        return self.classes_[best]
+        """Return the classes (n_samples,), or an indicator matrix (n_samples, n_labels)."""
+        scores = self._final_scores(X)
+        return (scores > 0).astype(int) if self.multilabel_ else self.classes_[scores.argmax(1)]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Data) -> Array:
-        """Return the softmax of the scores (n_samples, n_classes). Only for "log_loss"."""
-        return softmax(self._final_scores(X), axis=1)
+        """Return the probabilities (n_samples, n_classes). Only "log_loss" has them.
+
+        They are the softmax of the scores, or for several labels the sigmoid of each.
+        """
+        scores = self._final_scores(X)
+        return expit(scores) if self.multilabel_ else softmax(scores, axis=1)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Data) -> Array:
         """Return the logarithm of `predict_proba`."""
-        return log_softmax(self._final_scores(X), axis=1)
+        scores = self._final_scores(X)
+        return log_expit(scores) if self.multilabel_ else log_softmax(scores, axis=1)
 
 
 class BaseClassifier(ScoringMixin, StoredEstimator):
@@ -179,7 +209,7 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
     n_jobs: int | None
     random_state: Seed
     verbose: int
-    _class_mass: Array  # the total weight of each class
+    _class_mass: Array  # from `class_mass`
     _sample_shape: Shape
 
     def __init_subclass__(cls, **kwargs: object) -> None:
@@ -247,15 +277,20 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
     ) -> LabelledSamples:
         self._check_params()
         samples = self._samples(X, reset=not resume)
-        labels = check_labels(y, samples.count)
+        labels = check_target(y, samples.count)
         if not resume:
-            self.classes_ = np.unique(labels if classes is None else classes)
-            self._class_mass = np.zeros(len(self.classes_))
-        if len(self.classes_) < 2:
-            raise ValueError(f"A classifier needs two classes, but y has one class: {labels[0]}.")
-        indices = encode(labels, self.classes_)
-        weight = sample_weights(indices, self.classes_, sample_weight, self.class_weight)
-        return LabelledSamples(samples, indices, weight, np.flatnonzero(weight))
+            self.classes_, self.multilabel_ = classes_of(labels, classes), labels.ndim == 2
+        return self._encoded(samples, labels, sample_weight, "y")
+
+    def _encoded(
+        self, samples: Samples, labels: Array, sample_weight: ArrayLike | None, name: str
+    ) -> LabelledSamples:
+        expected = (samples.count, len(self.classes_)) if self.multilabel_ else (samples.count,)
+        if labels.shape != expected:
+            raise ValueError(f"{name} must have shape {expected}, as in fit; got {labels.shape}.")
+        y = encode(labels, self.classes_, name)
+        weight = sample_weights(y, self.classes_, sample_weight, self.class_weight)
+        return LabelledSamples(samples, y, weight, np.flatnonzero(weight))
 
     @documented(_DOCS)
     def fit(
@@ -280,8 +315,12 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
         """
         resume = bool(self.warm_start) and self.__sklearn_is_fitted__()
         data, validation = self._labelled(X, y, sample_weight, resume, None), None
-        mass = np.bincount(data.y, data.weight, len(self.classes_))
-        if resume and len(absent := self.classes_[(mass == 0) & (self._class_mass > 0)]):
+        label_weight = label_weights(data.y, data.weight, self.class_weight)
+        mass = class_mass(data.y, data.weight, len(self.classes_), label_weight)
+        # For several labels, the last row of the mass is that of their presence.
+        if resume and len(
+            absent := self.classes_[np.atleast_2d((mass == 0) & (self._class_mass > 0))[-1]]
+        ):
             raise ValueError(
                 "With warm_start, y must hold every class, or the model would forget these: "
                 f"{first_few(absent.tolist())}. Add samples of them, or set warm_start=False to "
@@ -291,12 +330,14 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
             raise ValueError("Pass both X_val and y_val, or neither.")
         if X_val is not None:
             samples = self._samples(X_val, reset=False)
-            indices = encode(check_labels(y_val, samples.count, "y_val"), self.classes_, "y_val")
-            weight = sample_weights(indices, self.classes_, None, self.class_weight)
-            validation = LabelledSamples(samples, indices, weight, np.arange(samples.count))
+            labels = check_target(y_val, samples.count, "y_val")
+            validation = self._encoded(samples, labels, None, "y_val")
+            validation = validation._replace(rows=np.arange(samples.count))
         self._class_mass = mass
         with Team(self.n_jobs) as team:
-            return self._keep(self._learn(Task(data, validation, resume, False, team)))
+            return self._keep(
+                self._learn(Task(data, validation, resume, False, team, label_weight))
+            )
 
     def _keep(self, outcome: Outcome) -> Self:
         self.history_, self.n_iter_, self._optimizer = outcome
@@ -306,9 +347,13 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
     def _log_prior(self, mass: Array) -> Array:
         """What `remove_prior` subtracts: the log of the classes' shares in the smoothed targets."""
         if not self.remove_prior:
-            return np.zeros(len(mass))
-        shares = (1 - self.label_smoothing) * mass / mass.sum() + self.label_smoothing / len(mass)
-        return np.log(np.where(mass > 0, shares * len(mass), 1))
+            return np.zeros(mass.shape[-1])
+        smoothing = self.label_smoothing
+        shares = (1 - smoothing) * mass / mass.sum(axis=0).clip(1e-300) + smoothing / len(mass)
+        prior = np.log(np.where(mass > 0, shares * len(mass), 1))
+        # F1 is best at a threshold between a label's prevalence and one half (Lipton and others,
+        # 2014). Half of the log-odds puts it there.
+        return (prior[1] - prior[0]) / 2 * mass.all(axis=0) if self.multilabel_ else prior
 
     def _final_scores(self, X: Data) -> Array:
         check_is_fitted(self)
@@ -335,7 +380,8 @@ class IncrementalClassifier(BaseClassifier):
         ----------
         {X, y}
         classes : array-like of shape (n_classes,), optional
-            All the labels that will occur. The first call needs it.
+            All the labels that will occur. The first call needs it, unless `y` is an indicator
+            matrix.
         {sample_weight}
 
         Returns
@@ -343,7 +389,7 @@ class IncrementalClassifier(BaseClassifier):
         self
         """
         resume = self.__sklearn_is_fitted__()
-        if classes is None and not resume:
+        if classes is None and not resume and not has_several_columns(y):
             raise ValueError("Pass classes, all labels that will occur, to the first partial_fit.")
         if classes is not None and resume and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
@@ -354,6 +400,8 @@ class IncrementalClassifier(BaseClassifier):
             )
         self._check_scores_are_logits()
         data = self._labelled(X, y, sample_weight, resume, classes)
-        self._class_mass = self._class_mass + np.bincount(data.y, data.weight, len(self.classes_))
+        label_weight = label_weights(data.y, data.weight, self.class_weight)
+        mass = class_mass(data.y, data.weight, len(self.classes_), label_weight)
+        self._class_mass = self._class_mass + mass if resume else mass
         with Team(self.n_jobs) as team:
-            return self._keep(self._learn(Task(data, None, resume, True, team)))
+            return self._keep(self._learn(Task(data, None, resume, True, team, label_weight)))

@@ -89,7 +89,9 @@ def make_plan(
             rate = classifier._optimizer.get("learning_rate", rate)
     sgd = nn.SGD(classifier.momentum, classifier.nesterovs_momentum)
     return Plan(
-        loss=nn.make_loss(classifier.loss, classifier.margin, classifier.label_smoothing),
+        loss=nn.make_loss(
+            classifier.loss, classifier.margin, classifier.label_smoothing, task.label_weight
+        ),
         alpha=alpha,
         optimizer=sgd if solver == "sgd" else nn.Adam(),
         learning_rate=rate if classifier.learning_rate == "auto" else classifier.learning_rate,

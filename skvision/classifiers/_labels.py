@@ -1,13 +1,18 @@
-"""Labels and their weights, and splitting them for inner validation."""
+"""Labels, their weights, and the splits of an inner validation.
+
+Once encoded, `y` is each sample's class index (n,), or an indicator matrix (n, n_labels).
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from skvision._runtime.targets import check_indicators, has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_choice, check_number, refuse_missing
@@ -26,9 +31,8 @@ def check_labels(y: ArrayLike | None, count: int, name: str = "y") -> Array:
     y = y.astype(object) if y.dtype.kind == "T" else y  # model files cannot hold StringDType
     if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError(
-            f"{name} should be a 1d array of labels; got shape {np.shape(y)}. For one-hot "
-            "rows pass "
-            f"{name}.argmax(axis=1); for several labels a sample, use OneVsRestClassifier."
+            f"{name} should be a 1d array of labels; got shape {np.shape(y)}. For one-hot rows, "
+            f"pass {name}.argmax(axis=1)."
         )
     labels: Array = column_or_1d(y, warn=True)
     if len(labels) != count:
@@ -45,8 +49,27 @@ def check_labels(y: ArrayLike | None, count: int, name: str = "y") -> Array:
     return labels
 
 
+def check_target(y: ArrayLike | None, count: int, name: str = "y") -> Array:
+    """Return a class label for each of `count` samples, or an indicator matrix."""
+    if y is not None and has_several_columns(y):
+        return check_indicators(y, count, name)
+    return check_labels(y.toarray() if sparse.issparse(y) else y, count, name)  # type: ignore[union-attr]
+
+
+def classes_of(labels: Array, listed: ArrayLike | None = None) -> Array:
+    """The sorted classes, which are `listed` or found; for an indicator matrix, its columns."""
+    if labels.ndim == 2:
+        return np.arange(labels.shape[1])
+    classes = np.unique(labels if listed is None else listed)
+    if len(classes) < 2:
+        raise ValueError(f"A classifier needs two classes, but y has one class: {labels[0]}.")
+    return classes
+
+
 def encode(labels: Array, classes: Array, name: str = "y") -> Array:
-    """Return the index in `classes` of each label."""
+    """Return the index in `classes` of each label. An indicator matrix stays as it is."""
+    if labels.ndim == 2:
+        return labels
     found, inverse = np.unique(labels, return_inverse=True)
     index = {label: position for position, label in enumerate(classes.tolist())}
     unknown = [label for label in found.tolist() if label not in index]
@@ -55,10 +78,22 @@ def encode(labels: Array, classes: Array, name: str = "y") -> Array:
     return np.array([index[label] for label in found.tolist()])[inverse]
 
 
+def indicators(y: Array, n_classes: int) -> Array:
+    """Encoded labels as floats (n, n_classes), with 1 for each sample's class or labels."""
+    return np.eye(n_classes)[y] if y.ndim == 1 else y.astype(float)
+
+
+def class_mass(y: Array, weight: Array, n_classes: int, label_weight: Array | None) -> Array:
+    """The total weight of each class; or of each label's absence and presence, (2, n_labels)."""
+    if label_weight is None:
+        return np.bincount(y, weight, n_classes)
+    return label_weight * [weight @ (1 - y), weight @ y]
+
+
 def sample_weights(
     y: Array, classes: Array, sample_weight: ArrayLike | None, class_weight: ClassWeight
 ) -> Array:
-    """Multiply the two kinds of weights."""
+    """Multiply the two kinds of weights. For several labels, see `label_weights` too."""
     weight = np.ones(len(y))
     if isinstance(sample_weight, int | float):
         check_number("sample_weight", float(sample_weight))
@@ -67,40 +102,76 @@ def sample_weights(
         weight = check_array(
             sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight"
         )
-        if weight.shape != y.shape:
-            raise ValueError(f"sample_weight must have shape {y.shape}; got {weight.shape}.")
+        if weight.shape != (len(y),):
+            raise ValueError(f"sample_weight must have shape {(len(y),)}; got {weight.shape}.")
     if isinstance(class_weight, dict):
         for label, value in class_weight.items():
             number = int(value) if isinstance(value, bool | np.bool_) else value
             check_number(f"class_weight[{label!r}]", number)
         if class_weight:
             encode(np.array(list(class_weight)), classes, "class_weight")
-        weight = weight * np.array([class_weight.get(label, 1) for label in classes.tolist()])[y]
     else:
         check_choice("class_weight (unless a dict)", class_weight, ("balanced", None))
-        if class_weight:
-            totals = np.bincount(y, weight)
-            weight = weight * totals.mean() / np.where(totals > 0, totals, 1)[y]
+    if y.ndim == 1 and isinstance(class_weight, dict):
+        weight = weight * np.array([class_weight.get(label, 1) for label in classes.tolist()])[y]
+    elif y.ndim == 1 and class_weight:
+        totals = np.bincount(y, weight)
+        weight = weight * totals.mean() / np.where(totals > 0, totals, 1)[y]
     if not (weight >= 0).all() or not weight.any():
         raise ValueError("sample_weight and class_weight must not be negative, nor all be zero.")
     return weight
 
 
+def label_weights(y: Array, weight: Array, class_weight: ClassWeight) -> Array | None:
+    """For an indicator matrix, the weights of each label's absence and presence: (2, n_labels)."""
+    if y.ndim == 1:
+        return None
+    factors = np.ones((2, y.shape[1]))
+    if isinstance(class_weight, dict):
+        factors[1] = [class_weight.get(label, 1) for label in range(y.shape[1])]
+    elif class_weight:
+        mass = class_mass(y, weight, y.shape[1], factors)
+        np.divide(mass.mean(axis=0), mass, out=factors, where=mass.all(axis=0))
+    return factors
+
+
+def _strata(y: Array) -> Array:
+    """Each sample's class. For several labels it is the rarest one, or 0 if there is none."""
+    if y.ndim == 1:
+        return y
+    return np.column_stack([np.zeros(len(y)), y / np.maximum(y.sum(axis=0), 1)]).argmax(axis=1)
+
+
 def _ranks(y: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Shuffle within classes. Return each sample's place overall and in its class, and its size."""
+    """Shuffle within classes. Return each sample's rank overall and in its class, and its size."""
     order = np.lexsort((rng.random(len(y)), y))
     overall, sizes = np.argsort(order), np.bincount(y)
     return overall, overall - (np.cumsum(sizes) - sizes)[y], sizes[y]
 
 
-def hold_out(y: Array, fraction: float, rng: np.random.Generator) -> Array:
-    """Mark a share of each class: one sample at least, but never its last."""
-    _, within, size = _ranks(y, rng)
-    return within < np.minimum(np.maximum(np.rint(size * fraction), 1), size - 1)
+def _by_group(y: Array, groups: Array | None) -> tuple[Array, Array]:
+    """The rarest class of each group, and the index of each sample's group."""
+    y = _strata(y)
+    if groups is None:
+        return y, np.arange(len(y))
+    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+    codes = np.argsort(np.argsort(first))[codes]  # so that the groups' names decide nothing
+    by_rarity = np.argsort(np.bincount(y)[y], kind="stable")
+    return y[by_rarity][np.unique(codes[by_rarity], return_index=True)[1]], codes
 
 
-def inner_folds(y: Array, count: int, rng: np.random.Generator) -> list[Array]:
-    """Mark stratified validation folds. A class's only sample stays in every training set."""
-    overall, _, size = _ranks(y, rng)
-    folds = [(overall % count == fold) & (size > 1) for fold in range(count)]
-    return [fold for fold in folds if fold.any()]
+def hold_out(
+    y: Array, fraction: float, rng: np.random.Generator, groups: Array | None = None
+) -> Array:
+    """Mark a share of each class's groups for validation: at least one, but never all."""
+    strata, group = _by_group(y, groups)
+    _, within, size = _ranks(strata, rng)
+    return (within < np.minimum(np.maximum(np.rint(size * fraction), 1), size - 1))[group]
+
+
+def inner_folds(y: Array, rng: np.random.Generator, groups: Array | None = None) -> list[Array]:
+    """Mark three stratified validation folds. A class's only group is in no validation fold."""
+    strata, group = _by_group(y, groups)
+    overall, _, size = _ranks(strata, rng)
+    folds = [(overall % 3 == fold) & (size > 1) for fold in range(3)]
+    return [fold[group] for fold in folds if fold.any()]

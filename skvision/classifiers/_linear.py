@@ -80,8 +80,8 @@ class LinearClassifier(IncrementalClassifier):
     {loss}
     alpha : float or "auto", default=1e-4
         The objective is the weighted mean loss plus ``alpha / 2 * ||W||^2``, so scikit-learn's
-        ``C`` is ``1 / (alpha * n_samples)``. "auto" takes the value with the best mean per-class
-        accuracy in an inner validation.
+        ``C`` is ``1 / (alpha * n_samples)``. "auto" takes the value with the best balanced accuracy
+        in an inner validation; for several labels, the best mean average precision and F1.
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
         "auto" is "lbfgs", unless early stopping, validation data, a checkpoint or `partial_fit`
         call for the epochs of "sgd". "lbfgs" works on all samples at once, until it reaches the
@@ -205,7 +205,7 @@ class LinearClassifier(IncrementalClassifier):
         given = None if isinstance(self.alpha, str) else float(self.alpha)
         validates = given is None or (self.remove_prior and self.loss != "log_loss")
         if validates or not stochastic:
-            problem = self._problem(task.training, task.team)
+            problem = self._problem(task)
         if given is None or validates:
             masks = validation_masks(problem.y, np.random.default_rng(draw_seed(self.random_state)))
             alpha, start, self._temperature = choose_alpha(problem, given, masks, self._log_prior)
@@ -216,7 +216,8 @@ class LinearClassifier(IncrementalClassifier):
             return self._descend(task, alpha)
         return self._solve(problem, alpha, self._point(problem) if task.resume else start)
 
-    def _problem(self, data: LabelledSamples, team: Team) -> Problem:
+    def _problem(self, task: Task) -> Problem:
+        data = task.training
         X, rows = data.samples.data, data.rows
         X, y, weight = X if len(rows) == X.shape[0] else X[rows], data.y[rows], data.weight[rows]
         if math.prod(X.shape) <= _SMALL:
@@ -224,14 +225,17 @@ class LinearClassifier(IncrementalClassifier):
             # their order, or a repeat in place of a weight, would show in the fifth digit.
             dense = X if isinstance(X, np.ndarray) else X.toarray()
             merged, index = np.unique(np.column_stack([dense, y]), axis=0, return_inverse=True)
-            X, y = merged[:, :-1].astype(X.dtype), merged[:, -1].astype(int)
+            X, labels = np.split(merged, [X.shape[1]], axis=1)
+            X, y = X.astype(dense.dtype), labels.astype(int).reshape(-1, *y.shape[1:])
             weight = np.bincount(index.ravel(), weight)
         scales = column_scales(X)
         if scales.need_float64:
             X = X.astype(float)
-        space = Coordinates(X, weight, self.fit_intercept, team)
+        space = Coordinates(X, weight, self.fit_intercept, task.team)
         settings = self.loss, float(self.margin), float(self.label_smoothing), self.fit_intercept
-        return Problem(space, y, weight, len(self.classes_), *settings, weight.sum(), scales)
+        return Problem(
+            space, y, weight, len(self.classes_), *settings, weight.sum(), scales, task.label_weight
+        )
 
     def _point(self, problem: Problem) -> Array:
         """The present weights in the solver's coordinates."""
@@ -239,7 +243,7 @@ class LinearClassifier(IncrementalClassifier):
         if self.fit_intercept:
             intercept = self._raw_intercept() + self.coef_ @ problem.space.origin
         point = np.column_stack([problem.space.project(self.coef_), intercept])
-        centred = point if self.loss == "rmse" else point - point.mean(axis=0)
+        centred = point if self.loss == "rmse" or self.multilabel_ else point - point.mean(axis=0)
         return centred.astype(problem.space.X.dtype)
 
     def _solve(self, problem: Problem, alpha: float, start: Array | None) -> Outcome:
@@ -271,6 +275,13 @@ class LinearClassifier(IncrementalClassifier):
         coef = np.ascontiguousarray(problem.space.lift(x[:, :-1]))
         self._set_coefficients(coef, x[:, -1] - coef @ problem.space.origin)
         return Outcome(history, len(times) - 1, {})
+
+    def _log_prior(self, mass: Array) -> Array:
+        prior = super()._log_prior(mass)
+        if self.multilabel_ and self.loss != "log_loss":
+            # These losses estimate ``2 p - 1``, where the log loss estimates the log-odds.
+            return np.tanh(prior) / 2 * (1 if self.loss == "rmse" else self.margin)
+        return prior
 
     def _set_coefficients(self, coef: Array, intercept: Array) -> None:
         self._removed = (self._temperature * self._log_prior(self._class_mass)).astype(coef.dtype)
@@ -328,7 +339,8 @@ class LinearClassifier(IncrementalClassifier):
             rate = 0.1 / math.sqrt(spread + 1)
             return make_plan(self, task, "adam", rate, alpha, epochs, batch_size)
         penalty = 0 if self.alpha == "auto" else alpha
-        bending = {"log_loss": 0.5, "squared_hinge": 8 * len(self.classes_)}.get(self.loss, 4)
+        rivals = 1 if self.multilabel_ else len(self.classes_)
+        bending = {"log_loss": 0.5, "squared_hinge": 8 * rivals}.get(self.loss, 4)
         rate = 1 / (bending * (spread + 0.5) + penalty)  # the inverse of the greatest curvature
         return make_plan(self, task, "sgd", rate, alpha, epochs, batch_size)
 

@@ -17,7 +17,15 @@ from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_flags, check_integer, check_number, draw_seed
 from skvision.backbones import scales_of, statistics_of
 from skvision.classifiers._base import ScoringMixin
-from skvision.classifiers._labels import ClassWeight, check_labels, encode, sample_weights
+from skvision.classifiers._labels import (
+    ClassWeight,
+    check_target,
+    classes_of,
+    encode,
+    indicators,
+    label_weights,
+    sample_weights,
+)
 from skvision.classifiers._ridge import ridge
 from skvision.classifiers._soft_maximum import Bags, most_unusual, soft_maximum, whitening_of
 from skvision.classifiers._spool import Spool
@@ -46,11 +54,6 @@ def _described(source: Source) -> list[Seen]:
         statistics_of(regions) if regions.size else None for regions, _ in images
     ]
     return [Seen(*image, statistics) for image, statistics in zip(images, known, strict=True)]
-
-
-def _spread(scores: Array) -> float:
-    """How far scores (n_images, n_classes) set the classes apart."""
-    return float(np.std(scores - scores.mean(axis=1, keepdims=True)))
 
 
 @documented()
@@ -90,7 +93,9 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. For an indicator matrix, the indices of its columns.
+    multilabel_ : bool
+        Whether `y` was an indicator matrix.
     descriptor_ : descriptor or None
         The fitted descriptor; None with "precomputed".
     region_coef_ : ndarray of shape (n_classes, n_dimensions)
@@ -175,29 +180,30 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         check_flags(self, "statistics")
 
     def fit(self, X: ImageBatch, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Learn from a batch of images, and their labels of shape (n_images,).
+        """Learn from a batch of images, and classes (n_images,) or indicators (n_images, n_labels).
 
         The validation that chooses `alpha` keeps together the images that `groups`, of shape
         (n_images,), gives one value, such as a patient's.
         """
         self._check_params()
         batch, rng = self._training_batch(X), np.random.default_rng(draw_seed(self.random_state))
-        labels = check_labels(y, len(batch))
+        labels = check_target(y, len(batch))
         groups = np.arange(len(batch)) if groups is None else np.asarray(groups, str)
-        if groups.shape != labels.shape:
-            raise ValueError(f"groups must have shape {labels.shape}; got {groups.shape}.")
-        self.classes_ = np.unique(labels)
-        if len(self.classes_) < 2:
-            raise ValueError(f"A classifier needs two classes, but y has one class: {labels[0]}.")
+        if groups.shape != (len(batch),):
+            raise ValueError(f"groups must have shape {(len(batch),)}; got {groups.shape}.")
+        self.classes_, self.multilabel_ = classes_of(labels), labels.ndim == 2
         indices = encode(labels, self.classes_)
         weight = sample_weights(indices, self.classes_, None, self.class_weight)
+        label_weight = label_weights(indices, weight, self.class_weight)
         with Team(self.n_jobs) as team, tempfile.TemporaryFile() as file:
             self._fit_descriptor(batch, rng)
             spool = Spool(file)
             statistics = self._read_into(spool, self._source(batch))
             space = whitening_of(spool.sample())
             unusual = most_unusual(spool, *space, team)
-            bags = Bags(spool, indices, weight, len(self.classes_), *space, unusual, team)
+            bags = Bags(
+                spool, indices, weight, len(self.classes_), *space, unusual, team, label_weight
+            )
             scores = self._fit_regions(bags, groups, rng)
             self._fit_statistics(statistics, indices, weight, scores)
         return self
@@ -244,13 +250,19 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
 
     def _fit_statistics(self, table: Array, y: Array, weight: Array, scores: Array) -> None:
         """Give a ridge classifier the spread of the regions' `scores`, and take the two's mean."""
-        self.region_spread_ = _spread(scores[weight > 0]) or 1.0
+        self.region_spread_ = self._spread(scores[weight > 0]) or 1.0
         self.region_share_, self.statistics_coef_ = 1.0, None
         if self.statistics:
-            coef, intercept, fitted = ridge(table, np.eye(len(self.classes_))[y], weight, _RIDGE)
-            factor = self.region_spread_ / (_spread(fitted) or np.inf)
+            # A label's threshold, halfway between absent and present, must lie at zero.
+            goal = indicators(y, len(self.classes_)) - 0.5 * self.multilabel_
+            coef, intercept, fitted = ridge(table, goal, weight, _RIDGE)
+            factor = self.region_spread_ / (self._spread(fitted) or np.inf)
             self.region_share_, self.statistics_coef_ = 0.5, coef * (factor / 2)
             self.intercept_ = (self.intercept_ + factor * intercept) / 2
+
+    def _spread(self, scores: Array) -> float:
+        """How much scores (n_images, n_classes) differ between classes, or within each label."""
+        return float(np.std(scores - scores.mean(axis=0 if self.multilabel_ else 1, keepdims=True)))
 
     def _scored(self, source: Source) -> list[Seen]:
         found = []

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.preprocessing import normalize
 
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
-from skvision.classifiers._labels import inner_folds
+from skvision.classifiers._labels import indicators, inner_folds
 from skvision.classifiers._spool import Block, Spool
+from skvision.nn import make_loss
 
 ALPHAS = 0.04, 0.008, 0.0016  # the penalties that validation chooses among
 _UNUSUAL = 3  # the regions of each image from which the first weights are made
@@ -61,15 +62,6 @@ def most_unusual(spool: Spool, mean: Array, whitening: Array, team: Team) -> Arr
     return found
 
 
-def _folds(y: Array, groups: Array, rng: np.random.Generator) -> list[Array]:
-    """Mark three validation folds of whole groups, stratified by each group's rarest class."""
-    _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
-    codes = np.argsort(np.argsort(first))[codes]  # so that the groups' names decide nothing
-    by_rarity = np.argsort(np.bincount(y)[y], kind="stable")
-    rarest = y[by_rarity][np.unique(codes[by_rarity], return_index=True)[1]]
-    return [mask[codes] for mask in inner_folds(rarest, 3, rng)]
-
-
 @dataclass(frozen=True)
 class Bags:
     """Labelled images, each a bag of regions. A point is (n_classes, d + 1): `w` beside `b`.
@@ -85,6 +77,7 @@ class Bags:
     whitening: Array
     unusual: Array  # from `most_unusual`
     team: Team
+    label_weight: Array | None  # given if `y` is an indicator matrix
 
     def start(self) -> Array:
         """The point from which the solver starts: towards what is unusual in each class.
@@ -92,9 +85,12 @@ class Bags:
         At zero all regions count alike. One speck among thousands then has no say in the gradient,
         and the solver learns the noise in the images' means instead.
         """
-        weights = np.eye(self.n_classes)[self.y].T * self.weight
+        weights = indicators(self.y, self.n_classes).T * self.weight
         means = weights @ self.unusual / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
-        w = _FIRST_LENGTH * normalize(means - means.mean(axis=0))
+        usual = means.mean(axis=0)
+        if self.label_weight is not None:
+            usual = self.weight @ self.unusual / self.weight.sum()
+        w = _FIRST_LENGTH * normalize(means - usual)
         return np.column_stack([w, np.zeros(self.n_classes)])
 
     def coefficients(self, point: Array) -> Array:
@@ -116,7 +112,7 @@ class Bags:
             scores[rows] += pooled - at_mean
             if not with_gradient:
                 return 0.0
-            errors = self._errors(scores[rows], rows)
+            errors = self._loss(scores[rows], rows)[1]
             shares *= errors[..., None].astype(np.float32) * steps
             return (shares @ x).sum(axis=0) - np.outer(errors.sum(axis=0), mean).astype(np.float32)
 
@@ -125,11 +121,15 @@ class Bags:
             gradient += sum(self.team.map(of_block, blocks[start : start + 256]))
         return scores, gradient @ self.whitening
 
-    def _errors(self, scores: Array, rows: Array) -> Array:
-        """The gradient of the loss by these images' scores."""
-        errors = softmax(scores, axis=1)
-        errors[np.arange(len(rows)), self.y[rows]] -= 1
-        return errors * self.weight[rows, None]
+    def _loss(self, scores: Array, rows: Array) -> tuple[Array, Array]:
+        """These images' losses, and the weighted gradient in their scores."""
+        y = self.y[rows]
+        if self.label_weight is None:
+            losses = -log_softmax(scores, axis=1)[np.arange(len(y)), y]
+            errors = softmax(scores, axis=1) - indicators(y, self.n_classes)
+        else:
+            losses, errors = make_loss("log_loss", 1, 0, self.label_weight)(scores, y)
+        return losses, errors * self.weight[rows, None]
 
     def solve(self, start: Array, alpha: float, steps: int) -> tuple[Array, int]:
         """Descend on the mean loss plus ``alpha / 2 * |w|^2``. Also return the steps taken."""
@@ -138,10 +138,9 @@ class Bags:
         def objective(flat: Array) -> tuple[float, Array]:
             point = flat.reshape(start.shape)
             w, (scores, gradient) = point[:, :-1], bags.evaluate(point, with_gradient=True)
-            loss = -bags.weight @ log_softmax(scores, axis=1)[rows, self.y]
-            by_bias = bags._errors(scores, rows).sum(axis=0)
-            gradient = np.column_stack([gradient + alpha * w, by_bias])
-            return loss + alpha / 2 * np.sum(w * w), gradient.ravel()
+            losses, errors = bags._loss(scores, rows)
+            gradient = np.column_stack([gradient + alpha * w, errors.sum(axis=0)])
+            return bags.weight @ losses + alpha / 2 * np.sum(w * w), gradient.ravel()
 
         options = {"maxiter": steps, "ftol": 1e-6}
         result = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
@@ -152,17 +151,18 @@ class Bags:
 
         Unlike accuracy, that error hardly moves when one image of a rare class changes sides.
         """
-        masks = _folds(self.y, groups, rng)[: 1 if len(self.y) >= _ENOUGH_FOR_ONE_FOLD else 3]
+        masks = inner_folds(self.y, rng, groups)[: 1 if len(self.y) >= _ENOUGH_FOR_ONE_FOLD else 3]
         masks = [mask for mask in masks if self.weight[mask].any() and self.weight[~mask].any()]
         if not masks:
             return ALPHAS[1], self.start()
         errors, points = np.zeros(len(ALPHAS)), np.zeros((len(ALPHAS), *self.start().shape))
         for mask in masks:
             training, held_out = self._only(~mask), self._only(mask)
-            point, truth = training.start(), np.eye(self.n_classes)[self.y]
+            point, truth = training.start(), indicators(self.y, self.n_classes)
             for index, alpha in enumerate(ALPHAS):
                 point, _ = training.solve(point, alpha, _STEPS_IN_VALIDATION)
-                probabilities = softmax(held_out.evaluate(point)[0], axis=1)
+                scores = held_out.evaluate(point)[0]
+                probabilities = softmax(scores, axis=1) if self.y.ndim == 1 else expit(scores)
                 errors[index] += self.weight * mask @ np.sum((probabilities - truth) ** 2, axis=1)
                 points[index] += point / len(masks)
         best = int(np.argmin(errors))
@@ -170,6 +170,8 @@ class Bags:
 
     def _only(self, mask: Array) -> "Bags":
         """Some of the images, with each class as heavy as before."""
+        if self.label_weight is not None:
+            return replace(self, weight=self.weight * mask)
         before, left = (np.bincount(self.y, it) for it in (self.weight, self.weight * mask))
         factors = before / np.where(left > 0, left, 1)
         return replace(self, weight=self.weight * mask * factors[self.y])

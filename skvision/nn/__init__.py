@@ -37,6 +37,7 @@ from skvision.nn._losses import (
     LOSSES as LOSSES,
     LossName as LossName,
     hinge_loss,
+    is_correct as is_correct,
     log_loss,
     make_loss as make_loss,
     rmse_loss,

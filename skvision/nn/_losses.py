@@ -153,9 +153,34 @@ def rmse_loss(scores: ArrayLike, y: ArrayLike, label_smoothing: float = 0.0) -> 
     return norms, errors / np.where(norms == 0, 1, norms)[:, None]
 
 
-def make_loss(name: LossName, margin: float, label_smoothing: float) -> Loss:
-    """The loss that a classifier's parameters describe."""
+def is_correct(scores: Array, y: Array) -> Array:
+    """Whether each sample's class is predicted; for an indicator matrix, its share of labels."""
+    if y.ndim == 1:
+        return scores.argmax(axis=1) == y
+    return ((scores > 0) == y).mean(axis=1)
+
+
+def _per_label(loss: Loss, label_weight: Array, scores: Array, y: Array) -> tuple[Array, Array]:
+    """Treat each label as two classes, absent and present, whose scores differ by its score."""
+    half, weight = scores.ravel() / 2, np.asarray(label_weight, scores.dtype, like=scores)
+    losses, gradient = loss(np.stack([0.5 - half, 0.5 + half]).T, y.ravel())
+    slopes = (gradient[:, 1] - gradient[:, 0]) / 2
+    weight = np.where(y == 1, weight[1], weight[0])
+    return (weight * losses.reshape(y.shape)).sum(axis=1), weight * slopes.reshape(y.shape)
+
+
+def make_loss(
+    name: LossName, margin: float, label_smoothing: float, label_weight: Array | None = None
+) -> Loss:
+    """The loss that a classifier's parameters describe.
+
+    With `label_weight` (2, n_labels), the weights of each label's absence and presence, the loss
+    takes an indicator matrix, and is the sum over the labels of the loss for two classes.
+    """
+    loss: Loss
     if name in ("hinge", "squared_hinge"):
-        return partial(hinge_loss if name == "hinge" else squared_hinge_loss, margin=float(margin))
-    function = log_loss if name == "log_loss" else rmse_loss
-    return partial(function, label_smoothing=float(label_smoothing))
+        loss = partial(hinge_loss if name == "hinge" else squared_hinge_loss, margin=float(margin))
+    else:
+        function = log_loss if name == "log_loss" else rmse_loss
+        loss = partial(function, label_smoothing=float(label_smoothing))
+    return loss if label_weight is None else partial(_per_label, loss, label_weight)

@@ -7,25 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from sklearn.metrics import average_precision_score
 
 from skvision._runtime.types import Array
 from skvision.classifiers._convex.problem import Problem
 from skvision.classifiers._convex.splitting import solver_for
-from skvision.classifiers._labels import hold_out, inner_folds
+from skvision.classifiers._labels import class_mass, hold_out, inner_folds
 from skvision.nn import log_loss
 
 _FACTOR = 4.0
 _STEPS = 14
 _UNEQUAL = 300  # up to this ratio of variances, the first steps already reach the small columns
 _PRIOR_SHARES = (1.0, 0.5, 0.25, 0.0)
+_LABEL_PRIOR_SHARES = np.arange(0, 2, 0.1)  # at 2, a sample without evidence is on the threshold
 _ENOUGH_HELD_OUT = 2000  # from five times as many samples, one split replaces three folds
-_FULL_SAY = 10  # samples of a class
+_ENOUGH_OF_A_CLASS = 10  # samples, from which a class or label counts in full
 _TOL, _MAX_ITER = 1e-2, 100
 
 
 def validation_masks(y: Array, rng: np.random.Generator) -> list[Array]:
     """Mark the samples that each inner split holds out."""
-    folds = inner_folds(y, 3, rng)
+    folds = inner_folds(y, rng)
     return [hold_out(y, 0.2, rng)] if folds and len(y) >= 5 * _ENOUGH_HELD_OUT else folds
 
 
@@ -52,6 +54,52 @@ def _share_to_remove(scores: Array, prior: Array, y: Array, weight: Array) -> tu
     return _PRIOR_SHARES[best], float(right[best] @ weight)
 
 
+def _judge_classes(
+    problem: Problem, masks: list[Array], scores: list[Array], prior: Array
+) -> tuple[float, float]:
+    """The balanced accuracy of held-out scores, and the multiple of the prior to subtract."""
+    labels = [problem.y[mask] for mask in masks]
+    truth, weight = np.concatenate(labels), np.concatenate([problem.weight[m] for m in masks])
+    # One sample more or less of a tiny class must not change the choice, so such a class counts
+    # for less. Otherwise a fold and the fit on all samples could choose quite differently.
+    importance = np.minimum(np.bincount(problem.y) / _ENOUGH_OF_A_CLASS, 1)
+    weight = weight / np.bincount(truth, weight)[truth] * importance[truth]
+    temperature = 1.0
+    if problem.kinked and prior.any():
+        temperature = fit_temperature(list(zip(scores, labels, strict=True)))
+    share, accuracy = _share_to_remove(np.concatenate(scores), temperature * prior, truth, weight)
+    return accuracy, temperature * share
+
+
+def _judge_labels(
+    problem: Problem, masks: list[Array], scores: list[Array], prior: Array
+) -> tuple[float, float]:
+    """The quality of held-out scores for several labels, and the multiple of the prior to subtract.
+
+    Average precision counts most. Alone, it could favour scores too shrunk to pass the threshold.
+    """
+    rows, pooled = np.concatenate([np.flatnonzero(mask) for mask in masks]), np.concatenate(scores)
+    truth, weight = problem.y[rows], problem.weight[rows]
+    importance = np.minimum(np.minimum(truth.sum(0), (1 - truth).sum(0)) / _ENOUGH_OF_A_CLASS, 1)
+    if not importance.any():
+        return 0.0, 1.0
+    used = np.flatnonzero(importance)
+    importance /= importance.sum()
+    precision = sum(
+        importance[k] * average_precision_score(truth[:, k], pooled[:, k], sample_weight=weight)
+        for k in used
+    )
+
+    def f1(share: float) -> float:
+        """The mean of micro-averaged and macro-averaged F1."""
+        predicted = pooled > share * prior
+        hits, counts = weight @ (predicted * truth), weight @ (predicted + truth)
+        return float(hits.sum() / counts.sum() + importance[used] @ (hits[used] / counts[used]))
+
+    best, share = max((f1(it), it) for it in (_LABEL_PRIOR_SHARES if prior.any() else [1.0]))
+    return 0.8 * precision + 0.2 * best, float(share)
+
+
 def choose_alpha(
     problem: Problem, given: float | None, masks: list[Array], log_prior: Callable[[Array], Array]
 ) -> Choice:
@@ -71,29 +119,17 @@ def choose_alpha(
         return result
     folds = [replace(problem, weight=problem.weight * ~mask) for mask in masks]
     solvers = [solver_for(fold, alphas[0]) for fold in folds]
-    priors = [log_prior(np.bincount(fold.y, fold.weight, fold.n_classes)) for fold in folds]
-    needs_temperature = problem.kinked and np.any(priors)
+    masses = [class_mass(it.y, it.weight, it.n_classes, it.label_weight) for it in folds]
+    prior = np.repeat([log_prior(it) for it in masses], [mask.sum() for mask in masks], axis=0)
     points, held = [problem.zeros() for _ in folds], [problem.space.X[mask] for mask in masks]
-    labels = [problem.y[mask] for mask in masks]
-    truth, weight = np.concatenate(labels), np.concatenate([problem.weight[m] for m in masks])
-    # One sample more or less of a tiny class must not change the choice, so such a class has
-    # less of a say. Otherwise a fold and the fit on all samples could decide quite differently.
-    say = np.minimum(np.bincount(problem.y) / _FULL_SAY, 1)
-    weight = weight / np.bincount(truth, weight)[truth] * say[truth]
-    prior = np.repeat(priors, [len(y) for y in labels], axis=0)
+    judge = _judge_classes if problem.label_weight is None else _judge_labels
     best, best_step = -1.0, 0
     for step, alpha in enumerate(alphas):
         scores = []
         for index, solver in enumerate(solvers):
             points[index], _ = solver.solve(points[index], alpha, _TOL, _MAX_ITER, lambda *_: None)
             scores.append(problem.scores(points[index], held[index]))
-        temperature = (
-            fit_temperature(list(zip(scores, labels, strict=True))) if needs_temperature else 1.0
-        )
-        share, accuracy = _share_to_remove(
-            np.concatenate(scores), temperature * prior, truth, weight
-        )
-        temperature *= share
+        accuracy, temperature = judge(problem, masks, scores, prior)
         if accuracy >= best:  # a tie goes to the weaker penalty, whose probabilities are less timid
             result = Choice(alpha, np.mean(points, axis=0), temperature)
         if accuracy > best + 5e-4:

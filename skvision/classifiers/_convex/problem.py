@@ -15,15 +15,23 @@ from functools import cache, partial, reduce
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import expit
 
 from skvision._runtime.types import Array, Matrix
 from skvision.classifiers._convex.coordinates import Coordinates
 from skvision.classifiers._convex.lbfgs import Point, minimize
 from skvision.classifiers._convex.scales import ColumnScales
-from skvision.nn import log_loss, targets, through_violations, violations
+from skvision.nn import is_correct, log_loss, targets, through_violations, violations
 
 _MOST_COUPLED = 256  # with more classes, only the diagonal of their curvature is used
 _SMALL_PRODUCT = 10**6  # multiplications up to which OpenBLAS does not repack its operands
+# For one label, a loss with a kink is the maximum of ``a z - softness / 2 * a^2`` over the slopes
+# ``a`` in a range. These are the range's ends, and the softness.
+_SLOPES = {
+    "hinge": (0, 1, 0),
+    "squared_hinge": (0, np.inf, 0.5),
+    "rmse": (-(0.5**0.5), 0.5**0.5, 0),
+}
 
 Report: TypeAlias = Callable[[float, float], None]  # takes an iteration's objective and accuracy
 
@@ -48,6 +56,7 @@ class Problem:
     fit_intercept: bool
     mass: float  # the number of samples that the weights stand for
     scales: ColumnScales
+    label_weight: Array | None = None  # given if `y` is an indicator matrix
 
     def __post_init__(self) -> None:
         count, features = self.space.X.shape
@@ -119,6 +128,32 @@ class Problem:
         losses = bound - self.width / 2 * ((slopes - self.anchor[rows]) ** 2).sum(axis=1)
         return [losses, bound, exact], gradient, curvature
 
+    def _label_terms(self, scores: Array, rows: slice) -> tuple[list[Array], Array, Array]:
+        """`_terms` for an indicator matrix. The curvature is a vector: labels do not interact."""
+        assert self.label_weight is not None
+        present, factors = self.y[rows] == 1, self.label_weight.astype(scores.dtype)
+        weight, sign = (
+            np.where(present, factors[1], factors[0]),
+            2 * present.astype(scores.dtype) - 1,
+        )
+        lead = sign * scores
+        if self.loss == "log_loss":
+            losses = [np.logaddexp(0, -lead) + self.smoothing / 2 * lead] * 3
+            wrong = expit(-np.minimum(lead, 50))  # denormal numbers would be slow
+            slopes, bending = wrong - self.smoothing / 2, wrong * (1 - wrong)
+        else:
+            low, top, softness = _SLOPES[self.loss]
+            z = (1 - self.smoothing if self.loss == "rmse" else self.margin) - lead
+            anchor = self.anchor[rows]
+            slopes = np.clip((z + self.width * anchor) / (self.width + softness), low, top)
+            self.slopes[rows] = slopes
+            exact = np.maximum(z, 0) ** 2 if softness else np.maximum(low * z, top * z)
+            bound = slopes * (z - softness / 2 * slopes)
+            losses = [bound - self.width / 2 * (slopes - anchor) ** 2, bound, exact]
+            bending = ((slopes > low) & (slopes < top)) / (self.width + softness)
+        curvature = self.weight[rows] @ (weight * bending)
+        return [(weight * it).sum(axis=1) for it in losses], -sign * weight * slopes, curvature
+
     def through_scores(self, gradient: Array, X: Matrix) -> Array:
         """Turn a gradient in the scores of some samples into one in the weights and intercepts."""
         sums = gradient.sum(axis=0)
@@ -138,9 +173,15 @@ class Problem:
 
     def _pass(self, x: Array, rows: slice, X: Matrix) -> list[Array]:
         scores, weight = self.scores(x, X), self.weight[rows]
-        losses, gradient, curvature = self._terms(scores, rows)
+        terms = self._terms if self.label_weight is None else self._label_terms
+        losses, gradient, curvature = terms(scores, rows)
         gradient = gradient * weight[:, None]
-        right = scores[np.arange(len(scores)), self.y[rows]] >= scores.max(axis=1)
+        y = self.y[rows]
+        right = (
+            scores[np.arange(len(y)), y] >= scores.max(axis=1)
+            if y.ndim == 1
+            else is_correct(scores, y)
+        )
         values = np.array(losses, float) @ weight
         return [
             values,
@@ -166,6 +207,8 @@ class Problem:
 
         @cache
         def class_axes() -> tuple[Array, Array | None]:
+            if curvature.ndim == 1:
+                return (curvature + max(0.01 * curvature.mean(), 1e-8)).astype(dtype)[:, None], None
             mean = max(float(np.trace(curvature)) / self.n_classes, 1e-8)
             if self.n_classes > _MOST_COUPLED:
                 return np.full((self.n_classes, 1), mean, dtype), None

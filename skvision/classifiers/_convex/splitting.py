@@ -196,6 +196,7 @@ def solver_for(problem: Problem, alpha: float) -> Problem | Splitting:
     weights = problem.n_classes * problem.space.original.shape[1]
     suits = (
         problem.loss in ("hinge", "squared_hinge")
+        and problem.y.ndim == 1
         and problem.n_classes > _MANY_CLASSES
         and weights >= _WEIGHTS_PER_SAMPLE * len(problem.y)
         and not problem.scales.need_float64  # a huge column's gradient would hide the minimum
