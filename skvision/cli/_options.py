@@ -31,7 +31,7 @@ from skvision.recipes import full_name, make_recipe, set_everywhere
 # The options, of any command, that name what is read.
 _INPUTS = ("file", "data", "test", "sources", "check", "images", "test_images")
 # Each table that a command writes has one of these columns.
-_OUR_COLUMNS = {"confidence", "finding"}
+_OUR_COLUMNS = {"confidence", "familiarity", "finding"}
 _LABELS = re.compile("label|class|categor|target|" + "|".join(map(re.escape, SUFFIXES)), re.I)
 _GLANCE = 2**16  # bytes at each end of a file
 

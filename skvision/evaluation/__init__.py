@@ -50,6 +50,7 @@ from skvision.evaluation._splits import (
     numbered as numbered,
     own_splits as own_splits,
     places_in_class as places_in_class,
+    rarest_stratum as rarest_stratum,
     sample_rows as sample_rows,
     stratified as stratified,
     subsample as subsample,

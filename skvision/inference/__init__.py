@@ -5,14 +5,16 @@ from skvision.inference._assessment import (
     Catch as Catch,
     assess as assess,
 )
+from skvision.inference._calibrated_model import CalibratedModel as CalibratedModel
 from skvision.inference._calibration import (
     DECISION_PARAMETERS as DECISION_PARAMETERS,
     CalibratedClassifier,
     CalibratedPipeline,
-    calibration_folds as calibration_folds,
-    check_aim as check_aim,
+    CalibratedRegressor,
 )
+from skvision.inference._calibrators import COVERAGE as COVERAGE, check_aim as check_aim
 from skvision.inference._explain import explain
+from skvision.inference._held_out import calibration_folds as calibration_folds
 from skvision.inference._occlusion import occlusion_maps as occlusion_maps
 from skvision.inference._prediction import (
     Prediction as Prediction,
@@ -22,6 +24,6 @@ from skvision.inference._prediction import (
 from skvision.inference._sorting import Sorter as Sorter
 from skvision.inference._threshold import check_recall as check_recall
 from skvision.inference._training_record import record_training as record_training
-from skvision.inference._view import view_of as view_of
+from skvision.inference._view import target_of as target_of, view_of as view_of
 
-__all__ = ["CalibratedClassifier", "CalibratedPipeline", "explain"]
+__all__ = ["CalibratedClassifier", "CalibratedPipeline", "CalibratedRegressor", "explain"]

@@ -1,119 +1,52 @@
-"""Confidences that mean what they say, and the rule that turns them into labels."""
+"""Calibrated models: probabilities and thresholds for a classifier, intervals for a regressor."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Bunch, Tags, get_tags, indexable
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from skvision._runtime.cache.sharing import SharedFits
-from skvision._runtime.cache.store import caching, fit_once
 from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.messages import warn
-from skvision._runtime.pipelines import is_estimator, steps_of
-from skvision._runtime.text import first_few
+from skvision._runtime.targets import has_several_columns
 from skvision._runtime.types import Array, Rows, Seed
-from skvision._runtime.validation import check_integer, integer_seed
-from skvision.classifiers import check_labels
-from skvision.evaluation import (
-    Labelled,
-    NoFolds,
-    Positive,
-    Split,
-    checked_groups,
-    enough_folds,
-    numbered,
-    places_in,
-    positive_classes,
-    stratified,
+from skvision.evaluation import Labelled, Positive, checked_groups, read_target
+from skvision.inference._calibrated_model import (
+    CalibratedModel,
+    Judgement as Judgement,
+    indexable_samples,
 )
-from skvision.inference import _familiarity, _threshold
-from skvision.inference._probabilities import Calibration, fit_calibration, other_shares
-from skvision.inference._training_record import TrainingRecord
-from skvision.inference._view import ModelView, view_of
+from skvision.inference._view import view_of
 
 DECISION_PARAMETERS = entries("""
     positive : label or list of labels, optional
-        What must be caught.
+        The positive class or classes, like scikit-learn's `pos_label`.
     recall : float, optional
-        The share of positive images to catch, such as 0.95, whatever the false alarms. That takes
-        19 independent positives, and 0.99 takes 99.
+        The recall to reach on the positive classes, such as 0.95, whatever the false-positive
+        rate. That takes 19 independent positive images, and 0.99 takes 99. With several labels,
+        each label in `positive` reaches it.
     class_shares : dict, optional
-        The shares of some classes where the model is used, such as ``{"crack": 0.01}``. The other
-        classes divide the rest as in training. This changes no label.
+        The prevalence of some classes where the model is used, such as ``{"crack": 0.01}``. The
+        other classes divide the rest as in training. This changes probabilities, but no label.
+    target_names : list of length n_labels, optional
+        The names of an indicator matrix's columns. By default, a DataFrame's own, or 0, 1, ...
 """)
 
 
-class Judgement(NamedTuple):
-    """All that a classifier says of some samples."""
-
-    labels: Array
-    scores: Array  # (n, n_classes): probabilities, if it has them
-    familiarity: _familiarity.Familiarity
-
-
-def _logits(head: BaseEstimator, features: Rows) -> Array:
-    scores = ModelView([], head).class_scores(features)
-    return scores if hasattr(head, "decision_function") else np.log(scores + 1e-12)
-
-
-def _scoring_view(model: BaseEstimator) -> ModelView:
-    """The view whose head gives this model's own scores and labels, even if it has a threshold."""
-    view = view_of(model)
-    return ModelView([], model) if view.calibrator or view.has_outer_threshold else view
-
-
-def calibration_folds(data: Labelled, seed: int, max_folds: int = 5) -> list[Split]:
-    """The fifths that are held out, each without the classes that its training part lacks."""
-    y = data.y
-    try:
-        folds = enough_folds(stratified(y, data.groups, 5, seed), y, data.groups)
-    except NoFolds:
-        return []
-    known = [(train, test[np.isin(y[test], y[train])]) for train, test in folds]
-    usable = [(train, test) for train, test in known if len(test) and len(np.unique(y[train])) > 1]
-    return usable[:max_folds]
-
-
-def check_aim(data: Labelled, positive: Positive, recall: float | None, folds: list[Split]) -> None:
-    """Raise before any fit if the held-out positives cannot vouch for the recall."""
-    _threshold.check_recall(recall, positive)
-    if positive is None:
-        return
-    classes, codes = np.unique(data.y, return_inverse=True)
-    marks = positive_classes(positive, classes)
-    rows = np.concatenate([np.empty(0, int), *(test for _, test in folds)])
-    if unseen := np.setdiff1d(classes[marks], data.y[rows]).tolist():
-        text = (
-            f"Nothing shows how well {first_few(unseen)} is caught: a class needs images in two "
-            "groups at least, to train on one and test on the other."
-        )
-        if recall is not None:
-            raise ValueError(f"{text} Add more, or leave it out of positive.")
-        warn(f"{text} The recall to expect leaves it out.")
-    if recall is not None:
-        _threshold.check_enough_positives(recall, _units(data)[rows][marks[codes[rows]]])
-
-
-def _units(data: Labelled) -> Array:
-    return np.arange(len(data.y)) if data.groups is None else numbered(data.groups)
-
-
 @documented(DECISION_PARAMETERS)
-class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator):
-    """Give a classifier honest probabilities, and if asked, a threshold for a recall.
+class CalibratedClassifier(ClassifierMixin, CalibratedModel):
+    """Calibrate a classifier's probabilities, and optionally set a threshold for a recall.
 
     The classifier is fitted on all samples, and keeps its labels. Its scores get a temperature and
     an offset for each class, so that they become probabilities under the training set's class
-    shares. So a rare class may be named at a probability under a half.
+    shares. So a rare class may be predicted at a probability below 0.5.
 
-    These are fitted on held-out scores. Fifths of the data are held out in turn, until there are
+    With several labels, each is calibrated on its own, and gets the threshold of its best F1.
+
+    All this is fitted on held-out scores. Up to five folds are held out in turn, until there are
     1,000 predictions, with 100 of each class and 20 groups.
 
     For `familiarity`, it also keeps up to 400 centres, each the mean of five different samples.
@@ -124,7 +57,7 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         Any classifier or pipeline. One that is already fitted goes into a ``FrozenEstimator``.
     {positive, recall}
     max_folds : int, default=5
-        The most fifths to hold out. Each costs a fit, so 1 suits a slow classifier.
+        The most folds to hold out. Each costs a fit, so 1 suits a slow classifier.
     random_state : int or RandomState, optional
         Fixes the folds.
 
@@ -132,20 +65,26 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
     ----------
     estimator_ : classifier
         The fitted classifier.
-    temperature_ : float
+    temperature_ : float, or ndarray of shape (n_labels,)
         What its scores are divided by.
     offsets_, class_shares_ : ndarray of shape (n_classes,)
-        What is then added to them, and the shares under which the result holds.
+        What is then added to them, and the prevalences under which the result holds.
     positive_ : ndarray of labels, or None
-        The classes that must be caught.
-    threshold_ : float or None
-        With `recall`, a sample gets a positive label if the positive classes together have at
-        least this probability, and otherwise one of the others.
-    operating_point_ : Bunch or None
-        With `positive`, the ``recall`` and the share of ``false_alarms`` to expect, and their 95%
-        ``recall_interval`` and ``false_alarms_interval``.
+        The positive classes, or the names of the positive labels.
+    threshold_ : float, None, or ndarray of shape (n_labels,)
+        With `recall`, a sample gets a positive class if those together have at least this
+        probability, and otherwise one of the others. With several labels, a sample gets each
+        label whose probability reaches its threshold.
+    operating_point_ : Bunch, dict or None
+        With `positive`, the expected ``recall`` and false-positive rate (``false_alarms``), and
+        their 95% ``recall_interval`` and ``false_alarms_interval``. With several labels, a dict
+        with such a Bunch for each positive label.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The classes, sorted. With several labels, the numbers of the columns.
+    target_names_ : ndarray of shape (n_labels,)
+        Only with several labels: their names.
+    expected_scores_ : Bunch or None
+        Only with several labels: the held-out ``f1_micro`` and ``f1_macro`` of the thresholds.
 
     See Also
     --------
@@ -193,156 +132,40 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.estimator).input_tags
+        inner = get_tags(self.estimator).classifier_tags
+        tags.classifier_tags.multi_label = bool(inner and inner.multi_label)
         return tags
 
-    def fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit the classifier, its calibration, any threshold, and the summary for `familiarity`.
+    @documented(DECISION_PARAMETERS)
+    def fit(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        target_names: Sequence[object] | None = None,
+    ) -> Self:
+        """Fit the classifier, its calibration, any thresholds, and the summary for `familiarity`.
 
         Parameters
         ----------
         X : n_samples samples
             In any form that `estimator` takes.
-        y : array-like of shape (n_samples,)
-            Labels: numbers or text.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Classes, as numbers or text, or an indicator matrix of several labels.
         groups : array-like of shape (n_samples,), optional
-            Samples of one group stay within one fold. Give copies of an image one group, as
+            Samples of one group stay within one fold. Give duplicates of an image one group, as
             `find_duplicates` does, or confidences come out too high and new images unfamiliar.
+        {target_names}
 
         Returns
         -------
         self : CalibratedClassifier
             The fitted estimator.
         """
-        return self._fit(X, y, groups, y)
-
-    @caching()
-    def _fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None, all_labels: ArrayLike) -> Self:
-        """If these samples stand for a larger set, `all_labels` gives that set's class shares."""
-        if not is_estimator(self.estimator) or not hasattr(self.estimator, "fit"):
-            raise ValueError(
-                "estimator must be a classifier, such as LinearClassifier(); got "
-                f"{self.estimator!r}."
-            )
-        check_integer("max_folds", self.max_folds)
-        (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
-        y = check_labels(y, X.shape[0] if hasattr(X, "shape") else len(X))
-        data, seed = Labelled(X, y, checked_groups(groups, y)), integer_seed(self.random_state)
-        folds = calibration_folds(data, seed, self.max_folds)
-        check_aim(data, self.positive, self.recall, folds)
-
-        self._wrap(fit_once(self.estimator, X, y, data.groups))
-        codes = places_in(self.classes_, y)
-        if unknown := np.unique(y[codes < 0]).tolist():
-            raise ValueError(f"y has labels that the estimator lacks: {first_few(unknown)}.")
-        all_codes = places_in(self.classes_, np.asarray(all_labels).ravel())
-        counts = np.bincount(all_codes, minlength=len(self.classes_)).clip(min=1)
-        self.class_shares_ = counts / counts.sum()
-        self.temperature_, self.offsets_ = 1.0, np.zeros(len(self.classes_))
-        self.threshold_: float | None = None
-        self.operating_point_: Bunch | None = None
-        self.positive_: Array | None = None
-        if self.positive is not None:
-            self.positive_ = self.classes_[positive_classes(self.positive, self.classes_)]
-        self._summary: _familiarity.FamiliaritySummary | None = None
-        self._training: TrainingRecord | None = None  # `train` fills it in
-        self._keeps_labels = True
-        if folds:
-            scores, labels = self._hold_out(data, folds, seed)
-            rows = np.concatenate([test for _, test in folds])
-            calibration = fit_calibration(scores, codes[rows], self.class_shares_)
-            self.temperature_, self.offsets_ = calibration
-            if self.positive_ is not None:
-                numbers = np.repeat(np.arange(len(folds)), [len(it) for _, it in folds])
-                self._fit_decision(scores, labels, codes[rows], _units(data)[rows], numbers)
-        elif len(self.classes_) > 1:
-            warn(
-                "The confidences are not calibrated: no class has samples in two different "
-                "groups, to train on one and test on the other."
-            )
-        return self
-
-    def _wrap(self, fitted: BaseEstimator) -> None:
-        """Take a fitted classifier as `estimator_`, with what it knows of its input."""
-        self.estimator_, self.classes_ = fitted, fitted.classes_
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(fitted, name):
-                setattr(self, name, getattr(fitted, name))
-            elif hasattr(self, name):
-                delattr(self, name)
-
-    def _hold_out(self, data: Labelled, folds: list[Split], seed: int) -> tuple[Array, Array]:
-        """Return held-out scores (n, n_classes) and labels, and learn how far such samples lie."""
-        model, addend = clone(self.estimator), np.zeros(len(self.classes_))
-        # A classifier that tunes itself would give each fold's scores a scale of their own.
-        last = steps_of(model)[-1]
-        is_frozen = last is steps_of(self.estimator)[-1]  # its clone is the user's own object
-        if hasattr(last, "_settled") and not is_frozen:
-            settings, addend = steps_of(self.estimator_)[-1]._settled()
-            last.set_params(**settings)
-        parts, labels, distances = [], [], list[Array]()
-        measured: list[int] = []  # the rows that have distances
-        is_pairwise = get_tags(model).input_tags.pairwise
-        for first, second in folds:
-            columns = first if is_pairwise else None  # a kernel has one for each training sample
-            train, test = data.part(first, columns), data.part(second, columns)
-            fitted, last, stage = SharedFits(train.X, train.y, test.X).fit(model)
-            rest = _scoring_view(last)
-            view = view_of(fitted)._replace(head=rest.head)
-            features, head = rest.transform(stage.test), rest.head
-            parts.append(scores := np.full((len(test.y), len(self.classes_)), np.nan))
-            scores[:, places_in(self.classes_, head.classes_)] = _logits(head, features)
-            best = self.classes_[np.nanargmax(scores + addend, axis=1)]
-            labels.append(best if addend.any() else head.predict(features))
-            if (vectors := _familiarity.as_vectors(view, test.X, features)) is None:
-                continue
-            known = rest.transform(stage.train)
-            if seen := _familiarity.references_of(view, train, seed, known, vectors):
-                distances.extend(_familiarity.distances(seen, vectors))
-                measured.extend(second)
-        view = _scoring_view(self.estimator_)
-        if distances and (references := _familiarity.references_of(view, data, seed)) is not None:
-            codes = places_in(self.classes_, data.y[measured])
-            self._summary = _familiarity.summarize(
-                references, np.array(distances), codes, self.class_shares_
-            )
-        return np.concatenate(parts) + addend, np.concatenate(labels)
-
-    def _fit_decision(
-        self, scores: Array, labels: Array, codes: Array, units: Array, folds: Array
-    ) -> None:
-        positive = np.isin(self.classes_, np.asarray(self.positive_))
-        called = np.isin(labels, np.asarray(self.positive_))
-        if self.recall is not None:
-            chances = self._probabilities(scores)[:, positive].sum(axis=1)
-            self.threshold_ = _threshold.threshold_for(self.recall, chances, positive[codes], units)
-            called = chances >= self.threshold_
-        point = _threshold.expected_point(called, positive[codes], units, folds, self.recall)
-        self.operating_point_ = point
-
-    def _probabilities(
-        self, scores: Array, class_shares: Mapping[object, float] | None = None
-    ) -> Array:
-        offsets = self.offsets_
-        if class_shares is not None:
-            if self.class_shares_ is None:
-                raise ValueError(
-                    "This model comes from an earlier release, and does not know its class shares. "
-                    "Train it again."
-                )
-            shares = other_shares(class_shares, self.classes_, self.class_shares_)
-            offsets = offsets + np.log(shares / self.class_shares_)  # Bayes's rule
-        return Calibration(self.temperature_, offsets).probabilities(scores)
-
-    def _labels(self, features: Rows, head: BaseEstimator, scores: Array | None = None) -> Array:
-        if self.threshold_ is None and self._keeps_labels:
-            return np.asarray(head.predict(features))
-        scores = _logits(head, features) if scores is None else scores
-        if self.threshold_ is None:
-            return self.classes_[scores.argmax(axis=1)]
-        positive = np.isin(self.classes_, np.asarray(self.positive_))
-        is_called = self._probabilities(scores)[:, positive].sum(axis=1) >= self.threshold_
-        return self.classes_[_threshold.decided(scores, is_called, positive)]
+        X, count = indexable_samples(X)
+        kind = "labels" if has_several_columns(y) else "class"
+        target, y = read_target(y, count, kind, target_names)
+        return self._fit(Labelled(X, y, checked_groups(groups, y), target))
 
     @documented(DECISION_PARAMETERS)
     def predict_proba(self, X: Rows, class_shares: Mapping[object, float] | None = None) -> Array:
@@ -357,75 +180,105 @@ class CalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, StoredEstimator)
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The largest need not be that of the label which `predict` gives.
+            The largest need not be that of the class which `predict` gives.
         """
-        check_is_fitted(self)
-        return self._probabilities(_logits(self.estimator_, X), class_shares)
+        return self._calibrated(X, class_shares)
 
-    def predict(self, X: Rows) -> Array:
-        """Return the classifier's own labels (n_samples,), or with `recall`, the threshold's."""
-        check_is_fitted(self)
-        return self._labels(X, self.estimator_)
 
-    def familiarity(self, X: Rows) -> Array:
-        """Say how like the training samples each sample is.
+class CalibratedRegressor(RegressorMixin, CalibratedModel):
+    """Give a regressor 90% prediction intervals and `familiarity`. Its predictions stay the same.
+
+    The interval is conformal: its half-width is a quantile of the absolute errors on held-out
+    folds, in which every group has the same weight. With fewer than nine independent samples or
+    groups, the interval is unbounded, and there is a warning.
+
+    Parameters
+    ----------
+    estimator : regressor
+        Any regressor or pipeline. One that is already fitted goes into a ``FrozenEstimator``.
+    max_folds : int, default=5
+        The most folds to hold out, of five. Each costs a fit.
+    random_state : int or RandomState, optional
+        Fixes the folds.
+
+    Attributes
+    ----------
+    estimator_ : regressor
+        The fitted regressor.
+    margin_ : float
+        How far an interval reaches to each side of the prediction.
+    lower_limit_ : float
+        0 if no training value is negative, and else minus infinity. An interval reaches below it
+        only as far as the prediction itself does.
+
+    See Also
+    --------
+    skvision.AutoRegressor : Chooses a recipe, and calibrates it in this way.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skvision.inference import CalibratedRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = CalibratedRegressor(Ridge(0.1), random_state=0).fit(X[:300], y[:300])
+    >>> low, high = model.predict_interval(X[300:]).T
+    >>> ((low <= y[300:]) & (y[300:] <= high)).mean().round(1).item()
+    0.9
+    """
+
+    def __init__(
+        self, estimator: BaseEstimator, *, max_folds: int = 5, random_state: Seed = None
+    ) -> None:
+        self.estimator = estimator
+        self.max_folds = max_folds
+        self.random_state = random_state
+
+    def fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit the regressor, its intervals, and the summary for `familiarity`.
 
         Parameters
         ----------
         X : n_samples samples
             In any form that `estimator` takes.
+        y : array-like of shape (n_samples,)
+            The numbers to predict.
+        groups : array-like of shape (n_samples,), optional
+            Samples of one group stay within one fold.
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            From 0 to 1: the share of held-out training samples that lay at least as far from the
-            others, in the classifier's features. Up to about 5% of samples from the same source
-            fall below 0.05. With fewer than 20 held-out samples none can, and there is a warning.
-
-        Notes
-        -----
-        This is out-of-distribution detection. Two distances are measured, and the more unusual
-        counts: to the nearest centre of five training samples, and the Mahalanobis distance of the
-        features' direction. A CNN's features are joined by the statistics of an early layer, which
-        still sees a new stain or light. No single sample's features are kept.
+        self : CalibratedRegressor
+            The fitted estimator.
         """
-        check_is_fitted(self)
-        found = self._judge(X).familiarity.p_values
-        if self._summary is None or np.isnan(found).any():
-            raise ValueError(
-                "This model cannot judge familiarity: it comes from an earlier release, had too "
-                "few different samples, or its classifier takes no finite matrix of features."
-            )
-        if (lowest := _familiarity.lowest_p_value(self._summary)) >= _familiarity.UNFAMILIAR:
-            warn(
-                f"This model held out so few samples that no familiarity can be below "
-                f"{lowest:.2f}, however strange the sample. Train it on more."
-            )
-        return found
+        X, count = indexable_samples(X)
+        target, y = read_target(y, count, "number")
+        return self._fit(Labelled(X, y, checked_groups(groups, y), target))
 
-    def _judge(self, X: Rows, class_shares: Mapping[object, float] | None = None) -> Judgement:
-        """Labels, probabilities and familiarity, from one pass through a pipeline's features."""
-        view = _scoring_view(self.estimator_)
-        features, head = view.transform(X), view.head
-        scores = _logits(head, features)
-        vectors = _familiarity.as_vectors(view, X, features)
-        shares = 1 if self.class_shares_ is None else self.class_shares_
-        familiarity = _familiarity.judge(
-            self._summary, vectors, self._probabilities(scores) / shares
-        )
-        labels = self._labels(features, head, scores)
-        return Judgement(labels, self._probabilities(scores, class_shares), familiarity)
+    def predict_interval(self, X: Rows) -> Array:
+        """Return the lower and upper ends (n_samples, 2) of each 90% prediction interval."""
+        return self._calibrated(X)
 
 
 class CalibratedPipeline(Pipeline, StoredEstimator):
-    """The pipeline that ``skvision train`` saves: it passes on what its last step knows."""
+    """The pipeline that ``skvision train`` saves. It also has its last step's further methods."""
 
     @available_if(lambda self: hasattr(self[-1], "familiarity"))
     def familiarity(self, X: Rows) -> Array:
-        """Say how like the training images each image is, from 0 to 1, in shape (n_images,)."""
+        """Say how similar each image is to the training set, from 0 to 1, in shape (n_images,)."""
         return self[-1].familiarity(view_of(self).calibrator_input(X))
 
+    @available_if(lambda self: hasattr(self[-1], "predict_interval"))
+    def predict_interval(self, X: Rows) -> Array:
+        """Return the lower and upper ends (n_images, 2) of each 90% prediction interval."""
+        return self[-1].predict_interval(view_of(self).calibrator_input(X))
+
     @property
-    def threshold_(self) -> float | None:
-        """The last step's threshold, if it was trained for a recall."""
+    def threshold_(self) -> float | Array | None:
+        """The last step's threshold for a recall, or those of its labels."""
         return self[-1].threshold_
+
+    @property
+    def target_names_(self) -> Array:
+        """The names of several labels, in the order of the columns."""
+        return self[-1].target_names_

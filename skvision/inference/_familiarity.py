@@ -29,7 +29,7 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.pipelines import leading_steps
 from skvision._runtime.types import Array, Rows
 from skvision.classifiers import ImageNetwork, RegionClassifier
-from skvision.evaluation import Labelled, numbered, places_in_class
+from skvision.evaluation import Labelled, numbered, places_in_class, rarest_stratum
 from skvision.inference._view import ModelView
 from skvision.nn import ReLU
 
@@ -222,7 +222,7 @@ def references_of(
     The classes take turns. In a random sample a rare one could be missing, and seem unfamiliar.
     """
     shuffled = np.random.default_rng(seed).permutation(len(data.y))
-    turns = np.argsort(places_in_class(data.y[shuffled], seed), kind="stable")
+    turns = np.argsort(places_in_class(rarest_stratum(data.strata)[shuffled], seed), kind="stable")
     chosen = np.sort(shuffled[turns[:_MOST_IMAGES]])
     part = data.part(chosen)
     features = view.transform(part.X) if features is None else _safe_indexing(features, chosen)

@@ -69,19 +69,24 @@ def fit_calibration(scores: Array, codes: Array, shares: Array) -> Calibration:
     return Calibration(float(1 / slope), offsets)
 
 
-def other_shares(given: Mapping[object, float], classes: Array, shares: Array) -> Array:
-    """A share for each class. Those that are not `given` divide the rest as in `shares`."""
+def given_shares(given: Mapping[object, float], classes: Array) -> Array:
+    """The user's `class_shares` in the order of `classes`, with NaN where none is given."""
     if not isinstance(given, Mapping):
         raise ValueError(f"class_shares must be a dict of labels and shares; got {given!r}.")
-    result, is_given = np.zeros(len(classes)), np.zeros(len(classes), bool)
+    shares = np.full(len(classes), np.nan)
     for label, share in given.items():
         check_number(f"class_shares[{label!r}]", share, "(0, 1)")
-        place = marked([label], classes, "class_shares")
-        result[place], is_given[place] = share, True
-    rest = 1 - result.sum()
-    if (is_given.all() and abs(rest) > 1e-3) or (not is_given.all() and rest <= 0):
+        shares[marked([label], classes, "class_shares")] = share
+    return shares
+
+
+def other_shares(given: Mapping[object, float], classes: Array, shares: Array) -> Array:
+    """A share for each class. Those that are not `given` divide the rest as in `shares`."""
+    result = given_shares(given, classes)
+    is_open, rest = np.isnan(result), 1 - np.nansum(result)
+    if rest <= 0 if is_open.any() else abs(rest) > 1e-3:
         raise ValueError(
             f"class_shares must add up to 1 over all classes; these make {1 - rest:g}."
         )
-    result[~is_given] = rest * shares[~is_given] / (shares[~is_given].sum() or 1)
+    result[is_open] = rest * shares[is_open] / (shares[is_open].sum() or 1)
     return result

@@ -1,8 +1,9 @@
-"""A threshold that catches a given share of the positive images.
+"""Thresholds from held-out outputs: for a recall, for the best F1, and for a number's error.
 
-A new positive is as likely to fall at any rank among n held-out ones. So it passes the k-th lowest
-of their scores with a probability of at least ``1 - k / (n + 1)``, whatever the model. Images of
-one group are alike, so there a group counts as one.
+A new positive image is equally likely to fall at any rank among n held-out ones. So it passes the
+k-th lowest of their scores with a probability of at least ``1 - k / (n + 1)``, whatever the model.
+The same holds for errors (conformal prediction). Images of one group are alike, so a group counts
+as one.
 """
 
 import math
@@ -12,36 +13,39 @@ from scipy import stats
 from scipy.special import expit, logit
 from sklearn.utils import Bunch
 
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_number
 
+_LEAST_GAIN = 0.05  # by which a label's probability must exceed its prevalence
+
 
 def check_recall(recall: float | None, positive: object) -> None:
-    """Raise unless this is an aim, or None."""
+    """Raise unless `recall` is None, or a valid recall for some `positive` classes."""
     check_number("recall", recall, "(0, 1)", also=(None,))
     if recall is not None and positive is None:
-        raise ValueError("recall needs positive= (--positive), the classes that must be caught.")
+        raise ValueError("recall needs positive= (--positive), the classes that it is to hold for.")
 
 
-def check_enough_positives(recall: float, groups: Array) -> None:
-    """Raise unless the positive images, whose `groups` these are, can vouch for the recall."""
+def check_enough_positives(recall: float, groups: Array, names: list[object]) -> None:
+    """Raise if the positive validation images, which have these `groups`, are too few."""
     count, needed = len(set(groups.tolist())), math.ceil(round(1 / (1 - recall), 9)) - 1
     if count >= max(needed, 2):
         return
     have = (
         f"{count}"
         if count == len(groups)
-        else f"{len(groups)}, in {count} groups or sets of copies"
+        else f"{len(groups)}, in {count} groups or sets of duplicates"
     )
     lower = f", or ask for a recall of {math.floor(100 * count / (count + 1)) / 100} at most"
     raise ValueError(
         f"A recall of {recall:g} needs at least {max(needed, 2)} independent positive images to "
-        f"hold out, but there are {have}. Add more{lower if count > 1 else ''}."
+        f"hold out, but there are {have}. Add more of {first_few(names)}{lower * (count > 1)}."
     )
 
 
 def threshold_for(recall: float, scores: Array, is_positive: Array, groups: Array) -> float:
-    """The probability from which on an image is called positive, given held-out ones (n,)."""
+    """The lowest probability that counts as positive, given held-out probabilities (n,)."""
     order = np.argsort(scores[is_positive], kind="stable")
     ranked = scores[is_positive][order]
     _, members, sizes = np.unique(
@@ -66,7 +70,7 @@ def _interval(share: float, count: int) -> tuple[float, float]:
 
 
 def operating_point(called: Array, is_positive: Array, groups: Array) -> Bunch:
-    """The recall and the false alarms of some calls, with intervals that count groups."""
+    """The recall and false-positive rate of some decisions, with intervals that count groups."""
     point = Bunch()
     for name, rows in ("recall", is_positive), ("false_alarms", ~is_positive):
         count = len(set(groups[rows].tolist()))
@@ -78,9 +82,9 @@ def operating_point(called: Array, is_positive: Array, groups: Array) -> Bunch:
 def expected_point(
     called: Array, is_positive: Array, groups: Array, folds: Array, recall: float | None
 ) -> Bunch:
-    """The same for new images and the fit on all samples, from the calls in some `folds`."""
+    """The `operating_point` to expect of the final model, from the decisions in some `folds`."""
     point = operating_point(called, is_positive, groups)
-    if recall is not None:  # the threshold was made for these, and misses new ones more often
+    if recall is not None:  # the threshold was chosen on these images, and misses more new ones
         count = len(set(groups[is_positive].tolist()))
         point.recall *= count / (count + 1)
     # The last fit will differ from the folds' fits about as much as they do from each other.
@@ -92,6 +96,41 @@ def expected_point(
     return point
 
 
-def decided(scores: Array, is_called: Array, positive: Array) -> Array:
-    """Each image's class: the best positive one where it `is_called`, and else the best other."""
-    return np.where(is_called[:, None] == positive, scores, -np.inf).argmax(axis=1)
+def _prevalence_weights(y: Array, shares: Array | float) -> Array:
+    """Weights under which each label has its share. A sample of a large set favours rare ones."""
+    held = y.mean(axis=0).clip(1e-12, 1 - 1e-12)
+    return np.where(y, shares / held, (1 - shares) / (1 - held))
+
+
+def best_f1_threshold(probabilities: Array, is_positive: Array, share: float) -> float:
+    """The threshold with the best expected F1, given a label's calibrated probabilities (n,).
+
+    It is half of that F1 (Lipton, Elkan and Naryanaswamy, 2014). The expectation is smooth, whereas
+    the F1 of a rare label's few held-out images peaks by chance.
+    """
+    order = np.argsort(-probabilities)
+    weights = _prevalence_weights(is_positive, share)[order]
+    hits = np.cumsum(weights * probabilities[order])
+    half_of_best = np.max(hits / (np.cumsum(weights) + hits[-1]))
+    # If a label cannot be learned, its best F1 comes from giving it to every image.
+    return float(min(max(half_of_best, share + _LEAST_GAIN), 0.5))
+
+
+def expected_f1(predictions: Array, y: Array, shares: Array) -> dict[str, float]:
+    """The F1 scores of indicator matrices (n, n_labels), if the labels have these `shares`."""
+    weights = _prevalence_weights(y, shares)
+    hits, totals = ((weights * it).sum(axis=0) for it in (2 * predictions * y, predictions + y))
+    occurs = y.any(axis=0)
+    micro, macro = hits.sum() / totals.sum(), np.mean(hits[occurs] / totals[occurs])
+    return {"f1_micro": float(micro), "f1_macro": float(macro)}
+
+
+def error_bound(errors: Array, groups: Array, coverage: float) -> float:
+    """The error that a new group's image stays within, with probability `coverage`.
+
+    It is infinite if the held-out `errors` (n,) come from too few groups.
+    """
+    order = np.argsort(errors)
+    _, members, sizes = np.unique(groups[order], return_inverse=True, return_counts=True)
+    is_enough = np.cumsum(1 / sizes[members]) >= coverage * (len(sizes) + 1) - 1e-9
+    return float(errors[order][is_enough].min(initial=np.inf))

@@ -3,23 +3,23 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.frozen import FrozenEstimator
 
 from skvision._runtime.pipelines import THRESHOLD_CLASSIFIERS, inner_model, is_pipeline, is_step
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation import class_scores
+from skvision.evaluation import Number, OneClass, Target, class_scores, target_named
 
 if TYPE_CHECKING:
-    from skvision.inference._calibration import CalibratedClassifier
+    from skvision.inference._calibrated_model import CalibratedModel
 
 
 class ModelView(NamedTuple):
     """The steps that a sample passes through, without the estimators that merely hold them."""
 
     features: list[BaseEstimator]  # in order; a `FeatureUnion` is one step
-    head: BaseEstimator  # the last step, which is usually a classifier
-    calibrator: "CalibratedClassifier | None" = None  # turns the head's scores into decisions
+    head: BaseEstimator  # the last step, usually a classifier or a regressor
+    calibrator: "CalibratedModel | None" = None  # turns the head's scores into decisions
     n_before_calibrator: int = 0  # the feature steps that run outside the calibrator
     has_outer_threshold: bool = False  # whether scikit-learn's threshold classifier sets the labels
 
@@ -38,11 +38,18 @@ class ModelView(NamedTuple):
         return self.transform(X, self.n_before_calibrator)
 
     def class_scores(self, X: Rows) -> Array:
-        """The head's scores (n, n_classes), before calibration. Without any, its label scores 1."""
-        features = self.transform(X)
-        if (scores := class_scores(self.head, features)) is not None:
-            return scores
-        return (np.asarray(self.head.predict(features))[:, None] == self.head.classes_) * 1.0
+        """The head's scores (n, n_classes) before calibration, or a regressor's number (n, 1).
+
+        If a classifier has no scores, what it predicts scores 1.
+        """
+        features, kind = self.transform(X), target_of(self.head).kind
+        if kind != "number" and (scores := class_scores(self.head, features)) is not None:
+            # A forest gives a matrix (n, 2) for each label.
+            return scores[..., 1].T if scores.ndim == 3 else scores
+        predictions = np.asarray(self.head.predict(features))
+        if kind == "class":
+            return (predictions[:, None] == self.head.classes_) * 1.0
+        return predictions.reshape(len(predictions), -1).astype(float)
 
 
 def view_of(model: BaseEstimator) -> ModelView:
@@ -50,7 +57,7 @@ def view_of(model: BaseEstimator) -> ModelView:
 
     A calibrated model within another is the head of the outer one.
     """
-    from skvision.inference._calibration import CalibratedClassifier  # which itself uses views
+    from skvision.inference._calibrated_model import CalibratedModel  # which itself uses views
 
     features: list[BaseEstimator] = []
     calibrator, n_before, has_threshold = None, 0, False
@@ -63,13 +70,38 @@ def view_of(model: BaseEstimator) -> ModelView:
         elif (inner := inner_model(model)) is None:
             break
         else:
-            if isinstance(model, (CalibratedClassifier, *THRESHOLD_CLASSIFIERS)) and calibrator:
+            if isinstance(model, (CalibratedModel, *THRESHOLD_CLASSIFIERS)) and calibrator:
                 break
-            if isinstance(model, CalibratedClassifier):
+            if isinstance(model, CalibratedModel):
                 calibrator, n_before = model, len(features)
             has_threshold |= isinstance(model, THRESHOLD_CLASSIFIERS)
             model = inner
     return ModelView(features, model, calibrator, n_before, has_threshold)
+
+
+def scoring_view(model: BaseEstimator) -> ModelView:
+    """The view whose head gives this model's own scores and labels, even if it has a threshold."""
+    view = view_of(model)
+    return ModelView([], model) if view.calibrator or view.has_outer_threshold else view
+
+
+def target_of(model: BaseEstimator) -> Target:
+    """What a fitted model predicts. Labels without names are numbered from 0."""
+    view = view_of(model)
+    last = view.calibrator or view.head
+    if hasattr(last, "__sklearn_tags__") and is_regressor(last):
+        return Number()
+    if hasattr(last, "target_names_"):
+        return target_named("labels", last.target_names_)
+    # scikit-learn's classifiers have no common way to say that they were fitted on a matrix.
+    classes, binarizer = getattr(last, "classes_", None), getattr(last, "_label_binarizer", None)
+    if (
+        getattr(last, "multilabel_", False)
+        or getattr(binarizer, "y_type_", None) == "multilabel-indicator"
+        or (isinstance(classes, list) and np.ndim(classes[0]) == 1)
+    ):
+        return target_named("labels", np.arange(len(last.classes_)))
+    return OneClass()
 
 
 def _feature_steps(step: BaseEstimator) -> list[BaseEstimator]:

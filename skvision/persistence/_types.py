@@ -38,7 +38,7 @@ OURS = {
         "FisherVector KeypointSIFT LinearClassifier MLPClassifier Patches PolarCoordinates "
         "PolarWarp PretrainedDescriptor PretrainedFeatures RawPixels RegionClassifier VLAD"
     ),
-    "skvision.inference": "CalibratedPipeline",
+    "skvision.inference": "CalibratedPipeline CalibratedRegressor",
     "skvision.nn": (
         "Augment BatchNorm Conv1D Conv2D Conv3D Dense Dropout Flatten GlobalMaxPool GlobalMeanPool "
         "ClassToken GELU LayerNorm PositionEmbedding SelfAttention TokenPool "

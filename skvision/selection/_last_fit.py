@@ -1,4 +1,4 @@
-"""Fitting and calibrating the model that is shipped."""
+"""Fitting and calibrating the final model."""
 
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
@@ -6,7 +6,13 @@ from sklearn.pipeline import Pipeline
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array
 from skvision.evaluation import Labelled, Positive
-from skvision.inference import CalibratedClassifier, CalibratedPipeline, record_training
+from skvision.inference import (
+    CalibratedClassifier,
+    CalibratedModel,
+    CalibratedPipeline,
+    CalibratedRegressor,
+    record_training,
+)
 
 
 def fit_for_use(
@@ -19,24 +25,27 @@ def fit_for_use(
     all_labels: Array | None = None,
     group_names: Array | None = None,
 ) -> CalibratedPipeline:
-    """Return a fitted copy of a recipe that ends in a `CalibratedClassifier`.
+    """Return a fitted copy of a recipe that ends in a calibrated classifier or regressor.
 
-    If `data` is a sample, the probabilities are to hold under the shares of `all_labels`.
+    If `data` is a sample, the probabilities are to hold under the class shares of `all_labels`.
     `group_names` are the groups as the user gave them; the model keeps their digests.
     """
     # Each fold fits the whole recipe. Images that helped to make a codebook are encoded unlike new
     # ones, so their scores would give wrong confidences.
-    calibrated = CalibratedClassifier(
-        clone(recipe), positive=positive, recall=recall, max_folds=max_folds, random_state=seed
-    )
-    calibrated._fit(data.X, data.y, data.groups, data.y if all_labels is None else all_labels)
+    name, options = "classifier", {"max_folds": max_folds, "random_state": seed}
+    calibrated: CalibratedModel
+    if data.target.kind == "number":
+        name, calibrated = "regressor", CalibratedRegressor(clone(recipe), **options)
+    else:
+        calibrated = CalibratedClassifier(
+            clone(recipe), positive=positive, recall=recall, **options
+        )
+    calibrated._fit(data, all_labels)
     calibrated._training = record_training(data.X, group_names)
-    # Familiarity looks into a network that was trained for its features, so that stays inside.
+    # Familiarity reads the early layers of a trained network, so that stays inside the calibration.
     if any(hasattr(step, "predict") and is_classifier(step) for step in steps_of(recipe)[:-1]):
-        return CalibratedPipeline([("classifier", calibrated)])
+        return CalibratedPipeline([(name, calibrated)])
     # Other feature steps keep their places and names, as in the recipe.
     *features, (_, head) = calibrated.estimator_.steps
     calibrated._wrap(head)
-    return CalibratedPipeline(
-        [*features, ("classifier", calibrated.set_params(estimator=clone(head)))]
-    )
+    return CalibratedPipeline([*features, (name, calibrated.set_params(estimator=clone(head)))])

@@ -170,9 +170,9 @@ def test_a_positive_class_that_cannot_be_held_out_is_named():
     X, y = blobs(np.random.default_rng(0), (60, 25, 25))
     groups = np.minimum(np.arange(110), 85)
     model = sv.CalibratedClassifier(head(), positive=[1, 2], recall=0.95)
-    with pytest.raises(ValueError, match="how well 2 is caught"):
+    with pytest.raises(ValueError, match="recall of 2 cannot be"):
         model.fit(X, y, groups)
-    with pytest.warns(UserWarning, match="how well 2 is caught"):
+    with pytest.warns(UserWarning, match="recall of 2 cannot be"):
         model.set_params(recall=None).fit(X, y, groups)
 
 
