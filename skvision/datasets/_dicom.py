@@ -21,7 +21,7 @@ def _patient_and_study(item: object) -> list[str]:
 
 
 def patient_groups(images: Iterable[object]) -> tuple[Array, str] | None:
-    """Return a group for each image and the name of the tag used, if DICOM tags tell patients apart.
+    """Return each image's group and the tag's name, or None if no tag tells patients apart.
 
     Anonymisation may leave PatientID blank, or the same in all files. The study is then the group,
     since it belongs to one patient. An image with neither tag is a group of its own.

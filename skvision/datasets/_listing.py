@@ -16,6 +16,7 @@ from skvision._runtime.targets import TARGET_KINDS, TargetKind, check_numbers
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision._runtime.validation import check_choice, check_integer
+from skvision.datasets._dicom import add_patient_groups
 from skvision.datasets._loaders import labelled
 from skvision.datasets._spellings import merge_spellings, spelling
 from skvision.datasets._walk import ENDINGS, below
@@ -266,6 +267,7 @@ def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
         if listing.X.ndim == 1 and reading.on_error is not None:
             listing = _readable(listing, reading.on_error)
         done[name] = listing
+    add_patient_groups(list(done.values()), reading)
 
     for text in dict.fromkeys(_left_out_text(it) for it in done.values() if it.left_out):
         note(text)

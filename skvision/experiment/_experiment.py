@@ -38,6 +38,7 @@ from skvision.experiment._design import Design
 from skvision.experiment._folds import Finished, Grid, Settings, Work, candidates, search
 from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_seconds
 from skvision.experiment._monitor import Monitor, table_so_far
+from skvision.experiment._patients import with_patient_groups
 from skvision.experiment._rung import Rung, RungBuilder, SplitOptions
 from skvision.experiment._shrinking import note_shrinking
 from skvision.inference import calibration_folds, check_aim, check_recall
@@ -77,6 +78,7 @@ class Experiment:
         check_number("time_limit", time_limit, "(0, inf]", also=(None,))
         check_n_jobs(n_jobs)
         check_recall(recall, positive)
+        data, test = with_patient_groups(data, test)
         self.positive, self.recall, self.seed = positive, recall, seed
         self._test, self._trains_winner = test, trains_winner
         self._start, self._limit = start or time.time(), time_limit or math.inf
