@@ -11,10 +11,11 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from joblib import parallel_config
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer
 
-from skvision import BagOfVisualWords, compare, make_recipe
+from skvision import BagOfVisualWords, DenseSIFT, compare, make_recipe
 from skvision._runtime.parallel.threads import Team
 from skvision.cli import main
 from skvision.datasets import load_image_folder
@@ -61,32 +62,45 @@ def cluster(tmp_path):
         yield client, workers
 
 
-def executed(client):
-    return np.array(list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()))
-
-
 @pytest.mark.slow
 def test_work_spreads_and_results_equal_a_local_run(cluster, folder, tmp_path, monkeypatch):
-    client, _ = cluster
+    client, workers = cluster
     X, y = load_image_folder(folder, return_X_y=True)
-    words = BagOfVisualWords(n_words=5, random_state=0).fit(X)
+
+    # Dask may rightly keep quick tasks on one worker, so each task waits for a second worker. This
+    # function is local because the workers cannot import the tests.
+    def meet(place):
+        place.mkdir(exist_ok=True)
+        (place / str(os.getpid())).touch()
+        deadline = time.monotonic() + 90
+        while len(list(place.iterdir())) < 2:
+            assert time.monotonic() < deadline, "No task has reached the other worker."
+            time.sleep(0.01)
+
+    class Meeting(DenseSIFT):
+        place = None
+
+        def _describe(self, *measured):
+            if self.place:
+                meet(self.place)
+            return super()._describe(*measured)
+
+    def score(model, X, y):
+        meet(tmp_path / "search")
+        return -log_loss(y, model.predict_proba(X))
+
+    words = BagOfVisualWords(Meeting(), n_words=5, random_state=0).fit(X)
+    words.descriptor_.place = tmp_path / "words"
     cnn = make_recipe("cnn").set_params(classifier__max_iter=2, classifier__width=4)
-    search = GridSearchCV(
-        cnn,
-        {"classifier__alpha": [0, 1e-3, 1]},
-        scoring="neg_log_loss",
-        cv=3,
-        n_jobs=-1,
-        refit=False,
-    )
-    for job in (
-        lambda: words.transform(X),
-        lambda: search.fit(X, y).cv_results_["mean_test_score"],
+    grid = {"classifier__alpha": [0, 1e-3, 1]}
+    search = GridSearchCV(cnn, grid, scoring=score, cv=3, n_jobs=-1, refit=False)
+    for name, job in (
+        ("words", lambda: words.transform(X)),
+        ("search", lambda: search.fit(X, y).cv_results_["mean_test_score"]),
     ):
-        before = executed(client)
         with parallel_config(backend="dask"):
             remote = job()
-        assert (executed(client) > before).all()
+        assert {int(it.name) for it in (tmp_path / name).iterdir()} == {it.pid for it in workers}
         np.testing.assert_array_equal(remote, job())
 
     def inside():
