@@ -16,10 +16,9 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import make_scorer
 
 from skvision import compare
-from skvision.evaluation import Pooled, Scorers, Tested, numbered, stratified
+from skvision.evaluation import FoldScores, Pooled, Scorers, Tested, numbered, stratified
 from skvision.evaluation._estimates import estimate
 from skvision.evaluation._outputs import Outputs
-from skvision.evaluation._scores import FoldScores
 from skvision.evaluation._statistics import gaps_to_first, score_interval
 
 CLASSES = np.array([0, 1])

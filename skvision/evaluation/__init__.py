@@ -5,6 +5,7 @@ from skvision.evaluation._answer import (
     findings as findings,
     gap_of as gap_of,
     how_to_train as how_to_train,
+    is_at_chance as is_at_chance,
     is_significant as is_significant,
     seconds_of as seconds_of,
 )
@@ -29,16 +30,17 @@ from skvision.evaluation._layout import (
 )
 from skvision.evaluation._outputs import class_scores as class_scores, places_in as places_in
 from skvision.evaluation._ranking import ModelResult, Ranking as Ranking
-from skvision.evaluation._scores import (
-    ACCURACIES as ACCURACIES,
-    TOP_5_FROM as TOP_5_FROM,
+from skvision.evaluation._scorers import (
     FoldScores as FoldScores,
-    Pooled as Pooled,
     Scorers as Scorers,
     Scoring as Scoring,
+    is_loss as is_loss,
+    rank_key as rank_key,
+)
+from skvision.evaluation._scores import (
+    TOP_5_FROM as TOP_5_FROM,
+    Pooled as Pooled,
     Tested as Tested,
-    accuracies as accuracies,
-    per_class as per_class,
 )
 from skvision.evaluation._splits import (
     Folds as Folds,
@@ -61,20 +63,27 @@ from skvision.evaluation._summary import (
     is_clearly_behind as is_clearly_behind,
     rank_models as rank_models,
 )
-from skvision.evaluation._targets import (
-    Number as Number,
-    OneClass as OneClass,
-    SeveralLabels as SeveralLabels,
-    Target as Target,
-    read_target as read_target,
-    target_named as target_named,
-)
 from skvision.evaluation._verdict import (
     percent_or_number as percent_or_number,
     range_text as range_text,
     score_text as score_text,
     seconds_text as seconds_text,
     title_of as title_of,
+)
+from skvision.evaluation.targets._base import Target as Target
+from skvision.evaluation.targets._number import Number as Number
+from skvision.evaluation.targets._one_class import (
+    ACCURACIES as ACCURACIES,
+    OneClass as OneClass,
+    accuracies as accuracies,
+)
+from skvision.evaluation.targets._reading import (
+    read_target as read_target,
+    target_named as target_named,
+)
+from skvision.evaluation.targets._several_labels import (
+    SeveralLabels as SeveralLabels,
+    label_probabilities as label_probabilities,
 )
 
 __all__ = ["ModelResult"]

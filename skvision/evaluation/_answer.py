@@ -11,11 +11,13 @@ import numpy as np
 
 from skvision._runtime.groups import groups_argument
 from skvision._runtime.text import printable
+from skvision.evaluation._scorers import is_loss, rank_key
 from skvision.evaluation._statistics import FEWEST_FOR_A_VERDICT, LEVEL
 from skvision.evaluation._verdict import (
     percent_or_number,
     points,
     range_text,
+    scale_of,
     seconds_text,
     title_of,
 )
@@ -46,12 +48,12 @@ def seconds_of(result: ModelResult) -> float:
     return result.fit_time + result.predict_time
 
 
-def _is_at_chance(comparison: Ranking, result: ModelResult) -> bool:
+def is_at_chance(comparison: Ranking, result: ModelResult) -> bool:
     """Whether a model's interval reaches the score of guessing, if that is known."""
     metric = comparison.metric
     values = [result.scores[metric], *result.score_interval]
     chance = comparison.chance.get(metric, math.nan)
-    return any(value <= chance for value in values)
+    return any(value >= chance if is_loss(metric) else value <= chance for value in values)
 
 
 def _kinds(result: ModelResult) -> set[str]:
@@ -72,8 +74,11 @@ def _with_kind(result: ModelResult) -> str:
     return result.name if result.kind == OTHER else f"{result.name} ({result.kind})"
 
 
-def _scores(metric: str, result: ModelResult) -> str:
-    return f"scores {percent_or_number(metric, result.scores[metric])} in {title_of(metric)}"
+def _scores(comparison: Ranking, result: ModelResult) -> str:
+    metric = comparison.metric
+    value = percent_or_number(metric, result.scores[metric])
+    title = title_of(metric, comparison.target)
+    return f"has a {title} of {value}" if is_loss(metric) else f"scores {value} in {title}"
 
 
 def _interval(metric: str, interval: tuple[float, float]) -> str:
@@ -106,14 +111,15 @@ def _among(comparison: Ranking) -> str:
 def _stopped_ahead_of(comparison: Ranking, rival: ModelResult) -> ModelResult | None:
     """The best of the models that were stopped, if it scored more than this rival."""
     stopped = [it for it in comparison.values() if it.stopped]
-    first = max([rival, *stopped], key=lambda it: it.scores[comparison.metric])
+    metric = comparison.metric
+    first = min([rival, *stopped], key=lambda it: rank_key(metric, it.scores[metric]))
     return None if first is rival else first
 
 
 def _which_wins(comparison: Ranking, others: list[ModelResult]) -> str:
     """The first sentence. `others` are the models that were ranked behind the best."""
     best, metric = comparison[comparison.best], comparison.metric
-    score = _scores(metric, best)
+    score = _scores(comparison, best)
     if not others:
         was = "was scored" if len(comparison) == 1 else "has a full score"
         own = _interval(metric, best.score_interval)
@@ -159,10 +165,10 @@ def _which_is_faster(comparison: Ranking, others: list[ModelResult]) -> list[str
         return []
     if not candidates:
         return [f"No model that is much faster does as well{_among(comparison)}."]
+    best = comparison[comparison.best].scores[metric]
+    widest = _WIDEST_GAP * scale_of(metric, comparison.target, comparison.chance, best)
     close = [
-        it
-        for it in candidates
-        if it.gap_interval[1] <= _WIDEST_GAP and not _is_at_chance(comparison, it)
+        it for it in candidates if it.gap_interval[1] <= widest and not is_at_chance(comparison, it)
     ]
     if close:
         fastest = min(close, key=seconds_of)
@@ -182,11 +188,12 @@ def findings(comparison: Ranking) -> list[str]:
     best, metric = comparison[comparison.best], comparison.metric
     ranked = [it for it in comparison.values() if it.finished and it is not best]
     others = [it for it in ranked if not math.isnan(it.scores[metric])]
-    if all(_is_at_chance(comparison, it) for it in (best, *others)):
+    if all(is_at_chance(comparison, it) for it in (best, *others)):
+        guess = "guessing the median gives" if comparison.target == "number" else "chance is"
         sentences = [
             f"No model is clearly better than guessing{_among(comparison)}: {_with_kind(best)} "
-            f"{_scores(metric, best)}{_interval(metric, best.score_interval)}, "
-            f"and chance is {percent_or_number(metric, comparison.chance[metric])}."
+            f"{_scores(comparison, best)}{_interval(metric, best.score_interval)}, "
+            f"and {guess} {percent_or_number(metric, comparison.chance[metric])}."
         ]
     else:
         sentences = [_which_wins(comparison, others), *_which_is_faster(comparison, others)]
@@ -227,10 +234,13 @@ def how_to_train(comparison: Ranking) -> list[str]:
     arguments = "X, y"
     if best.recipe is not None:
         lines.append("from skvision import make_recipe")
-        model = f"make_recipe({best.recipe!r}, random_state={comparison.random_state})"
+        target = f", target={comparison.target!r}" * (comparison.target != "class")
+        model = f"make_recipe({best.recipe!r}{target}, random_state={comparison.random_state})"
         # A network's name is not looked up here: its file may be gone, and it takes no groups.
         is_grouped = len(comparison._named_groups) > 0 and best.recipe in RECIPES
-        if is_grouped and (argument := groups_argument(make_recipe(best.recipe))):
+        if is_grouped and (
+            argument := groups_argument(make_recipe(best.recipe, target=comparison.target))
+        ):
             arguments += f", {argument}=groups"
     if any(best.best_params):
         model += f".set_params(**{_settings_code(best)})"

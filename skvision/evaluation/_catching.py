@@ -1,5 +1,6 @@
 """Scores for catching the positive classes, taken together against all others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,23 +38,28 @@ def _lead(outputs: Outputs, positive: Array) -> Array:
     return outputs.scores[:, marks].max(axis=1) - outputs.scores[:, ~marks].max(axis=1)
 
 
-def evidence(folds: list[Outputs], labels: list[Array], positive: Array) -> Array | None:
-    """For each tested image of each fold, a score that is high for a positive one.
+def on_one_scale(scores: Sequence[Array], is_positive: Sequence[Array]) -> Array:
+    """Join the scores of several folds, although each fold's model has a scale of its own.
 
-    Each fold's model has a scale of its own. To put them on one, a score is replaced by the share
-    of that fold's other images that score lower.
+    A score is replaced by the share of its fold's negative images that score lower.
     """
+    scores = [np.nan_to_num(it.astype(float)) for it in scores]
+    negatives = [np.sort(it[~truth]) for it, truth in zip(scores, is_positive, strict=True)]
+    if len(scores) == 1 or not all(map(len, negatives)):
+        return np.concatenate(scores)
+    parts = []
+    for own, known in zip(scores, negatives, strict=True):
+        below = (np.searchsorted(known, own, "left") + np.searchsorted(known, own, "right")) / 2
+        parts.append(below / len(known) + 1e-9 * rankdata(own) / len(own))  # the order stays
+    return np.concatenate(parts)
+
+
+def evidence(folds: list[Outputs], labels: list[Array], positive: Array) -> Array | None:
+    """For each tested image of each fold, a score that is high for a positive one."""
     if any(outputs.scores is None for outputs in folds):
         return None
-    leads = [np.nan_to_num(_lead(outputs, positive).astype(float)) for outputs in folds]
-    others = [np.sort(lead[~np.isin(y, positive)]) for lead, y in zip(leads, labels, strict=True)]
-    if len(folds) == 1 or not all(map(len, others)):
-        return np.concatenate(leads)
-    parts = []
-    for lead, known in zip(leads, others, strict=True):
-        below = (np.searchsorted(known, lead, "left") + np.searchsorted(known, lead, "right")) / 2
-        parts.append(below / len(known) + 1e-9 * rankdata(lead) / len(lead))  # the order stays
-    return np.concatenate(parts)
+    leads = [_lead(outputs, positive) for outputs in folds]
+    return on_one_scale(leads, [np.isin(y, positive) for y in labels])
 
 
 @dataclass(frozen=True)

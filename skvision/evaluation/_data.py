@@ -12,7 +12,10 @@ from sklearn.utils import _safe_indexing  # public, despite its name
 from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation._targets import OneClass, Target, read_target
+from skvision.evaluation._splits import rarest_stratum
+from skvision.evaluation.targets._base import Target
+from skvision.evaluation.targets._one_class import OneClass
+from skvision.evaluation.targets._reading import read_target
 from skvision.images import SUFFIXES, holds_images, is_path, is_picture, to_array
 
 Positive: TypeAlias = Hashable | Sequence[Hashable]  # a label, or several
@@ -33,6 +36,11 @@ class Labelled(NamedTuple):
     def strata(self) -> Array:
         """What splits and samples of these keep in proportion."""
         return self.target.strata(self.y)
+
+    @property
+    def stratum(self) -> Array:
+        """One stratum for each sample, numbered from 0, for work that allows no more than one."""
+        return rarest_stratum(self.strata)
 
     def part(self, rows: Array, columns: Array | None = None) -> Self:
         """Some of the samples. All of them are not copied.
@@ -162,8 +170,8 @@ def marked(labels: list[object], classes: Array, argument: str) -> Array:
     return found
 
 
-def positive_classes(positive: Positive, classes: Array) -> Array:
-    """Which classes must be caught. Some must be, and some not."""
+def positive_classes(positive: Positive, classes: Array, may_be_all: bool = False) -> Array:
+    """Which classes are positive. Some must be negative, unless they are several labels."""
     labels = list(positive) if isinstance(positive, list | tuple | set | np.ndarray) else [positive]
     names = set(map(str, classes.tolist()))
 
@@ -173,6 +181,6 @@ def positive_classes(positive: Positive, classes: Array) -> Array:
         return [name.strip() for name in str(label).split(",")] if is_list else [label]
 
     found = marked([it for label in labels for it in named_by(label)], classes, "positive")
-    if found.all() or not found.any():
+    if (found.all() and not may_be_all) or not found.any():
         raise ValueError(f"positive must name some of the classes, and not all; got {positive!r}.")
     return found

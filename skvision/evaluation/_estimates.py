@@ -10,6 +10,7 @@ from skvision._runtime.clock import check_deadline
 from skvision._runtime.types import Array
 from skvision.evaluation._catching import CatchScore
 from skvision.evaluation._outputs import Outputs, replayed_score, sure_outputs
+from skvision.evaluation._scorers import is_loss
 from skvision.evaluation._scores import Pooled, image_weights
 
 BLOCKS = 100  # a user's scorer is called this often, to find what each group adds to its score
@@ -22,7 +23,7 @@ def effective_count(shares: Array) -> float:
 
 
 class Estimate(NamedTuple):
-    """A score, or the gap between two on the same images."""
+    """A score, or the gap between two on the same images. Higher is better: a loss is negated."""
 
     value: float
     # What leaving out each part changes (the jackknife), scaled so that the squares add up to the
@@ -63,30 +64,49 @@ def _of_accuracy(model: Pooled, name: str, groups: Array) -> Estimate:
     return _with_shares(model, score, terms(groups), terms(tested.folds), shares, groups)
 
 
-def _of_users_score(model: Pooled, name: str, groups: Array, seed: int) -> Estimate:
-    tested, scorer = model.tested, model.scorers[name]
+def _score_of(model: Pooled, name: str, outputs: Outputs, rows: Array | None = None) -> float:
+    check_deadline()
+    return replayed_score(model.scorers[name], outputs, model.tested.y, rows, model.tested.weights)
 
-    def score(outputs: Outputs, rows: Array | None = None) -> float:
-        check_deadline()
-        return replayed_score(scorer, outputs, tested.y, rows, tested.weights)
+
+def _jackknife(model: Pooled, name: str, groups: Array, seed: int) -> tuple[Array, Array]:
+    """The terms of a scorer's value, by blocks of groups and by folds."""
 
     def terms(parts: Array) -> Array:
         count = parts.max() + 1
-        without = np.array([score(model.outputs, np.flatnonzero(parts != k)) for k in range(count)])
+        rests = (np.flatnonzero(parts != part) for part in range(count))
+        without = np.array([_score_of(model, name, model.outputs, rows) for rows in rests])
         return (without.mean() - without) * np.sqrt(1 - 1 / count)
+
+    folds = model.by_fold(name)
+    by_fold = (folds - folds.mean()) / np.sqrt(len(folds) * max(len(folds) - 1, 1))
+    if model.is_pooled(name) and len(folds) > 1:
+        by_fold = terms(model.tested.folds)
+    blocks = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % BLOCKS
+    return np.full(blocks.max() + 1, np.nan) if name in model.opaque else terms(blocks), by_fold
+
+
+def _of_other_target(model: Pooled, name: str, groups: Array, seed: int) -> Estimate:
+    """A score of several labels or of a number. The target says what each image counts for."""
+    tested, sign = model.tested, -1 if is_loss(name) else 1
+    score, shares = model.score(name), tested.target.shares(tested.y, tested.weights)
+    by_group, by_fold = (sign * terms for terms in _jackknife(model, name, groups, seed))
+    found = _with_shares(model, sign * score, by_group, by_fold, shares, groups)
+    if tested.target.kind == "labels" and name in tested.target.own_scores:
+        return found
+    return found._replace(step=found.step * abs(score), lowest=np.nan)  # it may have any unit
+
+
+def _of_class_score(model: Pooled, name: str, groups: Array, seed: int) -> Estimate:
+    """A scorer's value on classes. Made-up mistakes tell what each image counts for."""
+    tested, scorer = model.tested, model.scorers[name]
+    by_group, by_fold = _jackknife(model, name, groups, seed)
 
     def score_if(wrong: Array) -> float:
         """The score of a model that is sure of every image, and wrong on these."""
         said = (tested.codes + wrong) % len(tested.classes)
         called = np.isin(tested.classes[said], getattr(scorer, "positive", [])).astype(float)
-        return score(replace(sure_outputs(tested.classes, said), evidence=called))
-
-    folds = model.by_fold(name)
-    by_fold = (folds - folds.mean()) / np.sqrt(len(folds) * max(len(folds) - 1, 1))
-    if model.is_pooled(name) and len(folds) > 1:
-        by_fold = terms(tested.folds)
-    blocks = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % BLOCKS
-    by_group = np.full(blocks.max() + 1, np.nan) if name in model.opaque else terms(blocks)
+        return _score_of(model, name, replace(sure_outputs(tested.classes, said), evidence=called))
 
     # What does the score make of each class? Mistakes in the positive ones, the commonest and the
     # rarest tell whether they count at all, and what one can cost.
@@ -130,9 +150,9 @@ def _with_shares(
     # Overlapping training sets tie the folds' results together. A test set has a single fit, whose
     # luck matters less the more it was trained on.
     allowance = 0.8 if len(model.folds) > 1 else 0.25 * min(len(shares) / tested.n_train, 1)
-    # A rare class sways training even where it hardly counts in the score.
-    classes = np.bincount(tested.codes, shares)
-    allowance *= classes[classes > 0].mean() / gmean(classes[classes > 0])
+    if tested.target.kind == "class":  # a rare class sways training even if it hardly counts
+        classes = np.bincount(tested.codes, shares)
+        allowance *= classes[classes > 0].mean() / gmean(classes[classes > 0])
     return Estimate(
         score,
         by_group,
@@ -148,6 +168,8 @@ def _with_shares(
 
 def estimate(model: Pooled, name: str, groups: Array, seed: int) -> Estimate:
     """One of a model's scores. `groups` numbers the piece of evidence of each tested image."""
+    if model.tested.target.kind != "class":
+        return _of_other_target(model, name, groups, seed)
     if name in model.scorers:
-        return _of_users_score(model, name, groups, seed)
+        return _of_class_score(model, name, groups, seed)
     return _of_accuracy(model, name, groups)

@@ -11,7 +11,8 @@ from skvision._runtime.messages import note, warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.evaluation._data import Labelled
-from skvision.evaluation._scores import FoldScores, Pooled, Scorers, Tested
+from skvision.evaluation._scorers import FoldScores, Scorers
+from skvision.evaluation._scores import Pooled, Tested
 from skvision.evaluation._splits import Split
 
 
@@ -69,12 +70,17 @@ class Layout(NamedTuple):
                 f"The scores leave out {len(leaked):,} of the {len(np.unique(indices)):,} test "
                 f"images, which have a copy or their group in training{where}."
             )
-        if lost := sorted(set(y[leaked].tolist()) - set(y[counted].tolist())):
+        counts, known = self.test.target.counts, self.test.target.counts(y[counted])
+        if lost := [label for label in counts(y[leaked]) if label not in known]:
             warn(
                 "The scores say nothing of these classes, since each of their test images has a "
                 f"copy or its group in training: {first_few(lost)}."
             )
         return leaked, self.leaked_from[is_leaked][firsts]
+
+    def tested(self, splits: list[Split]) -> Tested:
+        """The test images of these splits."""
+        return Tested.of(splits, self.data.y, self.test.y, self.data.target)
 
     def pooled(self, splits: list[Split], folds: Sequence[FoldResult], scorers: Scorers) -> Pooled:
         """A model's scores on the test images that count."""
@@ -86,15 +92,13 @@ class Layout(NamedTuple):
             for fold, kept in zip(folds, self.counted(), strict=True)
             if kept.any()
         ]
-        tested = Tested.of(self.clean(splits), self.data.y, self.test.y)
-        return Pooled(parts, scorers, tested, whole.opaque)
+        return Pooled(parts, scorers, self.tested(self.clean(splits)), whole.opaque)
 
     def pooled_with_leaks(
         self, splits: list[Split], folds: Sequence[FoldResult], scorers: Scorers
     ) -> Pooled:
         """A model's scores on all test images."""
-        tested = Tested.of(splits, self.data.y, self.test.y)
-        return Pooled([fold.scored for fold in folds], scorers, tested)
+        return Pooled([fold.scored for fold in folds], scorers, self.tested(splits))
 
 
 def ranking_score(layout: Layout, folds: Sequence[FoldResult], scorers: Scorers) -> float:

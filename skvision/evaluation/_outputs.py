@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import get_scorer
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, get_scorer, r2_score
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from skvision._runtime.cache.sharing import safe_from
@@ -43,14 +44,14 @@ def places_in(classes: Array, labels: Array) -> Array:
 
 @dataclass(frozen=True)
 class Outputs:
-    """Labels (n,), and if the model has them, scores and probabilities (n, len(classes))."""
+    """Predictions in the form of `y`, and any scores and probabilities (n, len(classes))."""
 
     classes: Array
     predictions: Array
     scores: Array | None  # NaN for a class that the model was not trained on
     probabilities: Array | None
     has_decisions: bool = True  # whether the scores are more than the probabilities again
-    evidence: Array | None = None  # (n,): for the positive classes, if any are named
+    evidence: Array | None = None  # the scores of the positive classes, or of each label, pooled
 
     def part(self, rows: Array) -> "Outputs":
         """Those of some of the images."""
@@ -107,24 +108,38 @@ def concatenate(parts: Sequence[Outputs]) -> Outputs:
     )
 
 
-class _Replay(ClassifierMixin, BaseEstimator):
-    """A classifier for scorers to call. Its samples are row numbers, and its answers are stored."""
+class Replay(BaseEstimator):
+    """A fitted model for scorers to call. Its samples are row numbers into stored outputs."""
 
     def __init__(self, outputs: Outputs) -> None:
-        self.outputs, self.classes_ = outputs, outputs.classes
+        self.outputs = outputs
+        if outputs.predictions.ndim == 2:  # to a scorer, two labels must not look like two classes
+            self._columns = np.arange(len(outputs.classes))
+            self.classes_ = np.tile([0, 1], (len(outputs.classes), 1))
+        else:  # scorers expect the columns in the order of `np.unique`, even for numbers in text
+            self.classes_, self._columns = np.unique(outputs.classes, return_index=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if len(self.classes_) else "regressor"
+        return tags
 
     def predict(self, rows: Array) -> Array:
         return self.outputs.predictions[rows]
 
+    def score(self, rows: Array, y: Array, sample_weight: Array | None = None) -> float:
+        metric = accuracy_score if len(self.classes_) else r2_score
+        return float(metric(y, self.predict(rows), sample_weight=sample_weight))
+
     @available_if(lambda self: self.outputs.probabilities is not None)
     def predict_proba(self, rows: Array) -> Array:
-        return np.asarray(self.outputs.probabilities)[rows]
+        return np.asarray(self.outputs.probabilities)[np.ix_(rows, self._columns)]
 
     @available_if(lambda self: self.outputs.scores is not None and self.outputs.has_decisions)
     def decision_function(self, rows: Array) -> Array:
-        scores = np.asarray(self.outputs.scores)[rows]
+        scores = np.asarray(self.outputs.scores)[np.ix_(rows, self._columns)]
         scores = np.where(np.isnan(scores), np.nanmin(scores) - 1, scores)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        return scores[:, 1] - scores[:, 0] if self.classes_.shape == (2,) else scores
 
 
 def try_scorer(scorer: Scorer, model: BaseEstimator, X: Rows, y: Array, **options: Array) -> float:
@@ -149,7 +164,7 @@ def replayed_score(
         return math.nan
     is_even = weights is None or np.ptp(weights[rows]) == 0
     options = {} if weights is None or is_even else {"sample_weight": weights[rows]}
-    return try_scorer(scorer, _Replay(outputs), rows, y[rows], **options)
+    return try_scorer(scorer, Replay(outputs), rows, y[rows], **options)
 
 
 def uses_only_outputs(scorer: Scorer) -> bool:
@@ -164,10 +179,3 @@ def sure_outputs(classes: Array, said: Array) -> Outputs:
     """The outputs of a model that is sure of these places in `classes`."""
     chances = 0.8 * (said[:, None] == np.arange(len(classes))) + 0.2 / len(classes)
     return Outputs(classes, classes[said], chances, chances)
-
-
-def guesser(classes: Array, count: int, decisions: bool, probabilities: bool) -> BaseEstimator:
-    """A fitted classifier with such methods, which guesses for the samples 0 to `count` - 1."""
-    guesses = np.random.default_rng(0).dirichlet(np.ones(len(classes)), count)
-    labels = classes[guesses.argmax(axis=1)]
-    return _Replay(Outputs(classes, labels, guesses, guesses if probabilities else None, decisions))

@@ -18,9 +18,9 @@ from skvision._runtime.types import Array, Rows, StrPath
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.evaluation._answer import findings, how_to_train
 from skvision.evaluation._data import picture_columns
-from skvision.evaluation._outputs import places_in
+from skvision.evaluation._outputs import Outputs
 from skvision.evaluation._privacy import PrivateNames, without_folders
-from skvision.evaluation._suspects import label_margins
+from skvision.evaluation.targets._reading import target_named
 from skvision.recipes import OTHER
 
 if TYPE_CHECKING:
@@ -59,18 +59,20 @@ class ModelResult(_Stored):
     name : str
         The model's name in the comparison.
     accuracy, balanced_accuracy, top5_accuracy : float
-        Over all tested images that do not leak, each counted once. The second is mean per-class
-        accuracy; the third needs more than ten classes.
+        Over all tested images that do not leak, each counted once. Balanced accuracy is the mean
+        of the classes' recalls, and top-5 accuracy needs more than ten classes.
     accuracy_std, balanced_accuracy_std : float
         The deviation over the folds, or the standard error on a test set.
     accuracy_interval, score_interval : (float, float)
         95% intervals of the accuracy, and of the score that ranks the models. They need three
         independent groups.
     gap_interval : (float, float)
-        The 95% interval of the best model's ranking score minus this one's. It allows for all
-        pairs of models, so it lies above zero exactly if `p_value` is under 0.05.
+        The 95% interval of how far this model is behind the best in the ranking score. It is
+        adjusted for all pairs of models, so it lies above zero exactly if `p_value` is under 0.05.
     scores, fold_scores : dict
-        Each score by name, those of `scoring` too: its value, and its array (n_splits,).
+        Each score by name, those of `scoring` too: its value, and its array (n_splits,). Several
+        labels have ``average_precision`` (the mean over the labels), ``f1_micro`` and ``f1_macro``.
+        A number has ``mean_absolute_error``, ``r2`` and ``root_mean_squared_error``.
     fit_time, predict_time : float
         Seconds for one split, on average.
     model_size, n_features : float
@@ -89,19 +91,20 @@ class ModelResult(_Stored):
     learning_verdict : str
         Whether more labels are likely to help. They are unlikely to if the last doubling gained
         at most two points.
-    predictions : ndarray of shape (n_tested,)
-        Out-of-fold labels, in the order of `Comparison.indices`.
+    predictions : ndarray of shape (n_tested,) or (n_tested, n_labels)
+        Out-of-fold predictions, in the order of `Comparison.indices`.
     error : str or None
         Why the model has no scores.
     per_class : dict
-        For each class, a Bunch of its ``recall``, ``precision`` and ``count``.
+        For each class, a Bunch of its ``recall``, ``precision`` and ``count``. Each of several
+        labels also has its ``f1`` and ``average_precision``.
     class_scores : ndarray of shape (n_tested, n_classes) or None
         Out-of-fold values of ``decision_function``, or else of ``predict_proba``, for
         `Comparison.classes`. A class that a fold did not train on has NaN.
-    positive_scores : ndarray of shape (n_tested,) or None
+    positive_scores : ndarray of shape (n_tested,) or (n_tested, n_labels), or None
         With ``positive=``, out-of-fold scores that are high for the positive classes, and on one
         scale for all folds. From them come ``roc_auc``, ``average_precision`` and ``false_alarms``
-        in `scores`.
+        in `scores`. Several labels have a column each, for their average precisions.
     scores_with_leaks : dict
         If `Comparison.leaked` lists any test images, each score with those counted too.
     recipe : str or None
@@ -237,6 +240,8 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         """Return the likeliest wrong labels among the tested images, worst first.
 
         Images are ranked by their own class's out-of-fold score minus the best other class's.
+        With several labels, an image is ranked by the label that the model contradicts most, and
+        ``suggested`` says whether the image should have it. A number is ranked by its error.
 
         Parameters
         ----------
@@ -269,25 +274,23 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         check_choice("model", model, [*working, None])
         scored = (name for name in working if self[name].class_scores is not None)
         result = self[next(scored, self.best) if model is None else model]
-        scores = result.class_scores
-        if scores is None:
-            said = places_in(self.classes, result.predictions)
-            scores = (said[:, None] == np.arange(len(self.classes))).astype(float)
         _, rows, images = np.unique(self.indices, return_index=True, return_inverse=True)
-        codes = places_in(self.classes, self.y_true)
-        margins, rivals = label_margins(scores, codes, self.folds, images)
-        ceiling = 0 if result.class_scores is None else np.inf
+        outputs = Outputs(self.classes, result.predictions, result.class_scores, None)
+        target = target_named(self.target, self.classes)
+        margins, labels, suggested = target.suspects(self.y_true, outputs, self.folds, images)
         worst = np.argsort(margins, kind="stable")[:n]
-        classes = self.classes.tolist()
+        worst = worst[margins[worst] < (0 if result.class_scores is None else np.inf)]
         return [
             Bunch(
                 index=int(self.indices[rows[image]]),
                 path=None if self.paths is None else self.paths[rows[image]],
-                label=classes[codes[rows[image]]],
-                suggested=classes[rivals[image]],
+                label=label,
+                suggested=other,
                 margin=float(margins[image]),
             )
-            for image in worst[margins[worst] < ceiling]
+            for image, label, other in zip(
+                worst, labels[worst].tolist(), suggested[worst].tolist(), strict=True
+            )
         ]
 
     def anonymized(self) -> Self:
@@ -346,9 +349,17 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         return require("pandas", "pandas", "to_frame").DataFrame(rows).set_index("name")
 
     def predictions_frame(self) -> "DataFrame":
-        """Return a pandas DataFrame with each tested image's path, label and predictions."""
-        columns = {"path": self.paths, "y_true": self.y_true}
-        columns |= {name: result.predictions for name, result in self.items() if result.finished}
+        """Return a pandas DataFrame with each tested image's path, label and predictions.
+
+        Several labels get a column each, such as "y_true: rust".
+        """
+        arrays = {name: result.predictions for name, result in self.items() if result.finished}
+        columns = {"path": self.paths}
+        for name, values in ({"y_true": self.y_true} | arrays).items():
+            if values.ndim == 1:
+                columns[name] = values
+            else:
+                columns |= {f"{name}: {it}": values[:, at] for at, it in enumerate(self.classes)}
         return require("pandas", "pandas", "predictions_frame").DataFrame(columns, self.indices)
 
     def to_json(self, path: StrPath | None = None) -> str:

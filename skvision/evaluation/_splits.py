@@ -19,6 +19,7 @@ from sklearn.model_selection import (
 from skvision._runtime.messages import collected_messages, note, warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
+from skvision.evaluation.targets._base import Target
 
 Split: TypeAlias = tuple[Array, Array]
 Folds: TypeAlias = "int | BaseCrossValidator | Iterable[Split]"
@@ -58,7 +59,7 @@ def _deal_groups(strata: Array, groups: Array, count: int, seed: int) -> Array:
     shares = sparse.coo_matrix((1 / np.bincount(codes)[codes], (groups[images], codes))).tocsr()
     sizes = np.bincount(groups)
     # Where strata overlap, the rare ones are placed first (Sechidis and others, 2011).
-    urgency = shares.max(axis=1).toarray().ravel() if strata.ndim == 2 else sizes
+    urgency = np.ravel(shares.power(2).sum(axis=1)) if strata.ndim == 2 else sizes
     order = np.lexsort((np.random.default_rng(seed).random(len(sizes)), -urgency))
     held, filled = np.zeros((shares.shape[1], count)), np.zeros(count)
     fold_of = np.empty(len(sizes), int)
@@ -111,12 +112,13 @@ def given_splits(cv: Folds, X: Rows, y: Array, groups: Array | None) -> list[Spl
     return found
 
 
-def own_splits(count: int, y: Array, groups: Array | None, seed: int) -> list[Split]:
+def own_splits(
+    count: int, y: Array, groups: Array | None, seed: int, target: Target
+) -> list[Split]:
     """Stratified folds, and a warning of classes that are too small for them."""
-    folds = stratified(y, groups, count, seed)
-    classes, counts = np.unique(y, return_counts=True)
+    folds = stratified(target.strata(y), groups, count, seed)
     # A class of one image cannot be trained on and tested, which has a warning of its own.
-    if small := classes[(counts > 1) & (counts < count)].tolist():
+    if small := [label for label, size in target.counts(y).items() if 1 < size < count]:
         some = "1 class has" if len(small) == 1 else f"{len(small)} classes have"
         warn(
             f"{some} fewer images than the {count} folds, so the recall of these labels is very "
@@ -127,9 +129,10 @@ def own_splits(count: int, y: Array, groups: Array | None, seed: int) -> list[Sp
     return folds
 
 
-def warn_of_untrained_classes(y: Array, y_test: Array, splits: list[Split]) -> None:
+def warn_of_untrained_classes(y: Array, y_test: Array, splits: list[Split], target: Target) -> None:
     """Say which classes are tested by a split that does not train on them."""
-    lacking = (set(y_test[test].tolist()) - set(y[train].tolist()) for train, test in splits)
+    counts = target.counts
+    lacking = (counts(y_test[test]).keys() - counts(y[train]).keys() for train, test in splits)
     if unknown := sorted(set().union(*lacking)):
         which = "The training set" if len(splits) == 1 else "The training set of some fold"
         warn(

@@ -80,7 +80,7 @@ def _tested(gap: Estimate, luck_of_fits: float, pairs: int) -> Gap:
         return Gap(gap.value)
     # Parts that agree by luck show no variance. So add that of a surprise: one more wrong image, or
     # one more group that shows no gap. A rare class's group weighs more, and may reverse the gap.
-    surprise = max(gap.step, size * (2 * gap.group_shares.max() - 1 / n_groups), 1e-12)
+    surprise = max(gap.step, size * (2 * gap.group_shares.max() - 1 / n_groups), 1e-30)
     error = math.sqrt(variance + surprise**2)
     # A score changes one image at a time, so the reach grows by half of such a step.
     p_value = min(2 * pairs * float(stats.t.sf((size - gap.step / 2) / error, freedom)), 1)

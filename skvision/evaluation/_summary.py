@@ -13,19 +13,27 @@ from skvision._runtime.clock import OutOfTime
 from skvision._runtime.messages import note, warn
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
-from skvision.evaluation import _scores, _statistics, _verdict
-from skvision.evaluation._catching import CatchScore
+from skvision.evaluation import _statistics
 from skvision.evaluation._data import pictures_in
 from skvision.evaluation._estimates import Estimate, estimate
 from skvision.evaluation._layout import FoldResult, Layout, ranking_score
 from skvision.evaluation._ranking import ModelResult, Ranking
-from skvision.evaluation._scores import Pooled, Scorers, Tested
+from skvision.evaluation._scorers import Scorers, is_loss, rank_key
+from skvision.evaluation._scores import TOP_5_FROM, Pooled, Tested
 from skvision.evaluation._splits import Split, numbered
 from skvision.evaluation._statistics import UNKNOWN, Gap, Interval, gaps_to_first, score_interval
+from skvision.evaluation._verdict import Verdicts, scale_of, title_of
 from skvision.images import is_path
 
 # For each number of training images, the splits of that size and a model's results on them.
 Curve: TypeAlias = Mapping[int, tuple[list[Split], Sequence[FoldResult] | None]]
+
+
+def _keys(model: Pooled) -> list[str]:
+    """The names of all of a model's scores."""
+    target, n_classes = model.tested.target, len(model.tested.classes)
+    top_5 = ["top5_accuracy"] * (target.kind == "class" and n_classes >= TOP_5_FROM)
+    return list(dict.fromkeys([*target.own_scores, *top_5, *model.scorers]))
 
 
 class _Measurer:
@@ -56,6 +64,8 @@ class _Measurer:
 
     def deviation(self, model: Pooled, key: str) -> float:
         """Over the folds, or else a test set's standard error."""
+        if key not in _keys(model):
+            return math.nan
         if len(model.folds) > 1:
             return float(model.by_fold(key).std(ddof=1))
         found = self._estimate(model, key)
@@ -63,8 +73,7 @@ class _Measurer:
         return float(np.linalg.norm(found.by_group)) if found and is_known else math.nan
 
     def interval(self, model: Pooled, key: str) -> Interval:
-        found = self._estimate(model, key)
-        if found is None:
+        if key not in _keys(model) or (found := self._estimate(model, key)) is None:
             return UNKNOWN
         interval, n_groups = score_interval(found), len(found.group_shares)
         is_due = n_groups >= _statistics.FEWEST_FOR_AN_INTERVAL and not math.isnan(found.value)
@@ -73,6 +82,10 @@ class _Measurer:
                 f"{key} gets no interval and no test: it cannot be computed on a part of the "
                 "stored outputs, as when a class has only one group."
             )
+        if is_loss(key):  # its estimate is negated
+            return max(-interval[1], 0), -interval[0]
+        if key == "r2":
+            return interval[0], min(interval[1], 1)
         # scikit-learn's scores of this name are losses with a minus sign.
         return (interval[0], min(interval[1], 0)) if key.startswith("neg_") else interval
 
@@ -80,24 +93,23 @@ class _Measurer:
         """From the first model to each of the others."""
         found = [it for model in models if (it := self._estimate(model, key))]
         if len(found) < len(models):
-            return [Gap(models[0].score(key) - other.score(key)) for other in models[1:]]
+            sign, first = -1 if is_loss(key) else 1, models[0].score(key)
+            return [Gap(sign * (first - other.score(key))) for other in models[1:]]
         return gaps_to_first(found)
 
 
 def _model_result(
     name: str, folds: Sequence[FoldResult], pooled: Pooled, measurer: _Measurer
 ) -> ModelResult:
-    tested, outputs = pooled.tested, pooled.outputs
-    top_5 = ["top5_accuracy"] if len(tested.classes) >= _scores.TOP_5_FROM else []
-    keys = [*_scores.ACCURACIES, *top_5, *pooled.scorers]
+    tested, outputs, keys = pooled.tested, pooled.outputs, _keys(pooled)
     scores = {key: pooled.score(key) for key in keys}
     order = np.argsort(tested.indices, kind="stable")
     return ModelResult(
         name,
-        accuracy=scores["accuracy"],
+        accuracy=scores.get("accuracy", math.nan),
         accuracy_std=measurer.deviation(pooled, "accuracy"),
         accuracy_interval=measurer.interval(pooled, "accuracy"),
-        balanced_accuracy=scores["balanced_accuracy"],
+        balanced_accuracy=scores.get("balanced_accuracy", math.nan),
         balanced_accuracy_std=measurer.deviation(pooled, "balanced_accuracy"),
         top5_accuracy=scores.get("top5_accuracy", math.nan),
         scores=scores,
@@ -108,7 +120,9 @@ def _model_result(
         n_features=float(np.mean([fold.n_features for fold in folds])),
         best_params=[fold.settings for fold in folds],
         predictions=outputs.predictions[order],
-        per_class=_scores.per_class(tested.classes, tested.y, outputs.predictions, tested.weights),
+        per_class=tested.target.per_class(
+            tested.classes, tested.y, outputs.predictions, outputs.evidence, tested.weights
+        ),
         class_scores=None if outputs.scores is None else outputs.scores[order],
         positive_scores=None if outputs.evidence is None else outputs.evidence[order],
     )
@@ -119,10 +133,11 @@ def _add_curve(
     own: Sequence[FoldResult],
     whole: Pooled,
     curve: Curve,
-    metric: str,
+    verdicts: Verdicts,
     measurer: _Measurer,
 ) -> None:
     """Give a result its learning curve, and say whether that still rises at its end."""
+    metric = verdicts.metric
     points: dict[int, Pooled] = {}
     for size, (splits, folds) in curve.items():
         result.learning_curve[size], result.learning_curve_intervals[size] = math.nan, UNKNOWN
@@ -136,7 +151,7 @@ def _add_curve(
     if smaller := [size for size, point in points.items() if point is not whole]:
         size = min(smaller, key=lambda size: abs(math.log(2 * size / largest)))
         (gain,) = measurer.gaps([whole, points[size]], metric)
-        result.learning_verdict = _verdict.of_curve(result.name, metric, gain, size, largest)
+        result.learning_verdict = verdicts.of_curve(result.name, gain, size, largest)
 
 
 def _note_few_groups(n_groups: int, n_models: int) -> None:
@@ -145,11 +160,6 @@ def _note_few_groups(n_groups: int, n_models: int) -> None:
         warn(f"{groups} too few for an interval or a test: new groups may score quite differently.")
     elif n_models > 1 and n_groups < _statistics.FEWEST_FOR_A_VERDICT:
         warn(f"{groups} too few to prove any gap.")
-
-
-def _rank(score: float) -> float:
-    """Rounded, so that the earlier model wins a tie, whatever the order of the sums."""
-    return -float(np.nan_to_num(round(score, 12), nan=-np.inf))
 
 
 def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
@@ -163,7 +173,7 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
                 "cannot be pooled. It is the mean over the folds, which misleads if it needs "
                 "every class."
             )
-        elif isinstance(pooled[0].scorers[key], CatchScore):
+        elif pooled[0].is_always_pooled(key):
             continue
         elif pooled[0].tested.lacks_classes and len(lacking) < len(results):
             text = f"Some folds lack a class, so {key} is computed on all folds together."
@@ -176,22 +186,24 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
                 note(text)
 
 
-def _chance(tested: Tested, scorers: Scorers, metric: str) -> dict[str, float]:
-    """What guessing scores: the two accuracies, and the ranking score where that is known."""
-    counts = np.bincount(tested.codes, tested.weights)
-    commonest, even = float(counts.max() / counts.sum()), 1 / int(np.count_nonzero(counts))
-    known = {
-        "f1_micro": commonest,
-        "f1_macro": even,
-        "recall_macro": even,
-        "matthews_corrcoef": 0.0,
-    }
-    known |= dict.fromkeys(["roc_auc", "roc_auc_ovr", "roc_auc_ovo"], 0.5)
+def _chance(layout: Layout, scorers: Scorers, metric: str) -> dict[str, float]:
+    """What guessing scores: the target's own scores, and the ranking score where that is known."""
+    splits = layout.clean(layout.splits)
+    tested, trained = layout.tested(splits), [layout.data.y[train] for train, _ in splits]
+    known = tested.target.chance(tested.y, tested.weights, tested.folds, trained)
     if scorers.positive is not None:
         share = float(np.average(np.isin(tested.y, scorers.positive), weights=tested.weights))
         known |= {"average_precision": share, "precision": share, "specificity": 1 - scorers.recall}
-    chance = {"accuracy": commonest, "balanced_accuracy": even}
-    return chance | ({metric: known[metric]} if metric in known else {})
+    return {key: known[key] for key in (*tested.target.own_scores, metric) if key in known}
+
+
+def _warn_of_unscored_labels(result: ModelResult) -> None:
+    areas = {label: it.get("average_precision", 0) for label, it in result.per_class.items()}
+    if labels := [label for label, area in areas.items() if math.isnan(area)]:
+        warn(
+            "The mean average precision and the macro F1 leave out these labels, which are on "
+            f"none of the tested images or on all of them: {first_few(labels)}."
+        )
 
 
 def is_clearly_behind(
@@ -209,10 +221,13 @@ def is_clearly_behind(
     start, metric = layout.first(len(own)), scorers.metric
     if not finished or not start.clean(start.splits):
         return False
-    best = min(finished.values(), key=lambda folds: _rank(ranking_score(layout, folds, scorers)))
+    best = min(
+        finished.values(), key=lambda it: rank_key(metric, ranking_score(layout, it, scorers))
+    )
     measurer = _Measurer(start, scorers, seed)
     ahead, behind = (measurer.pool(start.splits, folds) for folds in (best[: len(own)], own))
-    if not np.all(ahead.by_fold(metric) > behind.by_fold(metric)):
+    leads = ahead.by_fold(metric) - behind.by_fold(metric)
+    if not np.all(leads < 0 if is_loss(metric) else leads > 0):
         return False
     groups = measurer.groups(ahead.tested)
     one, other = (estimate(model, metric, groups, seed) for model in (ahead, behind))
@@ -253,7 +268,7 @@ def rank_models(
     stopped = {name: it for name, it in folds.items() if len(it) < len(layout.splits)}
     folds = {name: it for name, it in folds.items() if name not in stopped}
     splits, metric = layout.clean(layout.splits), scorers.metric
-    tested = Tested.of(splits, layout.data.y, layout.test.y)
+    tested, target = layout.tested(splits), layout.data.target
     leaked, leaked_from = layout.report_leaks()
     measurer = _Measurer(layout, scorers, seed)
     n_images, n_groups = len(np.unique(tested.indices)), int(measurer.groups(tested).max() + 1)
@@ -261,12 +276,16 @@ def rank_models(
     ranked = [_model_result(name, folds[name], pooled[name], measurer) for name in folds]
     _note_scores(ranked, list(pooled.values()))
     if all(math.isnan(result.scores[metric]) for result in ranked):
-        warn(f"Without {metric}, mean per-class accuracy ranks the models.")
-        metric = "balanced_accuracy"
+        if metric != target.metric:
+            warn(f"Without {metric}, {title_of(target.metric, target.kind)} ranks the models.")
+        metric = target.metric
+    _warn_of_unscored_labels(ranked[0])
     _note_few_groups(n_groups, len(ranked))
 
-    ranked.sort(key=lambda result: _rank(result.scores[metric]))
-    best = ranked[0]
+    ranked.sort(key=lambda result: rank_key(metric, result.scores[metric]))
+    best, chance = ranked[0], _chance(layout, scorers, metric)
+    scale = scale_of(metric, target.kind, chance, best.scores[metric])
+    verdicts = Verdicts(metric, target.kind, scale)
     for result in ranked:
         model = pooled[result.name]
         result.score_interval = measurer.interval(model, metric)
@@ -276,12 +295,12 @@ def rank_models(
     gaps = measurer.gaps([pooled[result.name] for result in ranked], metric)
     for result, gap in zip(ranked[1:], gaps, strict=True):
         result.p_value, result.gap_interval = gap.p_value, gap.interval
-        result.verdict = _verdict.of_other(result.name, best.name, metric, gap, n_images, n_groups)
+        result.verdict = verdicts.of_other(result.name, best.name, gap, n_images, n_groups)
     best.gap_interval = (0.0, 0.0)
-    best.verdict = _verdict.of_best(best.name, metric, best.scores[metric], best.score_interval)
+    best.verdict = verdicts.of_best(best.name, best.scores[metric], best.score_interval)
     for result in ranked:
         name = result.name
-        _add_curve(result, folds[name], pooled[name], curves[name], metric, measurer)
+        _add_curve(result, folds[name], pooled[name], curves[name], verdicts, measurer)
 
     order = np.argsort(tested.indices, kind="stable")
     indices, pictures, paths = tested.indices[order], pictures_in(layout.test.X), None
@@ -295,7 +314,8 @@ def rank_models(
             for name, it in stopped.items()
         },
         metric=metric,
-        chance=_chance(tested, scorers, metric),
+        target=target.kind,
+        chance=chance,
         n_splits=len(splits),
         n_train=tested.n_train,
         indices=indices,

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import collected_messages, note_texts, warning_texts
 from skvision._runtime.parallel.threads import allowance
+from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Rows, Seed
 from skvision._runtime.validation import integer_seed
@@ -37,14 +38,24 @@ class DefaultModels(dict[str, BaseEstimator]):
     """The default recipes, as the command has set them up. The user has named none of them."""
 
 
-def _named_models(models: Models, X: Rows) -> dict[str, str | BaseEstimator]:
+def _implied_target(models: Models, y: ArrayLike) -> TargetKind | None:
+    """What a column `y` is, if the user's own estimators tell."""
+    if not isinstance(models, Mapping) or y is None or has_several_columns(y):
+        return None
+    own = [model for model in models.values() if isinstance(model, BaseEstimator)]
+    if any(map(is_classifier, own)) == any(map(is_regressor, own)):
+        return None
+    return "class" if any(map(is_classifier, own)) else "number"
+
+
+def _named_models(models: Models, X: Rows, target: TargetKind) -> dict[str, str | BaseEstimator]:
     """Each model's estimator or recipe, by its name."""
     if models is None:
-        models = default_recipes(X)
+        models = default_recipes(X, target)
     if isinstance(models, str):
         models = split_names(models, ",")
     if isinstance(models, list | tuple) and all(isinstance(name, str) for name in models):
-        models = {name: name for name in listed_recipes(models)}
+        models = {name: name for name in listed_recipes(models, target)}
     if not isinstance(models, Mapping) or not models:
         raise ValueError("models must be recipe names, or a dict of names and estimators.")
     for name, model in models.items():
@@ -65,6 +76,8 @@ def compare(
     test: TestSet | None = None,
     n_jobs: int | None = None,
     *,
+    target: TargetKind | None = None,
+    target_names: Sequence[object] | None = None,
     scoring: Scoring = None,
     positive: Positive = None,
     param_grids: Grids = None,
@@ -88,8 +101,8 @@ def compare(
         "auto". None is the default set, whose CNN is stopped after two folds if clearly behind.
     X : n_images images
         In any form that the models take.
-    y : array-like of shape (n_images,)
-        The labels.
+    y : array-like of shape (n_images,) or (n_images, n_labels)
+        A class or a number for each image, or an indicator matrix of several labels.
     cv : int, splitter or iterable of splits, default=5
         A number gives shuffled, stratified folds. Other splits are used as they are.
     groups : array-like of shape (n_images,), optional
@@ -97,9 +110,16 @@ def compare(
     test : (X, y) or (X, y, groups), optional
         A test set, which replaces cross-validation.
     {n_jobs}
+    target : {"class", "labels", "number"}, optional
+        What `y` is. By default a matrix holds labels, unless each row has exactly one 1, and a
+        column holds classes, unless it has fractions or the models are regressors. More than 20
+        different whole numbers are ambiguous, and an error, unless they count up from 0 or 1.
+    target_names : list, optional
+        The names of the matrix's columns. A DataFrame has its own.
     scoring : str, scorer, or a list or dict of them, optional
-        Further scores. The first ranks the models, in place of mean per-class accuracy. If one
-        needs probabilities, a model that has only class scores is calibrated in each fold.
+        Further scores. The first ranks the models, in place of balanced accuracy, the mean average
+        precision of several labels, or the mean absolute error of a number. If one needs
+        probabilities, a model that has only class scores is calibrated in each fold.
     positive : label or list of labels, optional
         What must be caught. Each model then also gets its ``roc_auc``, ``average_precision``, and
         ``false_alarms`` at a recall of 95%. As a `scoring`, the first two, "recall", "precision",
@@ -158,18 +178,19 @@ def compare(
     >>> result["pixels-softmax"].accuracy > 0.95
     True
     >>> print(result[result.best].verdict)
-    p... scores best, with mean per-class accuracy 9...%. Its 95% interval is 9...% to 9...%.
+    p... scores best, with balanced accuracy 9...%. Its 95% interval is 9...% to 9...%.
     """
     start, seed = time.time(), integer_seed(random_state)
-    data = training_set(X, y, groups, "class")
-    held_out = None if test is None else held_out_set(test, data)
-    named, grids = _named_models(models, data.X), param_grids or {}
-    if unknown := [name for name in grids if name not in named]:
-        raise ValueError(
-            f"param_grids names {first_few(unknown)}, but the models are "
-            f"{first_few(list(named), 12)}."
-        )
     with caching(memory), allowance(n_jobs), collected_messages() as messages:
+        data = training_set(X, y, groups, target or _implied_target(models, y), target_names)
+        names = getattr(y, "columns", None) if target_names is None else target_names
+        held_out, kind = None if test is None else held_out_set(test, data, names), data.target.kind
+        named, grids = _named_models(models, data.X, kind), param_grids or {}
+        if unknown := [name for name in grids if name not in named]:
+            raise ValueError(
+                f"param_grids names {first_few(unknown)}, but the models are "
+                f"{first_few(list(named), 12)}."
+            )
         experiment = Experiment(
             data,
             held_out,
@@ -183,8 +204,12 @@ def compare(
         )
         is_default = models is None or isinstance(models, DefaultModels)
         for name, model in named.items():
-            estimator = make_recipe(model, random_state=seed) if isinstance(model, str) else model
             recipe = model if isinstance(model, str) else ""
+            estimator = (
+                make_recipe(recipe, target=kind, random_state=seed)
+                if isinstance(model, str)
+                else model
+            )
             experiment.add(name, estimator, grids.get(name), recipe=recipe, is_default=is_default)
         with experiment.monitored():
             experiment.prepare(

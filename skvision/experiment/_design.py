@@ -32,7 +32,7 @@ def _with_copies(data: Labelled, copies: Array) -> tuple[Array | None, Array]:
     searched, spread = np.flatnonzero(copies >= 0), np.zeros(len(copies), bool)
     if len(searched):
         groups = None if data.groups is None else data.groups[searched]
-        spread[searched] = too_large_for_a_fold(data.y[searched], groups, copies[searched])
+        spread[searched] = too_large_for_a_fold(data.stratum[searched], groups, copies[searched])
     joined = join_groups(data.groups, separated(copies, spread | (copies < 0)))
     n_groups = len(copies) if data.groups is None else len(set(data.groups.tolist()))
     return (joined if joined.max() + 1 < n_groups else data.groups), spread
@@ -86,12 +86,13 @@ class Design:
         """Stratified folds of these rows, which keep groups and copies whole."""
         self._is_grouped = self.data.groups is not self._given.groups
         y, groups = self.data.y[rows], None if self.data.groups is None else self.data.groups[rows]
-        folds = own_splits(count, y, groups, seed)
+        target = self.data.target
+        folds = own_splits(count, y, groups, seed, target)
         if only_usable:  # a class of one image leaves one fold with a single class to train on
-            folds = [fold for fold in folds if len(set(y[fold[0]].tolist())) > 1]
+            folds = [fold for fold in folds if target.can_be_learned(y[fold[0]])]
         if not folds:
             raise NoFolds("Cross-validation needs two classes to train on in some fold.")
-        folds = enough_folds(folds, y, groups) if stops_early else folds
+        folds = enough_folds(folds, target.strata(y), groups) if stops_early else folds
         if self._is_grouped:
             sizes = np.bincount(self._ties["copy"][np.flatnonzero(~self._spread)])
             sizes = sizes[sizes > 1]
@@ -103,7 +104,8 @@ class Design:
         return self._checked([(rows[train], rows[tested]) for train, tested in folds])
 
     def _checked(self, splits: list[Split]) -> list[Split]:
-        warn_of_untrained_classes(self.data.y, self.tested.y, self.layout(splits).clean(splits))
+        clean = self.layout(splits).clean(splits)
+        warn_of_untrained_classes(self.data.y, self.tested.y, clean, self.data.target)
         return splits
 
     def _partners(self, splits: list[Split], tested: slice) -> dict[str, Array]:
@@ -116,12 +118,12 @@ class Design:
         """
         found = self._partners(splits, self._tested_rows)
         y = self.tested.y[np.concatenate([rows for _, rows in splits])]
-        sources = np.full(len(y), -1)
+        sources, target = np.full(len(y), -1), self.data.target
         for kind, partner in found.items():
             sources = np.where(sources >= 0, sources, partner)
-            left = set(y[sources < 0].tolist())
-            if len(left) < min(2, len(set(y.tolist()))):
-                raise ValueError(_nothing_left(kind, left))
+            left = y[sources < 0]
+            if not len(left) or (target.can_be_learned(y) and not target.can_be_learned(left)):
+                raise ValueError(_nothing_left(kind, list(target.counts(left))))
         return sources
 
     def without_leaks(self, splits: list[Split]) -> list[Split]:
@@ -137,10 +139,10 @@ class Design:
         split = np.arange(count), np.arange(len(self._test.y))
         return np.max(list(self._partners([split], slice(count, None)).values()), axis=0) >= 0
 
-    def check_recall(self, positive: Array) -> None:
-        """Raise if a threshold for these labels would be set on copies of training images."""
+    def check_recall(self, is_positive: Array) -> None:
+        """Raise if a threshold for these images would be set on copies of training images."""
         is_searched = self._copies[: len(self.data.y)] >= 0  # the others would dilute the share
-        spread = self._spread[np.isin(self.data.y, positive) & is_searched]
+        spread = self._spread[is_positive & is_searched]
         if spread.sum() > _FEW_POSITIVES * len(spread):
             raise ValueError(
                 f"A recall cannot be promised: {spread.sum():,} of the {len(spread):,} positive "
@@ -164,11 +166,11 @@ class Design:
         )
 
 
-def _nothing_left(kind: str, classes: set[object]) -> str:
+def _nothing_left(kind: str, classes: list[object]) -> str:
     """Why no score can be had, and the ways on."""
     which = "Every test image"
     if classes:
-        which += f" outside the class {first_few(list(classes))}"
+        which += f" outside the class {first_few(classes)}"
     reasons = {
         "row": "is also a training image of its split. Give cv splits that do not overlap.",
         "copy": "has a copy among the training images. Test on other pictures, or let --cv 5 (cv=5 "

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.model_selection import ParameterGrid
 
 from skvision._runtime.cache.store import cache_for, is_fitted_once
@@ -17,6 +17,7 @@ from skvision._runtime.fitting import check_parameters
 from skvision._runtime.messages import Message, collected_messages, send, warn
 from skvision._runtime.parallel.threads import check_n_jobs, configured_backend
 from skvision._runtime.pipelines import contents, is_estimator, steps_of
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer, check_number
@@ -32,6 +33,7 @@ from skvision.evaluation import (
     given_splits,
     is_count,
     positive_classes,
+    rank_key,
 )
 from skvision.experiment import _survey
 from skvision.experiment._design import Design
@@ -83,10 +85,21 @@ class Experiment:
         self._test, self._trains_winner = test, trains_winner
         self._start, self._limit = start or time.time(), time_limit or math.inf
         self._n_jobs, self._verbose = n_jobs, verbose
-        classes = np.unique(data.y)
-        caught = None if positive is None else classes[positive_classes(positive, classes)]
-        self._work = Work(data, test or data, Scorers(scoring, caught, recall), seed, cache_for())
-        self._work.scorers.check(data.y, self._work.test.y)
+        target, self._positives = data.target, list[Array]()
+        scorers = Scorers(scoring, target=target)
+        if positive is not None:
+            if target.kind == "number" or (target.kind == "labels" and not trains_winner):
+                raise ValueError(
+                    f"positive (--positive) has no meaning for this comparison: its target is "
+                    f"{target.kind!r}, and not 'class'. Leave it out."
+                )
+            classes = target.classes(data.y)
+            labels = classes[positive_classes(positive, classes, target.kind == "labels")]
+            self._positives = target.positives(data.y, labels) if recall else []
+            if target.kind == "class":  # each of several labels has figures of its own anyway
+                scorers = Scorers(scoring, labels, recall)
+        self._work = Work(data, test or data, scorers, seed, cache_for())
+        scorers.adapt(data.y, self._work.test.y)
         self._refused: dict[str, BaseException] = {}
         self._recipes: dict[str, str] = {}
         self._substitutes: dict[str, str] = {}
@@ -146,8 +159,7 @@ class Experiment:
                 for part in ParameterGrid(grid).param_grid
             ]
         try:
-            if isinstance(model, BaseEstimator) and is_regressor(model):
-                raise ValueError("It is a regressor, and only classifiers can be compared.")
+            _check_kind(model, work.data.target.kind)
             if not configured_backend():  # a cluster's workers may have a card that we lack
                 for candidate in candidates(work, name):
                     check_parameters(candidate)
@@ -164,7 +176,7 @@ class Experiment:
                 work.calibrated.add(name)
             elif any(map(is_estimator, contents(last))) or hasattr(last, "estimators"):
                 continue  # a wrapper may gain its methods only when it is fitted
-            elif Tested.of(splits, work.data.y, y_test).lacks_classes:
+            elif Tested.of(splits, work.data.y, y_test, work.data.target).lacks_classes:
                 warn(f"{scores[0]} cannot be computed on these test images for {name}.")
             else:
                 self._refused[name] = ValueError(
@@ -201,6 +213,7 @@ class Experiment:
             given,
             duplicates,
             self.recall,
+            self._positives,
             self._trains_winner,
             stops_early,
             train_sizes,
@@ -300,7 +313,8 @@ class Experiment:
         names = self._work.models if among is None else among
         scores = {name: rung.score(name) for name in names}
         finished = [name for name, score in scores.items() if not math.isnan(score)]
-        return max(finished, key=lambda name: round(scores[name], 12), default=None)
+        metric = self._work.scorers.metric
+        return min(finished, key=lambda name: rank_key(metric, scores[name]), default=None)
 
     def _whole_design(self, with_test: bool) -> Design:
         """The design of all images. Only if they were not all compared are they read for it."""
@@ -414,6 +428,16 @@ class Experiment:
         return curve
 
 
+def _check_kind(model: BaseEstimator, kind: TargetKind) -> None:
+    """Raise if a model cannot predict this kind of target."""
+    if not isinstance(model, BaseEstimator):
+        return
+    if kind == "number" and is_classifier(model):
+        raise ValueError("It is a classifier, but the target is a number. Give a regressor.")
+    if kind != "number" and is_regressor(model):
+        raise ValueError("It is a regressor, so it needs one number an image, and target='number'.")
+
+
 def _send_once_for_each_cause(folds: dict[str, list[Finished]]) -> None:
     """Pass on the folds' messages, each once, with the names of the models that gave it."""
     causes: dict[str, tuple[Message, dict[str, None]]] = {}
@@ -433,7 +457,8 @@ def _warn_of_sample(rung: Rung) -> None:
         f"{len(rung.design.data.y):,} images to train on, and {len(tested):,} tested. With more "
         "images the scores will rise, and their order may change."
     )
-    if missing := np.setdiff1d(y, y[tested]).tolist():
+    counts = rung.design.data.target.counts
+    if missing := sorted(counts(y).keys() - counts(y[tested]).keys(), key=str):
         text += f" The sample tests no image of these classes: {first_few(missing)}."
     warn(text)
 

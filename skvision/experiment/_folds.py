@@ -30,6 +30,7 @@ from skvision.evaluation import (
     Scorers,
     Split,
     Tested,
+    rank_key,
     stratified,
 )
 from skvision.experiment._shrinking import Shrinkage, shrinkage
@@ -118,10 +119,11 @@ def _sides(
 def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]]:
     """Score each point of a model's grid by three-fold cross-validation, the best first."""
     y, scorers = data.y, work.scorers
-    splits = [it for it in stratified(y, data.groups, 3, work.seed) if len(set(y[it[0]])) > 1]
+    splits = stratified(data.strata, data.groups, 3, work.seed)
+    splits = [(train, test) for train, test in splits if data.target.can_be_learned(y[train])]
     if not splits:
         raise ValueError("The grid cannot be searched: each class lies within a single group.")
-    tested = Tested.of(splits, y, y)
+    tested = Tested.of(splits, y, y, data.target)
 
     def score(settings: Settings) -> float:
         folds = []
@@ -129,7 +131,7 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
             train, test = _sides(work.models[name], data, data, split)
             model = with_settings(work.models[name], settings)
             fitted = fit_with_groups(model, train.X, train.y, train.groups)
-            predictions = np.asarray(fitted.predict(safe_from(fitted, test.X)))
+            predictions = fitted.predict(safe_from(fitted, test.X))
             scored = scorers.of_fold(fitted, test.X, test.y, predictions, tested.lacks_classes)
             folds.append(_with_probabilities(work, name, scored, fitted, train, test.X))
         return Pooled(folds, scorers, tested).score(scorers.metric)
@@ -141,7 +143,7 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
         raise ValueError(
             f"The grid cannot be searched: {scorers.metric} is undefined on its folds."
         )
-    return sorted(scored, key=lambda pair: -np.nan_to_num(pair[1], nan=-np.inf))
+    return sorted(scored, key=lambda pair: rank_key(scorers.metric, pair[1]))
 
 
 def _pickled_size(model: BaseEstimator) -> float:
@@ -186,10 +188,8 @@ def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finishe
                 model = with_settings(model, settings)
         fitted, last, stage = fits.fit(model)
         with stopwatch() as predicting:
-            predictions = np.asarray(last.predict(safe_from(last, stage.test)))
-        if predictions.shape not in (y.shape, (len(y), 1)):
-            raise ValueError(f"predict must give {len(y)} labels; got shape {predictions.shape}.")
-        scored = work.scorers.of_fold(last, stage.test, y, predictions.ravel(), task.lacks_classes)
+            predictions = last.predict(safe_from(last, stage.test))
+        scored = work.scorers.of_fold(last, stage.test, y, predictions, task.lacks_classes)
         with stopwatch() as calibrating:
             features = train._replace(X=stage.train)
             scored = _with_probabilities(work, name, scored, last, features, stage.test)

@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TypeVar
 
+import numpy as np
+
 from skvision._runtime.clock import OutOfTime, deadline
 from skvision._runtime.messages import collected_messages, warn
-from skvision._runtime.types import Array
 from skvision.evaluation import Labelled
 from skvision.experiment._forecast import growth
 from skvision.experiment._rung import FOLDS_BEFORE_STOPPING, Rung, RungBuilder
@@ -25,9 +26,9 @@ _FIRST_TURN = 0.5  # the share of the remaining time for a model's first fold, w
 _SAFETY = 0.8  # the share of the remaining time that an estimate may fill
 
 
-def _smallest(y: Array) -> int:
+def _smallest(data: Labelled) -> int:
     """The fewest images that are worth a comparison."""
-    return max(50, 4 * len(set(y.tolist())))
+    return max(50, 4 * len(np.unique(data.stratum)))
 
 
 def _sizes(top: int, bottom: int) -> list[int]:
@@ -59,7 +60,7 @@ class Ladder:
     ) -> None:
         self._builder, self._top, self._end_for = builder, top, end_for
         self._is_limited, self._substitutes = limit < math.inf, substitutes
-        self._smallest = min(_smallest(builder.work.data.y), top)
+        self._smallest = min(_smallest(builder.work.data), top)
         self.rung = self._first_rung(int(min(top, max(_FIRST_SAMPLE, 2 * self._smallest, limit))))
         self._has_climbed = False
 
@@ -217,7 +218,7 @@ def fit_on_largest_sample(
     If that fails for lack of time, the smallest sample is fitted, however late it is.
     """
     y = builder.work.data.y
-    sizes = _sizes(len(y), min(_smallest(y), rung.size))
+    sizes = _sizes(len(y), min(_smallest(builder.work.data), rung.size))
 
     def fitted(size: int) -> tuple[T, int]:
         rows = builder.rows(size)

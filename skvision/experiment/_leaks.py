@@ -37,19 +37,19 @@ def _holders(codes: Array, groups: Array) -> Array:
     return np.where(shares > _OF_A_CLASS, np.ravel(counts.argmax(axis=1)), -1)
 
 
-def too_large_for_a_fold(y: Array, groups: Array | None, copies: Array) -> Array:
+def too_large_for_a_fold(codes: Array, groups: Array | None, copies: Array) -> Array:
     """For each image, whether its set of copies must be spread over the folds.
 
     A fixed camera's empty frames may be most of the data or of a class, and a title card may link
     all patients. The widest sets are given up first, so that the others still stay together.
     """
-    codes = np.unique(y, return_inverse=True)[1]
-    own = np.arange(len(y)) if groups is None else numbered(groups)
+    codes = np.unique(codes, return_inverse=True)[1]
+    own = np.arange(len(codes)) if groups is None else numbered(groups)
     largest, was_held = int(np.bincount(own).max()), _holders(codes, own) >= 0
     # Over half of the images, or all; but the user's own groups may be that large already.
-    most = max(min(max(len(y) / 2, 1.5 * largest), len(y) - 1), largest)
+    most = max(min(max(len(codes) / 2, 1.5 * largest), len(codes) - 1), largest)
     widths = np.bincount(np.unique(np.column_stack([copies, own]), axis=0)[:, 0])[copies]
-    spread = np.zeros(len(y), bool)
+    spread = np.zeros(len(codes), bool)
     while True:
         joined = join_groups(own, separated(copies, spread))
         is_large = np.bincount(joined)[joined] > most

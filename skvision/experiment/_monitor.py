@@ -140,5 +140,6 @@ def _ending(rung: Rung, name: str) -> str:
         return f"{name} failed: {folds}"
     if rung.is_stopped(name):
         return f"{name} stopped after {len(folds)} folds, clearly behind the best"
-    score = score_text(rung.runner.work.scorers.metric, rung.score(name))
+    scorers = rung.runner.work.scorers
+    score = score_text(scorers.metric, rung.score(name), scorers.target.kind)
     return f"{name} done, with {score}" + " (from the cache)" * (name not in rung.runner.computed)

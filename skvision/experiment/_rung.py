@@ -43,14 +43,14 @@ class SplitOptions(NamedTuple):
     given: list[Split] | None
     duplicates: _survey.Duplicates
     recall: float | None  # that the winner is to reach
+    positives: list[Array]  # a mask of the positive images for each threshold that it needs
     trains_winner: bool
     stops_early: bool  # whether to take only as many folds as a calibration would
     train_sizes: Sequence[float] | None  # of the learning curves
 
 
-def _in_true_shares(test: Array, y: Array, sample: Array, seed: int) -> Array:
+def _in_true_shares(test: Array, codes: Array, sample: Array, seed: int) -> Array:
     """Thin the classes that a sample favours among its test rows, or a precision is too high."""
-    codes = np.unique(y, return_inverse=True)[1]
     counts = np.bincount(codes)
     taken = np.bincount(codes[sample], minlength=len(counts)) / counts
     tested = np.bincount(codes[test], minlength=len(counts))
@@ -70,14 +70,14 @@ class RungBuilder:
 
     def rows(self, size: int) -> Array:
         """The rows of a sample, in which a rare class has enough images to be learned."""
-        (_, y, groups, _), seed, options = self.work.data, self.work.seed, self.options
+        y, groups = self.work.data.stratum, self.work.data.groups
+        seed, options = self.work.seed, self.options
         rows = sample_rows(np.arange(len(y)), y, size, seed)
         for side in options.given[0] if options.given else ():  # it may be a few rows among many
             if len(np.intersect1d(side, rows)) < size // 20:
                 rows = np.union1d(rows, sample_rows(side, y, size // 20, seed))
-        if options.recall is not None:  # a threshold needs positives that are independent
-            assert self.work.scorers.positive is not None
-            positives = np.flatnonzero(np.isin(y, self.work.scorers.positive))
+        for positives in map(np.flatnonzero, options.positives):  # they must be independent
+            assert options.recall is not None
             positives = positives[np.argsort(places_in_class(y, seed)[positives], kind="stable")]
             units = positives if groups is None else numbered(groups)[positives]
             firsts = np.sort(np.unique(units, return_index=True)[1])
@@ -99,14 +99,13 @@ class RungBuilder:
             [rows] if test_rows is None else [rows, test_rows],
         )
         design = Design(work.data, test, copies)
-        if options.recall is not None:
-            assert work.scorers.positive is not None
-            design.check_recall(work.scorers.positive)
+        for is_positive in options.positives:
+            design.check_recall(is_positive)
         return design, refused
 
     def _within(self, splits: list[Split], rows: Array, test_rows: Array | None) -> list[Split]:
         """The splits, cut down to a sample."""
-        y, cut = self.work.data.y, []
+        y, cut = self.work.data.stratum, []
         for train, test in splits:
             test = np.intersect1d(test, rows if test_rows is None else test_rows)
             if test_rows is None and not self.options.trains_winner:
@@ -116,7 +115,7 @@ class RungBuilder:
 
     def _curve_sizes(self, splits: list[Split], is_whole: bool) -> list[int]:
         """The sizes of the learning curves refer to all images, whatever sample is run."""
-        y, options = self.work.data.y, self.options
+        y, options = self.work.data.stratum, self.options
         lengths = [len(train) for train, _ in options.given or splits]
         if not is_whole and options.given is None:
             lengths = [len(y) - math.ceil(len(y) / (options.n_folds or math.inf))]
@@ -133,7 +132,7 @@ class RungBuilder:
         test_rows = None
         if test is not None and (is_whole or options.n_folds is None):
             count = len(test.y) if is_whole else max(size // 2, min(size, _FEWEST_TESTED))
-            test_rows = subsample(np.arange(len(test.y)), test.y, count, work.seed)
+            test_rows = subsample(np.arange(len(test.y)), test.stratum, count, work.seed)
         with stopwatch() as watch, collected_messages(hold=True) as messages:
             design, refused = self.design(rows, test_rows)
             batches = [work.data.part(rows).X]
@@ -189,18 +188,24 @@ class Rung:
     @property
     def splits(self) -> list[Split]:
         """The splits that are scored. With groups, some may lack a rare class; those go last."""
-        y, y_test = self.design.data.y, self.design.tested.y
         if self.n_splits == len(self.all_splits):
             return self.all_splits
-        ranked = sorted(
-            self.all_splits, key=lambda it: -len(np.intersect1d(y[it[0]], y_test[it[1]]))
-        )
-        return ranked[: self.n_splits]
+        data, tested = self.design.data, self.design.tested
+
+        def n_shared_classes(split: Split) -> int:
+            counts = data.target.counts
+            return len(counts(data.y[split[0]]).keys() & counts(tested.y[split[1]]).keys())
+
+        return sorted(self.all_splits, key=n_shared_classes, reverse=True)[: self.n_splits]
 
     def curves(self) -> dict[int, list[Split]]:
         """The splits for each size of a learning curve that this rung has room for."""
         splits, work = self.splits, self.runner.work
-        lengths, (_, y, groups, _) = [len(train) for train, _ in splits], work.data
+        lengths, y, groups = (
+            [len(train) for train, _ in splits],
+            work.data.stratum,
+            work.data.groups,
+        )
         # The smallest training set stands for all of them, unless groups have made them uneven.
         whole = min(lengths) if max(lengths) <= 1.1 * min(lengths) + 1 else max(lengths)
         return {

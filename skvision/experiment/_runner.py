@@ -120,7 +120,7 @@ class Runner:
 
     def _tasks(self, names: list[str], splits: list[Split], others: list[Split]) -> list[FoldTask]:
         work, tasks = self.work, []
-        lacks_classes = Tested.of(splits, work.data.y, work.test.y).lacks_classes
+        lacks_classes = Tested.of(splits, work.data.y, work.test.y, work.data.target).lacks_classes
         distinct = {fingerprint(split): split for split in [*splits, *others]}
         related = families({name: work.models[name] for name in names})
         for family in sorted(related, key=lambda family: min(map(names.index, family))):
@@ -146,7 +146,8 @@ class Runner:
 
     @cached_property
     def _data_key(self) -> Key:
-        return key_of(data_key(*self._batches), self.work.data.y, self.work.test.y)
+        data, test = self.work.data, self.work.test
+        return key_of(data_key(*self._batches), data.y, test.y, data.target)
 
     def _model_key(self, name: str) -> Key | None:
         """Only an inner validation makes a fold depend on the groups and the seed."""

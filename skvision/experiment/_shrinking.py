@@ -13,7 +13,12 @@ from skvision.evaluation import Ranking
 from skvision.features import DescriptorMixin, extractor_of
 from skvision.images import fixed_geometry
 
-_POOR = 0.75  # of the way from chance to a perfect mean per-class accuracy
+# For each kind of target, a score and the share of the way from chance to 1 below which it is poor.
+_POOR = {
+    "class": ("balanced_accuracy", 0.75),
+    "labels": ("average_precision", 0.75),
+    "number": ("r2", 0.5),
+}
 _MUCH = 2  # times, along a side
 
 
@@ -49,9 +54,11 @@ def shrinkage(model: BaseEstimator) -> Shrinkage | None:
 
 def note_shrinking(comparison: Ranking, found: dict[str, Shrinkage]) -> None:
     """Say by how much the images were shrunk, if all models score poorly and shrink them much."""
-    chance = comparison.chance["balanced_accuracy"]
-    best = max((result.balanced_accuracy for result in comparison.values()), default=1.0)
-    if not found or best >= chance + _POOR * (1 - chance):
+    key, poor = _POOR[comparison.target]
+    chance = comparison.chance[key]
+    if not found or not all(
+        it.scores[key] < chance + poor * (1 - chance) for it in comparison.values()
+    ):
         return
     (factor, size, scaled), name = min((it, name) for name, it in found.items())
     if factor >= _MUCH:

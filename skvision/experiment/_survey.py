@@ -28,7 +28,7 @@ from skvision.checking import (
     without_blanks,
 )
 from skvision.datasets import refuse_groups_in_frame
-from skvision.evaluation import Independent, Labelled, Split, picture_columns
+from skvision.evaluation import Independent, Labelled, Split, picture_columns, rarest_stratum
 from skvision.images import decode, holds_images, is_path, is_picture
 
 T = TypeVar("T")
@@ -202,11 +202,20 @@ def read_images(
     return _tied_rows(np.concatenate(owners), copies.groups, starts[-1]), refused
 
 
+def _as_classes(parts: list[Labelled]) -> list[str]:
+    """One label for each image of all parts: its class, or else its stratum."""
+    target = parts[0].target
+    if target.kind == "class":
+        return [str(label) for part in parts for label in part.y.tolist()]
+    strata = target.strata(np.concatenate([part.y for part in parts]))
+    return [f"stratum {code}" for code in rarest_stratum(strata)]
+
+
 def note_telltale_sizes(data: Labelled) -> None:
     """Say if the images' sizes alone give their classes away."""
     for pictures in picture_columns(data.X):
         with suppress(ValueError):  # a column with empty cells, which a user's pipeline may take
-            if pictures.ndim == 1 and (text := size_warning(pictures, data.y)):
+            if pictures.ndim == 1 and (text := size_warning(pictures, _as_classes([data]))):
                 warn(text)
 
 
@@ -224,7 +233,7 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
     """Raise if paths or columns name groups, and the user has neither given nor denied any."""
     if isinstance(parts[0], Independent) or any(part.groups is not None for part in parts):
         return
-    labels = [str(label) for part in parts for label in part.y.tolist()]
+    labels = _as_classes(parts)
     pictures = zip(*(picture_columns(part.X) for part in parts), strict=False)
     columns = [np.concatenate(it) for it in pictures if all(column.ndim == 1 for column in it)]
     if columns:

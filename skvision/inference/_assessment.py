@@ -14,10 +14,10 @@ from skvision.datasets import match_labels
 from skvision.evaluation import (
     TOP_5_FROM,
     Labelled,
+    OneClass,
     Positive,
     accuracies,
     numbered,
-    per_class,
     places_in,
     positive_classes,
 )
@@ -141,7 +141,7 @@ def assess(
             confidence=scores[np.arange(len(rows)), codes] if has_probabilities else None,
             familiarity=judgement.familiarity.p_values[rows],
             unknown=unknown,
-            per_class=per_class(every_class, truth, said, np.ones(len(rows))),
+            per_class=OneClass().per_class(every_class, truth, said, None, np.ones(len(rows))),
             confusions=Counter(zip(truth[wrong].tolist(), said[wrong].tolist(), strict=True)),
             catch=catch,
             leaked=leaked,

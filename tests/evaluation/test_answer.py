@@ -36,7 +36,7 @@ def test_a_kind_wins_by_its_lead_over_the_best_of_another_kind():
     result = result_of(pixels=hits(0.5, 0), words=FAR, net1=TOP, net2=CLOSE)
     low, high = (f"{100 * it:.1f}" for it in result["words"].gap_interval)
     assert result.answer.splitlines()[0] == (
-        "Pretrained features win: net1 scores 90.0% in mean per-class accuracy, and leads the best "
+        "Pretrained features win: net1 scores 90.0% in balanced accuracy, and leads the best "
         f"of another kind, words (hand-made), by 30.0 points (95% interval {low} to {high})."
     )
     assert str(result).startswith(result.answer)

@@ -72,7 +72,7 @@ def test_scores_that_cannot_be_had_are_named():
     assert "cannot be pooled" in result.warnings[0]
     assert result["real"].scores["score"] == pytest.approx(SIGNS.mean())
     for models, text in [
-        ({"ridge": Column()}, "mean per-class accuracy ranks"),
+        ({"ridge": Column()}, "balanced accuracy ranks"),
         (MODELS | {"ridge": Column()}, "ridge has no neg_log_loss"),
     ]:
         result = compare(models, SIGNS, ILL, groups=PATIENTS, scoring="neg_log_loss", n_jobs=1)

@@ -63,10 +63,10 @@ def test_a_gap_and_its_interval_at_worked_values():
 def test_the_three_kinds_of_verdict():
     real = judged(disagreeing(60, 20))["1"].verdict
     assert real == (
-        "1 is 10.0 points behind 0: the gap is real (p < 0.001). It is 5.0 to 15.0 points behind."
+        "1 is 10.0 points behind 0: the gap is significant (p < 0.001). It is 5.0 to 15.0 points behind."
     )
     close = judged(disagreeing(11, 10, 4000))["1"].verdict
-    assert re.search(r"that could be chance \(p = .*\)\. It is within 1 point\.$", close)
+    assert re.search(r"the gap is not significant \(p = .*\)\. It is within 1 point\.$", close)
     unsure = judged(disagreeing(30, 18))["1"].verdict
     more = int(re.search(r"About ([\d,]+) more images are needed", unsure)[1].replace(",", ""))
     # With that many more of the same, the gap shows; with a tenth of them it does not.
@@ -86,7 +86,7 @@ def test_a_gap_is_real_exactly_if_its_interval_lies_above_zero(seed):
     for other in others:
         low, high = other.gap_interval
         assert low <= best.balanced_accuracy - other.balanced_accuracy <= high
-        assert (low > 0) == (other.p_value < 0.05) == ("the gap is real" in other.verdict)
+        assert (low > 0) == (other.p_value < 0.05) == ("the gap is significant" in other.verdict)
         assert other.score_interval[0] <= other.balanced_accuracy <= other.score_interval[1]
 
 
@@ -145,7 +145,7 @@ def test_a_score_that_cannot_be_tested_says_why():
     models, test = {"a": RidgeClassifier(), "b": DummyClassifier()}, (X, y, np.arange(80) // 10)
     with pytest.warns(UserWarning, match="roc_auc gets no interval and no test"):
         result = compare(models, X, y, test=test, scoring="roc_auc", n_jobs=1)
-    assert result["b"].verdict.endswith(": untested.")
+    assert result["b"].verdict.endswith("could not be tested.")
 
 
 def test_repeating_the_folds_adds_no_images():
@@ -190,7 +190,7 @@ def test_learning_curves_have_bands_and_say_whether_labels_help():
     models = {"ridge": RidgeClassifier(1e4), "guess": DummyClassifier()}
     result = compare(models, X, y, cv=3, train_sizes=[20, 100], n_jobs=1)
     assert result["ridge"].learning_verdict.startswith(
-        "More labels are likely to help ridge: from 100 to 800 training images it gained"
+        "More labelled images are likely to help ridge: from 100 to 800 training images it gained"
     )
     assert "unlikely to help guess" in result["guess"].learning_verdict
     for rendering in (str(result), result.to_html(), result._repr_html_()):

@@ -1,43 +1,52 @@
-"""Labels that are numbers."""
+"""Classes that are numbers in text."""
 
 import numpy as np
 import pytest
-from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import cohen_kappa_score, make_scorer, recall_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import skvision as sv
 
 GRADES = np.repeat(np.arange(1, 13), 6)
 X = np.eye(13)[GRADES] + np.random.default_rng(0).normal(0, 0.3, (72, 13))
 KAPPA = make_scorer(cohen_kappa_score, weights="quadratic")
+FOLDS = [(np.arange(k, 72, 2), np.arange(1 - k, 72, 2)) for k in (0, 1)]
 
 
 def compared(y, scoring=None, model=None):
-    return sv.compare({"model": model or RidgeClassifier()}, X, y, cv=2, scoring=scoring, n_jobs=1)
+    return sv.compare({"m": model or RidgeClassifier()}, X, y, FOLDS, scoring=scoring, n_jobs=1)
 
 
-@pytest.mark.parametrize("scorer", [KAPPA, lambda model, X, y: KAPPA(model, X, y)])
-def test_a_weighted_kappa_is_not_computed_in_the_order_of_text(scorer):
-    with pytest.raises(ValueError, match="order of the classes"):
-        compared(GRADES.astype(str), {"kappa": scorer})
+@pytest.mark.parametrize(
+    "scorer", [KAPPA, lambda model, X, y: KAPPA(model, X, y), "neg_mean_absolute_error"]
+)
+@pytest.mark.parametrize("dtype", [str, object])
+def test_a_score_of_grades_is_the_same_for_text(scorer, dtype):
+    as_text, as_numbers = (
+        compared(y, {"s": scorer})["m"] for y in (GRADES.astype(str).astype(dtype), GRADES)
+    )
+    assert as_text.scores == pytest.approx(as_numbers.scores)
+    assert as_text.score_interval == pytest.approx(as_numbers.score_interval)
 
 
-def test_scores_that_are_right_on_text_are_computed():
-    labels = [str(grade) for grade in range(1, 13)]
-    scoring = {
-        "kappa": make_scorer(cohen_kappa_score, weights="quadratic", labels=labels),
-        "some": make_scorer(recall_score, labels=["2", "10"], average="macro", pos_label=None),
-        "auc": "roc_auc_ovr",
-        "f1": "f1_macro",
-    }
-    scores = compared(GRADES.astype(str), scoring, sv.LinearClassifier(alpha=0.01))["model"].scores
-    assert all(0 < scores[name] <= 1 for name in scoring)
-    assert 0 < compared(GRADES, {"kappa": KAPPA})["model"].scores["kappa"] <= 1
+def test_classes_and_their_scores_are_in_numerical_order():
+    as_text, as_numbers = compared(GRADES.astype(str)), compared(GRADES)
+    assert as_text.classes.tolist() == list(as_text["m"].per_class) == list(map(str, range(1, 13)))
+    np.testing.assert_allclose(as_text["m"].class_scores, as_numbers["m"].class_scores)
 
 
-@pytest.mark.parametrize("model", [Ridge(), make_pipeline(StandardScaler(), Ridge())])
-def test_a_regressor_is_not_given_an_accuracy(model):
-    with pytest.raises(ValueError, match="regressor"):
-        compared(GRADES, model=model)
+def test_scores_that_name_their_labels_or_need_probabilities_are_right_on_text():
+    def scores(kind):
+        scoring = {
+            "kappa": make_scorer(
+                cohen_kappa_score, weights="quadratic", labels=list(map(kind, range(1, 13)))
+            ),
+            "some": make_scorer(
+                recall_score, labels=[kind(2), kind(10)], average="macro", pos_label=None
+            ),
+            "auc": "roc_auc_ovr",
+            "loss": "neg_log_loss",
+        }
+        return compared(GRADES.astype(kind), scoring, sv.LinearClassifier(alpha=0.01))["m"].scores
+
+    assert scores(str) == pytest.approx(scores(int), abs=1e-3)
