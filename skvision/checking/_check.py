@@ -1,7 +1,7 @@
 """Looking a data set over for what would spoil an experiment."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,15 +13,18 @@ from numpy.typing import ArrayLike
 from skvision._runtime.cache.store import cached
 from skvision._runtime.docstrings import documented
 from skvision._runtime.parallel.threads import Team
+from skvision._runtime.targets import TARGET_KINDS, TargetKind
 from skvision._runtime.text import first_few, printable, table
 from skvision._runtime.types import Array, Auto
-from skvision._runtime.validation import refuse_missing
+from skvision._runtime.validation import check_choice, refuse_missing
 from skvision.checking._copies.scan import Scan, scan_images
 from skvision.checking._copies.search import Copies, group_copies, without_look_alikes
 from skvision.checking._duplicates import NEAR_SEARCH_LIMIT, reading_key
 from skvision.checking._findings import Entry, Finding, mixes_labels, sets_of_copies, shared_groups
 from skvision.checking._groups import hidden_groups
+from skvision.checking._patients import patient_groups
 from skvision.checking._sizes import describe_size_accuracy, size_accuracy
+from skvision.checking._targets import FORMS, NO_LABEL, Targets, kind_of
 from skvision.images import (
     ImageBatch,
     Item,
@@ -38,6 +41,7 @@ FurtherPart: TypeAlias = (
 
 _LISTED_SETS = 20
 _LISTED_NAMES = 5
+_FEWEST_EXAMPLES = 5  # of a label, so that each of five folds can have one
 
 
 class Duplicate(NamedTuple):
@@ -55,8 +59,9 @@ class DataCheck:
     Attributes
     ----------
     class_counts : dict
-        For each label, the number of its images in each of `parts`. Images
-        without a label are counted under None.
+        The number of images in each of `parts`, for each class or label, or for up to nine ranges
+        of a number. Images that have none of several labels are counted under "(none)", and
+        unlabelled ones under None.
     sizes, modes : collections.Counter
         Of (height, width), and of Pillow's modes or the arrays' dtypes.
     unreadable : list of str
@@ -64,7 +69,7 @@ class DataCheck:
     duplicates : list of named tuples
         ``names``, ``labels`` and ``crosses_split`` of each set of identical images.
     size_accuracy : float
-        The mean per-class accuracy of a decision tree that sees only heights and widths.
+        The balanced accuracy of a decision tree that predicts the stratum from height and width.
     near_duplicates : list of named tuples, or None
         ``names``, ``labels`` and ``crosses_split`` of each set that holds an altered copy. None if
         they were not sought.
@@ -73,7 +78,12 @@ class DataCheck:
     findings : sequence of named tuples
         The unreadable images, the sets of copies and of look-alikes, and the groups in several
         parts or in the paths, in one form: ``kind``, ``message``, and ``images``, each with its
-        ``part``, its ``position`` there, its ``name`` and its ``label``.
+        ``part``, its ``position`` there, its ``name`` and its ``label``. Several labels are
+        joined, as in "rust|scab".
+    target : {"class", "labels", "number"}
+        The kind of target.
+    strata : collections.Counter
+        The number of images in each stratum: their class, their rarest label, or their range.
 
     Examples
     --------
@@ -92,6 +102,8 @@ class DataCheck:
     near_duplicates: list[Duplicate] | None = None
     parts: tuple[str, ...] = ("train", "test")
     findings: Sequence[Finding] = ()
+    target: TargetKind = "class"
+    strata: Counter[Hashable] | None = None
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{h}x{w} ({n})" for (h, w), n in self.sizes.most_common(4))
@@ -114,10 +126,9 @@ class DataCheck:
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the data set as a whole."""
-        labelled = [sum(counts) for label, counts in self.class_counts.items() if label is not None]
-        if not labelled:
-            return []
-        text = describe_size_accuracy(self.size_accuracy, len(labelled), sum(labelled))
+        strata = _stratum_sizes(self)
+        stratum = FORMS[self.target].stratum
+        text = describe_size_accuracy(self.size_accuracy, len(strata), sum(strata), stratum)
         texts = [text] if text else []
         if shared := [found for found in self.findings if found.kind == "shared group"]:
             parts = {image.part for group in shared for image in group.images}
@@ -129,13 +140,20 @@ class DataCheck:
                 f"{len(shared):,} groups have images in {where}, which flatters every score: "
                 f"{names}."
             )
-        return texts + [found.message for found in self.findings if found.kind == "groups in paths"]
+        return texts + [found.message for found in self.findings if not found.images]
+
+
+def _stratum_sizes(found: DataCheck) -> list[int]:
+    if found.strata is None:  # pickled by version 1, which knew only classes
+        return [sum(counts) for label, counts in found.class_counts.items() if label is not None]
+    return list(found.strata.values())
 
 
 def headline(found: DataCheck) -> str:
-    """How many images and classes there are."""
-    total = sum(map(sum, found.class_counts.values()))
-    return f"{total:,} images in {len(found.class_counts.keys() - {None})} classes"
+    """How many images there are, and what their target is."""
+    total = sum(_stratum_sizes(found)) + sum(found.class_counts.get(None, ()))
+    count = len(found.class_counts.keys() - {None, NO_LABEL})
+    return f"{total:,} images {FORMS[found.target].headline.format(count)}"
 
 
 def class_table(found: DataCheck) -> list[list[object]]:
@@ -145,7 +163,7 @@ def class_table(found: DataCheck) -> list[list[object]]:
         for label, counts in found.class_counts.items()
     ]
     headings = list(found.parts) if len(rows[0]) > 2 else ["images"]
-    return [["class", *headings], *rows]
+    return [[FORMS[found.target].heading, *headings], *rows]
 
 
 def count_sets(sets: Sequence[Duplicate] | None, adjective: str) -> str:
@@ -193,6 +211,8 @@ def check_dataset(
     X: ImageBatch,
     y: ArrayLike,
     *,
+    target: TargetKind | None = None,
+    target_names: Sequence[object] | None = None,
     groups: ArrayLike | Literal[False] | None = None,
     val: FurtherPart | None = None,
     test: FurtherPart | None = None,
@@ -207,11 +227,15 @@ def check_dataset(
     ----------
     X : n_images images
         In any form.
-    y : array-like of shape (n_images,)
-        Their labels.
+    y : array-like of shape (n_images,) or (n_images, n_labels)
+        Their classes, an indicator matrix of several labels, or numbers.
+    target : {"class", "labels", "number"}, optional
+        What `y` is. By default a matrix is several labels, and fractions are numbers.
+    target_names : sequence, optional
+        The names of several labels. By default they are a DataFrame's columns, or 0, 1, 2, ...
     groups : array-like of shape (n_images,) or False, optional
-        Their groups, such as patients. By default, groups are sought in the paths. False says that
-        the images are independent.
+        Their groups, such as patients. By default they are the PatientID of DICOM files, or are
+        looked for in the paths. False declares the images independent.
     val, test : (X, y) or (X, y, groups), optional
         Further parts, to find the pictures and the groups that several parts hold.
     unlabelled : images, optional
@@ -240,6 +264,7 @@ def check_dataset(
     """
     if duplicates not in ("auto", True, False):
         raise ValueError(f"duplicates must be 'auto', True or False; got {duplicates!r}.")
+    check_choice("target", target, (*TARGET_KINDS, None))
     given = {"train": (X, y, None if groups is False else groups), "val": val, "test": test}
     parts: dict[str, tuple[ImageBatch, ArrayLike | None, ArrayLike | None]] = {}
     for name, part in given.items():
@@ -248,14 +273,17 @@ def check_dataset(
             parts[name] = part[0], part[1], part[2] if len(part) == 3 else None
     if unlabelled is not None:
         parts["unlabelled"] = unlabelled, None, None
-    items: list[Item] = []
-    entries: list[Entry] = []
-    owners: list[object] = []
-    for name, (batch, labels, part_groups) in parts.items():
-        images = as_images(batch).items
-        items.extend(images)
-        entries.extend(_entries(name, images, labels))
-        owners.extend(_groups(name, len(images), part_groups))
+    images = {name: as_images(batch).items for name, (batch, _, _) in parts.items()}
+    items: list[Item] = [item for batch in images.values() for item in batch]
+    kind = target or kind_of(y)
+    labelled = [(it, len(images[name])) for name, (_, it, _) in parts.items() if it is not None]
+    targets = FORMS[kind].read(labelled, target_names)
+    entries = _entries(images, targets.labels)
+    owners = [
+        it for name, part in parts.items() for it in _groups(name, len(images[name]), part[2])
+    ]
+    if groups is None and not any(owners) and (patients := patient_groups(items)):
+        owners = patients[0].tolist()
 
     near = len(items) <= NEAR_SEARCH_LIMIT if duplicates == "auto" else bool(duplicates)
     batches = [to_array(batch) for batch, _, _ in parts.values()]
@@ -283,35 +311,39 @@ def check_dataset(
     altered = sets_of_copies("near-duplicate", entries, true_copies, copies.identical)
     alike = sets_of_copies("look-alike", entries, copies.groups, true_copies)
     grouped = shared_groups(entries, owners)
-    given_labels = [str(entry.label) for entry in entries if entry.label is not None]
-    if groups is None and (advice := hidden_groups(items[: len(given_labels)], given_labels)):
+    strata = list(map(str, targets.strata))
+    is_ungrouped = groups is None and len(set(owners)) in (1, len(owners))
+    if is_ungrouped and (advice := hidden_groups(items[: len(strata)], strata)):
         grouped.append(Finding("groups in paths", [], advice))
+    counts = _counts(entries, targets, list(parts))
+    rare = _rare_labels(counts, targets.rows, len(images["train"])) if kind == "labels" else []
 
-    read = [(entry, scan) for entry, scan in zip(entries, scans, strict=True) if not scan.error]
-    sizes = np.array([scan.size for entry, scan in read if entry.label is not None])
-    known = [str(entry.label) for entry, _ in read if entry.label is not None]
+    read = [row for row in range(len(strata)) if not scans[row].error]
+    sizes = np.array([scans[row].size for row in read])
     return DataCheck(
-        class_counts=_class_counts(entries, list(parts)),
-        sizes=Counter(scan.size for _, scan in read),
+        class_counts=counts,
+        sizes=Counter(scan.size for scan in scans if not scan.error),
         modes=Counter(modes),
         unreadable=[finding.message for finding in unreadable],
         duplicates=list(map(_as_duplicate, identical)),
-        size_accuracy=size_accuracy(sizes, known),
+        size_accuracy=size_accuracy(sizes, [strata[row] for row in read]),
         near_duplicates=list(map(_as_duplicate, altered)) if near else None,
         parts=tuple(parts),
-        findings=[*unreadable, *identical, *altered, *alike, *grouped],
+        findings=[*unreadable, *identical, *altered, *alike, *grouped, *rare],
+        target=kind,
+        strata=Counter(targets.strata),
     )
 
 
-def _entries(part: str, images: Array, y: ArrayLike | None) -> list[Entry]:
-    labels = np.full(len(images), None) if y is None else np.asarray(y)
-    if labels.shape not in ((len(images),), (len(images), 1)):
-        raise ValueError(f"There are {len(images)} images, but labels of shape {labels.shape}.")
-    noun = "image" if part == "train" else f"{part} image"
-    return [
-        Entry(part, index, os.fspath(item) if is_path(item) else f"{noun} {index}", label)
-        for index, (item, label) in enumerate(zip(images, labels.ravel().tolist(), strict=True))
-    ]
+def _entries(images: dict[str, Array], labels: Sequence[Hashable]) -> list[Entry]:
+    """An entry for each image of each part. The unlabelled ones come last."""
+    entries, remaining = [], iter(labels)
+    for part, items in images.items():
+        noun = "image" if part == "train" else f"{part} image"
+        for index, item in enumerate(items):
+            name = os.fspath(item) if is_path(item) else f"{noun} {index}"
+            entries.append(Entry(part, index, name, next(remaining, None)))
+    return entries
 
 
 def _groups(part: str, count: int, groups: ArrayLike | None) -> list[object]:
@@ -338,11 +370,29 @@ def _problem(item: Item, entry: Entry, scan: Scan) -> str | None:
     return str(problem) if is_path(item) else f"{entry.name}: {problem}"
 
 
-def _class_counts(entries: Sequence[Entry], parts: list[str]) -> dict[Hashable, list[int]]:
-    counts: dict[Hashable, list[int]] = defaultdict(lambda: [0] * len(parts))
+def _counts(entries: list[Entry], targets: Targets, parts: list[str]) -> dict[Hashable, list[int]]:
+    counts = {row: [0] * len(parts) for row in targets.rows}
+    remaining = iter(targets.counted_in)
     for entry in entries:
-        counts[entry.label][parts.index(entry.part)] += 1
-    return dict(sorted(counts.items(), key=lambda item: (item[0] is None, item[0])))
+        for row in next(remaining, [None]):
+            counts.setdefault(row, [0] * len(parts))[parts.index(entry.part)] += 1
+    return counts
+
+
+def _rare_labels(
+    counts: dict[Hashable, list[int]], labels: Sequence[Hashable], total: int
+) -> list[Finding]:
+    """The labels with too few positive or too few negative training images."""
+    rare = [
+        f"{label} ({counts[label][0]:,} of {total:,})"
+        for label in labels
+        if not _FEWEST_EXAMPLES <= counts[label][0] <= total - _FEWEST_EXAMPLES
+    ]
+    text = (
+        f"Some labels have fewer than {_FEWEST_EXAMPLES} positive or negative training images, so "
+        f"their scores will be unreliable: {first_few(rare, 10)}."
+    )
+    return [Finding("rare labels", [], text)] if rare else []
 
 
 def _as_duplicate(copies: Finding) -> Duplicate:

@@ -7,7 +7,13 @@ from typing import Literal, NamedTuple, TypeAlias
 from skvision._runtime.types import Array
 
 Kind: TypeAlias = Literal[
-    "unreadable", "identical", "near-duplicate", "look-alike", "shared group", "groups in paths"
+    "unreadable",
+    "identical",
+    "near-duplicate",
+    "look-alike",
+    "shared group",
+    "groups in paths",
+    "rare labels",
 ]
 
 

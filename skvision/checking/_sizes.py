@@ -17,7 +17,7 @@ _MOST_HEADERS = 3000
 
 
 def size_accuracy(sizes: Array, labels: ArrayLike) -> float:
-    """The mean per-class accuracy of a tree that sees only (n, 2) heights and widths."""
+    """The balanced accuracy of a tree that sees only (n, 2) heights and widths."""
     classes, codes = np.unique(np.asarray(labels).astype(str), return_inverse=True)
     if len(codes) < 10 or len(np.unique(sizes, axis=0)) == 1:
         return 1 / max(1, len(classes))
@@ -29,14 +29,16 @@ def size_accuracy(sizes: Array, labels: ArrayLike) -> float:
         return float(balanced_accuracy_score(codes[rows], guesses))
 
 
-def describe_size_accuracy(accuracy: float, n_classes: int, n_images: int) -> str | None:
-    """A warning, if the accuracy is far enough above chance to matter, and to be no luck."""
+def describe_size_accuracy(
+    accuracy: float, n_classes: int, n_images: int, what: str = "class"
+) -> str | None:
+    """A warning, if the accuracy is far enough above chance to matter and to be significant."""
     chance = 1 / n_classes
     if accuracy <= chance + max(0.1 * (1 - chance), 3 * (chance / n_images) ** 0.5):
         return None
     return (
-        f"Image size alone predicts the class with {accuracy:.0%} mean per-class accuracy "
-        f"(chance: {chance:.0%}). A model may learn the source, not the subject."
+        f"Image size alone predicts the {what} with {accuracy:.0%} balanced accuracy "
+        f"(chance: {chance:.0%}). A model may learn where an image came from, not what it shows."
     )
 
 

@@ -32,6 +32,8 @@ def run(options: Namespace) -> int:
         found = check_dataset(
             X,
             y,
+            target=parts["train"].target_kind,
+            target_names=parts["train"].target_names,
             groups=False if options.no_groups else groups,
             val=given.get("val"),
             test=given.get("test"),

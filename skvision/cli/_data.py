@@ -16,6 +16,7 @@ from skvision.datasets import (
     TABLE_ENDINGS,
     Reading,
     find_masks,
+    has_ending,
     list_files,
     note_left_out,
     read_splits,
@@ -178,7 +179,7 @@ def image_files(sources: list[str], reading: Reading) -> tuple[list[str], list[t
         left_out: list[str] = []
         if Path(source).is_dir():
             found = walk_images(source, left_out, set())
-            wanted = [path for path in found if path.lower().endswith(reading.endings)]
+            wanted = [path for path in found if has_ending(path, reading.endings)]
             paths += _without_masks(wanted, Path(source))
         elif source.lower().endswith(TABLE_ENDINGS) and are_tables:
             listing = list_files(Path(source), reading)

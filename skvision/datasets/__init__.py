@@ -4,7 +4,6 @@ import sys
 
 from skvision import checking
 from skvision.checking import DataCheck, check_dataset, find_duplicates
-from skvision.datasets._dicom import patient_groups as patient_groups
 from skvision.datasets._listing import Reading as Reading
 from skvision.datasets._masks import find_masks as find_masks
 from skvision.datasets._spellings import (
@@ -17,6 +16,7 @@ from skvision.datasets._splits import (
 )
 from skvision.datasets._walk import (
     REVIEW_MARK as REVIEW_MARK,
+    has_ending as has_ending,
     is_class_name as is_class_name,
     note_left_out as note_left_out,
     walk_images as walk_images,

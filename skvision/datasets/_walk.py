@@ -10,7 +10,7 @@ from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision._runtime.types import StrPath
 from skvision.datasets._words import plain_part
-from skvision.images import SUFFIXES
+from skvision.images import SUFFIXES, is_unnamed_dicom
 
 ENDINGS = tuple(sorted(SUFFIXES))
 REVIEW_MARK = ".skvision-review"  # in a folder of images that `predict` has left to a person
@@ -33,6 +33,11 @@ def normal(name: str) -> str:
 def is_image_name(name: str) -> bool:
     """Whether a name has the extension of an image."""
     return name.lower().endswith(ENDINGS)
+
+
+def has_ending(image: str, endings: tuple[str, ...]) -> bool:
+    """Whether an image that was found is wanted. By default all are, even without an extension."""
+    return endings == ENDINGS or image.lower().endswith(endings)
 
 
 def _is_clutter(name: str) -> bool:
@@ -91,7 +96,7 @@ def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iter
     barred.update([real, *real.parents])
     for entry in _visible(folder):  # a million times for ImageNet, so images are tried first
         kind = Path(entry) if entry.is_symlink() else entry  # an entry raises if its link loops
-        if entry.name.lower().endswith(ENDINGS) and kind.is_file():
+        if kind.is_file() and (is_image_name(entry.name) or is_unnamed_dicom(entry.path)):
             yield entry.path
         elif _is_clutter(entry.name):
             continue

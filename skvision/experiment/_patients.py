@@ -3,7 +3,7 @@
 import numpy as np
 
 from skvision._runtime.messages import note
-from skvision.datasets import patient_groups
+from skvision.checking import patient_groups
 from skvision.evaluation import Independent, Labelled, pictures_in
 
 

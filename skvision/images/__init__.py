@@ -59,6 +59,7 @@ from skvision.images._describe import (
     describe_pixels as describe_pixels,
     why_unusable as why_unusable,
 )
+from skvision.images._dicom import is_unnamed_dicom as is_unnamed_dicom
 from skvision.images._files import Header as Header, is_path as is_path
 from skvision.images._forms import (
     ImageBatch as ImageBatch,

@@ -4,6 +4,8 @@ pydicom decodes the samples. The steps after that follow part 3 of the standard,
 (photometric interpretation), C.11.1 (modality transform) and C.7.5.1.1.2 (padding).
 """
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -24,6 +26,16 @@ def is_dicom(file: BinaryIO) -> bool:
     """Whether a file has the DICOM prefix, or starts directly with an element, as old files do."""
     prefix = peek(file, 132)
     return prefix[128:] == b"DICM" or (prefix[:2], prefix[3:4]) == (b"\x08\0", b"\0")
+
+
+def is_unnamed_dicom(path: str) -> bool:
+    """Whether a file without an extension, such as IM0001 or 1.2.840.77, is a DICOM file."""
+    named = Path(path)
+    if named.suffix.strip(".0123456789") or named.name.upper() == "DICOMDIR":  # a disc's index
+        return False
+    with suppress(OSError), named.open("rb") as file:
+        return peek(file, 132)[128:] == b"DICM"
+    return False
 
 
 def read_dataset(file: BinaryIO, **options: object) -> Any:

@@ -245,3 +245,22 @@ def test_from_training_to_onnx_without_patient_ids(tmp_path, monkeypatch, capsys
     assert (stated["dtype"], stated["value_range"]) == ("float32", [units.min(), units.max()])
     (found,) = session.run(["probabilities"], {session.get_inputs()[0].name: units})
     assert_allclose(found, sv.load("model.skv").predict_proba(data.data), atol=1e-4)
+
+
+@pytest.mark.parametrize("suffix", ["", ".840.7", ".IMA"])
+def test_files_are_found_without_the_usual_extension(tmp_path, suffix):
+    scans(tmp_path / "data", suffix=suffix)
+    write(tmp_path / "data" / "a" / "DICOMDIR", np.uint8([[0, 0]]))
+    (tmp_path / "data" / "a" / "README").write_text("Scans.")
+    data = load_image_folder(tmp_path / "data")
+    assert (len(data.data), len(set(data.groups))) == (36, 12)
+    rows = [f"{path},{label}" for path, label in zip(data.data, data.target, strict=True)]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,label", *rows]))
+    assert_array_equal(load_splits(tmp_path / "labels.csv")["train"].data, data.data)
+
+
+def test_a_check_finds_a_patient_on_both_sides_of_a_split(tmp_path):
+    data = load_image_folder(scans(tmp_path))
+    X, y = data.data, data.target
+    (warning,) = sv.datasets.check_dataset(X[1:], y[1:], test=(X[:1], y[:1])).warnings
+    assert data.groups[0] in warning

@@ -22,7 +22,14 @@ from skvision.datasets._listing import (
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing
 from skvision.datasets._masks import find_masks
-from skvision.datasets._walk import REVIEW_MARK, below, entries, is_image_name, walk_images
+from skvision.datasets._walk import (
+    REVIEW_MARK,
+    below,
+    entries,
+    has_ending,
+    is_image_name,
+    walk_images,
+)
 from skvision.datasets._words import plain_part
 from skvision.datasets.folders._layout import (
     Meaning,
@@ -74,7 +81,7 @@ def _nothing_found(root: Path, others: list[str]) -> UnlabelledError:
 
 def _with_extension(listing: Listing, reading: Reading) -> Listing:
     endings = reading.endings
-    wanted = np.array([path.lower().endswith(endings) for path in listing.X.tolist()])
+    wanted = np.array([has_ending(path, endings) for path in listing.X.tolist()])
     if not wanted.any():
         raise ValueError(
             f"No image in {listing.root} ends in {' or '.join(endings)}; there is "

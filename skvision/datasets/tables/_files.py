@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from skvision.datasets._walk import below, normal, walk_images
+from skvision.datasets._walk import below, has_ending, normal, walk_images
 from skvision.datasets._words import plain_part
 
 FolderNames: TypeAlias = tuple[str, ...]  # the names of a path's folders, in lower case
@@ -48,7 +48,7 @@ class Files:
     def paths(self) -> list[str]:
         """Every image that has one of the extensions."""
         found = walk_images(self.folder, [], set())
-        return [path for path in found if path.lower().endswith(self.endings)]
+        return [path for path in found if has_ending(path, self.endings)]
 
     @cached_property
     def _named(self) -> dict[str | int, dict[FolderNames, list[str]]]:
