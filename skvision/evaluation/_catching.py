@@ -1,4 +1,4 @@
-"""Scores for catching the positive classes, taken together against all others."""
+"""Binary scores of the positive classes, taken together against all others."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ _OF_EVIDENCE = {
     "roc_auc": metrics.roc_auc_score,
     "average_precision": metrics.average_precision_score,
 }
-# "specificity" is one less the false alarms. Unlike them it can rank, since higher is better.
+# "specificity" is 1 minus the false-positive rate, so that higher is better and it can rank.
 RANKING_SCORES = (*_OF_LABELS, *_OF_EVIDENCE, "specificity")
 REPORTED_SCORES = (*_OF_EVIDENCE, "false_alarms")
 
 
 def _lead(outputs: Outputs, positive: Array) -> Array:
-    """How strongly a model speaks for the positive classes. One that knows none does not at all."""
+    """A score that is high for the positive classes. It is constant if a side was not trained on."""
     assert outputs.scores is not None
     marks = np.isin(outputs.classes, positive)
     if marks.all() or not marks.any():
@@ -68,7 +68,7 @@ class CatchScore:
 
     name: str
     positive: Array  # of labels
-    recall: float  # at which false alarms are counted
+    recall: float  # at which the false-positive rate is measured
 
     def __call__(
         self, stored: BaseEstimator, rows: Rows, y: Array, sample_weight: Array | None = None

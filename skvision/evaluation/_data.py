@@ -21,7 +21,7 @@ from skvision.images import SUFFIXES, holds_images, is_path, is_picture, to_arra
 Positive: TypeAlias = Hashable | Sequence[Hashable]  # a label, or several
 TestSet: TypeAlias = tuple[Rows, ArrayLike] | tuple[Rows, ArrayLike, ArrayLike | None]
 
-_GLANCE = 100  # cells of a column, of which the first may be empty
+_FIRST_CELLS = 100  # those of a column that are inspected, since the first few may be empty
 
 
 class Labelled(NamedTuple):
@@ -57,7 +57,7 @@ class Labelled(NamedTuple):
 
 
 class Independent(Labelled):
-    """Samples that have no groups by the user's word, ``groups=False``. None are looked for."""
+    """Samples that the user has declared independent, so that no groups are looked for."""
 
 
 def checked_groups(groups: ArrayLike | None, y: Array, name: str = "groups") -> Array | None:
@@ -83,7 +83,7 @@ def picture_columns(X: Rows) -> list[Array]:
         return []
     try:
         cells = np.asarray(X)
-    except (ValueError, TypeError, RuntimeError):  # rows of several lengths, or a tensor on a card
+    except (ValueError, TypeError, RuntimeError):  # rows of several lengths, or a tensor on a GPU
         return []
     if cells.ndim > 2:
         return [cells]
@@ -98,7 +98,7 @@ def picture_columns(X: Rows) -> list[Array]:
 
 
 def _names_images(column: Array) -> bool:
-    first = next(filter(is_picture, column[:_GLANCE]), None)
+    first = next(filter(is_picture, column[:_FIRST_CELLS]), None)
     return is_path(first) and Path(first).suffix.lower() in SUFFIXES
 
 

@@ -18,7 +18,7 @@ _PROBED = 12  # classes, whose weight in a user's score is measured
 
 
 def effective_count(shares: Array) -> float:
-    """As how many equal parts these unequal ones count: Kish's effective sample size."""
+    """Kish's effective sample size of these unequal shares."""
     return float(1 / np.sum(shares**2))
 
 
@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
     group_shares: Array  # each group's share of the score
     step: float  # what one wrong image can cost
     lowest: float  # the worst score if perfect answers score 1, and else NaN
-    allowance: float  # the share by which the luck of training is taken to raise the variance
+    inflation: float  # the share added to the variance for the variation between training sets
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self._replace(
@@ -129,17 +129,17 @@ def _of_class_score(model: Pooled, name: str, groups: Array, seed: int) -> Estim
         "balanced_accuracy" if is_balanced else "accuracy", tested.codes, weights
     )
     found = _with_shares(model, model.score(name), by_group, by_fold, shares, groups)
-    allowance = found.allowance
+    inflation = found.inflation
     if isinstance(scorer, CatchScore) and scorer.name == "specificity":
         # A score at a given recall rests on the few images around its threshold. It moves in jumps,
         # which the jackknife often misses, and which are no measure of one image's weight.
-        cost, allowance = 0, allowance + 2
+        cost, inflation = 0, inflation + 2
     is_share = np.isclose(perfect, 1) and found.value <= 1 + 1e-9
     return found._replace(
         n_images=min(found.n_images, span / cost) if span and cost else found.n_images,
         step=float(np.nan_to_num(max(found.step * span, cost), posinf=0)),
         lowest=min(worst, 0) if is_share else np.nan,
-        allowance=allowance,
+        inflation=inflation,
     )
 
 
@@ -148,11 +148,11 @@ def _with_shares(
 ) -> Estimate:
     tested, images = model.tested, np.bincount(model.tested.indices, shares)
     # Overlapping training sets tie the folds' results together. A test set has a single fit, whose
-    # luck matters less the more it was trained on.
-    allowance = 0.8 if len(model.folds) > 1 else 0.25 * min(len(shares) / tested.n_train, 1)
+    # variance matters less the more images it was trained on.
+    inflation = 0.8 if len(model.folds) > 1 else 0.25 * min(len(shares) / tested.n_train, 1)
     if tested.target.kind == "class":  # a rare class sways training even if it hardly counts
         classes = np.bincount(tested.codes, shares)
-        allowance *= classes[classes > 0].mean() / gmean(classes[classes > 0])
+        inflation *= classes[classes > 0].mean() / gmean(classes[classes > 0])
     return Estimate(
         score,
         by_group,
@@ -162,12 +162,12 @@ def _with_shares(
         group_shares=np.bincount(groups, shares),
         step=float(images.max()),
         lowest=0,
-        allowance=float(allowance),
+        inflation=float(inflation),
     )
 
 
 def estimate(model: Pooled, name: str, groups: Array, seed: int) -> Estimate:
-    """One of a model's scores. `groups` numbers the piece of evidence of each tested image."""
+    """One of a model's scores. `groups` numbers each tested image's independent group."""
     if model.tested.target.kind != "class":
         return _of_other_target(model, name, groups, seed)
     if name in model.scorers:

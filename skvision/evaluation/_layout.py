@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     data: Labelled
     test: Labelled  # the same images, unless there is a test set
     splits: list[Split]
-    units: Array | None  # for each image of `test`, the piece of evidence that it is part of
+    units: Array | None  # for each image of `test`, the independent group that it belongs to
     duplicates: Array | None  # a number for each training image, which its copies share
     grouped: bool  # whether the folds were made to keep copies together
     # For each test image of each split: itself, a copy or one of its group in training, or -1.

@@ -62,7 +62,7 @@ class ModelResult(_Stored):
         Over all tested images that do not leak, each counted once. Balanced accuracy is the mean
         of the classes' recalls, and top-5 accuracy needs more than ten classes.
     accuracy_std, balanced_accuracy_std : float
-        The deviation over the folds, or the standard error on a test set.
+        The standard deviation over the folds, or the standard error on a test set.
     accuracy_interval, score_interval : (float, float)
         95% intervals of the accuracy, and of the score that ranks the models. They need three
         independent groups.
@@ -74,14 +74,14 @@ class ModelResult(_Stored):
         labels have ``average_precision`` (the mean over the labels), ``f1_micro`` and ``f1_macro``.
         A number has ``mean_absolute_error``, ``r2`` and ``root_mean_squared_error``.
     fit_time, predict_time : float
-        Seconds for one split, on average.
+        The mean time for one split, in seconds.
     model_size, n_features : float
         The bytes of the pickled model, and the features that its class scores are made from.
     p_value : float
-        Of the paired test against the best model, adjusted for all pairs of models.
+        The p-value of the paired test against the best model, adjusted for all pairs of models.
     verdict : str
-        That in words, with the number of further images that would decide an open gap. A gap
-        under 0.01, or one point, counts as negligible.
+        The test in words, with the number of further images needed to decide. A gap under 0.01,
+        or for a number under 1% of the error of guessing, counts as negligible.
     param_grid : list of dict
         The values that were searched, if any.
     best_params : list of dict
@@ -89,7 +89,7 @@ class ModelResult(_Stored):
     learning_curve, learning_curve_intervals : dict
         The ranking score for each number of training images, and its 95% interval.
     learning_verdict : str
-        Whether more labels are likely to help. They are unlikely to if the last doubling gained
+        Whether more labelled images are likely to help. They are unlikely to if the last doubling gained
         at most two points.
     predictions : ndarray of shape (n_tested,) or (n_tested, n_labels)
         Out-of-fold predictions, in the order of `Comparison.indices`.
@@ -246,7 +246,7 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         Parameters
         ----------
         n : int, default=10
-            The most to return.
+            The maximum number of images to return.
         model : str, optional
             Whose scores to use; by default the best model's that has any. A model without
             scores names just the images that it got wrong.

@@ -37,7 +37,7 @@ def _keys(model: Pooled) -> list[str]:
 
 
 class _Measurer:
-    """Finds how sure scores are, for as long as the time limit allows."""
+    """Computes intervals and tests, for as long as the time limit allows."""
 
     def __init__(self, layout: Layout, scorers: Scorers, seed: int) -> None:
         self._layout, self._scorers, self._seed = layout, scorers, seed
@@ -76,8 +76,8 @@ class _Measurer:
         if key not in _keys(model) or (found := self._estimate(model, key)) is None:
             return UNKNOWN
         interval, n_groups = score_interval(found), len(found.group_shares)
-        is_due = n_groups >= _statistics.FEWEST_FOR_AN_INTERVAL and not math.isnan(found.value)
-        if is_due and math.isnan(interval[0]):
+        is_expected = n_groups >= _statistics.FEWEST_FOR_AN_INTERVAL and not math.isnan(found.value)
+        if is_expected and math.isnan(interval[0]):
             warn(
                 f"{key} gets no interval and no test: it cannot be computed on a part of the "
                 "stored outputs, as when a class has only one group."
@@ -159,7 +159,7 @@ def _note_few_groups(n_groups: int, n_models: int) -> None:
     if n_groups < _statistics.FEWEST_FOR_AN_INTERVAL:
         warn(f"{groups} too few for an interval or a test: new groups may score quite differently.")
     elif n_models > 1 and n_groups < _statistics.FEWEST_FOR_A_VERDICT:
-        warn(f"{groups} too few to prove any gap.")
+        warn(f"{groups} too few for any gap to be significant.")
 
 
 def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:

@@ -89,7 +89,7 @@ def compare(
     random_state: Seed = 0,
     verbose: int = 0,
 ) -> Comparison:
-    """Score models on the same folds, and test whether the best one's lead is real.
+    """Score models on the same folds, and test whether the best one's lead is significant.
 
     Steps that pipelines share are computed once. A model that fails is reported with its error,
     and the others go on; if all fail, the first error is raised.
@@ -106,7 +106,7 @@ def compare(
     cv : int, splitter or iterable of splits, default=5
         A number gives shuffled, stratified folds. Other splits are used as they are.
     groups : array-like of shape (n_images,), optional
-        Images of one group stay within one fold, and count as one piece of evidence.
+        Images of one group stay within one fold, and count as one independent sample.
     test : (X, y) or (X, y, groups), optional
         A test set, which replaces cross-validation.
     {n_jobs}
@@ -121,9 +121,10 @@ def compare(
         precision of several labels, or the mean absolute error of a number. If one needs
         probabilities, a model that has only class scores is calibrated in each fold.
     positive : label or list of labels, optional
-        What must be caught. Each model then also gets its ``roc_auc``, ``average_precision``, and
-        ``false_alarms`` at a recall of 95%. As a `scoring`, the first two, "recall", "precision",
-        "f1", "jaccard" and "specificity" (one less those false alarms) refer to these classes.
+        The positive class or classes, like scikit-learn's ``pos_label``. Each model then also gets
+        its ``roc_auc``, its ``average_precision``, and ``false_alarms``, the false-positive rate at
+        a recall of 95%. As a `scoring`, the first two, "recall", "precision", "f1", "jaccard" and
+        "specificity" (1 minus that rate) refer to these classes.
     param_grids : dict, optional
         For some of the models, a grid to search by three-fold cross-validation within each
         training set.
@@ -149,21 +150,16 @@ def compare(
 
     See Also
     --------
-    AutoClassifier : Compares recipes, and becomes the best of them.
+    AutoClassifier : Compares recipes, and fits the best of them.
     make_recipe : The pipeline behind a name.
 
     Notes
     -----
-    A picture that recurs, as nearly a whole class or in over a fifth of the groups, is spread over
-    the folds, and blank images never join groups. Copies join too much, as under a watermark, if
-    one group grows to over half of the images, or if a third of the classes each end up over 90%
-    within one group; only identical images are then kept together, or none. Files that only your
-    own pipeline can read are not searched. A warning tells of each of these. Nor is a table of
-    features searched, since equal rows need not be copies; flat rows count as images if a model
-    has their `image_shape`.
-
-    A test set that gives training files other labels is warned of, and refused if they are several
-    and over 5% of it.
+    Duplicates are kept within one fold, unless a set of them is too large for that: over half of
+    the images, or over 90% of a class. Such a set is spread over the folds, and its test images are
+    left out of the scores. Blank images never join groups. A table of features is not searched for
+    duplicates, since equal rows need not be duplicates, nor are files that only your own pipeline
+    can read. Flat rows count as images if a model has their `image_shape`.
 
     References
     ----------

@@ -21,7 +21,7 @@ from skvision.evaluation import (
 from skvision.experiment._leaks import join_groups, partners, separated, too_large_for_a_fold
 
 _IF_NO_COPIES = (
-    "If they are different pictures that only look alike, as under a fixed camera, pass "
+    "If they are different images that only look alike, as under a fixed camera, pass "
     "--duplicates ignore (duplicates='ignore')."
 )
 _FEW_POSITIVES = 0.1  # the share that may have copies in other folds while a recall is promised
@@ -74,7 +74,7 @@ class Design:
 
     def given(self, splits: list[Split]) -> list[Split]:
         """The user's splits stay as they are."""
-        if self.tested.groups is None:  # however large a set of copies is, it is one picture
+        if self.tested.groups is None:  # however large a set of copies is, it counts as one image
             self._units = self._ties["copy"][self._tested_rows]
         else:
             self._units = _with_copies(self.tested, self._copies[self._tested_rows])[0]
@@ -112,7 +112,7 @@ class Design:
         return {kind: partners(tie, tie[tested], splits) for kind, tie in self._ties.items()}
 
     def _leaked_from(self, splits: list[Split]) -> Array:
-        """For each test image of each split, a training image that gives it away, or -1.
+        """For each test image of each split, a training image that leaks it, or -1.
 
         It raises if the other test images are too few for a score.
         """
@@ -145,7 +145,7 @@ class Design:
         spread = self._spread[is_positive & is_searched]
         if spread.sum() > _FEW_POSITIVES * len(spread):
             raise ValueError(
-                f"A recall cannot be promised: {spread.sum():,} of the {len(spread):,} positive "
+                f"No threshold can be set for this recall: {spread.sum():,} of the {len(spread):,} positive "
                 "images are in a set of copies that is too large for one fold. Add different "
                 f"positive images. {_IF_NO_COPIES}"
             )
@@ -167,13 +167,13 @@ class Design:
 
 
 def _nothing_left(kind: str, classes: list[object]) -> str:
-    """Why no score can be had, and the ways on."""
+    """Why no score can be computed, and what the user can do."""
     which = "Every test image"
     if classes:
         which += f" outside the class {first_few(classes)}"
     reasons = {
         "row": "is also a training image of its split. Give cv splits that do not overlap.",
-        "copy": "has a copy among the training images. Test on other pictures, or let --cv 5 (cv=5 "
+        "copy": "has a copy among the training images. Test on other images, or let --cv 5 (cv=5 "
         f"and no test=) split them anew if there are enough different ones. {_IF_NO_COPIES}",
         "group": "has its group, or a copy, among the training images. Pass --cv 5 (cv=5 and no "
         "test=) for folds that keep groups whole. If the images are independent in spite of their "

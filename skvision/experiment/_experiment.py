@@ -86,7 +86,7 @@ class Experiment:
         self._start, self._limit = start or time.time(), time_limit or math.inf
         self._n_jobs, self._verbose = n_jobs, verbose
         target, self._positives = data.target, list[Array]()
-        scorers = Scorers(scoring, target=target)
+        caught = None
         if positive is not None:
             if target.kind == "number" or (target.kind == "labels" and not trains_winner):
                 raise ValueError(
@@ -96,8 +96,9 @@ class Experiment:
             classes = target.classes(data.y)
             labels = classes[positive_classes(positive, classes, target.kind == "labels")]
             self._positives = target.positives(data.y, labels) if recall else []
-            if target.kind == "class":  # each of several labels has figures of its own anyway
-                scorers = Scorers(scoring, labels, recall)
+            # Each of several labels has figures of its own anyway.
+            caught = labels if target.kind == "class" else None
+        scorers = Scorers(scoring, caught, None if caught is None else recall, target)
         self._work = Work(data, test or data, scorers, seed, cache_for())
         scorers.adapt(data.y, self._work.test.y)
         self._refused: dict[str, BaseException] = {}
@@ -160,7 +161,9 @@ class Experiment:
             ]
         try:
             _check_kind(model, work.data.target.kind)
-            if not configured_backend():  # a cluster's workers may have a card that we lack
+            if (
+                not configured_backend()
+            ):  # a cluster's workers may have a GPU that this process lacks
                 for candidate in candidates(work, name):
                     check_parameters(candidate)
         except (ValueError, ImportError, RuntimeError) as error:
@@ -192,7 +195,7 @@ class Experiment:
         most: int | None = None,
         stops_early: bool = False,
     ) -> None:
-        """Read the images, and split `most` of them at most. No `cv` means the test set.
+        """Scan the images, and split at most `most` of them. Without `cv`, the test set is scored.
 
         `stops_early` takes only as many folds as a calibration would, so that they share fits.
         """
@@ -236,7 +239,7 @@ class Experiment:
         if self.recall is not None:
             folds = calibration_folds(rung.design.data, self.seed)
             check_aim(rung.design.data, self.positive, self.recall, folds)
-        _survey.note_telltale_sizes(data)
+        _survey.warn_of_size_leak(data)
 
     def _in_order(self) -> list[str]:
         """The models that were not refused, in the order in which they run."""
@@ -361,7 +364,7 @@ class Experiment:
         return model, count
 
     def _has_time_for_all(self, name: str) -> bool:
-        """Whether all images were compared, and can be fitted without an overrun of note."""
+        """Whether all images were compared, and can be fitted nearly within the time limit."""
         steps, rung = steps_of(self._work.models[name]), self._rung
         # A calibration takes over the comparison's fits of such a model, so it has little to do.
         is_fitted = len(steps) == 1 and is_fitted_once(steps[0])
@@ -371,7 +374,7 @@ class Experiment:
     def _warn_of_overrun(self) -> None:
         if (taken := time.time() - self._start) > max(1.1 * self._limit, self._limit + 1):
             warn(
-                f"This took {taken:,.0f} s, though {max(self._limit, 1):,.0f} s were allowed, "
+                f"This took {taken:,.0f} s, although {max(self._limit, 1):,.0f} s were allowed, "
                 "because a step could not be interrupted."
             )
 
@@ -459,7 +462,7 @@ def _warn_of_sample(rung: Rung) -> None:
     )
     counts = rung.design.data.target.counts
     if missing := sorted(counts(y).keys() - counts(y[tested]).keys(), key=str):
-        text += f" The sample tests no image of these classes: {first_few(missing)}."
+        text += f" The test sample has no image of these classes: {first_few(missing)}."
     warn(text)
 
 

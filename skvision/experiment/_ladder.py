@@ -98,7 +98,7 @@ class Ladder:
             self.rung.run([it for it in names if it not in self._substitutes])
             return
         if not self._has_climbed:
-            self._find_footing(names)
+            self._step_down(names)
         self._take_turns(names, _FIRST_TURN)
         if not self._has_climbed:
             self._has_climbed = True
@@ -108,7 +108,7 @@ class Ladder:
             self._climb(names)
         self._take_turns(names, 1)
 
-    def _find_footing(self, names: list[str]) -> None:
+    def _step_down(self, names: list[str]) -> None:
         """Step down until the first model finishes, so that there is a result in any case."""
         while self.rung.size > self._smallest:
             for name in names:  # one that fails says nothing about the time

@@ -1,4 +1,4 @@
-"""Reading the images before any fit, for copies, unreadable files, groups and telltale sizes."""
+"""Reading the images before any fit, for copies, bad files, groups and sizes that leak the class."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -34,12 +34,12 @@ from skvision.images import decode, holds_images, is_path, is_picture
 T = TypeVar("T")
 Duplicates: TypeAlias = Literal["group", "ignore"]
 
-_PLACEHOLDER = 0.2  # the share of rows above which a picture in them says nothing of their subject
+_PLACEHOLDER = 0.2  # the share of rows above which an image that they share is a placeholder
 
 DUPLICATES_PARAMETERS = entries("""
     duplicates : {"group", "ignore"}, default="group"
         With "group", copies of an image are kept within one fold, and a test image that still has
-        a copy in training is left out of the scores. "ignore" is your word that there are none.
+        a copy in training is left out of the scores. "ignore" skips the search for copies.
     duplicates_limit : int or None, default=100000
         With more images than this, an error asks whether to search them. None sets no limit.
 """)
@@ -211,8 +211,8 @@ def _as_classes(parts: list[Labelled]) -> list[str]:
     return [f"stratum {code}" for code in rarest_stratum(strata)]
 
 
-def note_telltale_sizes(data: Labelled) -> None:
-    """Say if the images' sizes alone give their classes away."""
+def warn_of_size_leak(data: Labelled) -> None:
+    """Warn if the images' sizes alone predict their targets."""
     for pictures in picture_columns(data.X):
         with suppress(ValueError):  # a column with empty cells, which a user's pipeline may take
             if pictures.ndim == 1 and (text := size_warning(pictures, _as_classes([data]))):

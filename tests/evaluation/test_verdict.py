@@ -202,7 +202,7 @@ def test_learning_curves_have_bands_and_say_whether_labels_help():
     drawn = plotting.plot_learning_curves(result).collections[0].get_paths()[0].vertices
     assert set(drawn[:, 1]) == {*bands[20], *bands[100]}
     few = compare(models, X[:40], y[:40], train_sizes=[0.5], n_jobs=1)
-    assert "cannot tell whether more labels would help" in few["ridge"].learning_verdict
+    assert "unclear whether more labelled images would help" in few["ridge"].learning_verdict
 
 
 def blobs(counts, distance):

@@ -149,8 +149,8 @@ def test_a_useless_regressor_is_said_to_be_no_better_than_the_median():
 
 def test_a_grid_and_a_learning_curve_seek_the_lowest_error():
     grid = {"m": {"alpha": [1e4, 1, 300]}}
-    found = compared({"m": Ridge()}, AGES, param_grids=grid, train_sizes=[5, 1.0])["m"]
-    assert found.best_params == [{"alpha": 1}] * 3
+    assert compared({"m": Ridge()}, AGES, param_grids=grid)["m"].best_params == [{"alpha": 1}] * 3
+    found = compared({"m": Ridge(20)}, AGES, train_sizes=[12, 1.0])["m"]
     assert "are likely to help" in found.learning_verdict
 
 
