@@ -38,11 +38,12 @@ if TYPE_CHECKING:
     from skvision.persistence import load, save
     from skvision.recipes import make_recipe
     from skvision.report import Comparison
-    from skvision.selection import AutoClassifier
+    from skvision.selection import AutoClassifier, AutoRegressor
 
 __all__ = [
     "VLAD",
     "AutoClassifier",
+    "AutoRegressor",
     "BagOfVisualWords",
     "CNNClassifier",
     "CalibratedClassifier",
@@ -90,7 +91,7 @@ _HOMES = {
     "persistence": ("load", "save"),
     "recipes": ("make_recipe",),
     "report": ("Comparison",),
-    "selection": ("AutoClassifier",),
+    "selection": ("AutoClassifier", "AutoRegressor"),
 }
 
 

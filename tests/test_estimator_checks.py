@@ -4,9 +4,12 @@ from contextlib import suppress
 from unittest import SkipTest
 
 import pytest
+from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
 
 import skvision as sv
+from skvision.inference import CalibratedModel, CalibratedRegressor
+from skvision.selection import AutoModel
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -32,6 +35,8 @@ ESTIMATORS = [
     sv.CNNClassifier(width=4, max_iter=8, micro_batch_size=None, **ONE),
     sv.CalibratedClassifier(sv.LinearClassifier(alpha=0.1, **ONE), max_folds=2),
     sv.AutoClassifier(**ONE),
+    CalibratedRegressor(Ridge(), max_folds=2),
+    sv.AutoRegressor(**ONE),
 ]
 
 
@@ -46,7 +51,7 @@ def excused(estimator):
     }
 
 
-SLOW_KINDS = sv.CNNClassifier, sv.AutoClassifier, sv.RegionClassifier, sv.CalibratedClassifier
+SLOW_KINDS = sv.CNNClassifier, AutoModel, sv.RegionClassifier, CalibratedModel
 SLOW = [it for it in ESTIMATORS if isinstance(it, SLOW_KINDS) or "hinge" in getattr(it, "loss", "")]
 QUICK = [it for it in ESTIMATORS if it not in SLOW]
 

@@ -17,16 +17,16 @@ from skvision._runtime.files import check_distinct, check_writable, check_writab
 from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import allowance, check_n_jobs
 from skvision._runtime.pipelines import estimators_in, inherits_parameter
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import csv_text
 from skvision._runtime.types import Device
-from skvision.backbones import check_provider, is_graph
 from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.datasets import TABLE_ENDINGS
 from skvision.experiment import Duplicates
 from skvision.images import SUFFIXES
-from skvision.nn import backend_for
 from skvision.persistence import load
 from skvision.recipes import full_name, make_recipe, set_everywhere
+from skvision.selection import check_device
 
 # The options, of any command, that name what is read.
 _INPUTS = ("file", "data", "test", "sources", "check", "images", "test_images")
@@ -118,7 +118,7 @@ def computing(options: Namespace) -> Iterator[None]:
 
 
 def duplicates_of(options: Namespace) -> tuple[Duplicates, int | None]:
-    """What to do about copies, and the search's limit, which giving the flag lifts."""
+    """What to do about duplicates, and the limit of the search, which --duplicates lifts."""
     return (options.duplicates, None) if options.duplicates else ("group", NEAR_SEARCH_LIMIT)
 
 
@@ -127,21 +127,11 @@ def time_left(options: Namespace, limit: float) -> float:
     return max(limit - (time.time() - options.started), 0.001)
 
 
-def _check_device(model: BaseEstimator, device: Device) -> None:
-    """Raise unless a model can run there. A network in ONNX form needs no CuPy."""
-    users = [it for it in estimators_in(model) if inherits_parameter(it, "device")]
-    graphs = [it for it in users if is_graph(getattr(it, "model", None))]
-    if graphs:
-        check_provider(device)
-    if not graphs or graphs != users:
-        backend_for(device)
-
-
-def recipe_named(name: str, options: Namespace) -> BaseEstimator:
+def recipe_named(name: str, options: Namespace, target: TargetKind = "class") -> BaseEstimator:
     """A recipe with the seed and the device of the flags."""
-    recipe = make_recipe(name, random_state=options.seed)
-    if not getattr(options, "scheduler", None):  # on a cluster, the workers have the cards
-        _check_device(recipe, options.device)
+    recipe = make_recipe(name, target=target, random_state=options.seed)
+    if not getattr(options, "scheduler", None):  # on a cluster, the workers have the GPUs
+        check_device(recipe, options.device)
     return set_everywhere(recipe, "device", options.device)
 
 
@@ -153,10 +143,10 @@ def set_parameter(recipe: BaseEstimator, name: str, value: object) -> None:
 
 
 def load_model(options: Namespace) -> BaseEstimator:
-    """The model in FILE, on the device of the flags."""
+    """The model in the file, on the device of the flags."""
     device: Device = getattr(options, "device", "cpu")
     model = load(options.file, trusted=options.trusted)
-    _check_device(model, device)
+    check_device(model, device)
     for estimator in estimators_in(model):
         if inherits_parameter(estimator, "device"):
             estimator.device = device

@@ -1,9 +1,13 @@
 """``skvision train``."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import replace
 
+from sklearn.pipeline import Pipeline
+
 from skvision._runtime.progress import progress
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import printable
 from skvision.cli._data import held_out, held_out_name, read_parts
 from skvision.cli._describe import decision_lines
@@ -15,44 +19,54 @@ from skvision.cli._options import (
     recipe_named,
     set_parameter,
 )
-from skvision.evaluation import training_set
-from skvision.inference import assess, check_recall, view_of
+from skvision.evaluation import percent_or_number, training_set
+from skvision.inference import assess, check_recall, target_of, view_of
 from skvision.persistence import save, skops
 from skvision.report import search_text
 from skvision.selection import Trained, check_training, train
 
 
-def _expectation(trained: Trained) -> str:
-    """What the saved model will do on new images. A threshold is not the rule of the accuracies."""
-    calibrator, lines = view_of(trained.model).calibrator, []
+def _expectation(trained: Trained) -> Iterator[str]:
+    """What the saved model will do on new images. Thresholds change the comparison's scores."""
+    calibrator, kind = view_of(trained.model).calibrator, target_of(trained.model).kind
     assert calibrator is not None
-    if calibrator.threshold_ is None and trained.expected is not None:
-        accuracy, balanced = (f"{it:.1%}" for it in trained.expected)  # the table has the interval
-        per_class = f", and a mean per-class one of {balanced}" * (balanced != accuracy)
-        lines.append(
-            f"On new images from the same source, expect an accuracy of about {accuracy}"
-            f"{per_class}."
-        )
-    elif calibrator.threshold_ is not None:
-        lines.append(
+    said = {name: percent_or_number(name, score) for name, score in trained.expected.items()}
+    start = "On new images from the same source, expect"
+    if kind == "number":
+        yield f"{start} a mean absolute error of about {said['mean_absolute_error']}."
+    elif kind == "labels":
+        yield "The F1 scores above are those before each label got a threshold of its own."
+    elif calibrator.threshold_ is None:
+        accuracy, balanced = said["accuracy"], said["balanced_accuracy"]
+        per_class = f", and a balanced accuracy of {balanced}" * (balanced != accuracy)
+        yield f"{start} an accuracy of about {accuracy}{per_class}."
+    else:
+        yield (
             "The accuracies above are those without a threshold. The false-positive rate there is "
             "optimistic, because its threshold was chosen on the same images. The saved threshold "
             "keeps a margin, which more positive images would narrow."
         )
-    return "\n".join([*lines, *decision_lines(calibrator)])
+    yield from decision_lines(calibrator)
+
+
+def _recipe(options: Namespace, kind: TargetKind) -> Pipeline:
+    """The recipe of --model for this kind of target, if the other flags allow it."""
+    recipe = recipe_named(options.model, options, kind)
+    check_recall(options.recall, options.positive, kind)
+    check_training(recipe, options.model, dict(options.grid), options.time_limit)
+    return recipe
 
 
 def run(options: Namespace) -> int:
     """Save a model, and score it if the data has a test part."""
     check_outputs(options, options.output)
     skops()
-    recipe, grid = recipe_named(options.model, options), dict(options.grid)
-    for setting, value in options.set:
-        set_parameter(recipe, setting, value)
-    check_recall(options.recall, options.positive)
-    check_training(recipe, options.model, grid, options.time_limit)
+    _recipe(options, options.target or "class")  # a wrong flag is refused before the data is read
     parts = read_parts(options)
     (X, y, groups, target), test = parts["train"], held_out(parts)
+    recipe = _recipe(options, target.kind)
+    for setting, value in options.set:
+        set_parameter(recipe, setting, value)
     data = training_set(
         X, y, False if options.no_groups else groups, target.kind, target.classes(y)
     )
@@ -62,7 +76,7 @@ def run(options: Namespace) -> int:
             options.model,
             data,
             test,
-            grid=grid,
+            grid=dict(options.grid),
             positive=options.positive,
             recall=options.recall,
             duplicates=duplicates_of(options) if options.duplicates else None,
@@ -73,13 +87,9 @@ def run(options: Namespace) -> int:
         )
         save(trained.model, options.output)
         if trained.comparison is not None:
-            print(replace(trained.comparison, warnings=[]), "", _expectation(trained), sep="\n")
+            print(replace(trained.comparison, warnings=[]), "", *_expectation(trained), sep="\n")
         if trained.search:
-            print(
-                search_text(
-                    trained.search, "specificity" if options.recall else "balanced_accuracy"
-                )
-            )
+            print(search_text(trained.search, "specificity" if options.recall else target.metric))
         said = f"Trained {trained.name} on {trained.n_images:,} images and saved {options.output}"
         print(printable(said), flush=True)
         if test and trained.leaked is not None:

@@ -40,9 +40,9 @@ class Calibrator(ABC):
         self.model = model
 
     @staticmethod
-    @abstractmethod
     def positive_sets(data: Labelled, positive: Positive) -> list[dict[object, Array]]:
         """For each threshold, the names of its positive classes, with a mask of their samples."""
+        return []
 
     @abstractmethod
     def reset(self, y: Array, all_y: Array) -> None:
@@ -274,13 +274,6 @@ class LabelCalibrator(Calibrator):
 class NumberCalibrator(Calibrator):
     """The regressor's own prediction, within a conformal interval of constant width."""
 
-    @staticmethod
-    def positive_sets(data: Labelled, positive: Positive) -> list[dict[object, Array]]:
-        raise ValueError(
-            "positive and recall (--positive, --recall) are for classes and labels, but the target "
-            "is a number. Leave them out."
-        )
-
     def reset(self, y: Array, all_y: Array) -> None:
         self.model.margin_ = np.inf
         self.model.lower_limit_ = 0.0 if all_y.min() >= 0 else -np.inf
@@ -317,7 +310,7 @@ CALIBRATORS: dict[TargetKind, type[Calibrator]] = {
 
 def check_aim(data: Labelled, positive: Positive, recall: float | None, folds: list[Split]) -> None:
     """Raise before any fit if there are too few positive validation images for the `recall`."""
-    _threshold.check_recall(recall, positive)
+    _threshold.check_recall(recall, positive, data.target.kind)
     if positive is None:
         return
     for masks in CALIBRATORS[data.target.kind].positive_sets(data, positive):

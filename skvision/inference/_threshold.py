@@ -13,6 +13,7 @@ from scipy import stats
 from scipy.special import expit, logit
 from sklearn.utils import Bunch
 
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_number
@@ -20,8 +21,13 @@ from skvision._runtime.validation import check_number
 _LEAST_GAIN = 0.05  # by which a label's probability must exceed its prevalence
 
 
-def check_recall(recall: float | None, positive: object) -> None:
+def check_recall(recall: float | None, positive: object, kind: TargetKind | None = None) -> None:
     """Raise unless `recall` is None, or a valid recall for some `positive` classes."""
+    if kind == "number" and (recall is not None or positive is not None):
+        raise ValueError(
+            "positive and recall (--positive, --recall) are for classes and labels, but the target "
+            "is a number. Leave them out."
+        )
     check_number("recall", recall, "(0, 1)", also=(None,))
     if recall is not None and positive is None:
         raise ValueError("recall needs positive= (--positive), the classes that it is to hold for.")

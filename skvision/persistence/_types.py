@@ -32,7 +32,7 @@ _ELIDED = ".../"
 
 OURS = {
     "skvision": (
-        "AutoClassifier Comparison ModelResult "
+        "AutoClassifier AutoRegressor Comparison ModelResult "
         "BagOfVisualWords CNNClassifier CalibratedClassifier ColorStatistics DenseSIFT "
         "FineTunedClassifier "
         "FisherVector KeypointSIFT LinearClassifier MLPClassifier Patches PolarCoordinates "

@@ -1,6 +1,8 @@
 """Choosing a model and its settings, and training it for use."""
 
-from skvision.selection._auto import AutoClassifier
+from skvision.selection._auto import AutoClassifier, AutoRegressor
+from skvision.selection._auto_model import AutoModel as AutoModel
+from skvision.selection._device import check_device as check_device
 from skvision.selection._last_fit import fit_for_use as fit_for_use
 from skvision.selection._train import (
     Trained as Trained,
@@ -8,4 +10,4 @@ from skvision.selection._train import (
     train as train,
 )
 
-__all__ = ["AutoClassifier"]
+__all__ = ["AutoClassifier", "AutoRegressor"]

@@ -1,89 +1,93 @@
-"""The best model that a time limit allows, with no choice to make."""
+"""Estimators that choose the best recipe within a time limit."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skvision._runtime.cache.store import CacheFolder, caching
-from skvision._runtime.docstrings import documented
-from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.messages import collected_messages, note_texts, warning_texts
-from skvision._runtime.parallel.threads import allowance, check_n_jobs
+from skvision._runtime.cache.store import CacheFolder
+from skvision._runtime.docstrings import documented, entries
+from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.types import Array, Device, Seed, Shape
-from skvision._runtime.validation import check_number, integer_seed
-from skvision.backbones import check_provider, is_graph
 from skvision.checking import NEAR_SEARCH_LIMIT
-from skvision.classifiers import check_labels
-from skvision.evaluation import Labelled, Positive, training_set
-from skvision.experiment import DUPLICATES_PARAMETERS, Duplicates, Experiment, check_duplicates
-from skvision.images import ImageBatch, as_images, to_array
-from skvision.inference import DECISION_PARAMETERS, view_of
-from skvision.nn import backend_for
-from skvision.recipes import auto_recipes, make_recipe
-from skvision.selection._search import Search
+from skvision.evaluation import Positive
+from skvision.experiment import DUPLICATES_PARAMETERS, Duplicates
+from skvision.images import ImageBatch
+from skvision.inference import DECISION_PARAMETERS
+from skvision.selection._auto_model import AutoModel
 
-
-@documented(DUPLICATES_PARAMETERS, DECISION_PARAMETERS)
-class AutoClassifier(ClassifierMixin, StoredEstimator):
-    """Compare recipes within a time limit, and become the best of them, calibrated.
-
-    A quick baseline and a hand-made recipe run first, and then the most promising others. They are
-    cross-validated on folds that keep groups and copies of an image together. Unless `recipes` are
-    named, a network in training is stopped after two folds if it is clearly behind.
-
-    The best hand-made and the best learned features are then tried side by side, and kept so only
-    if that scores higher. Fine-tuning gets any time that remains. With more than 3,000 images, the
-    comparison uses a sample of about that size. The winner is fitted on all images, if time allows.
-    It warns if the limit forces a smaller sample or leaves out a recipe, and if a recipe fails.
-
-    If DINOv2 does not fit, it is tried in 8 bits, and then at 112 pixels. Without the
-    ``pretrained`` extra, the learned features are the CNN's.
-
-    What fits into the limit depends on the machine and its load, so `random_state` fixes the
-    result only as long as the same recipes get their turn.
-
-    Parameters
-    ----------
+_SHARED = entries("""
     time_limit : float, default=600
         Seconds for all of `fit`. It ends sooner if nothing is left to try.
     recipes : list of str, optional
         Names for `make_recipe`. By default they suit the images' size, and include pretrained
         networks if the ``pretrained`` extra is installed.
-    {positive, recall, duplicates, duplicates_limit, device, image_shape, value_range}
     memory : path or joblib.Memory, optional
-        A cache for copies, features and folds. A `fit` that was killed takes up its finished work.
-    {n_jobs}
+        A cache for duplicates, features and folds. An interrupted `fit` resumes from it.
     random_state : int or RandomState, optional
         Fixes the folds, and seeds the recipes.
     verbose : int, default=0
         Whether to show the progress, and each score as it comes.
+    groups : array-like of shape (n_images,) or False, optional
+        Images of one group, such as a patient's, stay within one fold. False says that the
+        images are independent, whatever their paths suggest.
+    comparison_ : Comparison
+        What was tried, and what was left out. The best recipe's score is the one to expect, though
+        slightly optimistic, since it was chosen as the best. It holds `y` in its order, but no
+        images, paths or group names.
+    recipe_ : str
+        The best recipe's name.
+    n_samples_fit_ : int
+        The number of images that it was fitted on.
+""")
+
+
+@documented(DUPLICATES_PARAMETERS, DECISION_PARAMETERS, _SHARED)
+class AutoClassifier(ClassifierMixin, AutoModel):
+    """Compare recipes within a time limit, and fit and calibrate the best of them.
+
+    It predicts one class for an image, or several labels if `y` is an indicator matrix.
+
+    A quick baseline and a hand-made recipe run first, and then the most promising others. They are
+    cross-validated on folds that keep groups and duplicates together. Unless `recipes` are named,
+    a network in training is stopped after two folds if it is clearly behind.
+
+    The best hand-made and the best learned features are then concatenated, and kept so only if
+    that scores higher. Fine-tuning gets any time that remains. With more than 3,000 images, the
+    comparison uses a sample of about that size. The best recipe is fitted on all images, if time
+    allows. It warns if the limit forces a smaller sample or leaves out a recipe, or a recipe fails.
+
+    If there is too little time for DINOv2, it is tried in 8 bits, and then at 112 pixels. Without
+    the ``pretrained`` extra, the learned features are the CNN's.
+
+    What fits into the limit depends on the machine and its load, so `random_state` fixes the
+    result only as long as the same recipes get to run.
+
+    Parameters
+    ----------
+    {time_limit, recipes, positive, recall, duplicates, duplicates_limit, device, image_shape}
+    {value_range, memory, n_jobs, random_state, verbose}
 
     Attributes
     ----------
-    comparison_ : Comparison
-        What was tried, and what was left out. The winner's score there is the accuracy to expect;
-        having been picked as the best, it is slightly flattered. It holds the labels in their
-        order, but no images, paths or group names.
-    recipe_ : str
-        The winner's name in it.
+    {comparison_, recipe_, n_samples_fit_}
     estimator_ : Pipeline
-        The fitted winner, which ends in a `CalibratedClassifier`.
-    threshold_ : float or None
-        With `recall`, the probability of the positive classes from which on one of them is named.
-        The winner is then the recipe with the fewest false alarms at that recall.
-    n_samples_fit_ : int
-        The images that it was fitted on.
+        The fitted recipe, which ends in a `CalibratedClassifier`.
+    threshold_ : float, None, or ndarray of shape (n_labels,)
+        With `recall`, a positive class is predicted if those together have at least this
+        probability. The best recipe is then the one with the lowest false-positive rate at that
+        recall. With several labels, each has a threshold.
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The classes, sorted. With several labels, the numbers of the columns.
+    target_names_ : ndarray of shape (n_labels,)
+        Only with several labels: their names.
 
     See Also
     --------
+    AutoRegressor : The same for a number.
     compare : The comparison alone, of any models.
     CalibratedClassifier : The calibration alone.
 
@@ -138,94 +142,37 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.classifier_tags.multi_label = True
         return tags
 
-    def _check_params(self) -> None:
-        check_number("time_limit", self.time_limit, "(0, inf]")
-        check_duplicates(self.duplicates, self.duplicates_limit)
-        check_n_jobs(self.n_jobs)
-        if (names := self.recipes) is None:
-            backend_for(self.device)
-            return
-        is_list = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-        if not is_list or not names or "auto" in names:
-            raise ValueError(f"recipes must be a list of recipes other than 'auto'; got {names!r}.")
-        if all(map(is_graph, names)):  # networks in ONNX form need no CuPy
-            check_provider(self.device)
-        else:
-            backend_for(self.device)
-        for name in names:
-            make_recipe(name)  # raises for an unknown one now, and not after the search for copies
-
-    def fit(self, X: ImageBatch, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    @documented(DECISION_PARAMETERS, _SHARED)
+    def fit(
+        self,
+        X: ImageBatch,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        target_names: Sequence[object] | None = None,
+    ) -> Self:
         """Find, fit and calibrate the best recipe.
 
         Parameters
         ----------
         X : n_images images
             In any form.
-        y : array-like of shape (n_images,)
-            Labels: numbers or text.
-        groups : array-like of shape (n_images,) or False, optional
-            Images of one group, such as a patient's, stay within one fold. False says that the
-            images are independent, whatever their paths suggest.
+        y : array-like of shape (n_images,) or (n_images, n_labels)
+            Classes, as numbers or text, or an indicator matrix of several labels.
+        {groups, target_names}
 
         Returns
         -------
         self : AutoClassifier
             The fitted estimator.
         """
-        start = time.time()
-        items = to_array(X)
-        labels = check_labels(y, len(items))
-        if len(np.unique(labels)) < 2:
-            raise ValueError(f"A classifier needs two classes, but y has one class: {labels[0]}.")
-        is_table = hasattr(X, "columns") and items.ndim == 2  # whose column names must be kept
-        self._fit(training_set(X if is_table else items, labels, groups), None, start, self.verbose)
-        return self
-
-    def _fit(
-        self, data: Labelled, test: Labelled | None, start: float | None, verbose: int
-    ) -> Experiment:
-        """`train` also has a test set to search for leaks, and a clock that began earlier."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self._check_params()
-        items, seed = to_array(data.X), integer_seed(self.random_state)
-        pictures = items if self.image_shape is None else as_images(items, self.image_shape).items
-        settings = {name: getattr(self, name) for name in ("device", "image_shape", "value_range")}
-        with caching(self.memory), allowance(self.n_jobs), collected_messages() as messages:
-            experiment = Experiment(
-                data,
-                test,
-                seed=seed,
-                start=start,
-                time_limit=self.time_limit,
-                positive=self.positive,
-                recall=self.recall,
-                trains_winner=True,
-                n_jobs=self.n_jobs,
-                verbose=verbose,
-            )
-            search = Search(experiment, settings | {"random_state": seed}, self.recipes is None)
-            names = auto_recipes(pictures) if self.recipes is None else list(self.recipes)
-            with experiment.monitored():
-                comparison = search.compare(
-                    names, len(items), self.duplicates, self.duplicates_limit
-                )
-                model, self.n_samples_fit_ = search.fit(comparison.best)
-        comparison.warnings, comparison.notes = warning_texts(messages), note_texts(messages)
-        self.comparison_ = comparison.anonymized()
-        self.recipe_ = self.comparison_.best
-        self.estimator_, self.classes_ = model, model.classes_
-        for name in ("n_features_in_", "feature_names_in_"):
-            if items.ndim == 2 and hasattr(model, name):
-                setattr(self, name, getattr(model, name))
-        return experiment
+        kind: TargetKind = "labels" if has_several_columns(y) else "class"
+        return self._fit_images(X, y, groups, kind, target_names)
 
     @property
-    def threshold_(self) -> float | None:
+    def threshold_(self) -> float | Array | None:
         check_is_fitted(self)
         return self.estimator_[-1].threshold_
 
@@ -244,35 +191,62 @@ class AutoClassifier(ClassifierMixin, StoredEstimator):
         Returns
         -------
         ndarray of shape (n_images, n_classes)
-            The largest need not be that of the label which `predict` gives.
+            The largest need not be that of the class which `predict` gives.
         """
-        check_is_fitted(self)
-        with allowance(self.n_jobs):
-            view = view_of(self.estimator_)
-            assert view.calibrator is not None
-            return view.calibrator.predict_proba(view.calibrator_input(X), class_shares)
+        return self._call("predict_proba", X, class_shares)
 
-    def predict(self, X: ImageBatch) -> Array:
-        """Return the winner's own labels (n_images,), or with `recall`, the threshold's."""
-        check_is_fitted(self)
-        with allowance(self.n_jobs):
-            return self.estimator_.predict(X)
 
-    def familiarity(self, X: ImageBatch) -> Array:
-        """Say how like the training images each image is.
+@documented(DUPLICATES_PARAMETERS, _SHARED)
+class AutoRegressor(RegressorMixin, AutoModel):
+    """Predict a number, with the best recipe that a time limit allows, and a 90% interval.
+
+    It works as `AutoClassifier` does. Each recipe is features under a ridge regression, and the
+    lowest mean absolute error wins.
+
+    Parameters
+    ----------
+    {time_limit, recipes, duplicates, duplicates_limit, device, image_shape, value_range, memory}
+    {n_jobs, random_state, verbose}
+
+    Attributes
+    ----------
+    {comparison_, recipe_, n_samples_fit_}
+    estimator_ : Pipeline
+        The fitted recipe, which ends in a ``CalibratedRegressor``. Its ``margin_`` is how far an
+        interval reaches to each side, and is infinite with fewer than nine images or groups.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skvision import AutoRegressor
+    >>> X = load_digits().images[:150]
+    >>> ink = X.sum(axis=(1, 2))
+    >>> model = AutoRegressor(recipes=["pixels-softmax"], n_jobs=1, random_state=0)
+    >>> model.fit(X[:100], ink[:100]).score(X[100:], ink[100:]) > 0.9
+    True
+    >>> model.predict_interval(X[100:]).shape
+    (50, 2)
+    """
+
+    @documented(_SHARED)
+    def fit(self, X: ImageBatch, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Find and fit the best recipe, and set the width of its intervals.
 
         Parameters
         ----------
         X : n_images images
             In any form.
+        y : array-like of shape (n_images,)
+            The numbers to predict.
+        {groups}
 
         Returns
         -------
-        ndarray of shape (n_images,)
-            From 0 to 1. About 5% of images from the training set's source fall below 0.05.
+        self : AutoRegressor
+            The fitted estimator.
         """
-        check_is_fitted(self)
-        with allowance(self.n_jobs):
-            view = view_of(self.estimator_)
-            assert view.calibrator is not None
-            return view.calibrator.familiarity(view.calibrator_input(X))
+        return self._fit_images(X, y, groups, "number")
+
+    def predict_interval(self, X: ImageBatch) -> Array:
+        """Return the lower and upper ends (n_images, 2) of each 90% prediction interval."""
+        return self._call("predict_interval", X)

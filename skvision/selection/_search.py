@@ -1,9 +1,10 @@
-"""`AutoClassifier`'s search: compare the recipes, try a join, and fit the winner."""
+"""The search for the best recipe: compare them, try joined features, and fit the winner."""
 
 from sklearn.pipeline import Pipeline
 
 from skvision._runtime.messages import note, warn
 from skvision._runtime.pipelines import steps_of
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision.classifiers import ImageNetwork
 from skvision.experiment import Duplicates, Experiment
@@ -25,15 +26,20 @@ _FIVE_FOLDS = 1000  # up to this many images get five folds, and more get three
 
 
 class Search:
-    """One call of `AutoClassifier.fit`. `settings` go to every step that has them.
+    """One call of an `AutoModel`'s `fit`. `settings` go to every step that has them.
 
     `is_default` says that the user named no recipes.
     """
 
     def __init__(
-        self, experiment: Experiment, settings: dict[str, object], is_default: bool
+        self,
+        experiment: Experiment,
+        kind: TargetKind,
+        settings: dict[str, object],
+        is_default: bool,
     ) -> None:
         self._experiment, self._settings, self._is_default = experiment, settings, is_default
+        self._kind = kind
         self._models: dict[str, Pipeline] = {}
 
     def compare(
@@ -61,8 +67,9 @@ class Search:
         if count > _COMPARED:
             note(
                 f"These scores are from a sample of the {count:,} images. Fitted on more of "
-                "them, the winner will most likely do better. The sample favours rare classes, "
-                "which flatters their precision."
+                "them, the best recipe will most likely do better."
+                + " The sample favours rare classes, so their precision is optimistic."
+                * (self._kind != "number")
             )
         for name, result in comparison.items():
             result.recipe = name
@@ -77,7 +84,7 @@ class Search:
         return fit_winner(self._experiment, name, model, 1 if is_costly else 5)
 
     def _enter(self, name: str, instead_of: str | None = None) -> None:
-        model = make_recipe(name)
+        model = make_recipe(name, target=self._kind)
         for setting, value in self._settings.items():
             set_everywhere(model, setting, value)
         self._models[name] = model
@@ -91,7 +98,7 @@ class Search:
         return self._experiment.leader([it for it in joinable if found[it] in kinds])
 
     def _warn_of_missed(self, comparison: Comparison, names: list[str]) -> None:
-        """Name the recipes that might have won, but had no chance."""
+        """Name the recipes that might have won, but did not finish."""
         for name, result in comparison.items():
             if result.error and not result.left_out:
                 warn(f"{name} could not be tried. {result.error}")
@@ -107,9 +114,9 @@ def fit_winner(
     experiment: Experiment, name: str, model: Pipeline, max_folds: int = 5
 ) -> tuple[Pipeline, int]:
     """Fit and calibrate a model, on as many images as time allows. Also return their number."""
-    aim = experiment.positive, experiment.recall
+    decision = experiment.positive, experiment.recall
     folds = max_folds if experiment.recall is None else 5  # a threshold needs every positive
     names = experiment.group_names
     return experiment.fit_winner(
-        name, lambda data, y: fit_for_use(model, data, experiment.seed, folds, *aim, y, names)
+        name, lambda data, y: fit_for_use(model, data, experiment.seed, folds, *decision, y, names)
     )

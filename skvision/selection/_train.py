@@ -13,24 +13,21 @@ from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.evaluation import Labelled, NoFolds, Positive
 from skvision.experiment import Duplicates, Experiment, Grid, with_settings
 from skvision.report import Comparison
-from skvision.selection._auto import AutoClassifier
+from skvision.selection._auto_model import AutoModel
 from skvision.selection._search import fit_winner
 
 
-class Expected(NamedTuple):
-    """The accuracies of a model's own rule on new images from the same source."""
-
-    accuracy: float
-    balanced_accuracy: float
-
-
-def _expected(comparison: Comparison, y: Array) -> Expected:
-    """A sample favours the rare classes, so the recalls are weighted by the true shares."""
-    best, (labels, counts) = comparison[comparison.best], np.unique(y, return_counts=True)
+def _expected(comparison: Comparison, data: Labelled) -> dict[str, float]:
+    """The best model's scores on new images from the same source, without any threshold."""
+    best = comparison[comparison.best]
+    if data.target.kind != "class":
+        return best.scores
+    # A sample favours the rare classes, so the recalls are weighted by the true shares.
+    labels, counts = np.unique(data.y, return_counts=True)
     recalls = np.array([best.per_class[label].recall for label in labels.tolist()])
     known = ~np.isnan(recalls)
     accuracy = float(np.average(recalls[known], weights=counts[known]))
-    return Expected(accuracy, best.balanced_accuracy)
+    return {"accuracy": accuracy, "balanced_accuracy": best.balanced_accuracy}
 
 
 class Trained(NamedTuple):
@@ -38,16 +35,16 @@ class Trained(NamedTuple):
 
     model: BaseEstimator
     name: str
-    n_images: int  # the images that it was fitted on
+    n_images: int  # the number of images that it was fitted on
     comparison: Comparison | None  # in which it ranks first
-    expected: Expected | None
+    expected: dict[str, float]  # empty without a comparison
     search: list[tuple[dict[str, object], float]]  # the points of a grid, the best first
-    leaked: Array | None  # for each test image, whether the training set holds a copy of it
+    leaked: Array | None  # for each test image, whether the training set holds a duplicate
 
 
 def check_training(recipe: Pipeline, name: str, grid: Grid, time_limit: float | None) -> None:
     """Raise for options that do not go together, before any image is read."""
-    is_auto = isinstance(recipe[-1], AutoClassifier)
+    is_auto = isinstance(recipe[-1], AutoModel)
     if is_auto and grid:
         raise ValueError("--grid searches one recipe's parameters. Name the recipe with --model.")
     if time_limit and not is_auto:
@@ -72,11 +69,11 @@ def train(
 ) -> Trained:
     """Fit a recipe for use. `test` is only searched for leaks, in the same pass as `data`.
 
-    `duplicates` is what to do about copies, and the search's limit. `start` is when the time limit
-    began.
+    `duplicates` is what to do about duplicate images, and the limit of the search for them.
+    `start` is when the time limit began.
     """
     comparison: Comparison | None
-    if isinstance(auto := recipe[-1], AutoClassifier):
+    if isinstance(auto := recipe[-1], AutoModel):
         auto.set_params(time_limit=time_limit or auto.time_limit)
         if duplicates:
             auto.set_params(duplicates=duplicates[0], duplicates_limit=duplicates[1])
@@ -109,5 +106,5 @@ def train(
             chosen = with_settings(recipe, search[0][0]) if grid else recipe
             model, count = fit_winner(experiment, name, chosen)
     leaked = experiment.leaked() if test else None
-    expected = None if comparison is None else _expected(comparison, data.y)
+    expected = {} if comparison is None else _expected(comparison, data)
     return Trained(model, name, count, comparison, expected, search, leaked)

@@ -60,7 +60,7 @@ def test_every_public_estimator_and_layer_is_listed():
         and issubclass(getattr(module, name), BaseEstimator)
     }
     results = {"Comparison": "skvision", "ModelResult": "skvision"}  # in an AutoClassifier
-    results["CalibratedPipeline"] = "skvision.inference"
+    results["CalibratedPipeline"] = results["CalibratedRegressor"] = "skvision.inference"
     assert classes | results == PUBLIC_MODULE | {"Layer": "skvision.nn"}
 
 
