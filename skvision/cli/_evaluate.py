@@ -2,150 +2,198 @@
 
 import math
 from argparse import Namespace
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.utils import Bunch
 
+from skvision._runtime.targets import in_order
 from skvision._runtime.text import first_few, printable, table
 from skvision._runtime.types import Array
 from skvision.cli._data import held_out, read_parts
 from skvision.cli._options import check_outputs, computing, load_model
 from skvision.cli._output import number, write_csv
-from skvision.inference import Assessment, Catch, assess
+from skvision.evaluation import percent_or_number, score_text
+from skvision.inference import Assessment, Catch, assess, interval_texts, target_of
+
+Columns: TypeAlias = dict[str, Iterable[object]]  # of the CSV, each with a cell for each image
 
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _CONFUSIONS = 5
+_OUTCOMES = np.array([["", "false alarm"], ["missed", "caught"]])  # by truth and prediction
+_LEAKED = "were trained on, or have a copy or their group in the training set"
 
 
-def _thresholds(confidence: Array, right: Array) -> str:
-    rows = [["min. confidence", "accuracy", "kept", "turned away"]]
-    for threshold in _THRESHOLDS:
-        kept = confidence >= threshold
-        accuracy = f"{right[kept].mean():.1%}" if kept.any() else "-"
-        turned_away = f"{(~kept).sum():,} ({(~kept).mean():.0%})"
-        rows.append([f"{threshold:.2f}", accuracy, f"{kept.sum():,}", turned_away])
-    return f"Mean confidence {confidence.mean():.1%}\n\n{table(rows)}"
+def _percent(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
 
 
-def _per_class(found: Assessment) -> str:
-    rows = [["class", "recall", "precision", "images"]]
-    for label, figures in found.per_class.items():
-        shares = [
-            "-" if math.isnan(it) else f"{it:.1%}" for it in (figures.recall, figures.precision)
-        ]
-        rows.append([str(label), *shares, f"{figures.count:,}"])
-    lines = [table(rows)]
-    if found.confusions:
-        lines.append("\nThe commonest confusions:")
-    for (label, said), count in found.confusions.most_common(_CONFUSIONS):
-        total = found.per_class[label].count
-        lines.append(printable(f"  {label} taken for {said}: {count:,} of {total:,}"))
-    return "\n".join(lines)
+def _confidences(found: Assessment) -> Array:
+    """The probability of each image's predicted class, or NaN."""
+    is_predicted = found.predictions[:, None] == found.classes[: found.outputs.shape[1]]
+    return found.outputs[is_predicted] * (1 if found.has_probabilities else np.nan)
+
+
+def _class_details(found: Assessment) -> Iterator[str]:
+    """The accuracy above each confidence, each class's figures, and the commonest confusions."""
+    if unknown := found.classes[found.outputs.shape[1] :].tolist():
+        yield f"Classes that the model does not know count as wrong: {first_few(unknown)}."
+    right = found.y == found.predictions
+    if found.has_probabilities:
+        rows = [["min. confidence", "accuracy", "kept", "withheld"]]
+        confidences = _confidences(found)
+        for threshold in _THRESHOLDS:
+            kept = confidences >= threshold
+            accuracy = f"{right[kept].mean():.1%}" if kept.any() else "-"
+            withheld = f"{(~kept).sum():,} ({(~kept).mean():.0%})"
+            rows.append([f"{threshold:.2f}", accuracy, f"{kept.sum():,}", withheld])
+        yield f"Mean confidence {confidences.mean():.1%}\n\n{table(rows)}"
+    rows, figures = [["class", "recall", "precision", "images"]], found.per_class()
+    for label in in_order(figures):
+        it = figures[label]
+        rows.append([str(label), _percent(it.recall), _percent(it.precision), f"{it.count:,}"])
+    yield f"\n{table(rows)}"
+    if not right.all():
+        yield "\nThe commonest confusions:"
+    confusions = Counter(zip(found.y[~right], found.predictions[~right], strict=True))
+    for (label, predicted), count in confusions.most_common(_CONFUSIONS):
+        total = figures[label].count
+        yield printable(f"  {label} predicted as {predicted}: {count:,} of {total:,}")
+
+
+def _class_columns(found: Assessment) -> Columns:
+    columns: Columns = {
+        "label": found.y,
+        "prediction": found.predictions,
+        "right": np.where(found.y == found.predictions, "yes", "no"),
+        "confidence": map(number, _confidences(found)),
+    }
+    for catch in found.catches():  # there is at most one
+        columns["outcome"] = _OUTCOMES[catch.is_positive.astype(int), catch.is_called.astype(int)]
+        columns["positive_score"] = map(number, catch.evidence)
+    return columns
+
+
+def _label_details(found: Assessment) -> Iterator[str]:
+    rows = [["label", "average precision", "F1", "recall", "precision", "images"]]
+    for label, it in found.per_class().items():
+        scores = [percent_or_number("f1_macro", score) for score in (it.average_precision, it.f1)]
+        rows.append([label, *scores, _percent(it.recall), _percent(it.precision), f"{it.count:,}"])
+    right = (found.y == found.predictions).all(axis=1)
+    yield f"All labels are right on {right.mean():.1%} of the images.\n\n{table(rows)}"
+
+
+def _label_columns(found: Assessment) -> Columns:
+    columns: Columns = {"right": np.where((found.y == found.predictions).all(axis=1), "yes", "no")}
+    confidences = found.outputs * (1 if found.has_probabilities else np.nan)
+    for index, name in enumerate(found.classes):
+        columns[f"label_{name}"] = found.y[:, index]
+        columns[f"prediction_{name}"] = found.predictions[:, index]
+        columns[f"confidence_{name}"] = map(number, confidences[:, index])
+    return columns
+
+
+def _number_details(found: Assessment) -> Iterator[str]:
+    baseline = score_text("mean_absolute_error", np.abs(found.y - np.median(found.y)).mean())
+    yield f"Always predicting the median of these images would give a {baseline}."
+    if np.isfinite(found.outputs).all():
+        low, high = found.outputs.T
+        coverage = np.mean((low <= found.y) & (found.y <= high))
+        width = percent_or_number("mean_absolute_error", np.mean(high - low))
+        yield (
+            f"The 90% prediction intervals contain {coverage:.1%} of the true values, and their "
+            f"mean width is {width}."
+        )
+
+
+def _number_columns(found: Assessment) -> Columns:
+    texts = np.array(list(map(interval_texts, found.predictions, *found.outputs.T))).T
+    names = ["prediction", "interval_low", "interval_high"]
+    truth = [np.format_float_positional(it, trim="-") for it in found.y]
+    return {"label": truth, **dict(zip(names, texts, strict=True))}
+
+
+_DETAILS = {"class": _class_details, "labels": _label_details, "number": _number_details}
+_COLUMNS = {"class": _class_columns, "labels": _label_columns, "number": _number_columns}
 
 
 def catch_text(point: Bunch) -> str:
-    """A recall and a share of false alarms, with their intervals."""
+    """A recall and a false-positive rate, with their intervals."""
 
     def figure(name: str) -> str:
         low, high = point[f"{name}_interval"]
         return "-" if math.isnan(point[name]) else f"{point[name]:.1%} ({low:.1%} to {high:.1%})"
 
-    recall, alarms = figure("recall"), figure("false_alarms")
-    return f"a recall of {recall}, with false alarms on {alarms} of the other images"
+    return f"a recall of {figure('recall')} and a false-positive rate of {figure('false_alarms')}"
 
 
-def _misses(catch: Catch) -> str:
-    """The model's own misses and false alarms, and what other thresholds would trade."""
+def _misses(catch: Catch) -> Iterator[str]:
+    """The model's own misses and false positives, and those at other thresholds."""
     positives, negatives = int(catch.is_positive.sum()), int((~catch.is_positive).sum())
     misses = np.sum(catch.is_positive & ~catch.is_called)
     alarms = np.sum(~catch.is_positive & catch.is_called)
-    lines = [
-        f"Catching {first_few(catch.classes, 12)}: {misses:,} misses of {positives:,}, {alarms:,} "
-        f"false alarms of {negatives:,}.",
-        f"That is {catch_text(catch.point)}.",
-    ]
-    rows = [["threshold", "misses", "recall", "false alarms"]]
+    yield (
+        f"\nDetecting {first_few(catch.classes, 12)}: {misses:,} missed of {positives:,}, and "
+        f"{alarms:,} false positives of {negatives:,}.\nThat is {catch_text(catch.point)}."
+    )
+    rows = [["threshold", "missed", "recall", "false positives"]]
     for threshold, missed, raised in catch.trade_off() if negatives else ():
         recall, share = f"{1 - missed / positives:.1%}", f"{raised:,} ({raised / negatives:.1%})"
         rows.append([f"{threshold:.4g}", f"{missed:,}", recall, share])
     if rows[1:]:
-        lines += [
-            "\nOther thresholds (optimistic, since they are chosen on these images):",
-            table(rows),
-        ]
-    return "\n".join(lines)
+        yield "\nOther thresholds (optimistic, since they are chosen on these images):"
+        yield table(rows)
 
 
-def _rows(found: Assessment) -> Iterator[list[object]]:
+def _rows(found: Assessment) -> list[Iterable[object]]:
     """A heading, and each image's result, whether or not it was seen in training."""
     found = found.with_leaked or found
-    columns = {
-        "path": found.names,
-        "label": found.labels,
-        "prediction": found.said,
-        "right": np.where(found.right, "yes", "no"),
-    }
-    numbers = {"confidence": found.confidence, "familiarity": found.familiarity}
-    if found.catch is not None:
-        catch = found.catch
-        outcomes = np.array([["", "false alarm"], ["missed", "caught"]])
-        columns["outcome"] = outcomes[catch.is_positive.astype(int), catch.is_called.astype(int)]
-        numbers["positive_score"] = catch.evidence
-    for name, values in numbers.items():
-        columns[name] = [""] * len(found.names) if values is None else list(map(number, values))
+    columns: Columns = {"path": found.names, **_COLUMNS[found.target.kind](found)}
+    columns["familiarity"] = map(number, found.familiarity)
     if found.leaked is not None:
         columns["seen_in_training"] = np.where(found.leaked, "yes", "no")
-    yield list(columns)
-    yield from map(list, zip(*columns.values(), strict=True))
+    return [columns, *zip(*columns.values(), strict=True)]
 
 
 def _headline(found: Assessment) -> str:
-    scores = found.scores
-    top_5 = f", top-5 {scores['top5_accuracy']:.1%}" if "top5_accuracy" in scores else ""
-    return (
-        f"{len(found.right):,} images: accuracy {scores['accuracy']:.1%}, "
-        f"mean per-class accuracy {scores['balanced_accuracy']:.1%}{top_5}"
-    )
+    scores = (score_text(*it, found.target.kind) for it in found.scores().items())
+    return f"{len(found.y):,} images: {', '.join(scores)}"
 
 
 def assessment_text(found: Assessment) -> str:
-    """A model's accuracy, what each confidence threshold buys, and how each class fares."""
+    """A model's scores with their intervals, and then the details that suit its target."""
     lines = [_headline(found)]
     if found.leaked is not None and found.leaked.all():
         lines = [
-            f"{len(found.leaked):,} images: all were trained on, or have a copy or their group in "
-            "training, so there is no score for new images.",
-            f"The training score, on {_headline(found)}",
+            f"{len(found.leaked):,} images: all {_LEAKED}, so there is no score for new images.",
+            f"The training score, on {lines[0]}",
         ]
-    elif found.leaked is not None and found.with_leaked is not None:
-        lines += [
-            f"That leaves out {found.leaked.sum():,} that were trained on, or have a copy or their "
-            "group in training.",
-            f"With those, {_headline(found.with_leaked)}",
-        ]
-    if found.unknown:
-        names = first_few(found.unknown)
-        lines.append(f"The model does not know these classes, so they count as wrong: {names}.")
-    if found.confidence is not None:
-        lines.append(_thresholds(found.confidence, found.right))
-    lines += ["", _per_class(found)]
-    return "\n".join(lines if found.catch is None else [*lines, "", _misses(found.catch)])
+    elif intervals := [
+        f"{score_text(name, low, found.target.kind)} to {percent_or_number(name, high)}"
+        for name, (low, high) in found.intervals().items()
+        if not math.isnan(low)
+    ]:
+        lines.append(f"95% confidence intervals: {', '.join(intervals)}")
+    if found.leaked is not None and found.with_leaked is not None:
+        lines.append(f"That leaves out {found.leaked.sum():,} images that {_LEAKED}.")
+        lines.append(f"With those, {_headline(found.with_leaked)}")
+    lines += _DETAILS[found.target.kind](found)
+    return "\n".join([*lines, *(line for catch in found.catches() for line in _misses(catch))])
 
 
 def run(options: Namespace) -> int:
-    """Print a model's scores on the data, or on its test part."""
+    """Print a model's scores on the data, or on its test split."""
     check_outputs(options, options.csv)
     with computing(options):
-        model, parts = load_model(options), read_parts(options)
-        data = held_out(parts) or parts["train"]
+        model = load_model(options)
+        parts = read_parts(options, target_of(model))
         at_hand = parts["train"].X if len(parts) > 1 else None
-        found = assess(model, data, options.positive, at_hand=at_hand)
+        found = assess(model, held_out(parts) or parts["train"], options.positive, at_hand=at_hand)
     print(assessment_text(found))
     if found.leaked is None:
-        print(
-            "\nThis model has no record of its training images. The score holds if these are new."
-        )
+        print("\nThis model has no record of its training images. The scores assume these are new.")
     if options.csv:
         write_csv(options.csv, _rows(found))
     return 0

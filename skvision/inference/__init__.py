@@ -19,6 +19,7 @@ from skvision.inference._occlusion import occlusion_maps as occlusion_maps
 from skvision.inference._prediction import (
     Prediction as Prediction,
     Review as Review,
+    interval_texts as interval_texts,
     predict_files as predict_files,
 )
 from skvision.inference._sorting import Sorter as Sorter

@@ -8,19 +8,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier, RidgeCV, SGDClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from skvision import nn
 from skvision._runtime.types import Array, Shape
-from skvision.classifiers import ImageNetwork, LinearClassifier, RegionClassifier
+from skvision.classifiers import ImageNetwork, LinearClassifier, RegionClassifier, ScaledRidgeCV
 from skvision.features import PretrainedFeatures, RawPixels, extractor_of
 from skvision.images import Geometry, ImageBatch, Images, check_fixed_size, fixed_geometry
 from skvision.inference._network_maps import region_scores
 
 _LINEAR = LinearClassifier, LinearSVC, LogisticRegression, RidgeClassifier, SGDClassifier
+_RIDGES = ScaledRidgeCV, Ridge, RidgeCV
 _DRAWN = Geometry(max_area=224 * 224)  # the resolution of a map that is cut or padded
 _AT_ONCE = 64
 
@@ -46,9 +47,9 @@ def exact_maps(
 
 
 class Affine(NamedTuple):
-    """Class scores that are linear in some features."""
+    """Scores that are linear in some features."""
 
-    weights: Array  # (n_classes, n_features)
+    weights: Array  # (n_scores, n_features)
     intercepts: Array
 
     def after(self, scalers: Sequence[BaseEstimator]) -> "Affine | None":
@@ -63,14 +64,15 @@ class Affine(NamedTuple):
 
 
 def as_affine(steps: Sequence[BaseEstimator]) -> Affine | None:
-    """The scores of these steps, if they are scalers and a linear classifier."""
+    """The scores of these steps, if they are scalers and a linear model."""
     *scalers, linear = steps
-    if not isinstance(linear, _LINEAR):
+    if not isinstance(linear, _LINEAR + _RIDGES):
         return None
     weights = linear.coef_.toarray() if hasattr(linear.coef_, "toarray") else linear.coef_
     weights = np.atleast_2d(weights)
     intercepts = np.zeros(len(weights)) + linear.intercept_
-    if len(weights) == 1:  # two classes share one row, and each gets half, as in `class_scores`
+    if len(weights) == 1 and not is_regressor(linear):
+        # Two classes share one row, and each gets half, as in `class_scores`.
         weights, intercepts = (np.concatenate([-it, it]) / 2 for it in (weights, intercepts))
     return Affine(weights, intercepts).after(scalers)
 

@@ -10,11 +10,13 @@ from skvision._runtime.cache.store import caching
 from skvision._runtime.pipelines import column_parts, estimators_in, inherits_parameter
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
+from skvision.evaluation import SeveralLabels
 from skvision.images import ImageBatch, as_images, content_hash, to_array
 from skvision.inference._exact_maps import exact_maps
 from skvision.inference._occlusion import occlusion_maps
+from skvision.inference._prediction import judge
 from skvision.inference._table_maps import table_maps
-from skvision.inference._view import view_of
+from skvision.inference._view import target_of, view_of
 
 _CELLS = 8
 
@@ -22,31 +24,33 @@ _CELLS = 8
 def explain(
     model: BaseEstimator, X: ImageBatch, label: object = None, *, column: str | int | None = None
 ) -> list[Array]:
-    """Return a heat map for each image: how much each place speaks for a class.
+    """Return a heat map for each image: what each location adds to a score or a number.
 
     For these models the map is exact, and takes about as long as a prediction:
 
-    - `RegionClassifier`: the regions' scores. Its `statistics` belong to no place.
-    - A linear classifier on pixels: each pixel's term in the score.
-    - A linear classifier on `PretrainedFeatures`, and a network that ends in a mean, such as
-      `FineTunedClassifier`: the score of each region's features. The class's score is their mean.
+    - `RegionClassifier`: the regions' scores. Its `statistics` have no location.
+    - A linear model on pixels: each pixel's term in the score.
+    - A linear model on `PretrainedFeatures`, and a network that ends in a mean, such as
+      `FineTunedClassifier`: the score of each region's features. The image's score is their mean.
       Under ``pooling="statistics"``, regions share a statistic by their distance from the mean.
       Under "mean", this holds only for the built-in networks.
 
-    For all others it is the score that is lost when a place is covered, on a grid of 8x8. That
-    takes 50 predictions an image, and misses evidence that is repeated elsewhere in the image.
+    Other models get an occlusion map: the drop in the score when a cell of an 8x8 grid is covered.
+    That takes 50 predictions an image, and misses evidence that is repeated elsewhere in it.
 
     Parameters
     ----------
     model : estimator
-        A fitted classifier of images, alone or in pipelines, searches, a `CalibratedClassifier` or
-        an `AutoClassifier`. Scores are those before any calibration. Of two classes, each has
-        half of the one score that ``decision_function`` gives, with opposite signs.
+        A fitted classifier or regressor of images, alone or in pipelines, searches, a
+        `CalibratedClassifier` or an `AutoClassifier`. Scores are those before any calibration.
+        With two classes, each has half of ``decision_function``'s score, with opposite signs.
     X : n_images images
         In any form that the model takes. If that is a table, the model begins with a
         ``ColumnTransformer``, and each row's other columns stay as they are.
     label : class label, or array-like of shape (n_images,), optional
-        The class to explain, for all images or for each; by default the predicted one.
+        The class to explain, for all images or for each; by default the predicted one. With several
+        labels, a label's name or else its index; by default the likeliest. A regressor takes none:
+        its map shows what raises the prediction.
     column : str or int, optional
         The column of images to explain, if the model reads several.
 
@@ -71,7 +75,7 @@ def explain(
     [(8, 8), (8, 8)]
     """
     if not hasattr(model, "predict"):
-        raise ValueError(f"explain takes a fitted classifier and then images; got {model!r} first.")
+        raise ValueError(f"explain takes a fitted model and then images; got {model!r} first.")
     check_is_fitted(model)
     view = view_of(model)
     takes_table = bool(column_parts(view.steps[0]))
@@ -88,16 +92,27 @@ def explain(
 
 
 def _columns(model: BaseEstimator, X: ImageBatch, label: object, count: int) -> Array:
-    """For each image, the place among the model's classes of the label to explain."""
-    labels = np.asarray(model.predict(X) if label is None else label)
+    """For each image, the column of the model's scores to explain."""
+    target = target_of(model)
+    if target.kind == "number":
+        if label is not None:
+            raise ValueError("This model predicts a number, so explain takes no label.")
+        return np.zeros(count, int)
+    if target.kind == "labels" and label is None:
+        return judge(model, X).scores.argmax(axis=1)
+    labels = np.asarray(model.predict(X) if label is None else label, object)
     if labels.shape not in ((), (count,)):
         raise ValueError(f"label must be one label, or {count}; got shape {labels.shape}.")
-    classes, wanted = list(model.classes_.tolist()), np.broadcast_to(labels, count).tolist()
-    if unknown := [it for it in wanted if it not in classes]:
+    names = target.names if isinstance(target, SeveralLabels) else model.classes_.tolist()
+    # Several labels may also be given by index. A name that is a number takes precedence.
+    columns: dict[object, int] = {it: it for it in range(len(names)) if target.kind == "labels"}
+    columns |= {name: index for index, name in enumerate(names)}
+    wanted = np.broadcast_to(labels, count).tolist()
+    if unknown := [it for it in wanted if it not in columns]:
         raise ValueError(
-            f"label={unknown[0]!r} is not one of the model's classes: {first_few(classes)}."
+            f"label={unknown[0]!r} is not one of the model's classes: {first_few(names)}."
         )
-    return np.array([classes.index(it) for it in wanted])
+    return np.array([columns[it] for it in wanted])
 
 
 def _one_by_one(model: BaseEstimator, X: ImageBatch) -> Array:

@@ -1,23 +1,25 @@
-"""Using a fitted model on files. The labels are always those of its own `predict`."""
+"""Predicting image files. The results are always those of the model's own `predict`."""
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
+from scipy.sparse import issparse
+from scipy.special import logit
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.messages import note, warn
 from skvision._runtime.pipelines import column_parts, leading_steps
 from skvision._runtime.progress import progress
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_integer, check_number
-from skvision.evaluation import places_in
+from skvision.evaluation import label_probabilities
 from skvision.images import (
     ChannelsError,
     ImageBatch,
@@ -26,29 +28,39 @@ from skvision.images import (
     why_unusable,
 )
 from skvision.inference import _familiarity
-from skvision.inference._calibration import Judgement
-from skvision.inference._view import view_of
+from skvision.inference._calibrated_model import Judgement
+from skvision.inference._view import target_of, view_of
 
 _FIRST_CHUNK, _LARGEST_CHUNK = 32, 512
 _SECONDS_A_CHUNK = 2
 
 
+def _uncalibrated(head: BaseEstimator, features: Rows) -> tuple[Array, Array]:
+    """A plain estimator's predictions, and its scores in the form of a `Judgement`'s."""
+    predictions = head.predict(features)
+    predictions = predictions.toarray() if issparse(predictions) else np.asarray(predictions)
+    if target_of(head).kind == "number":
+        if predictions.size != len(predictions):
+            raise ValueError("This model predicts several numbers an image, which is unsupported.")
+        return predictions.ravel(), np.full((len(predictions), 2), np.nan)
+    if not hasattr(head, "predict_proba"):
+        return predictions, view_of(head).class_scores(features)
+    return predictions, label_probabilities(head, features)
+
+
 def judge(
     model: BaseEstimator, X: ImageBatch, class_shares: Mapping[object, float] | None = None
 ) -> Judgement:
-    """A model's labels, its scores, and if it can tell, how familiar the images are."""
+    """A model's predictions and scores, and the images' familiarity if it can measure that."""
     view = view_of(model)
     if view.calibrator is not None:
         found = view.calibrator._judge(view.calibrator_input(X), class_shares)
     elif class_shares is not None:
         raise ValueError("--class-shares needs a calibrated model, as 'skvision train' makes.")
     elif not hasattr(head := view.head, "predict"):
-        raise ValueError("This file holds no classifier.")
+        raise ValueError("This file holds no classifier or regressor.")
     else:
-        features = view.transform(X)
-        has_probabilities = hasattr(head, "predict_proba")
-        scores_of = head.predict_proba if has_probabilities else view_of(head).class_scores
-        labels, scores = np.asarray(head.predict(features)), np.asarray(scores_of(features))
+        labels, scores = _uncalibrated(head, view.transform(X))
         found = Judgement(labels, scores, _familiarity.judge(None, None, scores))
     if view.has_outer_threshold:
         return found._replace(labels=np.asarray(model.predict(X)))
@@ -56,18 +68,27 @@ def judge(
 
 
 def warn_if_unfamiliar(p_values: Array) -> None:
-    """Warn of a batch of which much is unlike the training images."""
+    """Warn if many images of a batch are out-of-distribution."""
     if text := _familiarity.unfamiliar_batch(p_values):
         warn(text)
 
 
+def check_has_classes(model: BaseEstimator, flag: str) -> None:
+    """Refuse a flag that only makes sense if each image has one class."""
+    if (kind := target_of(model).kind) != "class":
+        raise ValueError(
+            f"{flag} needs a model that predicts one class for each image, but this model predicts "
+            f"{'a number' if kind == 'number' else 'several labels'}. Leave out {flag}."
+        )
+
+
 @dataclass(frozen=True)
 class Review:
-    """How many labels to give an image, and which images to leave to a person."""
+    """How many classes to list for an image, and which predictions to withhold for review."""
 
     top: int = 1
     min_confidence: float = 0.0
-    min_familiarity: float | None = None  # far-off images get no label, unless this is 0
+    min_familiarity: float | None = None  # far outliers are withheld too, unless this is 0
     class_shares: Mapping[object, float] | None = None
 
     def __post_init__(self) -> None:
@@ -75,12 +96,20 @@ class Review:
         check_number("--min-confidence", self.min_confidence, "[0, 1]")
         check_number("--min-familiarity", self.min_familiarity, "[0, 1]", also=(None,))
 
-    def check(self, model: BaseEstimator) -> None:
-        """Raise if this model cannot tell what is asked."""
+    def check(self, model: BaseEstimator, sorts: bool = False) -> None:
+        """Raise if this model cannot provide what the flags ask for."""
+        for_classes = {
+            "--top": self.top != 1,
+            "--min-confidence": self.min_confidence,
+            "--class-shares": self.class_shares is not None,
+            "--sort": sorts,
+        }
+        for flag in compress(for_classes, for_classes.values()):
+            check_has_classes(model, flag)
         if column_parts(view_of(model).steps[0]):
             raise ValueError(
                 "This model takes a table, with other columns beside the images. Load it with "
-                "skvision.load, and give its predict such a table."
+                "skvision.load, and pass such a table to its predict method."
             )
         if self.min_confidence and not hasattr(model, "predict_proba"):
             raise ValueError(
@@ -101,19 +130,34 @@ class Review:
 
 
 class Prediction(NamedTuple):
-    """A file's label and the likeliest others, with their confidences; or why it has none."""
+    """What a model predicts for one file, or the error that prevented it."""
 
     path: str
-    labels: list[object]
-    confidences: list[float]  # NaN if the model has no probabilities
+    labels: list[object]  # the class and the runners-up, or all labels that are present
+    confidences: list[float]  # one for each of them; NaN if the model has no probabilities
     error: str | None = None
     familiarity: float = math.nan
-    lead: float = math.nan  # of its label's score over the best other one
     withheld: Literal["uncertain", "unfamiliar"] | None = None
+    values: Sequence[float] = ()  # every label's probability, or a number and its interval's ends
+    certainty: float = 0.0  # the lower it is, the sooner a person should review the image
+    focus: object = None  # the label whose heat map helps that review
+    nearness: float = 1.0  # how near the image came to getting that label, from 0 to 1
+
+
+def interval_texts(value: float, low: float, high: float) -> list[str]:
+    """A number and its interval's ends, as precise as three digits of the interval's width.
+
+    Without an interval, the ends are empty and the number has six digits.
+    """
+    has_interval = math.isfinite(high - low)
+    scale = 2 * (high - value) if has_interval and high > value else abs(value) / 1000
+    decimals = int(np.clip(2 - np.floor(np.log10(scale or 1)), 0, 15))
+    texts = [f"{it:z.{decimals}f}" for it in (value, low, high)]
+    return texts if has_interval else [texts[0], "", ""]
 
 
 def _why_off_scale(model: BaseEstimator, paths: list[str]) -> str | None:
-    """How the first of these images that is on another scale differs from the training images."""
+    """If an image's intensity scale differs from the training images', say how."""
     steps = leading_steps(view_of(model).steps[0])
     return next((it for step in steps for it in why_on_another_scale(step, paths) if it), None)
 
@@ -121,19 +165,19 @@ def _why_off_scale(model: BaseEstimator, paths: list[str]) -> str | None:
 def _judged(
     model: BaseEstimator, paths: list[str], review: Review
 ) -> Iterator[tuple[list[str], Judgement | str]]:
-    """Yield the files in runs, each with its judgement. A bad one comes alone, with the reason."""
+    """Yield runs of files with their judgement. A file that fails comes alone, with the reason."""
     try:
         if not (reason := _why_off_scale(model, paths)):
             yield paths, judge(model, paths, review.class_shares)
             return
-        failure: Exception = ScaleError(f"{paths[0]} gets no label: {reason}.")
+        failure: Exception = ScaleError(f"Cannot predict {paths[0]}: {reason}.")
     except (ValueError, OSError, ImportError, MemoryError, cv2.error) as error:
         failure = error.with_traceback(None)  # its frames would hold the pixels
     if len(paths) > 1:
         for half in paths[: len(paths) // 2], paths[len(paths) // 2 :]:
             yield from _judged(model, half, review)
     elif isinstance(failure, MemoryError) or "memory" in getattr(failure, "err", "").lower():
-        yield paths, f"Cannot predict {paths[0]}: it is too large for the memory that is free."
+        yield paths, f"Cannot predict {paths[0]}: it is too large for the available memory."
     elif (
         problem := str(failure)
         if isinstance(failure, ChannelsError | ScaleError)
@@ -144,34 +188,70 @@ def _judged(
         raise failure
 
 
+def _of_class(model: BaseEstimator, path: str, label: Array, scores: Array, top: int) -> Prediction:
+    """The predicted class, followed by the likeliest others."""
+    code, others = model.classes_.tolist().index(label), np.argsort(-scores, kind="stable")
+    ranked = np.r_[code, others[others != code]]
+    labels = model.classes_[ranked[:top]].tolist()
+    if not hasattr(model, "predict_proba"):
+        margin = scores[code] - scores[ranked[1:2]].sum()
+        return Prediction(path, labels, [math.nan] * len(labels), certainty=margin, focus=labels[0])
+    confidences, focus, nearness = scores[ranked[:top]].tolist(), labels[0], 1.0
+    calibrator = view_of(model).calibrator
+    positive = getattr(calibrator, "positive_", None)
+    if calibrator and positive is not None and len(positive) == 1 and positive[0] != focus:
+        focus, share = positive[0], calibrator.class_shares_[model.classes_ == positive[0]].item()
+        nearness = min(1.0, (1 - confidences[0]) / (calibrator.threshold_ or share))
+    return Prediction(
+        path, labels, confidences, certainty=confidences[0], focus=focus, nearness=nearness
+    )
+
+
+def _of_labels(model: BaseEstimator, path: str, row: Array, scores: Array, top: int) -> Prediction:
+    """The labels that are present, the likeliest first. The focus is the closest decision."""
+    names, chances, margins = target_of(model).classes(), np.full(len(row), np.nan), scores
+    if hasattr(model, "predict_proba"):
+        threshold = getattr(view_of(model).calibrator, "threshold_", 0.5)
+        chances, margins = scores, logit(scores.clip(1e-12, 1 - 1e-12)) - logit(threshold)
+    present = [it for it in np.argsort(-scores, kind="stable") if row[it]]
+    closest = np.abs(margins).argmin()
+    return Prediction(
+        path,
+        names[present].tolist(),
+        chances[present].tolist(),
+        values=chances.tolist(),
+        certainty=abs(margins[closest]),
+        focus=names.tolist()[closest],
+        nearness=math.exp(min(margins[closest], 0)),
+    )
+
+
+def _of_number(model: BaseEstimator, path: str, value: Array, ends: Array, top: int) -> Prediction:
+    return Prediction(path, [], [], values=[float(value), *ends.tolist()])
+
+
+_BY_KIND = {"class": _of_class, "labels": _of_labels, "number": _of_number}
+
+
 def _predictions(
     model: BaseEstimator, paths: list[str], found: Judgement, review: Review
 ) -> Iterator[Prediction]:
-    has_probabilities = hasattr(model, "predict_proba")
-    codes, familiarities = places_in(model.classes_, found.labels), found.familiarity.p_values
-    for path, code, scores, familiarity, is_far in zip(
-        paths, codes, found.scores, familiarities.tolist(), found.familiarity.is_far, strict=True
+    prediction_of, lowest = _BY_KIND[target_of(model).kind], review.min_familiarity
+    for path, label, scores, familiarity, is_far in zip(
+        paths, found.labels, found.scores, *found.familiarity, strict=True
     ):
-        others = np.argsort(-scores, kind="stable")
-        ranked = np.r_[code, others[others != code]]
-        best = ranked[: review.top]
-        confidences = scores[best].tolist() if has_probabilities else [math.nan] * len(best)
-        lead = float(scores[code] - scores[ranked[1:2]].sum())
-        result = Prediction(
-            path, model.classes_[best].tolist(), confidences, None, familiarity, lead
-        )
-        if (is_far and review.min_familiarity != 0) or familiarity < (review.min_familiarity or 0):
-            yield result._replace(withheld="unfamiliar")
-        else:
-            yield result._replace(
-                withheld="uncertain" if confidences[0] < review.min_confidence else None
-            )
+        result = prediction_of(model, path, label, scores, review.top)
+        if (is_far and lowest != 0) or familiarity < (lowest or 0):
+            result = result._replace(withheld="unfamiliar")
+        elif review.min_confidence and result.confidences[0] < review.min_confidence:
+            result = result._replace(withheld="uncertain")
+        yield result._replace(familiarity=float(familiarity))
 
 
 def predict_files(
     model: BaseEstimator, paths: list[str], review: Review, verbose: int = 0
 ) -> Iterator[Prediction]:
-    """Yield each file's prediction, a few seconds' worth at a time. A bad one spoils no other."""
+    """Yield each file's prediction, in batches of a few seconds. A bad file affects no other."""
     done, size = 0, _FIRST_CHUNK
     far: list[str] = []
     p_values: list[float] = []
@@ -192,7 +272,7 @@ def predict_files(
             advance(len(chunk))
     if far and review.min_familiarity != 0:
         note(
-            f"No label is given to images that are far from all training images: "
-            f"{first_few(far, 5)}. With --min-familiarity 0 they get one."
+            "The prediction is withheld for images that are far from all training images: "
+            f"{first_few(far, 5)}. Use --min-familiarity 0 to predict them anyway."
         )
     warn_if_unfamiliar(np.array(p_values))

@@ -1,16 +1,15 @@
 """The page on which a person reviews a model's predictions."""
 
-import math
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
-from typing import NamedTuple
 from warnings import catch_warnings
 
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
-from skvision.inference import CalibratedClassifier, Prediction, explain, view_of
+from skvision.inference import Prediction, explain, interval_texts, target_of, view_of
 from skvision.report._heat import heat_peak, heat_picture
 from skvision.report._html import fill_in
 
@@ -19,71 +18,50 @@ _SHOWN = 60
 _LISTED = 200  # classes, and unreadable files
 
 
-class _Shown(NamedTuple):
-    prediction: Prediction
-    name: str
-    picture: str | None  # as a data address
-    explained: object  # the label of its heat map, if it has one
-
-
-def _urgency(found: Prediction) -> tuple[bool, float]:
-    """The withheld images come first, and the least sure first among those and among the others."""
-    confidence = found.confidences[0]
-    return found.withheld is None, found.lead if math.isnan(confidence) else confidence
-
-
-def _heat_map(model: BaseEstimator, found: Prediction, label: object) -> Array | None:
+def _heat_map(model: BaseEstimator, found: Prediction) -> Array | None:
     # A user's model may raise anything. The page is then written without this map.
     with suppress(Exception), catch_warnings(action="ignore"):
-        return explain(model, [found.path], label)[0]
+        return explain(model, [found.path], found.focus)[0]
     return None
 
 
-def _weight(calibrator: CalibratedClassifier | None, found: Prediction, label: object) -> float:
-    """From 0 to 1: how near an image came to getting this label.
-
-    Every map has a peak, and a page may hold only sound parts. Theirs must not look like defects.
-    """
-    if calibrator is None or found.labels[0] == label:
-        return 1.0
-    share = calibrator.class_shares_[calibrator.classes_ == label].item()
-    return min(1.0, (1 - found.confidences[0]) / (calibrator.threshold_ or share))
-
-
-def _shown(model: BaseEstimator, predictions: list[Prediction]) -> list[_Shown]:
-    """Images beside the evidence for their labels, or for the one class that must be caught."""
-    calibrator = view_of(model).calibrator
-    positive = getattr(calibrator, "positive_", None)
-    labels = [it.labels[0] for it in predictions]
-    if positive is not None and len(positive) == 1:
-        labels = [positive[0]] * len(predictions)
-    maps = [_heat_map(model, *pair) for pair in zip(predictions, labels, strict=True)]
-    rows = list(zip(predictions, labels, maps, strict=True))
-    usual = [
-        heat
-        for found, label, heat in rows
-        if heat is not None and found.labels[0] == label and found.withheld != "unfamiliar"
-    ]
-    peak, shown = heat_peak(usual or [heat for heat in maps if heat is not None]), []
-    for found, label, heat in rows:
-        drawn = [] if heat is None else [heat * _weight(calibrator, found, label)]
-        picture = heat_picture([found.path], *drawn, peak=peak)
-        shown.append(_Shown(found, PurePath(found.path).name, picture, label if drawn else None))
-    return shown
+def _tiles(model: BaseEstimator, shown: list[Prediction]) -> Iterator[dict[str, object]]:
+    """Each image beside its heat map, all on one colour scale."""
+    maps = [_heat_map(model, found) for found in shown]
+    drawn = [(found, heat) for found, heat in zip(shown, maps, strict=True) if heat is not None]
+    typical = [heat for it, heat in drawn if it.nearness == 1 and it.withheld != "unfamiliar"]
+    peak = heat_peak(typical or [heat for _, heat in drawn])
+    for found, heat in zip(shown, maps, strict=True):
+        # Every map has a peak. Fading it keeps a page of sound parts from looking defective.
+        faded = [] if heat is None else [heat * found.nearness]
+        yield {
+            "found": found,
+            "name": PurePath(found.path).name,
+            "image": heat_picture([found.path], *faded, peak=peak),
+            "has_map": bool(faded),
+        }
 
 
 def render_review(model: BaseEstimator, predictions: list[Prediction], warnings: list[str]) -> str:
-    """Fill in the page: the counts, and then the images that most need a person."""
-    judged = [found for found in predictions if not found.error]
-    shown = sorted(judged, key=_urgency)[:_SHOWN]
+    """Fill in the page: a summary, and then the images that most need a review."""
+    predicted = [found for found in predictions if not found.error]
+    kept, kind = [found for found in predicted if not found.withheld], target_of(model).kind
+    shown = sorted(predicted, key=lambda it: (not it.withheld, it.certainty, it.familiarity))
+    counted = slice(1 if kind == "class" else None)  # the runners-up of --top do not count
     return fill_in(
         "review.html",
-        total=len(judged),
-        labels=Counter(str(it.labels[0]) for it in judged if not it.withheld).most_common(),
-        withheld=Counter(it.withheld for it in judged if it.withheld).most_common(),
+        kind=kind,
+        total=len(predicted),
+        labels=Counter(
+            str(label) for it in kept for label in it.labels[counted] or ["(no labels)"]
+        ).most_common(),
+        by_value=sorted(kept, key=lambda it: it.values[:1]),
+        withheld=Counter(it.withheld for it in predicted if it.withheld).most_common(),
         errors=[found.error for found in predictions if found.error],
         warnings=warnings,
         calibrator=view_of(model).calibrator,
-        shown=_shown(model, shown),
+        names=target_of(model).classes(getattr(model, "classes_", [])).tolist(),
+        tiles=list(_tiles(model, shown[:_SHOWN])),
+        interval_texts=interval_texts,
         most_listed=_LISTED,
     )

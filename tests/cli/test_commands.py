@@ -122,7 +122,7 @@ def test_train_predict_evaluate_describe(run, split, tmp_path):
     out = run("evaluate", "m.skv", split, "--skip-bad")[1]
     assert "count as wrong: new" in out
     assert re.search(r"\n=1\+1 +100.0% +\d+\.\d% +4\n(.*\n)*new +0.0% +- +4\n", out)
-    assert "new taken for upright: 4 of 4" in out
+    assert "new predicted as upright: 4 of 4" in out
     assert re.search(r"0.00 +66.7% +12 +0 \(0%\)", out)
     assert "n_words: 7" in run("describe", "m.skv")[1]
 
@@ -168,7 +168,7 @@ def test_a_familiarity_that_no_image_can_miss_is_refused(run, folder):
 def test_a_model_without_probabilities(run, folder):
     sv.save(sv.make_recipe("pixels-svm").fit(*load_image_folder(folder, return_X_y=True)), "m.skv")
     assert run("predict", "m.skv", folder / "flat")[1].count("\tflat\t\n") == 12
-    assert "turned away" not in run("evaluate", "m.skv", folder)[1]
+    assert "min. confidence" not in run("evaluate", "m.skv", folder)[1]
     assert (
         "needs a model with probabilities"
         in run("predict", "m.skv", folder, "--min-confidence", 0.5)[2]

@@ -59,7 +59,7 @@ def test_train_says_what_to_expect_and_the_file_keeps_the_threshold(run):
     point = model["classifier"].operating_point_
     assert f"expect a recall of {point.recall:.1%} ({point.recall_interval[0]:.1%} to" in out
     assert "expect an accuracy" not in out
-    assert re.search(r"On the test part.*Catching crack: \d+ misses of 30", out, re.DOTALL)
+    assert re.search(r"On the test part.*Detecting crack: \d+ missed of 30", out, re.DOTALL)
     assert f"the threshold, {model.threshold_:.4g}" in run("describe m.skv")[1]
     assert model.familiarity(["new/good/1.png"]).shape == (1,)
 
@@ -93,14 +93,14 @@ def test_evaluate_counts_misses_and_false_alarms_and_writes_each_result(run):
     said = sv.load("m.skv").predict(X)
     misses, alarms = np.sum((y == "crack") & (said != y)), np.sum((y == "good") & (said != y))
     _, out, err = run("evaluate m.skv new --csv each.csv")
-    assert f"{misses} misses of 30, {alarms} false alarms of 120" in out
+    assert f"{misses} missed of 30, and {alarms} false positives of 120" in out
     assert "trained on" not in err
     rows = rows_of("each.csv")
     assert [(it["path"], it["label"], it["prediction"]) for it in rows] == list(
         zip(X, y, said, strict=True)
     )
     assert [it["outcome"] for it in rows].count("false alarm") == alarms
-    assert "Catching good" in run("evaluate m.skv new --positive good")[1]
+    assert "Detecting good" in run("evaluate m.skv new --positive good")[1]
 
 
 def test_evaluate_leaves_training_images_out_of_its_first_score(run):
@@ -108,9 +108,9 @@ def test_evaluate_leaves_training_images_out_of_its_first_score(run):
     for index in 1, 2, 3:
         Image.open(f"old/good/{index}.png").save(f"new/good/renamed{index}.bmp")
     mixed = run("evaluate m.skv new --csv each.csv")[1].splitlines()
-    assert mixed[:1] + mixed[3:] == alone
-    assert "leaves out 3" in mixed[1]
-    assert "153 images" in mixed[2]
+    assert mixed[:2] + mixed[4:] == alone
+    assert "leaves out 3" in mixed[2]
+    assert "153 images" in mixed[3]
     seen = [it["path"] for it in rows_of("each.csv") if it["seen_in_training"] == "yes"]
     assert [Path(it).stem for it in seen] == ["renamed1", "renamed2", "renamed3"]
     assert "no score for new images" in run("evaluate m.skv old")[1].splitlines()[0]
@@ -119,7 +119,7 @@ def test_evaluate_leaves_training_images_out_of_its_first_score(run):
 def test_an_image_on_another_scale_gets_no_label(run):
     Image.fromarray(np.full((6, 6), 3000, np.float32) + np.eye(6, dtype="f")).save("new/raw.tif")
     status, out, err = run("predict m.skv new")
-    assert (status, len(out.splitlines()), "raw.tif gets no label" in err) == (1, 150, True)
+    assert (status, len(out.splitlines()), "Cannot predict new/raw.tif" in err) == (1, 150, True)
 
 
 def test_scikit_learns_threshold_is_followed_or_refused_by_name(run):
@@ -319,5 +319,5 @@ def test_a_positive_class_may_have_a_comma_in_its_name(run, capsys):
         sv.make_recipe("pixels-softmax").fit(*load_image_folder("new", return_X_y=True)), "c.skv"
     )
     assert main(["evaluate", "c.skv", "new", "--positive", "crack, deep"]) == 0
-    assert "Catching crack, deep: " in capsys.readouterr().out
+    assert "Detecting crack, deep: " in capsys.readouterr().out
     assert "not all" in run("evaluate m.skv old --positive crack,good")[2]
