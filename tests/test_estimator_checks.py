@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator, parametri
 import skvision as sv
 from skvision.inference import CalibratedModel, CalibratedRegressor
 from skvision.selection import AutoModel
+from skvision.classifiers import ScaledRidgeCV
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -37,6 +38,7 @@ ESTIMATORS = [
     sv.AutoClassifier(**ONE),
     CalibratedRegressor(Ridge(), max_folds=2),
     sv.AutoRegressor(**ONE),
+    ScaledRidgeCV(),
 ]
 
 

@@ -24,6 +24,7 @@ from skvision._runtime.validation import (
 )
 from skvision.classifiers._labels import (
     ClassWeight,
+    check_groups,
     check_target,
     class_mass,
     classes_of,
@@ -92,7 +93,7 @@ _ATTRIBUTES = entries("""
         ``loss``, ``accuracy``, ``val_loss``, ``val_accuracy``, ``learning_rate`` and ``seconds``
         for each; NaN where there is none.
 """)
-_DOCS = (
+DOCS = (
     _PARAMETERS
     | entries("""
     loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
@@ -104,6 +105,10 @@ _DOCS = (
         Class labels, as numbers or text; or for several labels, an indicator matrix of 0 and 1.
     sample_weight : array-like of shape (n_samples,), optional
         The weight of each sample's loss.
+    X_val : optional
+        Validation samples, which are scored after each epoch and used for early stopping.
+    y_val : optional
+        Their labels.
 """)
     | {
         "shared parameters": "\n".join(_PARAMETERS.values()),
@@ -121,6 +126,7 @@ class Task(NamedTuple):
     partial: bool
     team: Team
     label_weight: Array | None  # from `label_weights`; None unless there are several labels
+    groups: Array | None = None  # of the training samples, for an inner validation
 
 
 class Outcome(NamedTuple):
@@ -215,7 +221,7 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__module__.startswith("skvision."):
-            documented(_DOCS)(cls)
+            documented(DOCS)(cls)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")
@@ -292,7 +298,7 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
         weight = sample_weights(y, self.classes_, sample_weight, self.class_weight)
         return LabelledSamples(samples, y, weight, np.flatnonzero(weight))
 
-    @documented(_DOCS)
+    @documented(DOCS)
     def fit(
         self,
         X: Data,
@@ -305,16 +311,26 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
 
         Parameters
         ----------
-        {X, y, sample_weight}
-        X_val, y_val : optional
-            Validation data, scored after each epoch and used for early stopping.
+        {X, y, sample_weight, X_val, y_val}
 
         Returns
         -------
         self
         """
+        return self._fit(X, y, sample_weight, X_val, y_val, None)
+
+    def _fit(
+        self,
+        X: Data,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        X_val: Data | None,
+        y_val: ArrayLike | None,
+        groups: ArrayLike | None,
+    ) -> Self:
         resume = bool(self.warm_start) and self.__sklearn_is_fitted__()
         data, validation = self._labelled(X, y, sample_weight, resume, None), None
+        groups = check_groups(groups, len(data.y))
         label_weight = label_weights(data.y, data.weight, self.class_weight)
         mass = class_mass(data.y, data.weight, len(self.classes_), label_weight)
         # For several labels, the last row of the mass is that of their presence.
@@ -336,7 +352,7 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
         self._class_mass = mass
         with Team(self.n_jobs) as team:
             return self._keep(
-                self._learn(Task(data, validation, resume, False, team, label_weight))
+                self._learn(Task(data, validation, resume, False, team, label_weight, groups))
             )
 
     def _keep(self, outcome: Outcome) -> Self:
@@ -366,7 +382,7 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
 class IncrementalClassifier(BaseClassifier):
     """A classifier that can also learn from one part of the data after another."""
 
-    @documented(_DOCS)
+    @documented(DOCS)
     def partial_fit(
         self,
         X: Data,

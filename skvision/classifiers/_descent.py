@@ -53,7 +53,8 @@ def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | 
             check_writable_folder("checkpoint", path.parent)
     rng = state.setup_rng()
     if classifier.early_stopping and task.validation is None:
-        held = hold_out(data.y[data.rows], classifier.validation_fraction, rng)
+        groups = None if task.groups is None else task.groups[data.rows]
+        held = hold_out(data.y[data.rows], classifier.validation_fraction, rng, groups)
         validation: LabelledSamples = data._replace(
             rows=data.rows[held] if held.any() else data.rows
         )

@@ -56,6 +56,13 @@ def check_target(y: ArrayLike | None, count: int, name: str = "y") -> Array:
     return check_labels(y.toarray() if sparse.issparse(y) else y, count, name)  # type: ignore[union-attr]
 
 
+def check_groups(groups: ArrayLike | None, count: int) -> Array | None:
+    """Return the name of each sample's group, as text."""
+    if groups is not None and np.shape(groups) != (count,):
+        raise ValueError(f"groups must have shape {(count,)}; got {np.shape(groups)}.")
+    return None if groups is None else np.asarray(groups, str)
+
+
 def classes_of(labels: Array, listed: ArrayLike | None = None) -> Array:
     """The sorted classes, which are `listed` or found; for an indicator matrix, its columns."""
     if labels.ndim == 2:

@@ -6,18 +6,20 @@ fewer steps than plain descent would, and are tested against it.
 
 import math
 import time
-from typing import Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from skvision import nn
+from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.progress import progress
 from skvision._runtime.types import Array, Auto, Seed, StrPath
 from skvision._runtime.validation import check_choice, check_flags, check_number, draw_seed
-from skvision.classifiers._base import Automatic, IncrementalClassifier, Outcome, Task
+from skvision.classifiers._base import DOCS, Automatic, Data, IncrementalClassifier, Outcome, Task
 from skvision.classifiers._convex.alpha_path import choose_alpha, validation_masks
 from skvision.classifiers._convex.coordinates import Coordinates
 from skvision.classifiers._convex.problem import Problem
@@ -137,7 +139,8 @@ class LinearClassifier(IncrementalClassifier):
     ((10, 64), True)
     """
 
-    _temperature = 1.0
+    __metadata_request__fit: ClassVar = {"groups": True}
+    _temperature = 1.0  # the multiple of the log prior that `remove_prior` subtracts
 
     def __init__(
         self,
@@ -190,6 +193,30 @@ class LinearClassifier(IncrementalClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented(DOCS)
+    def fit(
+        self,
+        X: Data,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        X_val: Data | None = None,
+        y_val: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from labelled samples.
+
+        Parameters
+        ----------
+        {X, y, sample_weight, X_val, y_val}
+        groups : array-like of shape (n_samples,), optional
+            Samples of one group, such as a patient's, stay together in any inner validation.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, X_val, y_val, groups)
+
     def _check_params(self) -> None:
         super()._check_params()
         check_choice("solver", self.solver, ("auto", "lbfgs", "sgd", "adam"))
@@ -205,9 +232,12 @@ class LinearClassifier(IncrementalClassifier):
         given = None if isinstance(self.alpha, str) else float(self.alpha)
         validates = given is None or (self.remove_prior and self.loss != "log_loss")
         if validates or not stochastic:
-            problem = self._problem(task)
+            problem, rows = self._problem(task)
         if given is None or validates:
-            masks = validation_masks(problem.y, np.random.default_rng(draw_seed(self.random_state)))
+            rng = np.random.default_rng(draw_seed(self.random_state))
+            masks = validation_masks(
+                problem.y, rng, None if task.groups is None else task.groups[rows]
+            )
             alpha, start, self._temperature = choose_alpha(problem, given, masks, self._log_prior)
         else:
             alpha, start, self._temperature = given, None, 1.0
@@ -216,7 +246,8 @@ class LinearClassifier(IncrementalClassifier):
             return self._descend(task, alpha)
         return self._solve(problem, alpha, self._point(problem) if task.resume else start)
 
-    def _problem(self, task: Task) -> Problem:
+    def _problem(self, task: Task) -> tuple[Problem, Array]:
+        """The objective, and the row of `X` that each of its samples comes from."""
         data = task.training
         X, rows = data.samples.data, data.rows
         X, y, weight = X if len(rows) == X.shape[0] else X[rows], data.y[rows], data.weight[rows]
@@ -224,18 +255,17 @@ class LinearClassifier(IncrementalClassifier):
             # Merge and sort the samples. Near a kink the solver magnifies rounding, so otherwise
             # their order, or a repeat in place of a weight, would show in the fifth digit.
             dense = X if isinstance(X, np.ndarray) else X.toarray()
-            merged, index = np.unique(np.column_stack([dense, y]), axis=0, return_inverse=True)
-            X, labels = np.split(merged, [X.shape[1]], axis=1)
-            X, y = X.astype(dense.dtype), labels.astype(int).reshape(-1, *y.shape[1:])
+            table = np.column_stack([dense, y])
+            _, first, index = np.unique(table, axis=0, return_index=True, return_inverse=True)
+            X, y, rows = dense[first], y[first], rows[first]
             weight = np.bincount(index.ravel(), weight)
         scales = column_scales(X)
         if scales.need_float64:
             X = X.astype(float)
         space = Coordinates(X, weight, self.fit_intercept, task.team)
         settings = self.loss, float(self.margin), float(self.label_smoothing), self.fit_intercept
-        return Problem(
-            space, y, weight, len(self.classes_), *settings, weight.sum(), scales, task.label_weight
-        )
+        count, mass = len(self.classes_), weight.sum()
+        return Problem(space, y, weight, count, *settings, mass, scales, task.label_weight), rows
 
     def _point(self, problem: Problem) -> Array:
         """The present weights in the solver's coordinates."""

@@ -19,6 +19,7 @@ from skvision.backbones import scales_of, statistics_of
 from skvision.classifiers._base import ScoringMixin
 from skvision.classifiers._labels import (
     ClassWeight,
+    check_groups,
     check_target,
     classes_of,
     encode,
@@ -188,9 +189,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         self._check_params()
         batch, rng = self._training_batch(X), np.random.default_rng(draw_seed(self.random_state))
         labels = check_target(y, len(batch))
-        groups = np.arange(len(batch)) if groups is None else np.asarray(groups, str)
-        if groups.shape != (len(batch),):
-            raise ValueError(f"groups must have shape {(len(batch),)}; got {groups.shape}.")
+        groups = check_groups(groups, len(batch))
         self.classes_, self.multilabel_ = classes_of(labels), labels.ndim == 2
         indices = encode(labels, self.classes_)
         weight = sample_weights(indices, self.classes_, None, self.class_weight)
@@ -236,7 +235,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         table /= self.statistics_scale_
         return table
 
-    def _fit_regions(self, bags: Bags, groups: Array, rng: np.random.Generator) -> Array:
+    def _fit_regions(self, bags: Bags, groups: Array | None, rng: np.random.Generator) -> Array:
         """Return the training images' scores."""
         if isinstance(self.alpha, str):
             self.alpha_, start = bags.choose_alpha(groups, rng)

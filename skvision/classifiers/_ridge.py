@@ -1,18 +1,22 @@
 """Ridge regression: the recipes' head for a number, and a solver that works in place."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import RegressorMixin
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array
+from skvision.classifiers._labels import check_groups, inner_folds
 
-_ALPHAS = tuple(10 ** (step / 4) for step in range(-8, 17))
+# On images, the best penalty lay between 0.3 and 3. Validation is not offered much smaller ones:
+# near-duplicates make it pick the smallest, which doubled the error on the solar cells.
+_ALPHAS = tuple(10 ** (step / 3) for step in range(-3, 10))
+_FLOATS = [np.float64, np.float32]
 
 
 class ScaledRidgeCV(RegressorMixin, StoredEstimator):
@@ -20,9 +24,9 @@ class ScaledRidgeCV(RegressorMixin, StoredEstimator):
 
     Parameters
     ----------
-    alphas : float or array-like, default: from 0.01 to 10,000
+    alphas : float or array-like, default: from 0.1 to 1,000
         The candidates, as multiples of the features' total variance. Leave-one-out
-        cross-validation chooses among them.
+        cross-validation chooses among them, or three folds of whole groups if `fit` gets groups.
 
     Attributes
     ----------
@@ -34,16 +38,32 @@ class ScaledRidgeCV(RegressorMixin, StoredEstimator):
         The chosen penalty, as scikit-learn's ``Ridge`` takes it.
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(self, alphas: ArrayLike = _ALPHAS) -> None:
         self.alphas = alphas
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to features (n_samples, n_features) and numbers (n_samples,)."""
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
-        alphas = np.atleast_1d(self.alphas) * (X.var(axis=0).sum() or 1.0)
-        ridge = RidgeCV(alphas).fit(X, y, sample_weight)
-        self.coef_, self.intercept_ = ridge.coef_, float(ridge.intercept_)
-        self.alpha_ = float(ridge.alpha_)
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Fit to features (n_samples, n_features), with `y` and any `groups` (n_samples,)."""
+        features, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True, ensure_min_samples=2)
+        mean = y.mean(dtype=float)
+        y = y - mean  # scikit-learn rounds `y` to the features' precision
+        alphas = np.atleast_1d(self.alphas) * float(features.var(axis=0, dtype=float).sum() or 1)
+        groups = check_groups(groups, len(y))
+        if groups is not None and 2 < len(np.unique(groups)) < len(y):
+            errors, columns = np.zeros(len(alphas)), np.tile(y[:, None], len(alphas))
+            for held in inner_folds(np.zeros(len(y), int), np.random.default_rng(0), groups):
+                # With a column of `y` for each penalty, the fits share one Gram matrix.
+                fold = Ridge(alphas, copy_X=False).fit(features[~held], columns[~held])
+                predicted = fold.predict(features[held]).reshape(-1, len(alphas))
+                errors += np.square(predicted - columns[held]).sum(axis=0)
+            self.alpha_ = float(alphas[errors.argmin()])
+            model = Ridge(self.alpha_).fit(features, y)
+        else:
+            model = RidgeCV(alphas).fit(features, y)
+            self.alpha_ = float(model.alpha_)
+        self.coef_ = model.coef_.astype(float)
+        self.intercept_ = float(mean - features.mean(axis=0, dtype=float) @ self.coef_)
         return self
 
     def predict(self, X: ArrayLike) -> Array:

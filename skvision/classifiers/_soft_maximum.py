@@ -146,7 +146,7 @@ class Bags:
         result = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         return result.x.reshape(start.shape), max(int(result.nit), 1)
 
-    def choose_alpha(self, groups: Array, rng: np.random.Generator) -> tuple[float, Array]:
+    def choose_alpha(self, groups: Array | None, rng: np.random.Generator) -> tuple[float, Array]:
         """The penalty with the least squared error of held-out probabilities, and a start for it.
 
         Unlike accuracy, that error hardly moves when one image of a rare class changes sides.

@@ -25,10 +25,12 @@ _ENOUGH_OF_A_CLASS = 10  # samples, from which a class or label counts in full
 _TOL, _MAX_ITER = 1e-2, 100
 
 
-def validation_masks(y: Array, rng: np.random.Generator) -> list[Array]:
+def validation_masks(y: Array, rng: np.random.Generator, groups: Array | None) -> list[Array]:
     """Mark the samples that each inner split holds out."""
-    folds = inner_folds(y, rng)
-    return [hold_out(y, 0.2, rng)] if folds and len(y) >= 5 * _ENOUGH_HELD_OUT else folds
+    folds = inner_folds(y, rng, groups)
+    if groups is not None and np.sum(folds) < len(y) / 2:  # most classes have only one group
+        return validation_masks(y, rng, None)
+    return [hold_out(y, 0.2, rng, groups)] if folds and len(y) >= 5 * _ENOUGH_HELD_OUT else folds
 
 
 class Choice(NamedTuple):
