@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 
 import skvision as sv
 from skvision.cli import main
-from skvision.inference import interval_texts, record_training
+from skvision.inference import CalibratedRegressor, interval_texts, record_training
 
 NAMES = ["rust", "note", "path"]
 OLD, NEW = slice(60), slice(60, None)
@@ -42,7 +42,7 @@ def models(leaves):
         return make_pipeline(sv.RawPixels(), head)
 
     labels = sv.CalibratedClassifier(pixels(sv.LinearClassifier(alpha=0.1)), random_state=0)
-    number = sv.CalibratedRegressor(pixels(Ridge(10)), random_state=0)
+    number = CalibratedRegressor(pixels(Ridge(10)), random_state=0)
     found = {
         "labels": labels.fit(X, Y, target_names=NAMES),
         "one against rest": OneVsRestClassifier(pixels(LinearSVC(C=0.1))).fit(X, Y),
