@@ -31,9 +31,11 @@ _SLIPS = 0.05  # the share of a test set's labels that may be wrong by accident
 def _reading(options: Namespace, target: Target | None) -> Reading:
     if target is not None and options.target not in (None, target.kind):
         raise ValueError(f"--target is {options.target}, but the model's target is {target.kind}.")
+    names = tuple(map(str, target.names)) if isinstance(target, SeveralLabels) else ()
     return Reading(
-        target=options.target if target is None else target.kind,
-        label_names=tuple(map(str, target.names)) if isinstance(target, SeveralLabels) else (),
+        # Only the user's own --target labels says that a blank cell means "no label".
+        target=options.target if target is None or names else target.kind,
+        label_names=names,
         file_column=options.file_column,
         label_column=options.label_column,
         group_column=options.group_column,
@@ -50,16 +52,28 @@ def _reading(options: Namespace, target: Target | None) -> Reading:
     )
 
 
+def _targets(parts: list[Bunch]) -> str:
+    """What the images are labelled with."""
+    names = list(dict.fromkeys(name for part in parts for name in part.target_names.tolist()))
+    if parts[0].target_kind == "class":
+        return f"classes: {len(names):,} ({first_few(names, 5)})"
+    y = np.concatenate([part.target for part in parts])
+    if parts[0].target_kind == "number":
+        return f"number: {first_few(names)}, from {y.min():.10g} to {y.max():.10g}"
+    counts = y.sum(axis=1)
+    without = f", and {np.sum(counts == 0):,} images with none" if not counts.all() else ""
+    return f"labels: {len(names):,} ({first_few(names, 5)}), {counts.mean():.1f} per image{without}"
+
+
 def _contents(parts: dict[str, Bunch]) -> str:
-    """The parts with their counts, the first classes, the groups and the bit depth."""
+    """The parts with their counts, the target, the groups and the bit depth."""
     counts = [f"{name} {len(part.target):,}" for name, part in parts.items()]
     total = sum(len(part.target) for part in parts.values())
-    classes = list(dict.fromkeys(name for p in parts.values() for name in p.target_names.tolist()))
     groups = {group for part in parts.values() if part.groups is not None for group in part.groups}
     depths = dict.fromkeys(describe_pixels(part.data) for part in parts.values())
     said = [
         f"images: {', '.join(counts) if len(parts) > 1 else f'{total:,}'}",
-        f"classes: {len(classes):,} ({first_few(classes, 5)})",
+        _targets(list(parts.values())),
         f"groups: {len(groups):,}" if groups else "",
         " and ".join(filter(None, depths)),
     ]
@@ -88,7 +102,7 @@ def _check_one_label_each(train: Bunch, test: Bunch, options: Namespace) -> None
         return
     trained = dict(zip(train.data, train.target, strict=True))
     tested = zip(test.data, test.target, strict=True)
-    relabelled = [path for path, label in tested if trained.get(path, label) != label]
+    relabelled = [path for path, label in tested if np.any(trained.get(path, label) != label)]
     if not relabelled:
         return
     text = f"--test names training files, and gives them other labels: {first_few(relabelled)}."

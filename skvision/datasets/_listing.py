@@ -1,31 +1,26 @@
-"""What every reader is given and gives back, and the last steps that they all share."""
+"""What every reader is given (a `Reading`) and returns (a `Listing`)."""
 
-import os
 import re
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from sklearn.utils import Bunch, check_random_state
 
-from skvision._runtime.messages import note, warn
-from skvision._runtime.parallel.threads import Team
-from skvision._runtime.targets import TARGET_KINDS, TargetKind, check_numbers
+from skvision._runtime.targets import TARGET_KINDS, TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
 from skvision._runtime.validation import check_choice, check_integer
-from skvision.datasets._dicom import add_patient_groups
-from skvision.datasets._loaders import labelled
-from skvision.datasets._spellings import merge_spellings, spelling
+from skvision.datasets._numbers import are_quantities
+from skvision.datasets._spellings import spelling
 from skvision.datasets._walk import ENDINGS, below
 from skvision.datasets._words import PARTS, part_named, words
-from skvision.images import why_unusable
 
 OnError: TypeAlias = Literal["raise", "skip"] | None
 Column: TypeAlias = str | int | None
 
+NO_LABEL = "\n"  # in a listing, an image with none of the labels; "" is a missing label
 _MANY = 10  # held-out rows; so many with one label are a sample submission
 
 
@@ -37,6 +32,21 @@ def option(name: str) -> str:
     """An argument as a message names it, for Python and for the command line."""
     flag = "images" if name == "image_folder" else name.replace("_", "-")
     return f"{name}= (--{flag})"
+
+
+def target_option(kind: TargetKind) -> str:
+    """The same for one value of `target`."""
+    return f"target={kind!r} (--target {kind})"
+
+
+def join_labels(labels: Iterable[str]) -> str:
+    """One image's labels as a single text, a line for each. No label has a line break."""
+    return "\n".join(labels) or NO_LABEL
+
+
+def split_labels(text: str) -> list[str]:
+    """Undo `join_labels`."""
+    return [label for label in text.split("\n") if label]
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,11 @@ class Reading:
         return tuple("." + end.strip("*. ").lower() for end in self.extension.split(","))
 
     @property
+    def wants_labels(self) -> bool:
+        """Whether the user or the model says that an image may have several labels."""
+        return self.target == "labels" or bool(self.label_names)
+
+    @property
     def names_columns(self) -> bool:
         """Whether the user has a table in mind."""
         columns = (self.file_column, self.label_column, self.group_column, self.split_column)
@@ -104,10 +119,13 @@ class Listing:
 
     root: Path  # patterns are searched in the paths below it
     X: Array
-    y: Array
+    y: Array  # one entry for each image, until `read_targets` gives it its final form
     groups: Array | None = None
     parts: Array | None = None  # from a table's split column, or from folders such as cat/test
     table: Path | None = None
+    lines: Array | None = None  # each image's line in the table
+    headings: list[str] = field(default_factory=list)  # of the label column, or of each label's
+    may_have_decimal_commas: bool = False  # as in a table with semicolons
     label_guessed: bool = False  # the column had no telling name, but was the only one
     folder_of: dict[str, str] = field(default_factory=dict)  # for each label of a table that agrees
     columns: dict[str, dict[str, str]] = field(default_factory=dict)  # a table's others, by file
@@ -116,8 +134,8 @@ class Listing:
 
     def take(self, rows: Array) -> Self:
         """Some of the images. The notes and reasons are shared, not copied."""
-        groups, parts = (None if a is None else a[rows] for a in (self.groups, self.parts))
-        return replace(self, X=self.X[rows], y=self.y[rows], groups=groups, parts=parts)
+        arrays = {name: it for name, it in vars(self).items() if isinstance(it, np.ndarray)}
+        return replace(self, **{name: it[rows] for name, it in arrays.items()})  # type: ignore[arg-type]
 
     def without(self, rows: Array, reason: str) -> Self:
         """Leave out the files that a mask marks, and say why."""
@@ -142,47 +160,13 @@ def from_paths(paths: Array, root: Path, role: str, pattern: str, skip: bool = F
     return values
 
 
-def _readable(listing: Listing, on_error: OnError) -> Listing:
-    with Team(None) as team:
-        problems = team.map(why_unusable, listing.X.tolist())
-    found = [problem for problem in problems if problem]
-    count = f"In all, {len(found)} of {len(problems)} files are unreadable."
-    if len(found) == len(problems):
-        raise ValueError(f"{found[0]} {count}")
-    if found and on_error == "raise":
-        raise ValueError(
-            f"{found[0]} {count} Mend or remove them, or skip them with on_error='skip' "
-            "(--skip-bad)."
-        )
-    return listing.without(np.array([bool(problem) for problem in problems]), "unreadable")
-
-
-def _sample(y: Array, most: int, random_state: Seed) -> Array:
-    """The rows of up to `most` images of each class, in their first order."""
-    chosen = defaultdict(list)
-    for row in check_random_state(random_state).permutation(len(y)).tolist():
-        chosen[y[row]].append(row)
-    return np.sort([row for rows in chosen.values() for row in rows[:most]])
-
-
-def _left_out_text(listing: Listing) -> str:
-    folder = listing.root
-    outside = (Path(name) for name in listing.left_out if not name.startswith(f"{folder}{os.sep}"))
-    if beside := next((path for path in outside if path.parent in folder.parents[:3]), None):
-        folder = beside.parent if beside.is_absolute() else folder  # another part, for one
-    names = defaultdict(list)
-    for path, reason in listing.left_out.items():
-        names[reason].append(below(folder, path))
-    kinds = "; ".join(f"{first_few(paths)} ({reason})" for reason, paths in names.items())
-    return f"Left out {len(listing.left_out):,} of the entries in {folder}: {kinds}."
-
-
 def is_placeholder(part: Listing, train: Listing) -> bool:
     """Whether a part's labels are none: test/unknown, a column of -1 or of 0, or another column."""
     labels, known = (set(map(spelling, set(it.y.tolist()))) for it in (part, train))
     if labels & known:
         return part.table is not None and len(labels) == 1 < len(known) and len(part.y) >= _MANY
-    from_elsewhere = part.table is not None and (train.table is None or part.label_guessed)
+    is_other_column = part.label_guessed and part.headings != train.headings
+    from_elsewhere = part.table is not None and (train.table is None or is_other_column)
     return len(labels) == 1 or (from_elsewhere and part.table != train.table)
 
 
@@ -202,7 +186,8 @@ def with_parts_in_names(listing: Listing) -> Listing:
     if is_divided or "train" not in sample or 2 * sample.count(None) >= len(sample):
         return listing
     parts = np.array([it if (it := part(row)) in PARTS else "train" for row in rows], object)
-    if set(listing.y[parts != "train"]) & set(listing.y[parts == "train"]):
+    shared = set(listing.y[parts != "train"]) & set(listing.y[parts == "train"])
+    if shared or are_quantities(set(listing.y)):
         listing.parts = parts
         listing.notes.append("parts from the images' names")
     return listing
@@ -230,64 +215,3 @@ def by_column(listing: Listing) -> dict[str, Listing]:
             listing.without(np.asarray(listing.parts == part), "in a part without labels")
             del parts[part]
     return parts
-
-
-def training_part(listing: Listing, reading: Reading) -> Bunch:
-    """For a loader of one part: the images that are not set aside for validation or testing."""
-    parts = by_column(listing)
-    for name in list(parts)[1:]:
-        reason = f"in the {name} part, which load_splits returns"
-        listing.left_out.update(dict.fromkeys(parts[name].X.tolist(), reason))
-    return finish({"train": parts["train"]}, reading)["train"]
-
-
-def _merge_spellings(listings: list[Listing]) -> None:
-    for listing, y in zip(listings, merge_spellings([it.y for it in listings]), strict=True):
-        listing.y = y
-    grouped = [listing for listing in listings if listing.groups is not None]
-    merged = merge_spellings([np.asarray(listing.groups) for listing in grouped], "group")
-    for listing, groups in zip(grouped, merged, strict=True):
-        listing.groups = groups
-
-
-def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
-    """Find the groups, merge spellings, take the sample, try the files, and say what is omitted."""
-    for listing in parts.values():
-        if listing.X.ndim == 1 and reading.group_pattern is not None:
-            listing.groups = from_paths(listing.X, listing.root, "group", reading.group_pattern)
-    _merge_spellings(list(parts.values()))
-    done = {}
-    for name, listing in parts.items():
-        if reading.max_per_class is not None:
-            count = len(listing.y)
-            listing = listing.take(_sample(listing.y, reading.max_per_class, reading.random_state))
-            if len(listing.y) < count:
-                where = f" in {name}" if len(parts) > 1 else ""
-                listing.notes.append(f"a sample of the {count:,} images{where}")
-        if listing.X.ndim == 1 and reading.on_error is not None:
-            listing = _readable(listing, reading.on_error)
-        done[name] = listing
-    add_patient_groups(list(done.values()), reading)
-
-    for text in dict.fromkeys(_left_out_text(it) for it in done.values() if it.left_out):
-        note(text)
-    for name in list(done)[1:]:
-        if new := set(done[name].y.tolist()) - set(done["train"].y.tolist()):
-            warn(
-                f"The {name} part has classes that the train part lacks: "
-                f"{first_few(sorted(map(str, new)))}."
-            )
-    is_number = reading.target == "number"
-    return {
-        name: labelled(
-            p.X,
-            check_numbers(p.y, len(p.y)) if is_number else p.y,
-            False,
-            ["target"] if is_number else None,
-            "number" if is_number else "class",
-            groups=p.groups,
-            notes=p.notes,
-            left_out=p.left_out,
-        )
-        for name, p in done.items()
-    }

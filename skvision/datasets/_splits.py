@@ -15,7 +15,8 @@ from skvision._runtime.messages import note
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Seed, StrPath
-from skvision.datasets._listing import Column, Listing, OnError, Reading, by_column, finish, option
+from skvision.datasets._finish import finish
+from skvision.datasets._listing import Column, Listing, OnError, Reading, by_column, option
 from skvision.datasets._loaders import LOADERS, existing
 from skvision.datasets._walk import other_entries
 from skvision.datasets.folders._parts import list_parts

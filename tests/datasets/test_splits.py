@@ -310,7 +310,7 @@ def test_arrays(tmp_path, names, y):
     ("arrays", "message"),
     [
         ({"x": X, "y": Y.astype(object)}, "pickles are never loaded"),
-        ({"x": X, "y": np.ones((4, 3))}, "several labels"),
+        ({"x": X, "y": np.full((4, 3), 2)}, "only 0 and 1"),
         ({"x": X, "y": Y[:3]}, "there are 4 images"),
         ({"x": X, "y": [0, 1, np.nan, 0]}, "missing"),
         ({"x": np.ones((4, 5, 5, 5)), "y": Y}, "volumes"),

@@ -163,12 +163,11 @@ def test_the_right_columns_are_found(read, text):
         ("gone,b|1,a|2,b", "line 1: there is no image 'gone'"),
         ("gone.jpg,|1.jpg,a", "line 1: the label is empty"),
         ("file,label,note|1.jpg,,x|2.jpg,,y", "label is empty"),
-        ("file,a,b|1.jpg,1,1|2.jpg,0,1", "line 2 has several labels: a, b"),
         ("file,a,b|1.jpg,1,0|2.jpg,?,1|3.jpg,0,1", "line 3: 'a' must be 0 or 1"),
-        ("file,a,b,note|1.jpg,1,0,old|2.jpg,0,1,new", "note, or one-hot.*'a,b,...'"),
+        ("file,a,b,note|1.jpg,1,0,old|2.jpg,0,1,new", "note, or .*'a,b,...'"),
         ("id,scan,label|2,1,a|1,2,b", "file_column="),
         ("image_id,scan,label|2,1.jpg,a|1,2.jpg,b", "file_column="),
-        ("file,a,b|1.jpg,0,0|2.jpg,0,1", "line 2: the label is empty"),
+        ("file,a,b|1.jpg,0,0|2.jpg,0,1", "line 2 has no label.*--target labels.*--skip-bad"),
         ("file,label|1.jpg,a|2.jpg,#N/A", "line 3: the label is empty or missing"),
         ("file;label|1.jpg;a|2.jpg;#WERT!", "line 3: the label is empty or missing"),
         ('"file","label"|"1.jpg","NA"|"2.jpg",NA', "line 3: the label is empty or missing"),
@@ -264,12 +263,6 @@ def test_a_mark_for_no_label_is_no_class(read, cell):
     with pytest.raises(ValueError, match="line 4: the label is empty or missing.*--skip-bad"):
         labelled(read, ["rust", "scab", cell])
     assert labelled(read, ["rust", "scab", cell], on_error="skip") == ["rust", "scab"]
-
-
-@pytest.mark.parametrize("cell", ["scab+rust", "rust scab", "rust;scab", "rot|spot", "[1, 2]"])
-def test_several_labels_are_no_class(read, cell):
-    with pytest.raises(ValueError, match="line 4 has several labels"):
-        labelled(read, ["rust", "scab", cell])
 
 
 @pytest.mark.parametrize(

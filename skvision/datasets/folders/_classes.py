@@ -10,6 +10,7 @@ from skvision._runtime.docstrings import documented
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Seed, StrPath
+from skvision.datasets._finish import training_part
 from skvision.datasets._listing import (
     Listing,
     OnError,
@@ -17,7 +18,6 @@ from skvision.datasets._listing import (
     UnlabelledError,
     from_paths,
     option,
-    training_part,
     with_parts_in_names,
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing

@@ -86,8 +86,9 @@ def _reconciled(by_folder: Listing, table: Path, folder: Path, reading: Reading)
         agrees = False
     else:
         cells = _labels_by_file(listing)
-        agrees = _agree(cells, folders)
-        if not agrees and not listing.label_guessed:
+        needs_table = reading.wants_labels or reading.target == "number"
+        agrees = not needs_table and _agree(cells, folders)
+        if needs_table or not (agrees or listing.label_guessed):
             note(f"The labels are read from {table}, and not from the names of the folders.")
             return listing
         if not agrees and _may_be_labels(cells):

@@ -9,7 +9,7 @@ import numpy as np
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import refuse_missing
-from skvision.datasets._listing import Listing
+from skvision.datasets._listing import Listing, join_labels
 from skvision.datasets._words import PARTS, part_named, words
 
 _MOST_BYTES = 2**35
@@ -34,14 +34,14 @@ def _read(path: Path) -> dict[str, Array]:
 
 
 def _column(values: Array, count: int, name: str) -> Array:
-    """One label or group for each image, from a column or from one-hot rows."""
+    """One label or group for each image, from a column or from an indicator matrix."""
     if values.ndim not in (1, 2) or len(values) != count:
         raise ValueError(f"{name} has shape {values.shape}, but there are {count:,} images.")
     if values.ndim == 2 and values.shape[1] > 1:
-        if not np.isin(values, (0, 1)).all() or (values.sum(axis=1) != 1).any():
-            raise ValueError(
-                f"{name} has several labels an image, or none. An image has one class."
-            )
+        if not np.isin(values, (0, 1)).all():
+            raise ValueError(f"{name} has several columns, so it must hold only 0 and 1.")
+        if (values.sum(axis=1) != 1).any():
+            return np.array([join_labels(map(str, np.flatnonzero(row))) for row in values], object)
         return values.argmax(axis=1)
     values = values.ravel().astype(str) if values.dtype.kind == "S" else values.ravel()
     refuse_missing(values, name)

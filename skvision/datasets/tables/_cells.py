@@ -1,12 +1,10 @@
-"""What a cell may say besides a name: yes or no, that a value is missing, or several labels."""
+"""What a cell may say besides a name: yes or no, or that a value is missing."""
 
 import re
-from collections import defaultdict
-from collections.abc import Set
 from functools import lru_cache
 
-_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|wahr|vrai|yes|x", re.IGNORECASE)
-_NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|falsch|faux|no", re.IGNORECASE)
+_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|wahr|vrai|yes|y|ja|oui|[x✓✔☑✅]\ufe0f?", re.IGNORECASE)
+_NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|falsch|faux|no|n|nein|non|☐", re.IGNORECASE)
 # What spreadsheets, pandas and databases write for no value; and what may also be a class.
 # A spreadsheet's errors are in its user's language: #N/B, #¡REF!, #DEEL/0!, #YOK, Err:502.
 _MISSING = re.compile(
@@ -15,8 +13,6 @@ _MISSING = re.compile(
     r"|(Err|Error|Erro|Errore|Erreur|Fehler|Fout) ?: ?5\d\d|<NA>|NaN|NULL|\[\]|\\N"
 )
 _PERHAPS_MISSING = re.compile(r"NA|(?i:n/a|n\.a\.|nan|null|tbd)|\?+|[-\u2013\u2014]")
-_SEPARATORS = r"\s*[,;|/+&]\s*", r"\s+"
-_A_LIST = re.compile(r"\w\s*\|\s*\w|^\[.*,.*\]$|^\d+( \d+)+$")
 
 
 @lru_cache(maxsize=256)
@@ -56,18 +52,3 @@ def without_missing(cells: list[str]) -> list[str]:
     if all(re.fullmatch(r"[-+]?[\d.,]+", value) for value in others - {"None"}) and len(others) > 2:
         missing |= {"None"}  # among names it is a class, such as that of no defect
     return ["" if value in missing else value for value in cells]
-
-
-def holding_several(labels: Set[str]) -> set[str]:
-    """Labels such as "rust scab" beside "rust" and "scab", or "rust|scab" anywhere."""
-    several = {label for label in labels if _A_LIST.search(label)}
-    for separator in _SEPARATORS:
-        orders: dict[tuple[str, ...], dict[tuple[str, ...], str]] = defaultdict(dict)
-        for label in labels:
-            pieces = tuple(it.strip("'\"") for it in re.split(separator, label.strip("[]()")))
-            if len(pieces) > 1 and labels >= set(pieces):
-                several.add(label)
-            if not any(map(str.isdecimal, pieces)):  # the grades 3+4 and 4+3 are two classes
-                orders[tuple(sorted(pieces))][pieces] = label
-        several.update(it for found in orders.values() if len(found) > 1 for it in found.values())
-    return several

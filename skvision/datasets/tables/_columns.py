@@ -8,24 +8,22 @@ import re
 from typing import NamedTuple
 
 from skvision._runtime.messages import note
+from skvision._runtime.targets import may_be_measurement
 from skvision._runtime.text import first_few
-from skvision.datasets._listing import Reading, UnlabelledError, option
+from skvision.datasets._listing import Reading, option
 from skvision.datasets._walk import is_image_name
 from skvision.datasets._words import is_number, key, words
-from skvision.datasets.tables._cells import is_one_hot, truth, without_missing
 from skvision.datasets.tables._files import Files
-from skvision.datasets.tables._groups import group_column, may_be_groups, names_groups
+from skvision.datasets.tables._groups import group_column
 from skvision.datasets.tables._header import (
     FILE_NAMES,
-    FOLDER_NAMES,
-    LABEL_NAMES,
     Table,
     is_known_name,
     is_label_name,
 )
+from skvision.datasets.tables._labels import label_columns, labels_in
 from skvision.datasets.tables._split import NO_SPLIT, split_column
 
-_ALSO_LABELS = {"subject", "person", "individual"}  # groups, unless there is no other column
 _BOX_PREFIX = re.compile("^(bbox|box|boundingbox|roi)")
 _BOXES = (  # the headings that together give a box
     "xmin ymin xmax ymax",
@@ -102,80 +100,11 @@ def _refuse_boxes(table: Table) -> None:
             )
 
 
-def _is_marks(cells: list[str]) -> bool:
-    """Whether a column says yes or no, but for blanks and a few faulty cells."""
-    faulty = [cell for cell in cells if cell and truth(cell) is None]
-    return 2 * len(faulty) < sum(map(bool, cells)) and not any(map(is_number, faulty))
-
-
-def _label_columns(table: Table, free: list[int]) -> list[int]:
-    """The column of labels, or several that hold a 1 for the image's class and 0 for the others."""
-    tiers = [[i for i, n in enumerate(table.names) if key(n) in names] for names in LABEL_NAMES]
-    # An empty column of labels still names the labels: no other column stands in for it.
-    empty = [i for tier in tiers for i in tier if not any(table.columns[i])]
-    named = [i for i in tiers[0] if i in free] or [i for i in tiers[1] if i in free] or empty
-    if len(table.lines) >= 10:
-        free = [i for i in free if not table.counts_rows(i)] or free
-    is_folder = [FOLDER_NAMES.fullmatch(key(name)) for name in table.names]
-    last_resorts = [i for i in free if is_folder[i] or key(table.names[i]) in _ALSO_LABELS]
-    free = [i for i in free if not is_folder[i] and not names_groups(table, i)] or last_resorts
-    marks = [i for i in free if _is_marks(table.columns[i])] if table.header else []
-    if len(marks) > 1 and set(named) <= set(marks):
-        one_each = is_one_hot([table.columns[i] for i in marks])
-        rivals = [i for i in free if i not in marks and not may_be_groups(table, i)]
-        is_sure = one_each and len(marks) > 2  # then "target" is a class like the others
-        if table.path.name == "_classes.csv" or (not rivals and (is_sure or not named)):
-            return marks
-        if one_each and (is_sure or not named):
-            raise UnlabelledError(
-                f"The labels of {table.path} may be in "
-                f"{first_few([table.names[i] for i in rivals])}, or one-hot. Name the column with "
-                f"{option('label_column')}, or all the one-hot columns, as in "
-                f"'{table.names[marks[0]]},{table.names[marks[1]]},...'."
-            )
-    if not named and not free:
-        raise UnlabelledError(
-            f"{table.path} needs a column of file names and one of labels. Name that with "
-            f"{option('label_column')}, or take the labels from the files' names with "
-            f"{option('label_pattern')}."
-        )
-    return [table.only("label", named or free)]
-
-
-def _named_labels(table: Table, given: str | int) -> list[int]:
-    """The column that the user named, or the one-hot columns, with commas between them."""
-    names = given.split(",") if isinstance(given, str) and given not in table.names else [given]
-    return [table.named("label", name) for name in names]
-
-
-def labels_in(table: Table, columns: list[int]) -> list[str]:
-    """Each row's label, or "": its cell, or the name of the one-hot column that holds its 1."""
-    if len(columns) == 1:
-        return without_missing(table.columns[columns[0]])
-    labels = []
-    for row, line in enumerate(table.lines):
-        marked = []
-        for name, cell in ((table.names[i], table.columns[i][row]) for i in columns):
-            if cell and truth(cell) is None:
-                raise ValueError(
-                    f"{table.path}, line {line}: {name!r} must be 0 or 1, not {cell!r}."
-                )
-            if truth(cell):
-                marked.append(name)
-        if len(marked) > 1:
-            raise ValueError(
-                f"{table.path}, line {line} has several labels: {first_few(marked)}. An image has "
-                "one class. To ask for one of them, yes or no, name it alone as the label column."
-            )
-        labels.append(marked[0] if marked else "")
-    return labels
-
-
 class Roles(NamedTuple):
     """The columns by what they hold."""
 
     file: int
-    labels: list[int]  # none if a pattern gives the labels, and several if they are one-hot
+    labels: list[int]  # none if a pattern gives the labels, and several for an indicator matrix
     group: int | None
     split: int | None
     unused: list[int]
@@ -188,9 +117,11 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
     if reading.split_column == NO_SPLIT:
         del names["split"]
     given = {role: table.named(role, name) for role, name in names.items() if name is not None}
-    labels = [] if reading.label_column is None else _named_labels(table, reading.label_column)
+    labels = [] if reading.label_column is None else table.all_named("label", reading.label_column)
     if given.get("file") in labels:
         raise ValueError("file_column and label_column name the same column.")
+    if len(labels) > 1 and reading.target == "number":
+        raise ValueError("A number needs one label_column (--label-column), but several are named.")
     taken: list[int | None] = [*given.values(), *labels]
 
     def free() -> list[int]:
@@ -198,16 +129,22 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
 
     taken.append(file := given["file"] if "file" in given else _file_column(table, free(), files))
     table.refuse_lost_rows(file, files)
-    _note_unusual_header(table, file, reading)
     needs_labels = not labels and reading.label_pattern is None
     split, group = given.get("split"), given.get("group")
     if reading.split_column is None:
         taken.append(split := split_column(table, free(), needs_labels))
     if needs_labels:
         _refuse_boxes(table)
-        taken += (labels := _label_columns(table, free()))
+        taken += (labels := label_columns(table, free(), reading))
     if reading.groups and group is None and reading.group_pattern is None:
-        taken.append(group := group_column(table, free(), labels_in(table, labels)))
+        cells = labels_in(table, labels, reading)
+        # Each patient may have a number of their own, but a class of their own is suspicious.
+        is_number_target = reading.target == "number" or (
+            reading.target is None and may_be_measurement(cells)
+        )
+        taken.append(group := group_column(table, free(), [] if is_number_target else cells))
+    if len(labels) < 2:  # words above columns of 0 and 1 are surely a header
+        _note_unusual_header(table, file, reading)
     guessed = len(labels) == 1 and not is_known_name(table.names[labels[0]], reading)
     return Roles(file, labels, group, split, free(), guessed and reading.label_column is None)
 

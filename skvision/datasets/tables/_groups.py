@@ -11,6 +11,7 @@ from skvision._runtime.types import Array
 from skvision.checking import hidden_groups
 from skvision.datasets._listing import Reading
 from skvision.datasets._spellings import spelling
+from skvision.datasets._targets import strata
 from skvision.datasets._words import key, words
 from skvision.datasets.tables._header import Table
 
@@ -23,7 +24,7 @@ _SOURCES = (  # from the widest to the narrowest
 )
 _NAMES = [
     re.compile(f"(?:id|num|n)?({words})(?:s|en|e)?({_IDENTIFIER})?")
-    for words in ("group|gruppe", *_SOURCES)
+    for words in ("group|gruppe|samerow", *_SOURCES)
 ]
 # Without "id", these often head a category: the kind of animal, or an MRI sequence such as T1.
 _ALSO_CATEGORIES = {"animal", "mouse", "case", "study", "specimen", "exam", "visit", "session"}
@@ -68,7 +69,7 @@ def group_column(table: Table, free: list[int], labels: list[str]) -> int | None
     for i in () if ranks else named:
         cells = table.columns[i]
         are_ids = all(re.search(r"\d", it) and it not in classes for it in set(cells))
-        if named[i] and are_ids and _decides(cells, labels):
+        if named[i] and are_ids and labels and _decides(cells, labels):
             raise ValueError(
                 f"Each class of {table.path} has a single {table.names[i]!r}, so no score could "
                 "tell whether a model knows the class or just that source. Add images from "
@@ -141,13 +142,14 @@ def groups_in_columns(
     labels: dict[str, object] = {}
     seen: set[tuple[object, object]] = set()
     for part in (part for part in parts if part.data.ndim == 1):
+        classes = strata(part.target, part.target_kind)
         for row in np.random.default_rng(0).permutation(len(part.data)).tolist():
             if part.groups is not None:
                 # A patient's images look alike, and would lend that to a column of age or sex.
-                if (part.groups[row], part.target[row]) in seen:
+                if (part.groups[row], classes[row]) in seen:
                     continue
-                seen.add((part.groups[row], part.target[row]))
-            labels[part.data[row]] = part.target[row]
+                seen.add((part.groups[row], classes[row]))
+            labels[part.data[row]] = classes[row]
     if not cells and not seen:
         return None
     values = {}

@@ -1,7 +1,7 @@
 """Which row is a table's header, and the columns below it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
@@ -55,15 +55,40 @@ class Table:
         kind = UnlabelledError if role == "label" else ValueError
         raise kind(f"{role}_column={given!r} must name one of {self.names} in {self.path}.")
 
+    def all_named(self, role: str, given: str | int) -> list[int]:
+        """The column that the user asked for, or several, with commas between their names."""
+        names = given.split(",") if isinstance(given, str) and given not in self.names else [given]
+        return list(dict.fromkeys(self.named(role, name) for name in names))
+
+    def stacked(self, files: list[int], name: str) -> "Table":
+        """One row for each image of a table with several file columns, as for left and right eyes.
+
+        The images of one row become a group.
+        """
+        rows = [row for row in range(len(self.lines)) for i in files if self.columns[i][row]]
+        columns = [[cells[row] for row in rows] for cells in self.columns]
+        images = list(zip(*(self.columns[i] for i in files), strict=True))
+        for i in files:
+            columns[i] = [""] * len(rows)
+        columns[files[0]] = [name for row in images for name in row if name]
+        columns.append([" ".join(images[row]) for row in rows])
+        names = ["" if i in files[1:] else name for i, name in enumerate(self.names)]
+        names[files[0]] = name
+        lines = [self.lines[row] for row in rows]
+        return replace(self, names=[*names, "same row"], columns=columns, lines=lines)
+
     def only(self, role: str, candidates: list[int]) -> int:
         """The one candidate, or else a question."""
         if len(candidates) == 1:
             return candidates[0]
         kind = UnlabelledError if role == "label" else ValueError
         names = [self.names[i] for i in candidates] or self.names
+        several = " Name several, as in 'left,right', if a row has several images." * (
+            role == "file"
+        )
         raise kind(
             f"Cannot tell which column of {self.path} holds the {role}s: it has "
-            f"{first_few(names, 8)}. Name it with {option(f'{role}_column')}."
+            f"{first_few(names, 8)}. Name it with {option(f'{role}_column')}.{several}"
         )
 
     def refuse_lost_rows(self, file: int, files: Files) -> None:
@@ -113,7 +138,8 @@ def is_label_name(name: str) -> bool:
 def is_known_name(cell: str, reading: Reading) -> bool:
     """Whether a cell is what a header would call the files or the labels."""
     given = (reading.file_column, reading.label_column, reading.group_column, reading.split_column)
-    names = {key(name) for name in given if isinstance(name, str) and not name.isdecimal()}
+    listed = (it for name in given if isinstance(name, str) for it in (name, *name.split(",")))
+    names = {key(name) for name in listed if not name.isdecimal()}
     return key(cell) in names.union({"id"}, *LABEL_NAMES) or bool(FILE_NAMES.fullmatch(key(cell)))
 
 
@@ -194,4 +220,6 @@ def make_table(path: Path, rows: list[Row], files: Files, reading: Reading) -> T
         )
     columns = [[c[i] if i < len(c) else "" for _, c in body] for i in range(len(names))]
     titles = rows[: start if at is None else at]
-    return Table(path, names, columns, [row.line for row in body], titles, header)
+    table = Table(path, names, columns, [row.line for row in body], titles, header)
+    named = [] if reading.file_column is None else table.all_named("file", reading.file_column)
+    return table.stacked(named, str(reading.file_column)) if len(named) > 1 else table

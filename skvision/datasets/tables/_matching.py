@@ -9,20 +9,30 @@ import numpy as np
 
 from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
-from skvision.datasets._listing import Listing, Reading, UnlabelledError, option
+from skvision.datasets._label_sets import are_many
+from skvision.datasets._listing import (
+    Listing,
+    Reading,
+    UnlabelledError,
+    join_labels,
+    option,
+    target_option,
+)
 from skvision.datasets._masks import find_masks
+from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
 from skvision.datasets._walk import below, is_image_name, subfolders
-from skvision.datasets._words import key, plain_part
+from skvision.datasets._words import key, part_named, plain_part
 from skvision.datasets.tables._columns import Roles
 from skvision.datasets.tables._files import Files
 from skvision.datasets.tables._groups import repeating_columns
 from skvision.datasets.tables._header import FOLDER_NAMES, Table, is_known_name
 
 _FOR_A_LABEL = (
-    "Fill it in, or leave out such rows with on_error='skip' (--skip-bad). If a mark such as N/A "
-    "is a class, give it another name."
+    "Fill it in, or leave out such rows with on_error='skip' (--skip-bad). If a blank means that a "
+    f"label is absent, pass {target_option('labels')}. If a mark such as N/A is a class, rename it."
 )
+_RATERS = re.compile("annotat|rater|worker|reader|reviewer|labell?er|grader")
 _FOR_A_GROUP = (
     "Fill it in, or name another column with group_column= (--group-column). If the images are "
     "independent, pass groups=False (--no-groups)."
@@ -111,11 +121,51 @@ def _check_cell(where: str, role: str, cell: str, cure: str) -> None:
         raise ValueError(f"{where}: the {role} is empty or missing. {cure}")
 
 
+def _merge_repeats(
+    table: Table, listing: Listing, rows: dict[str, list[int]], reading: Reading
+) -> None:
+    """Give an image that has a row for each of its labels all of them, in its first row."""
+    added, agreeing = [], 0
+    for path, (first, *others) in rows.items():
+        seen = {spelling(listing.y[first])} if others else set()
+        for row in others:
+            where = f"{table.path}, line {table.lines[row]}: {below(listing.root, path)!r}"
+            groups, parts = listing.groups, listing.parts
+            if groups is not None and spelling(groups[row]) != spelling(groups[first]):
+                raise ValueError(f"{where} has another group on line {table.lines[first]}.")
+            if spelling(listing.y[row]) in seen:
+                agreeing += 1
+                moved = parts is not None and parts[row] != parts[first]
+                why = "repeated from another part" if moved else "repeated"
+                listing.left_out[f"{below(listing.root, path)} on line {table.lines[row]}"] = why
+            else:
+                seen.add(spelling(listing.y[row]))
+                added.append((first, row, where))
+    if not added:
+        return
+    count = len({first for first, _, _ in added})
+    # Raters who disagree, and repeated measurements, also give an image several rows.
+    may_be_ratings = (
+        2 * agreeing > count
+        or any(_RATERS.match(key(name)) for name in table.names)
+        or are_quantities(set(listing.y) - {""})
+    )
+    is_certain = reading.target is None and are_many(count, len(rows)) and not may_be_ratings
+    if not is_certain and not reading.wants_labels:
+        first, _, where = added[0]
+        raise ValueError(
+            f"{where} has another label on line {table.lines[first]}. Keep one row, or pass "
+            f"{target_option('labels')} to give such an image the labels of all its rows."
+        )
+    for first, row, _ in added:
+        listing.y[first] = join_labels([listing.y[first], listing.y[row]])
+    note(f"{count:,} images have several rows in {table.path}, and the labels of all of them.")
+
+
 def match_files(
     table: Table, roles: Roles, listing: Listing, files: Files, reading: Reading
 ) -> Listing:
     """Give each row its file. A row is kept, or is refused, or is left out with a reason."""
-    facts = [column for column in (listing.y, listing.groups) if column is not None]
     names, found = _names(table, roles, files)
     found = _without_masks(found, files)
     is_about_images = is_known_name(table.names[roles.file], reading) or any(
@@ -124,7 +174,7 @@ def match_files(
     if not is_about_images and not any(found):
         where = f"{table.path}, line {table.lines[0]}"
         raise UnlabelledError(str(_not_found(where, names[0], files, reading, alone=False)))
-    first_row: dict[str, int] = {}
+    rows: dict[str, list[int]] = {}
     for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
         where = f"{table.path}, line {line}"
         if listing.parts is not None and listing.parts[row] == "unlabelled":
@@ -135,7 +185,8 @@ def match_files(
             continue
         _check_cell(where, "file name", name, "Mend or delete the row.")
         if roles.labels:
-            _check_cell(where, "label", listing.y[row], _FOR_A_LABEL)
+            written = table.columns[roles.labels[0]][row] or "no"  # a blank may well be a label
+            _check_cell(where, "label", listing.y[row] and written, _FOR_A_LABEL)
         if listing.groups is not None:
             _check_cell(where, "group", listing.groups[row], _FOR_A_GROUP)
         if not paths and (reading.on_error != "skip" or not any(found)):
@@ -144,15 +195,10 @@ def match_files(
             raise _ambiguous(where, name, paths, files, reading)
         if not paths:
             listing.left_out[f"{name} on line {line}"] = "missing"
-        elif (first := first_row.setdefault(paths[0], row)) != row:
-            if any(spelling(column[row]) != spelling(column[first]) for column in facts):
-                raise ValueError(
-                    f"{where}: {name!r} has another label or group on line "
-                    f"{table.lines[first]}. An image has one of each."
-                )
-            moved = listing.parts is not None and listing.parts[row] != listing.parts[first]
-            why = "repeated from another part" if moved else "repeated"
-            listing.left_out[f"{name} on line {line}"] = why
+        else:
+            rows.setdefault(paths[0], []).append(row)
+    _merge_repeats(table, listing, rows, reading)
+    first_row = {path: first for path, (first, *_) in rows.items()}
     if not first_row:
         raise UnlabelledError(f"{table.path} has no labelled row whose image is there.")
     listing = listing.take(np.array(list(first_row.values())))
@@ -173,7 +219,8 @@ def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
     counts = Counter(tops.values())
     usual = max(counts, key=counts.__getitem__, default="")
     # Names may well be spread over class folders, but hardly a few of them over another part.
-    is_home = not usual or (plain_part(usual) and listing.parts is None)
+    is_one_part = listing.parts is None and part_named(Path(str(listing.table)).stem)
+    is_home = not usual or (plain_part(usual) and is_one_part)
     apart = [f"{name!r} is {path!r}" for name, path in bare.items() if tops[name] != usual]
     if is_home and 0 < len(apart) < counts[usual]:
         note(

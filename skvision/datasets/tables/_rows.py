@@ -18,6 +18,7 @@ _MOST_BYTES = 2**30
 _PATH_FIRST = re.compile(rf"([^\"]*?(?:{'|'.join(map(re.escape, ENDINGS))}))(?:\s+|$)(.*)", re.I)
 _ALL_QUOTED = re.compile(r'"[^"\n]*"([,;\t ]"[^"\n]*")+\n')
 _PREDICTED = re.compile(r"\bpath\W+label\W+confidence\b")
+_PREDICTED_OTHERWISE = re.compile(r"\b(confidence_.*|interval_low\W+interval_high)\W+note\b")
 
 
 class Row(NamedTuple):
@@ -156,6 +157,8 @@ def holds_predictions(path: Path) -> bool:
         return True
     with path.open("rb") as file:
         start = file.read(20_000).replace(b"\0", b"").decode("ascii", "ignore").splitlines()[:50]
+    if start and _PREDICTED_OTHERWISE.search(start[0]):  # several labels, or a number
+        return True
     if not start or not _PREDICTED.search(start[0]):
         return False
     header, *rows = (cells for _, cells in split_rows("\n".join(start), path))

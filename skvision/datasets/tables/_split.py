@@ -29,6 +29,8 @@ def _flags_a_part(table: Table, i: int, free: list[int]) -> bool:
     if part not in PARTS or (len(flags) == len(free) > 1 and is_one_hot(flags)):
         return False  # the class "train", beside "bus" and "car"
     is_small = 2 * sum(bool(truth(cell)) for cell in cells) <= len(cells)
+    if part == "train" and is_small and not is_question and len(flags) > 2:
+        return False  # the same, where an image may have several labels
     if "valid" in words(name) and not is_small:
         return False  # it is about quality
     if is_question or is_small != (part == "train"):

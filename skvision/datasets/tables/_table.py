@@ -9,7 +9,9 @@ from skvision._runtime.messages import note
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Seed, StrPath
+from skvision.datasets._finish import training_part
 from skvision.datasets._listing import (
+    NO_LABEL,
     Column,
     Listing,
     OnError,
@@ -17,16 +19,17 @@ from skvision.datasets._listing import (
     UnlabelledError,
     from_paths,
     option,
-    training_part,
+    target_option,
     with_parts_in_names,
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing
 from skvision.datasets._words import part_named
 from skvision.datasets.tables import _columns
-from skvision.datasets.tables._cells import holding_several, without_missing
+from skvision.datasets.tables._cells import without_missing
 from skvision.datasets.tables._files import Files
 from skvision.datasets.tables._groups import groups_in_columns
 from skvision.datasets.tables._header import Table, make_table
+from skvision.datasets.tables._labels import headings, labels_in
 from skvision.datasets.tables._matching import match_files
 from skvision.datasets.tables._rows import holds_predictions, read_text, split_rows
 from skvision.datasets.tables._split import parts_in_column, parts_in_paths
@@ -43,37 +46,34 @@ def predictions_text(path: Path) -> str:
     return (
         f"{path} holds a model's predictions or a sample submission, which are not taken for true "
         f"labels. If they are true, load that file, and name its column with "
-        f"{option('label_column')}."
+        f"{option('label_column')}, or pass {target_option('labels')} if each label has one."
     )
 
 
-def _check_labels(table: Table, labels: list[str], is_guessed: bool) -> None:
-    """Raise unless the cells are classes."""
-    distinct = set(labels) - {""}
+def _check_labels(table: Table, labels: list[str], may_be_captions: bool) -> None:
+    """Raise if no row has a label, or if a column that was only guessed never repeats one."""
+    distinct = set(labels) - {"", NO_LABEL}
     if not distinct:
         raise UnlabelledError(
-            f"{table.path}, line {table.lines[0]}: the label is empty, as all are."
+            f"{table.path}, line {table.lines[0]}: the label is empty, as in all other rows."
         )
-    if is_guessed and len(distinct) == len(labels) > _FEW_ROWS:
+    if may_be_captions and len(distinct) == len(labels) > _FEW_ROWS:
         raise UnlabelledError(
-            f"No two rows of {table.path} have the same label, as in {labels[0]!r}. If these are "
-            f"classes all the same, name their column with {option('label_column')}."
+            f"No two rows of {table.path} have the same label, such as {labels[0]!r}. If this is "
+            f"the right column, name it with {option('label_column')}, or pass "
+            f"{target_option('number')} or {target_option('class')}."
         )
-    several = holding_several(distinct)
-    for line, label in zip(table.lines, labels, strict=True):
-        if label in several:
-            raise ValueError(
-                f"{table.path}, line {line} has several labels: {label!r}. An image has one "
-                "class. Keep one, or make the combination a class by joining its labels with '_'."
-            )
 
 
 def list_table(path: Path, reading: Reading, folder: Path | None = None) -> Listing:
     """List a table whose images are in the user's folder, else in `folder`, else beside it."""
     # A user who names both the table and its column of labels has reviewed the predictions.
-    is_reviewed = folder is None and reading.label_column is not None
+    is_reviewed = folder is None and (
+        reading.label_column is not None or reading.target == "labels"
+    )
     if reading.label_pattern is None and not is_reviewed and holds_predictions(path):
         raise UnlabelledError(predictions_text(path))
+    is_stated = reading.target is not None and (folder is None or reading.target != "class")
     if reading.image_folder is not None:
         folder = existing(reading.image_folder)
     files = Files(folder or path.parent, reading.endings)
@@ -81,17 +81,19 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
     table = make_table(path, split_rows(text, path), files, reading)
     roles = _columns.assign(table, files, reading)
 
-    labels = _columns.labels_in(table, roles.labels)
+    labels = labels_in(table, roles.labels, reading) or [""] * len(table.lines)
     if roles.labels:
-        _check_labels(table, labels, roles.label_guessed)
+        _check_labels(table, labels, roles.label_guessed and not is_stated)
     y = _objects(labels)
     listing = Listing(files.folder, y, y, table=path, label_guessed=roles.label_guessed)
+    listing.lines, listing.headings = np.array(table.lines), headings(table, roles.labels)
+    listing.may_have_decimal_commas = not set(";\t").isdisjoint(text[:1000])
     if roles.group is not None:
         listing.groups = _objects(without_missing(table.columns[roles.group]))
     if roles.split is not None:
         listing.parts = _objects(parts_in_column(table, roles.split))
         for part in ("val", "test", "") if roles.labels else ():
-            if not any(listing.y[listing.parts == part]):
+            if set(listing.y[listing.parts == part]) <= {"", NO_LABEL}:
                 listing.parts[listing.parts == part] = "unlabelled"
     listing.notes.append(_columns.describe(table, roles))
 

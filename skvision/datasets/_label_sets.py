@@ -1,0 +1,154 @@
+"""Finding the several labels of one image: in a cell such as "rust|scab", or in class folders."""
+
+import hashlib
+import json
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Set
+from pathlib import Path
+
+import numpy as np
+
+from skvision._runtime.messages import note
+from skvision.datasets._listing import Listing, Reading, join_labels, target_option
+from skvision.datasets._numbers import are_quantities
+from skvision.datasets._spellings import spelling
+
+_LIST = re.compile(r'\{"choices": *\[(.*)\]\}|\[(.*)\]|\{([^:]*)\}|c?\((.*,.*)\)|set\(\)')
+_QUOTED = re.compile(r"""'([^']*)'|("(?:[^"\\]|\\["\\/]|\\u[0-9a-fA-F]{4})*")""")
+# Each separator, and the share of the cells with it whose pieces must also occur as labels alone.
+_SEPARATORS = {"|": 0.0, ";": 0.5, ",": 0.5, "+": 1.0, "&": 1.0, "/": np.inf, " ": 1.0}
+_PUNCTUATION = "|;,"  # the others also occur within ordinary names of classes
+_FEW_IMAGES, _FEW_SHARE = 5, 0.1  # fewer images with two labels are probably mistakes
+
+
+def are_many(several: int, total: int) -> bool:
+    """Whether too many images are listed under several labels for that to be a mistake."""
+    return several >= max(_FEW_IMAGES, _FEW_SHARE * total)
+
+
+def items_of(cell: str) -> list[str] | None:
+    """The items of a list as Python, NumPy, JSON, R or Label Studio write it, or else None."""
+    if not (match := _LIST.fullmatch(cell)):
+        return None
+    inner = "".join(filter(None, match.groups()))
+    if inner.startswith("{"):
+        raise ValueError(
+            f"The label {cell[:60]!r} holds regions or other structured annotations. Give each "
+            "image a class, a list of labels or a number."
+        )
+    if inner.lstrip().startswith(("'", '"', "np.str_(")):
+        return [it or json.loads(text or '""', strict=False) for it, text in _QUOTED.findall(inner)]
+    return _pieces(inner, " " if re.fullmatch(r"[\d. ]*", inner) else ",")
+
+
+def _pieces(cell: str, separator: str) -> list[str]:
+    return [piece for it in cell.split(separator) if (piece := it.strip())]
+
+
+def _separates(separator: str, cells: Set[str], known: Set[str], reading: Reading) -> bool:
+    """Whether a character separates labels, or is part of names such as "black, white"."""
+    pieces = {cell: tuple(map(spelling, _pieces(cell, separator))) for cell in sorted(cells)}
+    combined = {cell: it for cell, it in pieces.items() if len(it) > 1 and cell not in known}
+    if not combined:
+        return False
+    alone = {*map(spelling, known), *(it[0] for it in pieces.values() if len(it) == 1)}
+    orders = Counter(frozenset(it) for it in set(combined.values()))
+    explained = [
+        cell
+        for cell, it in combined.items()
+        # The grades 3+4 and 4+3 are two classes, but "rust scab" and "scab rust" are not.
+        if alone.issuperset(it) or (orders[frozenset(it)] > 1 and not re.search(r"\d", cell))
+    ]
+    # Combinations outnumber their labels, while the names of classes have more words than classes.
+    lengths_vary = len(set(map(len, pieces.values()))) > 1
+    reuse = lengths_vary * len(set(pieces.values())) / len(set().union(*pieces.values()))
+    are_codes = separator == " " and all(re.fullmatch(r"[\d ]+", cell) for cell in combined)
+    is_likely = bool(explained) or reuse > 1.5 or are_codes or separator == "|"
+    overlaps = any(alone.intersection(it) for it in combined.values())
+    if known:  # other labels are already apart, so these must be made of them
+        return separator == "|" or 2 * len(explained) >= len(combined)
+    if reading.wants_labels:
+        return is_likely or overlaps or separator in _PUNCTUATION
+    is_certain = len(explained) >= _SEPARATORS[separator] * len(combined)
+    is_certain = (is_certain and (lengths_vary or bool(explained))) or reuse > 3 or are_codes
+    if are_quantities(cells) and not explained:  # decimal commas, or thousands
+        return False
+    if is_certain and not are_quantities(cells):
+        return True
+    if is_likely or (overlaps and separator in _PUNCTUATION):
+        number = f" or {target_option('number')}" if are_quantities(cells) else ""
+        raise ValueError(
+            f"{(explained or list(combined))[0]!r} may be several labels, or the name of one class."
+            f" Pass {target_option('labels')} to split such cells at {separator!r}, or "
+            f"{target_option('class')}{number} to keep them whole."
+        )
+    return False
+
+
+def split_cells(cells: Set[str], known: Set[str], reading: Reading) -> dict[str, list[str]]:
+    """The labels in each cell. `known` are whole labels: headings, or those of a model."""
+    listed = {it: items for it in cells - known if (items := items_of(it)) is not None}
+    found = {cell: [cell] for cell in cells - listed.keys()}
+    known = known | {item for items in listed.values() for item in items}
+    for separator in _SEPARATORS if reading.target != "class" else ():
+        labels = {label for it in found.values() for label in it}
+        if _separates(separator, labels, known, reading):
+            for cell, names in found.items():
+                split = ([it] if it in known else _pieces(it, separator) for it in names)
+                found[cell] = [piece for pieces in split for piece in pieces]
+            example = min(cell for cell in found if separator in cell and len(found[cell]) > 1)
+            note(f"Cells such as {example!r} are read as several labels, split at {separator!r}.")
+            # What is left may still hold other punctuation, but its spaces are within names.
+            pieces = {label for it in found.values() for label in it}
+            known = known | {it for it in pieces if not set(it) & set(_PUNCTUATION)}
+    found |= listed
+    rows = list(found.values())
+    is_binary = {item for row in rows for item in row} <= {"0", "1", "0.0", "1.0", "0.", "1."}
+    if is_binary and len(lengths := set(map(len, rows))) == 1 and min(lengths) > 1:  # [0, 1, 0]
+        return {cell: [str(i) for i, it in enumerate(found[cell]) if float(it)] for cell in found}
+    return found
+
+
+def _middle(path: str) -> bytes:
+    with Path(path).open("rb") as file:
+        file.seek(os.fstat(file.fileno()).st_size // 2)
+        return hashlib.sha256(file.read(4096)).digest()
+
+
+def _digest(path: str) -> bytes:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def copies_across_classes(listing: Listing, by_name: bool) -> dict[Hashable, list[list[int]]]:
+    """The rows of identical files with different labels, by their content.
+
+    The cheap tests come first, so that most files are never opened.
+    """
+    tests: list[Callable[[str], Hashable]] = [os.path.getsize, _middle, _digest]
+    paths, labels = listing.X.tolist(), listing.y.tolist()
+    sets: dict[Hashable, list[list[int]]] = {None: [list(range(len(paths)))]}
+    for test in [os.path.basename, *tests] if by_name else tests:
+        candidates, sets = [rows for it in sets.values() for rows in it], defaultdict(list)
+        for rows in candidates:
+            alike = defaultdict(list)
+            for row in rows:
+                try:
+                    alike[test(paths[row])].append(row)
+                except OSError:  # whoever decodes the file will report it
+                    continue
+            for value, same in alike.items():
+                if len(same) > 1 and len({labels[row] for row in same}) > 1:
+                    sets[value].append(same)
+    return sets
+
+
+def with_copies_merged(listing: Listing, copies: Iterable[list[int]]) -> Listing:
+    """Keep the first file of each set of copies, with the labels of them all."""
+    is_kept, listing.y = np.ones(len(listing.y), bool), listing.y.copy()
+    for rows in copies:
+        listing.y[rows[0]] = join_labels(listing.y[rows].tolist())
+        is_kept[rows[1:]] = False
+    return listing.take(is_kept)

@@ -1,0 +1,188 @@
+"""Deciding, for all parts together, whether the labels are classes, several labels or numbers.
+
+The readers leave each image's label as text. Here it becomes the `y` that estimators take.
+"""
+
+import re
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from skvision._runtime.messages import note, warn
+from skvision._runtime.targets import MOST_GRADES, TargetKind, in_order, may_be_measurement
+from skvision._runtime.text import first_few
+from skvision._runtime.types import Array
+from skvision.datasets._label_sets import (
+    are_many,
+    copies_across_classes,
+    split_cells,
+    with_copies_merged,
+)
+from skvision.datasets._listing import Listing, Reading, split_labels, target_option
+from skvision.datasets._numbers import are_quantities, read_numbers
+from skvision.datasets._spellings import merge_spellings, spelling
+from skvision.datasets._words import key
+
+_CLASS_HEADING = re.compile(r"label|class|klasse|categ|kategor|target|choice|(id|code|^column\d+)$")
+_QUANTILES = 10
+
+
+class Targets(NamedTuple):
+    """The parts with `y` in its final form, its kind, and the names of its columns, if any."""
+
+    parts: dict[str, Listing]
+    kind: TargetKind
+    names: list[str] | None = None
+
+
+def strata(y: Array, kind: TargetKind) -> Array:
+    """What stands in for each image's class: its rarest label, or the decile of its number."""
+    if kind == "labels":
+        return np.where(y.any(axis=1), np.where(y, y.sum(axis=0), np.inf).argmin(axis=1), -1)
+    if kind == "number" and len(np.unique(y)) > _QUANTILES:
+        return np.searchsorted(np.quantile(y, np.arange(1, _QUANTILES) / _QUANTILES), y)
+    return y
+
+
+def _place(listing: Listing, row: int) -> str:
+    """Where an image's label is written, for an error."""
+    if listing.lines is not None:
+        return f"{listing.table}, line {listing.lines[row]}"
+    return str(listing.X[row]) if listing.X.ndim == 1 else f"{listing.root}, image {row}"
+
+
+def _numbers(parts: dict[str, Listing]) -> Targets:
+    places: dict[str, str] = {}
+    for part in parts.values():
+        for row, cell in enumerate(map(str, part.y.tolist())):
+            places[cell] = places.get(cell) or _place(part, row)
+    decimal = None if any(part.may_have_decimal_commas for part in parts.values()) else "."
+    numbers, unit = read_numbers(places, decimal)
+    if example := next((it for it in numbers if unit or re.search(r"[,' ]|\..*\.", it)), None):
+        parts["train"].notes.append(f"{example!r} is read as {numbers[example]:.15g}")
+    for part in parts.values():
+        part.y = np.array([numbers[str(cell)] for cell in part.y.tolist()])
+    return Targets(parts, "number", parts["train"].headings[:1] or ["target"])
+
+
+def _refuse_measurements(train: Listing, classes: set[object]) -> None:
+    """Raise if the classes may be values of a number, which a classifier would score as noise."""
+    cells = sorted(map(str, classes))
+    if len(cells) <= 2 or not are_quantities(cells):
+        return
+    is_class_column = all(_CLASS_HEADING.search(key(name)) for name in train.headings)
+    are_codes = all(map(str.isdecimal, cells)) and not may_be_measurement(cells)
+    if len(cells) > MOST_GRADES and not (are_codes and is_class_column):
+        raise ValueError(
+            f"The labels in {train.table or train.root} are {len(cells):,} different numbers "
+            f"({first_few(in_order(cells))}). Pass {target_option('number')} to predict the "
+            f"number, or {target_option('class')} to make each one a class."
+        )
+    if train.X.ndim == 1 or train.y.dtype.kind == "f":
+        note(
+            f"The {len(cells)} different numbers are taken as classes. To predict a number "
+            f"instead, pass {target_option('number')}."
+        )
+
+
+def _classes(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading) -> Targets:
+    for name, part in parts.items():
+        if part.y.dtype != object:
+            continue
+        counts = np.array([len(sets[cell]) for cell in part.y.tolist()])
+        if (counts > 1).any() or (not counts.all() and reading.on_error != "skip"):
+            row = int((counts > 1).argmax() if (counts > 1).any() else counts.argmin())
+            skip = "" if counts[row] else " To leave such images out, pass --skip-bad."
+            raise ValueError(
+                f"{_place(part, row)} has {'several labels' if counts[row] else 'no label'}, but "
+                "a class is exactly one label. If an image may have any number of labels, pass "
+                f"{target_option('labels')}.{skip}"
+            )
+        parts[name] = part = part.without(counts == 0, "without a label")
+        part.y = np.array([sets[cell][0] for cell in part.y.tolist()], object)
+    for part, y in zip(parts.values(), merge_spellings([p.y for p in parts.values()]), strict=True):
+        part.y = y
+    if reading.target is None:
+        classes = {label for part in parts.values() for label in part.y.tolist()}
+        _refuse_measurements(parts["train"], classes)
+    return Targets(parts, "class")
+
+
+def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading) -> Targets:
+    columns = [part.headings for part in parts.values() if len(part.headings) > 1]
+    used = [label for part in parts.values() for it in part.y.tolist() for label in sets[str(it)]]
+    lists = [list(reading.label_names), *columns, used]
+    merged = merge_spellings([np.array(it, object) for it in lists], "label")
+    usual = dict(zip(chain(*lists), chain(*merged), strict=True))
+    headed, present = dict.fromkeys(chain(*merged[:-1])), set(merged[-1].tolist())
+    present -= {it for it in present if spelling(it) == "none" and it not in headed}
+    names = list(reading.label_names)
+    if not names:
+        names = [it for it in headed if it in present] + in_order(present - headed.keys())
+        if absent := [it for it in headed if it not in present]:
+            note(f"No image has these labels, so they are left out: {first_few(absent)}.")
+    if len(names) < 2:
+        raise ValueError(
+            f"Several labels need at least two names, but there is only {first_few(names)}. For "
+            f"one label that is present or absent, pass {target_option('class')}."
+        )
+    if unknown := in_order(present.difference(names)):
+        text = f"The model does not know these labels: {first_few(unknown)}."
+        if present.isdisjoint(names):
+            raise ValueError(f"{text} Its labels are {first_few(names, 8)}.")
+        warn(f"{text} They are not scored.")
+    index = {name: column for column, name in enumerate(names)}
+    for part in parts.values():
+        stated = {usual[it] for it in part.headings} if len(part.headings) > 1 else index
+        if lacking := [name for name in names if name not in stated]:
+            raise ValueError(
+                f"{part.table or part.root} has no column for {first_few(lacking)}. Add it, or "
+                "name the labels that all tables share with label_column= (--label-column)."
+            )
+        y = np.zeros((len(part.y), len(names)), np.int64)
+        for row, cell in enumerate(part.y.tolist()):
+            y[row, [index[usual[it]] for it in sets[str(cell)] if usual[it] in index]] = 1
+        part.y = y
+    return Targets(parts, "labels", names)
+
+
+def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[str, Listing]:
+    """Give an image that lies in several class folders all their labels, unless few images do."""
+    copies = {
+        name: copies_across_classes(part, by_name=not reading.wants_labels)
+        for name, part in parts.items()
+        if part.table is None and part.X.ndim == 1
+    }
+    count = sum(map(len, copies.values()))
+    total = sum(len(parts[name].X) for name in copies) - count
+    if not count or not (reading.wants_labels or are_many(count, total)):
+        return parts
+    note(f"{count:,} images lie in several class folders, and have the labels of all of them.")
+    return parts | {
+        name: with_copies_merged(parts[name], (rows for it in sets.values() for rows in it))
+        for name, sets in copies.items()
+    }
+
+
+def read_targets(parts: dict[str, Listing], reading: Reading) -> Targets:
+    """Turn the parts' labels into classes, an indicator matrix or numbers."""
+    if reading.target == "number":
+        return _numbers(parts)
+    if reading.target != "class":
+        parts = _with_folders_merged(parts, reading)
+    known = {it for part in parts.values() if len(part.headings) > 1 for it in part.headings}
+    sets: dict[str, list[str]] = {}
+    cells: set[str] = set()  # those that may hold several labels; a folder's name is one class
+    for part in parts.values():
+        found = {str(cell): split_labels(str(cell)) for cell in set(part.y.tolist())}
+        sets |= found
+        if part.table is not None or reading.wants_labels:
+            cells.update(chain(*found.values()))
+        if any(len(labels) > 1 for labels in found.values()):  # then spaces do not separate too
+            known.update(it for it in chain(*found.values()) if not re.search(r"[|;,\[{]", it))
+    inner = split_cells(cells, known.union(reading.label_names), reading)
+    for cell, labels in sets.items():
+        sets[cell] = list(dict.fromkeys(it for label in labels for it in inner.get(label, [label])))
+    has_several = reading.target is None and any(len(labels) > 1 for labels in sets.values())
+    return (_labels if reading.wants_labels or has_several else _classes)(parts, sets, reading)

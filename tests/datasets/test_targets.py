@@ -1,0 +1,301 @@
+"""Several labels and numbers, as people store them."""
+
+import shutil
+from argparse import ArgumentParser
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from skvision.cli._data import read_parts
+from skvision.cli._data_flags import add_data
+from skvision.datasets import load_image_folder, load_image_table, load_splits
+from skvision.evaluation import SeveralLabels
+from tests.datasets.files import relative, touch
+
+SETS = [{"rust"}, {"scab"}, {"rust", "scab"}, {"rot"}, {"rot", "rust", "scab"}]
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Write a table with tabs. Each row gets a file of its own, unless `files` numbers them."""
+
+    def write(header, rows, name="t.csv", files=None, separator="\t"):
+        files = [f"{name[:-4]}_{i}.png" for i in files or range(len(rows))]
+        touch(tmp_path, *files)
+        lines = [f"file\t{header}", *map("{}\t{}".format, files, rows)]
+        (tmp_path / name).write_text("\n".join(lines).replace("\t", separator), encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+def sets(data):
+    assert (data.target_kind, data.target.dtype) == ("labels", np.int64)
+    return [set(data.target_names[row == 1].tolist()) for row in data.target]
+
+
+def marks(wanted, names=("scab", "rust", "rot"), yes="1", no="0"):
+    return ["\t".join(yes if name in labels else no for name in names) for labels in wanted]
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("1", "0"), ("1,0", "0,0"), ("TRUE", "False"), ("Y", "n"), ("x", ""), ("✓", "")]
+)
+def test_a_column_for_each_label(table, yes, no):
+    wanted = [set(), *SETS, set()]
+    data = load_image_table(table("scab\trust\trot", marks(wanted, yes=yes, no=no)))
+    assert sets(data) == wanted
+    assert data.target_names.tolist() == ["scab", "rust", "rot"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        *(separator.join for separator in ("|", ";", ", ", " ", " + ", " | ")),
+        str,
+        lambda it: str(tuple(it)),
+        lambda it: str(np.array(it)),
+        lambda it: f"[{', '.join(it)}]",
+        lambda it: it[0] if len(it) == 1 else str({"choices": it}).replace("'", '"'),
+    ],
+)
+def test_several_labels_in_a_cell(table, write):
+    assert sets(load_image_table(table("tags", [write(sorted(it)) for it in SETS]))) == SETS
+
+
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [
+        (["a b|c", "a", "b", "a b"], [{"a b", "c"}, {"a"}, {"b"}, {"a b"}]),
+        (["a;b", "a, b", "a", "b"], [{"a", "b"}, {"a", "b"}, {"a"}, {"b"}]),
+        (["a|B", "b", "b|b", "None"], [{"a", "b"}, {"b"}, {"b"}, set()]),
+        (["['a, b', 'c']", "[]", "['c']"], [{"a, b", "c"}, set(), {"c"}]),
+        (["16 0", "7 1 0", "5"], [{"16", "0"}, {"7", "1", "0"}, {"5"}]),
+        (["[1, 1, 0]", "[0, 0, 1]", "[0, 0, 0]"], [{"0", "1"}, {"2"}, set()]),
+    ],
+)
+def test_only_the_separator_separates(table, cells, wanted):
+    assert sets(load_image_table(table("label", cells))) == wanted
+
+
+def test_label_studios_other_columns_are_no_labels(table):
+    rows = [
+        f"{i + 7}\t1\t{cell}\t2.5" for i, cell in enumerate(["a", '{"choices":["a","\\u00e9"]}'])
+    ]
+    path = table("annotation_id\tannotator\tdisease\tlead_time", rows)
+    assert sets(load_image_table(path)) == [{"a"}, {"a", "é"}]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["black, white", "red", "blue"], ["bear", "polar bear", "red fox"], ["0,5", "1", "1,5"]],
+)
+def test_names_with_separators_stay_classes(table, cells):
+    data = load_image_table(table("label", cells))
+    assert (data.target_kind, data.target.tolist()) == ("class", cells)
+
+
+@pytest.mark.parametrize(
+    "cells", [["black, white", "black", "red"], ["cat/dog", "cat", "dog"], ["1,2", "1", "2"]]
+)
+def test_an_ambiguous_cell_names_both_flags(table, cells):
+    path = table("label", cells)
+    with pytest.raises(ValueError, match="--target labels.*--target class"):
+        load_image_table(path)
+    assert load_image_table(path, target="class").target.tolist() == cells
+    assert list(map(len, sets(load_image_table(path, target="labels")))) == [2, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("tags", [*("|".join(it) for it in SETS), ""]),
+        ("scab\trust\trot", [*marks(SETS), "\t\t"]),
+        ("scab\trust\trot", [*marks(SETS), "0\t\t0"]),
+        ("scab\trust\trot", marks(SETS + [set()] * 8, no="")),
+    ],
+)
+def test_a_blank_may_be_no_label_or_not_yet_labelled(table, header, rows):
+    path = table(header, rows)
+    with pytest.raises(ValueError, match="line 7.*--skip-bad.*--target labels"):
+        load_image_table(path)
+    assert sets(load_image_table(path, on_error="skip")) == SETS
+    assert sets(load_image_table(path, target="labels")) == SETS + [set()] * (len(rows) - 5)
+
+
+def test_one_label_in_every_row_is_a_class(table):
+    for header, rows in ("a\tb", ["1\t0", "0\t1"]), ("tags", ["['a']", "['b']"]):
+        assert load_image_table(table(header, rows)).target.tolist() == ["a", "b"]
+        assert sets(load_image_table(table(header, rows), target="labels")) == [{"a"}, {"b"}]
+
+
+def test_columns_may_be_chosen(table):
+    path = table("age\tscab\trust\trot", [f"31\t{row}" for row in marks(SETS, no="")])
+    with pytest.raises(ValueError, match="--label-column.*--target labels"):
+        load_image_table(path)
+    assert sets(load_image_table(path, target="labels")) == SETS
+    assert sets(load_image_table(path, label_column="rust,rot")) == [it - {"scab"} for it in SETS]
+    assert "".join(load_image_table(path, label_column="rust").target) == "10101"
+    with pytest.raises(ValueError, match="line 4 has several labels"):
+        load_image_table(path, label_column="scab,rust,rot", target="class")
+
+
+def test_labels_may_be_named_like_groups_and_parts(table):
+    wanted = [{"person", "path"}, {"train"}, {"person"}, set()]
+    names = ("person", "train", "path")
+    data = load_image_table(table("\t".join(names), marks(wanted, names)))
+    assert (sets(data), data.groups) == (wanted, None)
+
+
+def test_a_row_for_each_label(table):
+    files, labels = zip(*((i, it) for i, one in enumerate(SETS * 3) for it in one), strict=True)
+    assert sets(load_image_table(table("label", labels, files=files))) == SETS * 3
+    rated = table("label\trater", [f"{it}\tAl" for it in labels], files=files)
+    with pytest.raises(ValueError, match="another label.*--target labels"):
+        load_image_table(rated)
+
+
+def test_one_image_in_several_class_folders(tmp_path):
+    def folders(root, wanted):
+        for i, labels in enumerate(wanted):
+            Image.new("L", (4, 4), i).save(tmp_path / "image.png")
+            for label in labels:
+                (tmp_path / root / label).mkdir(parents=True, exist_ok=True)
+                shutil.copy(tmp_path / "image.png", tmp_path / root / label / f"{i:02}.png")
+        return tmp_path / root
+
+    data = load_image_folder(folders("many", SETS * 3))
+    found = dict(zip((int(path[-6:-4]) for path in data.data), sets(data), strict=True))
+    assert found == dict(enumerate(SETS * 3))
+    assert load_image_folder(tmp_path / "many", target="class").target.shape == (24,)
+    mislabelled = folders("few", SETS[:2] * 8 + SETS[2:3])
+    assert load_image_folder(mislabelled).target.shape == (18,)
+    assert load_image_folder(mislabelled, target="labels").target.shape == (17, 2)
+
+
+def parts_of(*arguments, target=None):
+    add_data(parser := ArgumentParser())
+    parser.add_argument("--test")
+    parser.set_defaults(command="evaluate")
+    return read_parts(parser.parse_args(list(map(str, arguments))), target)
+
+
+def test_columns_are_aligned_by_name(table, tmp_path):
+    train = table("scab\trust\trot", marks(SETS), "train.csv")
+    table("Rot\tRust\tScab", marks(SETS[:2], ("rot", "rust", "scab")), "test.csv")
+    assert sets(load_splits(tmp_path)["test"]) == SETS[:2]
+    cells = table("label", ["rot rust", "rot"], "new.csv")
+    assert parts_of(train, "--test", cells)["test"].y.tolist() == [[0, 1, 1], [0, 0, 1]]
+    model = SeveralLabels(("rust", "mould", "rot"))
+    assert parts_of(cells, target=model)["train"].y.tolist() == [[1, 0, 1], [0, 0, 1]]
+    with pytest.raises(ValueError, match="no column for mould"):
+        parts_of(train, target=model)
+
+
+def test_a_test_part_of_placeholders_is_left_out(table):
+    for blank in "0\t0\t0", "\t\t", "-1\t-1\t-1":
+        rows = [*(f"train\t{it}" for it in marks(SETS)), f"test\t{blank}", f"test\t{blank}"]
+        assert list(load_splits(table("split\tscab\trust\trot", rows))) == ["train"]
+
+
+def test_an_indicator_matrix_in_a_file_of_arrays(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.zeros((3, 4, 4)), y=(y := [[1, 1, 0], [0, 0, 0], [0, 1, 1]]))
+    assert load_splits(tmp_path / "a.npz")["train"].target.tolist() == y
+
+
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [
+        (["1,5", "-0,25", "1.250", "3"], [1.5, -0.25, 1250, 3]),
+        (["1.5", "1,250", "1e-3", ".5", "\u22122"], [1.5, 1250, 0.001, 0.5, -2]),
+        (["1.234,5", "1\u202f200", "1'300", "1,234.5"], [1234.5, 1200, 1300, 1234.5]),
+        (["$869,500", "-$5", "$ 12"], [869500, -5, 12]),
+        (["869.500 €", "12 €"], [869500, 12]),
+        (["1 year", "2,5 years", "0"], [1, 2.5, 0]),
+        (["12%", "0.125 %", "1.250%"], [12, 0.125, 1.25]),
+    ],
+)
+def test_numbers_as_spreadsheets_write_them(table, cells, wanted):
+    data = load_image_table(table("price\tcolour", [f"{it}\tred" for it in cells]), target="number")
+    assert (data.target.tolist(), data.target_names.tolist()) == (wanted, ["price"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        *((it, "not a number") for it in ("<5", "90+", "20-30", "1/2", "1.2.2024", "(5)", "1:30")),
+        *((it, "different unit") for it in ("5k", "5%", "$5")),
+        *((it, "may be 1.25 or 1250") for it in ("1,250", "1.250")),
+        *((it, "missing") for it in ("", "N/A", "#DIV/0!")),
+    ],
+)
+def test_no_number_is_guessed(table, cell, cause):
+    with pytest.raises(ValueError, match=f"line 4.*{cause}"):
+        load_image_table(table("label", ["1", "2", cell]), target="number")
+
+
+def test_three_decimals_between_commas(table):
+    path = table("mass", ["1.250", "2.125"], separator=",")
+    assert load_image_table(path, target="number").target.tolist() == [1.25, 2.125]
+
+
+@pytest.mark.parametrize(
+    ("header", "form"), [("age", "{}"), ("label", "{}0"), ("label", "{},5"), ("label", "{} kg")]
+)
+def test_many_numbers_may_be_a_measurement(table, header, form):
+    path = table(header, [form.format(1 + i % 25) for i in range(50)])
+    with pytest.raises(ValueError, match="--target number.*--target class"):
+        load_image_table(path)
+    assert len(load_image_table(path, target="class").target_names) == 25
+
+
+def test_codes_and_few_grades_stay_classes(table, notes):
+    for header, count in ("class_id", 25), ("grade", 12):
+        data = load_image_table(table(header, [str(i % count) for i in range(50)]))
+        assert data.target_names.tolist() == list(map(str, range(count)))
+        assert f"{count} different numbers" in notes()
+
+
+def test_numbers_from_folders_and_names(tmp_path):
+    touch(tmp_path, "2/a_1.5.png", "10/b_30.png")
+    assert load_image_folder(tmp_path, target="number").target.tolist() == [10, 2]
+    named = load_image_folder(tmp_path, target="number", label_pattern=r"_([\d.]+)\.png")
+    assert named.target.tolist() == [30, 1.5]
+
+
+def test_numbers_keep_their_groups_and_their_test_part(table, tmp_path):
+    table("patient\tage", [f"p{i // 2}\t{30 + i // 2}" for i in range(8)], "train.csv")
+    table("patient\tage", ["q1\t70", "q2\t71"], "test.csv")
+    parts = load_splits(tmp_path, target="number")
+    assert (len(set(parts["train"].groups)), parts["test"].target.tolist()) == (4, [70, 71])
+
+
+def test_a_sample_keeps_rare_labels_and_the_range_of_numbers(table):
+    path = table("tags", ["a"] * 20 + ["a|b"] * 20 + ["a|c"])
+    assert load_image_table(path, max_per_class=2).target.sum(axis=0).tolist() == [5, 2, 1]
+    y = load_image_table(table("age", range(40)), target="number", max_per_class=1).target
+    assert (y // 4).tolist() == list(range(10))
+
+
+def test_the_images_of_one_row_are_a_group(tmp_path):
+    touch(tmp_path, "1l.png", "1r.png", "2r.png")
+    (tmp_path / "t.csv").write_text("left,right,age\n1l.png,1r.png,50\n,2r.png,60")
+    data = load_image_table(tmp_path / "t.csv", file_column="left,right", target="number")
+    assert relative(data.data, tmp_path) == ["1l.png", "1r.png", "2r.png"]
+    assert data.target.tolist() == [50, 50, 60]
+    assert data.groups[0] == data.groups[1] != data.groups[2]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "options"),
+    [
+        ("a\tb\tconfidence_a\tconfidence_b", "1\t1\t1\t0", {"target": "labels"}),
+        ("label\tinterval_low\tinterval_high", "3\t2\t4", {"label_column": "label"}),
+    ],
+)
+def test_predictions_are_labels_only_when_the_user_says_so(table, header, row, options):
+    path = table(f"{header}\tnote", [row])
+    with pytest.raises(ValueError, match="predictions"):
+        load_image_table(path)
+    assert load_image_table(path, **options).target_names.tolist() in (["a", "b"], ["3"])
