@@ -111,7 +111,6 @@ def test_an_ambiguous_cell_names_both_flags(table, cells):
     ("header", "rows"),
     [
         ("tags", [*("|".join(it) for it in SETS), ""]),
-        ("scab\trust\trot", [*marks(SETS), "\t\t"]),
         ("scab\trust\trot", [*marks(SETS), "0\t\t0"]),
         ("scab\trust\trot", marks(SETS + [set()] * 8, no="")),
     ],
@@ -122,6 +121,11 @@ def test_a_blank_may_be_no_label_or_not_yet_labelled(table, header, rows):
         load_image_table(path)
     assert sets(load_image_table(path, on_error="skip")) == SETS
     assert sets(load_image_table(path, target="labels")) == SETS + [set()] * (len(rows) - 5)
+
+
+def test_a_blank_row_among_zeros_and_ones_is_not_labelled(table):
+    path = table("scab\trust\trot", [*marks(SETS), "\t\t"])
+    assert sets(load_image_table(path, target="labels", on_error="skip")) == SETS
 
 
 def test_one_label_in_every_row_is_a_class(table):

@@ -124,8 +124,9 @@ def labels_in(table: Table, columns: list[int], reading: Reading) -> list[str]:
                 f"not {row[faulty[0]]!r}. Correct it, or leave out such rows with --skip-bad."
             )
         has_gap = any(writes and not cell for writes, cell in zip(writes_no, row, strict=True))
-        is_open = number >= unfinished or (has_gap and (has_several or not any(row)))
-        is_missing = faulty or (is_open and reading.target != "labels")
+        is_ambiguous = number >= unfinished or (has_gap and has_several)
+        is_missing = faulty or (has_gap and not any(row))
+        is_missing = is_missing or (is_ambiguous and reading.target != "labels")
         present = [name for name, cell in zip(names, row, strict=True) if truth(cell)]
         labels.append("" if is_missing else join_labels(present))
     return labels

@@ -29,8 +29,9 @@ from skvision.datasets.tables._groups import repeating_columns
 from skvision.datasets.tables._header import FOLDER_NAMES, Table, is_known_name
 
 _FOR_A_LABEL = (
-    "Fill it in, or leave out such rows with on_error='skip' (--skip-bad). If a blank means that a "
-    f"label is absent, pass {target_option('labels')}. If a mark such as N/A is a class, rename it."
+    "Fill it in, or leave out such rows with on_error='skip' (--skip-bad). If a blank among names "
+    f"or ticks means that the image has no label, pass {target_option('labels')}. If a mark such "
+    "as N/A is a class, rename it."
 )
 _RATERS = re.compile("annotat|rater|worker|reader|reviewer|labell?er|grader")
 _FOR_A_GROUP = (
