@@ -2,9 +2,10 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
@@ -26,15 +27,14 @@ from skvision.cli._options import (
 from skvision.evaluation import Labelled, commonest_settings
 from skvision.experiment import DefaultModels, compare
 from skvision.inference import calibration_folds, check_aim
+from skvision.plotting import number_format
 from skvision.recipes import default_recipes, listed_recipes, split_names
 from skvision.report import WRITE_UP_FILES, Comparison, check_can_render, earlier_write_up
 
 T = TypeVar("T")
 
 
-def _train_command(
-    options: Namespace, result: Comparison, data: Labelled, settings: dict[str, object]
-) -> str:
+def _train_command(options: Namespace, result: Comparison, data: Labelled) -> str:
     """The command that trains the best recipe on `data`, read in the same way."""
     best, parser = result[result.best], ArgumentParser()
     add_data(parser, optional=True)
@@ -43,14 +43,17 @@ def _train_command(
     words = ["skvision", "train", options.data or "digits", "--model", best.name]
     for name, default in defaults.items():
         flag, value = "--" + name.replace("_", "-"), getattr(options, name)
+        if name == "target" and result.target != "class":  # --test may have decided it
+            value = result.target
         if name != "data" and value != default:
             words.append(flag if value is True else f"{flag}={value}")
     words += [f"--positive={names}" for names in options.positive or ()]
-    if result.metric == "specificity":  # it is that of a threshold, if `train` can set one
+    if result.metric == "specificity":  # this needs a threshold, which `train` may refuse
         with suppress(ValueError), collected_messages(hold=True):
             check_aim(data, options.positive, result.recall, calibration_folds(data, options.seed))
             words.append(f"--recall={result.recall}")
-    if best.param_grid and options.scoring:  # train's own search would go by another score
+    settings = best.settings
+    if best.param_grid and options.scoring:  # train's own search would rank by another score
         settings = settings | best.best_params[commonest_settings(best)]
     elif best.param_grid:
         for name, values in best.param_grid[0].items():
@@ -61,7 +64,7 @@ def _train_command(
 
 
 def _takes(recipe: str, model: BaseEstimator, name: str) -> bool:
-    """Whether a model has a parameter. Only a network in an ONNX file needs to be described."""
+    """Whether a model has a parameter. `mean`, `std` and `output` are for ONNX files alone."""
     if name.rpartition("__")[2] in ("mean", "std", "output") and ".onnx" not in recipe.lower():
         return False
     return any(f"__{known}".endswith(f"__{name}") for known in model.get_params())
@@ -80,17 +83,25 @@ def _by_model(
         if not owners:
             raise ValueError(f"{flag} names {name!r}, which none of {', '.join(models)} has.")
         for key in owners:
-            applied[key].pop(name, None)  # the order counts: a step, then its parameters
+            applied[key].pop(name, None)  # order matters: a step precedes its parameters
             applied[key][name] = value
     return applied
 
 
 def _suspects(result: Comparison, count: int) -> str:
-    rows = [["likely wrong labels", "label", "suggested"]]
+    """A table of the images whose labels the model contradicts most."""
+    header = ["likely wrong labels", "label", "suggested"]
+    text: Callable[[Any], str] = str
+    if result.target == "number":
+        header, text = ["largest errors", "true", "predicted"], number_format(result.y_true)
+    rows = []
     for found in result.suspects(count):
+        suggested = text(found.suggested)
+        if result.target == "labels":
+            suggested = "add it" if found.suggested else "remove it"
         if found.margin < 0:
-            rows.append([found.path or f"image {found.index}", found.label, found.suggested])
-    return table(rows) if rows[1:] else "The model agrees with every label."
+            rows.append([found.path or f"image {found.index}", text(found.label), suggested])
+    return table([header, *rows]) if rows else "The model agrees with every label."
 
 
 def _compare(options: Namespace) -> Comparison:
@@ -99,9 +110,10 @@ def _compare(options: Namespace) -> Comparison:
     if options.cv is not None:
         data, test = joined(list(parts.values())), None
     elif test and held_out_name(parts) != "test":
-        note("The data has no test part, so the models are tested on the validation images.")
-    names = default_recipes(data.X) if options.models is None else split_names(options.models, ",")
-    models = {name: recipe_named(name, options) for name in listed_recipes(names)}
+        note("The data has no test split, so the models are tested on the validation images.")
+    kind, is_default = data.target.kind, options.models is None
+    names = default_recipes(data.X, kind) if is_default else split_names(options.models, ",")
+    models = {name: recipe_named(name, options, kind) for name in listed_recipes(names, kind)}
     settings = _by_model("--set", models, options.set)
     for name, model in models.items():
         for setting, value in settings[name].items():
@@ -110,12 +122,14 @@ def _compare(options: Namespace) -> Comparison:
     duplicates, limit = duplicates_of(options)
     with cluster(options.scheduler), computing(options):
         result = compare(
-            DefaultModels(models) if options.models is None else models,
+            DefaultModels(models) if is_default else models,
             data.X,
             data.y,
             cv=5 if options.cv is None else options.cv,
             groups=False if options.no_groups else data.groups,
             test=(test.X, test.y, test.groups) if test else None,
+            target=kind,
+            target_names=getattr(data.target, "names", None),
             n_jobs=options.jobs,
             scoring=options.scoring,
             positive=options.positive,
@@ -127,13 +141,14 @@ def _compare(options: Namespace) -> Comparison:
             random_state=options.seed,
             verbose=not options.quiet,
         )
-    training = parts["train"]
-    result.train_command = _train_command(options, result, training, settings[result.best])
+    for name in result:
+        result[name].recipe, result[name].settings = name, settings[name]
+    result.train_command = _train_command(options, result, parts["train"])
     return result
 
 
 def run(options: Namespace) -> int:
-    """Print a comparison, and write it to any files."""
+    """Run a comparison, print it, and write the files that the flags ask for."""
     folder = options.write_up and check_writable_folder("--write-up", options.write_up)
     write_up = [str(folder / name) for name in WRITE_UP_FILES] if folder else []
     check_outputs(options, options.json, options.report, *write_up)
@@ -145,8 +160,6 @@ def run(options: Namespace) -> int:
     result = _compare(options)
     result.warnings = list(dict.fromkeys([*warning_texts(options.messages), *result.warnings]))
     result.notes = list(dict.fromkeys([*note_texts(options.messages), *result.notes]))
-    for name in result:
-        result[name].recipe = name
     print(replace(result, warnings=[]), flush=True)  # they were printed as they arose
     if options.suspects:
         print(f"\n{_suspects(result, options.suspects)}", flush=True)

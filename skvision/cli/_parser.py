@@ -195,18 +195,18 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--images", **_valued("DIR", "the folder that holds a table's images"))
     add("--encoding", **_valued("NAME", "the table's text encoding, such as cp1251"))
     _add(parser, "--extension")
-    add("--top", **_valued("K", "give the K most probable classes", type=int, default=1))
-    text = "give no label to an image whose confidence is below P"
+    add("--top", **_valued("K", "give the K most probable (classes only)", type=int, default=1))
+    text = "give no label to an image whose confidence is below P (classes only)"
     add("--min-confidence", **_valued("P", text, type=float, default=0.0))
     text = (
         "withhold the prediction for out-of-distribution images, whose familiarity is below P, "
         "such as 0.05 (default: only for those far from all training images; 0 withholds none)"
     )
     add("--min-familiarity", **_valued("P", text, type=float))
-    text = "adjust the confidences to these class priors, such as crack=0.01 (default: training's)"
+    text = "adjust the confidences to these class priors, such as crack=0.01 (classes only)"
     add("--class-shares", **_valued("A=P,B=P", text, type=_shares, action="extend"))
     add("--csv", **_valued("FILE", "write the predictions as a table"))
-    add("--sort", **_valued("DIR", "copy the images into a folder for each predicted class"))
+    add("--sort", **_valued("DIR", "copy the images into a folder for each class (classes only)"))
     add("--link", **_switch("with --sort, make links instead of copies"))
     add("--report", **_valued("FILE", "write an HTML page of the images that need review"))
     _add(parser, "--trusted", "--device", "--jobs", "--quiet")

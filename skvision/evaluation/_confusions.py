@@ -1,4 +1,4 @@
-"""Which classes a model takes for which, counted without a dense classes x classes array."""
+"""A model's confusion matrix, kept sparse so that thousands of classes need little memory."""
 
 from typing import NamedTuple
 
@@ -11,15 +11,6 @@ from skvision.evaluation._ranking import Ranking
 _CLASSES_IN_A_MATRIX = 16
 
 
-class ClassRow(NamedTuple):
-    """One class's figures. A share of nothing is NaN."""
-
-    label: object
-    recall: float
-    precision: float
-    size: float
-
-
 class ConfusionMatrix(NamedTuple):
     """A confusion matrix, or the part of it that belongs to some classes."""
 
@@ -30,41 +21,30 @@ class ConfusionMatrix(NamedTuple):
 
 
 class Confusions:
-    """One model's answers. An image that several splits tested counts once in all."""
+    """One model's confusions. An image that several splits tested has a total weight of one."""
 
     def __init__(self, comparison: Ranking, name: str) -> None:
         given = comparison[name].predictions.tolist()
         self.labels: list[object] = list(dict.fromkeys([*comparison.classes.tolist(), *given]))
         code = {label: index for index, label in enumerate(self.labels)}
         self.true = np.array([code[label] for label in comparison.y_true.tolist()])
-        self.said = np.array([code[label] for label in given])
-        self.right = self.true == self.said
-        self.weights = 1 / np.bincount(comparison.indices)[comparison.indices]
+        self.predicted = np.array([code[label] for label in given])
+        weights = 1 / np.bincount(comparison.indices)[comparison.indices]
         size = len(self.labels)
-        answers = sparse.coo_array((self.weights, (self.true, self.said)), (size, size))
-        self.counts = answers.tocsr()  # adds up each cell, which SciPy 1.13's constructor omits
-        self.sizes = np.bincount(self.true, self.weights, size)
-
-    def by_class(self) -> list[ClassRow]:
-        """Every class, from the lowest recall up. Those without a tested image come last."""
-        hits, claims = self.counts.diagonal(), self.counts.sum(axis=0)
-        with np.errstate(invalid="ignore"):
-            recalls, precisions = hits / self.sizes, hits / claims
-        return [
-            ClassRow(self.labels[code], recalls[code], precisions[code], self.sizes[code])
-            for code in np.lexsort((precisions, recalls.round(9)))
-        ]
+        cells = sparse.coo_array((weights, (self.true, self.predicted)), (size, size))
+        self.counts = cells.tocsr()  # adds up each cell, which SciPy 1.13's constructor omits
+        self.sizes = np.bincount(self.true, weights, size)
 
     def commonest(self, most: int) -> list[tuple[int, int]]:
-        """The true and the given class of the commonest mistakes, as places in `labels`."""
+        """The true and the predicted class of the commonest errors, as indices in `labels`."""
         cells = self.counts.tocoo()
         order = np.lexsort((self.sizes[cells.row], -cells.data.round(9)))
         order = order[cells.row[order] != cells.col[order]][:most]
         return list(zip(cells.row[order].tolist(), cells.col[order].tolist(), strict=True))
 
-    def rows_of(self, true: int, said: int) -> Array:
+    def rows_of(self, true: int, predicted: int) -> Array:
         """The rows of the comparison that fall into one cell."""
-        return np.flatnonzero((self.true == true) & (self.said == said))
+        return np.flatnonzero((self.true == true) & (self.predicted == predicted))
 
     def matrix(self, most: int = _CLASSES_IN_A_MATRIX) -> ConfusionMatrix:
         """All classes if there are at most `most`, and else those of the commonest mistakes."""

@@ -117,6 +117,8 @@ class ModelResult(_Stored):
     kind : str
         Its features: "raw pixels", "hand-made", "trained here", "pretrained", several of these
         joined by " + ", or "other" if its steps do not tell.
+    settings : dict
+        The parameters of its recipe that ``skvision compare --set`` changed.
 
     Examples
     --------
@@ -164,6 +166,7 @@ class ModelResult(_Stored):
     positive_scores: Array | None = field(default=None, repr=False)
     stopped: bool = False
     kind: str = OTHER
+    settings: dict[str, object] = field(default_factory=dict)
 
     @property
     def finished(self) -> bool:
@@ -301,7 +304,8 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         """
         parts = [self._images, *(self._training or ())[:1]]
         files = [it for part in parts for it in picture_columns(part) if it.ndim == 1]
-        short = without_folders([*self, *(it.recipe for it in self.values() if it.recipe)])
+        given = (it for one in self.values() for it in (one.recipe, *one.settings.values()))
+        short = without_folders([*self, *(it for it in given if isinstance(it, str))])
 
         def renamed(text: str) -> str:
             for path in sorted(short, key=len, reverse=True):
@@ -316,6 +320,10 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
                 result,
                 name=renamed(name),
                 recipe=result.recipe and renamed(result.recipe),
+                settings={
+                    key: renamed(it) if isinstance(it, str) else it
+                    for key, it in result.settings.items()
+                },
                 error=result.error and renamed(result.error),
                 verdict=renamed(result.verdict),
                 learning_verdict=renamed(result.learning_verdict),

@@ -1,15 +1,18 @@
-"""Figures of fitted models and their data.
+"""Plots of comparisons, fitted models and their predictions.
 
 Each function draws on `ax`, or on a new figure, and returns the Axes. They need the ``plot``
 extra.
 """
 
+from skvision.plotting._axes import number_format as number_format
 from skvision.plotting._catching import plot_catching_curves
 from skvision.plotting._comparison import (
+    baseline_name as baseline_name,
     plot_accuracy_against_time,
     plot_confusions,
     plot_grid_search,
     plot_learning_curves,
+    plot_predictions,
     plot_scores,
     scores_size as scores_size,
 )
@@ -37,6 +40,7 @@ __all__ = [
     "plot_mistakes",
     "plot_occlusion",
     "plot_polar_warp",
+    "plot_predictions",
     "plot_scores",
     "plot_templates",
     "plot_training_curves",

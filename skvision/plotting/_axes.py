@@ -1,7 +1,7 @@
-"""What the figures share."""
+"""Helpers that all plots share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,8 +19,9 @@ Edges = tuple[float, float, float, float]  # left, right, bottom and top
 
 AX = entries("""
     ax : matplotlib.axes.Axes, optional
-        Where to draw; by default on a new figure.
+        The Axes to draw on. By default a new figure is created.
 """)
+AX["returns"] = "\nReturns\n-------\nmatplotlib.axes.Axes\n    The Axes that holds the plot."
 
 
 def axes(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.4)) -> "Axes":
@@ -35,6 +36,12 @@ def literal(value: object, most: int = 28) -> str:
     """A user's text, shortened, and safe from being typeset as mathematics."""
     text = printable(value)
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def number_format(values: Array) -> Callable[[float], str]:
+    """A function that writes a number with enough decimals for three digits of this range."""
+    spread = float(np.ptp(values) or np.abs(values).max() or 1)
+    return f"{{:,.{max(0, 2 - math.floor(math.log10(spread)))}f}}".format
 
 
 def show(ax: "Axes", pixels: Array, extent: Edges | None = None) -> "AxesImage":

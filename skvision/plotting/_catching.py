@@ -1,4 +1,4 @@
-"""What it costs each model to catch the positive classes."""
+"""ROC and precision-recall curves for the positive classes."""
 
 from __future__ import annotations
 
@@ -22,20 +22,15 @@ _MOST_MODELS = 6
 def plot_catching_curves(
     comparison: Ranking, kind: Literal["roc", "precision"] = "roc", *, ax: Axes | None = None
 ) -> Axes:
-    """Draw what each threshold gives, for the six best models that have scores.
+    """Draw the ROC or precision-recall curves of the six best models that give scores.
 
     Parameters
     ----------
     comparison : Comparison
         The result of `compare` with ``positive=``.
     kind : {"roc", "precision"}, default="roc"
-        Recall against false alarms, or precision against recall.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+        Recall against the false-positive rate, or precision against recall.
+    {ax, returns}
 
     Examples
     --------
@@ -44,7 +39,7 @@ def plot_catching_curves(
     >>> X, y = load_digits().images[:500], load_digits().target[:500]
     >>> result = compare(["polar"], X, y, cv=2, n_jobs=1, positive=8)
     >>> plotting.plot_catching_curves(result).get_xlabel()
-    'false alarms'
+    'false-positive rate'
     """
     check_choice("kind", kind, ("roc", "precision"))
     scored = {
@@ -53,7 +48,7 @@ def plot_catching_curves(
         if it.positive_scores is not None
     }
     if comparison.positive is None or not scored:
-        raise ValueError("This comparison has no such scores. Pass positive= to compare.")
+        raise ValueError("These curves need a comparison with target='class' and positive=.")
     ax, truth = axes(ax), np.isin(comparison.y_true, comparison.positive)
     for name, scores in list(scored.items())[:_MOST_MODELS]:
         if kind == "roc":
@@ -64,7 +59,7 @@ def plot_catching_curves(
         ax.plot(across, up, drawstyle=style, label=f" {literal(name)}")  # "_x" would be hidden
     level, meaning = (0.95, " 95% recall") if kind == "roc" else (truth.mean(), " chance")
     ax.axhline(level, color="grey", linestyle=":", linewidth=1, label=meaning)
-    labels = ("false alarms", "recall") if kind == "roc" else ("recall", "precision")
+    labels = ("false-positive rate", "recall") if kind == "roc" else ("recall", "precision")
     ax.set(xlabel=labels[0], ylabel=labels[1], xlim=(-0.01, 1.01), ylim=(0, 1.02))
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(lambda share, _: f"{share:.0%}")

@@ -1,4 +1,4 @@
-"""Figures of searches and comparisons."""
+"""Plots of grid searches and comparisons."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skvision._runtime.docstrings import documented
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.validation import check_choice
 from skvision.evaluation import Confusions, Ranking, percent_or_number, title_of
 from skvision.plotting._axes import AX, axes, literal
@@ -15,44 +16,38 @@ from skvision.recipes import KINDS, OTHER
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.lines import Line2D
     from sklearn.model_selection import GridSearchCV
 
+_ERRORS_ARE_IN = {
+    "class": "Use plot_confusions.",
+    "labels": "Each label's scores are in result[model].per_class.",
+    "number": "Use plot_predictions.",
+}
 _MARKERS = "osD^vP*X<>"
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers serve in grey print.
-_STYLES = dict(
-    zip(
-        [*KINDS, "joined", OTHER],
-        zip(
-            ["#CC79A7", "#E69F00", "#009E73", "#0072B2", "#D55E00", "#666666"],
-            "sD^oPv",
-            strict=True,
-        ),
-        strict=True,
-    )
-)
+_COLORS = "#CC79A7", "#E69F00", "#009E73", "#0072B2", "#D55E00", "#666666"
+_STYLES = dict(zip([*KINDS, "joined", OTHER], zip(_COLORS, "sD^oPv", strict=True), strict=True))
 
 
 @documented(AX)
 def plot_grid_search(
     search: GridSearchCV, x: str | None = None, y: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Draw a search's mean scores over two parameters, each at the best setting of any others.
+    """Draw a heat map of a grid search's mean test scores over two parameters.
+
+    If the grid has further parameters, each cell shows the best score over them.
 
     Parameters
     ----------
     search : GridSearchCV
         A fitted search.
     x : str, optional
-        The name of the parameter that runs across; by default the first that is not `y`.
+        The parameter on the horizontal axis. By default it is the first that is not `y`.
     y : str, optional
-        The name of the parameter that runs down; by default the first that is not `x`.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+        The parameter on the vertical axis. By default it is the first that is not `x`.
+    {ax, returns}
 
     Examples
     --------
@@ -91,15 +86,36 @@ def plot_grid_search(
 
 
 def _title(comparison: Ranking) -> str:
-    return literal(title_of(comparison.metric))
+    return literal(title_of(comparison.metric, comparison.target), 40)
 
 
-def _is_percentage(comparison: Ranking) -> bool:
-    return percent_or_number(comparison.metric, 0).endswith("%")
+def _format_ticks(axis: Axis, metric: str | None = None) -> None:
+    """Write percentages as the tables do, and other numbers without an offset or a multiplier."""
+    if metric is not None and percent_or_number(metric, 0).endswith("%"):
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    else:
+        axis.set_major_formatter("{x:,.10g}")
+        axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
+
+
+def _finished(comparison: Ranking, model: str | None, target: TargetKind) -> str:
+    """The name of the model to draw, in a plot that needs this kind of target."""
+    if comparison.target != target:
+        raise ValueError(
+            f"This plot needs a comparison with target={target!r}, but this one has "
+            f"target={comparison.target!r}. {_ERRORS_ARE_IN[comparison.target]}"
+        )
+    check_choice("model", model, [*(name for name, it in comparison.items() if it.finished), None])
+    return comparison.best if model is None else model
+
+
+def baseline_name(comparison: Ranking) -> str:
+    """What tables and plots call the model that ignores the images."""
+    return "median" if comparison.target == "number" else "chance"
 
 
 def scores_size(comparison: Ranking) -> tuple[float, float]:
-    """The inches that `plot_scores` needs."""
+    """The figure size, in inches, that `plot_scores` needs."""
     return 5.4, 1 + 0.3 * len(comparison)
 
 
@@ -107,19 +123,14 @@ def scores_size(comparison: Ranking) -> tuple[float, float]:
 def plot_scores(comparison: Ranking, *, ax: Axes | None = None) -> Axes:
     """Draw each model's ranking score with its 95% interval, coloured by its kind of features.
 
-    The best is on top, and a dotted line marks chance, if that is known for the score.
+    The best model is on top. A dotted line marks the chance level, if the score has a known one.
 
     Parameters
     ----------
     comparison : Comparison
         The result of `compare`. Models without a score are left out, and those that were stopped
         have a hollow marker.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+    {ax, returns}
 
     Examples
     --------
@@ -142,12 +153,12 @@ def plot_scores(comparison: Ranking, *, ax: Axes | None = None) -> Axes:
         (point,) = ax.plot(result.scores[metric], row, marker, color=color, mfc=fill, markersize=7)
         handles.setdefault(kind, point)
     if metric in comparison.chance:
-        handles["chance"] = ax.axvline(comparison.chance[metric], color="gray", linestyle=":")
+        line = ax.axvline(comparison.chance[metric], color="gray", linestyle=":")
+        handles[baseline_name(comparison)] = line
     names = [literal(it.name, 40) + " (stopped)" * it.stopped for it in results]
     ax.set_yticks(range(len(results)), names)
     ax.set(ylim=(len(results) - 0.5, -0.5), xlabel=f"{_title(comparison)}, with its 95% interval")
-    if _is_percentage(comparison):
-        ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    _format_ticks(ax.xaxis, metric)
     ax.grid(axis="x", alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(
@@ -170,20 +181,15 @@ def plot_confusions(
 ) -> Axes:
     """Draw a model's confusion matrix: counts of images, shaded by their share of the true class.
 
-    Of more than 16 classes, those of the commonest mistakes are shown, with a column for the rest.
+    With more than 16 classes, it keeps the most often confused ones, and a column for the rest.
 
     Parameters
     ----------
     comparison : Comparison
-        The result of `compare`.
+        The result of `compare` for one class per image.
     model : str, optional
         The name of a model that finished; by default the best.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+    {ax, returns}
 
     Examples
     --------
@@ -194,8 +200,7 @@ def plot_confusions(
     >>> plotting.plot_confusions(result).images[0].get_array().shape
     (3, 3)
     """
-    check_choice("model", model, [*(name for name, it in comparison.items() if it.finished), None])
-    name = comparison.best if model is None else model
+    name = _finished(comparison, model, "class")
     labels, counts, sizes, is_part = Confusions(comparison, name).matrix()
     names, shares = list(map(literal, labels)), np.divide(counts, np.maximum(sizes, 1)[:, None])
     ax, size = axes(ax, (5.5, 5)), min(9, 110 / len(labels))
@@ -207,7 +212,48 @@ def plot_confusions(
     ax.set_xticks(range(len(across)), across, rotation=90 * (max(map(len, across)) > 2), size=size)
     ax.set_yticks(range(len(names)), names, size=size)
     part = f" ({len(labels)} of {len(comparison.classes):,})" * is_part
-    ax.set(xlabel=f"as labelled by {literal(name)}", ylabel=f"true class{part}")
+    ax.set(xlabel=f"class predicted by {literal(name)}", ylabel=f"true class{part}")
+    return ax
+
+
+@documented(AX)
+def plot_predictions(
+    comparison: Ranking, model: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw a regressor's out-of-fold predictions against the true values.
+
+    Perfect predictions would lie on the dotted diagonal.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `compare` for a number.
+    model : str, optional
+        The name of a model that finished; by default the best.
+    {ax, returns}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from skvision import compare, plotting
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> result = compare({"ridge": Ridge()}, X, y, target="number", n_jobs=1)
+    >>> plotting.plot_predictions(result).collections[0].get_offsets().shape
+    (442, 2)
+    """
+    name = _finished(comparison, model, "number")
+    points = np.array([comparison.y_true, comparison[name].predictions])
+    ax, count = axes(ax, (5, 5)), points.shape[1]
+    opacity = float(np.clip(8 / count**0.5, 0.05, 0.8))
+    ax.scatter(*points, s=14, alpha=opacity, linewidths=0, rasterized=count > 5000)
+    ends = [np.nanmin(points), np.nanmax(points)]
+    ax.plot(ends, ends, color="gray", linestyle=":")
+    ax.set(xlabel="true value", ylabel=f"predicted by {literal(name)}", aspect="equal")
+    for axis in ax.xaxis, ax.yaxis:
+        _format_ticks(axis)
+    ax.tick_params(labelsize="small")
+    ax.grid(alpha=0.25)
     return ax
 
 
@@ -223,9 +269,8 @@ def _draw_models(
     labels = list(map(literal, points))
     if comparison.metric in comparison.chance:
         lines.append(ax.axhline(comparison.chance[comparison.metric], color="gray", linestyle=":"))
-        labels.append("chance")
-    if _is_percentage(comparison):
-        ax.yaxis.set_major_formatter("{x:.0%}")
+        labels.append(baseline_name(comparison))
+    _format_ticks(ax.yaxis, comparison.metric)
     ax.set(xscale="log", xlabel=xlabel, ylabel=_title(comparison))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()
@@ -242,12 +287,7 @@ def plot_accuracy_against_time(comparison: Ranking, *, ax: Axes | None = None) -
     ----------
     comparison : Comparison
         The result of `compare`. Models that failed are left out.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+    {ax, returns}
 
     Examples
     --------
@@ -276,12 +316,7 @@ def plot_learning_curves(comparison: Ranking, *, ax: Axes | None = None) -> Axes
     ----------
     comparison : Comparison
         The result of `compare` with ``train_sizes=``.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+    {ax, returns}
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Figures of transformers."""
+"""Plots of feature extractors."""
 
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from skvision._runtime.validation import check_integer
 from skvision.images import ImageBatch, ImageLike
 from skvision.plotting._axes import AX, axes, literal, show
 from skvision.plotting._tiles import as_rgb, mosaic, step_with
-from skvision.plotting._words import commonest_words, in_rows, telling_words
+from skvision.plotting._words import commonest_words, discriminative_words, in_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,18 +38,13 @@ def plot_visual_words(
         The images from which the patches are cut. Up to 40 of them are searched, or with `y` up
         to 12 of each class that is drawn.
     y : array-like of shape (n_images,), optional
-        Their labels. With them, the words are those that tell a class from the others, for the
-        first `n_words` classes. Without, they are the commonest, which often show blank backdrop.
+        Their classes. If given, the most discriminative words of the first `n_words` classes are
+        drawn. Otherwise the most frequent words are, which often show only blank background.
     n_words : int, default=16
-        The most words to draw, one in each column.
+        The maximum number of words, one in each column.
     n_patches : int, default=8
-        The most patches for a word. Each comes from another image.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+        The maximum number of patches for a word. Each comes from a different image.
+    {ax, returns}
 
     Examples
     --------
@@ -70,9 +65,9 @@ def plot_visual_words(
     else:
         labels = column_or_1d(y)
         check_consistent_length(X, labels)
-        classes = np.unique(labels).tolist()[:n_words]
-        rows, per_class = np.arange(len(labels)), n_words // len(classes)
-        found = telling_words(encoder, X, rows, labels, classes, per_class, n_patches)
+        members = {label: labels == label for label in np.unique(labels).tolist()[:n_words]}
+        rows, per_class = np.arange(len(labels)), n_words // len(members)
+        found = discriminative_words(encoder, X, rows, members, per_class, n_patches)
         words = [word for own in found.values() for word in own]
         names = [f"{literal(name, 16)}: {word.number}" for name in found for word in found[name]]
         if not words:
@@ -109,7 +104,7 @@ def plot_image_words(model: BaseEstimator, image: ImageLike, *, ax: "Axes | None
     >>> from skvision import BagOfVisualWords, plotting
     >>> photos = load_sample_images().images
     >>> words = BagOfVisualWords(n_words=20).fit(photos)
-    >>> picture, histogram = plotting.plot_image_words(words, photos[0]).child_axes
+    >>> regions, histogram = plotting.plot_image_words(words, photos[0]).child_axes
     >>> len(histogram.patches)  # a bar for each word
     20
     """

@@ -1,6 +1,7 @@
-"""The picture of a fitted model that the report shows, if one would teach anything."""
+"""The report's images of what a model has learned: visual words, filters or templates."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from skvision._runtime.types import Array
 from skvision.features import Encoder, PolarWarp, extractor_of
 from skvision.images import Geometry, ImageBatch, resize
 from skvision.plotting._tiles import all_steps, filter_images, mosaic, weight_images
-from skvision.plotting._words import in_rows, telling_words
+from skvision.plotting._words import discriminative_words, in_rows
 
 _CLASSES_WITH_WORDS = 8
 _WORDS, _PATCHES = 3, 5
@@ -23,11 +24,11 @@ _LARGEST_KERNEL = 7  # up to this side, a useful filter may change sign at every
 
 
 class Learned(NamedTuple):
-    """Pictures of one model."""
+    """Images of what one model has learned."""
 
     kind: Literal["words", "templates", "filters"]
     title: str
-    pictures: dict[object, Array]  # RGB, by class; under None if it is of no class
+    images: dict[object, Array]  # RGB, by class; under None if an image belongs to no class
 
 
 def _looks_like_noise(tiles: Array) -> bool:
@@ -43,15 +44,15 @@ def _small(tiles: Array) -> Array:
 
 
 def _words(
-    encoder: Encoder, X: ImageBatch, rows: Array, y: Array, classes: Sequence[object]
+    encoder: Encoder, X: ImageBatch, rows: Array, members: Mapping[object, Array]
 ) -> Learned | None:
-    found = telling_words(encoder, X, rows, y, classes[:_CLASSES_WITH_WORDS], _WORDS, _PATCHES)
-    pictures = {label: mosaic(in_rows(words)) for label, words in found.items() if words}
+    found = discriminative_words(encoder, X, rows, members, _WORDS, _PATCHES)
+    images = {label: mosaic(in_rows(words)) for label, words in found.items() if words}
     title = (
-        "The visual words that most set each class apart. A row is one word, in the middle of "
-        "patches from different images of that class, with brightness and contrast evened out."
+        "The most discriminative visual words of each class. Each row shows one word at the centre "
+        "of patches from different images, with brightness and contrast normalised."
     )
-    return Learned("words", title, pictures) if pictures else None
+    return Learned("words", title, images) if images else None
 
 
 def _filters(model: BaseEstimator) -> Learned | None:
@@ -61,22 +62,25 @@ def _filters(model: BaseEstimator) -> Learned | None:
     return Learned("filters", "The weights of the first layer.", {None: mosaic(tiles, 12)})
 
 
-def _templates(model: BaseEstimator, classes: Sequence[object]) -> Learned | None:
+def _templates(
+    model: BaseEstimator, classes: Sequence[object], names: Sequence[object]
+) -> Learned | None:
     *earlier, linear = all_steps(model)
     if any(isinstance(step, PolarWarp) for step in earlier):  # nobody can read an unrolled one
         return None
     if hasattr(linear, "support_vectors_") and len(linear.classes_) > 2:  # a row for each pair
         return None
     weights = np.atleast_2d(linear.coef_)
-    # With two classes there is one row, which speaks for the second.
-    row_of = {label: row for row, label in enumerate(linear.classes_[-len(weights) :].tolist())}
+    # With two classes there is one row, which belongs to the second.
+    names = names or linear.classes_[-len(weights) :].tolist()
+    row_of = {label: row for row, label in enumerate(names)}
     shown = [label for label in classes if label in row_of][:_TEMPLATES]
     if not shown:
         return None
     tiles = _small(weight_images(model, weights[[row_of[label] for label in shown]]))
     if _looks_like_noise(tiles):
         return None
-    title = "Each class's template: light pixels speak for it, and dark ones against it."
+    title = "Each class's weights: light pixels raise its score, and dark pixels lower it."
     return Learned("templates", title, dict(zip(shown, tiles, strict=True)))
 
 
@@ -86,24 +90,27 @@ def what_was_learned(
     rows: Array,
     y: Array,
     success: Mapping[object, float],
+    names: Sequence[object] = (),
     *,
     with_words: bool = True,
 ) -> Learned | None:
-    """Words, filters or templates, for the classes that a model has the most `success` with.
+    """Words, filters or templates of the best recognised classes, or None if none would inform.
 
-    That is a share for each class, such as its recall. `y` labels the `rows` of `X`.
+    `success` has a score from 0 to 1 for each class, such as its recall. `y` is the target of the
+    `rows` of `X`; if it is an indicator matrix, `names` has the labels of its columns.
     """
     classes = sorted(success, key=lambda label: -success[label])
     steps = all_steps(model)
-    try:
+    with suppress(Exception):  # a user's model may raise anything; the report then omits this
         if isinstance(steps[0], Encoder):
-            return _words(steps[0], X, rows, y, classes) if with_words else None
+            best = classes[:_CLASSES_WITH_WORDS]
+            members = {it: y == it if y.ndim == 1 else y[:, names.index(it)] == 1 for it in best}
+            return _words(steps[0], X, rows, members) if with_words else None
         if any(map(extractor_of, steps)):
             return None  # its filters were learned elsewhere, and say nothing of these images
         if any(hasattr(step, "layers_") for step in steps):
             return _filters(model)
         if hasattr(steps[-1], "coef_"):
-            return _templates(model, [label for label in classes if success[label] >= _RECOGNISED])
-    except Exception:  # a user's model may raise anything; the report does without this picture
-        pass
+            recognised = [label for label in classes if success[label] >= _RECOGNISED]
+            return _templates(model, recognised, names if y.ndim == 2 else ())
     return None

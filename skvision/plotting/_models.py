@@ -1,4 +1,4 @@
-"""Figures of classifiers."""
+"""Plots of the weights, activations and training of models."""
 
 from typing import TYPE_CHECKING, Literal
 
@@ -9,6 +9,7 @@ from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice
 from skvision.images import ImageLike
+from skvision.inference import target_of, view_of
 from skvision.plotting._axes import AX, axes, literal, show, show_captioned
 from skvision.plotting._tiles import as_rgb, filter_images, mosaic, step_with, weight_images
 
@@ -20,20 +21,15 @@ if TYPE_CHECKING:
 def plot_templates(
     model: BaseEstimator, *, image_shape: Shape | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """Draw each row of a linear classifier's weights as an image; zero is grey.
+    """Draw each row of a linear model's weights as an image; zero is grey.
 
     Parameters
     ----------
     model : estimator
-        A fitted linear classifier on pixels, or a pipeline that ends in one.
+        A fitted linear classifier or regressor on pixels, or a pipeline that ends in one.
     image_shape : tuple of int, optional
         The (height, width[, channels]) of the features, if the model does not know it.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+    {ax, returns}
 
     Examples
     --------
@@ -44,9 +40,11 @@ def plot_templates(
     >>> len(plotting.plot_templates(model).images)
     10
     """
-    linear = step_with(model, "coef_", "linear classifier")
-    names = [literal(name, 14) for name in linear.classes_[-len(linear.coef_) :]]
-    return show_captioned(ax, weight_images(model, linear.coef_, image_shape), names)
+    weights = np.atleast_2d(step_with(model, "coef_", "linear model").coef_)
+    target = target_of(model)
+    classes = view_of(model).head.classes_ if target.kind == "class" else target.classes()
+    names = [literal(name, 14) for name in classes[-len(weights) :]] or ["weights"]
+    return show_captioned(ax, weight_images(model, weights, image_shape), names)
 
 
 @documented(AX)
@@ -58,13 +56,8 @@ def plot_filters(model: BaseEstimator, *, n_filters: int = 64, ax: "Axes | None"
     model : estimator
         A fitted CNN, `PretrainedFeatures`, or MLP on pixels; or a pipeline with one.
     n_filters : int, default=64
-        The most filters to draw.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+        The maximum number of filters to draw.
+    {ax, returns}
 
     Examples
     --------
@@ -85,7 +78,7 @@ def plot_filters(model: BaseEstimator, *, n_filters: int = 64, ax: "Axes | None"
 def plot_activations(
     model: BaseEstimator, image: ImageLike, *, layer: str | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """Draw each channel of a layer's output for one image, from its least to its greatest value.
+    """Draw each channel of a layer's output for one image, scaled from its minimum to its maximum.
 
     Parameters
     ----------
@@ -96,12 +89,7 @@ def plot_activations(
     layer : str, optional
         A name in ``layers_``; by default the first layer with weights. Its first 64 channels
         are drawn.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+    {ax, returns}
 
     Examples
     --------
@@ -133,7 +121,7 @@ def plot_training_curves(
     metric: Literal["loss", "accuracy", "learning_rate"] = "loss",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw a classifier's `history_`, on the validation data too if there was any.
+    """Draw a classifier's `history_` on the training data, and on any validation data.
 
     Parameters
     ----------
@@ -141,12 +129,7 @@ def plot_training_curves(
         A fitted classifier, or a pipeline with one.
     metric : {"loss", "accuracy", "learning_rate"}, default="loss"
         What to draw for each epoch, or for each iteration of L-BFGS.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+    {ax, returns}
 
     Examples
     --------

@@ -1,6 +1,7 @@
-"""Figures that explain predictions."""
+"""Plots that explain predictions."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,14 +9,48 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.store import caching
 from skvision._runtime.docstrings import documented
+from skvision._runtime.types import Array
 from skvision._runtime.validation import check_integer
 from skvision.images import Geometry, ImageBatch, ImageLike, as_images, with_own_range
-from skvision.inference import occlusion_maps, view_of
-from skvision.plotting._axes import AX, axes, literal, show, show_captioned
+from skvision.inference import occlusion_maps, target_of, view_of
+from skvision.plotting._axes import AX, axes, literal, number_format, show, show_captioned
 from skvision.plotting._tiles import as_rgb, thumbnails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+_Errors: TypeAlias = tuple[Array, Array, Callable[[int], str]]  # wrong rows, badness, a caption
+
+
+def _class_errors(model: BaseEstimator, X: ImageBatch, y: Array, predicted: Array) -> _Errors:
+    scores = getattr(model, "predict_proba", view_of(model).class_scores)(X)
+    confidence = scores[predicted[:, None] == model.classes_]
+
+    def caption(row: int) -> str:
+        return f"{literal(predicted[row], 11)} {confidence[row]:.2f}\nis {literal(y[row], 13)}"
+
+    return predicted != y, confidence, caption
+
+
+def _label_errors(model: BaseEstimator, X: ImageBatch, y: Array, predicted: Array) -> _Errors:
+    scores, names = view_of(model).class_scores(X), target_of(model).classes()
+    centred = scores - 0.5 * (scores.min() >= 0 and scores.max() <= 1)  # if they are probabilities
+    confidence = np.where(predicted != y, np.where(predicted, centred, -centred), -np.inf)
+
+    def caption(row: int) -> str:
+        column = confidence[row].argmax()
+        return f"{literal(names[column], 15)}\n{'missed' if y[row, column] else 'false positive'}"
+
+    return (predicted != y).any(axis=1), confidence.max(axis=1), caption
+
+
+def _number_errors(model: BaseEstimator, X: ImageBatch, y: Array, predicted: Array) -> _Errors:
+    text, sizes = number_format(y), np.abs(predicted - y)
+    return sizes > 0, sizes, lambda row: f"{text(predicted[row])}\nis {text(y[row])}"
+
+
+_ERRORS = {"class": _class_errors, "labels": _label_errors, "number": _number_errors}
 
 
 @documented(AX)
@@ -27,24 +62,21 @@ def plot_mistakes(
     n_images: int = 15,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw the mistakes that a model is surest of. Wrong labels tend to turn up here.
+    """Draw a model's most confident errors, or a regressor's largest ones.
+
+    Mislabelled images tend to be among them.
 
     Parameters
     ----------
     model : estimator
-        Any fitted classifier of images.
+        Any fitted classifier or regressor of images.
     X : n_samples images
-        The images to classify. Those that the model was not trained on tell the most.
-    y : array-like of shape (n_samples,)
-        Their labels.
+        The images to predict, preferably ones that the model was not trained on.
+    y : array-like of shape (n_samples,) or (n_samples, n_labels)
+        Their true classes, labels or numbers.
     n_images : int, default=15
-        The most mistakes to draw.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+        The maximum number of images to draw.
+    {ax, returns}
 
     Examples
     --------
@@ -54,21 +86,19 @@ def plot_mistakes(
     >>> len(plotting.plot_mistakes(LinearClassifier().fit(X[:300], y[:300]), X, y).images)
     15
     """
-    with caching():  # so that labels and probabilities share their features
-        said, y = np.asarray(model.predict(X)), np.asarray(y)
-        support = getattr(model, "predict_proba", view_of(model).class_scores)(X)
-    confidence = support[said[:, None] == model.classes_]
-    wrong = np.flatnonzero(said != y)
-    worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:n_images]]
+    target = target_of(model)
+    with caching():  # so that the predictions and the scores share their features
+        predicted = np.asarray(model.predict(X))
+        y = target.checked(y, len(predicted))
+        is_wrong, badness, caption = _ERRORS[target.kind](model, X, y, predicted)
+    wrong = np.flatnonzero(is_wrong)
+    worst = wrong[np.argsort(-badness[wrong], kind="stable")[:n_images]]
     if not len(worst):
         ax = axes(ax)
         ax.set_axis_off()
         ax.text(0.5, 0.5, "no mistakes", ha="center")
         return ax
-    captions = [
-        f"{literal(said[i], 11)} {confidence[i]:.2f}\nis {literal(y[i], 13)}" for i in worst
-    ]
-    return show_captioned(ax, thumbnails(X, worst, 96), captions)
+    return show_captioned(ax, thumbnails(X, worst, 96), list(map(caption, worst)))
 
 
 @documented(AX)
@@ -80,24 +110,20 @@ def plot_occlusion(
     n_cells: int = 8,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Show how much a class loses when each part of an image is covered (Zeiler and Fergus, 2014).
+    """Show how much a score drops when each part of an image is covered (Zeiler and Fergus, 2014).
 
     Parameters
     ----------
     model : estimator
-        Any fitted classifier of images, or pipeline.
+        Any fitted classifier or regressor of images.
     image : path, PIL image or array of shape (height, width[, channels])
         The image whose prediction is explained.
-    label : class label, optional
-        The class whose score is watched; by default the predicted one.
+    label : class or label, optional
+        Whose score to show. By default it is the predicted class, or the label with the highest
+        score. A regressor takes none, since its score is the predicted number.
     n_cells : int, default=8
-        The cells along each side. A cover spans 2x2 cells, in the image's mean colour.
-    {ax}
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        What was drawn on.
+        The number of cells along each side. A cover spans 2x2 cells, in the image's mean colour.
+    {ax, returns}
 
     Examples
     --------
@@ -109,11 +135,16 @@ def plot_occlusion(
     ('0', (8, 8))
     """
     check_integer("n_cells", n_cells, 2, 32)
-    classes = list(model.classes_)
-    if label is not None and label not in classes:
-        raise ValueError(f"label={label!r} is not one of the model's classes.")
+    target = target_of(model)
+    names = list(model.classes_ if target.kind == "class" else target.classes())
+    if label is not None and label not in names:
+        raise ValueError(f"label={label!r} is not one of the model's classes or labels.")
     losses = occlusion_maps(model, image, n_cells)
-    column = classes.index(model.predict([image])[0] if label is None else label)
+    if target.kind == "number":
+        names = [label := "the predicted number"]
+    elif label is None and target.kind == "labels":
+        label = names[view_of(model).class_scores([image]).argmax()]
+    column = names.index(model.predict([image])[0] if label is None else label)
     pixels = with_own_range(as_images([image])).scaled(0, Geometry(max_area=512 * 512))
     ax, reach = axes(ax), np.abs(losses[..., column]).max() or 1.0
     extent = show(ax, as_rgb(pixels.mean(axis=2, keepdims=True))).get_extent()
@@ -121,5 +152,5 @@ def plot_occlusion(
         losses[..., column], "RdBu_r", vmin=-reach, vmax=reach, alpha=0.6, extent=extent
     )
     ax.figure.colorbar(heat, ax=ax, label="score lost when covered")
-    ax.set_title(literal(classes[column]))
+    ax.set_title(literal(names[column]))
     return ax

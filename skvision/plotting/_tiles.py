@@ -1,4 +1,4 @@
-"""What a model has learned, as small RGB pictures. None of this needs matplotlib."""
+"""Weights and thumbnails as small RGB images. This module does not need Matplotlib."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def step_with(model: BaseEstimator, attribute: str, kind: str) -> BaseEstimator:
     for step in all_steps(model):
         if hasattr(step, attribute):
             return step
-    raise ValueError(f"This picture needs a fitted {kind}, or a pipeline with one.")
+    raise ValueError(f"This plot needs a fitted {kind}, or a pipeline with one.")
 
 
 def as_rgb(pixels: Array) -> Array:
@@ -37,7 +37,7 @@ def as_rgb(pixels: Array) -> Array:
 
 
 def visible(pixels: Array) -> Array:
-    """Stretch a picture that uses little of its range, as scientific images often do."""
+    """Stretch the contrast of an image that uses little of its range, as scientific ones do."""
     low, high = np.quantile(pixels, [0.001, 0.999]).tolist()  # a hot pixel must not count
     if 0 < high - low < _FAINT:
         pixels = (pixels - low) / (high - low)
@@ -51,7 +51,7 @@ def signed(weights: Array) -> Array:
 
 
 def mosaic(tiles: Array, columns: int | None = None) -> Array:
-    """Lay (n, H, W, 3), or a row for each of (rows, n, H, W, 3), out on white."""
+    """Arrange tiles (n, H, W, 3), or rows of tiles (rows, n, H, W, 3), in a grid on white."""
     if tiles.ndim == 5:
         columns, tiles = tiles.shape[1], tiles.reshape(-1, *tiles.shape[2:])
     columns = columns or math.ceil(math.sqrt(1.5 * len(tiles)))
@@ -71,7 +71,7 @@ def thumbnails(X: ImageBatch, indices: Sequence[int] | Array, side: int) -> Arra
 
 
 def weight_images(model: BaseEstimator, weights: Array, image_shape: Shape | None = None) -> Array:
-    """Rows of weights over pixels, as pictures."""
+    """Rows of weights over pixels, as RGB images."""
     for step in all_steps(model) if image_shape is None else ():
         if isinstance(step, RawPixels):
             image_shape = step.image_shape_
@@ -80,12 +80,14 @@ def weight_images(model: BaseEstimator, weights: Array, image_shape: Shape | Non
         elif len(getattr(step, "sample_shape_", ())) in (2, 3):
             image_shape = step.sample_shape_
     if image_shape is None or math.prod(image_shape) != weights.shape[1]:
-        raise ValueError("The features must be pixels: use RawPixels, or give their image_shape.")
+        raise ValueError(
+            "To be drawn, weights must belong to pixels. Use RawPixels, or pass image_shape."
+        )
     return signed(weights.reshape(len(weights), *image_shape[:2], -1))
 
 
 def filter_images(model: BaseEstimator) -> Array:
-    """The weights of a network's first layer, as pictures."""
+    """The weights of a network's first layer, as RGB images."""
     network = step_with(model, "layers_", "network")
     name, layer = next(pair for pair in network.layers_ if network.params_[pair[0]])
     if isinstance(layer, nn.Dense):

@@ -1,6 +1,6 @@
 """Choosing visual words to show, and cutting out patches that stand for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -32,18 +32,18 @@ class Word(NamedTuple):
 class _Searched(NamedTuple):
     """Where one image comes nearest to each word."""
 
-    picture: Array  # RGB
-    side: int  # of a region, in the picture's pixels
+    pixels: Array  # RGB
+    side: int  # of a region, in those pixels
     counts: Array  # (n_words,): the regions that each word stands for
     distances: Array  # (n_words,): of its nearest region
     positions: Array  # (n_words, 2): of that region
 
     def patch(self, word: int, reach: int) -> Array:
         """A square `reach` regions wide around the nearest one, moved inwards at the border."""
-        size, side = np.array(self.picture.shape[:2]), reach * self.side
+        size, side = np.array(self.pixels.shape[:2]), reach * self.side
         corner = np.rint(self.positions[word] * size - side / 2)
         top, left = corner.clip(0, np.maximum(size - side, 0)).astype(int)
-        square = self.picture[top : top + side, left : left + side]
+        square = self.pixels[top : top + side, left : left + side]
         return resize(square, (_PATCH, _PATCH))
 
 
@@ -51,13 +51,13 @@ def _search(encoder: Encoder, X: ImageBatch, most: int) -> list[_Searched]:
     """Search some of the images. Those without descriptors are left out."""
     region = getattr(encoder.descriptor_, "region_size", lambda: 16)()  # a user's has none
     found = []
-    for pixels, positions, distances in encoder.word_distances(X, most):
+    for image, positions, distances in encoder.word_distances(X, most):
         if len(distances):
-            picture = visible(resize(as_rgb(pixels), _KEPT.scaled(*pixels.shape[:2])))
-            side = max(2, round(region * len(picture) / len(pixels)))
+            pixels = visible(resize(as_rgb(image), _KEPT.scaled(*image.shape[:2])))
+            side = max(2, round(region * len(pixels) / len(image)))
             counts = np.bincount(distances.argmin(axis=1), minlength=encoder.n_words_)
             places = positions[distances.argmin(axis=0)]
-            found.append(_Searched(picture, side, counts, distances.min(axis=0), places))
+            found.append(_Searched(pixels, side, counts, distances.min(axis=0), places))
     return found
 
 
@@ -76,10 +76,10 @@ def commonest_words(encoder: Encoder, X: ImageBatch, n_words: int, n_patches: in
     return [_word(number, images, n_patches) for number in numbers]
 
 
-def _leads(counts: Array, own: Array) -> Array:
-    """How much commoner each word is in the `own` images than in the others, in deviations.
+def _effect_sizes(counts: Array, own: Array) -> Array:
+    """How much more frequent each word is in the `own` images, in standard deviations.
 
-    `counts` is (n_images, n_words). The root keeps one image full of a word from deciding.
+    `counts` is (n_images, n_words). The square root limits the influence of any one image.
     """
     roots = np.sqrt(counts / counts.sum(axis=1, keepdims=True))
     spread = np.sqrt(roots[own].var(axis=0) + roots[~own].var(axis=0))
@@ -97,11 +97,11 @@ def _evenly_lit(patches: Array) -> Array:
 
 
 def _words_of_class(
-    images: Sequence[_Searched], leads: Array, n_words: int, n_patches: int
+    images: Sequence[_Searched], effects: Array, n_words: int, n_patches: int
 ) -> list[Word]:
     words: list[Word] = []
-    for number in np.argsort(-leads, kind="stable").tolist():
-        if leads[number] <= 0 or len(words) == n_words:
+    for number in np.argsort(-effects, kind="stable").tolist():
+        if effects[number] <= 0 or len(words) == n_words:
             break
         holders = [image for image in images if image.counts[number]]
         regions = _word(number, holders, n_patches).patches
@@ -112,37 +112,34 @@ def _words_of_class(
     return words
 
 
-def telling_words(
+def discriminative_words(
     encoder: Encoder,
     X: ImageBatch,
     rows: Array,
-    y: Array,
-    classes: Sequence[object],
+    members: Mapping[object, Array],
     n_words: int,
     n_patches: int,
 ) -> dict[object, list[Word]]:
-    """For each of the classes, the words that most set it apart, with patches from its images.
+    """For each class, the words that best separate it from the rest, with patches of its images.
 
-    `y` labels the `rows` of `X`. Blank words are passed over, and so are unreadable files.
+    `members` marks each class's images among the `rows` of `X`. Blank words are skipped, and so
+    are unreadable files.
     """
     shuffled = np.random.default_rng(0).permutation(len(rows))
-    place = {label: index for index, label in enumerate(classes)}
-    codes = np.array([place.get(label, -1) for label in y[shuffled].tolist()])
-    images, owners = [], []
-    for code in range(-1, len(classes)):
-        most = _IMAGES_OF_OTHER_CLASSES if code < 0 else _IMAGES_OF_A_CLASS
-        for row in rows[shuffled[codes == code][:most]]:
-            with suppress(OSError, ValueError):
-                found = _search(encoder, _safe_indexing(X, [row]), 1)
-                images += found
-                owners += [code] * len(found)
-    if len(set(owners)) < 2:
+    masks = np.array(list(members.values()))
+    sample = shuffled[~masks.any(axis=0)[shuffled]][:_IMAGES_OF_OTHER_CLASSES].tolist()
+    sample += [place for mask in masks for place in shuffled[mask[shuffled]][:_IMAGES_OF_A_CLASS]]
+    images: dict[int, _Searched] = {}
+    for place in dict.fromkeys(sample):
+        with suppress(OSError, ValueError):  # the unpacking fails if there are no descriptors
+            (images[place],) = _search(encoder, _safe_indexing(X, [rows[place]]), 1)
+    counts, words = np.array([image.counts for image in images.values()]), {}
+    for label, mask in members.items():
+        if (own := mask[list(images)]).any() and not own.all():
+            shown = [image for place, image in images.items() if mask[place]]
+            words[label] = _words_of_class(shown, _effect_sizes(counts, own), n_words, n_patches)
+    if not words:
         raise ValueError("Words can only be drawn from readable images of at least two classes.")
-    counts, words = np.array([image.counts for image in images]), {}
-    for code in sorted(set(owners) - {-1}):
-        own = np.equal(owners, code)
-        members = [images[index] for index in np.flatnonzero(own)]
-        words[classes[code]] = _words_of_class(members, _leads(counts, own), n_words, n_patches)
     return words
 
 

@@ -19,15 +19,19 @@ class Comparison(Ranking):
     ----------
     results : dict
         Each model's `ModelResult`, by its name.
+    target : {"class", "labels", "number"}
+        What each image has: one class, any number of labels, or a number.
     metric : str
         The score that ranks the models.
     chance : dict
-        The ``accuracy`` and ``balanced_accuracy`` of always guessing the commonest class, and what
-        guessing scores under another `metric`, where that is known.
+        The scores of a model that ignores the images, where they are known. It predicts the most
+        frequent class, each label by its prevalence, or the median of the training values.
     n_splits, n_train : int
         The number of splits, and of training images in each.
-    indices, y_true : ndarray of shape (n_tested,)
-        The index and the label of each tested image, once for each split that tests it.
+    indices : ndarray of shape (n_tested,)
+        The index of each tested image, once for each split that tests it.
+    y_true : ndarray of shape (n_tested,) or (n_tested, n_labels)
+        Their true classes, labels or numbers.
     paths : ndarray of shape (n_tested,) or None
         Their files.
     random_state : int
@@ -35,28 +39,28 @@ class Comparison(Ranking):
     versions : dict
         The versions of the libraries. With the seed, they are what it takes to repeat the run.
     classes : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The sorted classes, or the labels in the order of their columns. It is empty for a number.
     warnings : list of str
-        The limits of the data or the time that the run met. Every rendering shows them.
+        The limitations of the data or of the time limit. Every output format shows them.
     notes : list of str
-        What the run put right. The page and the JSON show them.
+        What was corrected or inferred automatically. The report and the JSON show them.
     folds : ndarray of shape (n_tested,)
         The split that tested each image.
     n_groups : int
-        The independent units among the tested images: groups, sets of copies and single images.
+        The number of independent units that were tested: groups, duplicates and single images.
     duplicates : ndarray of shape (n_images,) or None
-        A number for each image of `X`, which its copies share; None if none were looked for.
+        An ID for each image of `X`, shared by its duplicates; None if they were not searched for.
     duplicates_grouped : bool
-        Whether the folds were arranged to keep copies together.
+        Whether the folds were arranged to keep duplicates together.
     leaked, leaked_from : ndarray of shape (n_leaked,)
         The indices of the test images that are left out of the scores and of `indices`, and for
-        each the index in `X` of a copy, or an image of its group, that its split trained on.
+        each the index in `X` of a duplicate, or an image of its group, in the training set.
     train_command : str or None
         After ``skvision compare``, the command that trains the best model.
     positive : ndarray of labels, or None
-        The classes that must be caught.
+        The positive classes.
     recall : float or None
-        With `positive`, the recall at which the score ``false_alarms`` is taken.
+        With `positive`, the recall at which ``false_alarms``, the false-positive rate, is measured.
     sample : list of (train, test) or None
         If the models were compared on a sample, as under a time limit, its splits as indices.
 
@@ -82,7 +86,7 @@ class Comparison(Ranking):
         return _tables.as_html(self)
 
     def to_html(self, path: StrPath | None = None) -> str:
-        """Return a self-contained page with the answer, the scores and pictures.
+        """Return a self-contained HTML report with the answer, the scores and the worst errors.
 
         Parameters
         ----------
@@ -91,15 +95,16 @@ class Comparison(Ranking):
 
         Notes
         -----
-        The page lists up to 2,000 classes, worst first. With more than 16, a confusion matrix keeps
-        those of the commonest mistakes. The pictures come from the models of the first split.
-        Words are shown for the eight classes that the model recognises best, ranked by how much
-        commoner they are in 12 images of a class than in others; a patch is twice as wide as its
-        word's region. A thumbnail that uses less than a tenth of its range is stretched.
+        The report lists up to 2,000 classes, the worst first, and shows the errors of up to 20
+        labels. With more than 16 classes, a confusion matrix keeps the most often confused ones.
+        Heat maps and weights come from the models of the first split. Visual words are shown for
+        the eight best recognised classes, ranked by how much more frequent they are in 12 images
+        of the class than in others; a patch is twice as wide as its word's region. The contrast of
+        a thumbnail that uses less than a tenth of its range is stretched.
 
-        Pictures that would teach nothing are left out: the weights and suspects of a model within
-        one deviation of chance, a pretrained network's filters, weights that look like noise, and
-        the template of a class whose recall or precision is under 50%.
+        Uninformative images are left out: the weights and suspect labels of a model whose interval
+        includes the chance level, a pretrained network's filters, weights that look like noise,
+        and the template of a class whose recall or precision is under 50%.
         """
         text = render(self)
         if path is not None:
@@ -109,14 +114,14 @@ class Comparison(Ranking):
     def write_up(self, folder: StrPath) -> list[Path]:
         """Write the tables as Markdown, LaTeX and CSV, and the figures as PDF and SVG.
 
-        They hold no path or group name. A warning names any letters that pdflatex or the installed
+        They hold no path or group name. A warning lists any letters that pdflatex or the installed
         fonts lack.
 
         Parameters
         ----------
         folder : str or path-like
-            It is made if need be. An earlier write-up in it is replaced. If any other file has one
-            of the names, or one was edited, nothing is written.
+            It is created if needed, and an earlier write-up in it is replaced. Nothing is written
+            if that would overwrite one of your own files, or a file that you have edited.
 
         Returns
         -------

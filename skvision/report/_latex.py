@@ -73,14 +73,14 @@ def _table(table: CaptionedTable) -> list[str]:
 
 
 def latex(answer: Sequence[str], tables: Sequence[CaptionedTable], remarks: Sequence[str]) -> str:
-    """A fragment for a document to read in. It warns of letters that pdflatex cannot set."""
+    """A fragment to include in a document. It warns about letters that pdflatex cannot typeset."""
     lines = [*map(_text, answer), "", *(line for table in tables for line in _table(table))]
     lines += [r"\begin{itemize}", *(rf"\item {_text(it)}" for it in remarks), r"\end{itemize}"]
     text = "".join(lines)
     if lacking := list(dict.fromkeys(_BEYOND_PDFLATEX.findall(text))):
         warn(
-            f"results.tex holds letters that pdflatex cannot set: {first_few(lacking, 5)}. Compile "
-            "it with XeLaTeX or LuaLaTeX, and a font that has them."
+            f"results.tex holds letters that pdflatex cannot typeset: {first_few(lacking, 5)}. "
+            "Compile it with XeLaTeX or LuaLaTeX, and a font that has them."
         )
     encoding = _USE_T1 if _NEEDS_T1.search(text) else ()
     return "\n".join([r"\begingroup", *encoding, *_FIT, "", *lines, r"\endgroup", ""])

@@ -1,141 +1,113 @@
 """The HTML report of a comparison."""
 
+from collections.abc import Mapping
+from functools import partial
+
 import numpy as np
 
 from skvision._runtime.extras import require
 from skvision.evaluation import (
-    Confusions,
     Ranking,
     findings,
     how_to_train,
+    is_at_chance,
     percent_or_number,
     pictures_in,
 )
-from skvision.plotting import (
-    Learned,
-    mosaic,
-    plot_accuracy_against_time,
-    plot_catching_curves,
-    plot_learning_curves,
-    plot_scores,
-    scores_size,
-    what_was_learned,
-)
+from skvision.plotting import Learned, mosaic, what_was_learned
 from skvision.recipes import description_of
 from skvision.report import _examples, _tables
-from skvision.report._html import chart, fill_in, picture
+from skvision.report._errors import Errors, amount, errors_of
+from skvision.report._figures import figures_of
+from skvision.report._html import data_url, fill_in, picture
 
 _LISTED_CLASSES = 2000
 _DRAWN_MODELS = 12
 
 
 def check_can_render() -> None:
-    """Raise before the work, not after it, if the report's extra is missing."""
+    """Raise if the ``plot`` extra is missing, so that a command can fail before its work."""
     for module in ("matplotlib", "jinja2"):
         require(module, "plot", "The report")
 
 
-def _beats_chance(comparison: Ranking, name: str) -> bool:
-    """Whether a model knows enough for its weights or its doubts to be worth a look."""
-    result = comparison[name]
-    lead = result.balanced_accuracy - comparison.chance["balanced_accuracy"]
-    return bool(lead > np.fmax(result.balanced_accuracy_std, 1e-9))
-
-
-def _learned(comparison: Ranking, working: dict[str, Confusions]) -> dict[str, Learned]:
-    """Each model's pictures. Words take a pass over images, so only the best encoder's are made."""
+def _learned(comparison: Ranking, names: list[str]) -> dict[str, Learned]:
+    """What these models learned. Words need a pass over images, so only one model's are drawn."""
     rows, firsts = np.unique(comparison.indices, return_index=True)
+    y = comparison.y_true[firsts]
     found: dict[str, Learned] = {}
-    for name in [name for name in working if _beats_chance(comparison, name)][:_DRAWN_MODELS]:
+    for name in names[:_DRAWN_MODELS]:
         if name in comparison._learned:  # a pickle of the first release has tiles, and no models
             title, tiles = comparison._learned[name]
             found[name] = Learned("filters", title, {None: mosaic(tiles)})
         elif (model := (comparison._fitted or {}).get(name)) is not None:
+            figures = comparison[name].per_class
             success = {
-                row.label: float(np.fmin(row.recall, row.precision))
-                for row in working[name].by_class()
-                if row.size
+                label: float(np.fmin(it.recall, it.precision))
+                for label, it in figures.items()
+                if it.count
             }
+            with_words = all(other.kind != "words" for other in found.values())
             learned = what_was_learned(
-                model,
-                comparison._images,
-                rows,
-                comparison.y_true[firsts],
-                success,
-                with_words=all(other.kind != "words" for other in found.values()),
+                model, comparison._images, rows, y, success, list(figures), with_words=with_words
             )
-            if learned:
-                found[name] = learned
+            found |= {name: learned} if learned else {}
     return found
 
 
-def _charts(comparison: Ranking, n_working: int) -> dict[str, str]:
-    """The figures that say more than the table, by their titles."""
-    charts = {}
-    if any(result.positive_scores is not None for result in comparison.values()):
-        charts["Recall against false alarms; the line marks 95%"] = chart(
-            lambda ax: plot_catching_curves(comparison, ax=ax)
-        )
-        charts["Precision against recall; the line marks guessing"] = chart(
-            lambda ax: plot_catching_curves(comparison, "precision", ax=ax)
-        )
-    if n_working > 2:
-        charts["Score against fitting time"] = chart(
-            lambda ax: plot_accuracy_against_time(comparison, ax=ax)
-        )
-    if len(comparison[comparison.best].learning_curve) > 1:
-        charts["Learning curves, with 95% intervals"] = chart(
-            lambda ax: plot_learning_curves(comparison, ax=ax)
-        )
-    return charts
-
-
-def _amount(count: float) -> str:
-    """Under repeated folds, a count of images need not be whole."""
-    return f"{count:,.1f}".removesuffix(".0")
+def _wins_and_losses(errors: Mapping[str, Errors], best: str) -> dict[str, tuple[str, str]]:
+    """For each other model, on how many images its error is smaller than the best's, and larger."""
+    weights, sizes = errors[best].weights, errors[best].sizes
+    return {
+        name: (amount(weights @ (it.sizes < sizes)), amount(weights @ (it.sizes > sizes)))
+        for name, it in errors.items()
+        if name != best
+    }
 
 
 def render(comparison: Ranking) -> str:
-    """Fill in the page."""
+    """Return the report as HTML."""
     check_can_render()
-    working = {
-        name: Confusions(comparison, name) for name, result in comparison.items() if result.finished
-    }
+    best = comparison.best
+    errors = {name: errors_of(comparison, name) for name, it in comparison.items() if it.finished}
+    informative = [name for name in errors if not is_at_chance(comparison, comparison[name])]
     training = None if comparison._training is None else pictures_in(comparison._training[0])
-    winner = working[comparison.best]
-    # Without scores, a model's suspects are merely its mistakes.
-    judge = next((name for name in working if comparison[name].class_scores is not None), None)
-    suspects = []
-    if judge is not None and _beats_chance(comparison, judge):
-        suspects = _examples.suspects(comparison, judge, working)
-    seen = {suspect.number for suspect in suspects}
+    # Without class scores, as for a number, a model's suspects are merely its errors.
+    judge = next((name for name in informative if comparison[name].class_scores is not None), None)
+    suspects = [] if judge is None else _examples.suspects(comparison, judge, errors)
+    skipped = {"confusions", "time"} if len(errors) <= 2 else {"confusions"}  # tables show these
     return fill_in(
         "report.html",
         comparison=comparison,
-        best=comparison[comparison.best],
+        best=comparison[best],
         findings=findings(comparison),
         training=how_to_train(comparison),
-        scores_chart=chart(lambda ax: plot_scores(comparison, ax=ax), scores_size(comparison)),
-        recipes={name: description_of(it.recipe) for name, it in comparison.items() if it.recipe},
+        charts={
+            name: (figure.title, data_url(figure.saved("png"), "png"))
+            for name, figure in figures_of(comparison).items()
+            if name not in skipped
+        },
+        recipes={
+            name: description_of(it.recipe, comparison.target)
+            for name, it in comparison.items()
+            if it.recipe
+        },
         unscored=_tables.unranked(comparison),
-        working=working,
         tables=_tables.html_tables(comparison),
+        about_target=_tables.about_target(comparison),
         leaks=_examples.leaks(comparison, training),
         grouped=_examples.grouped_copies(comparison, training),
         judge=judge,
         suspects=suspects,
-        mistakes=_examples.mistakes(comparison, winner, seen),
-        explained=_examples.explained(comparison, winner),
-        classes=winner.by_class(),
+        errors=errors,
+        mistakes=errors[best].worst({suspect.index for suspect in suspects}),
+        explained=_examples.explained(comparison, errors[best]),
+        per_class=_tables.per_class(comparison),
         most_classes=_LISTED_CLASSES,
-        matrices={
-            name: answers.matrix() for name, answers in working.items() if not answers.right.all()
-        },
-        gains={name: it.weights[it.right & ~winner.right].sum() for name, it in working.items()},
-        losses={name: it.weights[~it.right & winner.right].sum() for name, it in working.items()},
-        learned=_learned(comparison, working),
-        charts=_charts(comparison, len(working)),
+        others=_wins_and_losses(errors, best),
+        learned=_learned(comparison, informative),
+        tile=partial(_examples.tile, comparison._images),
         picture=picture,
-        amount=_amount,
-        percent=lambda share: percent_or_number("accuracy", share),
+        amount=amount,
+        percent=partial(percent_or_number, "accuracy"),
     )

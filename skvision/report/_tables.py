@@ -1,4 +1,4 @@
-"""A comparison as a table of text or HTML, which is how it shows itself."""
+"""A comparison's tables, and how it prints in a terminal and in a notebook."""
 
 import html
 import math
@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few, printable, table
 from skvision.evaluation import (
     ACCURACIES,
@@ -23,16 +24,29 @@ from skvision.evaluation import (
     seconds_text,
     title_of,
 )
+from skvision.plotting import baseline_name
 
 Cells: TypeAlias = list[list[str]]  # the rows of a table, the header first
 
 _NAMED_CLASSES = 30
 _SETTING_WIDTH = 60
-_WIDTH = 104  # characters, up to which further scores are columns of the main table
+_HEADINGS = {
+    "class": {"balanced_accuracy": "balanced accuracy", "top5_accuracy": "top-5"},
+    "labels": {"average_precision": "mAP", "f1_micro": "micro F1", "f1_macro": "macro F1"},
+    "number": {"mean_absolute_error": "MAE", "r2": "R²", "root_mean_squared_error": "RMSE"},
+}
+_FORMATS = {"average_precision": "average_precision", "f1": "f1_macro"}  # as their means are shown
+_ABBREVIATIONS = {
+    "class": "",
+    "labels": "mAP is the mean of the labels' average precisions.",
+    "number": "MAE is the mean absolute error, and RMSE the root mean squared error. For both, "
+    "lower is better. The row 'median' always predicts the median of the training values.",
+}
+_WIDTH = 112  # characters, up to which further scores are columns of the main table
 
 
 class CaptionedTable(NamedTuple):
-    """A table, in no format yet."""
+    """A table of text cells, before it is formatted."""
 
     name: str
     caption: str
@@ -40,24 +54,25 @@ class CaptionedTable(NamedTuple):
     has_winner: bool = False  # whether the first row after the header is the best model's
 
 
-def _heading(metric: str) -> str:
-    return {"balanced_accuracy": "per-class", "top5_accuracy": "top-5"}.get(metric, metric)
+def _heading(metric: str, target: TargetKind) -> str:
+    return _HEADINGS[target].get(metric, metric)
 
 
 def _caption(comparison: Ranking) -> str:
     """What was trained and tested on."""
-    n_images, n_classes = len(np.unique(comparison.indices)), len(np.unique(comparison.y_true))
-    tested = f"{n_images:,} images in {n_classes} classes"
+    tested = f"{len(np.unique(comparison.indices)):,} images"
+    if comparison.target == "class":
+        tested += f" in {len(np.unique(comparison.y_true))} classes"
     if left_out := len(np.setdiff1d(comparison.leaked, comparison.indices)):
-        tested += f", without the {left_out:,} that have a copy or their group in training"
+        tested += f", without the {left_out:,} that have a duplicate or their group in training"
     splits = f"on {comparison.n_splits} folds of"
     if comparison.n_splits == 1:
         splits = f"after training on {comparison.n_train:,} images, tested on"
-    return f"Ranked by {title_of(comparison.metric)}, {splits} {tested}."
+    return f"Ranked by {title_of(comparison.metric, comparison.target)}, {splits} {tested}."
 
 
 def _legend(comparison: Ranking) -> str:
-    gap = "The gap is to the best, and * marks a significant one. " * (len(comparison) > 1)
+    gap = "The gap is to the best model, and * marks a significant one. " * (len(comparison) > 1)
     return f"{gap}The time is for one fit and its test."
 
 
@@ -82,7 +97,19 @@ def _score_cells(comparison: Ranking, result: ModelResult) -> list[str]:
 
 def _main_rows(comparison: Ranking) -> Cells:
     metric = comparison.metric
-    rows = [["model", _heading(metric), "95% CI", "gap", "95% CI", "", "kind", "time", "size"]]
+    rows = [
+        [
+            "model",
+            _heading(metric, comparison.target),
+            "95% CI",
+            "gap",
+            "95% CI",
+            "",
+            "kind",
+            "time",
+            "size",
+        ]
+    ]
     for result in comparison.values():
         costs = (
             ["", ""]
@@ -91,7 +118,8 @@ def _main_rows(comparison: Ranking) -> Cells:
         )
         rows.append([*_score_cells(comparison, result), result.kind, *costs])
     if metric in comparison.chance:
-        rows.append(["chance", percent_or_number(metric, comparison.chance[metric]), *[""] * 7])
+        chance = percent_or_number(metric, comparison.chance[metric])
+        rows.append([baseline_name(comparison), chance, *[""] * 7])
     filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
     return [list(row) for row in zip(*filled, strict=True)]
 
@@ -113,7 +141,7 @@ def _further_columns(comparison: Ranking) -> Cells:
     for key in comparison[comparison.best].scores:
         if key not in ACCURACIES or column(key) not in columns.values():
             columns[key] = column(key)
-    return [[_heading(key), *cells] for key, cells in columns.items()][1:]
+    return [[_heading(key, comparison.target), *cells] for key, cells in columns.items()][1:]
 
 
 def _score_tables(comparison: Ranking, width: int) -> list[CaptionedTable]:
@@ -153,7 +181,7 @@ def _setting(value: object) -> str:
 
 
 def tuning(comparison: Ranking) -> Cells:
-    """For each parameter that was searched, the values tried and how often each won."""
+    """For each parameter that was searched, the values tried and how often each was chosen."""
     rows = []
     for name, result in comparison.items():
         searched = [*map(list, result.param_grid), *map(list, result.best_params)]
@@ -166,7 +194,47 @@ def tuning(comparison: Ranking) -> Cells:
             ]
             tried = list(dict.fromkeys(tried))
             rows.append([name, key, first_few(tried, 8) or "-", first_few(won, 5) or "-"])
-    return [["tuned", "parameter", "tried", "won"], *rows] if rows else []
+    return [["tuned", "parameter", "tried", "chosen"], *rows] if rows else []
+
+
+def settings(comparison: Ranking) -> Cells:
+    """The parameters that were changed from a recipe's defaults, if any."""
+    rows = [
+        [name, key, _setting(value)]
+        for name, result in comparison.items()
+        for key, value in result.settings.items()
+    ]
+    return [["set in", "parameter", "value"], *rows] if rows else []
+
+
+def per_class(comparison: Ranking) -> Cells:
+    """The best model's scores on each class or label, the worst first. A number has none."""
+    figures = comparison[comparison.best].per_class
+    keys, header = ["recall", "precision"], ["class", "recall", "precision"]
+    if comparison.target == "labels":
+        keys = ["average_precision", "f1", *keys]
+        header = ["label", "average precision", "F1", "recall", "precision"]
+
+    def badness(label: object) -> list[float]:
+        return np.nan_to_num([figures[label][key] for key in keys], nan=np.inf).round(9).tolist()
+
+    rows = [
+        [
+            str(label),
+            *(
+                percent_or_number(_FORMATS.get(key, "accuracy"), figures[label][key])
+                for key in keys
+            ),
+            f"{figures[label].count:,}",
+        ]
+        for label in sorted(figures, key=badness)
+    ]
+    return [[*header, "images"], *rows] if rows else []
+
+
+def labels(comparison: Ranking) -> Cells:
+    """For several labels, as much of `per_class` as fits on a printed page."""
+    return per_class(comparison)[: 1 + _NAMED_CLASSES] if comparison.target == "labels" else []
 
 
 def search_text(search: Sequence[tuple[Mapping[str, object], float]], metric: str) -> str:
@@ -177,30 +245,34 @@ def search_text(search: Sequence[tuple[Mapping[str, object], float]], metric: st
         for point, score in search
     ]
     chosen = [printable(f"Chose {key}={value}") for key, value in search[0][0].items()]
-    caveat = "The best of these scores flatters, since it was picked on the same images."
-    return "\n".join([table([[*keys, _heading(metric)], *rows]), caveat, "", *chosen])
+    caveat = "The best of these scores is optimistic, since it was chosen on the same images."
+    return "\n".join([table([[*keys, title_of(metric)], *rows]), caveat, "", *chosen])
 
 
 def with_leaks(comparison: Ranking) -> Cells:
-    """The scores with the test images that leak counted too, if there are any."""
+    """The scores that include the leaked test images, if there are any."""
     if not comparison[comparison.best].scores_with_leaks:
         return []
-    keys = list(dict.fromkeys([comparison.metric, *ACCURACIES[::-1]]))
+    keys = [key for key in ACCURACIES[::-1] if key in comparison[comparison.best].scores]
+    keys = list(dict.fromkeys([comparison.metric, *keys]))
     rows = [
         [name, *(percent_or_number(key, found[key]) for key in keys)]
         for name, result in comparison.items()
         if (found := result.scores_with_leaks)
     ]
     count = len(np.union1d(comparison.indices, comparison.leaked))
-    return [[f"on all {count:,}, leaks included", *map(_heading, keys)], *rows]
+    headings = (_heading(key, comparison.target) for key in keys)
+    return [[f"on all {count:,}, leaks included", *headings], *rows]
 
 
 def tables(comparison: Ranking, width: int = _WIDTH) -> list[CaptionedTable]:
     """The tables that have something to show, the main one first."""
     others = {
-        curves: f"Learning curves of {title_of(comparison.metric)}.",
-        tuning: "Parameters that were searched within each training set.",
-        with_leaks: "Scores on all test images. Those that leak make them optimistic.",
+        labels: f"The scores of {comparison.best} on each label, the worst first.",
+        settings: "Parameters that were changed from the recipes' defaults.",
+        curves: f"Learning curves of {title_of(comparison.metric, comparison.target)}.",
+        tuning: "Parameters that were tuned by a grid search within each training set.",
+        with_leaks: "Scores on all test images. The leaked ones make them optimistic.",
     }
     found = (
         CaptionedTable(make.__name__, caption, make(comparison)) for make, caption in others.items()
@@ -214,17 +286,25 @@ def unranked(comparison: Ranking) -> list[str]:
     return [it.verdict for it in results if not it.finished or math.isnan(it.scores[metric])]
 
 
+def about_target(comparison: Ranking) -> str:
+    """The classes or labels, which of them are positive, and what the headings abbreviate."""
+    texts = [_ABBREVIATIONS[comparison.target]]
+    if names := comparison.classes.tolist():
+        noun = "Classes" if comparison.target == "class" else "Labels"
+        texts.append(f"{noun}: {first_few(names, _NAMED_CLASSES)}.")
+    if comparison.positive is not None:
+        texts.append(
+            f"Positive: {first_few(comparison.positive.tolist(), _NAMED_CLASSES)}. "
+            f"false_alarms is the false-positive rate at a recall of {comparison.recall:g}."
+        )
+    return " ".join(filter(None, texts))
+
+
 def remarks(comparison: Ranking) -> list[str]:
-    """Why models did not finish, whether more labels would help, the classes and the warnings."""
+    """Why models did not finish, whether more labels would help, the target and the warnings."""
     texts = unranked(comparison)
     texts += [result.learning_verdict for result in comparison.values() if result.learning_verdict]
-    classes = f"Classes: {first_few(comparison.classes.tolist(), _NAMED_CLASSES)}."
-    if comparison.positive is not None:
-        classes += (
-            f" Positive: {first_few(comparison.positive.tolist(), _NAMED_CLASSES)}. "
-            f"False alarms are counted among the others, at a recall of {comparison.recall:g}."
-        )
-    return [*texts, classes, *(f"Warning: {text}" for text in comparison.warnings)]
+    return [*texts, about_target(comparison), *(f"Warning: {text}" for text in comparison.warnings)]
 
 
 def as_text(comparison: Ranking) -> str:
@@ -240,7 +320,7 @@ def as_text(comparison: Ranking) -> str:
 
 
 def _escape(text: str) -> str:
-    """A notebook would also typeset what stands between dollars."""
+    """Escape HTML, and also dollar signs, between which a notebook would typeset mathematics."""
     return html.escape(printable(text)).replace("$", "<span>$</span>")
 
 

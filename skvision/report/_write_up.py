@@ -1,41 +1,27 @@
 """A comparison as files for a paper: Markdown, LaTeX, CSV and figures."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from skvision._runtime.files import atomic_write, write_text
 from skvision._runtime.messages import note
 from skvision._runtime.text import csv_text, printable
 from skvision.evaluation import Ranking, findings
-from skvision.plotting import (
-    plot_accuracy_against_time,
-    plot_catching_curves,
-    plot_confusions,
-    plot_learning_curves,
-    plot_scores,
-    scores_size,
-)
 from skvision.report import _tables
-from skvision.report._html import drawn
+from skvision.report._figures import FIGURES, figures_of
 from skvision.report._latex import latex
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_FIGURES = ("scores", "time", "confusions", "learning_curves", "roc", "precision")
 WRITE_UP_FILES = (
     *(f"results.{kind}" for kind in ("md", "tex", "csv")),
-    *(f"{name}.{kind}" for name in _FIGURES for kind in ("pdf", "svg")),
+    *(f"{name}.{kind}" for name in FIGURES for kind in ("pdf", "svg")),
 )
 
 _RECORD = ".skvision-write-up"  # the SHA-256 of each file that skvision wrote in the folder
-# Markup anywhere; what would make a link of an address; and what would begin a list.
+# This matches markup, characters that would turn an address into a link, and list markers.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#@^{}]|:(?=\S)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
 
 
@@ -54,19 +40,26 @@ def _markdown(answer: list[str], tables: list[_tables.CaptionedTable], remarks: 
     return "\n\n".join([*parts, "\n".join(f"- {text(it)}" for it in remarks)]) + "\n"
 
 
+def _plain(number: float) -> str:
+    """Ten significant digits without an exponent, so that small errors are not rounded to 0."""
+    text = np.format_float_positional(number, 10, fractional=False, trim="-")
+    return "" if math.isnan(number) else text
+
+
 def _csv(comparison: Ranking) -> str:
     """A row for each model, with plain numbers."""
     keys = list(dict.fromkeys([comparison.metric, *comparison[comparison.best].scores]))
-    bounds = [f"{of}_{end}" for of in ("score", "gap", "accuracy") for end in ("low", "high")]
+    intervals = ["score", "gap", "accuracy"] if "accuracy" in keys else ["score", "gap"]
+    bounds = [f"{of}_{end}" for of in intervals for end in ("low", "high")]
     others = ["p_value", "fit_time", "predict_time", "model_size", "n_features"]
-    rows = [["model", *keys, *bounds, *others, "best_params", "verdict", "kind"]]
+    rows = [["model", *keys, *bounds, *others, "best_params", "verdict", "kind", "settings"]]
     for name, result in comparison.items():
         numbers = [result.scores.get(key, math.nan) for key in keys]
-        numbers += [*result.score_interval, *result.gap_interval, *result.accuracy_interval]
+        numbers += [end for of in intervals for end in getattr(result, f"{of}_interval")]
         numbers += [getattr(result, key) for key in others]
-        cells = ["" if math.isnan(it) else f"{it:.8f}".rstrip("0").rstrip(".") for it in numbers]
         tuned = str(result.best_params) if any(result.best_params) else ""
-        rows.append([name, *cells, tuned, result.verdict, result.kind])
+        texts = [tuned, result.verdict, result.kind, str(result.settings or "")]
+        rows.append([name, *map(_plain, numbers), *texts])
     return csv_text(rows)
 
 
@@ -94,7 +87,7 @@ def earlier_write_up(folder: Path) -> dict[str, str]:
 def write_up(comparison: Ranking, folder: Path) -> list[Path]:
     """Write some of `WRITE_UP_FILES`, and return their paths."""
     earlier = earlier_write_up(folder)
-    # A page has no room for further scores beside the ranking one.
+    # With width=0 the further scores get their own table, so that both fit on a printed page.
     content = findings(comparison), _tables.tables(comparison, width=0), _tables.remarks(comparison)
     texts = {
         "results.md": _markdown(*content),
@@ -102,20 +95,8 @@ def write_up(comparison: Ranking, folder: Path) -> list[Path]:
         "results.csv": _csv(comparison),
     }
     files = {name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
-    figures: dict[str, Callable[[Axes], object]] = {
-        "scores": lambda ax: plot_scores(comparison, ax=ax),
-        "time": lambda ax: plot_accuracy_against_time(comparison, ax=ax),
-        "confusions": lambda ax: plot_confusions(comparison, ax=ax),
-    }
-    if comparison[comparison.best].learning_curve:
-        figures["learning_curves"] = lambda ax: plot_learning_curves(comparison, ax=ax)
-    if any(result.positive_scores is not None for result in comparison.values()):
-        figures["roc"] = lambda ax: plot_catching_curves(comparison, ax=ax)
-        figures["precision"] = lambda ax: plot_catching_curves(comparison, "precision", ax=ax)
-    sizes = {"scores": scores_size(comparison), "confusions": (4.2, 4.2)}
-    for name, draw in figures.items():
-        for kind in "pdf", "svg":
-            files[f"{name}.{kind}"] = drawn(draw, kind, sizes.get(name)).getvalue()
+    for name, figure in figures_of(comparison).items():
+        files |= {f"{name}.{kind}": figure.saved(kind).getvalue() for kind in ("pdf", "svg")}
     # The record comes first and covers both write-ups, so an interrupted one can be run again.
     write_text(folder / _RECORD, "\n".join([*earlier.values(), *map(_digest, files.values()), ""]))
     for name, data in files.items():

@@ -209,7 +209,7 @@ def test_the_table_has_each_figure_once():
 
 def test_stopped_stands_in_the_column_of_the_gap():
     header = str(result_of(net=TOP, cnn=FAR, stopped="cnn")).split("\n\n")[1].splitlines()[1]
-    assert header.split()[:6] == ["model", "per-class", "95%", "CI", "gap", "kind"]
+    assert header.split()[:7] == ["model", "balanced", "accuracy", "95%", "CI", "gap", "kind"]
 
 
 def test_a_model_that_is_named_by_a_path_loses_its_folders_when_anonymized(tmp_path):

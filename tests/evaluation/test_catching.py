@@ -71,7 +71,7 @@ def test_the_table_the_page_and_the_json_carry_them():
         result = sv.compare(models, X, CODES, positive=["1", 2], n_jobs=1)
     assert f"{result['bayes'].scores['false_alarms']:.1%}" in str(result)
     assert "Positive: 1, 2." in str(result)
-    assert "Recall against false alarms" in result.to_html()
+    assert "Recall against false-positive rate" in result.to_html()
     written = json.loads(result.to_json())
     bayes = written["models"]["bayes"]
     auc = metrics.roc_auc_score(

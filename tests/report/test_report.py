@@ -22,6 +22,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
+from sklearn.utils import Bunch
 
 from skvision import (
     CNNClassifier,
@@ -90,10 +91,10 @@ def test_the_page_opens_with_the_answer_and_the_chart(leaky):
     page = page_of(result)
     assert texts(page, "h1") == result.answer.splitlines()[:1]
     assert texts(page, "h2")[:4] == [
-        "What threatens this answer",
-        "The worst mistakes of ridge",
+        "Warnings and data quality",
+        "The worst errors of ridge",
         "Where ridge looked",
-        "Each class under ridge",
+        "The scores of ridge on each class",
     ]
     assert texts(page, ".warnings li") == result.warnings
     assert texts(page, "#unscored li") == [result["bad"].verdict, "slow was left out."]
@@ -102,7 +103,7 @@ def test_the_page_opens_with_the_answer_and_the_chart(leaky):
     assert len(page.select(".matrix")) == 2
     assert len(page.select("details.loser:not([open]) .matrix")) == 1
     assert texts(page, ".loser summary") == [
-        "guess gets 0 right that ridge gets wrong, and 7 wrong that it gets right."
+        "guess does better than ridge on 0 images, and worse on 7."
     ]
     assert not page.select(".chart")  # two points say no more than the table
 
@@ -117,9 +118,9 @@ def test_leaks_suspects_and_mistakes_show_the_right_images(leaky):
         assert errors.argmin() == 13
     assert cells(page.select_one("#leaks table"))[0] == ["ridge", "93.3%", "91.7%"]
     assert texts(page, "#suspects figcaption") == [
-        "labelled 2 looks like 0 to 2 of 2 models image 1"
+        "labelled 2 predicted as 0 by 2 of 2 models image 1"
     ]
-    assert texts(page, ".mistakes p") == ["2 taken for 0 1 of its 5 images"]
+    assert texts(page, ".mistakes p") == ["2 predicted as 0 1 of its 5 images"]
     wrong, lookalike = texts(page, ".mistakes figcaption")
     assert wrong == "image 1"
     assert result.y_true[int(lookalike.split()[-1])] == 0
@@ -228,7 +229,8 @@ def test_a_comparison_pickled_by_the_first_release():
 def test_thousands_of_classes_cost_little():
     y = np.arange(6000) % 3000
     said = np.where(np.arange(6000) < 3000, y, (y + 1) % 3000)
-    only = ModelResult("m", scores={"accuracy": 0.5}, predictions=said)
+    figures = dict.fromkeys(range(3000), Bunch(recall=0.5, precision=0.5, count=2))
+    only = ModelResult("m", scores={"accuracy": 0.5}, predictions=said, per_class=figures)
     chance = {"accuracy": 1 / 3000, "balanced_accuracy": 1 / 3000}
     tested = np.arange(6000), None, y
     rest = np.arange(3000), np.zeros(6000, int), 6000, y[:, None]

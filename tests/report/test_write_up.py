@@ -179,7 +179,7 @@ def test_the_flags(folder, tmp_path, capsys, monkeypatch, scoring):
     assert ("--set" if scoring else "--grid") in found["train_command"]
     out = capsys.readouterr().out
     assert scoring or all(
-        it in out for it in ("0.01", "0.5", "per-class", "Chose classifier__alpha")
+        it in out for it in ("0.01", "0.5", "balanced accuracy", "Chose classifier__alpha")
     )
 
 
@@ -237,12 +237,13 @@ def test_no_path_or_group_name_is_passed_on(tmp_path):
             models, files, ["AC/DC", "x"] * 6, 2, groups, duplicates="ignore", n_jobs=1
         )
     result.train_command = "skvision train Mayo"
+    result["m"].settings = {"checkpoint": str(tmp_path / "Jo Jones" / "run.npz")}
     stored = pickle.dumps(result.anonymized())
     paper = b"".join(path.read_bytes() for path in result.write_up(tmp_path))
     for name in "Smith", "Jones", "Mayo":
         assert name in str(result)
         assert name.encode() not in stored + paper
-    for text in b"AC/DC has 3 images", b"3 warnings are withheld", b"bad failed":
+    for text in b"AC/DC has 3 images", b"3 warnings are withheld", b"bad failed", b"run.npz":
         assert (text in stored, text in paper) == (True, True)
 
 

@@ -73,7 +73,7 @@ MIGRATIONS: Migrations = {
         "AutoClassifier": _forget_names,
     },
     4: {
-        "ModelResult": new_parameters(stopped=False, kind="other"),
+        "ModelResult": new_parameters(stopped=False, kind="other", settings={}),
         "Comparison": new_parameters(target="class"),
     },
 }
