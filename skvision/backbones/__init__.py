@@ -1,4 +1,4 @@
-"""Pretrained networks. Other packages use each as an `Extractor`, and never ask for its family."""
+"""Pretrained networks. Other packages use them only through `Extractor`."""
 
 from skvision.backbones._backbone import Backbone as Backbone, Pretrained as Pretrained
 from skvision.backbones._dinov2 import dinov2 as dinov2
@@ -39,7 +39,6 @@ from skvision.backbones._preprocessing import (
 from skvision.backbones._resnet import resnet as resnet
 from skvision.backbones._table import (
     BACKBONES as BACKBONES,
-    BackboneName as BackboneName,
     check_backbone as check_backbone,
     load_backbone as load_backbone,
 )

@@ -43,7 +43,7 @@ class Pretrained(NamedTuple):
 
 @dataclass(frozen=True)
 class Backbone:
-    """A published network in our layers."""
+    """A published network, rebuilt from the layers of `skvision.nn`."""
 
     repository: str  # on the Hugging Face Hub
     revision: str
@@ -68,10 +68,11 @@ class Backbone:
         contents = None if folder is None else tuple(map(file_fingerprint, paths))
         shared = _read(self, name, paths, contents, size, precision)
         arrays = leaves({"params": shared.params, "state": shared.state})
-        return copy.deepcopy(shared, {id(array): array for _, array in arrays})  # all but those
+        # the arrays stay shared
+        return copy.deepcopy(shared, {id(array): array for _, array in arrays})
 
 
-@lru_cache(maxsize=3)  # the folds of a comparison take turns with a few networks
+@lru_cache(maxsize=3)  # a comparison alternates between a few networks
 def _read(
     backbone: Backbone,
     name: str,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from skvision.backbones._backbone import Config
+from skvision.backbones._preprocessing import TIMM_KEYS
 
 _CONFIGURATIONS = ("preprocessor_config.json", "config.json")
 _VARIANT = re.compile(r"([._-](fp16|fp32|u?int8|q4|bnb4|quant|sim|opt)[a-z\d]*)+$")
@@ -17,12 +18,12 @@ _IMAGENET_IN_BGR = (0.406, 0.456, 0.485)
 
 
 def published_preprocessing(network: Path) -> Config:
-    """Those keys of `Preprocessing` that timm's or transformers' file beside a network gives.
+    """Read the keys of `Preprocessing` from timm's or transformers' file beside a network.
 
-    No key is guessed. "bgr" tells the channels' order, and "shared_with" names any other network
-    that the file might be meant for.
+    Missing keys are left out. "bgr" gives the order of the channels, and "shared_with" names any
+    other network that the file might belong to.
     """
-    if network.parent.name == "onnx":  # on the Hub, this folder holds the forms of one model
+    if network.parent.name == "onnx":  # on the Hub, this folder holds the variants of one model
         return _read(network.parent) or _read(network.parents[1])
     found = _read(network.parent)
     return found and found | {"shared_with": _other_network(network)}
@@ -51,14 +52,12 @@ def _read(folder: Path) -> Config:
 
 
 def _of_timm(config: object) -> Config:
-    """Many other programs have a config.json too, which says nothing here."""
+    """Read timm's config.json. That of any other program gives no settings."""
     settings = config.get("pretrained_cfg", config) if isinstance(config, dict) else {}
     size = settings.get("input_size")
     if not (isinstance(size, list) and len(size) == 3 and size[0] in (1, 3)):
         return {}
-    return {
-        it: settings.get(it) for it in ("input_size", "interpolation", "crop_pct", "mean", "std")
-    }
+    return {key: settings.get(key) for key in TIMM_KEYS}
 
 
 def _sides(size: Any) -> list[int] | None:
@@ -94,7 +93,7 @@ def _of_transformers(config: Config) -> Config:
 
 
 def unit_statistics(mean: ArrayLike, std: ArrayLike, is_bgr: bool) -> Config:
-    """The mean and std for RGB from 0 to 1, from values for that range or for 0 to 255."""
+    """Convert a mean and std, given for pixels from 0 to 1 or from 0 to 255, to 0 to 1."""
     given = f"mean={mean!r} and std={std!r}"
     try:
         both = np.array([np.broadcast_to(it, 3) for it in (mean, std)], float)

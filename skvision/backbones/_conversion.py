@@ -1,7 +1,7 @@
-"""A timm or transformers model as an ONNX file, which is made once and then kept.
+"""Converting a timm or transformers model to an ONNX file, which is then cached.
 
-The work is done by `_tracing`, in a process of its own. So PyTorch's threads, logging, random state
-and memory never enter the user's process, and the libraries can be kept off the network.
+`_tracing` does the work in a separate process. So PyTorch's threads, logging, random state and
+memory do not affect the user's process, and the libraries can be kept offline.
 """
 
 import json
@@ -24,7 +24,7 @@ from skvision._runtime.types import Shape, StrPath
 from skvision.backbones._graph_file import file_hash
 from skvision.backbones._hub import download, hub_client
 
-_GENERATION = 1  # raise it when `_tracing` writes other graphs, so that kept ones are made again
+_GENERATION = 1  # increase it when `_tracing` writes other graphs, to convert cached ones again
 _WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
 _PROCESSORS = "preprocessor_config.json", "processor_config.json"
 
@@ -32,8 +32,8 @@ _PROCESSORS = "preprocessor_config.json", "processor_config.json"
 def converted(model: StrPath, size: Shape | None = None) -> Path:
     """The ONNX file of a folder's model, or of "owner/name" or "owner/name@revision" on the Hub.
 
-    A name stays at the revision that it was first converted from, and then needs neither the
-    network nor PyTorch. `_tracing` describes the file.
+    A name stays pinned to the revision from which it was first converted, and then needs neither a
+    connection nor PyTorch. `_tracing` describes the file.
     """
     folder, name = Path(model).expanduser(), os.fspath(model)
     is_local, identity = folder.is_dir(), name
@@ -60,7 +60,7 @@ def converted(model: StrPath, size: Shape | None = None) -> Path:
             job = {"library": library, "folder": str(folder.absolute()), "size": size}
             _convert(name, job | {"origin": origin}, target)
             at = "" if is_local else f" at revision {folder.name[:7]}"
-            note(f"{name} was converted to ONNX{at}, and is kept in {target}.")
+            note(f"{name} was converted to ONNX{at}, and is cached in {target}.")
     return target
 
 
@@ -99,7 +99,7 @@ def _require(name: str, library: str) -> None:
 
 
 def _model_files(name: str, find: Callable[[str], Path]) -> tuple[str, list[Path]]:
-    """A model's library, and all files that decide its outputs. The weights are asked for last."""
+    """A model's library, and all files that affect its outputs. The weights are fetched last."""
 
     def first_of(files: tuple[str, ...], otherwise: str) -> Path:
         for file in files:

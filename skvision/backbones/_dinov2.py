@@ -16,7 +16,7 @@ _NAMES = {384: "dinov2-small", 768: "dinov2-base"}  # by their channels
 
 
 def dinov2(repository: str, revision: str, channels: int, blocks: int = _BLOCKS) -> Backbone:
-    """The model with so many channels and blocks."""
+    """A DINOv2 with these numbers of channels and blocks."""
     layers = partial(_layers, channels, blocks)
     return Backbone(repository, revision, layers, _convert, _read_config, size_step=_PATCH)
 
@@ -45,13 +45,13 @@ def _resize_positions(positions: Array, rows: int, columns: int) -> Array:
         cv2.resize(identity, (side, count), interpolation=cv2.INTER_CUBIC)
         for count in (rows, columns)
     )
-    # Not `@`: BLAS rounds by its number of threads, and stored features are found by these bits.
+    # This avoids `@`, since BLAS's rounding depends on its threads, and cache keys hash these bits.
     lowered = np.einsum("ri,ijc->rjc", down, positions.reshape(side, side, -1))
     return np.einsum("kj,rjc->rkc", across, lowered)
 
 
 def _convert(chain: Chain, tensors: Tensors, size: Shape) -> tuple[Arrays, Arrays]:
-    """Sort the tensors of `transformers` into our parameters. There is no state."""
+    """Map the tensors of `transformers` to the layers' parameters. There is no state."""
 
     def norm(name: str) -> Arrays:
         return {"gamma": tensors[f"{name}.weight"], "beta": tensors[f"{name}.bias"]}
@@ -93,7 +93,7 @@ def _read_config(config: Config) -> tuple[str, Preprocessing]:
     name = f"{config['model_type']} with {config['hidden_size']} channels"
     if (config["model_type"], config["num_hidden_layers"]) == ("dinov2", _BLOCKS):
         name = _NAMES.get(config["hidden_size"], name)
-    # The published preprocessing cuts out the centre. What matters may lie anywhere, so we stretch.
+    # The published preprocessing crops the centre. We stretch, since the object may lie anywhere.
     return name, Preprocessing(
         input_size=[3, 224, 224],
         interpolation="bicubic",

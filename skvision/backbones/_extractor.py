@@ -21,7 +21,7 @@ OutputName: TypeAlias = Literal["features", "statistics", "regions", "stages"]
 BATCH = 8  # tiles that go through a network together
 _LARGEST_AREA = 2**21  # for each tile; a larger image is first shrunk to this, which is quicker
 _MOST_TILES = 1024
-_LEAST_SPREAD = 0.1  # of the mean deviation of all statistics
+_LEAST_SPREAD = 0.1  # as a fraction of the mean standard deviation of all statistics
 
 
 class BatchOutputs(NamedTuple):
@@ -44,7 +44,7 @@ class Regions(NamedTuple):
 
 
 class Stages(NamedTuple):
-    """What a heat map needs to trace one image's statistics back to places."""
+    """The outputs that a heat map needs to attribute one image's statistics to positions."""
 
     grids: list[Array]  # each stage's output (rows, columns, channels), without any class token
     statistics: Array
@@ -64,15 +64,15 @@ class Tracer(Protocol[V]):
 
 
 def statistics_of(regions: Array) -> Array:
-    """The mean, deviation, maximum and minimum of (n_regions, d), side by side."""
+    """Concatenate the mean, standard deviation, maximum and minimum of (n_regions, d)."""
     return np.concatenate([f(regions, axis=0) for f in (np.mean, np.std, np.max, np.min)])
 
 
 def scales_of(centred: Array, count: int) -> Array:
-    """The divisor of each column of centred statistics. `count` rows are images, and any others 0.
+    """The scale of each column of centred statistics of `count` images. Other rows must be 0.
 
-    A statistic that hardly varies, such as the minimum after a ReLU, is not magnified to the
-    others' spread: the rare image in which it does vary would outweigh all else.
+    The scale has a lower bound. Otherwise a nearly constant statistic, such as the minimum after a
+    ReLU, would dominate the features of the rare image in which it does vary.
     """
     spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / np.float32(count))
     return np.maximum(spreads, _LEAST_SPREAD * spreads.mean() or 1)
@@ -89,7 +89,7 @@ def standardize(table: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Extractor(ABC):
-    """A frozen network, with all else that decides its outputs for an image.
+    """A frozen network, together with its preprocessing, tiling and device.
 
     A subclass declares what its network gives, and runs it on batches. This class turns images into
     those batches, and the results into each image's outputs.
@@ -102,7 +102,7 @@ class Extractor(ABC):
     @property
     @abstractmethod
     def key(self) -> str:
-        """A hash of all that decides the outputs. Extractors with one key share them."""
+        """A hash of all that affects the outputs. Extractors with the same key share a cache."""
 
     @property
     @abstractmethod
@@ -122,24 +122,20 @@ class Extractor(ABC):
     @property
     @abstractmethod
     def has_class_token(self) -> bool:
-        """Whether each stage's output begins with a token that belongs to no place."""
+        """Whether each stage's output begins with a class token."""
 
     @property
-    @abstractmethod
     def has_int8_form(self) -> bool:
-        """Whether precision="int8" rounds any of the weights."""
+        """Whether precision="int8" quantises any of the weights."""
+        return False
 
     @abstractmethod
     def start(self, count: int) -> Run:
-        """Prepare the network for a job of so many tiles."""
+        """Prepare the network to run on this many tiles."""
 
     @abstractmethod
-    def trace_features(self, x: V, tracer: Tracer[V]) -> V:
-        """Add the network to an ONNX graph, from prepared tiles to their features."""
-
-    @abstractmethod
-    def trace_stages(self, x: V, tracer: Tracer[V]) -> list[V]:
-        """Add the network to an ONNX graph, from prepared tiles to each stage's output."""
+    def trace(self, x: V, tracer: Tracer[V], with_stages: bool) -> list[V]:
+        """Add the network to an ONNX graph. Return each stage's output, or else the features."""
 
     @property
     def ends_in_mean(self) -> bool:
@@ -148,7 +144,7 @@ class Extractor(ABC):
 
     @property
     def class_layer(self) -> Arrays | None:
-        """The "weight" and "bias" from features to the scores of any classes that it knows."""
+        """The "weight" and "bias" of the network's classification layer, if it has one."""
         return None
 
     @property
@@ -169,7 +165,7 @@ class Extractor(ABC):
 
     @property
     def preshrink(self) -> Geometry:
-        """What happens to an image before it is prepared."""
+        """How a large image is shrunk before the preprocessing."""
         if self.tiles == "auto":
             return Geometry()
         return Geometry(max_area=_LARGEST_AREA * math.prod(self.tiles))
@@ -197,7 +193,7 @@ class Extractor(ABC):
         return tuple((scaled * (height, width) // kept).tolist())
 
     def frame(self, height: int, width: int) -> tuple[Array, Array]:
-        """The corner and the size of what the network sees, as shares of an image's two sides."""
+        """The corner and size of the part that the network sees, as fractions of the image."""
         size = self.preshrink.scaled(height, width)
         settings = self._preprocessing_for(*size)
         first, kept, scaled, corner = placement(size[0], size[1], settings)
@@ -207,7 +203,7 @@ class Extractor(ABC):
     def outputs(
         self, images: Iterable[Array], run: Run, names: Collection[OutputName]
     ) -> Iterator[dict[str, object]]:
-        """Yield the named outputs of each image that `prepare` takes, after `preshrink`."""
+        """Yield the named outputs of each image. `preshrink` must have been applied already."""
         cut, with_stages = [self._cut(pixels) for pixels in images], set(names) != {"features"}
         tiles = (tile for image in cut for row in image for tile in row)
         batches = iter(lambda: list(islice(tiles, BATCH)), [])

@@ -1,4 +1,4 @@
-"""The kind of `Extractor` that any other network is: an ONNX graph, which ONNX Runtime runs."""
+"""The `Extractor` for networks that are not built in: an ONNX graph, run by ONNX Runtime."""
 
 import hashlib
 import math
@@ -23,7 +23,7 @@ class StoredGraph(TypedDict):
 
     content: bytes  # a self-contained ONNX file
     input: InputLayout
-    features: OutputLayout  # if it has regions, their mean is taken, and put behind any class token
+    features: OutputLayout  # any regions are averaged, and appended to any class token
     stages: list[OutputLayout]
     ends_in_mean: bool
 
@@ -54,7 +54,7 @@ def pooled(y: Any, port: OutputLayout) -> Any:
 
 @dataclass(frozen=True)
 class GraphExtractor(Extractor):
-    """It runs one image at a time, so a result depends neither on the batch nor on the threads."""
+    """Runs one image at a time, so that results depend neither on the batch nor on the threads."""
 
     graph: StoredGraph
 
@@ -88,10 +88,6 @@ class GraphExtractor(Extractor):
     def ends_in_mean(self) -> bool:
         return self.graph["ends_in_mean"]
 
-    @property
-    def has_int8_form(self) -> bool:
-        return False
-
     def _of_one(
         self, call: Callable[[Any, list[OutputLayout]], list[Any]], with_stages: bool, image: Any
     ) -> list[Any]:
@@ -120,17 +116,12 @@ class GraphExtractor(Extractor):
 
         return run
 
-    def _trace(self, x: V, tracer: Tracer[V], with_stages: bool) -> list[V]:
+    def trace(self, x: V, tracer: Tracer[V], with_stages: bool) -> list[V]:
         port = self.graph["input"]
 
         def call(x: V, ports: list[OutputLayout]) -> list[V]:
             shapes = {it["name"]: (port["batch"], *it["shape"]) for it in ports}
             return tracer.add_graph(self.graph["content"], port["name"], x, shapes)
 
-        return tracer.one_by_one(x, partial(self._of_one, call, with_stages))
-
-    def trace_features(self, x: V, tracer: Tracer[V]) -> V:
-        return self._trace(x, tracer, with_stages=False)[0]
-
-    def trace_stages(self, x: V, tracer: Tracer[V]) -> list[V]:
-        return self._trace(x, tracer, with_stages=True)[1:]
+        features, *stages = tracer.one_by_one(x, partial(self._of_one, call, with_stages))
+        return stages if with_stages else [features]

@@ -1,4 +1,4 @@
-"""ONNX files: making one self-contained, and opening one so that it can reach no other file."""
+"""Reading ONNX files: inlining external weights, and refusing graphs that open other files."""
 
 from __future__ import annotations
 
@@ -51,11 +51,11 @@ def _external_tensors(model: ModelProto) -> Iterator[tuple[TensorProto, dict[str
 
 
 def checked_graph(content: bytes) -> ModelProto:
-    """Parse a stored graph, which may be a stranger's. Raise if it names any file."""
+    """Parse a stored graph, which may be untrusted. Raise if it refers to any file."""
     model = _parsed(content, "The model's network")
     operators = (getattr(part, "op_type", "") for part in messages_in(model))
     if any(_external_tensors(model)) or any(name in _OPENS_FILES for name in operators):
-        raise ValueError("The network names an external file, which a model may not do.")
+        raise ValueError("The network refers to an external file, which is not allowed.")
     return model
 
 
@@ -134,9 +134,9 @@ def check_provider(device: Device) -> None:
         )
 
 
-@lru_cache(maxsize=3)  # the folds of a comparison take turns with a few networks
+@lru_cache(maxsize=3)  # a comparison alternates between a few networks
 def session_for(content: bytes, device: Device) -> InferenceSession:
-    """Open a graph with no threads of its own: the caller's threads take an image each."""
+    """Open a single-threaded session. The caller's threads each run one image on it."""
     runtime = require("onnxruntime", "onnx", _PURPOSE)
     checked_graph(content)
     options = runtime.SessionOptions()

@@ -1,7 +1,7 @@
-"""How an ONNX graph's input and outputs are laid out.
+"""The layout of an ONNX graph's input and outputs.
 
-A file need not declare its shapes, so the graph is run on test images. Whatever those leave open is
-refused.
+A file need not declare its shapes, so the graph is run on test images. A layout that is still
+ambiguous is refused.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ DTYPES = {
 }
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _EXTRA_TOKENS = (0, 1, 2, 4, 5, 8, 9)  # a class token, a distillation token, 4 or 8 registers
-_CLEARLY = 3  # the factor by which one reading of an output must beat the other
+_CLEARLY = 3  # the factor by which the evidence for one layout must exceed the other's
 
 
 class InputLayout(TypedDict):
@@ -32,7 +32,7 @@ class InputLayout(TypedDict):
 
     name: str
     dtype: str
-    batch: int  # the images that it must be given at once
+    batch: int  # the fixed batch size, or 1
     channels: int
     channels_first: bool
     bgr: bool
@@ -96,7 +96,7 @@ def possible_inputs(session: InferenceSession, bgr: bool) -> list[tuple[InputLay
 
 
 def _grid_for(lengths: Shape, size: Shape) -> list[int]:
-    """The regions that a map of these sides, or so many tokens, may have on an input."""
+    """The grid that a map or token sequence of these lengths has on an input; [] if none fits."""
     height, width = size
     if len(lengths) == 2:
         rows, columns = lengths
@@ -110,7 +110,7 @@ def _grid_for(lengths: Shape, size: Shape) -> list[int]:
 def _token_order(
     count: int, grid: list[int], blank: Array, tokens_of: Callable[[Array], Array]
 ) -> list[int]:
-    """Further tokens usually come first. They come last if the regions are seen to come first."""
+    """The tokens to keep. Extra tokens are assumed to come first, unless a probe disagrees."""
     regions, plain, changed = grid[0] * grid[1], tokens_of(blank), []
     if not (extra := count - regions):
         return list(range(count))
@@ -125,7 +125,7 @@ def _token_order(
 
 
 def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> OutputLayout:
-    """Tell what an output is. `run` gives it, without the batch, for images like `blank`."""
+    """Infer an output's layout. `run` computes it, without the batch, for images like `blank`."""
     y = run(blank).astype(np.float32)
     if not np.allclose(y, run(blank), rtol=1e-3, equal_nan=True):
         raise ValueError(
@@ -138,8 +138,8 @@ def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> Out
     lengths = {True: y.shape[1:], False: y.shape[:-1]} if y.ndim in (2, 3) else {}
     grids = {key: grid for key, it in lengths.items() if (grid := _grid_for(it, blank.shape[1:3]))}
     if True in grids and (False in grids or y.ndim == 2):
-        # On a blank image, channels differ far more than neighbouring regions do. Tokens that form
-        # no grid must not pass for the channels of one, just because their width is a square.
+        # On a blank image, channels differ far more than neighbouring regions do. This also keeps
+        # tokens from being mistaken for channels when their width happens to be a square number.
         first, last = (np.abs(np.diff(y, axis=axis)).mean() for axis in (0, -1))
         if first > _CLEARLY * last:
             grids.pop(False, None)

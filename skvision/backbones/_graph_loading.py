@@ -40,7 +40,7 @@ _USUAL_SIZE = (224, 224)
 
 
 class LoadedGraph(NamedTuple):
-    """A network, where it came from, and what the user is to be told of how it was read."""
+    """A network, its origin, and notes for the user on how it was read."""
 
     graph: StoredGraph
     preprocessing: Preprocessing
@@ -141,7 +141,7 @@ def _load(
 def _input_of(
     session: InferenceSession, settings: Config, size: Shape | None, name: str
 ) -> tuple[InputLayout, Shape, list[str]]:
-    """The one layout in which the graph runs, the size of its images, and any note."""
+    """The only input layout in which the graph runs, its image size, and any notes."""
     wanted, working, failures = size or settings.get("input_size", _USUAL_SIZE)[-2:], [], []
     for port, fixed in possible_inputs(session, bool(settings.get("bgr"))):
         height, width = sides = tuple(a or b for a, b in zip(fixed, wanted, strict=True))
@@ -153,8 +153,8 @@ def _input_of(
             failures.append(f"{name} fails on images of {height}x{width}. Set size=. {error}")
             continue
         is_known = size or all(fixed) or "input_size" in settings
-        said = f"{name} does not state its input size, so it gets {height}x{width}; see size=."
-        working.append((port, sides, [] if is_known else [said]))
+        text = f"{name} states no input size, so {height}x{width} is used. Set size= for another."
+        working.append((port, sides, [] if is_known else [text]))
     if len(working) > 1:
         raise ValueError(
             f"Cannot tell whether {name} takes its channels first or last. Export it with a fixed "
@@ -165,10 +165,10 @@ def _input_of(
     return working[0]
 
 
-def _doubt(session: InferenceSession, published: Config) -> str | None:
-    """Why the configuration beside a file may be that of another network."""
+def _mismatch(session: InferenceSession, published: Config) -> str | None:
+    """The reason, if any, why the configuration beside a file may belong to another network."""
     if other := published.get("shared_with"):
-        return f"it may be meant for {other}"
+        return f"the folder also contains {other}"
     height, width = size = published.get("input_size", [0, 0])[-2:]
     fixed = [sides for _, sides in possible_inputs(session, False)]
     if height and all(all(sides) and sides != size for sides in fixed):
@@ -178,15 +178,16 @@ def _doubt(session: InferenceSession, published: Config) -> str | None:
 
 def _trusted(session: InferenceSession, published: Config, is_named: bool, name: str) -> Config:
     """The configuration beside a file, unless it may be another network's."""
-    if not (doubt := _doubt(session, published)):
+    if not (mismatch := _mismatch(session, published)):
         return published
     if not published.get("bgr") and (is_named or session.get_inputs()[0].type == "tensor(uint8)"):
         return {}
     found = " and ".join(f"{it}={published[it]}" for it in ("mean", "std") if it in published)
     cure = "" if published.get("bgr") else ", or set mean= and std= (--set)"
     raise ValueError(
-        f"The configuration beside {name} cannot be relied on: {doubt}. Give the file a folder of "
-        f"its own, with its own configuration{cure}. This one has {found or 'no mean'}."
+        f"The configuration beside {name} may belong to another network: {mismatch}. Put the file "
+        f"in a folder of its own, with its own configuration{cure}. The present one has "
+        f"{found or 'no mean'}."
     )
 
 
@@ -200,8 +201,8 @@ def _statistics(
             raise ValueError(
                 f"{name} takes uint8, which cannot hold normalised pixels. Leave out mean and std."
             )
-        said = f"{name} takes uint8, so it gets the pixels as they are, from 0 to 255."
-        return {"mean": [0.0] * 3, "std": [1 / 255] * 3}, [said]
+        text = f"{name} takes uint8, so it gets the pixels as they are, from 0 to 255."
+        return {"mean": [0.0] * 3, "std": [1 / 255] * 3}, [text]
     if len(given) < 2:
         raise ValueError(
             f"{name} does not say how its pixels are normalised, and a wrong guess would go "
@@ -215,7 +216,7 @@ def _statistics(
     if not named and "has_class_token" not in settings:
         notes = [f"The configuration beside {name} gives mean={mean} and std={std}."]
     elif np.max(given["std"]) > max(found["std"]):
-        notes = ["mean and std are too large for pixels from 0 to 1, so they count from 0 to 255."]
+        notes = ["mean and std are too large for pixels from 0 to 1, so they are read as 0 to 255."]
     if port["channels"] == 1 and any(len(set(values)) > 1 for values in found.values()):
         raise ValueError(f"{name} takes grey images, so mean= and std= must each be one number.")
     return found, notes
@@ -253,7 +254,7 @@ def _named_output(
 
 
 def _converted_outputs(content: bytes, port: InputLayout, blank: Array, own: Config) -> StoredGraph:
-    """The outputs of a file that a converter wrote, whose metadata describes them."""
+    """The outputs of a file that `_tracing` wrote, whose metadata describes them."""
     session, ports = session_for(content, "cpu"), []
     names = ["features", *sorted(it.name for it in session.get_outputs() if it.name != "features")]
     x = np.random.default_rng(0).normal(size=blank.shape).astype(np.float32)

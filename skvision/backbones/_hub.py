@@ -51,7 +51,7 @@ def _reach(url: str, pauses: tuple[float, ...]) -> None:
         try:
             hub.get_hf_file_metadata(url, timeout=max(_PATIENCE, hub.constants.HF_HUB_ETAG_TIMEOUT))
         except hub.errors.HfHubHTTPError:
-            pass  # a refusal is an answer, and the download deals with it
+            pass  # the Hub is reachable, and the download handles the error
         except Exception as error:
             if _is_timeout(error) or isinstance(error, hub.errors.OfflineModeIsEnabled):
                 return error  # not worth another try
@@ -78,7 +78,7 @@ def _fetch(repository: str, revision: str, file: str) -> Path:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error and those behind it. The client reports many failures as a missing connection."""
+    """Yield an error and its causes. The client reports many failures as connection errors."""
     while error is not None:
         yield error
         error = error.__cause__
@@ -94,7 +94,7 @@ def _is_timeout(error: BaseException) -> bool:
 
 
 def _diagnosis(error: Exception, repository: str, argument: str) -> tuple[type[OSError], str]:
-    """The kind of error to raise, and the failure's cause and cure."""
+    """The type of error to raise, and a message with the cause and the remedy."""
     hub, status = hub_client(), _status(error)
     *_, root = causes = list(_causes(error))
     page = f"https://huggingface.co/{repository}"

@@ -1,7 +1,6 @@
-"""The kind of `Extractor` that the built-in networks are: a chain of `skvision.nn`'s layers."""
+"""The `Extractor` for the built-in networks, which are chains of `skvision.nn` layers."""
 
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,7 +9,7 @@ from skvision import nn
 from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.types import Array, Shape
 from skvision.backbones._backbone import CLASS_LAYER
-from skvision.backbones._extractor import BatchOutputs, Extractor, Run, V
+from skvision.backbones._extractor import BatchOutputs, Extractor, Run, Tracer, V
 from skvision.backbones._precision import has_int8_form
 from skvision.nn import Arrays, Chain, Network, Program
 
@@ -29,7 +28,7 @@ def _digest(array: Array) -> str:
 
 @dataclass(frozen=True)
 class LayeredExtractor(Extractor):
-    """Its stages end after a half, three quarters and all of its residual blocks."""
+    """Its three stages end after a half, three quarters and all of the residual blocks."""
 
     layers: Chain
     params: Arrays
@@ -43,7 +42,6 @@ class LayeredExtractor(Extractor):
 
     @property
     def class_layer(self) -> Arrays | None:
-        """The "weight" and "bias" from features to the scores of any classes that it knows."""
         return self.params.get(CLASS_LAYER)
 
     @cached_property
@@ -77,7 +75,7 @@ class LayeredExtractor(Extractor):
         return has_int8_form(self.layers)
 
     def _split(self) -> tuple[list[Network], Network, Network]:
-        """Each stage's blocks; the norm that a transformer's stages end in, if any; the pooling."""
+        """Split the network into its stages, a transformer's final norm, and the pooling."""
         layers, norms = [layer for _, layer in self.network.layers], int(self.has_class_token)
         starts = [index for index, layer in enumerate(layers) if isinstance(layer, nn.Residual)]
         cuts = {starts[int(share * len(starts))] for share in (0.5, 0.75) if starts}
@@ -104,12 +102,11 @@ class LayeredExtractor(Extractor):
 
         return run
 
-    def trace_features(self, x: V, add_layers: Callable[[V, Network], V]) -> V:
-        return add_layers(x, self.network)
-
-    def trace_stages(self, x: V, add_layers: Callable[[V, Network], V]) -> list[V]:
+    def trace(self, x: V, tracer: Tracer[V], with_stages: bool) -> list[V]:
+        if not with_stages:
+            return [tracer(x, self.network)]
         (blocks, norm, _), stages = self._split(), []
         for block in blocks:
-            x = add_layers(x, block)
-            stages.append(add_layers(x, norm) if norm.layers else x)
+            x = tracer(x, block)
+            stages.append(tracer(x, norm) if norm.layers else x)
         return stages

@@ -1,4 +1,4 @@
-"""timm's and transformers' models, each read from a folder into one form.
+"""Loading timm and transformers models from a folder, behind one interface.
 
 Only the converting process imports this module, which needs PyTorch.
 """
@@ -48,7 +48,7 @@ def _with_channels(pixels: Tensor, channels: int) -> Tensor:
     if channels == 1:  # Pillow's weights
         return (pixels * pixels.new_tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, True)
     if channels != 3:
-        raise UnsuitableError(f"It takes {channels} channels, and only 1 or 3 can be given.")
+        raise UnsuitableError(f"It takes {channels} channels, but only 1 or 3 are supported.")
     return pixels
 
 
@@ -104,7 +104,7 @@ def from_transformers(folder: Path, size: Shape | None) -> Original:
         dtype=torch.float32,
         output_loading_info=True,
     )
-    # Weights that the file lacks were drawn at random. As NaN, they show in all that uses them.
+    # Missing weights were initialised at random. As NaN, they show in any output that uses them.
     for key, weights in model.state_dict().items():
         if key in report["missing_keys"] and weights.is_floating_point():
             weights.fill_(torch.nan)
@@ -134,9 +134,9 @@ def from_transformers(folder: Path, size: Shape | None) -> Original:
 
 
 def _preprocessing_of(processor: Any, side: int) -> tuple[Preprocessing, bool]:
-    """The settings, and whether red and blue are swapped.
+    """The preprocessing, and whether red and blue are swapped.
 
-    Processors have many options, so the size, mean and deviation are read off plain images.
+    Processors have many options, so the size, mean and std are measured on single-colour images.
     """
     side = side if isinstance(side, int) else 224
     plain = [Image.new("RGB", (side, side), colour) for colour in ("black", "white", "red")]

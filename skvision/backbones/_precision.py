@@ -1,4 +1,4 @@
-"""Which of a pretrained network's weights are kept in 8 bits."""
+"""Which of a pretrained network's weights are quantised to 8 bits."""
 
 from typing import Literal, TypeAlias
 
@@ -6,13 +6,13 @@ from skvision.nn import Arrays, Chain, in_8_bits
 
 Precision: TypeAlias = Literal["float32", "int8"]
 
-# DINOv2's first two blocks stay in float32. Rounding them ruins the features of images with wide
+# DINOv2's first two blocks stay in float32. Quantising them ruins the features of images with large
 # blank areas, such as plankton.
 _ROUNDED = {f"{part}{block}" for part in ("attention", "mlp") for block in range(2, 12)}
 
 
 def has_int8_form(layers: Chain) -> bool:
-    """Whether precision="int8" rounds any of these layers."""
+    """Whether precision="int8" quantises any of these layers."""
     return any(name in _ROUNDED for name, _ in layers)
 
 

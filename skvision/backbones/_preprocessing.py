@@ -9,20 +9,22 @@ from PIL import Image
 from skvision._runtime.types import Array
 from skvision.images import Geometry, ResizeMode
 
+TIMM_KEYS = ("input_size", "interpolation", "crop_pct", "mean", "std")
+
 
 class Preprocessing(TypedDict):
     """How a network's training images were prepared, in timm's terms."""
 
     input_size: list[int]  # channels, height and width
     interpolation: str  # one of Pillow's filters
-    crop_pct: float | None  # the share of the image that the centre keeps; None: stretch it all
+    crop_pct: float | None  # the fraction that a centre crop keeps; None stretches the image
     mean: list[float]
     std: list[float]
     pads: NotRequired[bool]  # whether black is added, in place of stretching
 
 
 def with_resize_mode(settings: Preprocessing, mode: ResizeMode) -> Preprocessing:
-    """The same settings, with another way to deal with proportions."""
+    """The same settings, with another way of handling the aspect ratio."""
     if mode == "pad":
         return {**settings, "crop_pct": None, "pads": True}
     return {**settings, "crop_pct": (settings["crop_pct"] or 1.0) if mode == "crop" else None}
@@ -60,13 +62,13 @@ def prepare(pixels: Array, settings: Preprocessing) -> Array:
     first, kept, scaled, corner = (pair[::-1] for pair in place)
     if pixels.dtype != np.uint8:
         pixels = np.rint(pixels * 255).clip(0, 255).astype(np.uint8)
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    if tuple(kept) != picture.size:
-        picture = picture.crop((*first, *first + kept))
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    if tuple(kept) != image.size:
+        image = image.crop((*first, *first + kept))
     method = Image.Resampling[settings["interpolation"].upper()]
-    picture = picture.resize(scaled.tolist(), method)
-    if picture.size != (width, height):
-        picture = picture.crop((*corner, corner[0] + width, corner[1] + height))
+    image = image.resize(scaled.tolist(), method)
+    if image.size != (width, height):
+        image = image.crop((*corner, corner[0] + width, corner[1] + height))
     mean, deviation = (255 * np.array(it, np.float32) for it in (settings["mean"], settings["std"]))
     table = (np.arange(256, dtype=np.float32)[:, None, None] - mean) / deviation
-    return cv2.LUT(np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB")), table)
+    return cv2.LUT(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), table)

@@ -1,16 +1,17 @@
-"""timm's ResNets (He, Zhang, Ren and Sun, 2016) in our layers, and their weights."""
+"""timm's ResNets (He, Zhang, Ren and Sun, 2016), built from `skvision.nn` layers."""
 
 from functools import partial
+from typing import cast
 
 from skvision import nn
 from skvision._runtime.types import Array, Shape
 from skvision.backbones._backbone import CLASS_LAYER, Backbone, Config, Tensors
-from skvision.backbones._preprocessing import Preprocessing
+from skvision.backbones._preprocessing import TIMM_KEYS, Preprocessing
 from skvision.nn import Arrays, Chain
 
 
 def resnet(repository: str, revision: str, blocks: tuple[int, ...], bottleneck: bool) -> Backbone:
-    """A ResNet with so many blocks in each stage."""
+    """A ResNet with these numbers of blocks in its stages."""
     layers = partial(_layers, blocks, bottleneck)
     starts = tuple(f"layer{stage + 1}.0" for stage in range(len(blocks)))
     return Backbone(repository, revision, layers, _convert, _read_config, stage_starts=starts)
@@ -42,7 +43,7 @@ def _layers(blocks: tuple[int, ...], bottleneck: bool) -> Chain:
 def _convert(
     chain: Chain, tensors: Tensors, size: Shape, prefix: str = ""
 ) -> tuple[Arrays, Arrays]:
-    """Sort PyTorch's tensors into our parameters and state. They suit any size."""
+    """Map PyTorch's tensors to the layers' parameters and state. They suit any input size."""
     params: Arrays = {name: {} for name, _ in chain}
     state: Arrays = {name: {} for name, _ in chain}
     for name, layer in chain:
@@ -68,11 +69,5 @@ def _convert(
 
 
 def _read_config(config: Config) -> tuple[str, Preprocessing]:
-    given = config["pretrained_cfg"]
-    return config["architecture"], Preprocessing(
-        input_size=given["input_size"],
-        interpolation=given["interpolation"],
-        crop_pct=given["crop_pct"],
-        mean=given["mean"],
-        std=given["std"],
-    )
+    settings = {key: config["pretrained_cfg"][key] for key in TIMM_KEYS}
+    return config["architecture"], cast(Preprocessing, settings)

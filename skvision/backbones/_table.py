@@ -1,6 +1,6 @@
 """The built-in networks by name, and loading them."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import get_args
 
 from skvision._runtime.types import Shape, StrPath
 from skvision._runtime.validation import check_choice, per_axis
@@ -8,8 +8,6 @@ from skvision.backbones._backbone import Backbone, Pretrained
 from skvision.backbones._dinov2 import dinov2
 from skvision.backbones._precision import Precision, has_int8_form
 from skvision.backbones._resnet import resnet
-
-BackboneName: TypeAlias = Literal["resnet18", "resnet50", "dinov2-small", "dinov2-base"]
 
 # The revisions are pinned, since a repository's files may change under its name.
 BACKBONES: dict[str, Backbone] = {

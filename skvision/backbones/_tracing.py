@@ -96,7 +96,7 @@ def _grid(stage: Tensor, size: Shape, patch: int) -> tuple[int, int, int] | None
 def _arranged(
     original: Original, pixels: Tensor, is_resized: bool
 ) -> tuple[Callable[[Tensor], list[Tensor]], dict[str, Any]]:
-    """A function that gives the file's outputs, and their layout. One image shows how."""
+    """A function that computes the file's outputs, and their layout, as found on one image."""
     pooled, stages = original.run(pixels)
     size, patch = pixels.shape[2:], original.patch
     if is_resized and stages[-1].ndim == 3 and any(side % patch for side in size):

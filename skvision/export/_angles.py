@@ -10,7 +10,7 @@ _OPENCV = (-0.04432655554792128, 0.1555786518463281, -0.3258083974640975, 0.9997
 
 
 def opencv_arctan(ratio: Value) -> Value:
-    """The arctangent from 0 to 1, with OpenCV's errors. Without them, a few words would differ."""
+    """OpenCV's approximate arctangent on [0, 1]. The exact one would change a few visual words."""
     square = ratio * ratio
     total = square * _OPENCV[0] + _OPENCV[1]
     for coefficient in _OPENCV[2:]:
@@ -24,7 +24,7 @@ def exact_arctan(ratio: Value) -> Value:
 
 
 def angle_of(x: Value, y: Value, arctan: Callable[[Value], Value]) -> Value:
-    """The angle of (x, y), in (-pi, pi]. It is unfolded from the first eighth of the circle."""
+    """The angle of (x, y), in (-pi, pi], computed from the arctangent on [0, 1] by symmetry."""
     across, down = abs(x), abs(y)
     angle = arctan(across.apply("Min", down) / across.at_least(down).at_least(1e-30))
     angle = where(across < down, math.pi / 2 - angle, angle)

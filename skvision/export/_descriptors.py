@@ -2,61 +2,53 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Shape
 from skvision.export._angles import angle_of, opencv_arctan
 from skvision.export._graph import Value, concatenate, unit_length, where
 from skvision.export._pretrained import network_regions
 from skvision.features import (
+    SIFT_WINDOW,
     ColorStatistics,
     DenseSIFT,
     Patches,
     PretrainedDescriptor,
+    grid_axis,
     grid_positions,
+    positions_of,
 )
 
 _LAB_NODES = 33  # along each side of the cube of colours
 _LAB_ZERO, _LAB_STEPS = np.array([0.0, 128, 128]), np.array([2**14 / 100, 64, 64])
 
 
-class GridDescriptors(NamedTuple):
-    """Descriptors (m, d), and their positions (m, 2), which the image's size alone decides."""
-
-    descriptors: Value
-    positions: Array
+# Descriptors (m, d), and their positions (m, 2), which depend only on the image's size.
+GridDescriptors: TypeAlias = tuple[Value, Array]
 
 
-def _pairs(rows: Array, columns: Array) -> Array:
-    return np.column_stack([rows.repeat(len(columns)), np.tile(columns, len(rows))])
+def _cell_weights(length: int, step: int, bin_size: int) -> Array:
+    """The matrix (cells, pixels) that pools one side of an image into the cells of `grid_axis`."""
+    pixels = grid_axis(length, step, bin_size).pixels
+    triangle = (bin_size - abs(np.arange(1 - bin_size, bin_size))) / bin_size**2
+    weights = np.zeros((len(pixels), length))
+    np.add.at(weights, (np.arange(len(pixels))[:, None], pixels), triangle)
+    return weights
 
 
-class _CellAxis(NamedTuple):
-    weights: Array  # (cells, pixels)
-    cells: Array  # (regions, 4)
-    centres: Array  # (regions,)
+def _cell_means(planes: Value, step: int, bin_size: int) -> Value:
+    """Pool planes (D, H, W) into cells (rows, columns, D)."""
+    down, across = (_cell_weights(length, step, bin_size) for length in planes.shape[1:])
+    return (down @ planes @ across.T).moveaxis(0, 2)
 
 
-def _axis(length: int, step: int, bin_size: int) -> _CellAxis:
-    """A cell weights the pixels around it by a triangle. Beyond the image, the border repeats."""
-    slack = length - 1 - 3 * bin_size
-    starts = np.arange(0, slack + 1, step) if slack >= 0 else np.array([slack // 2])
-    places, cells = np.unique(starts[:, None] + bin_size * np.arange(4), return_inverse=True)
-    weights = np.zeros((len(places), length))
-    for offset in range(1 - bin_size, bin_size):
-        pixels = np.clip(places + offset, 0, length - 1)
-        weights[np.arange(len(places)), pixels] += (bin_size - abs(offset)) / bin_size**2
-    centres = np.clip(starts + 1.5 * bin_size + 0.5, 0, length - 0.5) / length
-    return _CellAxis(weights, cells.reshape(-1, 4), centres)
-
-
-def _grid(planes: Value, step: int, bin_size: int) -> tuple[Value, _CellAxis, _CellAxis]:
-    """The cells (rows, columns, D) of planes (D, H, W), and their layout down and across."""
-    down, across = (_axis(length, step, bin_size) for length in planes.shape[1:])
-    return (down.weights @ planes @ across.weights.T).moveaxis(0, 2), down, across
+def _regions(cells: Value, size: Shape, step: int, bin_size: int) -> GridDescriptors:
+    """Gather the 4x4 cells of each region of an image of this size."""
+    down, across = (grid_axis(length, step, bin_size) for length in size)
+    return _windows(cells, down.cells, across.cells), positions_of(down.centres, across.centres)
 
 
 def _windows(grid: Value, rows: Array, columns: Array) -> Value:
@@ -66,7 +58,7 @@ def _windows(grid: Value, rows: Array, columns: Array) -> Value:
 
 
 def _blurred(grey: Value, sigma: float) -> Value:
-    """OpenCV's Gaussian blur of (1, H, W): four deviations wide, with mirrored borders."""
+    """OpenCV's Gaussian blur of (1, H, W), with a radius of 4 sigma and mirrored borders."""
     width = round(8 * sigma + 1) | 1
     kernel = cv2.getGaussianKernel(width, sigma)
     for axis in (1, 2):
@@ -100,26 +92,26 @@ def _orientation_planes(grey: Value) -> Value:
 
 def dense_sift(grey: Value, sift: DenseSIFT) -> GridDescriptors:
     """`DenseSIFT`, with its scales one after another."""
-    scales, positions = [], []
+    scales = []
     for size in sift.bin_sizes_:
         sigma = sift.smoothing * (size - min(sift.bin_sizes_))
         planes = _orientation_planes(_blurred(grey, sigma) if sigma else grey)
-        cells, down, across = _grid(planes, sift.step_, size)
-        scales.append(_windows(cells, down.cells, across.cells))
-        positions.append(_pairs(down.centres, across.centres))
-    falloff = np.exp(-((np.arange(4) - 1.5) ** 2) / 8)
-    x = concatenate(scales, axis=0) * np.outer(falloff, falloff).repeat(8)
+        cells = _cell_means(planes, sift.step_, size)
+        scales.append(_regions(cells, grey.shape[1:], sift.step_, size))
+    descriptors, positions = zip(*scales, strict=True)
+    x = concatenate(descriptors, axis=0) * SIFT_WINDOW
     lengths = (x * x).sum(1, keepdims=True).sqrt()
     is_sharp = lengths > sift.min_contrast * sift.contrast_ + 1e-7
     x = x.apply("Min", lengths * 0.2) * is_sharp.astype(np.float32)
     x = (x / x.sum(1, keepdims=True).at_least(1e-20)).sqrt() if sift.root else unit_length(x)
-    return GridDescriptors(x, np.concatenate(positions))
+    return x, np.concatenate(positions)
 
 
 def _lab(rgb: Value) -> Value:
     """From RGB to Lab, both (3, H, W), as OpenCV does it: by interpolating a table of integers.
 
-    The exact formula differs by up to half a unit, which is much of a smooth region's deviation.
+    The exact formula differs by up to half a unit, which is large compared with the standard
+    deviation of a smooth region.
     """
     nodes = np.indices((_LAB_NODES,) * 3, np.float32).reshape(3, 1, -1) / (_LAB_NODES - 1)
     exact = cv2.cvtColor(np.moveaxis(nodes, 0, 2).copy(), cv2.COLOR_RGB2Lab)[0]
@@ -144,12 +136,10 @@ def _lab(rgb: Value) -> Value:
 def color_statistics(rgb: Value, color: ColorStatistics) -> GridDescriptors:
     """`ColorStatistics`."""
     lab = (_lab(rgb) - np.array([50.0, 0, 0]).reshape(3, 1, 1)) / 100
-    cells, down, across = _grid(concatenate([lab, lab * lab], 0), color.step_, color.bin_size_)
+    cells = _cell_means(concatenate([lab, lab * lab], 0), color.step_, color.bin_size_)
     means, squares = cells.slice(0, 3, axis=2), cells.slice(3, 6, axis=2)
     cells = concatenate([means, (squares - means * means).apply("Relu").sqrt()], axis=2)
-    return GridDescriptors(
-        _windows(cells, down.cells, across.cells), _pairs(down.centres, across.centres)
-    )
+    return _regions(cells, rgb.shape[1:], color.step_, color.bin_size_)
 
 
 def patches(planes: Value, settings: Patches) -> GridDescriptors:
@@ -163,15 +153,13 @@ def patches(planes: Value, settings: Patches) -> GridDescriptors:
     x = x - x.mean(1, keepdims=True)
     variances, floor = (x * x).mean(1, keepdims=True), 0.004 * settings.contrast_**2
     x = x * where(variances > 1e-6 * floor, (variances + floor).sqrt().apply("Reciprocal"), 0)
-    return GridDescriptors(
-        x if settings.whitening_ is None else x @ settings.whitening_, _pairs(*centres)
-    )
+    return x if settings.whitening_ is None else x @ settings.whitening_, positions_of(*centres)
 
 
 def pretrained(planes: Value, descriptor: PretrainedDescriptor) -> GridDescriptors:
     """`PretrainedDescriptor`, for a known number of tiles."""
     grid, _ = network_regions(planes, descriptor._extractor())
-    return GridDescriptors(grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2]))
+    return grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2])
 
 
 DESCRIPTORS: dict[type, Callable[[Value, Any], GridDescriptors]] = {

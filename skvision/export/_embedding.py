@@ -10,7 +10,7 @@ from skvision.export._layers import run_pretrained
 
 
 def _in_common_opsets(model: ModelProto, opsets: dict[str, int]) -> ModelProto:
-    """Raise a model's operators to the file's version, or else the file's version to theirs."""
+    """Bring a model and the file to the same opset: the later of the two."""
     model = inliner.inline_local_functions(model) if model.functions else model
     used = {getattr(part, "domain", "") for part in messages_in(model.graph)}
     for opset in model.opset_import:
@@ -42,7 +42,7 @@ def _rename(model: ModelProto, prefix: str) -> None:
 
 
 class GraphTracer:
-    """What an `Extractor` adds its network with."""
+    """The `Tracer` through which an `Extractor` adds its network to the graph."""
 
     __call__ = staticmethod(run_pretrained)
     one_by_one = staticmethod(one_by_one)

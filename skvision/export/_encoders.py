@@ -14,11 +14,21 @@ from skvision._runtime.types import Array
 from skvision.export._descriptors import DESCRIPTORS
 from skvision.export._graph import Value, concatenate, integers, one_by_one, unit_length
 from skvision.export._images import resized, working_pixels
-from skvision.features import COLOR_WEIGHT, VLAD, BagOfVisualWords, Encoder, FisherVector
+from skvision.features import (
+    COLOR_WEIGHT,
+    VLAD,
+    BagOfVisualWords,
+    Codebook,
+    Encoder,
+    FisherVector,
+    Mixture,
+    cell_weights,
+    finest_cells,
+)
 
 
 def _by_cell(x: Value, cells: Array, levels: int) -> tuple[Value, Array]:
-    """Sort rows (m, d) into (cells, most, d). The mask (cells, most, 1) is 0 for the fillers."""
+    """Sort rows (m, d) into (cells, most, d). The mask (cells, most, 1) is 0 for the padding."""
     if not levels:
         return x.reshape(1, *x.shape), np.ones((1, 1, 1))
     counts = np.bincount(cells, minlength=4**levels)
@@ -29,7 +39,7 @@ def _by_cell(x: Value, cells: Array, levels: int) -> tuple[Value, Array]:
 
 
 def _all_levels(finest: Value, levels: int, merge: Callable[..., Value] = Value.sum) -> Value:
-    """Extend (4^levels, ...) by the coarser levels of the pyramid, which come first."""
+    """Prepend the coarser levels of the pyramid to the finest level (4^levels, ...)."""
     parts, rest = [finest], finest.shape[1:]
     for level in reversed(range(levels)):
         quads = parts[0].reshape(2**level, 2, 2**level, 2, -1)
@@ -40,8 +50,7 @@ def _all_levels(finest: Value, levels: int, merge: Callable[..., Value] = Value.
 def _squared_distances(x: Value, words: Array) -> Value:
     """``|x - w|^2 = [x, 1, |x|^2] . [-2w, |w|^2, 1]``, from (..., d) to (..., K)."""
     squares = (x * x).sum(-1, keepdims=True)
-    matrix = np.vstack([-2 * words.T, np.vecdot(words, words), np.ones(len(words))])
-    return concatenate([x, squares * 0 + 1, squares], axis=-1) @ matrix
+    return concatenate([x, squares * 0 + 1, squares], axis=-1) @ Codebook(words).matrix
 
 
 def _nearest(x: Value, words: Array) -> Value:
@@ -59,7 +68,7 @@ def _sum_by_word(rows: Value, nearest: Value, cells: Array, encoder: Encoder) ->
 
 
 def _softmax(scores: Value) -> Value:
-    floor = scores.max(-1, keepdims=True) - 30  # else exp gives slow denormal numbers
+    floor = scores.max(-1, keepdims=True) - 30  # avoids slow denormal numbers in exp
     return scores.at_least(floor).apply("Softmax", axis=-1)
 
 
@@ -86,9 +95,9 @@ def _words(x: Value, cells: Array, words: BagOfVisualWords) -> Value:
             distances = abs(squares).sqrt()
             votes = (distances.mean(2, keepdims=True) - distances).apply("Relu")
         finest = merge(votes * mask, 1)
-    weights = [0.5 ** (levels - max(level - 1, 0)) for level in range(levels + 1)]
-    by_cell = np.repeat(weights, 4 ** np.arange(levels + 1))[:, None]
-    row = (_all_levels(finest, levels, merge) * by_cell * words.idf_).reshape(-1)
+    row = (_all_levels(finest, levels, merge) * cell_weights(levels)[:, None] * words.idf_).reshape(
+        -1
+    )
     if words.norm in ("l1", "hellinger"):
         shares = row / row.sum(0, keepdims=True).at_least(1e-20)
         return shares.sqrt() if words.norm == "hellinger" else shares
@@ -110,11 +119,9 @@ def _fisher(x: Value, cells: Array, fisher: FisherVector) -> Value:
     """The notation is that of `skvision.features._fisher`, which derives the formulas."""
     (T, d), levels = x.shape, fisher.pyramid_levels_
     w, mu, variance = fisher.weights_[:, None], fisher.codebook_, fisher.variances_
-    precision = 1 / variance.astype(float)
-    constant = np.log(w[:, 0]) + (np.log(precision) - mu * precision * mu).sum(axis=1) / 2
     powers = concatenate([x, x * x, x.slice(0, 1, axis=1) * 0 + 1], axis=1)
     powers, mask = _by_cell(powers, cells, levels)
-    gamma = _softmax(powers @ np.column_stack([mu * precision, -precision / 2, constant]).T)
+    gamma = _softmax(powers @ Mixture(fisher.weights_, mu, variance).matrix.T)
     moments = _all_levels(gamma.transpose(0, 2, 1) @ (powers * mask), levels)
     S1, S2, S0 = (moments.slice(start, start + d, axis=2) for start in (0, d, 2 * d))
 
@@ -143,9 +150,8 @@ def _encode_one(encoder: Encoder, planes: Value) -> Value:
         x = unit_length(x)
     if encoder.coordinates_:
         x = x.apply("Concat", positions - 0.5, axis=1)
-    side = 2**encoder.pyramid_levels_
-    rows, columns = np.minimum(positions * side, side - 1).astype(int).T
-    return ENCODERS[type(encoder)](x, rows * side + columns, encoder) * present
+    cells = finest_cells(positions, len(positions), encoder.pyramid_levels_)
+    return ENCODERS[type(encoder)](x, cells, encoder) * present
 
 
 def encode(x: Value, encoder: Encoder) -> Value:

@@ -25,7 +25,7 @@ BATCH = 0  # stands for the batch's length in a shape, as it does for ONNX's Res
 ANY = 0  # and for any other length that only the running graph knows
 
 Operand: TypeAlias = "Value | Array | float"
-Length: TypeAlias = "int | Value"  # the latter an int64 without axes
+Length: TypeAlias = "int | Value"  # the latter is a scalar int64
 
 
 class Graph:
@@ -58,7 +58,7 @@ class Graph:
         return self._constants[key]
 
     def whole(self, length: Length) -> Value:
-        """A length as a value, even if it is known."""
+        """Return a length as a scalar int64 value, even if it is a constant."""
         return length if isinstance(length, Value) else self.constant(np.array(length, np.int64))
 
     def add(self, operator: str, *operands: Operand, **attributes: object) -> Value:
@@ -98,7 +98,7 @@ class Value:
     graph: Graph
     name: str
     type: onnx.TypeProto
-    stands_for: np.dtype[np.generic] | None = None  # the type of image whose values it holds
+    stands_for: np.dtype[np.generic] | None = None  # the images' dtype, if it is not `dtype`
 
     __array_ufunc__ = None  # so that NumPy leaves ``array @ value`` to this class
 
@@ -198,7 +198,7 @@ class Value:
         return self if shape == self.shape else self.apply("Reshape", integers(shape))
 
     def arranged(self, *shape: Length) -> Value:
-        """`reshape` to lengths that are all given, though some only when the graph runs."""
+        """Reshape to explicit lengths, some of which may be known only when the graph runs."""
         lengths = concatenate([self.graph.whole(side).unsqueeze(0) for side in shape], axis=0)
         known = (ANY if isinstance(side, Value) else side for side in shape)
         return self.apply("Reshape", lengths).known_as(*known)

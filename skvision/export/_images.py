@@ -18,9 +18,9 @@ from skvision.images import UNIT, WORD, Geometry, Images, check_fixed_size
 
 
 def reading(estimator: BaseEstimator, shape: Shape, dtype: np.dtype[np.generic]) -> Images:
-    """How an estimator reads images of this form. It raises if it takes none such."""
+    """The settings with which an estimator reads such images. Raise if it cannot read them."""
     blank = [np.zeros((2, 2, shape[-1]), dtype)]
-    with collected_messages(hold=True):  # what is said of a blank image is dropped
+    with collected_messages(hold=True):  # discard any messages about the blank image
         is_fixed = hasattr(estimator, "image_shape_")
         images = check_fixed_size(estimator, blank) if is_fixed else estimator._check_images(blank)
     images.scaled(0)
@@ -53,16 +53,16 @@ def working_pixels(x: Value, estimator: BaseEstimator, channels: int | None = No
 
 
 def _mixing(found: int, wanted: int) -> Array:
-    """The matrix (found, wanted) that converts channels: what becomes of each pure one."""
+    """The matrix (found, wanted) that converts channels, found by converting each unit vector."""
     pure = Images(np.eye(found, dtype=np.float32)[None, None], UNIT, alpha=False)
     return replace(pure, channels=wanted).scaled(0)[0]
 
 
 def _goes_down_first(height: int, new_height: int, width: int, new_width: int) -> bool:
-    """Whether Pillow scales the columns before the rows. That depends on its version, so ask it."""
+    """Whether Pillow resizes the height before the width. That depends on its version."""
     noise = np.random.default_rng(0).integers(256, size=(height, width), dtype=np.uint8)
-    picture, goal = Image.fromarray(noise), (new_width, new_height)
-    return picture.resize((new_width, height)).resize(goal) != picture.resize(goal)
+    image, goal = Image.fromarray(noise), (new_width, new_height)
+    return image.resize((new_width, height)).resize(goal) != image.resize(goal)
 
 
 def _pillows_passes(down: Span, across: Span) -> list[tuple[int, Span]]:
@@ -74,7 +74,8 @@ def _pillows_passes(down: Span, across: Span) -> list[tuple[int, Span]]:
     if not _goes_down_first(60, 16, 20, 16):
         return [(1, across), (0, down)]
     # Newer versions start with the height if it loses over twice as many pixels as the width. So
-    # there is a pass down before the one across, and one after it. One of them changes nothing.
+    # the graph has a vertical pass both before and after the horizontal one, and one of the two
+    # does nothing.
     height, new_height, width, new_width = map(down.kept.graph.whole, sides)
     is_early = height - new_height > ((width - new_width) * 2).at_least(0)
     between = where(is_early, new_height, height)
@@ -96,7 +97,7 @@ def resized(planes: Value, geometry: Geometry) -> Value:
 def prepared(planes: Value, settings: Preprocessing, tiles: Sequence[Length] = (1, 1)) -> Value:
     """From RGB planes (N, 3, H, W) to a pretrained network's input (N, height, width, 3).
 
-    With `tiles`, it is as large as so many inputs, down and across.
+    With `tiles`, the result covers that many inputs, down and across.
     """
     frame = [count * side for count, side in zip(tiles, settings["input_size"][1:], strict=True)]
     spans, method = network_spans(planes, settings, frame), settings["interpolation"].lower()

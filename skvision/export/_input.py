@@ -1,4 +1,4 @@
-"""The form of the graph's input: the training images', but for what the caller names."""
+"""The shape and dtype of the graph's input. The defaults are those of the training images."""
 
 from typing import Literal, NamedTuple
 
@@ -18,12 +18,12 @@ _DTYPES = ("uint8", "uint16", "int16", "int32", "int64", "float32", "float64")
 
 
 class Input(NamedTuple):
-    """One sample's shape and dtype, and how the model reads it; None if as plain numbers."""
+    """One sample's shape and dtype. `reading` is None unless the samples are images."""
 
     shape: Shape  # with `any_size`, a typical one
     dtype: np.dtype[np.generic]
     reading: Images | None
-    carrier: np.dtype[np.generic]  # the type in which the graph is given values of that dtype
+    carrier: np.dtype[np.generic]  # the input's dtype, which may be wider than `dtype`
     any_size: bool = False
 
     def __str__(self) -> str:
@@ -37,7 +37,7 @@ def choose_input(
     channels: int | None,
     dtype: DTypeLike | None,
 ) -> Input:
-    """Settle the input of a model whose first steps are these."""
+    """Choose the input of a model whose first steps are these."""
     check_integer("channels", channels, also=(None,))
     if isinstance(size, str):
         check_choice("size (unless a number or a pair)", size, ("any", None))
@@ -92,14 +92,12 @@ def _only_size(reader: BaseEstimator, asked_for_any: bool) -> Shape:
 
 
 def _checked_dtype(dtype: DTypeLike) -> np.dtype[np.generic]:
-    name = getattr(dtype, "__name__", str(dtype))
-    if name not in _DTYPES:
-        raise ValueError(f"dtype must be one of {', '.join(_DTYPES)}; got {dtype!r}.")
+    check_choice("dtype", name := getattr(dtype, "__name__", str(dtype)), _DTYPES)
     return np.dtype(name)
 
 
 def _image_dtype(reader: BaseEstimator, named: np.dtype[np.generic] | None) -> np.dtype[np.generic]:
-    """The first kind that the model was trained on, or a named one whose scale it knows."""
+    """The first dtype of the training images, or the named one if the model knows its scale."""
     kinds = list(reader._trained_on["dtypes"])
     default = np.dtype("float32" if kinds[0] == "untyped" else kinds[0])
     if reader.value_range_ == _BYTE or (reader.value_range_ == UNIT and reader.value_range is None):

@@ -34,8 +34,8 @@ class _Activations(NamedTuple):
 
 def _affine(x: Value, params: Arrays) -> Value:
     if "integers" in params:
-        # Only the weights are rounded. Integer products saturate on some processors, and the
-        # model's rounding of its inputs is noise that no other machine would repeat.
+        # Only the weights are quantised. Integer products saturate on some processors, and another
+        # machine would not reproduce the model's quantisation of its inputs.
         y = x @ (x.graph.constant(params["integers"]).astype(np.float32) * params["scales"])
     else:
         y = x @ params["weight"]

@@ -1,6 +1,4 @@
-"""A pretrained network's regions, for one image."""
-
-import math
+"""A pretrained network's statistics and regions."""
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from skvision.export._images import prepared, resized
 
 
 def statistics_of(regions: Value) -> Value:
-    """The mean, deviation, maximum and minimum of (..., n_regions, d), side by side."""
+    """Concatenate the mean, standard deviation, maximum and minimum of (..., n_regions, d)."""
     axis = len(regions.shape) - 2
     mean = regions.mean(axis)
     offsets = regions - mean.unsqueeze(axis)
@@ -20,16 +18,20 @@ def statistics_of(regions: Value) -> Value:
     return concatenate([mean, deviation, regions.max(axis), least], axis=axis)
 
 
-def network_statistics(x: Value, extractor: Extractor) -> Value:
-    """From prepared images of one tile each to their statistics (N, n_statistics)."""
+def network_statistics(x: Value, extractor: Extractor, axis: int) -> tuple[Value, Value]:
+    """Run prepared tiles. Return each image's statistics, and the last stage's regions.
+
+    With ``axis=1`` each tile is an image, and with ``axis=0`` all tiles belong to one image.
+    """
     statistics = []
-    for output in extractor.trace_stages(x, GraphTracer()):
+    for output in extractor.trace(x, GraphTracer(), with_stages=True):
+        y, channels = output.unsqueeze(axis), output.shape[-1]  # (images, tiles, ..., channels)
         if extractor.has_class_token:
-            statistics.append(output.slice(0, 1, axis=1).mean(1))
-            output = output.slice(1, output.shape[1], axis=1)
-        count = math.prod(output.shape[1:-1])
-        statistics.append(statistics_of(output.reshape(BATCH, count, output.shape[-1])))
-    return concatenate(statistics, axis=1)
+            statistics.append(y.slice(0, 1, axis=2).mean(1, 2))
+            y = y.slice(1, y.shape[2], axis=2)
+        regions = y.apply("Reshape", integers([BATCH, -1, channels]))
+        statistics.append(statistics_of(regions))
+    return concatenate(statistics, axis=1), regions
 
 
 def _tiles(planes: Value, extractor: Extractor) -> list[Length]:
@@ -48,15 +50,9 @@ def network_regions(planes: Value, extractor: Extractor) -> tuple[Value, Value]:
     x = x.transpose(0, 2, 1, 3, 4).arranged(rows * columns, height, width, 3)
     x = x.known_as(BATCH, height, width, 3)  # the layers take a batch
 
-    statistics = []
-    for output in extractor.trace_stages(x, GraphTracer()):
-        if extractor.has_class_token:
-            statistics.append(output.slice(0, 1, axis=1).mean(0, 1))
-            output = output.slice(1, output.shape[1], axis=1)
-        count = rows * columns * math.prod(output.shape[1:-1])
-        statistics.append(statistics_of(output.arranged(count, output.shape[-1])))
+    statistics, regions = network_statistics(x, extractor, axis=0)
     down, across, channels = extractor.grid
-    grid = output.arranged(rows, columns, *extractor.grid).transpose(0, 2, 1, 3, 4)
+    grid = regions.arranged(rows, columns, *extractor.grid).transpose(0, 2, 1, 3, 4)
     grid = grid.arranged(rows * down, columns * across, channels)
     rounded = grid.astype(np.float16).astype(np.float32)  # as in the cache
-    return rounded, concatenate(statistics, axis=0)
+    return rounded, statistics.reshape(-1)

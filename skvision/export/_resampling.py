@@ -1,7 +1,7 @@
-"""Resizing, with weights that the graph works out from the lengths.
+"""Resizing, with weights that the graph computes from the image's size.
 
-Each new pixel is a weighted mean of a few old ones in its row or column. No table of them is
-stored, so a file is as small for a large photo as for a thumbnail, and can take any size.
+Each new pixel is a weighted mean of a few old ones in its row or column. No table of weights is
+stored, so the file's size does not depend on the images' size, and the file can take any size.
 """
 
 import math
@@ -15,11 +15,11 @@ from skvision.export._graph import ANY, Length, Value, integers, where
 
 
 class Span(NamedTuple):
-    """Along one axis: a run of pixels is scaled, and a frame is cut from the result."""
+    """Along one axis, a range of pixels is resized, and a frame is cropped from the result."""
 
-    first: Length  # of the run
+    first: Length  # the range's first pixel
     kept: Length  # its length
-    scaled: Length  # its length after that
+    scaled: Length  # its length after resizing
     corner: Length  # of the frame; negative where black is added
     frame: Length
 
@@ -27,7 +27,7 @@ class Span(NamedTuple):
 # Distances between the centres of old and new pixels are counted in 1 / (2 * new) of an old pixel.
 # That makes them whole numbers, which float32 could not keep exact on a long side.
 class FilterWindow(NamedTuple):
-    """The distance from which on a pixel counts for nothing, and the weight at each distance."""
+    """A filter's radius, and its weight as a function of the distance."""
 
     reach: Value
     weights: Callable[[Value], Value]

@@ -1,7 +1,7 @@
-"""Which part of an image is scaled to which size.
+"""Which part of an image is resized to which size.
 
-Where the size is known, the model's own code says so. Where it is not, the graph does the same
-sums. There, dividing one whole number by another rounds towards zero.
+If the image's size is known, the model's own code computes that. Otherwise the graph repeats the
+computation, in integer arithmetic whose division rounds towards zero.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ def _nearest(numerator: Value, denominator: Value) -> Value:
 
 
 def _root(square: Value) -> Value:
-    """The whole part of a square root. That of float32 may be off by one."""
+    """The integer square root. It corrects that of float32, which may be off by one."""
     root = square.astype(np.float32).sqrt().astype(np.int64) + 1
     for _ in range(2):
         root = root - (root * root > square).astype(np.int64)

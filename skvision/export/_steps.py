@@ -1,4 +1,4 @@
-"""The estimators that do a model's work: transformers give features, classifiers give scores."""
+"""The graphs of single estimators: transformers give features, and heads give scores."""
 
 from dataclasses import replace
 
@@ -57,8 +57,8 @@ def pretrained(x: Value, features: PretrainedFeatures) -> Value:
     extractor = features._extractor()
     x = prepared(resized(working_pixels(x, features), extractor.preshrink), extractor.preprocessing)
     if features.mean_ is None or features.scale_ is None:
-        return extractor.trace_features(x, GraphTracer())
-    return (network_statistics(x, extractor) - features.mean_) / features.scale_
+        return extractor.trace(x, GraphTracer(), with_stages=False)[0]
+    return (network_statistics(x, extractor, axis=1)[0] - features.mean_) / features.scale_
 
 
 def standard_scaler(x: Value, scaler: StandardScaler) -> Value:
@@ -68,7 +68,7 @@ def standard_scaler(x: Value, scaler: StandardScaler) -> Value:
 
 
 def normalizer(x: Value, settings: Normalizer) -> Value:
-    """scikit-learn's `Normalizer`, which leaves a row of nearly no length as it is."""
+    """scikit-learn's `Normalizer`, which leaves a row of nearly zero norm unchanged."""
     x = _rows(x)
     if settings.norm == "l2":
         lengths = (x * x).sum(1, keepdims=True).sqrt()
@@ -78,7 +78,7 @@ def normalizer(x: Value, settings: Normalizer) -> Value:
 
 
 def cnn_features(x: Value, cnn: ImageNetwork) -> Value:
-    """The input of a CNN's class scores."""
+    """The input of a CNN's last layer."""
     if cnn.spatial_dims == 2:
         geometry = replace(fixed_geometry(cnn), shorter_side=cnn.shorter_side)
         x = resized(working_pixels(x, cnn), geometry).moveaxis(1, 3)
@@ -93,7 +93,7 @@ def cnn_features(x: Value, cnn: ImageNetwork) -> Value:
 
 
 def cnn_scores(x: Value, cnn: ImageNetwork) -> Value:
-    """A network on images. Its last layer is linear, so it may follow the mean with the mirror."""
+    """A CNN. Its last layer is linear, so it can follow the average with the mirrored image."""
     scores = run_layers(cnn_features(x, cnn), cnn.layers_[-1:], cnn.params_, cnn.state_)
     return scores - cnn._log_prior(cnn._class_mass)
 

@@ -3,7 +3,7 @@
 from skvision.features._ahead import run_extractors as run_extractors
 from skvision.features._bag_of_words import BagOfVisualWords
 from skvision.features._color import ColorStatistics
-from skvision.features._dense_sift import DenseSIFT
+from skvision.features._dense_sift import SIFT_WINDOW as SIFT_WINDOW, DenseSIFT
 from skvision.features._described import (
     DescriptorChoice as DescriptorChoice,
     DescriptorMixin as DescriptorMixin,
@@ -12,8 +12,13 @@ from skvision.features._described import (
 from skvision.features._encoder import Encoder as Encoder
 from skvision.features._fisher import COLOR_WEIGHT as COLOR_WEIGHT, FisherVector
 from skvision.features._frozen import extractor_of as extractor_of
-from skvision.features._grid import grid_positions as grid_positions
+from skvision.features._grid import (
+    grid_axis as grid_axis,
+    grid_positions as grid_positions,
+    positions_of as positions_of,
+)
 from skvision.features._keypoint_sift import KeypointSIFT
+from skvision.features._mixture import Mixture as Mixture
 from skvision.features._names import feature_names as feature_names
 from skvision.features._patches import Patches
 from skvision.features._pixels import RawPixels
@@ -21,6 +26,8 @@ from skvision.features._polar_coordinates import PolarCoordinates
 from skvision.features._polar_warp import PolarWarp
 from skvision.features._pretrained import PretrainedFeatures
 from skvision.features._pretrained_descriptor import PretrainedDescriptor
+from skvision.features._pyramid import cell_weights as cell_weights, finest_cells as finest_cells
+from skvision.features._vectors import Codebook as Codebook
 from skvision.features._vlad import VLAD
 
 __all__ = [

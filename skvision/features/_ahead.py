@@ -1,4 +1,4 @@
-"""Running the frozen networks of some models ahead of their folds."""
+"""Running the frozen networks of several models once, before their folds are fitted."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
 
 
 class _Need(NamedTuple):
-    """An output that a step will ask a network for."""
+    """An output that a step will request from a network."""
 
     network_pass: NetworkPass
     output: OutputName
@@ -25,12 +25,12 @@ class _Need(NamedTuple):
 
     @property
     def key(self) -> tuple[str, str, str]:
-        """Needs with one key are met by one pass."""
+        """Needs that have the same key are met by the same pass."""
         return self.network_pass.key, str(self.network_pass.owner.memory), self.column
 
 
 class _NetworkStep(NamedTuple):
-    """A step that gives images to a frozen network as they are."""
+    """A step that passes its input images directly to a frozen network."""
 
     step: BaseEstimator
     images: Rows
@@ -60,9 +60,9 @@ def run_extractors(
 ) -> dict[int, float]:
     """Run each distinct frozen network of unfitted models once, into the active cache.
 
-    Only the outputs that `models` need are kept, and those that the models in `also_for` need from
-    the same networks. For the index of each model whose networks ran, return the seconds that they
-    take for a row of `X`. A model whose network fails is left out.
+    The cache receives the outputs that `models` need, and those that the models in `also_for` need
+    from the same networks. Return the networks' seconds per row of `X`, by the index of each model.
+    A model whose network fails is left out.
     """
     steps = [list(_network_steps(model, X)) for model in models]
     names = {step.network for own in steps for step in own}

@@ -12,7 +12,7 @@ from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice, check_flags
 from skvision.features._described import DescriptorChoice, Source
 from skvision.features._docs import ENCODER_DOCS
-from skvision.features._encoder import Encode, Encoder
+from skvision.features._encoder import CellLayout, Encode, Encoder
 from skvision.features._pyramid import all_levels, bin_numbers, cell_weights
 from skvision.features._vectors import Codebook, unit_length
 
@@ -32,7 +32,7 @@ def soft_votes(x: Array, codebook: Codebook, bandwidth: float) -> Array:
     votes = codebook.squared_distances(x)
     votes -= votes.min(axis=2, keepdims=True)
     votes *= -1 / bandwidth
-    floor = np.full(votes.shape[2], -30, np.float32)  # else exp gives slow denormal numbers
+    floor = np.full(votes.shape[2], -30, np.float32)  # avoids slow denormal numbers in exp
     np.exp(np.maximum(votes, floor, out=votes), out=votes)
     return np.divide(votes, votes.sum(axis=2, keepdims=True), out=votes)
 
@@ -62,7 +62,7 @@ def pool_votes(
 
 
 def normalize_histograms(rows: Array, norm: Norm) -> Array:
-    """Bring rows to a sum of 1 ("l1"), to the roots of that ("hellinger"), or to length 1."""
+    """Scale rows to sum 1 ("l1"), also take square roots ("hellinger"), or to length 1 ("l2")."""
     if norm in ("l1", "hellinger"):
         shares = rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-20)
         return np.sqrt(shares) if norm == "hellinger" else shares
@@ -77,21 +77,22 @@ class BagOfVisualWords(Encoder):
     ----------
     {descriptor}
     n_words : int or "auto", default="auto"
-        The size of the codebook. "auto" grows from 200 to 1,000 with the descriptors an image.
+        The size of the codebook. "auto" is 200 to 1,000, by the number of descriptors per image.
     pyramid_levels : int or "auto", default="auto"
-        0 is the whole image. 2 adds 4 and 16 cells, and weights the levels 1/4, 1/4 and 1/2.
+        0 encodes the whole image. 2 adds 4 and 16 cells, and weights the levels 1/4, 1/4 and 1/2.
         "auto" is 2 for photos and 1 for thumbnails.
     assignment : {"hard", "soft", "triangle"}, default="hard"
-        A descriptor votes for its nearest word; or shares one vote among the near ones; or gives
-        each word the amount by which it is nearer than the mean word.
+        "hard" gives a descriptor's vote to its nearest word, and "soft" shares it among the near
+        words. "triangle" gives each word the amount by which its distance is below the mean
+        distance.
     pooling : {"sum", "max"}, default="sum"
         How the votes in a cell are combined.
     tfidf : bool, default=False
         Weight a word by ``1 + log((1 + n) / (1 + n_with_word))``, over the n training images.
     norm : {"hellinger", "l1", "l2"} or None, default="hellinger"
-        For the whole vector. "hellinger" is the root of "l1".
+        How the whole vector is normalised. "hellinger" is the square root of "l1".
     pca_dims : int, optional
-        Reduce the descriptors to so many principal components.
+        The number of principal components to which the descriptors are reduced.
     {pca_whiten}
     coordinates : bool, default=False
         Append each descriptor's position to it.
@@ -100,9 +101,7 @@ class BagOfVisualWords(Encoder):
 
     Attributes
     ----------
-    codebook_ : ndarray of shape (n_words, n_dimensions)
-        The words.
-    {descriptor_, n_words_, pyramid_levels_}
+    {codebook_, descriptor_, n_words_, pyramid_levels_}
     idf_ : ndarray of shape (n_words,)
         The weights of the words; ones without `tfidf`.
 
@@ -184,7 +183,7 @@ class BagOfVisualWords(Encoder):
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
         words = self._k_means(sample, seed)
         codebook = Codebook(words)
-        # Soft votes fall by a factor e over the usual lead of the nearest word over the next.
+        # The bandwidth is the mean gap between the two smallest squared distances.
         nearest = np.sort(codebook.squared_distances(sample[:1000]), axis=1)[:, :2]
         self.bandwidth_ = float(np.ptp(nearest, axis=1).mean()) or 1.0
         self.idf_ = np.ones(self.n_words_, np.float32)
@@ -215,8 +214,5 @@ class BagOfVisualWords(Encoder):
     def _make_encode(self) -> Encode:
         return partial(self._histograms, Codebook(self.codebook_))
 
-    def _cell_size(self) -> int:
-        return self.n_words_
-
-    def _cell_features(self) -> list[str]:
-        return [f"word{word}" for word in range(self.n_words_)]
+    def _cell_layout(self) -> CellLayout:
+        return "word{}", [range(self.n_words_)]

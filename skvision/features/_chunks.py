@@ -1,4 +1,4 @@
-"""Working through a batch in chunks, spread by joblib."""
+"""Processing a batch in chunks, in parallel through joblib."""
 
 from collections.abc import Callable, Iterator, Sized
 from typing import Protocol, Self, TypeVar
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def chunk_size(batch: Sized, pixels: float) -> int:
-    """Images in a chunk: enough to repay a task, and few enough to share among workers."""
+    """The images per chunk: enough to outweigh a task's overhead, yet several chunks per batch."""
     return int(max(4, min(2**21 / pixels, 512, len(batch) / 8)))
 
 

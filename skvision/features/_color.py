@@ -10,16 +10,16 @@ from skvision.features._grid import automatic_step, cell_means, grid_layout
 
 
 class ColorStatistics(BaseDescriptor):
-    """The mean and the deviation of L, a and b in each of 4x4 cells: 96 numbers, on a grid.
+    """The mean and standard deviation of L, a and b in 4x4 cells: 96 values for each region.
 
     The values are ``(L - 50) / 100``, ``a / 100`` and ``b / 100``.
 
     Parameters
     ----------
     step : int or "auto", default="auto"
-        Pixels between regions. "auto" is about a 52nd of the images' side.
+        The distance between regions, in pixels. "auto" is about 1/52 of the images' side.
     bin_size : int or "auto", default="auto"
-        Pixels between the cells of a region. "auto" is the automatic step.
+        The distance between a region's cells, in pixels. "auto" equals the automatic step.
 
     Attributes
     ----------

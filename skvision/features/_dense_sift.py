@@ -21,7 +21,7 @@ from skvision.nn import feature_kernels
 
 # Lowe's Gaussian window, with a deviation of two cells, taken at the centre of each cell.
 _FALLOFF = np.exp(-((np.arange(4) - 1.5) ** 2) / 8)
-_WINDOW = np.outer(_FALLOFF, _FALLOFF).repeat(8).astype(np.float32)
+SIFT_WINDOW = np.outer(_FALLOFF, _FALLOFF).repeat(8).astype(np.float32)
 
 
 def orientation_planes(grey: Array) -> Array:
@@ -44,7 +44,7 @@ def orientation_planes(grey: Array) -> Array:
 
 
 def normalize_sift(descriptors: Array, root: bool) -> Array:
-    """In place: unit length, entries clipped at 0.2, unit length again. Return the old lengths."""
+    """Normalise in place, clip at 0.2 and normalise again. Return the original lengths."""
     lengths: Array = np.sqrt(np.vecdot(descriptors, descriptors))
     np.minimum(descriptors, 0.2 * lengths[..., None], out=descriptors)
     if root:
@@ -63,18 +63,19 @@ class DenseSIFT(BaseDescriptor):
     Parameters
     ----------
     step : int or "auto", default="auto"
-        Pixels between regions. "auto" is about a 52nd of the images' side.
+        The distance between regions, in pixels. "auto" is about 1/52 of the images' side.
     bin_sizes : int, tuple of int, "auto" or "wide", default="auto"
-        Pixels between the cells of a region; each size gives a grid of its own. "auto" is 4, 8
-        and 12 for a side of 256, and follows the side. "wide" adds 18, which sees whole parts of
-        an object, unless the side is under 64.
+        The distance between a region's cells, in pixels. Each size gives a grid of its own. "auto"
+        is 4, 8 and 12 for a side of 256, and scales with the side. "wide" adds 18, which covers
+        whole parts of an object, unless the side is under 64.
     root : bool, default=True
-        Return Arandjelović and Zisserman's RootSIFT, the root of the L1-normalised vector.
+        Whether to return RootSIFT (Arandjelović and Zisserman), the square root of the
+        L1-normalised vector.
     smoothing : float, default=0.2
-        The smallest bin size sees the image as it is, and so its texture. Larger ones see shape:
-        the image is blurred, with a deviation of this share of their excess in size.
+        For larger bin sizes the image is blurred, so that they describe shape and not texture. The
+        Gaussian's standard deviation is ``smoothing * (bin_size - smallest_bin_size)``.
     min_contrast : float, default=0.01
-        A region fainter than this, relative to the training images, gets the zero vector.
+        A region with less contrast than this, relative to the training images, gets a zero vector.
 
     Attributes
     ----------
@@ -158,11 +159,13 @@ class DenseSIFT(BaseDescriptor):
             down, across = (grid_axis(side, self.step_, size) for side in grey.shape[1:])
             grid = down.triangle, (down.pixels, across.pixels), (down.cells, across.cells)
             for image, *outputs in zip(grey, descriptors, lengths, strict=True):
-                kernels.dense_sift(image, *grid, _WINDOW, bool(self.root), *outputs)
+                kernels.dense_sift(image, *grid, SIFT_WINDOW, bool(self.root), *outputs)
             return
         cells = cell_means(orientation_planes(grey), self.step_, size)
         index, _ = grid_layout(*grey.shape[1:], self.step_, size)
-        np.multiply(cells.take(index, axis=1).reshape(descriptors.shape), _WINDOW, out=descriptors)
+        np.multiply(
+            cells.take(index, axis=1).reshape(descriptors.shape), SIFT_WINDOW, out=descriptors
+        )
         lengths[...] = normalize_sift(descriptors, self.root)
 
     def _describe(self, *measured: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""What the estimators share that take a local descriptor."""
+"""The mixin for estimators that take a local descriptor."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -67,7 +67,7 @@ class DescriptorMixin(ImageInputMixin):
         return isinstance(self.descriptor, FrozenNetworkMixin)
 
     def _geometry(self) -> Geometry:
-        """How an image is sized for the descriptor. A network sees to that itself."""
+        """How an image is resized for the descriptor. A network does its own resizing."""
         return Geometry(max_area=None if self._has_network() else self.max_area)
 
     def _training_batch(self, X: ImageBatch) -> Images | Precomputed:
@@ -89,7 +89,7 @@ class DescriptorMixin(ImageInputMixin):
         self.descriptor_ = own
 
     def _descriptor_cache(self) -> Cache:
-        """Where decoded and described images are kept. Thumbnails are quicker to do again."""
+        """The cache for decoded images and descriptors. Thumbnails are quicker to recompute."""
         if self.image_area_ < LARGE_IMAGE or self._has_network():
             return Cache()
         return cache_for(self.memory).for_descriptors()
@@ -106,13 +106,13 @@ class DescriptorMixin(ImageInputMixin):
         return self._source(Precomputed.check(X) if is_given else self._check_images(X))
 
     def _pass(self, source: Source) -> NetworkPass | None:
-        """The pass of a frozen network that gives the descriptors, if one does."""
+        """The pass of the frozen network that computes the descriptors, if there is one."""
         if isinstance(source, Precomputed) or (extractor := source.extractor) is None:
             return None
         return NetworkPass(extractor, replace(source.images, channels=3), self)
 
     def _planned_pass(self, X: ImageBatch) -> tuple[NetworkPass, OutputName] | None:
-        """Fit what decides the network's input, and return what `fit` would ask of it."""
+        """Fit the preprocessing, and return the pass and the output that `fit` would request."""
         self._check_params()
         self._fit_descriptor(batch := self._training_batch(X), np.random.default_rng(0))
         network_pass = self._pass(self._source(batch))
@@ -121,12 +121,12 @@ class DescriptorMixin(ImageInputMixin):
     def _each_chunk(
         self, work: Callable[[Source], T], source: Source, least_pixels: float = 0
     ) -> Iterator[T]:
-        """Yield ``work(chunk)`` in order. An image counts as `least_pixels` at least."""
+        """Yield ``work(chunk)`` in order. Each image counts as at least `least_pixels`."""
         size = chunk_size(source, max(self.image_area_, least_pixels))
         if (network_pass := self._pass(source)) is None:
             yield from each_chunk(self, work, source, size)
             return
-        # Only this thread knows the cache, so it fetches the regions for the others.
+        # The active cache is local to this thread, so it fetches the regions for the workers.
         found, count = network_pass.outputs("regions"), _TILES_AT_ONCE / network_pass.most_tiles
         while regions := list(islice(found, math.ceil(count))):
             yield from each_chunk(self, work, Precomputed.of_network(regions), size)

@@ -1,4 +1,4 @@
-"""What a local descriptor is, and what the built-in ones share."""
+"""The protocol for local descriptors, and the base class of the built-in ones."""
 
 from dataclasses import replace
 from typing import ClassVar, Protocol, Self
@@ -29,7 +29,7 @@ _KEPT_FROM_FIT = ("uint16_range", "alpha", "keep_opacity", "format")  # fields o
 
 
 class Descriptor(Protocol):
-    """Describes many small regions of an image, float32 (H, W, C) in [0, 1], each by a vector."""
+    """Computes a vector for each of many regions of an image, float32 (H, W, C) in [0, 1]."""
 
     def fit(self, images: list[Array], /) -> object:
         """Adapt to a sample of the training images."""
@@ -41,24 +41,24 @@ class Descriptor(Protocol):
 class BaseDescriptor(StoredEstimator):
     """A `Descriptor` that takes images in any form, and describes a stack of them at once."""
 
-    _channels: ClassVar[int | None]  # what it needs; None: whatever the training images have
+    _channels: ClassVar[int | None]  # None means those of the training images
     _stacks: ClassVar[bool] = True  # whether images of one size get the same positions
     _sampled: ClassVar[int] = SAMPLED_IMAGES  # how many training images it looks at
     _measured_by: ClassVar[tuple[str, ...]] = ()  # the attributes that `_measure` depends on
 
     def _fit(self, sample: list[Array], side: float, shortest: float) -> None:
-        """Settle the parameters. `side` is the root of the images' typical area."""
+        """Resolve the parameters. `side` is the square root of the images' typical area."""
         raise NotImplementedError
 
     def _measure(self, stack: Array) -> tuple[Array, ...]:
-        """The first part of describing float32 (n, H, W, C). It may read only `_measured_by`.
+        """The first stage of describing float32 (n, H, W, C). It may read only `_measured_by`.
 
-        That seldom differs between training folds, so they can share the result.
+        Those attributes seldom differ between training folds, so the folds can share the result.
         """
         return (stack,)
 
     def _describe(self, *measured: Array) -> tuple[Array, Array]:
-        """The rest: descriptors (n, m, d) and positions (m, 2). It may overwrite its input."""
+        """The second stage: descriptors (n, m, d), positions (m, 2). It may overwrite its input."""
         raise NotImplementedError
 
     def region_size(self) -> float:
@@ -90,7 +90,7 @@ class BaseDescriptor(StoredEstimator):
         return self
 
     def describe(self, image: ImageLike) -> tuple[Array, Array]:
-        """Describe one image at its own size. Before `fit`, adapt to this image alone.
+        """Describe one image at its own size. An unfitted descriptor adapts to this image alone.
 
         Parameters
         ----------
@@ -106,7 +106,7 @@ class BaseDescriptor(StoredEstimator):
         """
         fitted = self if hasattr(self, "contrast_") else clone(self).fit([image])
         images = replace(as_images([image]), **fitted._reading)
-        if getattr(image, "dtype", None) != np.uint8:  # bytes have no range to be found
+        if getattr(image, "dtype", None) != np.uint8:  # uint8 always runs from 0 to 255
             images = with_own_range(images)
         images = replace(images, channels=fitted.channels_, **fitted._reading)
         if fitted.value_range_ != UNIT:

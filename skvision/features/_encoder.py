@@ -1,8 +1,9 @@
-"""What the encoders share: sampling descriptors, and streaming images past a codebook."""
+"""The base class of the encoders: it samples descriptors, and encodes images in chunks."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -26,15 +27,17 @@ from skvision.features._vectors import Codebook, k_means, project
 from skvision.images import ImageBatch, Images
 
 Encode = Callable[[Array, Array], Array]  # descriptors (n, m, d) and cells (m,) to rows (n, F)
+# A template for the features' names, and the indices along each axis of their array.
+CellLayout = tuple[str, list[Sequence[object]]]
 
 
 def _is_present(descriptors: Array) -> bool:
-    """Whether an image is not blank. A few descriptors from all over it nearly always show that."""
+    """Whether any descriptor is non-zero. A sparse sample nearly always decides that quickly."""
     return bool(descriptors[::61].any() or descriptors.any())
 
 
 def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, Array | None, int]]:
-    """For each image: some descriptors, their positions, and how many it has."""
+    """For each image, sample descriptors. Return them, their positions and the image's count."""
     rng, found = np.random.default_rng(seed), []
     for stack, positions in source:
         for descriptors in stack:
@@ -46,7 +49,7 @@ def _sample_chunk(quota: int, seed: int, source: Source) -> list[tuple[Array, Ar
 
 
 class Encoder(DescriptorMixin):
-    """Turns an image's local descriptors into one vector. Subclasses bring the codebook."""
+    """Turns an image's local descriptors into one vector. Subclasses implement the codebook."""
 
     n_words: int | Auto
     pyramid_levels: int | Auto
@@ -58,7 +61,7 @@ class Encoder(DescriptorMixin):
     codebook_: Array
 
     def _automatic(self, per_image: float) -> tuple[int, int]:
-        """The words and the pyramid levels that suit so many descriptors an image."""
+        """The default numbers of words and pyramid levels, for this many descriptors per image."""
         raise NotImplementedError
 
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
@@ -66,15 +69,11 @@ class Encoder(DescriptorMixin):
         raise NotImplementedError
 
     def _make_encode(self) -> Encode:
-        """Prepare the codebook for a run of images."""
+        """Return the function that encodes descriptors with the fitted codebook."""
         raise NotImplementedError
 
-    def _cell_size(self) -> int:
-        """The number of features of one cell of the pyramid."""
-        raise NotImplementedError
-
-    def _cell_features(self) -> list[str]:
-        """The names of the features of one cell of the pyramid."""
+    def _cell_layout(self) -> CellLayout:
+        """Describe the features of one cell of the pyramid."""
         raise NotImplementedError
 
     def _check_params(self) -> None:
@@ -153,7 +152,7 @@ class Encoder(DescriptorMixin):
         if reduces or self.pca_whiten_:
             pca = PCA(self.pca_dims if reduces else rank, svd_solver="covariance_eigh").fit(sample)
             axes, variances = pca.components_.T, pca.explained_variance_
-            if self.pca_whiten_:  # the floor keeps the faintest components, mostly noise, small
+            if self.pca_whiten_:  # the floor keeps components of low variance from being amplified
                 axes = axes / np.sqrt(variances + 0.01 * variances[0])
             self.pca_mean_, self.pca_axes_ = pca.mean_, np.ascontiguousarray(axes)
 
@@ -165,7 +164,7 @@ class Encoder(DescriptorMixin):
     def _sample(
         self, source: Source, rng: np.random.Generator
     ) -> tuple[Array, Array | None, float]:
-        """Draw descriptors from random images: them, their positions, and the count an image."""
+        """Sample descriptors. Return them, their positions, and the mean count per image."""
         order, found, total = rng.permutation(len(source)), [], 0
         # A few hundred images fill the sample, unless each has few descriptors.
         quota, step = math.ceil(self.max_descriptors / min(len(source), 400)), 400
@@ -196,7 +195,9 @@ class Encoder(DescriptorMixin):
     def _check_stack(self, descriptors: Array, positions: Array | None) -> None:
         if descriptors.shape[2] != self.descriptor_dims_:
             found, fitted = descriptors.shape[2], self.descriptor_dims_
-            raise ValueError(f"Descriptors have {found} dimensions; in fit, {fitted}.")
+            raise ValueError(
+                f"The descriptors have {found} dimensions, but they had {fitted} in fit."
+            )
         if positions is None and (self.pyramid_levels_ or self.coordinates_):
             raise ValueError(
                 "A pyramid or coordinates need (descriptors, positions) for each image. Without "
@@ -219,7 +220,7 @@ class Encoder(DescriptorMixin):
         return out
 
     def _encode_chunk(self, encode: Encode, width: int, source: Source) -> tuple[Array, int]:
-        """The rows of some images, and how many of these have no descriptors."""
+        """Return the features of some images, and the number of images without descriptors."""
         rows, done, empty = np.zeros((len(source), width), np.float32), 0, 0
         for stack, positions in source:
             count, regions, _ = stack.shape
@@ -236,9 +237,9 @@ class Encoder(DescriptorMixin):
         return self._each_chunk(partial(self._encode_chunk, encode, width), source, width / 2)
 
     def _encode(self, source: Source) -> tuple[Array, int]:
-        width = len(cell_names(self.pyramid_levels_)) * self._cell_size()
+        width = len(cell_names(self.pyramid_levels_)) * math.prod(map(len, self._cell_layout()[1]))
         empty = []
-        if isinstance(source, DescribedImages):  # a model is charged as if it had run alone
+        if isinstance(source, DescribedImages):  # count the time of cached work, as if run alone
             charge(source.seconds_saved())
 
         def rows() -> Iterator[Array]:
@@ -260,8 +261,7 @@ class Encoder(DescriptorMixin):
             lambda: key_of(self._cache_key(), source.fingerprint()), encode, self.memory
         )
         if empty:
-            text = f"{empty} of {len(rows)} images have no descriptors, so their features are zero."
-            warn(text)
+            warn(f"{empty} of {len(rows)} images have no descriptors, so their features are 0.")
         return rows
 
     def word_distances(self, X: ImageBatch, max_images: int = 40) -> Iterator[tuple[Array, ...]]:
@@ -282,8 +282,9 @@ class Encoder(DescriptorMixin):
             yield pixels, positions, distances
 
     def _names(self) -> Iterator[str]:
-        features = self._cell_features()
-        return (f"{cell}_{name}" for cell in cell_names(self.pyramid_levels_) for name in features)
+        template, axes = self._cell_layout()
+        for cell, *index in product(cell_names(self.pyramid_levels_), *axes):
+            yield f"{cell}_{template.format(*index)}"
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return a name for each feature, which starts with its cell of the pyramid."""

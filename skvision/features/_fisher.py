@@ -12,7 +12,7 @@ S0 = sum_t gamma_t, S1 = sum_t gamma_t x_t and S2 = sum_t gamma_t x_t^2:
     G_mu    = 1 / (T sqrt(w))   * (S1 - mu S0) / sigma
     G_sigma = 1 / (T sqrt(2 w)) * ((S2 - 2 mu S1 + mu^2 S0) / sigma^2 - S0)
 
-The moments are one matrix product of gamma with the powers [x, x^2, 1]; gamma takes one more.
+The moments are one matrix product of gamma with [x, x^2, 1]. Computing gamma takes one more.
 """
 
 import copy
@@ -32,7 +32,7 @@ from skvision._runtime.validation import check_choice, check_flags
 from skvision.features._color import ColorStatistics
 from skvision.features._described import DescriptorChoice, Source
 from skvision.features._docs import ENCODER_DOCS
-from skvision.features._encoder import Encode, Encoder
+from skvision.features._encoder import CellLayout, Encode, Encoder
 from skvision.features._local import DescribedImages
 from skvision.features._mixture import Mixture, fit_mixture
 from skvision.features._pyramid import all_levels
@@ -58,7 +58,7 @@ def fisher_gradients(x: Array, cells: Array, mixture: Mixture, levels: int) -> t
 
 @documented(ENCODER_DOCS)
 class FisherVector(Encoder):
-    """How an image's descriptors would pull the means and deviations of a Gaussian mixture.
+    """Encode an image by the gradient of its descriptors' likelihood under a Gaussian mixture.
 
     Parameters
     ----------
@@ -67,8 +67,8 @@ class FisherVector(Encoder):
         The number of Gaussians. "auto" is 256 for photos and 32 for thumbnails.
     {pyramid_levels}
     norm : {"power", "l2"} or None, default="power"
-        "l2" gives each cell, and then the whole vector, unit length. "power" takes signed square
-        roots before that.
+        "l2" scales each cell, and then the whole vector, to unit length. "power" first takes signed
+        square roots.
     add_color : bool, default=False
         If the images have colour, append a second Fisher vector, over `ColorStatistics`.
     {pca_dims, pca_whiten, coordinates}
@@ -153,7 +153,7 @@ class FisherVector(Encoder):
         return min(words // 2, 64) if isinstance(self.descriptor, ColorStatistics) else words, 0
 
     def _fit_codebook(self, sample: Array, seed: int, source: Source) -> None:
-        floor = 1e-2 * float(sample.var(axis=0).mean()) + 1e-6  # flat regions all coincide
+        floor = 1e-2 * float(sample.var(axis=0).mean()) + 1e-6  # flat regions have no variance
         with Team(self.n_jobs) as team:
             mixture = fit_mixture(sample, self._k_means(sample, seed), floor, team)
         self.weights_ = np.maximum(mixture.weights, 1e-6).astype(np.float32)
@@ -164,7 +164,7 @@ class FisherVector(Encoder):
                 descriptor=ColorStatistics(), add_color=False, random_state=seed
             )
             self.color_._learn(source.images)
-            self.color_.memory = None  # a saved model names no folder
+            self.color_.memory = None  # a saved model must not contain a local path
         self.codebook_ = mixture.means.astype(np.float32)
 
     def _vectors(self, mixture: Mixture, x: Array, cells: Array) -> Array:
@@ -189,12 +189,8 @@ class FisherVector(Encoder):
     def _cache_key(self) -> object:
         return super()._cache_key(), self.color_ and self.color_._cache_key()
 
-    def _cell_size(self) -> int:
-        return 2 * self.codebook_.size
-
-    def _cell_features(self) -> list[str]:
-        entries = list(np.ndindex(self.codebook_.shape))
-        return [f"word{k}_{kind}{dim}" for kind in ("mean", "deviation") for k, dim in entries]
+    def _cell_layout(self) -> CellLayout:
+        return "word{1}_{0}{2}", [("mean", "deviation"), *map(range, self.codebook_.shape)]
 
     def _names(self) -> Iterator[str]:
         colors = self.color_._names() if self.color_ else ()

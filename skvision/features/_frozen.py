@@ -44,18 +44,23 @@ from skvision.features._chunks import each_chunk
 from skvision.images import Images, ResizeMode, content_hash
 from skvision.nn import ONE_BY_ONE, backend_for
 
-# Tiles in a task, and tasks between two writes to the cache. Weights travel to a cluster for each
-# such round, so its rounds are long.
+# The tiles per task, and the tasks per round, after which the cache is written. The weights are
+# sent to a cluster once per round, so its rounds are long.
 _REMOTE_TASK, _REMOTE_ROUND, _LOCAL_ROUND = 8 * BATCH, 16, 4
 
 PerChannel: TypeAlias = float | Sequence[float] | None
 
 NETWORK_DOCS = entries("""
+    size : int or (height, width), optional
+        The size of the network's input; by default the published one, or 224. For DINOv2 it must
+        be a multiple of 14. Halving the side takes about a quarter of the time.
+    precision : {"float32", "int8"}, default="float32"
+        "int8" quantises most of DINOv2's dense layers in `fit`. The model is then less than half
+        the size. It is faster with the ``fast`` extra, but slower with NumPy alone.
     mean : float or (red, green, blue), optional
-        With `std`, for an ONNX file: its input is ``(pixels - mean) / std``, for RGB from 0 to 1.
-        By default both come from timm's ``config.json`` or transformers'
-        ``preprocessor_config.json`` beside the file. They are never guessed. A file that takes
-        uint8 needs neither.
+        With `std`, the normalisation for an ONNX file: its input is ``(pixels - mean) / std``, for
+        RGB from 0 to 1. By default both are read from timm's ``config.json`` or transformers'
+        ``preprocessor_config.json`` beside the file. A file that takes uint8 needs neither.
     std : float or (red, green, blue), optional
         See `mean`.
     output : str, optional
@@ -69,7 +74,7 @@ NETWORK_DOCS = entries("""
 class FrozenNetworkMixin:
     """For the estimators that hold a pretrained network and never change it."""
 
-    _holds_frozen_network = True  # so the cache keeps their outputs, and no fitted copy of them
+    _holds_frozen_network = True  # the cache stores their outputs, but not fitted copies
 
     model: StrPath
     size: int | tuple[int, int] | None
@@ -84,16 +89,16 @@ class FrozenNetworkMixin:
         return None if self.size is None else per_axis("size", self.size, 2)
 
     def _model_key(self) -> object:
-        """What `model` stands for in the cache: a file may change under its name."""
+        """The cache key of `model`. A file is identified by its content, not by its name."""
         return graph_key(self.model, self._sides()) if is_graph(self.model) else self.model
 
     def _check_network(self, regions_for: str | None) -> LoadedGraph | None:
-        """Raise for what the network cannot do. For that, a graph has to be read."""
+        """Check the network's parameters. An ONNX graph is loaded for that, and returned."""
         has_settings = any(it is not None for it in (self.mean, self.std, self.output))
         if has_settings and not is_onnx_file(str(self.model)):
             raise ValueError(
-                f"mean, std and output are for an ONNX file, but {self.model} has its own. Set "
-                "them in that file's model alone, as in --set net.onnx:mean=0.5."
+                f"mean, std and output are for an ONNX file, and do not apply to {self.model}. Set "
+                "them only for the file's model, as in --set net.onnx:mean=0.5."
             )
         if not is_graph(self.model):
             if not (isinstance(self.model, str) and self.model in BACKBONES):
@@ -110,8 +115,8 @@ class FrozenNetworkMixin:
             )
         if self.weights is not None:
             raise ValueError(
-                f"weights is for the built-in networks, not for {self.model}. Name a folder or a "
-                "file with model= alone."
+                f"weights applies only to the built-in networks, not to {self.model}. Pass a "
+                "folder or a file as model= instead."
             )
         check_provider(self.device)
         loaded = load_graph(self.model, self._sides(), self.mean, self.std, self.output)
@@ -124,7 +129,7 @@ class FrozenNetworkMixin:
         return loaded
 
     def _load(self, resize_mode: ResizeMode) -> list[str]:
-        """Take on the network, and return the names of any classes that it knows."""
+        """Load the network into the fitted attributes, and return its class names, if any."""
         for name in ("graph_", "layers_", "params_", "state_"):
             vars(self).pop(name, None)
         if found := self._check_network(None):
@@ -166,7 +171,7 @@ def _compute(
 
 @dataclass(frozen=True)
 class NetworkPass:
-    """A network and images, under the `memory`, `n_jobs` and `verbose` of an estimator."""
+    """A run of a network over images, with an estimator's `memory`, `n_jobs` and `verbose`."""
 
     extractor: Extractor
     images: Images
@@ -175,7 +180,7 @@ class NetworkPass:
     @cached_property
     def key(self) -> str:
         """A hash of the network, and of how the images are read."""
-        bands = 3 if self.images.bands == 1 else self.images.bands  # grey passes for RGB
+        bands = 3 if self.images.bands == 1 else self.images.bands  # grey is converted to RGB
         reading = replace(self.images, items=np.empty(0), numbers=None, bands=bands)
         return key_of(self.extractor.key, vars(reading)).hash
 
@@ -186,7 +191,7 @@ class NetworkPass:
 
     @cached_property
     def most_tiles(self) -> int:
-        """The most tiles that one of a sample of the images is cut into."""
+        """The largest number of tiles per image, in a sample of the images."""
         is_auto = self.extractor.tiles == "auto"
         sizes = [header[:2] for header in self.images.survey()] if is_auto else [(1, 1)]
         return max(math.prod(self.extractor.tiles_for(*size)) for size in sizes)
@@ -204,7 +209,7 @@ class NetworkPass:
 
         def compute(missing: list[int]) -> list[Parts]:
             with Team(owner.n_jobs):
-                run = None if is_remote else start()  # only the weights can travel
+                run = None if is_remote else start()  # a running network cannot be pickled
                 work = partial(_compute, extractor, run, count, {name, *also})
                 size = 1 if len(images) <= ONE_BY_ONE else task
                 found = each_chunk(owner, work, images.pick(np.array(missing)), size)

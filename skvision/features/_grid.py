@@ -15,7 +15,9 @@ from skvision._runtime.types import Array
 _BAND = 8  # cells that one matrix product makes
 
 
-class _Axis(NamedTuple):
+class GridAxis(NamedTuple):
+    """The cells and the regions along one side of an image."""
+
     bands: list[tuple[slice, slice, Array]]  # cells, the pixels under them, and the weights
     cells: Array  # (regions, 4): the cells of each region
     centres: Array  # (regions,) in [0, 1)
@@ -24,8 +26,8 @@ class _Axis(NamedTuple):
 
 
 @lru_cache(maxsize=512)
-def grid_axis(length: int, step: int, bin_size: int) -> _Axis:
-    """The cells and the regions along one side of an image."""
+def grid_axis(length: int, step: int, bin_size: int) -> GridAxis:
+    """Lay out the cells and the regions along a side of this length."""
     slack = length - 1 - 3 * bin_size
     starts = np.arange(0, slack + 1, step) if slack >= 0 else np.array([slack // 2])
     places, cells = np.unique(starts[:, None] + bin_size * np.arange(4), return_inverse=True)
@@ -42,10 +44,10 @@ def grid_axis(length: int, step: int, bin_size: int) -> _Axis:
         start, stop = pixels[first, 0], pixels[band][-1, -1] + 1
         bands.append((band, slice(start, stop), weights[band, : stop - start]))
     centres = (starts + 1.5 * bin_size + 0.5).clip(0, length - 0.5) / length
-    return _Axis(bands, cells.reshape(-1, 4), centres, pixels, triangle.astype(np.float32))
+    return GridAxis(bands, cells.reshape(-1, 4), centres, pixels, triangle.astype(np.float32))
 
 
-def _pool(planes: Array, axis: _Axis) -> Array:
+def _pool(planes: Array, axis: GridAxis) -> Array:
     """Reduce (..., pixels, depth) to (..., cells, depth)."""
     pooled = np.empty((*planes.shape[:-2], axis.cells.max() + 1, planes.shape[-1]), np.float32)
     for cells, pixels, weights in axis.bands:
@@ -60,7 +62,7 @@ def positions_of(rows: Array, columns: Array) -> Array:
 
 @lru_cache(maxsize=16)
 def grid_layout(height: int, width: int, step: int, bin_size: int) -> tuple[Array, Array]:
-    """The 16 of the `cell_means` that each region takes (m, 16), and its position (m, 2)."""
+    """Each region's 16 indices into `cell_means` (m, 16), and its position (m, 2)."""
     down, across = grid_axis(height, step, bin_size), grid_axis(width, step, bin_size)
     # Cells are numbered column by column. The sum is (rows of regions, columns of regions, 16).
     rows, columns = down.cells.repeat(4, axis=1), np.tile(across.cells, 4)
@@ -72,7 +74,7 @@ def cell_means(planes: Array, step: int, bin_size: int) -> Array:
     """Pool planes (n, H, W, D), of which there are at most 8, into cells (n, cells, D)."""
     count, height, width, depth = planes.shape
     rows = _pool(planes.reshape(count, height, -1), grid_axis(height, step, bin_size))
-    # With the width in front, the second pass too is a few long products, not thousands of short.
+    # With the width first, the second pass is also a few large products, not many small ones.
     columns = cv2.transpose(rows.reshape(-1, width, depth))  # (W, n * rows of cells, D)
     cells = _pool(columns.reshape(width, -1), grid_axis(width, step, bin_size))
     cells = cells.reshape(len(cells), count, -1).swapaxes(0, 1)
@@ -85,5 +87,5 @@ def automatic_step(side: float) -> int:
 
 
 def grid_positions(rows: int, columns: int) -> Array:
-    """The centres (rows * columns, 2) of a grid's cells, as shares of its size."""
+    """The centres (rows * columns, 2) of a grid's cells, as fractions of its size."""
     return (np.indices((rows, columns)).reshape(2, -1).T + 0.5) / (rows, columns)

@@ -1,7 +1,7 @@
-"""Decoding and measuring each image once, for all folds, recipes and grid points.
+"""Caching each image's pixels and descriptors, for all folds, recipes and grid points.
 
-Only what depends on the image and on a few settings is kept, so folds share it without a leak. It
-is kept bit for bit, so a result is the same whether it was found or computed again.
+Only what depends on one image and a few settings is cached, so folds share it without leakage. It
+is stored losslessly, so a cached result equals a recomputed one.
 """
 
 import multiprocessing
@@ -16,7 +16,7 @@ from skvision._runtime.cache.store import Cache, is_kept, once_per_image, second
 from skvision._runtime.types import Array
 from skvision.images import Geometry, Images, content_hash
 
-# From so many pixels on, an image is worth a file in the cache, and the compiled kernels.
+# The number of pixels from which caching an image, and the compiled kernels, save time.
 LARGE_IMAGE = 2**13
 
 Measured = tuple[Array, ...]
@@ -24,7 +24,7 @@ Measured = tuple[Array, ...]
 
 @dataclass(frozen=True)
 class KeptImages:
-    """The results of some work on each image, which `key` names, in the cache for descriptors."""
+    """The cached pixels and descriptors of images. `key` identifies how they are decoded."""
 
     cache: Cache
     geometry: Geometry
@@ -32,7 +32,7 @@ class KeptImages:
 
     @classmethod
     def pixels_of(cls, images: Images, geometry: Geometry, cache: Cache) -> Self:
-        """The first step, which is to decode and shrink images that are read as these are."""
+        """The cache for images that are decoded with the same settings as these."""
         if not cache.folders:
             return cls(cache, geometry)
         reading = replace(images, items=np.empty(0), numbers=None)
@@ -59,8 +59,8 @@ class KeptImages:
 
         has_room = any(not folder.is_full for folder in self.cache.folders)
         if has_room and multiprocessing.current_process().name != "MainProcess":
-            # Workers that start together would go through the same images in step, and each would
-            # describe them all. In orders of their own, they share the work without a lock.
+            # Workers that start together would each describe the same images in the same order. In
+            # random orders, they share the work without a lock.
             for index in np.random.default_rng().permutation(len(names)):
                 if not is_kept(work, names[index], self.cache):
                     fetch(index)
@@ -69,7 +69,7 @@ class KeptImages:
         return map(fetch, range(len(names)))
 
     def seconds_saved(self, images: Images, key: str) -> float:
-        """Estimate what it took to decode and to measure those of the images that are kept."""
+        """Estimate the seconds that decoding and describing the cached images took."""
         if not self.cache.folders:
             return 0
         some = images.pick(np.arange(0, len(images), max(1, len(images) // 8)))

@@ -8,7 +8,7 @@ from skvision._runtime.validation import check_flags, check_integer, check_numbe
 from skvision.features._descriptor import BaseDescriptor
 from skvision.images import WORD
 
-_SMALLEST_SIDE = 96  # the detector ignores a border, and finds little in less
+_SMALLEST_SIDE = 96  # the detector ignores a border, and finds few keypoints in less
 
 
 class KeypointSIFT(BaseDescriptor):
@@ -20,11 +20,11 @@ class KeypointSIFT(BaseDescriptor):
     Parameters
     ----------
     max_keypoints : int or None, default=1000
-        Keep so many of the strongest.
+        The number of keypoints to keep, starting with the strongest.
     contrast_threshold : float, default=0.02
-        OpenCV's ``contrastThreshold``; lower finds more.
+        OpenCV's ``contrastThreshold``. A lower value finds more keypoints.
     root : bool, default=True
-        Return RootSIFT, the root of the L1-normalised vector.
+        Whether to return RootSIFT, the square root of the L1-normalised vector.
 
     See Also
     --------
@@ -63,7 +63,7 @@ class KeypointSIFT(BaseDescriptor):
         check_number("contrast_threshold", self.contrast_threshold)
         check_flags(self, "root")
         low, high = float(min(map(np.min, sample))), float(max(map(np.max, sample)))
-        # OpenCV takes 8 bits, which would crush images that use little of their range.
+        # OpenCV takes 8 bits, so images that use little of their range are stretched first.
         narrow = high - low < 0.25 or self._reading["uint16_range"] != WORD
         self.window_ = (low, high) if narrow and high > low else (0.0, 1.0)
 

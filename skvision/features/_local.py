@@ -38,13 +38,13 @@ def _checked(descriptors: ArrayLike | None, positions: ArrayLike | None, source:
         if positions.shape != (len(found), 2) or not ((positions >= 0) & (positions <= 1)).all():
             raise ValueError(
                 f"The positions of {source} must have shape ({len(found)}, 2), and be (row, "
-                "column) as shares of the image's size, in [0, 1)."
+                "column) as fractions of the image's size, in [0, 1)."
             )
     return found[None].astype(np.float32), positions
 
 
 def _built_in(descriptor: Descriptor) -> BaseDescriptor | None:
-    """The descriptor, unless a user's code does the describing."""
+    """Return the descriptor if it uses the built-in `describe`, and otherwise None."""
     is_ours = type(descriptor).describe is BaseDescriptor.describe
     return descriptor if is_ours and isinstance(descriptor, BaseDescriptor) else None
 
@@ -55,12 +55,12 @@ def _as_read_by(descriptor: BaseDescriptor | None, images: Images) -> Images:
 
 @dataclass(frozen=True)
 class DescribedImages:
-    """Images, with the fitted descriptor that is to describe them."""
+    """Images together with a fitted descriptor. Iterating yields their descriptors."""
 
     images: Images
     descriptor: Descriptor
     kept: KeptImages  # it reads the images as the descriptor needs them
-    measure_key: str  # names the descriptor's `_measure`, if its results are to be kept
+    measure_key: str  # the cache key of `_measure`, or "" if it is not cached
 
     @classmethod
     def of(
@@ -103,9 +103,7 @@ class DescribedImages:
             for index, image in enumerate(self.kept.pixels(images)):
                 result = descriptor.describe(image)
                 if not isinstance(result, tuple | list) or len(result) != 2:
-                    raise ValueError(
-                        "A descriptor's describe must return (descriptors, positions)."
-                    )
+                    raise ValueError("describe must return a pair (descriptors, positions).")
                 yield _checked(result[0], result[1], images.name(index))
         elif self.measure_key:
             for measured in self.kept.measured(images, self.measure_key, own._measure):
@@ -127,7 +125,7 @@ class Precomputed:
 
     @classmethod
     def of_network(cls, images: list[Regions]) -> "Precomputed":
-        """Wrap what a network gave."""
+        """Wrap a network's outputs."""
         grids = [regions.grid for regions in images]
         items: list[Described] = [
             (it.reshape(1, -1, it.shape[-1]), grid_positions(*it.shape[:2])) for it in grids
@@ -136,7 +134,7 @@ class Precomputed:
 
     @classmethod
     def check(cls, X: Iterable[Any]) -> "Precomputed":
-        """Wrap a user's `X`."""
+        """Validate and wrap a user's `X`."""
         items = []
         for index, item in enumerate(X):
             is_pair = isinstance(item, tuple | list) and len(item) == 2 and np.ndim(item[0]) == 2

@@ -16,7 +16,8 @@ from skvision.nn import feature_kernels
 
 _BLOCK = 768  # descriptors whose posteriors fit the cache
 _JOB = 4 * _BLOCK
-# The kernel pays for so many products an image. With few dimensions, no Gaussian can be skipped.
+# The kernel is faster from this many products per image. With few dimensions, it cannot skip any
+# Gaussian.
 _WORTH_KERNEL, _FEWEST_DIMS = 2**23, 32
 _ROUNDS, _SETTLED = 15, 0.05  # fitting ends when the mean log-likelihood gains less than this
 
@@ -26,29 +27,29 @@ class Mixture:
 
     def __init__(self, weights: Array, means: Array, variances: Array) -> None:
         self.weights, self.means, self.variances = weights, means, variances
-        # But for a constant, log(w N(x)) = log w - sum(log sigma^2 + (x - mu)^2 / sigma^2) / 2.
-        # Multiplied out, that has these coefficients of [x, x^2, 1].
+        # Up to a constant, log(w N(x)) = log w - sum(log sigma^2 + (x - mu)^2 / sigma^2) / 2.
+        # Expanded, that has these coefficients of [x, x^2, 1].
         mu, precision = means.astype(float), 1 / variances.astype(float)
         constant = np.log(weights) + (np.log(precision) - mu**2 * precision).sum(axis=1) / 2
-        self._matrix = np.column_stack([mu * precision, -precision / 2, constant]).astype("float32")
+        self.matrix = np.column_stack([mu * precision, -precision / 2, constant]).astype("float32")
 
     def moments(self, x: Array) -> tuple[Array, float]:
         """[S1, S2, S0] of descriptors (n, T, d), as (n, K, 2 d + 1), and their log-likelihood."""
         n, T, d = x.shape
-        sums, likelihood = np.zeros((n, *self._matrix.shape), np.float32), 0.0
-        is_large = T * self._matrix.size >= _WORTH_KERNEL and d >= _FEWEST_DIMS
+        sums, likelihood = np.zeros((n, *self.matrix.shape), np.float32), 0.0
+        is_large = T * self.matrix.size >= _WORTH_KERNEL and d >= _FEWEST_DIMS
         if is_large and (kernels := feature_kernels()):
-            return sums, sum(kernels.add_moments(x[i], self._matrix, sums[i]) for i in range(n))
+            return sums, sum(kernels.add_moments(x[i], self.matrix, sums[i]) for i in range(n))
         for start in range(0, T, _BLOCK):
             block = x[:, start : start + _BLOCK].swapaxes(1, 2)
             powers = np.empty((n, 2 * d + 1, block.shape[2]), np.float32)
             powers[:, :d], powers[:, -1] = block, 1
             np.square(powers[:, :d], out=powers[:, d:-1])
             # Gamma is the softmax of log(w N(x)) over the Gaussians: `joint` divided by `totals`.
-            joint = self._matrix @ powers
+            joint = self.matrix @ powers
             peaks = joint.max(axis=1, keepdims=True)
             joint -= peaks
-            floor = np.full(block.shape[2], -30, np.float32)  # else exp gives slow denormal numbers
+            floor = np.full(block.shape[2], -30, np.float32)  # avoids slow denormal numbers in exp
             np.exp(np.maximum(joint, floor, out=joint), out=joint)
             totals = np.ones((1, len(self.weights)), np.float32) @ joint
             powers /= totals  # the smaller of the two factors

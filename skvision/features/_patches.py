@@ -10,14 +10,14 @@ from skvision.features._grid import positions_of
 
 
 class Patches(BaseDescriptor):
-    """Square patches, each brought to zero mean and unit contrast, and then whitened.
+    """Square patches of pixels, normalised to zero mean and unit contrast, and then whitened.
 
     Parameters
     ----------
     patch_size : int or "auto", default="auto"
-        The side. "auto" is 6, and 3 in images under 20 pixels.
+        The side of a patch, in pixels. "auto" is 6, or 3 for images under 20 pixels.
     step : int or "auto", default="auto"
-        Pixels between patches. "auto" is 1 in thumbnails, and about a 48th of a photo's side.
+        The distance between patches. "auto" is 1 for thumbnails, and about 1/48 of a photo's side.
     whiten : bool, default=True
         Whether to decorrelate the pixels (ZCA), with statistics learned in `fit`.
 
@@ -30,7 +30,7 @@ class Patches(BaseDescriptor):
 
     See Also
     --------
-    DenseSIFT : Describes gradients, and so bears small shifts better.
+    DenseSIFT : Describes gradients, and so is more robust to small shifts.
     BagOfVisualWords, VLAD, FisherVector : Turn an image's descriptors into one vector.
 
     References

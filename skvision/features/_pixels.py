@@ -21,18 +21,20 @@ _WORKING_AREA = 32 * 32
 
 @documented()
 class RawPixels(FixedSizeMixin):
-    """Each image's pixels in one row, on the scale 0 to 1, minus the training set's mean image.
+    """Flatten each image's pixels, on the scale 0 to 1, and subtract the mean training image.
 
     Parameters
     ----------
     size : int, (height, width), "auto" or None, default=None
-        The size to which images are brought. "auto" is their median size, shrunk to the area of
-        32x32. None keeps a size that all share, up to the area of 256x256, and is else "auto".
+        The size to which images are resized. "auto" is their median size, shrunk to the area of
+        32x32. None keeps their size if all have the same one, up to the area of 256x256, and
+        otherwise acts as "auto".
     {color}
     center : bool, default=True
         Whether to subtract the mean image.
     scale : bool, default=False
-        Whether to stretch the values to [-1, 1]: the centred training set, or else 0 to 1.
+        Whether to scale the values to [-1, 1], from the range of the centred training set, or from
+        0 to 1 if `center` is False.
     {resize_mode, image_shape, value_range, n_jobs, verbose}
 
     Attributes
@@ -40,9 +42,9 @@ class RawPixels(FixedSizeMixin):
     image_shape_ : (height, width, channels)
         The shape of a row as an image.
     mean_ : ndarray of shape (height * width * channels,)
-        What is subtracted.
+        The value that is subtracted from each feature.
     scale_ : float
-        What the difference is divided by.
+        The value by which the centred features are divided.
 
     See Also
     --------
@@ -135,7 +137,7 @@ class RawPixels(FixedSizeMixin):
         return self._normalize(gather(self._chunks(images), len(images)))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
-        """Turn rows back into images (n, H, W[, C]) on the scale 0 to 1; flat if `fit`'s were."""
+        """Turn rows back into images (n, H, W[, C]) from 0 to 1; flat if `fit` was given rows."""
         check_is_fitted(self)
         rows = check_array(X, dtype=np.float32)
         if rows.shape[1] != len(self.mean_):

@@ -20,12 +20,12 @@ class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
     Parameters
     ----------
     center : (x, y) or "mean", default=(0.0, 0.0)
-        The pole. "mean" learns it from the training points.
+        The origin of the polar coordinates. "mean" uses the mean of the training points.
 
     Attributes
     ----------
     center_ : ndarray of shape (2,)
-        The pole in use.
+        The origin in use.
 
     See Also
     --------
@@ -53,7 +53,7 @@ class PolarCoordinates(OneToOneFeatureMixin, TransformerMixin, StoredEstimator):
         return tags
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Settle the pole, for points of shape (n_samples, n_features). `y` is ignored."""
+        """Set the origin, for points of shape (n_samples, n_features). `y` is ignored."""
         points = validate_data(self, X, dtype=_FLOATS, ensure_min_features=2)
         learned = isinstance(self.center, str) and self.center == "mean"
         center = points[:, :2].mean(axis=0) if learned else np.asarray(self.center)

@@ -22,16 +22,16 @@ _WORKING_AREA = 64 * 64
 
 @documented()
 class PolarWarp(FixedSizeMixin):
-    """Unroll the central disc of each image: a row is a ring, a column a direction.
+    """Resample the central disc of each image: each row is a radius, and each column an angle.
 
-    Turning the image shifts the columns. The magnitudes of each ring's Fourier transform do not
-    notice a shift, so they describe the disc however it is turned.
+    Rotating the image shifts the columns. The magnitudes of each ring's Fourier transform do not
+    change under a shift, so they are invariant to rotation.
 
     Parameters
     ----------
     n_radii, n_angles : int or "auto", default="auto"
-        The grid. "auto" is a ring for each pixel of the radius, up to 32, and four times as many
-        directions. The first direction points right, and the next ones turn clockwise.
+        The size of the grid. "auto" is one ring per pixel of the radius, up to 32, and four times
+        as many angles. The first angle points right, and the others follow clockwise.
     log : bool, default=False
         Space the rings geometrically, so that zooming shifts the rows.
     invariant : bool, default=False

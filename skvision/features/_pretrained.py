@@ -1,4 +1,4 @@
-"""The features of a network that was trained elsewhere."""
+"""Features from a frozen pretrained network."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -23,7 +23,7 @@ from skvision.images import ImageBatch, ImageInputMixin, ResizeMode
 
 @documented(NETWORK_DOCS)
 class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
-    """The features of a network that was trained on millions of photos, or of any other network.
+    """Extract features with a pretrained network: a built-in one, or any other.
 
     The network stays frozen. The built-in ones need the ``pretrained`` extra. All others run in
     ONNX Runtime, from the ``onnx`` extra.
@@ -32,30 +32,24 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
     ----------
     model : str or path, default="resnet18"
         "resnet18" and "resnet50", timm's ImageNet ResNets, give 512 and 2,048 features.
-        "dinov2-small" and "dinov2-base" give 768 and 1,536: the class token beside the mean of the
-        patches' tokens. They are the more accurate, and the slower. Or a timm or transformers
-        model, as "owner/name" on the Hugging Face Hub or as a folder, which PyTorch converts once.
-        Or an ``.onnx`` file that gives a vector, a feature map or tokens.
+        "dinov2-small" and "dinov2-base" are more accurate and slower, and give 768 and 1,536: the
+        class token and the mean of the patch tokens. It can also be a timm or transformers model,
+        as "owner/name" on the Hugging Face Hub or as a folder, which PyTorch converts once; or an
+        ``.onnx`` file that outputs a vector, a feature map or tokens.
     pooling : {"mean", "statistics"}, default="mean"
         "mean" gives the network's own pooled features. "statistics" gives each channel's mean,
-        standard deviation, maximum and minimum over the image, with any class token, at three
-        depths of the network: 3,584 features for ResNet-18 and 5,760 for DINOv2-small. They keep
-        textures and small details that the last mean loses. They are standardised by the training
-        images, so `fit` runs the network too; `fit_transform` runs it only once.
-    size : int or (height, width), optional
-        The size of the network's input; by default its own, or 224. For DINOv2 it is a multiple
-        of 14. Half the side takes about a quarter of the time.
+        standard deviation, maximum and minimum, and any class token, at three depths: 3,584
+        features for ResNet-18 and 5,760 for DINOv2-small. These keep textures and small details
+        that the mean loses. They are standardised on the training images, so `fit` also runs the
+        network; `fit_transform` runs it only once.
+    {size}
     resize_mode : {"stretch", "crop", "pad"}, default="stretch"
-        What happens to images of other proportions. "crop" sees only the centre, which is how the
+        How to fit images of another aspect ratio. "crop" keeps only the centre, which is how the
         ResNets' ImageNet accuracy was measured: 224x224 of an image whose shorter side is 235.
-    precision : {"float32", "int8"}, default="float32"
-        "int8" rounds most of DINOv2's dense layers to 8 bits, in `fit`. The model is then under
-        half as large, and faster on the kernels of the ``fast`` extra, but slower on NumPy alone.
-    {mean, std, output, weights}
-    {device}
+    {precision, mean, std, output, weights, device}
     memory : path or joblib.Memory, optional
-        Keeps each image's features on disk, by its content, so that no fold of a search and no
-        later run computes them again.
+        A folder in which each image's features are cached, by its content, so that the folds of a
+        search and later runs reuse them.
     {image_shape, value_range, n_jobs, verbose}
 
     Attributes
@@ -66,11 +60,11 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
     mean_, scale_ : ndarray of shape (n_features,)
         With "statistics", the features are ``(statistics - mean_) / scale_``.
     layers_ : list of (str, Layer)
-        A built-in network.
+        The layers of a built-in network.
     params_, state_ : dict
         Its arrays by layer and name.
     graph_ : dict
-        Any other network: its ONNX file's "content", and how the input and outputs are read.
+        For any other network, its ONNX file's "content" and the layout of its input and outputs.
     source_, revision_ : str or None
         The network's name on the Hub, and the commit that it was taken from.
 
@@ -140,7 +134,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         self._check_network("pooling='statistics'" if self.pooling == "statistics" else None)
 
     def _prepare(self, X: ImageBatch) -> None:
-        """Fit all that decides the network's input."""
+        """Fit the preprocessing, and load the network."""
         self._check_params()
         self._fit_images(X, "rgb")
         self.class_names_ = np.array(self._load(self.resize_mode))
@@ -164,7 +158,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         return NetworkPass(self._extractor(), self._check_images(X), self)
 
     def _planned_pass(self, X: ImageBatch) -> tuple[NetworkPass, OutputName]:
-        """Fit what decides the network's input, and return what `transform` would ask of it."""
+        """Fit the preprocessing, and return the pass and the output that `transform` requests."""
         self._prepare(X)
         return self._pass(X), "statistics" if self.pooling == "statistics" else "features"
 
@@ -182,7 +176,7 @@ class PretrainedFeatures(FrozenNetworkMixin, ImageInputMixin):
         """Return the scores of the ImageNet classes, of shape (n_images, 1000)."""
         check_is_fitted(self)
         if (layer := self._extractor().class_layer) is None:
-            raise ValueError(f"{self.model} knows no classes. Use 'resnet18' or 'resnet50'.")
+            raise ValueError(f"{self.model} has no classification layer. Use a built-in ResNet.")
         return _table(self._pass(X), "features") @ layer["weight"] + layer["bias"]
 
     def predict_top(self, X: ImageBatch, k: int = 5) -> tuple[Array, Array]:

@@ -20,32 +20,25 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
     """A network's patch tokens, or its last feature map, as local descriptors.
 
     The network stays frozen, and sees the whole image, stretched to `size`. The estimator that
-    holds the descriptor keeps the network's outputs in its `memory`, as float16: 200 kB for each
-    tile under the defaults. It needs the ``pretrained`` extra.
+    holds the descriptor caches the outputs in its `memory`, as float16: 200 kB per tile by default.
+    It needs the ``pretrained`` extra.
 
     Parameters
     ----------
     model : str or path, default="dinov2-small"
-        "dinov2-small" and "dinov2-base" give 384 and 768 numbers for each square of 14 pixels of
-        their input, and "resnet18" and "resnet50" 512 and 2,048 for each of 32. Any other network
-        that `PretrainedFeatures` takes will do, if it gives a feature map or tokens.
-    size : int or (height, width), optional
-        The size of the network's input; by default its own, or 224. For DINOv2 it is a multiple
-        of 14.
+        "dinov2-small" and "dinov2-base" give 384 and 768 values for each 14x14 patch of their
+        input, and "resnet18" and "resnet50" give 512 and 2,048 for each 32x32 patch. Any other
+        network that `PretrainedFeatures` accepts works too, if it outputs a feature map or tokens.
+    {size}
     tiles : int, (rows, columns) or "auto", optional
-        Cut each image into so many pieces down and across, and bring each piece to `size`. Under
-        "auto" each image gets as many as it needs not to be shrunk, up to 1,024. A tile takes as
-        long as a whole image does without them.
-    precision : {"float32", "int8"}, default="float32"
-        "int8" rounds most of DINOv2's dense layers to 8 bits: a smaller model, which is faster with
-        the ``fast`` extra.
-    {mean, std, output, weights}
-    {device}
+        Cut each image into this many tiles, and resize each to `size`. "auto" uses as many as avoid
+        shrinking the image, up to 1,024. Each tile takes as long as a whole image would.
+    {precision, mean, std, output, weights, device}
 
     See Also
     --------
     PretrainedFeatures : The mean of these descriptors, from the same pass of the network.
-    RegionClassifier : Lets the strongest of them decide.
+    RegionClassifier : Classifies an image by its highest-scoring regions.
 
     References
     ----------

@@ -23,7 +23,7 @@ def bin_numbers(cells: Array, words: Array, shape: Shape) -> Array:
 
 
 def all_levels(finest: Array, levels: int, merge: Callable[..., Array] = np.sum) -> Array:
-    """Extend (n, 4^levels, ...) by the coarser levels, which come first."""
+    """Prepend the coarser levels to the finest level (n, 4^levels, ...)."""
     count, rest = len(finest), finest.shape[2:]
     parts = [finest]
     for level in reversed(range(levels)):

@@ -10,12 +10,12 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
 from skvision.nn import feature_kernels
 
-# OpenBLAS multiplies small matrices where they lie, without first copying them into its own layout.
+# OpenBLAS multiplies small matrices in place, without first copying them into its own layout.
 _PANEL, _BLOCK = 64, 192  # the words and the descriptors of one such product
 _WORTH_KERNEL = 2**25  # products for one image, or for one job of k-means
 _MOST_DIMS = 256  # with more, rounding to 8 bits leaves too many candidates
 _JOB = 8192
-_MANY_ROWS = 2000  # from so many descriptors an image, the kernel pays for their projection
+_MANY_ROWS = 2000  # the descriptors per image from which the kernel projects faster
 
 
 def sum_by_label(rows: Array, labels: Array, count: int) -> Array:
@@ -25,8 +25,8 @@ def sum_by_label(rows: Array, labels: Array, count: int) -> Array:
     return sparse.csc_array(entries, (count, len(labels))) @ rows
 
 
-def _first_twins(centres: Array) -> Array:
-    """For each centre, the first that equals it but for rounding, as those of flat regions do."""
+def _first_equal(centres: Array) -> Array:
+    """For each centre, the index of the first one that equals it up to rounding."""
     order = np.argsort(centres @ np.random.default_rng(0).random(centres.shape[1]))
     is_new = abs(np.diff(centres[order], axis=0)).max(axis=1) > 1e-5 * abs(centres).max()
     runs = np.concatenate([[0], np.cumsum(is_new)])
@@ -35,13 +35,13 @@ def _first_twins(centres: Array) -> Array:
 
 
 def k_means(sample: Array, count: int, seed: int, team: Team, whitened: bool = False) -> Array:
-    """Centres (count, d), after a few of Lloyd's iterations from random samples.
+    """Return centres (count, d), after a few of Lloyd's iterations from random samples.
 
-    They are those of scikit-learn's `KMeans`, whose search for the nearest centre is slower, and
-    whose sums depend on its threads.
+    The result is that of scikit-learn's `KMeans`, which searches for the nearest centre more
+    slowly, and whose rounding depends on the number of threads.
 
-    Whitened samples are all far apart, so a centre that starts on one tends to stay alone with
-    it. For them the centres start near the mean.
+    Whitened samples are all far apart, so a centre that starts on one tends to attract no others.
+    For them, the centres start near the mean.
     """
     origin = sample.mean(axis=0)
     x = sample - origin  # far from zero, float32 would lose the distances in the squares
@@ -53,7 +53,7 @@ def k_means(sample: Array, count: int, seed: int, team: Team, whitened: bool = F
     jobs = np.array_split(x, 1 + len(x) // _JOB)
     for _ in range(12 if whitened else 8):
         codebook = Codebook(centres.astype(np.float32))
-        labels = _first_twins(centres)[np.concatenate(team.map(codebook.nearest, jobs))]
+        labels = _first_equal(centres)[np.concatenate(team.map(codebook.nearest, jobs))]
         if (empty := np.flatnonzero(np.bincount(labels, minlength=count) == 0)).size:
             # A centre without samples moves to one of those that are farthest from their own.
             gaps = codebook.words[labels]
@@ -71,25 +71,22 @@ class Codebook:
 
     def __init__(self, words: Array) -> None:
         self.words = words
-        self._matrix = np.vstack([-2 * words.T, np.vecdot(words, words), np.ones_like(words[:, 0])])
-        # Its columns in panels (panels, d + 1, 64). The last is filled up with endlessly far words.
-        padded = np.pad(self._matrix[:-1], [(0, 0), (0, -len(words) % _PANEL)])
+        self.matrix = np.vstack([-2 * words.T, np.vecdot(words, words), np.ones_like(words[:, 0])])
+        # The columns in panels (panels, d + 1, 64). The last is padded with infinitely far words.
+        padded = np.pad(self.matrix[:-1], [(0, 0), (0, -len(words) % _PANEL)])
         padded[-1, len(words) :] = np.finfo(words.dtype).max
         self._panels = np.stack(np.hsplit(padded, padded.shape[1] // _PANEL))
 
     def squared_distances(self, x: Array) -> Array:
         """``|x - w|^2 = [x, 1, |x|^2] . [-2w, |w|^2, 1]``, from (..., d) to (..., K)."""
         squares = np.vecdot(x, x)[..., None]
-        return np.concatenate([x, np.ones_like(squares), squares], axis=-1) @ self._matrix
+        return np.concatenate([x, np.ones_like(squares), squares], axis=-1) @ self.matrix
 
     @cached_property
     def _compiled_search(self) -> Callable[[Array], Array] | None:
-        kernels = feature_kernels()
-        return (
-            kernels.WordSearch(self.words).nearest
-            if kernels and kernels.WordSearch.is_fast
-            else None
-        )
+        if (kernels := feature_kernels()) and kernels.WordSearch.is_fast:
+            return kernels.WordSearch(self.words).nearest
+        return None
 
     def nearest(self, x: Array) -> Array:
         """The index (..., m) of the word nearest to each of (..., m, d)."""
@@ -135,5 +132,5 @@ def unit_cells(parts: Array) -> Array:
 
 
 def signed_root(values: Array) -> Array:
-    """Power normalisation, which damps descriptors that come in bursts."""
+    """Power normalisation, which reduces the weight of often repeated descriptors."""
     return np.copysign(np.sqrt(np.abs(values)), values)

@@ -4,15 +4,13 @@ import math
 from functools import partial
 from typing import Literal
 
-import numpy as np
-
 from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.docstrings import documented
 from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice
 from skvision.features._described import DescriptorChoice, Source
 from skvision.features._docs import ENCODER_DOCS
-from skvision.features._encoder import Encode, Encoder
+from skvision.features._encoder import CellLayout, Encode, Encoder
 from skvision.features._pyramid import all_levels, bin_numbers
 from skvision.features._vectors import Codebook, signed_root, sum_by_label, unit_cells, unit_length
 
@@ -28,7 +26,7 @@ def sum_residuals(x: Array, cells: Array, codebook: Codebook, levels: int) -> Ar
 
 @documented(ENCODER_DOCS)
 class VLAD(Encoder):
-    """For each word, the sum of the differences between it and the descriptors nearest to it.
+    """Encode an image by the summed residuals of its descriptors from their nearest words.
 
     Parameters
     ----------
@@ -37,16 +35,14 @@ class VLAD(Encoder):
         The size of the codebook. "auto" is 256 for photos and 64 for thumbnails.
     {pyramid_levels}
     norm : {"intra", "power", "l2"} or None, default="intra"
-        "l2" gives each cell, and then the whole vector, unit length. "power" takes signed square
-        roots before that, and "intra" also gives each word's part unit length.
+        "l2" scales each cell, and then the whole vector, to unit length. "power" first takes signed
+        square roots, and "intra" also scales each word's block to unit length.
     {pca_dims, pca_whiten, coordinates, max_descriptors}
     {max_area, image_shape, value_range, memory, n_jobs, random_state, verbose}
 
     Attributes
     ----------
-    codebook_ : ndarray of shape (n_words, n_dimensions)
-        The words.
-    {descriptor_, n_words_, pyramid_levels_}
+    {codebook_, descriptor_, n_words_, pyramid_levels_}
 
     See Also
     --------
@@ -124,8 +120,5 @@ class VLAD(Encoder):
     def _make_encode(self) -> Encode:
         return partial(self._vectors, Codebook(self.codebook_))
 
-    def _cell_size(self) -> int:
-        return self.codebook_.size
-
-    def _cell_features(self) -> list[str]:
-        return [f"word{word}_{dim}" for word, dim in np.ndindex(self.codebook_.shape)]
+    def _cell_layout(self) -> CellLayout:
+        return "word{}_{}", [*map(range, self.codebook_.shape)]

@@ -63,7 +63,7 @@ def test_dinov2_works_offline_and_from_its_file(photo, tmp_path):
 def test_what_dinov2_cannot_do_is_named(small, photo):
     with pytest.raises(ValueError, match="multiple of 14"):
         PretrainedFeatures("dinov2-small", size=100).fit([photo])
-    with pytest.raises(ValueError, match="knows no classes"):
+    with pytest.raises(ValueError, match="no classification layer"):
         small.predict_top([photo])
 
 

@@ -217,7 +217,7 @@ def test_wrong_descriptors_are_named(sets, striped):
     ]:
         with pytest.raises(ValueError, match=message):
             sv.VLAD(descriptor, 2, **settings).fit(X)
-    with pytest.raises(ValueError, match="in fit, 5"):
+    with pytest.raises(ValueError, match="5 in fit"):
         sv.VLAD("precomputed", 2).fit([*plain, None]).transform([np.ones((2, 4))])
 
 
