@@ -18,7 +18,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 
 from skvision import PretrainedFeatures, export_onnx, make_recipe
 from skvision.datasets import load_image_folder
-from skvision.nn._backends.compiled.vectors import PER_LANE
+from skvision.nn._backends.compiled.integer_vectors import PER_LANE
 
 PRECISIONS = "int8", "float32"
 rng = np.random.default_rng(0)

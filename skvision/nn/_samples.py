@@ -38,7 +38,7 @@ class Samples:
     def on_device(self, backend: Backend, team: Team) -> "Samples":
         """Return a copy on the device if there is room for one, and else these samples."""
         each = int(np.prod(self.shape)) * self.dtype.itemsize
-        if self.draws or self.count * each > backend.room():
+        if self.draws or self.count * each > backend.spare_memory():
             return self
         data = backend.empty((self.count, *self.shape), self.dtype)
         chunks = np.array_split(

@@ -120,7 +120,7 @@ class Stepper:
                     self._check(float(loss) / total)
                 advance()
         finally:
-            self.products.rest()
+            self.products.release_threads()
         with np.errstate(all="ignore"):
             penalty = self.penalty()
         self._check(float(loss) / total + (0 if math.isfinite(penalty) else math.inf))

@@ -181,10 +181,10 @@ def _shared_products(backend, n_jobs, a, b, bias, update):
         shared = backend.shared_products(team)
         try:
             product = shared.multiply(a, b, bias)
-            shared.rest()  # the helpers must start again
+            shared.release_threads()  # the helpers must start again
             shared.update(update, weight, Product(a, product), moments)
         finally:
-            shared.rest()
+            shared.release_threads()
     return product, weight, moments
 
 

@@ -1,1 +1,1 @@
-"""How the layers' arithmetic is done fast. Read `protocol` first; `choice` picks a backend."""
+"""Fast implementations of the layers. Read `protocol` first; `choice` picks a backend."""

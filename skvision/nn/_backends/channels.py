@@ -62,7 +62,7 @@ def channel_moments(a: Array, b: Array) -> tuple[Array, Array]:
 def mean_and_variance(x: Array) -> tuple[Array, Array, Array, Array]:
     """Return ``x - offset``, the offset, and the former's mean and variance for each channel.
 
-    The one-pass formula loses its digits if the mean dwarfs the spread. Only then is the offset
+    The one-pass formula loses precision if the mean dwarfs the spread. Only then is the offset
     other than zero.
     """
     count, offset = x.size // x.shape[-1], np.zeros(1, x.dtype)

@@ -14,27 +14,27 @@ from skvision._runtime.validation import check_choice
 from skvision.nn._backends.numpy_backend import NumpyBackend
 from skvision.nn._backends.protocol import Backend
 
-# In seconds of NumPy on one core.
+# The smallest jobs that are worth loading or compiling the kernels, in seconds of NumPy on a core.
 _WORTH_LOADING = 1.0
 _WORTH_COMPILING = 15.0
-_COMPILATION, _FEATURES_COMPILATION = 15.0, 10.0  # they cannot be interrupted
+_COMPILATION, _FEATURES_COMPILATION = 15.0, 10.0  # seconds; compiling cannot be interrupted
 
 
 class Job(NamedTuple):
     """How much work a network is about to do. It is counted, not timed, so it never varies."""
 
-    macs: int  # for one sample,
-    values: int  # and the entries of all its activations
+    macs: int  # the multiply-accumulates for one sample
+    values: int  # the entries of all activations of one sample
     samples: int  # 0 if the kernels cannot run this job
     epochs: int = 0  # 0 for a prediction
 
-    def seconds_a_pass(self) -> float:
-        """Roughly what NumPy needs on one core for an epoch, or for the prediction."""
+    def seconds_per_pass(self) -> float:
+        """Estimate NumPy's time on one core for an epoch, or for the prediction."""
         return self.samples * (self.macs / 5e10 + self.values / 1e9) * (3 if self.epochs else 1)
 
 
 def _kernels_win(system: str, machine: str, features: list[str]) -> bool:
-    """Whether the kernels beat NumPy on a processor. It is a rule, so that runs never differ."""
+    """Whether the kernels beat NumPy on a processor. Timing them would make runs differ."""
     if machine.lower() in ("x86_64", "amd64"):  # without FMA they take 3 to 5 times as long
         return "+avx" in features and "+fma" in features
     # On Apple silicon, NumPy's products run on a matrix unit that the kernels cannot use.
@@ -49,7 +49,7 @@ def _has_kernels() -> bool:
     try:
         import numba
     except (ImportError, OSError) as error:  # the latter where executable memory is forbidden
-        note(f"Everything runs on NumPy alone, because Numba cannot be imported: {error}")
+        note(f"Using NumPy without the compiled kernels, because Numba cannot be imported: {error}")
         return False
     from skvision.nn._backends.compiled.jit import cpu_features
 
@@ -59,8 +59,8 @@ def _has_kernels() -> bool:
         return False
     if not numba.config.CACHE_DIR and not _has_home():
         note(
-            "Everything runs on NumPy alone, because there is no home folder in which to keep the "
-            "compiled kernels. Set NUMBA_CACHE_DIR to a folder that can be written."
+            "Using NumPy without the compiled kernels, because there is no home folder in which to "
+            "cache them. Set NUMBA_CACHE_DIR to a writable folder."
         )
         return False
     return True
@@ -76,12 +76,12 @@ def _has_home() -> bool:
 
 
 def cpu_backend(job: Job) -> NumpyBackend:
-    """The fastest backend for a job, if it has to wait for the compiler too.
+    """The fastest CPU backend for a job, counting the time to compile it.
 
-    Training magnifies rounding, so its backend does not depend on what was compiled before: a
-    seeded fit repeats exactly. Where a time limit leaves no room to compile, it is given up.
+    Training amplifies rounding errors, so its backend must not depend on what was compiled before,
+    or a seeded fit would not repeat. It raises `OutOfTime` if there is no time left to compile.
     """
-    one_pass = job.seconds_a_pass()
+    one_pass = job.seconds_per_pass()
     is_long = one_pass * max(job.epochs, 1) > _WORTH_COMPILING
     if not (is_long or one_pass > _WORTH_LOADING) or not _has_kernels():
         return NumpyBackend()
@@ -100,10 +100,10 @@ def cpu_backend(job: Job) -> NumpyBackend:
 
 
 def feature_kernels() -> ModuleType | None:
-    """The package of kernels for hand-made features, ready to be called, if they run here.
+    """Load the package of kernels for handcrafted features. Return None if they cannot run here.
 
-    They round otherwise than NumPy. So callers ask for them by the size of one image's work alone,
-    and get them whatever was compiled before. With no time left to compile, the work is given up.
+    They round differently from NumPy, so callers must choose them by the size of one image alone,
+    and not by what was compiled before. With no time left to compile, this raises `OutOfTime`.
     """
     return _loaded_features() if _has_kernels() else None
 
@@ -121,7 +121,7 @@ def _loaded_features() -> ModuleType:
 
 
 def backend_for(device: Device, job: Job | None = None) -> Backend:
-    """Return a device's best backend for a job, or say why the device cannot be used."""
+    """Return a device's best backend for a job, or raise if the device cannot be used."""
     check_choice("device", device, get_args(Device))
     if device != "cuda":
         return cpu_backend(job) if device == "cpu" and job else NumpyBackend()
@@ -134,12 +134,12 @@ def backend_for(device: Device, job: Job | None = None) -> Backend:
             "device='cuda' found no GPU. Install NVIDIA's driver and the CuPy build that matches "
             "its CUDA version, or use device='cpu'."
         )
-    try:  # `is_available` only counts cards. These need the compiler and cuBLAS.
+    try:  # `is_available` only counts GPUs. These need the compiler and cuBLAS.
         float((cupy.ones((2, 2)) @ cupy.ones((2, 2))).sum())
     except Exception as error:  # each missing library raises an error of its own
         raise RuntimeError(
             f"device='cuda' found a GPU, but CuPy cannot compute on it: {error}. Install the extra "
-            "'cuda13' or 'cuda12', whichever the driver supports, which brings CUDA's libraries."
+            "'cuda13' or 'cuda12', whichever the driver supports, to get the CUDA libraries."
         ) from error
     from skvision.nn._backends.cupy_backend import CupyBackend
 
@@ -147,7 +147,7 @@ def backend_for(device: Device, job: Job | None = None) -> Backend:
 
 
 def usable_backend(device: Device, job: Job | None = None) -> Backend:
-    """The backend on which a fitted model predicts: the CPU, with a note, if its GPU is gone."""
+    """The backend on which a fitted model predicts: the CPU, with a note, if there is no GPU."""
     if device != "cuda":
         return backend_for(device, job)
     try:
@@ -155,6 +155,6 @@ def usable_backend(device: Device, job: Job | None = None) -> Backend:
     except (ImportError, RuntimeError):
         note(
             "This model has device='cuda', but there is no CuPy or no GPU here, so it predicts on "
-            "the CPU. set_params(device='cpu') ends this note."
+            "the CPU. Call set_params(device='cpu') to silence this note."
         )
         return backend_for("cpu", job)

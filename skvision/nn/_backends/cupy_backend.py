@@ -19,7 +19,7 @@ from skvision.nn._optimizers import SGD, Update
 
 @final
 class CupyBackend(PassesBackend):
-    """Whole batches, on one card."""
+    """Runs whole batches on one GPU."""
 
     passes = cuda
     cache_block = 2**28
@@ -27,7 +27,7 @@ class CupyBackend(PassesBackend):
     chunk_values, chunk_samples, update_block = 2**26, 4096, 2**40
 
     def __init__(self) -> None:
-        # CuPy's current card and stream belong to a thread. Our own threads follow the caller's.
+        # CuPy's current device and stream belong to a thread. Our own threads follow the caller's.
         self._card, self._stream = cupy.cuda.Device().id, cupy.cuda.get_current_stream()
 
     @contextmanager
@@ -38,7 +38,7 @@ class CupyBackend(PassesBackend):
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array:
         return cupy.empty(shape, dtype)
 
-    def room(self) -> int:
+    def spare_memory(self) -> int:
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
         return int(free) // 2
 
@@ -55,7 +55,7 @@ class CupyBackend(PassesBackend):
         return cuda.uniform(shape, rng)
 
     def may_pool_first(self, gamma: Array) -> bool:
-        return False  # looking would make the card wait
+        return False  # checking gamma would stall the GPU
 
     def convolve(
         self, x: Array, weight: Array, bias: Array | None, window: Window, context: Context

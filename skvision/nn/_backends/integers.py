@@ -1,6 +1,6 @@
-"""Dense layers in 8 bits, for prediction. This file defines their numbers.
+"""Dense layers in 8 bits, for prediction. This is the reference for the compiled version.
 
-Weights have a scale for each output. Inputs get one as they arrive, for each `GROUP` channels of
+Weights have a scale for each output. Inputs get one at run time, for each `GROUP` channels of
 each row, so that a huge channel coarsens only its neighbours, and no row depends on another.
 """
 
@@ -11,11 +11,11 @@ from skvision.nn._trees import Arrays
 
 LARGEST = np.float32(127)
 GROUP = 128  # a sum of this many products is below 2**24, so float32 holds it exactly
-LEAST_PEAK = np.float32(1e-20)  # so that zeros need no case of their own
+LEAST_PEAK = np.float32(1e-20)  # avoids a division by zero
 
 
 def _rounded(values: Array, axis: int) -> tuple[Array, Array]:
-    """Whole floats from -127 to 127, and the scales that they share along an axis."""
+    """Round to -127..127, as floats. Also return the scales, which are shared along an axis."""
     peaks = np.maximum(abs(values).max(axis=axis, keepdims=True), LEAST_PEAK)
     return np.rint(values * (LARGEST / peaks)), peaks / LARGEST
 

@@ -1,4 +1,4 @@
-"""The backend that runs everywhere, and the oracle for the others."""
+"""The backend that runs everywhere, and against which the others are tested."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from skvision.nn._optimizers import Update
 if TYPE_CHECKING:
     from skvision.nn._layer import Context
 
-_ALIGNMENT = 64  # so that no vector of the processor straddles two lines of its cache
+_ALIGNMENT = 64  # so that no SIMD vector straddles two cache lines
 
 
 class NumpyBackend(PassesBackend):
@@ -40,7 +40,7 @@ class NumpyBackend(PassesBackend):
         raw = np.empty(size + _ALIGNMENT, np.uint8)
         return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % _ALIGNMENT)
 
-    def room(self) -> int:
+    def spare_memory(self) -> int:
         return 0  # the data is on this device already
 
     def to_device(self, array: Array) -> Array:

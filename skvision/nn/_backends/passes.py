@@ -1,4 +1,4 @@
-"""The operations that NumPy and CuPy both put together from single passes over the channels."""
+"""The operations that the NumPy and CuPy backends both build from per-channel passes."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def no_backward(grad: Array, context: Context) -> Gradients:
 
 
 class PassesBackend(Backend):
-    """Half of a backend. `passes` is the module `channels`, or its twin on the GPU."""
+    """The shared base of the backends. `passes` is the module `channels`, or `cuda` on the GPU."""
 
     passes: ModuleType
     cache_block: int  # the values that several passes in a row should work on

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from skvision.nn._layer import Context
 
 
-# The input's size; and for each axis the shape before it was pooled, and where each tap led.
+# The input's size; and for each axis the shape before it was pooled, and where each tap won.
 PoolingCache: TypeAlias = tuple[Shape, list[tuple[int, Shape, list[Array]]]]
 
 
@@ -68,7 +68,7 @@ def pool_backward(grad: Array, cache: PoolingCache, window: Window, context: Con
             np.subtract(grad, taps[1], out=taps[0])
         else:
             wider.fill(0)
-            for k in range(len(taps) - 1, 0, -1):  # the last tap to take the lead is the winner
+            for k in range(len(taps) - 1, 0, -1):  # the last tap that raised the maximum wins
                 share = np.multiply(grad, wins[k - 1], out=context.like(grad)) if wins else grad
                 taps[k] += share
                 if wins:

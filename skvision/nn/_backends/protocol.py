@@ -1,4 +1,4 @@
-"""What a backend must do. Layers say what is computed; a backend says how.
+"""The interface of a backend. Layers define what is computed, and a backend computes it.
 
 Activations are C-contiguous (*spatial, N, C). Each operation returns its output together with
 its backward pass, a function that has kept whatever it needs from the forward one.
@@ -39,20 +39,20 @@ class Normalization(NamedTuple):
 
 
 class Backend(Protocol):
-    """Whole operations, so that an implementation is free to fuse all that lies within one."""
+    """A set of coarse operations, so that an implementation can fuse the steps within each."""
 
     splits_batches: bool  # whether a batch runs faster in pieces, each on a thread of its own
-    chunk_values: int  # when predicting: the most values in one activation,
-    chunk_samples: int  # and the most samples
+    chunk_values: int  # the maximum number of values in one activation, when predicting
+    chunk_samples: int  # the maximum number of samples at a time, when predicting
     update_block: int  # the weights that one thread updates at a time
 
     def active(self) -> AbstractContextManager[object]:
-        """What each thread enters before it computes."""
+        """The context manager that each thread enters before it computes."""
 
     def empty(self, shape: Shape, dtype: DTypeLike) -> Array: ...
 
-    def room(self) -> int:
-        """The bytes of training data that are worth keeping on the device."""
+    def spare_memory(self) -> int:
+        """The number of bytes of training data that may be kept on the device."""
 
     def to_device(self, array: Array) -> Array: ...
 
@@ -89,7 +89,7 @@ class Backend(Protocol):
     def relu(self, x: Array, in_place: bool, context: Context) -> Result: ...
 
     def add(self, x: Array, other: Array, relu: bool, context: Context) -> Result:
-        """The sum, and perhaps its ReLU. The backward pass gives the gradient of either term."""
+        """The sum, with an optional ReLU. The backward pass gives the gradient of either term."""
 
     def layer_norm(
         self, x: Array, gamma: Array, beta: Array, eps: float, context: Context
@@ -103,7 +103,7 @@ class Backend(Protocol):
         """For prediction, the part of `SelfAttention` between its two dense layers."""
 
     def shared_products(self, team: Team) -> SharedProducts:
-        """The fastest way for a team with no other work to share the products of dense layers."""
+        """Return what splits the products of dense layers among otherwise idle threads."""
 
     def update(self, update: Update, arrays: list[Array]) -> None:
         """Take an optimizer's step in place, on flat weights, their gradient and their moments."""

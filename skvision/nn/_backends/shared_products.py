@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from skvision.nn._backends.protocol import Backend
 
 LARGE_PRODUCT = 2**21  # multiplications from which a product is worth sharing
-_BLOCK_PRODUCT = 2**24  # those in a block, which must take far longer than waking a thread does
+_BLOCK_PRODUCT = 2**24  # multiplications in a block, which must outweigh waking a thread
 _UPDATE_COST = 64  # the multiplications that take as long as the update of one weight
 _NARROWEST_BLOCK = 128  # BLAS packs the other factor anew for each block
 
@@ -85,5 +85,5 @@ class SharedProducts:
     def finish(self) -> None:
         """Wait until all updates are complete."""
 
-    def rest(self) -> None:
+    def release_threads(self) -> None:
         """Finish, and release any threads that wait for a product. The next one wakes them."""

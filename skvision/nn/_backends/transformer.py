@@ -17,7 +17,7 @@ def by_head(x: Array, heads: int, parts: int = 1) -> Array:
 
 
 def gelu_in_place(x: Array, block: int) -> Array:
-    """``x * (1 + tanh(x * (linear + cubic * x**2))) / 2``, so many values at a time."""
+    """``x * (1 + tanh(x * (linear + cubic * x**2))) / 2``, on `block` values at a time."""
     flat = x.reshape(-1)
     scratch = np.empty_like(flat[:block])
     for start in range(0, len(flat), block):

@@ -1,7 +1,7 @@
 """What kernels on different threads need to work together: shared counters, and addresses.
 
-These functions work inside kernels only. An atomic operation also orders memory: a thread that
-sees its result sees all that the other thread wrote before it.
+An atomic operation also orders memory: a thread that sees its result also sees everything that the
+other thread wrote before it.
 """
 
 import ctypes
@@ -14,11 +14,19 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from skvision.nn._backends.compiled.vectors import Typed, Values
+from skvision.nn._backends.compiled.intrinsics import (
+    INT,
+    Builder,
+    Emit,
+    Memory,
+    Value,
+    Values,
+    operation,
+)
 
 
 def yield_address() -> int:
-    """The address of the system's function that offers this thread's core to other threads."""
+    """The address of the system's function that yields this thread's core to other threads."""
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:
@@ -26,61 +34,31 @@ def yield_address() -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-def _entry(
-    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
-) -> ir.Value:
-    """The address of ``counters[index]``, which are the first two arguments."""
-    counters = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.gep(counters.data, [values[1]])
-
-
-@intrinsic
-def atomic_read(_: object, counters: types.Array, index: types.Integer) -> Typed:
+@operation(types.int64, broadcast=False)
+def atomic_read(builder: Builder, counters: Memory, index: Value) -> Value:
     """``counters[index]``, read from memory each time."""
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
-    ) -> ir.Value:
-        return builder.load_atomic(_entry(context, builder, signature, values), "acquire", 8)
-
-    return types.int64(counters, types.intp), emit
+    return builder.load_atomic(builder.gep(counters.array.data, [index]), "acquire", 8)
 
 
-@intrinsic
-def atomic_add(_: object, counters: types.Array, index: types.Integer, n: types.Integer) -> Typed:
+@operation(types.int64, broadcast=False)
+def atomic_add(builder: Builder, counters: Memory, index: Value, n: Value) -> Value:
     """``counters[index] += n``."""
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
-    ) -> ir.Value:
-        entry = _entry(context, builder, signature, values)
-        return builder.atomic_rmw("add", entry, values[2], "seq_cst")
-
-    return types.int64(counters, types.intp, types.int64), emit
+    return builder.atomic_rmw("add", builder.gep(counters.array.data, [index]), n, "seq_cst")
 
 
-@intrinsic
-def count_down(_: object, counters: types.Array, index: types.Integer, old: types.Integer) -> Typed:
+@operation(types.boolean, broadcast=False)
+def count_down(builder: Builder, counters: Memory, index: Value, old: Value) -> Value:
     """Subtract one from ``counters[index]`` if it still equals `old`. Return whether it did."""
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
-    ) -> ir.Value:
-        entry, old = _entry(context, builder, signature, values), values[2]
-        outcome = builder.cmpxchg(entry, old, builder.sub(old, old.type(1)), "seq_cst", "seq_cst")
-        return builder.extract_value(outcome, 1)
-
-    return types.boolean(counters, types.intp, types.int64), emit
+    entry, new = builder.gep(counters.array.data, [index]), builder.sub(old, old.type(1))
+    return builder.extract_value(builder.cmpxchg(entry, old, new, "seq_cst", "seq_cst"), 1)
 
 
 @intrinsic
-def array_at(_: object, address: types.Integer, shape: types.BaseTuple) -> Typed:
+def array_at(_: object, address: types.Integer, shape: types.BaseTuple) -> tuple[Signature, Emit]:
     """The C-contiguous float32 at an address, as an array. Its owner must keep it alive."""
     kind = types.Array(types.float32, len(shape), "C")
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
-    ) -> ir.Value:
+    def emit(context: BaseContext, builder: Builder, signature: Signature, values: Values) -> Value:
         array, itemsize = context.make_array(kind)(context, builder), values[0].type(4)
         sizes, strides = cgutils.unpack_tuple(builder, values[1]), [itemsize]
         for size in reversed(sizes[1:]):
@@ -94,14 +72,7 @@ def array_at(_: object, address: types.Integer, shape: types.BaseTuple) -> Typed
     return kind(types.intp, types.UniTuple(types.intp, len(shape))), emit
 
 
-@intrinsic
-def call(_: object, address: types.Integer) -> Typed:
+@operation(types.int32, broadcast=False)
+def call(builder: Builder, address: Value) -> Value:
     """Call the C function at an address. It takes no arguments, and returns an int."""
-
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Values
-    ) -> ir.Value:
-        kind = ir.FunctionType(ir.IntType(32), [])
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [])
-
-    return types.int32(types.int64), emit
+    return builder.call(builder.inttoptr(address, ir.FunctionType(INT, []).as_pointer()), [])

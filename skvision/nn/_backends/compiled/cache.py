@@ -23,7 +23,7 @@ _COMPLETE = "complete-{}"  # the file that is written last for a group
 
 @cache
 def _folder() -> Path:
-    """A folder for just this source, compiler and processor.
+    """The cache folder for this version of the source, this compiler and this processor.
 
     Numba alone would miss a change in a function that a kernel calls from another file.
     """
@@ -35,7 +35,7 @@ def _folder() -> Path:
 
 
 def is_compiled(group: Group = "networks") -> bool:
-    """Whether `load_kernels` would take a moment only."""
+    """Whether a group was compiled before, so that `load_kernels` only has to load it."""
     return group in _loaded or os.access(_folder() / _COMPLETE.format(group), os.W_OK)
 
 
@@ -43,13 +43,13 @@ def _compile(kernel: Kernel) -> None:
     """Compile a kernel, unless its cache has it.
 
     Ctrl-C goes to the main thread, where it would be lost in one of the compiler's callbacks. So
-    another thread compiles, and an interruption waits only for the kernel at hand.
+    another thread compiles, and an interruption waits only for the current kernel.
     """
     with ThreadPool(1) as pool:
         pool.submit(kernel.dispatcher.compile, kernel.signature).result()
 
 
-def _keep_in(folder: Path, kernel: Kernel) -> None:
+def _enable_caching(folder: Path, kernel: Kernel) -> None:
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         kernel.dispatcher.enable_caching()
@@ -60,14 +60,14 @@ def _keep_in(folder: Path, kernel: Kernel) -> None:
 def _load_or_compile(folder: Path, group: Group) -> None:
     is_damaged = False
     for kernel in KERNELS[group]:
-        _keep_in(folder, kernel)
+        _enable_caching(folder, kernel)
         try:
             _compile(kernel)
         except OSError:
             raise
         except Exception:  # unpickling a damaged file can raise anything
             if not is_damaged:
-                log("The compiled kernels were damaged. Compiling them again takes a moment.")
+                log("The cached kernels are damaged, so they are being compiled again.")
             is_damaged = True
             kernel.dispatcher._cache.flush()
             _compile(kernel)
@@ -97,8 +97,8 @@ def load_kernels(group: Group = "networks") -> None:
             _compile_into(_folder(), group)
         except (OSError, RuntimeError) as error:  # the latter if files cannot be locked there
             log(
-                f"Compiling the fast kernels for this run alone: they cannot be kept ({error}). "
-                "Set NUMBA_CACHE_DIR to a folder that can be written."
+                f"Compiling the fast kernels for this run only, as they cannot be cached "
+                f"({error}). Set NUMBA_CACHE_DIR to a writable folder."
             )
             for kernel in KERNELS[group]:
                 kernel.dispatcher._cache = NullCache()

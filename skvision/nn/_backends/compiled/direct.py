@@ -1,9 +1,6 @@
-"""Any convolution as one matrix product, whose rows are the windows, read where they lie."""
-
-from __future__ import annotations
+"""Any convolution as one matrix product, whose rows are the windows, read without a copy."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,9 +20,7 @@ from skvision.nn._backends.compiled.products import (
 from skvision.nn._backends.compiled.vectors import LANES, load, store
 from skvision.nn._backends.pooling import pad
 from skvision.nn._backends.window import Window
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 _BLOCK = 96  # windows at a time
 _SHARES = 2**17  # values at a time, which stay in cache
@@ -85,8 +80,9 @@ def convolve(x: Array, weight: Array, bias: Array, window: Window, context: Cont
         step, pixels = max(_BLOCK, _SHARES // len(taps)), grad_padded.reshape(-1, x.shape[-1])
         starts, spots = _tables(padded[..., :1], output, window)
         for first in range(0, len(rows), step):
-            shares = product(rows[first : first + step], transposed, len(taps), NO_BIAS, context)
-            _add_shares(shares, starts[first:], spots, pixels)
+            block = rows[first : first + step]
+            shares = context.empty((len(block), len(taps)), np.float32)
+            _add_shares(product(block, transposed, NO_BIAS, shares), starts[first:], spots, pixels)
         return np.ascontiguousarray(grad_padded[window.inside(size)])
 
     return Convolved(y, weight_gradient, input_gradient)

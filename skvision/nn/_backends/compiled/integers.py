@@ -1,25 +1,28 @@
-"""Dense layers in 8 bits, on the processor's integer dot products. They give NumPy's very bits.
+"""Dense layers in 8 bits, on the processor's integer dot products. Results equal NumPy's exactly.
 
-The product is laid out as that of floats is. Each 32 bits hold `PER_LANE` integers in place of a
-float, and travel in arrays and vectors of floats, which only `add_dots` looks into.
+The layout is that of `products`. Each 32 bits hold `PER_LANE` integers in place of a float. They
+are stored in arrays and vectors of floats, and only `add_dots` reads them as integers.
 """
 
-from __future__ import annotations
+from typing import Annotated, TypeAlias
 
-from typing import TYPE_CHECKING, Annotated, TypeAlias
-
-import numba
 import numpy as np
 
 from skvision._runtime.types import Array
-from skvision.nn._backends.compiled.jit import In1, In2, In3, Out1, Out2, inlined, kernel
-from skvision.nn._backends.compiled.products import PANEL, ROWS, Six
+from skvision.nn._backends.compiled.integer_vectors import PER_LANE, add_dots, as_floats
+from skvision.nn._backends.compiled.jit import (
+    In1,
+    In2,
+    In3,
+    Out1,
+    Out2,
+    array_type,
+    inlined,
+    kernel,
+)
+from skvision.nn._backends.compiled.products import PANEL, ROWS, Six, panel_product
 from skvision.nn._backends.compiled.vectors import (
     LANES,
-    PER_LANE,
-    Vector,
-    add_dots,
-    as_floats,
     lane_max,
     load_whole,
     rounded_product,
@@ -28,18 +31,16 @@ from skvision.nn._backends.compiled.vectors import (
     where,
 )
 from skvision.nn._backends.integers import GROUP, LARGEST, LEAST_PEAK
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 _INTEGER = np.dtype(f"i{4 // PER_LANE}")
-# One factor of a product of bytes has no sign. So this is added to the weights, and each sum starts
-# below zero by what that will add to it.
+# One factor of a product of bytes must be unsigned. So this offset is added to the weights, and
+# each sum starts from a value that cancels it.
 _OFFSET = 128 if PER_LANE == 4 else 0
 _WORDS = GROUP // PER_LANE
 
-Rounded: TypeAlias = Annotated[Array, numba.types.Array(numba.from_dtype(_INTEGER), 2, "C")]
-Starts: TypeAlias = Annotated[Array, numba.types.Array(numba.types.int32, 1, "C")]
+Rounded: TypeAlias = Annotated[Array, array_type(_INTEGER, 2)]
+Starts: TypeAlias = Annotated[Array, array_type(np.int32, 1)]
 
 
 @kernel
@@ -60,16 +61,7 @@ def _round(groups: In2, rounded: Rounded, scales: Out1, starts: Starts) -> None:
         scales[i], starts[i] = peak / LARGEST, -_OFFSET * total
 
 
-@inlined
-def _add_outer(sums: Six, words: Array, i: int, k: int, weights: Vector) -> Six:
-    return (
-        add_dots(sums[0], weights, words[np.uintp(i), np.uintp(k)]),
-        add_dots(sums[1], weights, words[np.uintp(i + 1), np.uintp(k)]),
-        add_dots(sums[2], weights, words[np.uintp(i + 2), np.uintp(k)]),
-        add_dots(sums[3], weights, words[np.uintp(i + 3), np.uintp(k)]),
-        add_dots(sums[4], weights, words[np.uintp(i + 4), np.uintp(k)]),
-        add_dots(sums[5], weights, words[np.uintp(i + 5), np.uintp(k)]),
-    )
+_accumulate = panel_product(add_dots)
 
 
 @inlined
@@ -102,18 +94,13 @@ def _multiply(
     totals: Out2,
     out: Out2,
 ) -> None:
-    """`totals` is room for (ROWS, PANEL). The first three have spare rows, for the last block."""
+    """`totals` (ROWS, PANEL) is scratch. The first three arrays have rows of padding."""
     for panel in range(len(panels)):
         for i in range(0, len(out), ROWS):
             for group in range(starts.shape[1]):
-                left = right = _six_starts(starts, i, group)
-                for k in range(group * _WORDS, (group + 1) * _WORDS):
-                    first, second = (
-                        load_whole(panels, (panel, k, 0)),
-                        load_whole(panels, (panel, k, LANES)),
-                    )
-                    left = _add_outer(left, words, i, k, first)
-                    right = _add_outer(right, words, i, k, second)
+                sums, first = _six_starts(starts, i, group), group * _WORDS
+                weights = panels[panel, first : first + _WORDS]
+                left, right = _accumulate(sums, sums, words[i:], weights, first)
                 _add_group(left, row_scales, i, group, totals, 0)
                 _add_group(right, row_scales, i, group, totals, LANES)
             for lane in range(0, PANEL, LANES):

@@ -1,13 +1,15 @@
-"""Marking functions for Numba. Nothing is compiled until `cache.load_kernels` asks."""
+"""Decorators for Numba. Nothing is compiled until `cache.load_kernels` is called."""
 
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Literal, NamedTuple, TypeAlias, TypeVar, cast, get_args
 
 import numba
+import numpy as np
 from numba import types
 from numba.core.codegen import get_host_cpu_features
 from numba.core.dispatcher import Dispatcher
+from numpy.typing import DTypeLike
 
 from skvision._runtime.types import Array
 
@@ -20,21 +22,22 @@ def cpu_features() -> list[str]:
     return str(get_host_cpu_features() if named is None else named).split(",")
 
 
-def _floats(axes: int, readonly: bool) -> types.Array:
-    return types.Array(types.float32, axes, "C", readonly=readonly)
+def array_type(dtype: DTypeLike, axes: int, readonly: bool = False) -> types.Array:
+    """Numba's type for a C-contiguous array."""
+    return types.Array(numba.from_dtype(np.dtype(dtype)), axes, "C", readonly=readonly)
 
 
-# C-contiguous float32 with so many axes, which a kernel reads (In) or also writes (Out).
-In1: TypeAlias = Annotated[Array, _floats(1, True)]
-In2: TypeAlias = Annotated[Array, _floats(2, True)]
-In3: TypeAlias = Annotated[Array, _floats(3, True)]
-In4: TypeAlias = Annotated[Array, _floats(4, True)]
-Out1: TypeAlias = Annotated[Array, _floats(1, False)]
-Out2: TypeAlias = Annotated[Array, _floats(2, False)]
-Out3: TypeAlias = Annotated[Array, _floats(3, False)]
-Totals: TypeAlias = Annotated[Array, types.Array(types.float64, 2, "C")]
-# Unsigned, so that Numba need not look out for indices that count from the end.
-Offsets: TypeAlias = Annotated[Array, types.Array(types.uintp, 1, "C", readonly=True)]
+# Arrays of float32 with this number of axes, which a kernel reads (In) or also writes (Out).
+In1: TypeAlias = Annotated[Array, array_type(np.float32, 1, readonly=True)]
+In2: TypeAlias = Annotated[Array, array_type(np.float32, 2, readonly=True)]
+In3: TypeAlias = Annotated[Array, array_type(np.float32, 3, readonly=True)]
+In4: TypeAlias = Annotated[Array, array_type(np.float32, 4, readonly=True)]
+Out1: TypeAlias = Annotated[Array, array_type(np.float32, 1)]
+Out2: TypeAlias = Annotated[Array, array_type(np.float32, 2)]
+Out3: TypeAlias = Annotated[Array, array_type(np.float32, 3)]
+Totals: TypeAlias = Annotated[Array, array_type(np.float64, 2)]
+# Unsigned, so that Numba need not check for negative indices.
+Offsets: TypeAlias = Annotated[Array, array_type(np.uintp, 1, readonly=True)]
 Pair: TypeAlias = Annotated[tuple[int, ...], types.UniTuple(types.intp, 2)]
 
 _SCALARS = {int: types.intp, float: types.float32}
@@ -49,7 +52,7 @@ class Kernel(NamedTuple):
     signature: tuple[types.Type, ...]
 
 
-# A job compiles and loads only its own group. Those of the features are in the package `features`.
+# Each group of kernels is compiled and loaded separately. The second is the package `features`.
 Group: TypeAlias = Literal["networks", "features"]
 KERNELS: dict[Group, list[Kernel]] = {"networks": [], "features": []}
 

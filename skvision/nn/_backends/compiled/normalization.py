@@ -3,10 +3,7 @@
 `floor` is 0 for a ReLU, and minus infinity for none.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,11 +13,8 @@ from skvision.nn._backends.compiled.jit import In1, In2, Out2, Totals, inlined, 
 from skvision.nn._backends.compiled.vectors import LANES, load, prefetch, splat, store, where
 from skvision.nn._backends.passes import running_average
 from skvision.nn._backends.protocol import Gradients, Normalization, Result
+from skvision.nn._layer import Context
 from skvision.nn._trees import Arrays
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
-
 
 _BLOCK = 32  # rows that are summed in float32, before they join a total in float64
 
@@ -34,7 +28,7 @@ def _add_block(block: Array, totals: Array) -> None:
 
 @kernel
 def moments(x: In2, block: Out2, totals: Totals) -> None:
-    """Add up ``d`` and ``d * d`` for ``d = x - x[0]``, which keeps its digits far from zero."""
+    """Add up ``d`` and ``d * d`` for ``d = x - x[0]``, which stays precise if the mean is large."""
     for first in range(0, len(x), _BLOCK):
         for c in range(0, x.shape[1], LANES):
             origin, sums, squares = load(x, (0, c)), splat(0), splat(0)
@@ -92,7 +86,7 @@ def input_gradient(
 
 
 def _batch_statistics(rows: Array, state: Arrays, momentum: float) -> tuple[Array, Array]:
-    """Return the mean and the variance, and move their running averages."""
+    """Return the mean and the variance, and update their running averages."""
     count, totals = len(rows), np.zeros((2, rows.shape[1]))
     moments(rows, np.empty(totals.shape, np.float32), totals)
     distance, square = totals / count

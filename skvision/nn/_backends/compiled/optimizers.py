@@ -1,4 +1,4 @@
-"""The steps of `nn._optimizers`, each in one pass. The compiler finds the vectors in such loops."""
+"""The steps of `nn._optimizers`, each in one pass. The compiler vectorises these loops itself."""
 
 import numpy as np
 

@@ -1,17 +1,12 @@
 """Max pooling of images (rows, columns, depth), where the depth holds samples and channels."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from skvision._runtime.types import Array
 from skvision.nn._backends.compiled.jit import In3, Out3, Pair, kernel
 from skvision.nn._backends.compiled.vectors import LANES, load, splat, store, where
 from skvision.nn._backends.window import Window
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 
 @kernel
@@ -56,15 +51,16 @@ def route_to_winners(
                     tap += 1
 
 
-def _flat_depth(x: Array) -> Array:
+def flat_depth(x: Array) -> Array:
+    """View (H, W, N, C) as (H, W, N * C)."""
     return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
 
 
 def pool(x: Array, window: Window, context: Context) -> tuple[Array, Array]:
     """Return the maxima of x (H, W, N, C), and in training the winners."""
     y = context.empty(window.output(x.shape[:2]) + x.shape[2:], x.dtype)
-    winners = _flat_depth(context.like(y) if context.training else y[:0])
-    max_pool(_flat_depth(x), window.kernel, window.stride, window.before, _flat_depth(y), winners)
+    winners = flat_depth(context.like(y) if context.training else y[:0])
+    max_pool(flat_depth(x), window.kernel, window.stride, window.before, flat_depth(y), winners)
     return y, winners
 
 
@@ -76,5 +72,5 @@ def unpool(grad: Array, winners: Array, window: Window, grad_x: Array, add: bool
         grad_x.fill(0)
         add = True
     geometry = window.kernel, window.stride, window.before
-    route_to_winners(_flat_depth(grad), winners, *geometry, add, _flat_depth(grad_x))
+    route_to_winners(flat_depth(grad), winners, *geometry, add, flat_depth(grad_x))
     return grad_x

@@ -5,11 +5,9 @@ tables of offsets can describe a matrix, its transpose, or the windows of a conv
 factor is packed into panels of `PANEL` columns, so that it is read in the order of memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,9 +23,7 @@ from skvision.nn._backends.compiled.vectors import (
     store,
     store_whole,
 )
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 PANEL = 2 * LANES
 # A row takes three registers: two sums and a number from A. AVX has only sixteen, so there five
@@ -39,7 +35,7 @@ Six: TypeAlias = tuple[Array, ...]  # one vector, or one offset, for each of the
 
 
 class Convolved(NamedTuple):
-    """A layer's output, and what turns its gradient into those of the weights and of the input."""
+    """A layer's output, and the functions that give the gradients of its weights and input."""
 
     y: Array
     weight_gradient: Callable[[Array], Array]
@@ -48,7 +44,7 @@ class Convolved(NamedTuple):
 
 @lru_cache(maxsize=128)
 def offsets(shape: Shape, strides: Shape) -> Array:
-    """Where the entries of an array with these strides lie, counted in floats, in C order."""
+    """The offsets, in floats and in C order, of the entries of an array with these strides."""
     table = np.zeros(1, np.uintp)
     for size, stride in zip(shape, strides, strict=True):
         table = np.add.outer(table, np.arange(size, dtype=np.uintp) * np.uintp(stride)).ravel()
@@ -84,7 +80,7 @@ def pack_transpose(b: In2, panels: Out3) -> None:
 
 @inlined
 def _six_rows(rows: Array, i: int, count: int) -> Six:
-    """Where six rows begin. Beyond the last, it is repeated, and the result is not stored."""
+    """The offsets of six rows. Past the end, the last row is repeated; its sums are not stored."""
     last = count - 1
     return (
         rows[np.uintp(i)],
@@ -109,6 +105,34 @@ def _add_outer(sums: Six, a: Array, starts: Six, column: int, b: Vector) -> Six:
     )
 
 
+def panel_product(add: Callable[[Vector, float, Vector], Vector]) -> Callable[..., tuple[Six, Six]]:
+    """Make the inner loop of `multiply` for a left factor that is a plain, C-contiguous matrix.
+
+    ``add(sums, a, b)`` adds the product of a number and a vector, as floats or as packed integers.
+    """
+
+    @inlined
+    def add_outer(sums: Six, rows: Array, k: np.uintp, b: Vector) -> Six:
+        return (
+            add(sums[0], rows[0, k], b),
+            add(sums[1], rows[1, k], b),
+            add(sums[2], rows[2, k], b),
+            add(sums[3], rows[3, k], b),
+            add(sums[4], rows[4, k], b),
+            add(sums[5], rows[ROWS - 1, k], b),
+        )
+
+    @inlined
+    def accumulate(left: Six, right: Six, rows: Array, panel: Array, first: int) -> tuple[Six, Six]:
+        """Add ``rows[:ROWS, first : first + len(panel)] @ panel`` to the sums of its two halves."""
+        for k in range(len(panel)):
+            left = add_outer(left, rows, np.uintp(first + k), load_whole(panel, (k, 0)))
+            right = add_outer(right, rows, np.uintp(first + k), load_whole(panel, (k, LANES)))
+        return left, right
+
+    return accumulate
+
+
 @inlined
 def _finish(sums: Six, addend: Array, out: Array, i: int, j: int) -> None:
     """Store `ROWS` sums, plus their rows of `addend`: none, one for all rows, or one for each."""
@@ -131,7 +155,7 @@ def multiply(a: In1, rows: Offsets, columns: Offsets, panels: In3, addend: In2, 
     height, width = out.shape
     zero = splat(0)
     zeros: Six = (zero, zero, zero, zero, zero, zero)
-    # While one panel is in use, the next is fetched at a pace that has it there just in time.
+    # While one panel is in use, the next is prefetched, just fast enough to arrive in time.
     pace = -(-PANEL * ROWS // height)
     for panel in range(-(-width // PANEL)):
         j, ahead = panel * PANEL, 0
@@ -173,7 +197,7 @@ def packed_weight(weight: Array, context: Context) -> Array:
 
 
 def packed_transpose(weight: Array, context: Context) -> Array:
-    """Likewise, those of the transposed weights."""
+    """As `packed_weight`, for the transposed weights."""
 
     def compute(weight: Array, context: Context) -> Array:
         matrix = weight.reshape(-1, weight.shape[-1])
@@ -184,13 +208,8 @@ def packed_transpose(weight: Array, context: Context) -> Array:
     return context._prepared("packed transpose", weight, compute)
 
 
-def product(a: Array, panels: Array, width: int, bias: Array, context: Context) -> Array:
-    """Return ``a[:, :depth] @ b + bias``, given the panels of b (depth, width)."""
-    return product_into(context.empty((len(a), width), np.float32), a, panels, bias)
-
-
-def product_into(out: Array, a: Array, panels: Array, bias: Array) -> Array:
-    """`product`, written into `out`."""
+def product(a: Array, panels: Array, bias: Array, out: Array) -> Array:
+    """Write ``a[:, :depth] @ b + bias`` to `out`, given the panels of b (depth, width)."""
     rows, columns = offsets(a.shape[:1], a.shape[1:]), offsets(panels.shape[1:2], (1,))
     multiply(a.ravel(), rows, columns, panels, bias, out)
     return out

@@ -7,16 +7,13 @@ none is left. A tile's sums are the same whichever thread takes it. The last upd
 on in the background, while the caller fetches the next batch.
 
 The caller never waits for a helper to arrive, only for tiles that were begun, and a waiting thread
-offers its core to others. So on a busy machine a fit runs about as fast as on one thread.
+yields its core to others. So on a busy machine a fit runs about as fast as on one thread.
 """
-
-from __future__ import annotations
 
 from concurrent.futures import Future
 from typing import Annotated, TypeAlias, final
 
 import numpy as np
-from numba import types
 
 from skvision._runtime.parallel.pool import ThreadPool
 from skvision._runtime.parallel.threads import Team
@@ -30,7 +27,7 @@ from skvision.nn._backends.compiled.atomics import (
     count_down,
     yield_address,
 )
-from skvision.nn._backends.compiled.jit import In1, In2, Out2, Pair, inlined, kernel
+from skvision.nn._backends.compiled.jit import In1, In2, Out2, Pair, array_type, inlined, kernel
 from skvision.nn._backends.compiled.products import NO_BIAS, PANEL, multiply
 from skvision.nn._backends.compiled.vectors import (
     LANES,
@@ -44,10 +41,10 @@ from skvision.nn._backends.protocol import Backend
 from skvision.nn._backends.shared_products import Product, SharedProducts
 from skvision.nn._optimizers import Update
 
-Board: TypeAlias = Annotated[Array, types.Array(types.int64, 1, "C")]
-Tables: TypeAlias = Annotated[Array, types.Array(types.uintp, 2, "C")]
+Board: TypeAlias = Annotated[Array, array_type(np.int64, 1)]
+Tables: TypeAlias = Annotated[Array, array_type(np.uintp, 2)]
 
-# The entries of the board. First come those that threads watch, a line of the cache apart.
+# The entries of the board. First come those that threads watch, a cache line apart.
 _UNTAKEN, _UNFINISHED, _STOP, _YIELD = 0, 16, 32, 33
 # Then the product: its shape and that of its tiles, each as (height, width, depth);
 _SHAPE, _TILE = 34, 37
@@ -62,7 +59,7 @@ _OUTPUT_TILE, _WEIGHT_TILE = (130, 64, 256), (80, 512, 128)
 _LARGEST_PART, _LONGEST_TABLE = 512 * 128, 256
 _ROWS_AHEAD = 8  # a factor's rows lie too far apart for the processor to fetch them in time
 _NO_MOMENTS = np.zeros((0, 0), np.float32)
-_PATIENCE = 10_000  # offers of its core after which an idle helper goes to sleep
+_MAX_SPINS = 10_000  # how often an idle helper yields its core before it goes to sleep
 
 
 @inlined
@@ -177,12 +174,12 @@ def _offer(
 
 @kernel
 def _work(board: Board, settings: In1, scratch: Out2, tables: Tables, is_helper: int) -> None:
-    """Take tiles until the product is finished; a helper, until no further product comes."""
+    """Compute tiles until the product is finished. A helper then waits for further products."""
     idle = 0
-    while idle < _PATIENCE if is_helper else atomic_read(board, _UNFINISHED):
+    while idle < _MAX_SPINS if is_helper else atomic_read(board, _UNFINISHED):
         untaken = atomic_read(board, _UNTAKEN)
         if untaken == 0:
-            idle = _PATIENCE if atomic_read(board, _STOP) else idle + 1
+            idle = _MAX_SPINS if atomic_read(board, _STOP) else idle + 1
             call(board[_YIELD])
         elif count_down(board, _UNTAKEN, untaken):
             # The product is read only now: it cannot change until this tile is finished.
@@ -191,8 +188,8 @@ def _work(board: Board, settings: In1, scratch: Out2, tables: Tables, is_helper:
             idle = 0
 
 
-def _is_plain(array: Array, shape: Shape) -> bool:
-    """Whether the kernel, which checks nothing, can take an array for one of this shape."""
+def _is_contiguous(array: Array, shape: Shape) -> bool:
+    """Whether the kernel, which checks nothing, may assume float32 of this shape in C order."""
     return array.dtype == np.float32 and array.shape == shape and array.flags.c_contiguous
 
 
@@ -203,7 +200,7 @@ def _are_factors(a: Array, b: Array) -> bool:
 
 @final
 class CompiledProducts(SharedProducts):
-    """Products of float32 in a kernel. Others are left to NumPy."""
+    """Computes products of float32 in a kernel, and all others with NumPy."""
 
     def __init__(self, backend: Backend, team: Team) -> None:
         super().__init__(backend, team)
@@ -217,7 +214,7 @@ class CompiledProducts(SharedProducts):
 
     def multiply(self, a: Array, b: Array, bias: Array | None) -> Array:
         self.finish()
-        if not _are_factors(a, b) or not (bias is None or _is_plain(bias, b.shape[1:])):
+        if not _are_factors(a, b) or not (bias is None or _is_contiguous(bias, b.shape[1:])):
             return super().multiply(a, b, bias)
         out = self.backend.empty((len(a), b.shape[1]), np.float32)
         self._start(a, b, out, NO_BIAS if bias is None else bias[None], _NO_MOMENTS)
@@ -227,8 +224,8 @@ class CompiledProducts(SharedProducts):
     def update(self, update: Update, weight: Array, grad: Product, moments: Array) -> None:
         self.finish()
         a, b = grad.inputs.T, grad.grads
-        fits = _are_factors(a, b) and _is_plain(weight, (len(a), b.shape[1]))
-        if fits and _is_plain(moments, (update.optimizer.n_moments, weight.size)):
+        fits = _are_factors(a, b) and _is_contiguous(weight, (len(a), b.shape[1]))
+        if fits and _is_contiguous(moments, (update.optimizer.n_moments, weight.size)):
             self._settings[:] = optimizers.settings_of(update)
             self._start(a, b, weight, NO_BIAS, moments)
         else:
@@ -239,7 +236,7 @@ class CompiledProducts(SharedProducts):
             _work(self._board, self._settings, *self._workspace, False)
             self._in_use = ()
 
-    def rest(self) -> None:
+    def release_threads(self) -> None:
         try:
             self.finish()
         finally:
@@ -249,7 +246,7 @@ class CompiledProducts(SharedProducts):
             self._board[_STOP], self._pool, self._helpers = 0, None, []
 
     def _new_workspace(self) -> tuple[Array, Array]:
-        """One thread's room for a tile's sums and two factors, and for two tables of offsets."""
+        """One thread's scratch for a tile's sums and two factors, and for two tables of offsets."""
         scratch = self.backend.empty((3, _LARGEST_PART), np.float32)
         return scratch, np.empty((2, _LONGEST_TABLE), np.uintp)
 

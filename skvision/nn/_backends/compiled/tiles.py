@@ -1,7 +1,7 @@
-"""The transforms of Winograd's F(4x4, 3x3), whose matrices stand in `_backends/winograd.py`.
+"""The transforms of Winograd's F(4x4, 3x3), whose matrices are in `_backends/winograd.py`.
 
 Each is a small matrix applied to both axes of a tile. An image is (rows, columns, depth) here:
-the depth holds samples and channels, and a vector takes `LANES` of them through at once.
+the depth holds samples and channels, and a vector processes `LANES` of them at once.
 """
 
 from collections.abc import Callable

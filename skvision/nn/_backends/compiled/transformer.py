@@ -1,9 +1,6 @@
 """A transformer's operations besides its dense layers, for prediction."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +11,11 @@ from skvision.nn._backends.compiled.products import (
     pack,
     pack_transpose,
     panels_shape,
-    product_into,
+    product,
 )
 from skvision.nn._backends.compiled.vectors import (
     LANES,
+    ROUNDER,
     Vector,
     lane_max,
     lane_sum,
@@ -30,21 +28,17 @@ from skvision.nn._backends.compiled.vectors import (
     where,
 )
 from skvision.nn._backends.transformer import GELU_CUBIC, GELU_LINEAR, by_head
+from skvision.nn._layer import Context
 
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
-
-
-# A float32 of this size has no fractional bits, so adding it rounds. 127 is the exponent's bias.
-_ROUNDER = 1.5 * 2**23 + 127
+_BIASED_ROUNDER = ROUNDER + 127  # 127 is the bias of a float32's exponent
 
 
 @inlined
-def _exp(x: Vector) -> Vector:
-    """``2**n * exp(r)`` for ``x = n log 2 + r``. So small an r needs few terms of the series."""
+def exp(x: Vector) -> Vector:
+    """``2**n * exp(r)`` for ``x = n log 2 + r``. As r is small, a short series is enough."""
     x = where(x < -50, -50, where(x > 50, 50, x))  # no overflow, and no slow, denormal numbers
-    rounded = x * (1 / math.log(2)) + _ROUNDER
-    r = x - (rounded - _ROUNDER) * math.log(2)
+    rounded = x * (1 / math.log(2)) + _BIASED_ROUNDER
+    r = x - (rounded - _BIASED_ROUNDER) * math.log(2)
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
     return series * shift_into_exponent(rounded)
 
@@ -55,7 +49,7 @@ def gelu(x: Out1) -> None:
     for i in range(0, len(x), LANES):
         value = load(x, (i,))
         u = value * (GELU_LINEAR + GELU_CUBIC * value * value)
-        store(x, (i,), where(u < -25, 0, value / (1 + _exp(-2 * u))))
+        store(x, (i,), where(u < -25, 0, value / (1 + exp(-2 * u))))
 
 
 @kernel
@@ -79,7 +73,7 @@ def layer_norm(x: In2, gamma: In1, beta: In1, eps: float, y: Out2) -> None:
 
 @kernel
 def _softmax(scores: Out2, tokens: int) -> None:
-    """In place, of the first `tokens` entries of each row. The rest fills its last vector."""
+    """The softmax of each row's first `tokens` entries, in place. The rest is padding."""
     for i in range(len(scores)):
         row = scores[i]
         for c in range(tokens, len(row)):
@@ -90,7 +84,7 @@ def _softmax(scores: Out2, tokens: int) -> None:
             largest = where(value > largest, value, largest)
         highest = lane_max(largest)
         for c in range(0, len(row), LANES):
-            power = _exp(load_whole(row, (c,)) - highest)
+            power = exp(load_whole(row, (c,)) - highest)
             store_whole(row, (c,), power)
             total += power
         share = 1 / lane_sum(total)
@@ -103,7 +97,7 @@ def attend(projections: Array, heads: int, context: Context) -> Array:
     out = context.empty((*projections.shape[:-1], projections.shape[-1] // 3), np.float32)
     (queries, keys, values), (results,) = by_head(projections, heads, 3), by_head(out, heads)
     tokens, size = queries.shape[2:]
-    # All heads use the same few arrays, which so stay in cache.
+    # All heads reuse the same few arrays, so that these stay in cache.
     part = context.empty((tokens, size), np.float32)
     scores = context.empty((tokens, tokens + -tokens % LANES), np.float32)
     key_panels = context.empty(panels_shape(size, tokens), np.float32)
@@ -114,7 +108,7 @@ def attend(projections: Array, heads: int, context: Context) -> Array:
         part[:] = values[head]
         pack(part, value_panels)
         np.multiply(queries[head], size**-0.5, out=part)
-        product_into(scores, part, key_panels, NO_BIAS)
+        product(part, key_panels, NO_BIAS, scores)
         _softmax(scores, tokens)
-        results[head] = product_into(part, scores, value_panels, NO_BIAS)
+        results[head] = product(scores, value_panels, NO_BIAS, part)
     return out

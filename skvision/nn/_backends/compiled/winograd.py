@@ -4,10 +4,7 @@ One sample's tile is one row of V and of M. A block of rows is transformed, mult
 matrices of U, and transformed back, before the next is touched.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,6 +20,7 @@ from skvision.nn._backends.compiled.jit import (
     inlined,
     kernel,
 )
+from skvision.nn._backends.compiled.pooling import flat_depth
 from skvision.nn._backends.compiled.products import (
     NO_BIAS,
     Convolved,
@@ -34,9 +32,7 @@ from skvision.nn._backends.compiled.products import (
 )
 from skvision.nn._backends.compiled.vectors import LANES
 from skvision.nn._backends.window import Window
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 _MOST_CHANNELS = 180  # whole groups of rows for `multiply`, which takes five or six at a time
 
@@ -127,12 +123,8 @@ def _filter_gradient(
 
 
 def _planes(size: int, context: Context) -> Array:
-    """Room for 36 matrices, an odd number of vectors apart so that they share no cache set."""
+    """Memory for 36 matrices, an odd number of vectors apart so that they share no cache set."""
     return context.empty((6, 6, (-(-size // LANES) | 1) * LANES), np.float32)
-
-
-def _flat_depth(x: Array) -> Array:
-    return x.reshape(*x.shape[:2], -1)
 
 
 def _filters(weight: Array, context: Context, flipped: bool) -> Array:
@@ -159,7 +151,7 @@ def _apply(x: Array, u: Array, filters: int, bias: Array, pad: Pair, context: Co
     rows, columns = offsets((block,), (channels,)), offsets((channels,), (1,))
     v, m = _planes(block * channels, context), _planes(block * filters, context)
     strip = context.empty(tiles.STRIP_SHAPE, np.float32)
-    _correlate(_flat_depth(x), u, bias, pad, _flat_depth(y), samples, rows, columns, v, m, strip)
+    _correlate(flat_depth(x), u, bias, pad, flat_depth(y), samples, rows, columns, v, m, strip)
     return y
 
 
@@ -179,10 +171,10 @@ def _weight_gradient(grad: Array, x: Array, weight: Array, pad: Pair, context: C
     panels = context.empty(panels_shape(block, filters), np.float32)
     strip, grad_weight = context.empty(tiles.STRIP_SHAPE, np.float32), context.like(weight)
     _filter_gradient(
-        _flat_depth(x), _flat_depth(grad), pad, grad_u, samples,
+        flat_depth(x), flat_depth(grad), pad, grad_u, samples,
         rows, columns, v, grad_m, panels, strip,
     )  # fmt: skip
-    tiles.transform_filter_gradients(grad_u, _flat_depth(grad_weight), strip)
+    tiles.transform_filter_gradients(grad_u, flat_depth(grad_weight), strip)
     return grad_weight
 
 
@@ -192,7 +184,7 @@ def convolve(x: Array, weight: Array, bias: Array, window: Window, context: Cont
     y = _apply(x, _filters(weight, context, flipped=False), filters, bias, window.before, context)
 
     def input_gradient(grad: Array) -> Array:
-        """A convolution too: of the output's gradient, with the filters turned around."""
+        """A convolution too: of the output's gradient, with the filters flipped."""
         u, pad = _filters(weight, context, flipped=True), tuple(2 - pad for pad in window.before)
         return _apply(grad, u, channels, NO_BIAS, pad, context)
 

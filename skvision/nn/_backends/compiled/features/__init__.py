@@ -1,4 +1,4 @@
-"""The kernels of the hand-made features. They are compiled apart from those of the networks."""
+"""The kernels of the handcrafted features. They are compiled separately from the networks'."""
 
 from skvision.nn._backends.compiled.features.affine import project
 from skvision.nn._backends.compiled.features.mixture import add_moments

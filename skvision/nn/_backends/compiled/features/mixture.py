@@ -8,15 +8,14 @@ most exponentials, and of a whole matrix product.
 import math
 from typing import Annotated, TypeAlias
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from skvision._runtime.types import Array
 from skvision.nn._backends.compiled.features.affine import fill_products, panels_of
-from skvision.nn._backends.compiled.jit import In2, In3, Out1, Out2, inlined, kernel
+from skvision.nn._backends.compiled.jit import In2, In3, Out1, Out2, array_type, inlined, kernel
 from skvision.nn._backends.compiled.products import ROWS
-from skvision.nn._backends.compiled.transformer import _exp
+from skvision.nn._backends.compiled.transformer import exp
 from skvision.nn._backends.compiled.vectors import (
     LANES,
     as_bits,
@@ -31,13 +30,13 @@ from skvision.nn._backends.compiled.vectors import (
 )
 
 _NEGLIGIBLE = 17  # exp(-17) is 4e-8
-_FLOOR = math.exp(-30)  # as under NumPy, no Gaussian is left with nothing at all
+_FLOOR = math.exp(-30)  # the smallest posterior, as under NumPy, so that no Gaussian is empty
 _MASK = 64  # the Gaussians whose comparisons fill one integer
 _BLOCK, _SCORED = 48 * ROWS, 6 * ROWS  # descriptors whose powers, and whose scores, fit the caches
 _WIDE = 6 * LANES  # the sums that stay in registers
 
-Indices: TypeAlias = Annotated[Array, numba.types.Array(numba.types.uint32, 1, "C")]
-Lists: TypeAlias = Annotated[Array, numba.types.Array(numba.types.uint32, 2, "C")]
+Indices: TypeAlias = Annotated[Array, array_type(np.uint32, 1)]
+Lists: TypeAlias = Annotated[Array, array_type(np.uint32, 2)]
 
 
 @kernel
@@ -81,22 +80,22 @@ def _list_members(
     near: Indices,
     gaps: Out1,
     members: Lists,
-    shares: Out2,
+    posteriors: Out2,
     sizes: Indices,
 ) -> float:
-    """List each Gaussian's `members` among so many rows, and their posteriors in `shares`.
+    """List each Gaussian's `members` among the first `rows` rows, and their `posteriors`.
 
-    Return the log-likelihood. `joint`, `near` and `gaps` are room.
+    Return the log-likelihood. `joint`, `near` and `gaps` are scratch.
     """
     likelihood = 0.0
     for t in range(rows):
         if t % _SCORED == 0:
-            fill_products(powers[t : t + _SCORED], panels, joint)
+            fill_products(powers[t : t + _SCORED], panels, gaps[:0], joint)
         count, peak = _find_near(joint[t % _SCORED], near, gaps)
         store_whole(gaps, (count,), splat(-np.inf))  # the rest of the last vector adds nothing
         totals = splat(0)
         for i in range(0, count, LANES):
-            value = _exp(load_whole(gaps, (i,)))
+            value = exp(load_whole(gaps, (i,)))
             store_whole(gaps, (i,), value)
             totals += value
         total = lane_sum(totals)
@@ -104,25 +103,25 @@ def _list_members(
         for i in range(count):
             k = near[i]
             size = sizes[k]
-            members[k, size], shares[k, size], sizes[k] = t, gaps[i] * factor, size + 1
+            members[k, size], posteriors[k, size], sizes[k] = t, gaps[i] * factor, size + 1
         likelihood += peak + np.log(total)
     return likelihood
 
 
 @kernel
-def _add_members(powers: In2, members: Lists, shares: In2, sizes: Indices, sums: Out2) -> None:
-    """Add to each row of `sums` its members' powers, times their shares."""
+def _add_members(powers: In2, members: Lists, posteriors: In2, sizes: Indices, sums: Out2) -> None:
+    """Add to each row of `sums` its members' powers, weighted by their posteriors."""
     for k in range(len(sums)):
         for j in range(0, powers.shape[1], _WIDE):
             a = b = c = d = e = f = splat(0)
             for i in range(sizes[k]):
-                t, share = members[k, i], shares[k, i]
-                a += share * load_whole(powers, (t, j))
-                b += share * load_whole(powers, (t, j + LANES))
-                c += share * load_whole(powers, (t, j + 2 * LANES))
-                d += share * load_whole(powers, (t, j + 3 * LANES))
-                e += share * load_whole(powers, (t, j + 4 * LANES))
-                f += share * load_whole(powers, (t, j + 5 * LANES))
+                t, posterior = members[k, i], posteriors[k, i]
+                a += posterior * load_whole(powers, (t, j))
+                b += posterior * load_whole(powers, (t, j + LANES))
+                c += posterior * load_whole(powers, (t, j + 2 * LANES))
+                d += posterior * load_whole(powers, (t, j + 3 * LANES))
+                e += posterior * load_whole(powers, (t, j + 4 * LANES))
+                f += posterior * load_whole(powers, (t, j + 5 * LANES))
             parts = a, b, c, d, e, f
             for part in range(6):
                 at = k, j + part * LANES
@@ -141,18 +140,19 @@ def add_moments(x: Array, matrix: Array, out: Array) -> float:
     powers = np.zeros((_BLOCK, depth + -depth % _WIDE), np.float32)
     powers[:, depth - 1] = 1
     panels, joint = panels_of(padded.T), np.empty((_SCORED, width), np.float32)
-    room = joint, np.empty(width, np.uint32), np.empty(width + LANES, np.float32)
+    scratch = joint, np.empty(width, np.uint32), np.empty(width + LANES, np.float32)
     # One more list holds all descriptors, for the floor.
     members = np.empty((width + 1, _BLOCK), np.uint32)
-    shares, sizes = np.empty(members.shape, np.float32), np.empty(width + 1, np.uint32)
-    members[-1], shares[-1] = np.arange(_BLOCK), 1
+    posteriors, sizes = np.empty(members.shape, np.float32), np.empty(width + 1, np.uint32)
+    members[-1], posteriors[-1] = np.arange(_BLOCK), 1
     sums = np.zeros((width + 1, powers.shape[1]), np.float32)
+    lists = members, posteriors, sizes
     x, likelihood = np.ascontiguousarray(x, np.float32), 0.0
     for start in range(0, len(x), _BLOCK):
         block = x[start : start + _BLOCK]
         sizes[:-1], sizes[-1] = 0, len(block)
         _fill_powers(block, powers)
-        likelihood += _list_members(powers, len(block), panels, *room, members, shares, sizes)
-        _add_members(powers, members, shares, sizes, sums)
+        likelihood += _list_members(powers, len(block), panels, *scratch, *lists)
+        _add_members(powers, *lists, sums)
     out += sums[:count, :depth] + _FLOOR * sums[-1, :depth]
     return likelihood

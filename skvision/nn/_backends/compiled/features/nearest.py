@@ -5,42 +5,51 @@ bits for sums, an instruction does four times the products of one in floats. If 
 e and w by f, it moves the score by ``|e| |w| + |x| |f|`` at most. So a word that trails the leader
 by over twice that cannot be the nearest, and the result is exact.
 
-Dimensions k and k + d / 2 form a pair. The integers travel in arrays and vectors of floats.
+Dimensions k and k + d / 2 form a pair. The integers are stored in arrays and vectors of floats.
 """
 
 from typing import Annotated, TypeAlias
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from skvision._runtime.types import Array
-from skvision.nn._backends.compiled.jit import In1, In2, In3, Out1, Out2, inlined, kernel
-from skvision.nn._backends.compiled.products import PANEL, ROWS, Six
-from skvision.nn._backends.compiled.vectors import (
+from skvision.nn._backends.compiled.features.affine import product_of
+from skvision.nn._backends.compiled.integer_vectors import (
     HAS_BYTE_DOTS,
-    LANES,
-    Vector,
     add_byte_dots,
+    shorts_above,
+    shorts_max,
+    top_short,
+)
+from skvision.nn._backends.compiled.jit import (
+    In1,
+    In2,
+    In3,
+    Out1,
+    Out2,
+    array_type,
+    inlined,
+    kernel,
+)
+from skvision.nn._backends.compiled.products import PANEL, ROWS
+from skvision.nn._backends.compiled.vectors import (
+    LANES,
+    ROUNDER,
     lane_max,
     lane_sum,
     load,
     load_whole,
-    shorts_above,
-    shorts_max,
     splat,
     store,
-    store_whole,
-    top_short,
     where,
 )
 
-_ROUNDER = 1.5 * 2**23  # a float32 of this size has no fractional bits
 _LOWEST = -(2**15)
 _MASK = 64  # the words whose comparisons fill one integer
 
-Bytes: TypeAlias = Annotated[Array, numba.types.Array(numba.types.uint32, 2, "C")]
-Labels: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 1, "C")]
+Bytes: TypeAlias = Annotated[Array, array_type(np.uint32, 2)]
+Labels: TypeAlias = Annotated[Array, array_type(np.intp, 1)]
 
 
 @kernel
@@ -63,14 +72,14 @@ def _round(
 ) -> None:
     """Round rows to bytes, plus `offset`. Each pair is written twice, to fill 32 bits.
 
-    `norms` gets each scaled row's length, and that of its rounding error. `row` is room.
+    `norms` gets each scaled row's length, and that of its rounding error. `row` is scratch.
     """
     half = pairs.shape[1]
     for i in range(len(x)):
         squares = errors = splat(0)
         for k in range(0, x.shape[1], LANES):
             value = (load(x, (i, k)) - load(origin, (k,))) * scale
-            whole = value + _ROUNDER - _ROUNDER
+            whole = value + ROUNDER - ROUNDER
             store(row, (k,), whole + offset)
             squares, errors = squares + value * value, errors + (value - whole) * (value - whole)
         norms[i, 0], norms[i, 1] = np.sqrt(lane_sum(squares)), np.sqrt(lane_sum(errors))
@@ -79,32 +88,7 @@ def _round(
             pairs[i, k] = (np.int32(row[k]) + (np.int32(upper[k]) << 8)) * 0x10001
 
 
-@inlined
-def _add_outer(sums: Six, pairs: Array, k: int, words: Vector) -> Six:
-    return (
-        add_byte_dots(sums[0], pairs[0, k], words),
-        add_byte_dots(sums[1], pairs[1, k], words),
-        add_byte_dots(sums[2], pairs[2, k], words),
-        add_byte_dots(sums[3], pairs[3, k], words),
-        add_byte_dots(sums[4], pairs[4, k], words),
-        add_byte_dots(sums[5], pairs[ROWS - 1, k], words),
-    )
-
-
-@inlined
-def _fill_scores(pairs: Array, panels: Array, biases: Array, scores: Array) -> None:
-    """The scores of `ROWS` descriptors. Their sums may wrap around on the way."""
-    for panel in range(len(panels)):
-        j = panel * PANEL
-        a, b = load_whole(biases, (j,)), load_whole(biases, (j + LANES,))
-        left: Six = (a, a, a, a, a, a)
-        right: Six = (b, b, b, b, b, b)
-        for k in range(pairs.shape[1]):
-            left = _add_outer(left, pairs, k, load_whole(panels, (panel, k, 0)))
-            right = _add_outer(right, pairs, k, load_whole(panels, (panel, k, LANES)))
-        for row in range(ROWS):
-            store_whole(scores, (row, j), left[row])
-            store_whole(scores, (row, j + LANES), right[row])
+_fill_scores = product_of(add_byte_dots)  # its sums may wrap around before they are complete
 
 
 @inlined
@@ -143,7 +127,7 @@ def _search(
     scores: Out2,
     out: Labels,
 ) -> None:
-    """`pairs` has spare rows, for the last block. `scores` is room for `ROWS` rows."""
+    """`pairs` has rows of padding for the last block. `scores` is scratch for `ROWS` rows."""
     for start in range(0, len(x), ROWS):
         _fill_scores(pairs[start : start + ROWS], panels, biases, scores)
         for i in range(start, min(start + ROWS, len(x))):
@@ -180,15 +164,15 @@ class WordSearch:
         # must fit 16 bits even after rounding.
         offset = int(min(127, 16_383 // self._largest_pair))
         high, low = longest**2 / 2, -longest * self._longest - self._longest**2 / 2
-        room = 65_000 - self._length * x.shape[1] ** 0.5
+        limit = 65_000 - self._length * x.shape[1] ** 0.5
         span = (high - low) * self._scale + 2 * longest * self._error
-        scale = float(np.float32(min(offset / largest, room / span)))
+        scale = float(np.float32(min(offset / largest, limit / span)))
         unit = scale * self._scale
 
         pairs, norms = np.zeros((len(x) + ROWS, half), np.uint32), np.empty((len(x), 2), np.float32)
         _round(x, self._origin, scale, offset, np.zeros(2 * half, np.float32), pairs, norms)
         margins = norms @ np.array([2 * self._error, 2 * self._length], np.float32) + 4
-        biases = np.full(2 * PANEL * count, _LOWEST, np.int16)  # the fillers never get ahead
+        biases = np.full(2 * PANEL * count, _LOWEST, np.int16)  # so that padding never wins
         exact = -unit * (self._squares + high + low) / 2 - offset * self._sums
         biases[: len(exact)] = np.rint(exact).astype(np.int64).astype(np.int16)
         scores, out = np.empty((ROWS, PANEL * count), np.float32), np.empty(len(x), np.intp)

@@ -7,13 +7,22 @@ cells needs the last few rows of the planes, so these lie in a ring that fits th
 import math
 from typing import Annotated, TypeAlias
 
-import numba
 import numpy as np
 
 from skvision._runtime.types import Array
-from skvision.nn._backends.compiled.jit import In1, In2, Out1, Out2, Out3, inlined, kernel
+from skvision.nn._backends.compiled.jit import (
+    In1,
+    In2,
+    Out1,
+    Out2,
+    Out3,
+    array_type,
+    inlined,
+    kernel,
+)
 from skvision.nn._backends.compiled.vectors import (
     LANES,
+    ROUNDER,
     Vector,
     lane_sum,
     load,
@@ -26,17 +35,16 @@ from skvision.nn._backends.compiled.vectors import (
 )
 
 _WIDE = 4 * LANES  # the numbers that are pooled together
-_GROUP = _WIDE // 8  # across the image, they come from so many rows of cells
+_GROUP = _WIDE // 8  # across the image, they come from this many rows of cells
 # OpenCV's polynomial for the arctangent, which NumPy's path uses, in eighths of a circle.
 _C1, _C3, _C5, _C7 = (
     4 / math.pi * term
     for term in (0.9997878412794807, -0.3258083974640975, 0.1555786518463281, -0.04432655554792128)
 )
-_ROUNDER = 1.5 * 2**23  # a float32 of this size has no fractional bits
-_DIRECTION, _LOWER, _UPPER = range(3)  # a gradient: the lower of its two directions, and shares
+_DIRECTION, _LOWER, _UPPER = range(3)  # a gradient's lower bin, and its weights in both bins
 
-Slots: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 1, "C")]
-IndexTable: TypeAlias = Annotated[Array, numba.types.Array(numba.types.intp, 2, "C", readonly=True)]
+Slots: TypeAlias = Annotated[Array, array_type(np.intp, 1)]
+IndexTable: TypeAlias = Annotated[Array, array_type(np.intp, 2, readonly=True)]
 
 
 @inlined
@@ -54,7 +62,7 @@ def _eighths(dx: Vector, dy: Vector) -> Vector:
 
 @inlined
 def _gradients(grey: Array, y: int, slopes: Array, out: Array) -> None:
-    """Fill `out` (3, W) for one row. `slopes` (W,) is room."""
+    """Fill `out` (3, W) for one row. `slopes` (W,) is scratch."""
     height, width = grey.shape
     above, below = max(y - 1, 0), min(y + 1, height - 1)
     for x in range(1, width - 1, LANES):
@@ -65,7 +73,7 @@ def _gradients(grey: Array, y: int, slopes: Array, out: Array) -> None:
     for x in range(0, width, LANES):
         dx, dy = load(slopes, (x,)), (load(grey, (below, x)) - load(grey, (above, x))) * factor
         angle, length = _eighths(dx, dy), square_root(dx * dx + dy * dy)
-        nearest = angle + _ROUNDER - _ROUNDER
+        nearest = angle + ROUNDER - ROUNDER
         lower = where(nearest > angle, nearest - 1, nearest)
         upper_share = (angle - lower) * length
         store(out, (_DIRECTION, x), lower)
@@ -75,7 +83,7 @@ def _gradients(grey: Array, y: int, slopes: Array, out: Array) -> None:
 
 @inlined
 def _fill_planes(gradients: Array, planes: Array) -> None:
-    """From gradients (3, W) to one row of the planes (W * 8). A pixel has two of its directions."""
+    """From gradients (3, W) to one row of the planes (W * 8). A pixel fills two of its 8 bins."""
     for j in range(0, len(planes), LANES):
         store_whole(planes, (j,), splat(0))
     for x in range(gradients.shape[1]):
@@ -115,7 +123,7 @@ def _pool(
 ) -> None:
     """Fill `cells` (groups, columns, `_GROUP` * 8). `down` and `across` are the pixels under them.
 
-    Row y of the planes lies in ``ring[y % len(ring)]``. All from `gradients` to `pending` is room.
+    Row y of the planes lies in ``ring[y % len(ring)]``. `gradients` to `pending` are scratch.
     """
     width, y = grey.shape[1], 0
     for row in range(len(down)):
@@ -212,8 +220,8 @@ def dense_sift(
     gradients, pending = np.empty((3, width), np.float32), np.zeros((width, _WIDE), np.float32)
     ring, slots = np.empty((len(weights), len(line)), np.float32), np.empty(len(weights), np.intp)
     cells = np.empty((-(-len(down) // _GROUP), len(across), _WIDE), np.float32)
-    room = gradients, ring, slots, line, pending
-    _pool(np.ascontiguousarray(grey), down, across, weights, *room, cells)
+    scratch = gradients, ring, slots, line, pending
+    _pool(np.ascontiguousarray(grey), down, across, weights, *scratch, cells)
     group, place = np.divmod(regions[0], _GROUP)
     numbers = group * len(across) * _GROUP + place, regions[1] * _GROUP
     _assemble(cells.reshape(-1, 8), *numbers, window, root, line, descriptors, lengths)
