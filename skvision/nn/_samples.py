@@ -71,7 +71,7 @@ class Samples:
 
 
 class LabelledSamples(NamedTuple):
-    """Samples, the class index and weight of each, and which of them are in use."""
+    """Samples, their class indices (n,) or indicators (n, k), their weights and the rows to use."""
 
     samples: Samples
     y: Array

@@ -21,7 +21,7 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Device
 from skvision.nn._augment import Augment
 from skvision.nn._backends.shared_products import Product, SharedProducts
-from skvision.nn._losses import Loss
+from skvision.nn._losses import Loss, is_correct
 from skvision.nn._network import Program
 from skvision.nn._optimizers import Optimizer, Schedule, Update
 from skvision.nn._trees import Arrays, leaves, map_leaves
@@ -54,7 +54,7 @@ class Plan:
 
 
 class Batch(NamedTuple):
-    """Samples (N, *spatial, C), and for each its class index, weight and turn to be mirrored."""
+    """Samples (N, *spatial, C), and for each its target, its weight and whether to mirror it."""
 
     x: Array
     y: Array
@@ -179,7 +179,7 @@ class Stepper:
         grad *= (weight / self.plan.batch_size)[:, None]
         _, grads = backward(grad, context)
         flat = dict(leaves(grads))
-        correct = (weight * (scores.argmax(axis=1) == y)).sum()
+        correct = (weight * is_correct(scores, y)).sum()
         return _Result(flat, dict(leaves(state)), (weight * losses).sum(), correct)
 
     def _update(self, grads: list[Arrays], rate: float) -> None:

@@ -10,6 +10,7 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.progress import progress
 from skvision.nn._backends.choice import backend_for
 from skvision.nn._checkpoint import HISTORY, TrainingState, write_checkpoint
+from skvision.nn._losses import is_correct
 from skvision.nn._network import Network, Program
 from skvision.nn._samples import LabelledSamples
 from skvision.nn._step import Batch, Plan, Stepper
@@ -85,7 +86,7 @@ def _validate(stepper: Stepper, validation: LabelledSamples | None) -> tuple[flo
     samples, y, weight, rows = validation
     scores = stepper.program.predict_rows(samples, rows, stepper.team)
     loss = np.average(stepper.plan.loss(scores, y[rows])[0], weights=weight[rows])
-    accuracy = np.average(scores.argmax(axis=1) == y[rows], weights=weight[rows])
+    accuracy = np.average(is_correct(scores, y[rows]), weights=weight[rows])
     return float(loss) + stepper.penalty(), float(accuracy)
 
 
