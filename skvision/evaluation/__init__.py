@@ -30,6 +30,7 @@ from skvision.evaluation._layout import (
 )
 from skvision.evaluation._one_model import score_intervals as score_intervals
 from skvision.evaluation._outputs import class_scores as class_scores, places_in as places_in
+from skvision.evaluation._privacy import path_shortener as path_shortener
 from skvision.evaluation._ranking import ModelResult, Ranking as Ranking
 from skvision.evaluation._scorers import (
     FoldScores as FoldScores,

@@ -1,4 +1,4 @@
-"""Keeping the names of files and groups out of what leaves the machine.
+"""Keeping the names of files and groups out of the files that users share.
 
 A message may come from any library, and a name may hold spaces, so no part of a message can safely
 be cut out. One that may hold a name is withheld whole.
@@ -6,8 +6,8 @@ be cut out. One that may hold a name is withheld whole.
 
 import os
 import re
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from pathlib import PurePath
 
 from skvision._runtime.text import printable
@@ -29,18 +29,32 @@ def _without(text: str, name: str) -> str:
     return re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", " ", text) if name in text else text
 
 
-def without_folders(names: Iterable[str]) -> dict[str, str]:
-    """Short names for the networks that models name by a path. A Hub name, "owner/name", stays."""
-    parts = dict.fromkeys(part for name in names for part in split_names(name, "+"))
+def path_shortener(
+    paths: Iterable[str], prefix: str = "", taken: Iterable[str] = ()
+) -> Callable[[str], str]:
+    """A function that replaces each of these paths in a text by `prefix` and its last part.
+
+    The short names are numbered where they would equal each other, or one that is `taken`.
+    """
     short: dict[str, str] = {}
-    for part in parts:
-        path = PurePath(part)
-        is_local = path.is_absolute() or part.startswith("~") or os.access(path, os.F_OK)
-        if len(path.parts) > 1 and is_local:
-            name = path.name
-            is_taken = name in parts or name in short.values()
-            short[part] = f"{name} ({len(short) + 1})" if is_taken else name
-    return short
+    for path in paths:
+        name = prefix + PurePath(path).name
+        short[path] = f"{name} ({len(short) + 1})" if name in {*taken, *short.values()} else name
+    longest_first = "|".join(map(re.escape, sorted(short, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![\w/])({longest_first})(?![\w/])")
+    return partial(pattern.sub, lambda found: short.get(found[0], ""))
+
+
+def _is_local_path(name: str) -> bool:
+    """A Hub name such as "owner/name" is not, nor is a name such as "C=1/2"."""
+    is_local = PurePath(name).is_absolute() or name.startswith("~") or os.access(name, os.F_OK)
+    return is_local and len(PurePath(name).parts) > 1
+
+
+def without_folders(names: Iterable[str]) -> Callable[[str], str]:
+    """The `path_shortener` for the networks that these names of models give by a path."""
+    parts = list(dict.fromkeys(part for name in names for part in split_names(name, "+")))
+    return path_shortener(filter(_is_local_path, parts), taken=parts)
 
 
 class PrivateNames:

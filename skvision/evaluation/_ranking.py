@@ -305,13 +305,7 @@ class Ranking(_Stored, Mapping[str, ModelResult]):
         parts = [self._images, *(self._training or ())[:1]]
         files = [it for part in parts for it in picture_columns(part) if it.ndim == 1]
         given = (it for one in self.values() for it in (one.recipe, *one.settings.values()))
-        short = without_folders([*self, *(it for it in given if isinstance(it, str))])
-
-        def renamed(text: str) -> str:
-            for path in sorted(short, key=len, reverse=True):
-                text = text.replace(path, short[path])
-            return text
-
+        renamed = without_folders([*self, *(it for it in given if isinstance(it, str))])
         public = [*map(renamed, self), *self.classes.tolist()]
         private = PrivateNames(files, self._named_groups, public)
         results = {}

@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from collections import UserList
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +21,7 @@ from skvision._runtime.pipelines import (
     walk,
 )
 from skvision.backbones import checked_graph, is_hub_name
+from skvision.evaluation import path_shortener
 from skvision.persistence._foreign import HELPERS, drop_search_trees
 from skvision.recipes import split_names
 
@@ -88,16 +88,9 @@ def hide_network_paths(schema: dict[str, object], model: BaseEstimator) -> None:
 
     Such a path is also a recipe's name, so it may stand in any text: a result, a join, a message.
     """
-    short: dict[str, str] = {}
-    for path in sorted(_network_paths(model)):
-        name = Path(path).name
-        is_taken = _ELIDED + name in short.values()
-        short[path] = f"{_ELIDED}{len(short) + 1}/{name}" if is_taken else _ELIDED + name
-    if not short:
+    if not (paths := _network_paths(model)):
         return
-    longest_first = map(re.escape, sorted(short, key=len, reverse=True))
-    pattern = re.compile(rf"(?<![\w/])({'|'.join(longest_first)})(?![\w/])")
-    hide = partial(pattern.sub, lambda found: short[found[0]])
+    hide = path_shortener(sorted(paths), _ELIDED)
     for node in [it for it in walk(schema, contents) if isinstance(it, dict)]:
         if node.get("is_json") is True and isinstance(text := json.loads(node["content"]), str):
             node["content"] = json.dumps(hide(text))
