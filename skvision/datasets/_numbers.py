@@ -37,8 +37,14 @@ def _quantity(cell: str) -> tuple[dict[str, float], str]:
 
 
 def are_quantities(cells: Iterable[str]) -> bool:
-    """Whether all cells are numbers, perhaps with a currency or a unit after them."""
-    return all(not cell[:1].isalpha() and _quantity(cell)[0] for cell in cells)
+    """Whether all cells are numbers, perhaps with one unit. "01_cat" and "02_dog" are names."""
+    units = {""}
+    for cell in cells:
+        values, unit = _quantity(cell)
+        units.add(unit)
+        if not values or len(units) > 2 or cell[0].isalpha():
+            return False
+    return True
 
 
 def read_numbers(places: dict[str, str], decimal: str | None) -> tuple[dict[str, float], str]:

@@ -101,7 +101,7 @@ def test_the_table_of_labels_reads_back_without_its_withheld_rows(run, models, l
     for _ in range(2):  # the second run replaces the first one's table
         status, out, _ = run("predict", "labels", *X, "wall.png", "--csv", "p.csv")
         assert (status, out.splitlines()[-1]) == (0, "wall.png\tunfamiliar")
-    table = sv.datasets.load_image_table("p.csv")
+    table = sv.datasets.load_image_table("p.csv", target="labels", on_error="skip")
     assert (table.target_names.tolist(), table.data.tolist()) == (NAMES, X.tolist())
     np.testing.assert_array_equal(table.target, models["labels"].predict(X))
 

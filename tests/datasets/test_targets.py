@@ -261,6 +261,11 @@ def test_codes_and_few_grades_stay_classes(table, notes):
         assert f"{count} different numbers" in notes()
 
 
+def test_numbered_names_are_no_numbers(table):
+    names = [f"{10 * i:03}.{letter}_bird" for i, letter in enumerate("abcdefghijklmnopqrstuvwxyz")]
+    assert load_image_table(table("label", names)).target.tolist() == names
+
+
 def test_numbers_from_folders_and_names(tmp_path):
     touch(tmp_path, "2/a_1.5.png", "10/b_30.png")
     assert load_image_folder(tmp_path, target="number").target.tolist() == [10, 2]

@@ -41,13 +41,14 @@ def label_columns(table: Table, free: list[int], reading: Reading) -> list[int]:
     of_model = set(map(spelling, reading.label_names))
     if len(found := [i for i, it in enumerate(table.names) if spelling(it) in of_model]) > 1:
         return found
+    if len(found := [i for i in free if f"confidence_{table.names[i]}" in table.names]) > 1:
+        return found  # as `skvision predict` writes them
     tiers = [[i for i, n in enumerate(table.names) if key(n) in names] for names in LABEL_NAMES]
     # If the column "label" is empty, the table has no labels: no other column replaces it.
     empty = [i for tier in tiers for i in tier if not any(table.columns[i])]
     named = [i for i in tiers[0] if i in free] or [i for i in tiers[1] if i in free] or empty
     if "annotationid" in map(key, table.names):
         free = [i for i in free if key(table.names[i]) not in _LABEL_STUDIO]
-    free = [i for i in free if not table.names[i].startswith("confidence_")]  # from `predict`
     if len(table.lines) >= 10:
         free = [i for i in free if not table.counts_rows(i)] or free
     indicators = _indicator_columns(table, free) if table.header or reading.wants_labels else []

@@ -18,7 +18,7 @@ _MOST_BYTES = 2**30
 _PATH_FIRST = re.compile(rf"([^\"]*?(?:{'|'.join(map(re.escape, ENDINGS))}))(?:\s+|$)(.*)", re.I)
 _ALL_QUOTED = re.compile(r'"[^"\n]*"([,;\t ]"[^"\n]*")+\n')
 _PREDICTED = re.compile(r"\bpath\W+label\W+confidence\b")
-_PREDICTED_OTHERWISE = re.compile(r"\b(confidence_.*|interval_low\W+interval_high)\W+note\b")
+_PREDICTED_OTHERWISE = re.compile(r"\b(confidence_.*\bconfidence_|interval_low\W+interval_high\b)")
 
 
 class Row(NamedTuple):
