@@ -1,4 +1,4 @@
-"""What would spoil an experiment: unreadable files, copies, hidden groups and telltale sizes."""
+"""Checks of a data set: unreadable files, duplicates, hidden groups and informative sizes."""
 
 from skvision.checking._check import (
     DataCheck as DataCheck,

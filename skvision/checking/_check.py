@@ -1,4 +1,4 @@
-"""Looking a data set over for what would spoil an experiment."""
+"""Checking a data set for problems that would invalidate an experiment."""
 
 import os
 from collections import Counter
@@ -63,7 +63,7 @@ class DataCheck:
         of a number. Images that have none of several labels are counted under "(none)", and
         unlabelled ones under None.
     sizes, modes : collections.Counter
-        Of (height, width), and of Pillow's modes or the arrays' dtypes.
+        The number of images with each (height, width), and with each Pillow mode or array dtype.
     unreadable : list of str
         A message for each image that cannot be decoded, or holds NaN or no-data values.
     duplicates : list of named tuples
@@ -72,14 +72,14 @@ class DataCheck:
         The balanced accuracy of a decision tree that predicts the stratum from height and width.
     near_duplicates : list of named tuples, or None
         ``names``, ``labels`` and ``crosses_split`` of each set that holds an altered copy. None if
-        they were not sought.
+        they were not searched for.
     parts : tuple of str
         Those of "train", "val", "test" and "unlabelled" that were given.
     findings : sequence of named tuples
-        The unreadable images, the sets of copies and of look-alikes, and the groups in several
-        parts or in the paths, in one form: ``kind``, ``message``, and ``images``, each with its
-        ``part``, its ``position`` there, its ``name`` and its ``label``. Several labels are
-        joined, as in "rust|scab".
+        The unreadable images, the sets of duplicates and of look-alikes, the groups that cross a
+        split or appear in the paths, and rare labels. Each has a ``kind``, a ``message`` and
+        ``images``. An image has a ``part``, a ``position`` in it, a ``name`` and a ``label``.
+        Several labels are joined, as in "rust|scab".
     target : {"class", "labels", "number"}
         The kind of target.
     strata : collections.Counter
@@ -137,7 +137,7 @@ class DataCheck:
                 where = f"both the {' and the '.join(sorted(parts, key=self.parts.index))} part"
             names = printable(first_few([group.message for group in shared]))
             texts.append(
-                f"{len(shared):,} groups have images in {where}, which flatters every score: "
+                f"{len(shared):,} groups have images in {where}, which inflates every score: "
                 f"{names}."
             )
         return texts + [found.message for found in self.findings if not found.images]
@@ -170,8 +170,8 @@ def count_sets(sets: Sequence[Duplicate] | None, adjective: str) -> str:
     """Count sets of copies, and the harmful ones among them."""
     if sets is None:
         return (
-            f"not sought. They are by default up to {NEAR_SEARCH_LIMIT:,} images, and always with "
-            "--duplicates, or duplicates=True."
+            f"not searched for. By default the search runs on up to {NEAR_SEARCH_LIMIT:,} images. "
+            "To force it, pass --duplicates (duplicates=True)."
         )
     noun = "pairs" if all(len(copies.names) == 2 for copies in sets) else "sets"
     crossing = sum(copies.crosses_split for copies in sets)
@@ -200,7 +200,7 @@ def _list_look_alikes(sets: Sequence[Finding]) -> list[str]:
     crossing = sum(alike.crosses_split for alike in sets)
     heading = (
         f"Look-alikes: {len(sets)} sets, {crossing} across the split. They differ in shading or in "
-        "a mark, as parts of one design do, so they are no copies. Keep them."
+        "a mark, as parts of one design do, so they are not duplicates. Keep them."
     )
     unmarked = [_as_duplicate(alike)._replace(labels=[]) for alike in sets]
     return [heading, *_list_sets(unmarked, ", ")]
@@ -221,7 +221,7 @@ def check_dataset(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> DataCheck:
-    """Decode every image, and look for unreadable files, copies, leaks and telltale sizes.
+    """Decode every image, and look for unreadable files, duplicates, leaks and informative sizes.
 
     Parameters
     ----------
@@ -237,9 +237,9 @@ def check_dataset(
         Their groups, such as patients. By default they are the PatientID of DICOM files, or are
         looked for in the paths. False declares the images independent.
     val, test : (X, y) or (X, y, groups), optional
-        Further parts, to find the pictures and the groups that several parts hold.
+        The validation and test sets, to find images and groups that cross a split.
     unlabelled : images, optional
-        A further part that has no labels.
+        More images to check, which have no labels.
     duplicates : bool or "auto", default="auto"
         Whether to look for near-duplicates; "auto" does so for up to 100,000 images in all.
         Identical images are always found.
@@ -252,7 +252,7 @@ def check_dataset(
 
     See Also
     --------
-    find_duplicates : Which copies are found, and their numbers for use as groups.
+    find_duplicates : Number the sets of duplicates, for use as groups.
 
     Examples
     --------
@@ -363,7 +363,7 @@ def _mode(item: Item) -> str:
 
 
 def _problem(item: Item, entry: Entry, scan: Scan) -> str | None:
-    """Why an image cannot be used, with its name. Decoding has already judged all but arrays."""
+    """Why an image cannot be used, with its name. Only arrays were not checked by decoding."""
     problem = why_unusable(item) if isinstance(item, np.ndarray) else scan.error
     if problem is None:
         return None

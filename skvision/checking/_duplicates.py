@@ -14,7 +14,7 @@ from skvision.checking._copies.scan import scan_images
 from skvision.checking._copies.search import Copies, group_copies, without_look_alikes
 from skvision.images import ImageBatch, as_images
 
-NEAR_SEARCH_LIMIT = 100_000  # among more images, altered copies are sought only on request
+NEAR_SEARCH_LIMIT = 100_000  # among more images, near-duplicates are searched only on request
 _OPTIONAL_DECODERS = ("pillow_heif", "pydicom", "pylibjpeg", "gdcm", "jpeg_ls")
 
 
@@ -28,21 +28,21 @@ def find_duplicates(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Array:
-    """Number the images so that copies of one picture share a number.
+    """Number the images so that copies of one image share a number.
 
     Identical pixels are always found, whatever the file format. So are most copies that were
-    re-encoded, resized, cropped, turned, mirrored or brightened: keypoints align two images, and
+    re-encoded, resized, cropped, rotated, mirrored or brightened: keypoints align two images, and
     they are copies if they then agree everywhere that they overlap. Pass the result as `groups`,
-    and no picture is tested on after it was trained on.
+    so that no test image has a copy in the training set.
 
     Parameters
     ----------
     X : n_images images
         In any form, with any bit depth and number of bands.
     near : bool, default=True
-        Whether to look for altered copies, or only for identical pixels.
+        Whether to look for near-duplicates (altered copies), or only for identical pixels.
     look_alikes : bool, default=False
-        Whether also to join different pictures that look nearly the same, as two parts of one
+        Whether also to group different images that look nearly the same, as two parts of one
         design do. `compare` keeps those within one fold too.
     {image_shape, n_jobs, verbose}
 
@@ -63,14 +63,14 @@ def find_duplicates(
 
     Notes
     -----
-    Images under 40 pixels a side are compared only whole: mirrored or turned by right angles, but
-    not cropped. Under 16 pixels a side, only identical ones are joined. A copy that was painted
-    on, as with a new caption, counts as another picture: nothing in the pixels tells it from a
-    fixed camera's next frame. Such frames are joined if they differ only in a few pixels, faintly,
-    or in colour alone.
+    Under 40 pixels a side, copies are found if mirrored or rotated by right angles, but not if
+    cropped. Under 16 pixels a side, only identical images are grouped. A copy that was painted on,
+    as with a new caption, counts as a different image, since it cannot be told from a fixed
+    camera's next frame. Such frames are grouped if they differ only in a few pixels, faintly, or
+    in colour alone.
 
-    Plain shapes, such as digits and masks, are joined only if they agree almost exactly. Heavy
-    compression, added noise or a change of focus can hide a copy of a picture that has little
+    Plain shapes, such as digits and masks, are grouped only if they agree almost exactly. Heavy
+    compression, added noise or a change of focus can hide a copy of an image that has little
     contrast. A drawing of a standard design, such as a road sign, may be taken for a crop of a
     photo that shows it.
 
@@ -115,7 +115,7 @@ def search_copies(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Copies:
-    """Search batches together, as if laid end to end. An unreadable file stands alone."""
+    """Search the concatenated batches for copies. An unreadable file is a group of its own."""
     items = [item for batch in batches for item in _images_or_rows(batch, image_shape)]
     with Team(n_jobs) as team:
         return group_copies(scan_images(items, near, team, verbose), team, verbose)

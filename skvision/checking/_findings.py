@@ -1,4 +1,4 @@
-"""What a check can say of an image, and of a set of copies."""
+"""The findings of a check, and the images that they concern."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -54,7 +54,7 @@ class Finding(NamedTuple):
 def sets_of_copies(
     kind: Kind, entries: Sequence[Entry], groups: Array, units: Array
 ) -> list[Finding]:
-    """The groups that hold several units, first those with several labels, then the leaks."""
+    """The groups that span several of the finer `units`: label conflicts first, then leaks."""
     members = defaultdict(list)
     for index, group in enumerate(groups.tolist()):
         members[group].append(index)

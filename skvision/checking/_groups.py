@@ -6,7 +6,7 @@ can then recognise the source in place of the class:
 - Images with the same value look alike. This is measured within classes, so a candidate that is
   only a coarser or renamed label offers nothing to compare. The measure is the AUC: how often an
   image is nearer to one with its own value than to one with another.
-- The value tells the label. An exposure or a view that every class has in equal shares does not.
+- The value predicts the label. An exposure or a view that all classes have equally does not.
   Numbers that start again in each class (cat/video1, dog/video1) seem not to either. They are
   recognised because the likeness ends at the border of the class.
 """
@@ -30,13 +30,15 @@ from skvision._runtime.types import Array
 from skvision.checking._copies.scan import READ_ERRORS
 from skvision.images import Item, decode, is_path, read_header, resize
 
-Look: TypeAlias = list[Array]  # layout, brightness, tint, white, texture, noise, blur and size
+Appearance: TypeAlias = list[
+    Array
+]  # layout, brightness, tint, white, texture, noise, blur and size
 Splits: TypeAlias = Sequence[tuple[Array, Array]]
 
 _BLOCKS, _BLOCK = 200, 50  # a sample of paths in runs, since a group's files often stand together
 _CLASSES, _IMAGES = 6, 150  # the most that are read for one candidate
-_TELLING = 0.15  # Youden's index; for two classes, a balanced accuracy of 57.5%
-_ALIKE = 0.65  # AUC; the breeds and models within CIFAR-10's classes reach 0.59
+_MIN_YOUDEN = 0.15  # Youden's index; for two classes, a balanced accuracy of 57.5%
+_MIN_AUC = 0.65  # AUC; the breeds and models within CIFAR-10's classes reach 0.59
 _PERMUTATIONS = 500  # a meaningless candidate beats all of them once in 500
 _SIDE, _CROP = 64, 256  # pixels
 
@@ -70,10 +72,10 @@ def hidden_groups(
     columns: Mapping[str, Sequence[str]] | None = None,
     in_paths: bool = True,
 ) -> str | None:
-    """Describe the first column, or part of the paths, that marks groups, and both ways on.
+    """Describe the first column, or part of the paths, that marks groups, and what to do.
 
     No file is read unless some value repeats within a class. A candidate that the `splits`
-    already keep on one side is passed over.
+    already keep on one side is skipped.
     """
     files = [os.fspath(item) for item in X if is_path(item)]
     if not files or len(files) < len(X):
@@ -82,7 +84,7 @@ def hidden_groups(
     rows = _sampled_rows(everything)
     paths = [everything[row] for row in rows]
     labels = np.unique([str(label) for label in np.ravel(y)[rows]], return_inverse=True)[1]
-    look = cache(lambda index: _look(files[rows[index]]))
+    look = cache(lambda index: _appearance(files[rows[index]]))
     candidates = [
         _Candidate([cells[row] for row in rows], column=name)
         for name, cells in (columns or {}).items()
@@ -95,24 +97,24 @@ def hidden_groups(
         if splits is not None and _stay_whole(dict(zip(rows, values, strict=True)), splits):
             continue
         if _inflates_scores(values, labels, look):
-            return printable(_both_ways_on(candidate, everything))
+            return printable(_advice(candidate, everything))
     return None
 
 
-def _both_ways_on(found: _Candidate, paths: list[str]) -> str:
+def _advice(found: _Candidate, paths: list[str]) -> str:
     examples = first_few([repr(value) for value in dict.fromkeys(found.values) if value])
     if found.pattern is None:
         shared = f"a value in the column {found.column!r}"
-        cure = f"--group-column '{found.column}' (group_column=)"
+        remedy = f"--group-column '{found.column}' (group_column=)"
     else:
         shared = "a part of their path"
-        cure = f"--group-pattern '{found.pattern}' (group_pattern= when loading, then groups=)"
+        remedy = f"--group-pattern '{found.pattern}' (group_pattern= when loading, then groups=)"
         if unmatched := [path for path in paths if not re.search(found.pattern, path)]:
-            cure += f"; every path must match, so first rename {first_few(unmatched)}"
+            remedy += f"; every path must match, so first rename {first_few(unmatched)}"
     return (
         f"Images that share {shared} ({examples}) look alike and tend to share their label, so a "
         "model could score well just by recognising their source. If each value is one patient, "
-        f"video, camera or site, keep its images together with {cure}. If the images are "
+        f"video, camera or site, keep its images together with {remedy}. If the images are "
         "independent, pass --no-groups (groups=False)."
     )
 
@@ -160,15 +162,17 @@ def _parts_of_paths(paths: list[str]) -> Iterator[_Candidate]:
     return (_Candidate(values, pattern=it) for _, it, values in sorted(distinct.values()))
 
 
-def _inflates_scores(cells: list[str], labels: Array, look: Callable[[int], Look | None]) -> bool:
-    """The one test: whether the values tell the label, and images that share one look alike."""
+def _inflates_scores(
+    cells: list[str], labels: Array, look: Callable[[int], Appearance | None]
+) -> bool:
+    """Whether the values predict the label, and images that share a value look alike."""
     rng = np.random.default_rng(0)
     # An image without a value shares it with no other.
     named = [cell or f"\n{row}" for row, cell in enumerate(cells)]
     values = np.unique(named, return_inverse=True)[1]
     values = rng.permutation(values.max() + 1)[values]  # so the lowest are a random sample
-    is_telling = _tells_label(values, labels)
-    if not is_telling and not _may_restart_in_each_class(values, labels):
+    is_predictive = _predicts_label(values, labels)
+    if not is_predictive and not _may_restart_in_each_class(values, labels):
         return False
     rows = _comparable_rows(values, labels, rng)
     with Team(None) as team:
@@ -181,10 +185,10 @@ def _inflates_scores(cells: list[str], labels: Array, look: Callable[[int], Look
     same_class = labels[:, None] == labels
     auc = _likeness(distances, same_class)
     within = auc(values)
-    if within.max() < _ALIKE:
+    if within.max() < _MIN_AUC:
         return False
     across = _likeness(distances, ~same_class)(values)[within.argmax()]
-    if not is_telling and across - 0.5 > (within.max() - 0.5) / 3:
+    if not is_predictive and across - 0.5 > (within.max() - 0.5) / 3:
         return False
     by_class = np.argsort(labels, kind="stable")
     shuffled = values.copy()
@@ -195,8 +199,8 @@ def _inflates_scores(cells: list[str], labels: Array, look: Callable[[int], Look
     return True
 
 
-def _tells_label(values: Array, labels: Array) -> bool:
-    """Whether the other images with an image's value predict its class, for the mean class.
+def _predicts_label(values: Array, labels: Array) -> bool:
+    """Whether the other images with an image's value predict its class, averaged over classes.
 
     Every class has the same weight, so a rare one that comes from one source counts.
     """
@@ -205,7 +209,7 @@ def _tells_label(values: Array, labels: Array) -> bool:
     is_scored = totals > 1
     if is_scored.sum() < 2:
         return False
-    # An image is called a member of a class if its companions have more than their share of it.
+    # A class is predicted for an image if it is over-represented among the others with its value.
     by_chance = (sizes - 1) * totals[label] / len(labels)
     hits = np.bincount(label, counts * (counts - 1 > by_chance))
     false_positives = np.bincount(label, (sizes - counts) * (counts > by_chance))
@@ -213,7 +217,7 @@ def _tells_label(values: Array, labels: Array) -> bool:
     # Pearson's test, from the cells that are not empty: the whole table may be huge.
     statistic = len(labels) * (np.sum(counts**2 / (sizes * totals[label])) - 1)
     freedom = values.max() * (len(totals) - 1)
-    return bool(youden >= _TELLING and chi2.sf(statistic, freedom) < 0.01)
+    return bool(youden >= _MIN_YOUDEN and chi2.sf(statistic, freedom) < 0.01)
 
 
 def _may_restart_in_each_class(values: Array, labels: Array) -> bool:
@@ -240,7 +244,7 @@ def _comparable_rows(values: Array, labels: Array, rng: np.random.Generator) -> 
     return sample[:_IMAGES]
 
 
-def _distances(looks: list[Look], labels: Array) -> Array:
+def _distances(looks: list[Appearance], labels: Array) -> Array:
     """Distances of shape (n_aspects + 1, n, n): for each aspect of the looks, and for all."""
     distances = []
     for aspect in zip(*looks, strict=True):
@@ -269,7 +273,7 @@ def _likeness(distances: Array, compared: Array) -> Callable[[Array], Array]:
     return auc
 
 
-def _look(path: str) -> Look | None:
+def _appearance(path: str) -> Appearance | None:
     """Frames of a video share their layout, and a slide's or camera's images tint and texture."""
     try:
         pixels, header = decode(path, lambda height, width: (_CROP, _CROP))[0], read_header(path)

@@ -1,4 +1,4 @@
-"""Whether the images' sizes give their classes away, as when each class has its own source."""
+"""Whether the images' sizes predict their classes, as when each class has its own source."""
 
 import warnings
 

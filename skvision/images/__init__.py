@@ -2,9 +2,9 @@
 
 Notes
 -----
-Every estimator's `fit` settles the values of black and white once, for its whole training set, and
-keeps them as ``uint16_range_`` and, for other dtypes, ``value_range_``. The argument `value_range`
-overrides these rules:
+Every estimator's `fit` determines the values of black and white once, for its whole training set,
+and keeps them as ``uint16_range_`` and, for other dtypes, ``value_range_``. The argument
+`value_range` overrides these rules:
 
 ===========  ========================================  =====================================
 dtype        the training values lie                   the range is
@@ -22,23 +22,24 @@ others       elsewhere                                 their least to their grea
 ===========  ========================================  =====================================
 
 The range of uint16 comes from up to 200 images, without their hot and dead pixels: the most extreme
-thousandth of an image, where they fill no square of 3x3. Values beyond it are limited to -1 and 2,
-so that a hot pixel cannot outweigh a picture. A model that was trained on integers reads a float
+thousandth of an image, where they fill no square of 3x3. Scaled values are clipped to [-1, 2],
+so that a hot pixel cannot dominate its image. A model that was trained on integers reads a float
 image as 0 to 1 if that image lies within [-0.5, 1.5], and otherwise on the integers' range.
 
 Without `value_range`, `fit` refuses images that seem to be on two scales: if a few stretch the
 range so far that the others lose their contrast, or if many peak at the white of a smaller bit
-depth. A new image is on another scale if it extends twice as far as the range, has a dtype whose
-range may mean something else, or lies below a quarter of the range and is half as bright as the
-darkest training image. Prediction refuses a batch of mostly such images, and warns of a few.
+depth. A new image is on another scale if its values extend twice as far as the range, if its dtype
+has a range that may mean something else, or if it stays below a quarter of the range and is half as
+bright as the darkest training image. Prediction raises an error if most images of a batch are on
+another scale, and warns if a few are.
 
-No-data is what a TIFF's ``GDAL_NODATA`` tag declares. If that is 0, or the file has 8 bits, all
-bands of a pixel must hold it. Without the tag, a file's values beyond ±1e30 count, and so does a
--9999, -32767 or -32768 that lies far below all others.
+A TIFF's ``GDAL_NODATA`` tag declares its no-data value. If that is 0, or the file has 8 bits, a
+pixel is missing only if all its bands hold it. Without the tag, values beyond ±1e30 count as
+no-data, and so does a -9999, -32767 or -32768 that lies far below all other values.
 
 `fit` chooses the size and the channels from every array and from up to 1,000 files. An array's
 fourth channel counts as opacity if it is more often fully opaque than partly so, or if other
-training images have none. The same test keeps, as data, the band that all TIFF files call opacity.
+training images have none. A band that all TIFF files mark as opacity is kept if it fails that test.
 """
 
 from skvision.images._bands import note_mixed_bands as note_mixed_bands

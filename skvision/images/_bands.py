@@ -12,9 +12,9 @@ from skvision.images._files import Header
 from skvision.images._geometry import Geometry
 from skvision.images._values import band_groups, dtype_range, has_colour, infer_range
 
-_EXAMINED = 32  # images, for what their fourth channel is
-_EXAMINED_FILES = 8  # each is decoded for it
-_GLANCE = Geometry(max_area=256 * 256)  # lets a large JPEG decode quickly
+_EXAMINED = 32  # images that are examined to decide what a fourth channel is
+_EXAMINED_FILES = 8  # fewer, since each must be decoded
+_PREVIEW = Geometry(max_area=256 * 256)  # lets a large JPEG decode quickly
 
 
 def _opaque_and_partly(sample: list[Array]) -> tuple[int, int]:
@@ -29,7 +29,7 @@ def _opaque_and_partly(sample: list[Array]) -> tuple[int, int]:
 
 
 def _looks_like_opacity(sample: list[Array]) -> bool:
-    """Whether the last channel is opaque more often than half-clear, as no measurement is."""
+    """Whether the last channel is more often opaque than translucent, unlike a measurement."""
     opaque, partly = _opaque_and_partly(sample)
     return opaque > partly or not any(pixels.any() for pixels in sample)
 
@@ -37,7 +37,7 @@ def _looks_like_opacity(sample: list[Array]) -> bool:
 def marked_opacity_is_data(images: Images, headers: list[Header]) -> bool:
     """Whether the surveyed TIFFs hold a measurement in the band that they call opacity.
 
-    Programs that write TIFFs call any fourth band so, unless they are told otherwise.
+    By default, many programs that write TIFFs mark any fourth band as opacity.
     """
     surveyed = zip(images.shuffled(), headers, strict=False)
     tiffs = [index for index, header in surveyed if header.is_tiff and header.has_opacity]
@@ -62,7 +62,7 @@ def refuse_data_as_opacity(images: Images, tiffs: Sequence[int]) -> None:
 
 
 def fourth_channel_is_opacity(images: Images) -> bool:
-    """Judge the arrays that have four channels by their values: they have no header to say."""
+    """Decide from their values whether arrays with four channels are RGBA; they have no header."""
     if images.stacked:
         chosen = images.shuffled()[:_EXAMINED] if images.items.shape[3] == 4 else ()
         sample = [images.items[index] for index in chosen]
@@ -73,7 +73,7 @@ def fourth_channel_is_opacity(images: Images) -> bool:
 
 
 def settle_opacity(images: Images, keep: bool) -> tuple[Images, list[Header]]:
-    """Decide which channels are opacity. Also return the survey of the images, read that way."""
+    """Decide which channels are opacity. Also return a sample of the resulting headers."""
     images = replace(images, alpha=False)
     headers = images.survey()
     with_opacity = [header.has_opacity for header in headers]
@@ -91,21 +91,21 @@ def settle_opacity(images: Images, keep: bool) -> tuple[Images, list[Header]]:
 
 
 def is_grey_in_rgb(images: Images, headers: list[Header]) -> bool:
-    """Whether three channels only repeat one: in all arrays, and in the surveyed files."""
+    """Whether R, G and B are equal in all arrays, and in the sampled files."""
     if {header.channels for header in headers} - {1} != {3}:
         return False
-    shows_something = False  # blank images are no evidence
+    has_contrast = False  # blank images are no evidence
     for place, index in enumerate(images.shuffled()):
         if place < len(headers) or isinstance(images.items[index], np.ndarray):
-            pixels = images.stored(index, _GLANCE)[0][..., :3]
+            pixels = images.stored(index, _PREVIEW)[0][..., :3]
             if has_colour(pixels):
                 return False
-            shows_something = shows_something or bool(pixels.min() < pixels.max())
-    return shows_something
+            has_contrast = has_contrast or bool(pixels.min() < pixels.max())
+    return has_contrast
 
 
 def note_mixed_bands(user: str, bands: int, channels: int) -> None:
-    """Say how `user`, which takes one channel or three, sees images that are not grey or RGB."""
+    """Note how the estimator named `user` reduces other numbers of bands to grey or RGB."""
     if bands in (1, 3):
         return
     if channels == 1:

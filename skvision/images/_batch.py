@@ -37,7 +37,7 @@ Item: TypeAlias = Encoded | Image.Image | Array  # one of `Images.items`
 
 
 class ChannelsError(ValueError):
-    """A sound image has other channels than a model takes."""
+    """A readable image has a different number of channels than the model expects."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,16 @@ class Images:
     """Images in any form, and how to read them as float32 (H, W, C) in [0, 1]."""
 
     items: Array  # numbers (n, H, W, C), or objects (n,): paths, bytes, PIL images, (H, W, C)
-    value_range: Range = UNIT  # of the dtypes that have none of their own
+    value_range: Range = UNIT  # for dtypes without a conventional range, such as floats
     forced: bool = False  # whether `value_range` holds for all dtypes
     uint16_range: Range = WORD
     unit_floats: bool = False  # whether an image within 0 to 1 is exempt from `value_range`
-    bands: int | None = None  # how many an image must have; grey and RGB pass for each other
+    bands: int | None = None  # how many an image must have; grey and RGB are interchangeable
     channels: int | None = None  # how many the images are converted to
     alpha: bool = True  # whether the fourth channel of an array is opacity
     keep_opacity: bool = False  # whether a file's opacity is a channel, and not composited
     format: int = FORMAT  # the stored format that was current when the model was fitted
-    numbers: Sequence[int] | Array | None = None  # of a part: the indices in the user's batch
+    numbers: Sequence[int] | Array | None = None  # for a subset, the indices in the user's batch
 
     def __len__(self) -> int:
         return len(self.items)
@@ -66,7 +66,7 @@ class Images:
 
     @property
     def decoder(self) -> Decoder:
-        """What decodes the files, as they were decoded for the model's training."""
+        """The decoder that read the model's training images."""
         return decoder_for(self.format)
 
     def name(self, index: int) -> str:
@@ -105,7 +105,7 @@ class Images:
         return header
 
     def shuffled(self) -> Array:
-        """All indices in a fixed random order, whose start is a fair sample."""
+        """All indices in a fixed random order, so that any prefix is a random sample."""
         return np.random.default_rng(0).permutation(len(self))
 
     def survey(self) -> list[Header]:
@@ -133,7 +133,7 @@ class Images:
         own, value_range = dtype_range(pixels.dtype), self.range_of(pixels.dtype)
         converted = to_unit(pixels, value_range)
         if own == WORD and value_range != WORD and not self.forced:
-            # A hot pixel of a 10-bit image would else count as 64 white ones.
+            # A hot pixel of a 10-bit image would otherwise count as 64 white ones.
             np.clip(converted, -1, 2, out=converted)
         if own is None and self.unit_floats:
             axes = (-3, -2, -1)
@@ -186,7 +186,7 @@ class Images:
         return self.stacked and geometry.scaled(*size) == size == (geometry.size or size)
 
     def read(self, indices: Sequence[int] | Array, geometry: Geometry) -> Array:
-        """Some images that `geometry` gives one size, as (n, H, W, C)."""
+        """Some images, brought to one size by `geometry`, as (n, H, W, C)."""
         if self.is_ready(geometry):
             return self._convert(self.items[indices], indices[0])
         return np.stack([geometry.frame(self.scaled(index, geometry)) for index in indices])

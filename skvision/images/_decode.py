@@ -43,7 +43,7 @@ _USUAL_FILLS = (-9999, -32767, -32768)
 
 
 def is_plainly_8_bit(source: Encoded | Image.Image, name: str = "") -> bool:
-    """Whether a glance, much quicker than `read_header`, shows one page of 8 bits."""
+    """Whether the name or first bytes show an 8-bit image. This is quicker than `read_header`."""
     if isinstance(source, Image.Image):
         return False
     if is_path(source) and os.fspath(source).lower().endswith(_ALWAYS_8_BIT):
@@ -179,7 +179,7 @@ decode, read_header = _DECODER.decode, _DECODER.header
 
 
 def decoder_for(stored_format: int) -> Decoder:
-    """What reads files as they were read when a model of this format was fitted."""
+    """The decoder that was current when a model of this format was fitted."""
     if stored_format == FORMAT:
         return _DECODER
     from skvision.images._old_formats import OLD_DECODERS  # it builds on this module
@@ -190,8 +190,8 @@ def decoder_for(stored_format: int) -> Decoder:
 def read_image(path: StrPath | Upload) -> Array:
     """Decode an image file, upright and with all its bits and bands.
 
-    Palette, CMYK and Lab images become RGB, a colour profile is converted to sRGB, and what the
-    file calls opacity is composited on white. NaN and no-data values are returned as they are.
+    Palette, CMYK and Lab images become RGB, a colour profile is converted to sRGB, and any alpha
+    channel is composited on white. NaN and no-data values are returned as they are.
     Pages that are channels become bands. An animation is its first frame.
 
     Parameters
@@ -209,19 +209,19 @@ def read_image(path: StrPath | Upload) -> Array:
     Raises
     ------
     ValueError
-        If the file is damaged, no image, larger than 250 megapixels, a TIFF stack of depths,
+        If the file is damaged, not an image, larger than 250 megapixels, a TIFF stack of depths,
         times or pages, or a multi-frame DICOM file. The message has its path.
 
     Notes
     -----
-    The limit of size also refuses a billion values, and Pillow refuses a TIFF with JPEG or fax
-    compression from 179 megapixels. ICC profiles apply to grey, RGB and CMYK of 8 or 16 bits; one
+    A file with over a billion values is also refused, as is a TIFF with JPEG or fax compression
+    and over 179 megapixels. ICC profiles apply to grey, RGB and CMYK of 8 or 16 bits; one
     that is damaged is ignored, and so are gamma tags.
 
     A TIFF gives the numbers that it holds, in any layout, and with any compression that imagecodecs
     knows; only a predictor on samples of other than 8, 16, 32 or 64 bits is refused.
-    Unsigned values whose zero is white are inverted, and the palette of a 16-bit image is
-    taken for a display tint and ignored. As in libtiff, a predictor has no effect on raw or
+    Unsigned min-is-white values are inverted. The palette of a 16-bit image only tints it for
+    display, so it is ignored. As in libtiff, a predictor has no effect on raw or
     PackBits data, unless tifffile wrote it. An array (H, W, bands) that tifffile saved row by row
     is recognised if its axes are named, its bands are the shortest axis, or it is a square of 9
     pixels or more.

@@ -1,4 +1,4 @@
-"""Saying in words what a batch holds, and what is wrong with one image."""
+"""Describing a batch's pixel format, and why an image cannot be used."""
 
 from collections import Counter
 
@@ -16,7 +16,7 @@ _SAMPLED = 24
 
 
 def why_unusable(image: ImageLike) -> str | None:
-    """Decode one image, and say why no estimator could use it. None means that it is sound.
+    """Decode one image, and say why no estimator could use it. Return None if it is usable.
 
     The reasons are a missing, damaged or too large file, a missing extra, and NaN, infinite or
     no-data values. The message names the file.
@@ -35,7 +35,7 @@ def why_unusable(image: ImageLike) -> str | None:
 def describe_pixels(X: ImageBatch, image_shape: Shape | None = None) -> str:
     """Name a batch's bit depth and bands, such as "12-bit grey", from a sample of its images.
 
-    Unusable images are passed over.
+    Unusable images are skipped.
     """
     spread = X
     if isinstance(X, np.ndarray | list):  # a million paths need not be checked for this

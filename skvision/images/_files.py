@@ -24,7 +24,7 @@ class Header(NamedTuple):
     width: int
     channels: int  # without opacity
     mode: str  # Pillow's name for the kind of image, where it has one
-    dtype: str = "uint8"  # "uint8", "uint16", or a type without a range of its own
+    dtype: str = "uint8"  # "uint8", "uint16", or a dtype without a conventional range
     has_opacity: bool = False
     is_animated: bool = False
     is_tiff: bool = False

@@ -1,4 +1,4 @@
-"""Recognising the forms in which users hand over images, and the usual mistakes."""
+"""Recognising the forms in which users pass images, and the usual mistakes."""
 
 import math
 import os
@@ -21,7 +21,7 @@ ImageLike: TypeAlias = StrPath | Upload | Image.Image | Array  # one image
 ImageBatch: TypeAlias = Array | Iterable[ImageLike]  # several; also a column of paths
 
 _CHANNELS = (1, 3, 4)
-_GLANCE = 100  # cells that tell what a column holds
+_SAMPLED_CELLS = 100  # enough to tell what a column holds
 
 
 def check_image_shape(image_shape: Shape | None) -> Shape | None:
@@ -37,13 +37,13 @@ def check_image_shape(image_shape: Shape | None) -> Shape | None:
 
 
 def is_picture(item: object) -> bool:
-    """Whether an item of a batch is an image, and no row of numbers."""
+    """Whether an item of a batch is an image, and not a row of numbers."""
     return _is_decodable(item) or getattr(item, "ndim", 0) >= 2
 
 
 def holds_images(column: Array) -> bool:
     """Whether a table's column holds images, or the paths of image files that exist."""
-    for cell in filter(is_picture, column[:: len(column) // _GLANCE + 1]):
+    for cell in filter(is_picture, column[:: len(column) // _SAMPLED_CELLS + 1]):
         if not is_path(cell):
             return True
         if os.path.isfile(os.path.expanduser(cell)):  # noqa: PTH111, PTH113 (any text is allowed)
@@ -64,11 +64,11 @@ def as_objects(items: Collection[object]) -> Array:
 
 
 def to_array(X: ImageBatch) -> Array:
-    """Return an array of numbers of any rank, or a 1-D array of pictures."""
+    """Return an array of numbers of any rank, or a 1-D array of images."""
     if is_path(X) and Path(X).is_dir():
         raise ValueError(f"X is the folder {X}. List it with datasets.load_image_folder first.")
     if _is_decodable(X):
-        raise ValueError("X is a single image where a batch belongs. Pass [X].")
+        raise ValueError("X is a single image, but a batch is expected. Pass [X].")
     if hasattr(X, "to_numpy"):
         X = X.to_numpy()
     if hasattr(X, "__next__"):
@@ -91,16 +91,16 @@ def to_array(X: ImageBatch) -> Array:
 
 def _begins_with_pictures(X: Array) -> bool:
     """Whether an array's first cells are images. A table may have numbers or empty cells first."""
-    first = X.flat[:_GLANCE]
+    first = X.flat[:_SAMPLED_CELLS]
     if X.shape[1:] in ((), (1,)):
         return any(map(is_picture, first))
     return bool(X.size) and (is_picture(first[0]) or any(map(holds_images, first[:, None])))
 
 
-def _check_channels_last(shape: Shape, what: str, cure: str) -> None:
+def _check_channels_last(shape: Shape, what: str, remedy: str) -> None:
     if shape[0] in _CHANNELS and shape[2] > 4:
         raise ValueError(
-            f"{what} looks channels-first, but channels come last here. Use {cure}, or set "
+            f"{what} looks channels-first, but channels come last here. Use {remedy}, or set "
             f"image_shape={shape} if that really is (height, width, channels)."
         )
 
@@ -128,12 +128,12 @@ def check_stack(X: Array, shape: Shape | None) -> Array:
     if X.ndim == 3:
         if X.shape[2] in _CHANNELS and X.shape[1] > 4:
             raise ValueError(
-                f"{what} looks like a single image where a batch belongs. Pass [X], or set "
+                f"{what} looks like a single image, but a batch is expected. Pass [X], or set "
                 f"image_shape={X.shape[1:]} if these are {len(X)} narrow grey images."
             )
         return X[..., None]
     if X.ndim > 4:
-        raise ValueError(f"{what} has too many axes. Clips go to CNNClassifier(spatial_dims=3).")
+        raise ValueError(f"{what} has too many axes. For video, use CNNClassifier(spatial_dims=3).")
     _check_channels_last(X.shape[1:], what, "X.transpose(0, 2, 3, 1)")
     return X
 

@@ -1,7 +1,7 @@
 """The one way in which estimators take images.
 
 Like scikit-learn's `validate_data`, the functions read an estimator's parameters and set its
-fitted attributes. The two classes at the end only hand them to the transformers.
+fitted attributes. The two classes at the end offer them to the transformers as methods.
 """
 
 from collections.abc import Callable
@@ -47,7 +47,7 @@ _LARGEST_KEPT = 256 * 256  # with size=None, larger images are shrunk even if th
 
 
 class _Reading(TypedDict):
-    """Fields of `Images` that `fit` settles. It is a plain dict, since it is saved."""
+    """Fields of `Images` that `fit` determines. This is a plain dict, since it is saved."""
 
     bands: int | None
     alpha: bool
@@ -107,12 +107,12 @@ def _are_flat_rows(estimator: BaseEstimator) -> bool:
 
 
 def _refuse_flat_rows(estimator: BaseEstimator) -> None:
-    """For work that depends on which pixels are neighbours, which a flat row does not say."""
+    """Raise for flat rows of unknown shape, which do not say which pixels are neighbours."""
     if _are_flat_rows(estimator) and (length := estimator.n_features_in_) >= _SHORTEST_FLAT_IMAGE:
         raise ValueError(
             f"X is flat, with rows of {length} values, but {type(estimator).__name__} needs the "
             "images' shape. Set image_shape=(height, width[, channels]), or "
-            f"image_shape=(1, {length}) if the rows are lines. If X is one image, pass [X]."
+            f"image_shape=(1, {length}) for 1-D signals. If X is one image, pass [X]."
         )
 
 
@@ -127,7 +127,7 @@ def fit_images(
     if _are_flat_rows(estimator):
         note(f"X is flat, so each row is read as an image of 1 x {headers[0].width} pixels.")
     if images.keep_opacity and color != "keep":
-        note("The TIFF files call their last band opacity, but it holds data, so it is kept.")
+        note("The last band of the TIFF files is marked as opacity, but holds data, so it is kept.")
     if any(header.is_animated for header in headers):
         note("Animated images are read as their first frame.")
     levels = _measure(images)
@@ -152,9 +152,11 @@ def fit_images(
     images = as_fitted(estimator, images)
     estimator._trained_on = training_levels(images, levels)
     refuse_mixed_scales(images, levels)
-    if not forced and levels.are_faint():
+    if not forced and levels.have_low_contrast():
         low, high = images.value_range
-        note(f"The images' values span only {low:g} to {high:g}, so these are black and white.")
+        note(
+            f"The images' values span only {low:g} to {high:g}, so that range is scaled to 0 to 1."
+        )
     return images, headers
 
 
@@ -165,7 +167,7 @@ def _measure(images: Images) -> Levels:
 
 
 def as_fitted(estimator: BaseEstimator, images: Images) -> Images:
-    """The images, with all that `fit` has settled about reading them."""
+    """The images, with the range and channels that `fit` determined."""
     return replace(
         images,
         value_range=estimator.value_range_ or UNIT,
@@ -177,15 +179,12 @@ def as_fitted(estimator: BaseEstimator, images: Images) -> Images:
 
 
 def _with_floats_settled(estimator: BaseEstimator, images: Images, levels: Levels) -> Images:
-    """A model that was trained on integers takes floats as those same numbers, or as 0 to 1.
-
-    Each image must show by itself which it is.
-    """
+    """For a model trained on integers, read each float image on their range or as 0 to 1."""
     in_unit = within_unit(levels.untyped.low, levels.untyped.high)
     if estimator.value_range_ is not None or in_unit.all():
         return images
-    counts = estimator.uint16_range_ or BYTE
-    return replace(images, value_range=counts, unit_floats=bool(in_unit.any()))
+    integer_range = estimator.uint16_range_ or BYTE
+    return replace(images, value_range=integer_range, unit_floats=bool(in_unit.any()))
 
 
 def check_images(estimator: BaseEstimator, X: ImageBatch) -> Images:
@@ -201,7 +200,7 @@ def check_images(estimator: BaseEstimator, X: ImageBatch) -> Images:
 def why_on_another_scale(estimator: BaseEstimator, X: ImageBatch) -> list[str | None]:
     """For each image by itself, say how its scale differs from the training images', or None.
 
-    An estimator that reads no images finds nothing.
+    All are None for an estimator that does not read images.
     """
     if not hasattr(estimator, "_trained_on"):
         return [None] * len(to_array(X))

@@ -1,4 +1,4 @@
-"""Noticing images that are on another scale: among the training images, or later."""
+"""Detecting images whose values are on another scale, in training and in prediction."""
 
 from typing import TypedDict
 
@@ -14,7 +14,7 @@ _MARGIN = 2  # a new image may be this many times darker or brighter than any in
 
 
 class ScaleError(ValueError):
-    """Sound images have their values on another scale than a model takes."""
+    """Readable images have values on a different scale than the model expects."""
 
 
 class TrainingLevels(TypedDict):
@@ -40,7 +40,7 @@ def _reach(span: Range, read_as: Range) -> float:
 
 
 def training_levels(images: Images, levels: Levels) -> TrainingLevels:
-    """Sum up the training images' values. Blank images say nothing of their scale."""
+    """Summarise the training images' values. Blank images are ignored, as they show no scale."""
     peaks, reach = [], 1.0
     for found, (black, white) in _with_ranges(images, levels):
         peaks += ((found.high[found.high > found.low] - black) / (white - black)).tolist()
@@ -61,8 +61,8 @@ def refuse_mixed_scales(images: Images, levels: Levels) -> None:
         beyond = np.maximum(usual[0] - found.low, found.high - usual[1])
         if 0 < usual[1] - usual[0] <= FLAT * (read_as[1] - read_as[0]) < beyond.max():
             odd, others = beyond.argmax(), f"most have values from {_text(usual)}"
-        elif white := _lesser_white(found, read_as[1]):
-            odd, others = found.high.argmax(), f"many reach {white} and stop there"
+        elif white := _smaller_maximum(found, read_as[1]):
+            odd, others = found.high.argmax(), f"many reach {white} and go no higher"
         else:
             continue
         low, high = read_as
@@ -70,13 +70,13 @@ def refuse_mixed_scales(images: Images, levels: Levels) -> None:
             f"The images seem to be on two scales: {others}, but "
             f"{images.name(found.indices[odd])} spans {_text((found.low[odd], found.high[odd]))}. "
             "If they have two bit depths, or no-data values, bring them to one scale. If they "
-            f"are on one, name it: value_range=({low:g}, {high:g}), or on the command line "
+            f"are on one scale, pass value_range=({low:g}, {high:g}), or on the command line "
             f"--set 'value_range=({low:g},{high:g})'."
         )
 
 
-def _lesser_white(found: Extremes, high: float) -> int | None:
-    """The white of a smaller scale, if many images come up to it and next to none pass it."""
+def _smaller_maximum(found: Extremes, high: float) -> int | None:
+    """The maximum of a smaller bit depth, if many images reach it and almost none exceed it."""
     for white in (1, 255, 1023, 4095, 16383):
         share = found.high[found.low < white / 2] / white
         near = np.sum((share > 0.95) & (share <= 1))
@@ -116,7 +116,7 @@ def _has_other_values(span: Range, read_as: Range, trained: TrainingLevels, kind
         return False
     if _reach(span, read_as) > _MARGIN * trained["reach"]:
         return True
-    # Fewer bits look like a dark picture, so that counts only if training had none so dark.
+    # Fewer bits look like a dark image, so that counts only if training had none so dark.
     is_conventional = kind == "untyped" and read_as in (UNIT, BYTE)
     limit = white * (FLAT if is_conventional else _NEXT_DEPTH)
     if trained["dim_level"] is not None:
@@ -143,8 +143,8 @@ def _other_dtype(kind: str, images: Images, trained: TrainingLevels) -> str | No
 def refuse_another_scale(images: Images, levels: Levels, trained: TrainingLevels) -> None:
     """Raise if most new images are on another scale.
 
-    A few are outliers, as any test fold may have. No model can do better for them, so they get a
-    warning, and do not cost the other images their results.
+    A few are outliers, which any test fold may have. They only cause a warning, so that the other
+    images still get their results.
     """
     if not (reasons := off_scale(images, levels, trained)):
         return

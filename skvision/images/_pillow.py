@@ -1,4 +1,4 @@
-"""Ordinary pictures, which Pillow decodes. OpenCV steps in where Pillow would drop bits."""
+"""Decoding ordinary image files with Pillow, or with OpenCV where Pillow would drop bits."""
 
 import struct
 from contextlib import suppress
@@ -54,7 +54,7 @@ def _first_that_opens(file: BinaryIO, prefix: bytes) -> ImageFile.ImageFile:
 
 
 def _refuse_truncation(image: ImageFile.ImageFile, file: BinaryIO) -> None:
-    """Other code has told Pillow to fill up cut files in silence. Undo that for this image."""
+    """Make a truncated file raise, although other code has set `LOAD_TRUNCATED_IMAGES`."""
     if image.format not in ("JPEG", "MPO", "PNG", "BMP", "PPM", "GIF"):
         return
     read = image.load_read if isinstance(image, PngImageFile) else file.read
@@ -76,7 +76,7 @@ def _is_grey(image: Image.Image) -> bool:
 
 
 def _stored_as(image: Image.Image) -> object:
-    """Until an image is loaded, Pillow's note of how its file holds the pixels."""
+    """Pillow's raw mode or decoder arguments, which it keeps until the image is loaded."""
     tiles = getattr(image, "tile", None)
     return tiles[0].args if tiles else None
 
@@ -112,7 +112,7 @@ def _is_16_bit_grey(image: Image.Image) -> bool:
 
 
 def _has_alpha(image: Image.Image) -> bool:
-    """Whether opacity is a channel, as against one colour that stands for transparent."""
+    """Whether opacity is a channel, and not one colour that stands for transparent."""
     return image.has_transparency_data and image.mode not in ("L", "RGB", "I;16", "I")
 
 

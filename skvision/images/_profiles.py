@@ -39,7 +39,7 @@ def _has_an_effect(profile: bytes, channels: int) -> bool:
 def applies(profile: object, channels: int) -> bool:
     """Whether a profile changes colours of so many channels.
 
-    As in any viewer, one that is damaged, or made for other channels, is passed over.
+    As in any viewer, one that is damaged, or made for other channels, is ignored.
     """
     return isinstance(profile, bytes) and _has_an_effect(profile, channels)
 

@@ -1,7 +1,8 @@
 """Finding the values of black and white.
 
 uint8 and bool always span their dtype. uint16 is a container for 8 to 16 bits, so the training
-images settle its range. They also settle one range for all the "untyped" rest, such as floats.
+images determine its range. All other dtypes, such as floats, are called "untyped" here, since they
+have no conventional range. The training images determine one range for them too.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from skvision.images._batch import Images
 from skvision.images._decode import is_plainly_8_bit
 from skvision.images._values import UNIT, WORD, Range, dtype_range, infer_range
 
-_MEASURED = 200  # uint16 images; each is decoded for it
+_MEASURED = 200  # the most uint16 images that are decoded to find their range
 _DEPTHS = (8, 10, 12, 14, 16)
 FEW = 5  # fewer images do not show what is usual
 FLAT = 1 / 16  # images that use less of their range have lost their contrast
@@ -58,9 +59,9 @@ class Levels(NamedTuple):
         """The range of floats and signed integers, if there are any."""
         if not (extremes := self.untyped.overall()):
             return None
-        return extremes if self.are_faint() else infer_range(*extremes)
+        return extremes if self.have_low_contrast() else infer_range(*extremes)
 
-    def are_faint(self) -> bool:
+    def have_low_contrast(self) -> bool:
         """Whether the floats lie within 0 to 1, but would have no contrast on that range."""
         if len(self.untyped.low) < FEW or not (span := self.untyped.overall()):
             return False
@@ -90,7 +91,7 @@ def _typical_extremes(pixels: Array) -> Range:
     height, width, channels = pixels.shape
     least, greatest = float(pixels.min()), float(pixels.max())
     if greatest and greatest % 257 == 0 and not (pixels % 257).any():
-        return WORD  # 8 bits that were widened to 16, however dark the picture is
+        return WORD  # 8 bits that were widened to 16, however dark the image is
     if min(height, width) < 5:
         return least, greatest
     rare = channels * max(4, height * width // 1000)

@@ -23,11 +23,11 @@ from skvision.images import _pillow
 from skvision.images._files import Header, check_size
 from skvision.images._geometry import SIDEWAYS, upright
 from skvision.images._profiles import to_srgb
-from skvision.images._tiff_samples import GREYS, mended_samples
+from skvision.images._tiff_samples import GREYS, corrected_samples
 from skvision.images._values import over_white
 
 _ORIENTATION, _XMP, _ICC_PROFILE, _GDAL_NODATA = 274, 700, 34675, 42113
-_MOST_UNNAMED_BANDS = 64  # more pages than this, with no word on what they are, are a stack
+_MOST_UNNAMED_BANDS = 64  # more pages than this are a stack, unless metadata names them
 _LEAST_PATCH = 9  # pixels a side; fewer pages are as many as an image's rows only by chance
 _CHANNEL_AXES, _UNNAMED_AXES = "CES", "IQ"  # in tifffile's letters; E is wavelength
 _NOT_RGB = (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB)
@@ -170,7 +170,7 @@ class Tiff:
 
     @property
     def _is_for_pillow(self) -> bool:
-        """Whether this is an 8-bit picture in an encoding that Pillow turns into grey or RGB."""
+        """Whether this is an 8-bit image in an encoding that Pillow turns into grey or RGB."""
         page = self.page
         if self.dtype.itemsize > 1:
             return False
@@ -289,7 +289,7 @@ class Tiff:
         return [np.moveaxis(page[:, 0], 0, 2).reshape(height, width, -1) for page in pages]
 
     def _page_samples(self, page: TiffPage | TiffFrame) -> Array:
-        return mended_samples(page)
+        return corrected_samples(page)
 
     def _interpreted(self, samples: Array, keep_opacity: bool) -> Array:
         """From one page's samples to grey, RGB or bands."""

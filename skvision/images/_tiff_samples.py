@@ -1,4 +1,4 @@
-"""Decoding one page of a TIFF file, and mending what tifffile and imagecodecs get wrong."""
+"""Decoding one page of a TIFF file, and correcting what tifffile and imagecodecs get wrong."""
 
 from collections.abc import Iterator
 
@@ -22,8 +22,8 @@ def page_samples(page: TiffPage | TiffFrame) -> Array:
     # libtiff uses no predictor for raw or PackBits data, but converters copy the tag. Only tifffile
     # applies it under PackBits; unlike libtiff, it writes its tags before its data.
     from_tifffile = tags.software == "tifffile.py" and tags.offset < tags.dataoffsets[0]
-    is_idle = tags.compression == COMPRESSION.PACKBITS and not from_tifffile
-    if is_idle or tags.compression == COMPRESSION.NONE:
+    is_unused = tags.compression == COMPRESSION.PACKBITS and not from_tifffile
+    if is_unused or tags.compression == COMPRESSION.NONE:
         tags.predictor = PREDICTOR.NONE
     samples = page.asarray(maxworkers=1).reshape(tags.shaped)
     if tags.bitspersample == 24 and samples.dtype.kind == "u":
@@ -33,8 +33,8 @@ def page_samples(page: TiffPage | TiffFrame) -> Array:
     return samples
 
 
-def mended_samples(page: TiffPage | TiffFrame) -> Array:
-    """`page_samples`, put right where they are known to be wrong, or else refused."""
+def corrected_samples(page: TiffPage | TiffFrame) -> Array:
+    """`page_samples`, corrected where they are known to be wrong, or else refused."""
     samples, tags = page_samples(page), _tags_of(page)
     if tags.predictor != PREDICTOR.NONE and tags.bitspersample not in (8, 16, 32, 64):
         raise ValueError(

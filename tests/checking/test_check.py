@@ -42,7 +42,7 @@ def test_above_the_limit_near_duplicates_are_sought_only_on_request(cuts, monkey
     X, y = [cuts[0], cuts[0], cuts[0][::-1]], [0, 0, 0]
     found = check_dataset(X, y)
     assert (found.near_duplicates, len(found.duplicates)) == (None, 1)
-    assert "not sought. They are by default up to 2 images" in str(found)
+    assert "up to 2 images" in str(found)
     assert len(check_dataset(X, y, duplicates=True).near_duplicates) == 1
     with pytest.raises(ValueError, match="duplicates must be"):
         check_dataset(X, y, duplicates="no")

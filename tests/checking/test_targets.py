@@ -68,6 +68,7 @@ def test_groups_are_found_in_the_paths(tmp_path, target):
 @pytest.mark.parametrize(
     ("cells", "flags", "headline"),
     [
+        (["rust|scab", "rust", "scab"], [], "12 images with 2 labels"),
         (["1.5", "2", "7"], ["--target", "number"], "12 images with a number"),
     ],
 )

@@ -53,8 +53,8 @@ def test_all_findings_reach_the_table_and_the_page(data, tmp_path, capsys):
 
 def test_a_search_that_was_left_out_is_named(data, tmp_path, capsys):
     main(["check", data, "--no-duplicates", "--csv", "found.csv"])
-    assert "Near-duplicates: not sought" in capsys.readouterr().out
-    assert "not sought" in read_rows(tmp_path / "found.csv")[-1]["detail"]
+    assert "Near-duplicates: not searched" in capsys.readouterr().out
+    assert "not searched" in read_rows(tmp_path / "found.csv")[-1]["detail"]
 
 
 def test_an_output_that_cannot_be_written_stops_it_before_the_work(data, capsys):
@@ -119,7 +119,7 @@ def test_groups_in_both_parts_are_named_everywhere(data, tmp_path, capsys):
         main(["check", "train.csv", "--test", "test.csv", "--csv", "f.csv", "--report", "f.html"])
         == 0
     )
-    text = "1 groups have images in both the train and the test part, which flatters every score"
+    text = "1 groups have images in both the train and the test part, which inflates every score"
     assert text in capsys.readouterr().out
     assert text in (tmp_path / "f.html").read_text("utf-8")
     rows = [row for row in read_rows(tmp_path / "f.csv") if row["finding"] == "shared group"]
@@ -133,7 +133,7 @@ def test_groups_are_matched_whatever_their_types():
     X, y = np.zeros((2, 5, 5)), [0, 1]
     found = check_dataset(X, y, groups=[1.0, 2.0], val=(X, y, [1, 3]), test=(X, y, ["3", "4"]))
     assert found.warnings == [
-        "2 groups have images in more than one part, which flatters every score: 1, 3."
+        "2 groups have images in more than one part, which inflates every score: 1, 3."
     ]
     assert not check_dataset(X, y, groups=[1, 1], test=(X, y)).warnings
     with pytest.raises(ValueError, match="groups of shape"):

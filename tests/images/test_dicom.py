@@ -1,6 +1,7 @@
 """DICOM files: pydicom's own samples, and files with worked values."""
 
 import json
+import pickle
 import sys
 import zipfile
 from pathlib import Path
@@ -219,6 +220,14 @@ def test_paths_given_to_compare_do_not_leak(tmp_path, notes):
     assert score(n_jobs=1) == score(groups=data.groups, n_jobs=1) < 0.7
     assert score(groups=False, n_jobs=1) > 0.85
     assert "PatientID" in str(notes())
+
+
+@pytest.mark.slow
+def test_the_automatic_classifier_groups_by_patient_and_stores_no_id(tmp_path):
+    X, y = load_image_folder(scans(tmp_path, signal=900), return_X_y=True)
+    model = sv.AutoClassifier(recipes=["pixels-softmax"], duplicates="ignore", n_jobs=1).fit(X, y)
+    assert model.comparison_.n_groups == 12
+    assert b"secret" not in pickle.dumps(model)
 
 
 @pytest.mark.slow

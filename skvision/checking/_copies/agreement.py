@@ -1,7 +1,7 @@
-"""Judging whether two aligned images are one picture.
+"""Deciding whether two aligned images are copies of each other.
 
 A high correlation is not enough. Two frames of a fixed camera have it, but differ in one place.
-Two faint pictures under a bold caption have it, but differ wherever the caption is not.
+Two faint images under a bold caption have it, but differ wherever the caption is not.
 Two digits, or two striped cloths, have it too, but differ in their fine detail.
 Two blurred eyes in one round mask have it, but differ in their shading within the mask.
 """
@@ -15,7 +15,7 @@ from scipy.fft import next_fast_len, rfft2
 from skvision._runtime.types import Array
 from skvision.checking._copies.sketch import KEYPOINTS_FROM, THUMBNAIL, Sketch
 
-_MIN_OVERLAP = 0.25  # of the smaller picture
+_MIN_OVERLAP = 0.25  # of the smaller image
 _COARSE = 9  # pixels; brightness that varies more slowly is lighting, and is ignored
 _NOISE = 4.0  # the variance, in grey levels, of what rounding and compression add
 _FAINTEST = 0.5  # the variance of the faintest texture that counts
@@ -27,7 +27,7 @@ _FAINTEST_SHADING = 0.3  # the variance, in grey levels, of the least difference
 _MIN_SHADING_CORRELATION = 0.97
 
 
-class Demands(NamedTuple):
+class Thresholds(NamedTuple):
     """How closely two images must agree."""
 
     correlation: float  # at least; of their edges
@@ -35,11 +35,11 @@ class Demands(NamedTuple):
     coherence: float  # at least; a correlation in which faint patterns count as much as bold ones
 
 
-# The less there is to see, the more easily different pictures agree by chance.
-_RICH = Demands(correlation=0.9, mismatch=0.4, coherence=0.5)
-_SMOOTH = Demands(correlation=0.97, mismatch=0.3, coherence=0.85)
-_SMALL = Demands(correlation=0.97, mismatch=0.2, coherence=0.94)
-_SILHOUETTE = Demands(correlation=0.9999, mismatch=0.002, coherence=0.95)
+# The less there is to see, the more easily different images agree by chance.
+_RICH = Thresholds(correlation=0.9, mismatch=0.4, coherence=0.5)
+_SMOOTH = Thresholds(correlation=0.97, mismatch=0.3, coherence=0.85)
+_SMALL = Thresholds(correlation=0.97, mismatch=0.2, coherence=0.94)
+_SILHOUETTE = Thresholds(correlation=0.9999, mismatch=0.002, coherence=0.95)
 
 
 class Overlay(NamedTuple):
@@ -47,7 +47,7 @@ class Overlay(NamedTuple):
 
     first: Array
     second: Array
-    shared: Array  # 1 where both show the picture, else 0
+    shared: Array  # 1 where both show the image, else 0
 
 
 class _Edges(NamedTuple):
@@ -58,8 +58,8 @@ class _Edges(NamedTuple):
 
 def agree(first: Sketch, second: Sketch, affine: Array) -> bool:
     """Whether two images show the same everywhere that they overlap under an alignment."""
-    demands = _demands(first, second)
-    if demands is _SILHOUETTE and not share_a_frame(first, second, affine):
+    thresholds = _thresholds(first, second)
+    if thresholds is _SILHOUETTE and not share_a_frame(first, second, affine):
         return False  # any square is a shifted and resized copy of any other
     overlay = overlaid(first, second, affine)
     if overlay is None:
@@ -67,15 +67,15 @@ def agree(first: Sketch, second: Sketch, affine: Array) -> bool:
     overlay = _with_equal_tones(overlay)
     edges = _compare_edges(overlay)
     return (
-        edges.correlation >= demands.correlation
-        and edges.mismatch <= demands.mismatch
+        edges.correlation >= thresholds.correlation
+        and edges.mismatch <= thresholds.mismatch
         and edges.unrelated <= _MAX_UNRELATED
-        and _coherence(overlay) >= demands.coherence
-        and (demands is not _SMOOTH or not _differ_in_shading(overlay))
+        and _coherence(overlay) >= thresholds.coherence
+        and (thresholds is not _SMOOTH or not _differ_in_shading(overlay))
     )
 
 
-def _demands(first: Sketch, second: Sketch) -> Demands:
+def _thresholds(first: Sketch, second: Sketch) -> Thresholds:
     if min(len(first.points), len(second.points)) >= _RICH_FROM:
         return _RICH
     if _is_silhouette(first.grey) and _is_silhouette(second.grey):
@@ -206,14 +206,14 @@ def _differ_in_shading(overlay: Overlay) -> bool:
     edges = (cv2.GaussianBlur(it, (5, 5), 1) - cv2.blur(it, (_COARSE, _COARSE)) for it in images)
     power = np.sum([band**2 for band in edges], axis=0) * inside
     bold = (power > _BOLD * power[inside].mean()).astype(np.uint8)
-    calm = inside & (cv2.dilate(bold, np.ones((7, 7), np.uint8)) == 0)
-    if np.count_nonzero(calm) < THUMBNAIL**2:
+    flat = inside & (cv2.dilate(bold, np.ones((7, 7), np.uint8)) == 0)
+    if np.count_nonzero(flat) < THUMBNAIL**2:
         return False
-    weights = calm.astype(np.float32)
+    weights = flat.astype(np.float32)
 
     def local_mean(image: Array, side: int) -> Array:
-        """Over the calm pixels alone, so that no bold edge bleeds in."""
-        return cv2.blur(image * weights, (side, side))[calm] / cv2.blur(weights, (side, side))[calm]
+        """Over the flat pixels alone, so that no bold edge bleeds in."""
+        return cv2.blur(image * weights, (side, side))[flat] / cv2.blur(weights, (side, side))[flat]
 
     ours, theirs = (local_mean(image, 5) - local_mean(image, 21) for image in images)
     difference = images[0] - images[1]

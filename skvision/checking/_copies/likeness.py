@@ -14,14 +14,14 @@ from skvision.checking._copies.agreement import overlaid, share_a_frame
 from skvision.checking._copies.sketch import KEYPOINTS_FROM, Sketch
 
 # Set just above what 2,700 altered photos, scenes, steel surfaces and solar cells reached.
-_SHADING = 0.8  # grey levels; the root mean square of what is left, once it is blurred
-_MARK = 4.5  # what is left in one small window, over what is expected there
+_SHADING = 0.8  # grey levels; the root mean square of the blurred residual
+_MARK = 4.5  # the residual in one small window, over what is expected there
 _REFRAMED = 1.6  # both limits grow so much for a cut or a shift; real crops in 15 Scenes need it
 _TINT, _CLIPPED = 0.025, 0.01  # greater differences in these are signs of editing
 
 
 def are_look_alikes(first: Sketch, second: Sketch, affine: Array) -> bool:
-    """Whether two images that agree under an alignment are still two pictures."""
+    """Whether two images that agree under an alignment are nevertheless different exposures."""
     # The fit sees only grey, so it cannot undo a change of colours, or clipping in one channel.
     is_edited = (
         np.abs(first.tints - second.tints).max() > _TINT
@@ -35,9 +35,9 @@ def are_look_alikes(first: Sketch, second: Sketch, affine: Array) -> bool:
         return False
     ours, theirs = overlay.first.astype(np.float32), overlay.second.astype(np.float32)
     either_way = _unexplained(ours, theirs, inside), _unexplained(theirs, ours, inside)
-    left = min(either_way, key=lambda error: float(np.sum(error**2)))
-    shading = np.sqrt(np.mean(_blurred(left, 8)[inside] ** 2))
-    windows = cv2.blur(left**2, (7, 7))[inside]
+    residual = min(either_way, key=lambda error: float(np.sum(error**2)))
+    shading = np.sqrt(np.mean(_blurred(residual, 8)[inside] ** 2))
+    windows = cv2.blur(residual**2, (7, 7))[inside]
     # Resampling leaves more where both images have fine detail. A mark is in only one of them.
     detail = np.minimum(*(cv2.blur((it - _blurred(it, 1)) ** 2, (7, 7)) for it in (ours, theirs)))
     expected = np.median(windows) + 0.1 + 0.03 * detail[inside]
@@ -51,7 +51,7 @@ def _blurred(image: Array, sigma: float) -> Array:
 
 
 def _unexplained(copy: Array, original: Array, inside: Array) -> Array:
-    """What is left of `copy`, as (H, W), after the best fit by altered versions of `original`."""
+    """The residual of `copy`, as (H, W), after the best fit by altered versions of `original`."""
     smooth = _blurred(original, 1)
     y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in copy.shape), indexing="ij")
     down, across = np.gradient(smooth)
@@ -64,6 +64,6 @@ def _unexplained(copy: Array, original: Array, inside: Array) -> Array:
     terms = np.column_stack([term[inside] for term in (*tones, *shifts, *focus)])
     target = _blurred(copy, 1)[inside]
     ridge = 1e-3 * np.eye(terms.shape[1])  # some grey levels may not occur
-    left = np.zeros_like(copy)
-    left[inside] = target - terms @ np.linalg.solve(terms.T @ terms + ridge, terms.T @ target)
-    return left
+    residual = np.zeros_like(copy)
+    residual[inside] = target - terms @ np.linalg.solve(terms.T @ terms + ridge, terms.T @ target)
+    return residual

@@ -30,7 +30,7 @@ class Scan:
 
 
 def scan_images(items: Sequence[Item], near: bool, team: Team, verbose: int) -> list[Scan]:
-    """Scan images, and sketch them if near-copies are sought. A bad file stops nothing."""
+    """Scan images, and sketch them if `near` is set. A bad file's error is recorded."""
     with progress("reading images", len(items), verbose) as advance, SketchSpool() as spool:
 
         def scan(index: int) -> Scan:
@@ -79,13 +79,13 @@ def _scan(item: Item, near: bool, may_reduce: bool) -> Scan:
     reduced = pixels.shape[0] * pixels.shape[1] < size[0] * size[1]
     if not reduced:
         size = pixels.shape[:2]
-    pixels = _without_idle_channels(pixels)
+    pixels = _without_redundant_channels(pixels)
     sketch = make_sketch(pixels, working_size(*size)) if near else None
     is_blank = all((part == pixels[0, 0]).all() for part in (pixels[::8, ::8], pixels))
     return Scan(None, size, _digest(pixels, size), reduced, sketch, is_blank)
 
 
-def _without_idle_channels(pixels: Array) -> Array:
+def _without_redundant_channels(pixels: Array) -> Array:
     """Opaque RGBA is RGB, and grey stored as RGB is grey."""
     if pixels.shape[2] == 4 and pixels.dtype == np.uint8 and pixels[..., 3].min() == 255:
         pixels = pixels[..., :3]

@@ -25,14 +25,14 @@ class Copies(NamedTuple):
 
     identical: Array  # shared by images with the same pixels
     groups: Array  # shared by those, by altered copies and by look-alikes
-    n_unread: int = 0  # images that could not be read, and so stand alone
+    n_unread: int = 0  # images that could not be read, each a group of its own
     blank: Array | None = None  # for each image, whether it is of one flat colour
 
 
-class _Route(NamedTuple):
+class _Strategy(NamedTuple):
     """One way to find copies."""
 
-    images: Array  # the indices of those that it can serve
+    images: Array  # the indices of the images that it applies to
     vectors: Array  # a row for each of them
     candidates: int  # for each image
     align: Aligner
@@ -50,8 +50,8 @@ def group_copies(scans: Sequence[Scan], team: Team, verbose: int, judge: Judge =
     if len(sketches) < 2:
         return Copies(identical, identical.copy(), n_unread, blank)
     joined = DisjointSet(range(len(firsts)))
-    for route in _routes(sketches, team):
-        _follow(route, judge, sketches, joined, team, verbose)
+    for strategy in _strategies(sketches, team):
+        _join_copies(strategy, judge, sketches, joined, team, verbose)
     groups = _numbered(joined[number] for number in identical.tolist())
     return Copies(identical, groups, n_unread, blank)
 
@@ -70,7 +70,7 @@ def without_look_alikes(scans: Sequence[Scan], copies: Copies, team: Team, verbo
 
 
 def without_blanks(copies: Copies) -> Copies:
-    """Let each image of one flat colour stand alone. Any scan may begin with a black slice."""
+    """Make each blank image a group of its own. Any scan may begin with a black slice."""
     if (blank := copies.blank) is None:
         return copies
     identical, groups = (
@@ -85,19 +85,19 @@ def _numbered(keys: Iterable[Hashable]) -> Array:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
 
-def _routes(sketches: dict[int, Sketch], team: Team) -> Iterator[_Route]:
+def _strategies(sketches: dict[int, Sketch], team: Team) -> Iterator[_Strategy]:
     """Thumbnails find whole copies, however small or smooth; keypoints also crops and turns."""
-    yield _Route(np.array(list(sketches)), layout_vectors(list(sketches.values())), 3, by_frames)
+    yield _Strategy(np.array(list(sketches)), layout_vectors(list(sketches.values())), 3, by_frames)
     textured = {
         key: sketch for key, sketch in sketches.items() if len(sketch.points) >= MIN_INLIERS
     }
     if len(textured) > 1:
         vectors = word_vectors(list(textured.values()), team)
-        yield _Route(np.array(list(textured)), vectors, 6, by_keypoints)
+        yield _Strategy(np.array(list(textured)), vectors, 6, by_keypoints)
 
 
-def _follow(
-    route: _Route,
+def _join_copies(
+    strategy: _Strategy,
     judge: Judge,
     sketches: dict[int, Sketch],
     joined: DisjointSet,
@@ -107,33 +107,35 @@ def _follow(
     """Verify each image's candidates, and join those that prove to be copies.
 
     An image with many copies has only copies for candidates, which may hide further ones. So it
-    asks again, for candidates outside its group, until most of them fail.
+    is queried again, for candidates outside its group, until most of them fail.
     """
 
     def are_copies(pair: tuple[int, int]) -> bool:
         first, second = sketches[pair[0]], sketches[pair[1]]
-        found = any(judge(first, second, affine) for affine in route.align(first, second))
+        found = any(judge(first, second, affine) for affine in strategy.align(first, second))
         advance()
         return found
 
     def current_groups() -> Array:
-        return np.array([joined[image] for image in route.images.tolist()])
+        return np.array([joined[image] for image in strategy.images.tolist()])
 
     tried: set[tuple[int, int]] = set()
-    asking = np.arange(len(route.images))
-    while len(asking):
-        with progress("comparing images", len(asking) * route.candidates, verbose) as advance:
-            candidates = nearest(route.vectors, asking, current_groups(), route.candidates, team)
+    queries = np.arange(len(strategy.images))
+    while len(queries):
+        with progress("comparing images", len(queries) * strategy.candidates, verbose) as advance:
+            candidates = nearest(
+                strategy.vectors, queries, current_groups(), strategy.candidates, team
+            )
             # Rank by rank: what the best candidates have joined needs no more verifying.
             for column in candidates.T:
-                ends = route.images[np.column_stack([asking, column])[column >= 0]]
+                ends = strategy.images[np.column_stack([queries, column])[column >= 0]]
                 proposed = {(first, second) for first, second in np.sort(ends).tolist()}
                 pairs = sorted(pair for pair in proposed - tried if not joined.connected(*pair))
                 tried.update(pairs)
-                advance(len(asking) - len(pairs))
+                advance(len(queries) - len(pairs))
                 for pair, found in zip(pairs, team.map(are_copies, pairs), strict=True):
                     if found:
                         joined.merge(*pair)
         groups = current_groups()
-        successes = (candidates >= 0) & (groups[candidates] == groups[asking, None])
-        asking = asking[successes.mean(axis=1) >= 0.5]
+        successes = (candidates >= 0) & (groups[candidates] == groups[queries, None])
+        queries = queries[successes.mean(axis=1) >= 0.5]

@@ -26,7 +26,7 @@ class Sketch:
     """An image in about 50 kB."""
 
     grey: Array  # uint8 (H, W), stretched to the full range
-    outline: Array  # int32 (corners, 2): the polygon that holds the picture, without blank margins
+    outline: Array  # int32 (corners, 2): the polygon that holds the image, without blank margins
     tints: Array  # quantiles of the differences between channels, as shares of the whole range
     clipped: float  # the share of the pixels with a channel at either end of the range
     thumbnail: Array  # float32 (16, 16): edges, with length 1
@@ -87,7 +87,7 @@ def _outline(grey: Array) -> Array:
     if not contours:
         return frame
     hull = cv2.convexHull(np.concatenate(contours)).reshape(-1, 2)
-    # A smaller hull is an object on a plain backdrop, and the backdrop is part of the picture.
+    # A smaller hull is an object on a plain backdrop, and the backdrop is part of the image.
     return hull if cv2.contourArea(hull) > grey.size / 3 else frame
 
 
