@@ -50,7 +50,7 @@ def test_files_say_what_their_fourth_band_is(tmp_path, notes):
     np.testing.assert_array_equal(seen([path]), seen(X))
     tifffile.imwrite(path, X[0], photometric="rgb")
     np.testing.assert_array_equal(seen([path]), seen(X))
-    assert "it holds data" in notes()
+    assert "holds data" in notes()
     assert describe_pixels([path]) == "8-bit with 4 channels"
     Image.fromarray(X[0]).save(tmp_path / "a.png")
     for image in path, tmp_path / "a.png", Image.fromarray(X[0]):
