@@ -5,7 +5,10 @@ from skvision.inference._assessment import (
     Catch as Catch,
     assess as assess,
 )
-from skvision.inference._calibrated_model import CalibratedModel as CalibratedModel
+from skvision.inference._calibrated_model import (
+    CalibratedModel as CalibratedModel,
+    samples_to_fit as samples_to_fit,
+)
 from skvision.inference._calibration import (
     DECISION_PARAMETERS as DECISION_PARAMETERS,
     CalibratedClassifier,

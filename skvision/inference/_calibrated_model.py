@@ -1,19 +1,22 @@
 """What a calibrated classifier and a calibrated regressor share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
 from sklearn.utils import Tags, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from skvision._runtime.cache.store import caching, fit_once
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.messages import warn
 from skvision._runtime.pipelines import is_estimator
+from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import check_integer, integer_seed
-from skvision.evaluation import Labelled
+from skvision.evaluation import Labelled, checked_groups, read_target
 from skvision.inference import _familiarity
 from skvision.inference._calibrators import CALIBRATORS, Calibrator, ClassShares, check_aim
 from skvision.inference._held_out import calibration_folds, hold_out
@@ -29,10 +32,25 @@ class Judgement(NamedTuple):
     familiarity: _familiarity.Familiarity
 
 
-def indexable_samples(X: Rows) -> tuple[Rows, int]:
-    """The samples in a form that can be split into folds, and their number."""
+def samples_to_fit(
+    X: Rows,
+    y: ArrayLike,
+    groups: ArrayLike | None,
+    model: BaseEstimator,
+    names: Sequence[object] | None = None,
+) -> Labelled:
+    """The arguments of a classifier's or regressor's `fit`, checked as scikit-learn expects.
+
+    A matrix is several labels even if each row has one, since `predict` must answer in its form.
+    """
     (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
-    return X, X.shape[0] if hasattr(X, "shape") else len(X)
+    kind: TargetKind = "labels" if has_several_columns(y) else "class"
+    if is_regressor(model):
+        kind, y = "number", y if y is None else column_or_1d(y, warn=True)
+    if not (count := X.shape[0] if hasattr(X, "shape") else len(X)):
+        raise ValueError("Found 0 samples, while a minimum of 1 is required.")
+    target, y = read_target(y, count, kind, names)
+    return Labelled(X, y, checked_groups(groups, y), target)
 
 
 class CalibratedModel(MetaEstimatorMixin, StoredEstimator):

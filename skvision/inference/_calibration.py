@@ -11,13 +11,12 @@ from sklearn.utils.metaestimators import available_if
 
 from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.targets import has_several_columns
 from skvision._runtime.types import Array, Rows, Seed
-from skvision.evaluation import Labelled, Positive, checked_groups, read_target
+from skvision.evaluation import Positive
 from skvision.inference._calibrated_model import (
     CalibratedModel,
     Judgement as Judgement,
-    indexable_samples,
+    samples_to_fit,
 )
 from skvision.inference._view import view_of
 
@@ -162,10 +161,7 @@ class CalibratedClassifier(ClassifierMixin, CalibratedModel):
         self : CalibratedClassifier
             The fitted estimator.
         """
-        X, count = indexable_samples(X)
-        kind = "labels" if has_several_columns(y) else "class"
-        target, y = read_target(y, count, kind, target_names)
-        return self._fit(Labelled(X, y, checked_groups(groups, y), target))
+        return self._fit(samples_to_fit(X, y, groups, self, target_names))
 
     @documented(DECISION_PARAMETERS)
     def predict_proba(self, X: Rows, class_shares: Mapping[object, float] | None = None) -> Array:
@@ -251,9 +247,7 @@ class CalibratedRegressor(RegressorMixin, CalibratedModel):
         self : CalibratedRegressor
             The fitted estimator.
         """
-        X, count = indexable_samples(X)
-        target, y = read_target(y, count, "number")
-        return self._fit(Labelled(X, y, checked_groups(groups, y), target))
+        return self._fit(samples_to_fit(X, y, groups, self))
 
     def predict_interval(self, X: Rows) -> Array:
         """Return the lower and upper ends (n_samples, 2) of each 90% prediction interval."""

@@ -170,18 +170,13 @@ class ClassCalibrator(Calibrator):
         return self.calibrated(scores) / (1 if shares is None else shares)
 
 
-def _positive_labels(positive: Positive, names: Array) -> Array:
-    """Unlike classes, all labels may be positive."""
-    return positive_classes(positive, np.append(names.astype(object), "no others"))[:-1]
-
-
 class LabelCalibrator(Calibrator):
     """A temperature, an offset and a threshold for each label, as for two classes."""
 
     @staticmethod
     def positive_sets(data: Labelled, positive: Positive) -> list[dict[object, Array]]:
         names = data.target.classes()
-        columns = np.flatnonzero(_positive_labels(positive, names))
+        columns = np.flatnonzero(positive_classes(positive, names, may_be_all=True))
         return [{names.tolist()[it]: data.y[:, it] == 1} for it in columns]
 
     def reset(self, y: Array, all_y: Array) -> None:
@@ -192,7 +187,7 @@ class LabelCalibrator(Calibrator):
         model.threshold_ = np.full(count, 0.5)
         model.operating_point_ = model.positive_ = model.expected_scores_ = None
         if model.positive is not None:
-            model.positive_ = names[_positive_labels(model.positive, names)]
+            model.positive_ = names[positive_classes(model.positive, names, may_be_all=True)]
 
     def fit(self, held: HeldOut | None) -> None:
         model, names = self.model, self.model.target_names_.tolist()

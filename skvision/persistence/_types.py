@@ -38,6 +38,7 @@ OURS = {
         "FisherVector KeypointSIFT LinearClassifier MLPClassifier Patches PolarCoordinates "
         "PolarWarp PretrainedDescriptor PretrainedFeatures RawPixels RegionClassifier VLAD"
     ),
+    "skvision.classifiers": "ScaledRidgeCV",
     "skvision.inference": "CalibratedPipeline CalibratedRegressor",
     "skvision.nn": (
         "Augment BatchNorm Conv1D Conv2D Conv3D Dense Dropout Flatten GlobalMaxPool GlobalMeanPool "

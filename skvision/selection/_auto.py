@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.docstrings import documented, entries
-from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.evaluation import Positive
@@ -168,8 +167,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         self : AutoClassifier
             The fitted estimator.
         """
-        kind: TargetKind = "labels" if has_several_columns(y) else "class"
-        return self._fit_images(X, y, groups, kind, target_names)
+        return self._fit_images(X, y, groups, target_names)
 
     @property
     def threshold_(self) -> float | Array | None:
@@ -245,7 +243,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         self : AutoRegressor
             The fitted estimator.
         """
-        return self._fit_images(X, y, groups, "number")
+        return self._fit_images(X, y, groups)
 
     def predict_interval(self, X: ImageBatch) -> Array:
         """Return the lower and upper ends (n_images, 2) of each 90% prediction interval."""

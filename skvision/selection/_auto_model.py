@@ -17,10 +17,10 @@ from skvision._runtime.targets import TargetKind
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision._runtime.validation import check_number, integer_seed
 from skvision.checking import NEAR_SEARCH_LIMIT
-from skvision.evaluation import Labelled, read_target, training_set
+from skvision.evaluation import Labelled, training_set
 from skvision.experiment import Duplicates, Experiment, check_duplicates
 from skvision.images import ImageBatch, as_images, to_array
-from skvision.inference import view_of
+from skvision.inference import samples_to_fit, view_of
 from skvision.recipes import auto_recipes, make_recipe
 from skvision.selection._device import check_device
 from skvision.selection._search import Search
@@ -78,18 +78,18 @@ class AutoModel(StoredEstimator):
         X: ImageBatch,
         y: ArrayLike,
         groups: ArrayLike | None,
-        kind: TargetKind,
         names: Sequence[object] | None = None,
     ) -> Self:
         start, items = time.time(), to_array(X)
-        target, values = read_target(y, len(items), kind, names)
+        _, values, _, target = samples_to_fit(items, y, None, self, names)
         if not target.can_be_learned(values):
             raise ValueError(
                 f"There is nothing to learn: y has one class or value, {values[0]}, in all its "
                 f"{len(values)} samples."
             )
         is_table = hasattr(X, "columns") and items.ndim == 2  # whose column names must be kept
-        data = training_set(X if is_table else items, values, groups, kind, target.classes(values))
+        samples, known = X if is_table else items, target.classes(values)
+        data = training_set(samples, values, groups, target.kind, known)
         self._fit(data, None, start, self.verbose)
         return self
 

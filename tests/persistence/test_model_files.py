@@ -61,6 +61,7 @@ def test_every_public_estimator_and_layer_is_listed():
     }
     results = {"Comparison": "skvision", "ModelResult": "skvision"}  # in an AutoClassifier
     results["CalibratedPipeline"] = results["CalibratedRegressor"] = "skvision.inference"
+    results["ScaledRidgeCV"] = "skvision.classifiers"
     assert classes | results == PUBLIC_MODULE | {"Layer": "skvision.nn"}
 
 
