@@ -25,31 +25,23 @@ from skvision.datasets import (
 from skvision.evaluation import Labelled, SeveralLabels, Target, target_named
 from skvision.images import describe_pixels
 
-_SLIPS = 0.05  # the share of a test set's labels that may be wrong by accident
+_MOST_RELABELLED = 0.05  # the share of a test set's labels that may be wrong by accident
 
 
 def _reading(options: Namespace, target: Target | None) -> Reading:
     if target is not None and options.target not in (None, target.kind):
         raise ValueError(f"--target is {options.target}, but the model's target is {target.kind}.")
     names = tuple(map(str, target.names)) if isinstance(target, SeveralLabels) else ()
-    return Reading(
+    renamed = {
         # Only the user's own --target labels says that a blank cell means "no label".
-        target=options.target if target is None or names else target.kind,
-        label_names=names,
-        file_column=options.file_column,
-        label_column=options.label_column,
-        group_column=options.group_column,
-        split_column=options.split_column,
-        groups=not options.no_groups,
-        image_folder=options.images,
-        encoding=options.encoding,
-        label_pattern=options.label_pattern,
-        group_pattern=options.group_pattern,
-        extension=options.extension,
-        max_per_class=options.max_per_class,
-        random_state=getattr(options, "seed", 0),
-        on_error="skip" if options.skip_bad else None,
-    )
+        "target": options.target if target is None or names else target.kind,
+        "label_names": names,
+        "groups": not options.no_groups,
+        "image_folder": options.images,
+        "random_state": getattr(options, "seed", 0),
+        "on_error": "skip" if options.skip_bad else None,
+    }
+    return Reading.from_arguments(vars(options) | renamed)
 
 
 def _targets(parts: list[Bunch]) -> str:
@@ -66,7 +58,7 @@ def _targets(parts: list[Bunch]) -> str:
 
 
 def _contents(parts: dict[str, Bunch]) -> str:
-    """The parts with their counts, the target, the groups and the bit depth."""
+    """The splits with their counts, the target, the groups and the bit depth."""
     counts = [f"{name} {len(part.target):,}" for name, part in parts.items()]
     total = sum(len(part.target) for part in parts.values())
     groups = {group for part in parts.values() if part.groups is not None for group in part.groups}
@@ -80,17 +72,12 @@ def _contents(parts: dict[str, Bunch]) -> str:
     return "; ".join(filter(None, said))
 
 
-def _remarks(parts: dict[str, Bunch]) -> list[str]:
-    """How the labels were found."""
-    return list(dict.fromkeys(text for part in parts.values() for text in part.notes))
-
-
 def _use(parts: dict[str, Bunch], options: Namespace) -> list[str]:
-    """What the command does with the parts, where that is not plain."""
+    """What the command does with the splits, where that is not obvious."""
     if len(parts) == 1 or options.command == "check":
         return []
     if getattr(options, "cv", None) is not None:
-        return ["the parts are pooled"]
+        return ["the splits are pooled"]
     if options.command == "evaluate":
         return [f"only {list(parts)[-1]} is scored"]
     return ["test is scored, and val is not used"] if len(parts) == 3 else []
@@ -105,16 +92,16 @@ def _check_one_label_each(train: Bunch, test: Bunch, options: Namespace) -> None
     relabelled = [path for path, label in tested if np.any(trained.get(path, label) != label)]
     if not relabelled:
         return
-    text = f"--test names training files, and gives them other labels: {first_few(relabelled)}."
+    text = f"--test lists training files with different labels: {first_few(relabelled)}."
     if options.test_images is None:
-        text += " If its table means the files of another folder, name that with --test-images."
-    if len(relabelled) > max(1, _SLIPS * len(test.data)):
+        text += " If its table refers to another folder, name that folder with --test-images."
+    if len(relabelled) > max(1, _MOST_RELABELLED * len(test.data)):
         raise ValueError(text)
     warn(text)
 
 
 def read_parts(options: Namespace, target: Target | None = None) -> dict[str, Labelled]:
-    """The labelled parts of DATA in the order train, val, test, with --test as the test part.
+    """The labelled splits of DATA in the order train, val, test, with --test as the test split.
 
     `target` is a fitted model's. It decides the kind of target and the order of the labels.
     """
@@ -124,14 +111,14 @@ def read_parts(options: Namespace, target: Target | None = None) -> dict[str, La
 
 
 def joined(parts: list[Labelled]) -> Labelled:
-    """Pool the parts, for cross-validation."""
+    """Pool the splits, for cross-validation."""
     if len(parts) == 1:
         return parts[0]
     X, y = np.concatenate([part.X for part in parts]), np.concatenate([part.y for part in parts])
     if all(part.groups is None for part in parts):
         return Labelled(X, y, None, parts[0].target)
     groups = [
-        # In a part without groups, each image is its own group. No real name has a line break.
+        # In a split without groups, each image is its own group. No real name has a line break.
         [f"\n{n} {row}" for row in range(len(part.y))] if part.groups is None else part.groups
         for n, part in enumerate(parts)
     ]
@@ -141,7 +128,7 @@ def joined(parts: list[Labelled]) -> Labelled:
 
 
 def read_bunches(options: Namespace, target: Target | None = None) -> dict[str, Bunch]:
-    """The same parts, with all that the loader knows of them."""
+    """The same splits, as the Bunches that the loaders return."""
     test, test_images = getattr(options, "test", None), getattr(options, "test_images", None)
     if test_images is not None and test is None:
         raise ValueError("--test-images is the folder of the table in --test, which is missing.")
@@ -153,7 +140,8 @@ def read_bunches(options: Namespace, target: Target | None = None) -> dict[str, 
     images = (path for part in parts.values() if part.data.ndim == 1 for path in part.data)
     check_distinct(getattr(options, "outputs", []), images)
     say("read", _contents(parts))
-    if remarks := [*_remarks(parts), *_use(parts, options)]:
+    notes = dict.fromkeys(text for part in parts.values() for text in part.notes)
+    if remarks := [*notes, *_use(parts, options)]:
         say("read", "; ".join(remarks))
     for message in messages:
         send(message)
@@ -165,12 +153,12 @@ def read_bunches(options: Namespace, target: Target | None = None) -> dict[str, 
 
 
 def held_out_name(parts: dict[str, Labelled]) -> str:
-    """What to call the part that `held_out` gives."""
+    """What to call the split that `held_out` gives."""
     return "test" if "test" in parts else "validation"
 
 
 def held_out(parts: dict[str, Labelled]) -> Labelled | None:
-    """The part to score on: the test part, or else the validation part."""
+    """The split to score on: the test split, or else the validation split."""
     return parts.get("test", parts.get("val"))
 
 
@@ -182,9 +170,9 @@ def _without_masks(paths: list[str], folder: Path) -> list[str]:
 
 
 def image_files(sources: list[str], reading: Reading) -> tuple[list[str], list[tuple[str, str]]]:
-    """The files that are named, or lie in the folders or stand in the tables that are.
+    """The image files that `sources` name: directly, through a folder or through a table.
 
-    With them come the tables' rows whose files are missing, each with a message.
+    Also return the tables' rows whose files are missing, each with a message.
     """
     paths: list[str] = []
     # Among images, as after "new/*", a table is a stray file, and its rows would count twice.
@@ -192,7 +180,7 @@ def image_files(sources: list[str], reading: Reading) -> tuple[list[str], list[t
     for source in map(os.path.expanduser, sources):
         left_out: list[str] = []
         if Path(source).is_dir():
-            found = walk_images(source, left_out, set())
+            found = walk_images(source, left_out)
             wanted = [path for path in found if has_ending(path, reading.endings)]
             paths += _without_masks(wanted, Path(source))
         elif source.lower().endswith(TABLE_ENDINGS) and are_tables:

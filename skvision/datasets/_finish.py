@@ -29,14 +29,14 @@ def _readable(listing: Listing, on_error: OnError) -> Listing:
         raise ValueError(f"{found[0]} {count}")
     if found and on_error == "raise":
         raise ValueError(
-            f"{found[0]} {count} Mend or remove them, or skip them with on_error='skip' "
+            f"{found[0]} {count} Repair or remove them, or skip them with on_error='skip' "
             "(--skip-bad)."
         )
     return listing.without(np.array([bool(problem) for problem in problems]), "unreadable")
 
 
 def _sample(y: Array, most: int, random_state: Seed) -> Array:
-    """The rows of up to `most` images of each class, in their first order."""
+    """The rows of up to `most` images of each class, in their original order."""
     chosen = defaultdict(list)
     for row in check_random_state(random_state).permutation(len(y)).tolist():
         chosen[y[row]].append(row)
@@ -47,7 +47,7 @@ def _left_out_text(listing: Listing) -> str:
     folder = listing.root
     outside = (Path(name) for name in listing.left_out if not name.startswith(f"{folder}{os.sep}"))
     if beside := next((path for path in outside if path.parent in folder.parents[:3]), None):
-        folder = beside.parent if beside.is_absolute() else folder  # another part, for one
+        folder = beside.parent if beside.is_absolute() else folder  # such as another split
     names = defaultdict(list)
     for path, reason in listing.left_out.items():
         names[reason].append(below(folder, path))
@@ -56,10 +56,10 @@ def _left_out_text(listing: Listing) -> str:
 
 
 def training_part(listing: Listing, reading: Reading) -> Bunch:
-    """For a loader of one part: the images that are not set aside for validation or testing."""
+    """For a loader of one split: the images that are not set aside for validation or testing."""
     parts = by_column(listing)
     for name in list(parts)[1:]:
-        reason = f"in the {name} part, which load_splits returns"
+        reason = f"in the {name} split, which load_splits returns"
         listing.left_out.update(dict.fromkeys(parts[name].X.tolist(), reason))
     return finish({"train": parts["train"]}, reading)["train"]
 
@@ -83,8 +83,8 @@ def _warn_of_untrained(parts: dict[str, Bunch]) -> None:
     for name, part in parts.items():
         if new := present(part) - present(parts["train"]):
             warn(
-                f"The {name} part has {'labels' if part.target.ndim > 1 else 'classes'} that the "
-                f"train part lacks: {first_few(sorted(new))}."
+                f"The {name} split has {'labels' if part.target.ndim > 1 else 'classes'} that the "
+                f"train split lacks: {first_few(sorted(new))}."
             )
 
 

@@ -1,10 +1,10 @@
 """What every reader is given (a `Reading`) and returns (a `Listing`)."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -21,15 +21,15 @@ OnError: TypeAlias = Literal["raise", "skip"] | None
 Column: TypeAlias = str | int | None
 
 NO_LABEL = "\n"  # in a listing, an image with none of the labels; "" is a missing label
-_MANY = 10  # held-out rows; so many with one label are a sample submission
+_MANY = 10  # held-out rows; this many with a single label are taken for placeholders
 
 
 class UnlabelledError(ValueError):
-    """There are images, but no labels to be had. A test part may well be so."""
+    """There are images, but no labels. That is allowed in a test split."""
 
 
 def option(name: str) -> str:
-    """An argument as a message names it, for Python and for the command line."""
+    """How a message names an argument, for Python and for the command line."""
     flag = "images" if name == "image_folder" else name.replace("_", "-")
     return f"{name}= (--{flag})"
 
@@ -51,7 +51,7 @@ def split_labels(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user said about how to read the data. See `load_splits`."""
+    """The user's arguments for reading the data. See `load_splits`."""
 
     target: TargetKind | None = None
     label_names: tuple[str, ...] = ()  # of a model with several labels, in the order of its columns
@@ -67,7 +67,12 @@ class Reading:
     max_per_class: int | None = None
     random_state: Seed = 0
     on_error: OnError = None
-    groups: bool = True  # False is the user's word that the images are independent
+    groups: bool = True  # False declares the images independent
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        """Pick the fields out of a loader's ``locals()``, or out of a command's flags."""
+        return cls(**{it.name: arguments[it.name] for it in fields(cls) if it.name in arguments})
 
     def __post_init__(self) -> None:
         check_choice("target", self.target, (*TARGET_KINDS, None))
@@ -90,7 +95,7 @@ class Reading:
             try:
                 has_group = re.compile(pattern).groups > 0
             except re.error as error:
-                raise ValueError(f"{role}_pattern is no regular expression: {error}.") from None
+                raise ValueError(f"{role}_pattern is not a regular expression: {error}.") from None
             if not has_group:
                 raise ValueError(f"{role}_pattern needs parentheses around the {role}: {pattern}")
 
@@ -108,14 +113,14 @@ class Reading:
 
     @property
     def names_columns(self) -> bool:
-        """Whether the user has a table in mind."""
+        """Whether the user has named a column, and so expects a table."""
         columns = (self.file_column, self.label_column, self.group_column, self.split_column)
         return any(column is not None for column in columns)
 
 
 @dataclass
 class Listing:
-    """Labelled images, and what there is to say about how they were read."""
+    """Labelled images, with notes on how they were read."""
 
     root: Path  # patterns are searched in the paths below it
     X: Array
@@ -126,14 +131,14 @@ class Listing:
     lines: Array | None = None  # each image's line in the table
     headings: list[str] = field(default_factory=list)  # of the label column, or of each label's
     may_have_decimal_commas: bool = False  # as in a table with semicolons
-    label_guessed: bool = False  # the column had no telling name, but was the only one
-    folder_of: dict[str, str] = field(default_factory=dict)  # for each label of a table that agrees
-    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # a table's others, by file
+    label_guessed: bool = False  # the column was chosen only because no other was left
+    folder_of: dict[str, str] = field(default_factory=dict)  # each table label's class folder
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # other columns, by file
     notes: list[str] = field(default_factory=list)  # phrases that describe how it was read
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each
 
     def take(self, rows: Array) -> Self:
-        """Some of the images. The notes and reasons are shared, not copied."""
+        """Select some images. The notes and reasons are shared, not copied."""
         arrays = {name: it for name, it in vars(self).items() if isinstance(it, np.ndarray)}
         return replace(self, **{name: it[rows] for name, it in arrays.items()})  # type: ignore[arg-type]
 
@@ -161,7 +166,7 @@ def from_paths(paths: Array, root: Path, role: str, pattern: str, skip: bool = F
 
 
 def is_placeholder(part: Listing, train: Listing) -> bool:
-    """Whether a part's labels are none: test/unknown, a column of -1 or of 0, or another column."""
+    """Whether a split has only placeholders for labels: test/unknown, all -1, or another column."""
     labels, known = (set(map(spelling, set(it.y.tolist()))) for it in (part, train))
     if labels & known:
         return part.table is not None and len(labels) == 1 < len(known) and len(part.y) >= _MANY
@@ -171,9 +176,9 @@ def is_placeholder(part: Listing, train: Listing) -> bool:
 
 
 def with_parts_in_names(listing: Listing) -> Listing:
-    """Set images aside if most paths name their part, as cat/train_1.png and cat/cat_test/2.png do.
+    """Assign splits if most paths name theirs, as cat/train_1.png and cat/cat_test/2.png do.
 
-    A few such names prove nothing: test.png may be any picture.
+    A few such names prove nothing: test.png may be any image.
     """
 
     def part(row: int) -> str | None:
@@ -189,29 +194,29 @@ def with_parts_in_names(listing: Listing) -> Listing:
     shared = set(listing.y[parts != "train"]) & set(listing.y[parts == "train"])
     if shared or are_quantities(set(listing.y)):
         listing.parts = parts
-        listing.notes.append("parts from the images' names")
+        listing.notes.append("splits from the images' names")
     return listing
 
 
 def by_column(listing: Listing) -> dict[str, Listing]:
-    """Divide the images as `listing.parts` says. A single part is the train part."""
+    """Divide the images as `listing.parts` says. A lone split is the train split."""
     if listing.parts is None:
         return {"train": listing}
-    listing = listing.without(listing.parts == "unlabelled", "in a part without labels")
+    listing = listing.without(listing.parts == "unlabelled", "in a split without labels")
     if not np.any(listing.parts == "train"):  # only the held-out images are marked
         listing.parts = np.where(listing.parts == "", "train", np.asarray(listing.parts))
-    listing = listing.without(np.asarray(listing.parts == ""), "in no part")
+    listing = listing.without(np.asarray(listing.parts == ""), "in no split")
     found = [part for part in PARTS if np.any(listing.parts == part)]
     if len(found) < 2:
         return {"train": listing}
     if "train" not in found:
         raise ValueError(
-            f"{listing.table or listing.root} has a val and a test part, but no part to train on. "
-            "Mark the images to train on as train, or load one part by itself."
+            f"{listing.table or listing.root} has a val and a test split, but no train split. "
+            "Mark the training images as train, or load one split by itself."
         )
     parts = {part: listing.take(np.asarray(listing.parts == part)) for part in found}
     for part in found[1:]:
         if is_placeholder(parts[part], parts["train"]):
-            listing.without(np.asarray(listing.parts == part), "in a part without labels")
+            listing.without(np.asarray(listing.parts == part), "in a split without labels")
             del parts[part]
     return parts

@@ -1,4 +1,4 @@
-"""What all loaders share: the wording of their docstrings, their paths and their result."""
+"""What all loaders share: the text of their docstrings, their paths and their result."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,27 +17,29 @@ LOADERS = entries(r"""
     return_X_y : bool, default=False
         Return ``(data, target)`` in place of a Bunch.
     subset : {"train", "test"}, default="train"
-        Which part of the data set to load.
+        Which split of the data set to load.
     target : {"class", "labels", "number"}, optional
         What each image has: one class, any number of labels, or a number. By default the labels
         decide, and an error says when they are ambiguous.
     file_column : str or int, optional
         A table's column of file names: its name, or its number from 0. It is needed only if the
-        header and the cells leave a doubt.
+        header and the cells are ambiguous. If each row has several images, name their columns as
+        "left,right"; the images of one row then form a group.
     label_column : str or int, optional
-        A table's column of labels: its name, or its number from 0. One-hot columns are named
-        together, as "cat,dog,fox".
+        A table's column of labels: its name, or its number from 0. Columns of 0 and 1, one for each
+        class or label, are named together, as "cat,dog,fox".
     group_column : str or int, optional
         A table's column that marks images that belong together, such as one patient's. By default
         it is a column named "group", or after a patient, subject, slide, video or the like. Any
         other column whose images look alike and share their label is then an error.
     split_column : str or int, optional
         A table's column that says "train", "val" or "test", or a flag such as "is_test". By
-        default it is found, or else the images' folders say it. "none" makes all rows one part.
+        default it is found, or else the images' folders say it. "none" makes all rows one split.
     groups : bool, default=True
-        False declares the images independent, so that no column is taken or tested for groups.
+        False declares the images independent, so that no groups are looked for in a table, or in
+        the ``PatientID`` of DICOM files.
     image_folder : str or path-like, optional
-        The folder in which a table's file names are sought; by default the table's own.
+        The folder in which a table's file names are looked up; by default the table's own.
     encoding : str, optional
         A table's encoding, such as "cp1251", unless it is UTF-8, UTF-16 or Windows-1252.
     on_error : {"raise", "skip"}, optional
@@ -52,18 +54,21 @@ LOADERS = entries(r"""
         A regular expression whose first group marks images that belong together, such as
         ``r"patient(\d+)"``. Every path must match.
     extension : str, optional
-        Take only such files, as "bmp" or "jpg,jpeg", where masks lie beside the images.
+        Use only files with these extensions, such as "bmp" or "jpg,jpeg".
     max_per_class : int, optional
-        Take a random sample of at most so many images of each class.
+        Take a random sample of at most this many images of each class, in each split. With several
+        labels an image counts under its rarest one, and numbers count by decile.
     random_state : int, RandomState or None, default=0
         Fixes the sample that `max_per_class` takes.
 """) | {
     "listed images": """\
 Bunch
-    ``data`` (also as ``images``), the paths, of shape (n_images,); ``target``, the names of
-    their classes, of shape (n_images,); ``target_names``, the sorted names; ``groups``, of
-    shape (n_images,), or None; ``notes``, phrases that say how the data was read; and
-    ``left_out``, a dict of what was passed over, with the reason for each.""",
+    ``data`` (also as ``images``), the paths, of shape (n_images,); ``target_kind``, which is
+    "class", "labels" or "number"; ``target``, accordingly the class names (n_images,), an indicator
+    matrix (n_images, n_labels) or floats (n_images,); ``target_names``, the sorted classes, the
+    label of each column, or the number's name; ``groups``, of shape (n_images,), or None;
+    ``notes``, phrases that say how the data was read; and ``left_out``, a dict of what was skipped,
+    with the reason for each.""",
     "download": """\
 By default the data set is downloaded, checked and cached, which needs the ``download``
 extra. The environment variable ``SKVISION_DATA`` moves the cache.""",
@@ -71,7 +76,7 @@ extra. The environment variable ``SKVISION_DATA`` moves the cache.""",
 
 
 def standard_set(shape: str) -> dict[str, str]:
-    """What a loader returns, whose images are arrays of this shape."""
+    """The docstring entry for a loader whose images are arrays of this shape."""
     return {
         "loaded images": f"""\
 Bunch
@@ -81,7 +86,7 @@ Bunch
 
 
 def existing(path: StrPath) -> Path:
-    """Make a path absolute, so that it holds in any worker and after any change of folder."""
+    """Make a path absolute, so that it stays valid in workers and after a change of directory."""
     full = Path(path).expanduser().absolute()
     if not full.exists():
         raise FileNotFoundError(f"There is no file or folder {full}.")

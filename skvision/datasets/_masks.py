@@ -1,8 +1,8 @@
 """Telling segmentation masks from the photos that they belong to.
 
 A name alone proves nothing: "mask" is also a class, and 1.png may be another photo than 1.jpg. Nor
-do the pixels, since drawings and silhouettes are images too. So the names propose pairs, and the
-pixels of a few pairs decide for all files that are named in the same way.
+do the pixels, since drawings and silhouettes are images too. So the names give candidate pairs,
+and the pixels of a few pairs decide for all files that are named in the same way.
 """
 
 import re

@@ -14,7 +14,7 @@ from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.datasets._words import is_number
 
-_ALPHABET = 10  # single letters; among more, "a" and "A" are classes of their own
+_ALPHABET = 10  # single letters; with more than this, "a" and "A" are classes of their own
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _SPACING = r"[\s_]+|(?<=\w)-(?=\w)"
 

@@ -54,7 +54,7 @@ def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
         raise missing[0]
     first, *others = parts.values()
     if missing and name != "imagenet":
-        note(f"Only one part of the data set is there, and is used. {missing[0]}")
+        note(f"Only one split of the data set was found, so it is used alone. {missing[0]}")
     if not others or (name == "imagenet" and np.array_equal(first.X, others[0].X)):
         return {"train": first}
     return parts
@@ -100,35 +100,37 @@ def _list(source: str, reading: Reading) -> dict[str, Listing]:
     if path.suffix.lower() in TABLE_ENDINGS:
         return by_column(list_table(path, reading))
     raise ValueError(
-        f"{path} is no folder, label table (.csv, .txt, .jsonl) or file of arrays (.npz). Unpack "
+        f"{path} is not a folder, a label table (.csv, .txt, .jsonl) or an .npz file. Unpack "
         "it if it is an archive, or save it as CSV if it is a spreadsheet."
     )
 
 
 def _refuse_unused_options(source: str, listings: list[Listing], reading: Reading) -> None:
-    """Raise for an argument that would have no effect, such as groups that are not there."""
+    """Raise for an argument that would have no effect, such as a column without a table."""
     names, kind = [], "is read without a table"
     if all(listing.table is None for listing in listings):
         names += ["file_column", "label_column", "group_column", "split_column", "image_folder"]
     if all(listing.X.ndim > 1 for listing in listings):
         names, kind = [*names, "label_pattern", "group_pattern", "extension"], "holds arrays"
     if unused := [option(name) for name in names if getattr(reading, name) is not None]:
-        raise ValueError(f"{source} {kind}, so this has no effect on it: {first_few(unused, 8)}.")
+        raise ValueError(
+            f"{source} {kind}, so these arguments have no effect: {first_few(unused, 8)}."
+        )
 
 
 def read_splits(
     source: str, reading: Reading, test: str | None = None, test_images: str | None = None
 ) -> tuple[dict[str, Bunch], Callable[[], str | None]]:
-    """Load the parts of `source`, with the last part of `test` as its test part.
+    """Load the splits of `source`, with the last split of `test` as its test split.
 
-    With them comes a function that describes any column of a table that marks hidden groups.
+    Also return a function that describes any column of a table that marks hidden groups.
     """
     parts = _list(source, reading)
     if test is not None:
         given = _list(test, replace(reading, image_folder=test_images or reading.image_folder))
         name, listing = given.popitem()
-        listing.notes += ["--test replaces the test part"] if "test" in parts else []
-        listing.notes += [f"of --test, only {name} is used"] if given else []
+        listing.notes += ["--test replaces the test split"] if "test" in parts else []
+        listing.notes += [f"only the {name} split of --test is used"] if given else []
         parts["test"] = listing
     _refuse_unused_options(source, list(parts.values()), reading)
     loaded = finish(parts, reading)
@@ -155,45 +157,41 @@ def load_splits(
     on_error: OnError = None,
     target: TargetKind | None = None,
 ) -> dict[str, Bunch]:
-    """Load whatever the command line takes as DATA, with its parts kept apart.
+    """Load any data set that the command line accepts, keeping its splits apart.
 
     Parameters
     ----------
     source : str or path-like
-        A folder of class folders; a folder of parts, such as ``Training`` and ``seg_test``, that
+        A folder of class folders; a folder of splits, such as ``Training`` and ``seg_test``, that
         hold class folders or have a table each; a label table; an ``.npz`` file; IDX or CIFAR
         files; or "digits", "mnist", "fashion-mnist", "cifar10", "cifar100" or "imagenet", all but
-        the first with an optional ":PATH". Patterns are searched below each part's folder.
+        the first with an optional ":PATH". Patterns are searched below each split's folder.
     {file_column, label_column, group_column, split_column, groups}
     {image_folder, encoding, label_pattern, group_pattern, extension}
-    max_per_class : int, optional
-        Take a random sample of at most so many images of each class in each part.
-    {random_state, on_error, target}
+    {max_per_class, random_state, on_error, target}
 
     Returns
     -------
     dict of Bunch
-        Under "train" and, where they exist and have labels, "val" and "test"; a source of one
-        part is all "train". Each has ``data`` (also as ``images``), the paths, or the pixels if
-        the source holds arrays; ``target``, the labels themselves, never indices;
-        ``target_names``, the sorted labels; ``groups``, or None; ``notes``, phrases that say how
-        the data was read; and ``left_out``, a dict of what was passed over, with the reasons.
+        Under "train" and, where they exist and have labels, "val" and "test"; a source without
+        splits is all "train". Each Bunch is like that of `load_image_table`, except that ``data``
+        holds the pixels if the source holds arrays. Several labels have the same columns in all.
 
     Notes
     -----
-    Parts are recognised by the words in their names: train, training and trainval; val, valid,
-    validation, dev and eval; test, testing and holdout. So ``seg_test`` and ``test1`` are parts,
+    Splits are recognised by the words in their names: train, training and trainval; val, valid,
+    validation, dev and eval; test, testing and holdout. So ``seg_test`` and ``test1`` are splits,
     also when doubled as ``train/train``, or wrapped in a folder of their own. A lone ``train``
-    beside ``car`` is a class. Of ``train`` and ``train_masks``, the plainer name is the part, and
+    beside ``car`` is a class. Of ``train`` and ``train_masks``, the plainer name is the split, and
     beside ``train`` and ``val``, a ``test_old`` or ``test2`` is left out.
 
     If class folders and a table beside them disagree, the table counts if its header names the
-    labels. If they agree but for the names, as ``cat`` and ``0``, every part gets the train part's
-    names. An ``.npz`` file may unpack to 32 GiB, and no pickle in it is loaded.
+    labels. If they differ only in names, as ``cat`` and ``0``, every split gets the train
+    split's names. An ``.npz`` file may unpack to 32 GiB, and its pickles are never loaded.
 
-    A table's split is a column whose cells name the parts, or a flag such as ``is_train``,
+    A table's split is a column whose cells name the splits, or a flag such as ``is_train``,
     ``test`` or ``holdout``. ``is_valid`` counts if it marks at most half of the rows; otherwise it
-    is about quality. Rows that name no part are left out, or are the train part if no row says
+    is about quality. Rows that name no split are left out, or are the train split if no row says
     "train". Several splits, or a column ``split`` of numbers, are an error.
 
     Examples
@@ -205,26 +203,10 @@ def load_splits(
     ...     for name in ("Training/cat", "Training/dog", "Testing/dog"):
     ...         pathlib.Path(root, name).mkdir(parents=True)
     ...         Image.new("RGB", (8, 8)).save(pathlib.Path(root, name, "1.png"))
-    ...     {name: part.target.tolist() for name, part in load_splits(root).items()}
+    ...     {name: split.target.tolist() for name, split in load_splits(root).items()}
     {'train': ['cat', 'dog'], 'test': ['dog']}
     """
-    reading = Reading(
-        target=target,
-        file_column=file_column,
-        label_column=label_column,
-        group_column=group_column,
-        split_column=split_column,
-        groups=groups,
-        image_folder=image_folder,
-        encoding=encoding,
-        label_pattern=label_pattern,
-        group_pattern=group_pattern,
-        extension=extension,
-        max_per_class=max_per_class,
-        random_state=random_state,
-        on_error=on_error,
-    )
-    parts, find_groups = read_splits(os.fspath(source), reading)
+    parts, find_groups = read_splits(os.fspath(source), Reading.from_arguments(locals()))
     if text := find_groups():
         raise ValueError(text)
     return parts

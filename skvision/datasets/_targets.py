@@ -1,4 +1,4 @@
-"""Deciding, for all parts together, whether the labels are classes, several labels or numbers.
+"""Deciding, for all splits together, whether the labels are classes, several labels or numbers.
 
 The readers leave each image's label as text. Here it becomes the `y` that estimators take.
 """
@@ -29,7 +29,7 @@ _QUANTILES = 10
 
 
 class Targets(NamedTuple):
-    """The parts with `y` in its final form, its kind, and the names of its columns, if any."""
+    """The splits with `y` in its final form, its kind, and the names of its columns, if any."""
 
     parts: dict[str, Listing]
     kind: TargetKind
@@ -166,7 +166,7 @@ def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[st
 
 
 def read_targets(parts: dict[str, Listing], reading: Reading) -> Targets:
-    """Turn the parts' labels into classes, an indicator matrix or numbers."""
+    """Turn the splits' labels into classes, an indicator matrix or numbers."""
     if reading.target == "number":
         return _numbers(parts)
     if reading.target != "class":

@@ -45,7 +45,7 @@ def _is_clutter(name: str) -> bool:
 
 
 def is_class_name(name: str) -> bool:
-    """Whether a folder of this name would be read as a class, and not as a part or as clutter."""
+    """Whether a folder of this name would be read as a class, and not as a split or as clutter."""
     return not _is_clutter(name) and not plain_part(name)
 
 
@@ -65,7 +65,7 @@ def entries(folder: StrPath) -> list[Path]:
 
 
 def other_entries(folder: StrPath) -> list[Path]:
-    """The same without the image files, which may be millions."""
+    """A folder's entries without the image files, which may be millions."""
     with os.scandir(folder) as found:
         names = [e.name for e in found if not (is_image_name(e.name) and _is_plain_file(e))]
     kept = (name for name in names if name[0] != "." and not _is_clutter(name))
@@ -80,7 +80,7 @@ def _holds_images(folder: Path, barred: set[Path]) -> bool:
     with os.scandir(folder) as found:  # the first entry mostly settles it, without a whole walk
         if any(e.name[0] != "." and is_image_name(e.name) and _is_plain_file(e) for e in found):
             return True
-    return any(walk_images(folder, [], set(barred)))
+    return any(walk_images(folder, barred=set(barred)))
 
 
 def subfolders(folder: StrPath) -> list[Path]:
@@ -90,11 +90,17 @@ def subfolders(folder: StrPath) -> list[Path]:
     return [path for path in inner if _holds_images(path, around)]
 
 
-def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iterator[str]:
-    """Yield the image files below a folder. Links are followed, but to no folder twice."""
+def walk_images(
+    folder: StrPath, left_out: list[str] | None = None, barred: set[Path] | None = None
+) -> Iterator[str]:
+    """Yield the image files below a folder, and append its other entries to `left_out`.
+
+    Links are followed, but never to a folder in `barred`, to which each visited folder is added.
+    """
+    left_out, barred = [] if left_out is None else left_out, barred or set()
     real = Path(folder).resolve()
     barred.update([real, *real.parents])
-    for entry in _visible(folder):  # a million times for ImageNet, so images are tried first
+    for entry in _visible(folder):  # this runs a million times for ImageNet, so images come first
         kind = Path(entry) if entry.is_symlink() else entry  # an entry raises if its link loops
         if kind.is_file() and (is_image_name(entry.name) or is_unnamed_dicom(entry.path)):
             yield entry.path
@@ -107,7 +113,7 @@ def walk_images(folder: StrPath, left_out: list[str], barred: set[Path]) -> Iter
 
 
 def below(root: Path, path: str) -> str:
-    """A path as seen from a folder above it, spelt the same on every system."""
+    """A path relative to a folder above it, spelled the same on every system."""
     return normal(path.removeprefix(f"{root}".rstrip(os.sep) + os.sep).replace(os.sep, "/"))
 
 

@@ -1,4 +1,4 @@
-"""What the names of folders, files, columns and classes say."""
+"""The words in the names of folders, files and columns, and the splits that they stand for."""
 
 import re
 import unicodedata
@@ -33,7 +33,7 @@ def _part(word: str) -> str | None:
 
 
 def part_named(name: str) -> str | None:
-    """The part that a name such as "seg_train" or "Testing" stands for, if any."""
+    """The split that a name such as "seg_train" or "Testing" stands for, if any."""
     parts = {part for word in words(name) if (part := _part(word))}
     if "unlabelled" in parts:
         return "unlabelled"
@@ -43,12 +43,12 @@ def part_named(name: str) -> str | None:
 
 
 def other_words(name: str) -> list[str]:
-    """What a name says besides its part: nothing for "test_images", "tube" for "test_tube"."""
+    """What a name says besides its split: nothing for "test_images", "tube" for "test_tube"."""
     return [w for w in words(name) if not _part(w) and not re.fullmatch(f"{_FILLER}+", w)]
 
 
 def plain_part(name: str) -> str | None:
-    """The part that a name stands for, if it says nothing else."""
+    """The split that a name stands for, if it says nothing else."""
     return None if other_words(name) else part_named(name)
 
 

@@ -109,7 +109,7 @@ def test_an_ambiguous_layout_is_refused_with_a_pattern_that_works(tmp_path, name
     ("names", "labels", "message"),
     [
         ("Training/a/1.png|Training/b/1.png|Testing/a/1.png", "a b", "a/1.png (in the test"),
-        ("a/train/1.png|a/test/1.png|b/1.png", "a b", "a/test/1.png (in the test part"),
+        ("a/train/1.png|a/test/1.png|b/1.png", "a b", "a/test/1.png (in the test split"),
         ("a/1.png|b/1.png|test/1.png", "a b", "test/1.png (unlabelled)"),
         ("a/1.png|b/1.png|no_label/1.png", "a b", "no_label/1.png (unlabelled)"),
         ("zip/all/a/1.png|zip/all/b/1.png", "a b", ""),

@@ -260,7 +260,9 @@ def test_a_tables_part_without_labels(load, label):
 
 
 def test_a_class_that_training_lacks_is_named(load):
-    assert "train part lacks: c" in load("train/a/1.png|train/b/1.png|test/a/1.png|test/c/1.png")[1]
+    assert (
+        "train split lacks: c" in load("train/a/1.png|train/b/1.png|test/a/1.png|test/c/1.png")[1]
+    )
 
 
 def test_an_argument_without_effect_is_an_error(load):
@@ -275,7 +277,7 @@ def test_an_argument_without_effect_is_an_error(load):
         (f"{FLAT}|kinds.csv=id,label;1,a", "", "kinds.csv"),
         ("train_1/a/1.png|train_2/a/1.png|test/a/1.png", "", "train_1, train_2"),
         (f"{FLAT}|train.csv=x|train.txt=x", "", "train.csv, train.txt"),
-        ("val/a/1.png|test/a/1.png", "", "no part to train on"),
+        ("val/a/1.png|test/a/1.png", "", "no train split"),
         (f"{FLAT}|train.csv=id,label;1,a|test.csv=id,label;9,a", "", "no image '9'"),
         ("t.xlsx", "t.xlsx", "save it as CSV"),
         ("t.npz", "t.npz", "cannot be read"),
@@ -351,8 +353,8 @@ def test_a_command_begins_with_what_it_understood(folder, tmp_path, capsys):
     first, second, third = err.splitlines()[:3]
     assert "train 12, val 12, test 12; classes: 3 (flat, slanted, upright); groups: 4" in first
     assert "8-bit" in first
-    assert "files in 'file', labels in 'kind', groups in 'group', parts in 'set'" in second
-    assert "the parts are pooled" in second
+    assert "files in 'file', labels in 'kind', groups in 'group', splits in 'set'" in second
+    assert "the splits are pooled" in second
     assert "Left out 1" in third
     assert "4 folds of 36 images" in out  # no more folds than groups
 
@@ -371,7 +373,7 @@ def test_folders_of_a_scored_part_yield_to_the_train_parts_table(load):
 def test_a_list_takes_its_images_out_of_the_class_folders(load):
     tree = "train/a/1.png|train/a/2.png|train/b/3.png|train/b/4.png"
     parts, said = load(f"{tree}|train.txt=a/1.png 0;b/3.png 1|val.txt=a/2.png 0;b/4.png 1")
-    assert (parts, "b/4.png (in the val part)" in said) == ({"train": "ab", "val": "ab"}, True)
+    assert (parts, "b/4.png (in the val split)" in said) == ({"train": "ab", "val": "ab"}, True)
 
 
 @pytest.mark.parametrize("below", ["{}", "data/{}", "{}/images"])
@@ -384,11 +386,11 @@ def test_one_table_above_the_parts(load, below):
 @pytest.mark.parametrize(
     ("tree", "source", "message"),
     [
-        ("1.png|2.png|train.txt=1.png a;2.png b|val.txt=2.png b", "", "2.png .in the val part"),
+        ("1.png|2.png|train.txt=1.png a;2.png b|val.txt=2.png b", "", "2.png .in the val split"),
         (
             "1.png|2.png|3.png|t.csv=id,label,split;1,a,train;2,a,PublicTest;3,a,PrivateTest",
             "t.csv",
-            "PrivateTest, PublicTest.*one test part",
+            "PrivateTest, PublicTest.*one test split",
         ),
     ],
 )
@@ -404,7 +406,7 @@ def test_a_named_column_finds_the_table_above_the_images(load):
 def test_a_row_that_two_parts_have_is_used_once(load):
     tree = "1.png|2.png|t.csv=file,label,split;1,a,train;2,a,test;1,a,test"
     parts, said = load(tree, "t.csv")
-    assert (parts, "repeated from another part" in said) == ({"train": "a", "test": "a"}, True)
+    assert (parts, "repeated from another split" in said) == ({"train": "a", "test": "a"}, True)
 
 
 def test_a_test_table_of_zeros_is_a_sample_submission(load):
@@ -419,7 +421,7 @@ def test_a_test_table_of_zeros_is_a_sample_submission(load):
     [
         ("a/1.png|b/1.png|unlabeled_images/1.png", {"train": "ab"}, "unlabeled_images/1.png"),
         ("a/1.png|b/1.png|predict/1.png", {"train": "ab"}, "predict/1.png (unlabelled)"),
-        ("train/a/1.png|test/a/1.png|x.png", {"train": "a", "test": "a"}, "x.png (in no part)"),
+        ("train/a/1.png|test/a/1.png|x.png", {"train": "a", "test": "a"}, "x.png (in no split)"),
         (
             "CT_train/a/1.png|CT_train/b/1.png|MR_test/a/1.png|MR_test/b/1.png|misc/1.png",
             {"train": "ab", "test": "ab"},

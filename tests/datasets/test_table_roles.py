@@ -85,7 +85,7 @@ def test_an_uncertain_split_is_a_question(table, columns):
 def test_a_row_in_no_part_is_left_out(table, notes):
     path = table(split="train train tset _ test test")
     assert numbers(path) == {"train": "01", "test": "45"}
-    assert "2.png, 3.png (in no part)" in notes()
+    assert "2.png, 3.png (in no split)" in notes()
 
 
 def partition(groups):

@@ -1,1 +1,1 @@
-"""Class folders, and the folders that hold a data set's parts."""
+"""Class folders, and the folders that hold a data set's splits."""

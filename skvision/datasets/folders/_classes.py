@@ -65,11 +65,11 @@ def _nothing_found(root: Path, others: list[str]) -> UnlabelledError:
         kinds = Counter(Path(path).suffix.lower() for path in others if Path(path).suffix)
         formats = first_few([kind for kind, _ in kinds.most_common()])
         cause = (
-            f" Its files ({formats}) are in no format that is read; convert them to PNG or TIFF."
+            f" Its files ({formats}) are not in a supported format; convert them to PNG or TIFF."
         )
         return UnlabelledError(f"Found no images in {root}.{cause if kinds else ''}")
     if tables:
-        cure = f"If a table has the labels, load it in place of the folder: {first_few(tables)}."
+        cure = f"If a table has the labels, load it instead of the folder: {first_few(tables)}."
     else:
         cure = (
             f"Lay them out as {root.name}/cat/1.jpg, {root.name}/dog/2.jpg, list them in a label "
@@ -88,7 +88,7 @@ def _with_extension(listing: Listing, reading: Reading) -> Listing:
             f"{below(listing.root, listing.X[0])!r}."
         )
     if not wanted.all():
-        listing.notes.append(f"{(~wanted).sum():,} images with another extension passed over")
+        listing.notes.append(f"{(~wanted).sum():,} images with another extension skipped")
     return listing.take(wanted)
 
 
@@ -99,21 +99,23 @@ def _places(listing: Listing) -> list[Place]:
     return [places[folder] for folder in folders]
 
 
-def _without_review_piles(listing: Listing) -> Listing:
+def _without_review_folders(listing: Listing) -> Listing:
     """Leave out the folders in which `predict` has put images for a person to label."""
     tops = [place[0] for place in _places(listing)]
     marks = {name: listing.root / name / REVIEW_MARK for name in set(tops)}
-    piles = sorted(name for name, it in marks.items() if it.is_file() and it.read_text() == name)
-    if len(piles) == len(marks):
+    unreviewed = sorted(
+        name for name, it in marks.items() if it.is_file() and it.read_text() == name
+    )
+    if len(unreviewed) == len(marks):
         raise UnlabelledError(
-            f"All {len(tops):,} images in {' and '.join(piles)} have no label yet. Move each into "
-            "the folder of its class."
+            f"All {len(tops):,} images in {' and '.join(unreviewed)} have no label yet. Move "
+            "each into the folder of its class."
         )
-    return listing.without(np.isin(tops, piles), "not yet reviewed") if piles else listing
+    return listing.without(np.isin(tops, unreviewed), "not yet reviewed") if unreviewed else listing
 
 
 def _labelled_by_folders(listing: Listing, is_whole: bool) -> Listing:
-    listing = _without_review_piles(listing)
+    listing = _without_review_folders(listing)
     places = _places(listing)
     outer = wrapper(Counter(places), is_whole)
     if outer:
@@ -147,17 +149,17 @@ def _labelled_by_pattern(listing: Listing, pattern: str, skip: bool) -> Listing:
 def list_folder(root: Path, reading: Reading, is_whole: bool = True) -> Listing:
     """List the images below a folder, labelled by their class folder or by the pattern.
 
-    `is_whole` says that the folder is a whole data set, and not one part of it.
+    `is_whole` says that the folder is a whole data set, and not one split of it.
     """
     others: list[str] = []
     pattern = reading.label_pattern
-    paths = _in_folders(root, others) if pattern is None else [*walk_images(root, others, set())]
+    paths = _in_folders(root, others) if pattern is None else [*walk_images(root, others)]
     if not paths:
         raise _nothing_found(root, others)
     listing = Listing(root, np.array(paths, object), np.full(len(paths), "", object))
     for path in others:
         is_loose = is_image_name(path) and Path(path).is_file()
-        if not Path(path, REVIEW_MARK).is_file():  # a pile that has been emptied loses nothing
+        if not Path(path, REVIEW_MARK).is_file():  # an emptied review folder is not worth a note
             listing.left_out[path] = "in no class folder" if is_loose else "not images"
     if reading.extension is not None:
         listing = _with_extension(listing, reading)
@@ -178,6 +180,7 @@ def load_image_folder(
     target: TargetKind | None = None,
     label_pattern: str | None = None,
     group_pattern: str | None = None,
+    groups: bool = True,
     extension: str | None = None,
     max_per_class: int | None = None,
     random_state: Seed = 0,
@@ -186,15 +189,15 @@ def load_image_folder(
 
     Folders within a class belong to it, and links are followed. Hidden entries are ignored, and so
     is what operating systems and file servers leave behind. One note counts whatever else is
-    left out, such as masks beside their photos, or a folder ``unlabelled``. So are images that are
-    set aside, as in ``test/cat`` or ``cat/val``; `load_splits` returns those too.
+    left out, such as masks beside their photos, or a folder ``unlabelled``. It also counts
+    held-out images, as in ``test/cat`` or ``cat/val``; `load_splits` returns those too.
 
     Parameters
     ----------
     path : str or path-like
         The folder.
     {return_X_y, on_error, target}
-    {label_pattern, group_pattern, extension, max_per_class, random_state}
+    {label_pattern, group_pattern, groups, extension, max_per_class, random_state}
 
     Returns
     -------
@@ -205,6 +208,9 @@ def load_image_folder(
     The order is the same on every machine. No link is followed back up or into another class.
 
     Folders whose names differ only in case, spacing or the spelling of a number are one class.
+    If at least five images, and a tenth of all, lie in several class folders under one name, each
+    image has the labels of all its folders. ``target="labels"`` does so for any identical files.
+
     Where the top folders may not be the classes, as when all hold the same folders, an error gives
     the `label_pattern` for each reading.
 
@@ -220,15 +226,7 @@ def load_image_folder(
     ...     load_image_folder(root).target.tolist()
     ['cat', 'dog']
     """
-    reading = Reading(
-        target=target,
-        label_pattern=label_pattern,
-        group_pattern=group_pattern,
-        extension=extension,
-        max_per_class=max_per_class,
-        random_state=random_state,
-        on_error=on_error,
-    )
+    reading = Reading.from_arguments(locals())
     root = existing(path)
     if not root.is_dir():
         raise NotADirectoryError(f"{root} is a file. Give a folder with one folder for each class.")

@@ -1,6 +1,6 @@
-"""What the folders above an image say: its class, and whether it is set aside.
+"""What the folders above an image say: its class, and whether it is held out.
 
-The class is the first folder that is no part, so ``test/cat``, ``cat/test`` and ``cat_test`` all
+The class is the first folder that is not a split, so ``test/cat``, ``cat/test`` and ``cat_test`` all
 hold test images of cats. Where the names allow two readings, that is an error.
 """
 
@@ -27,14 +27,14 @@ _SET_ASIDE = re.compile(r"test|holdout|heldout|val$|validation|pred|inference")
 
 
 class Meaning(NamedTuple):
-    """What a place says of its images."""
+    """The label and the split of the images in one place."""
 
     label: str  # "" if they have none
-    part: str  # "" if they lie beside a train folder, and so in no part
+    part: str  # "" if they lie beside a train folder, and so in no split
 
 
 def part_within(folders: Iterable[str]) -> str:
-    """The part that some of these folders set an image aside for; otherwise "train"."""
+    """The split that some of these folders assign an image to; otherwise "train"."""
     return next((part for name in folders if (part := plain_part(name)) in PARTS[1:]), "train")
 
 
@@ -58,7 +58,7 @@ def classes_with_parts(tops: Set[str]) -> dict[str, Meaning]:
 
 
 def _inner_folders(places: Iterable[Place]) -> dict[str, set[str]]:
-    """For each top folder, the first folders in it that are no parts; "" stands for its files."""
+    """For each top folder, the first folders in it that are not splits; "" stands for its files."""
     inner = defaultdict(set)
     for top, *rest in places:
         inner[top].add(next((name for name in rest if plain_part(name) in (None, "train")), ""))
@@ -66,7 +66,7 @@ def _inner_folders(places: Iterable[Place]) -> dict[str, set[str]]:
 
 
 def _part_folders(inner: Mapping[str, Set[str]]) -> dict[str, str]:
-    """The top folders that are named as parts, and hold classes that also occur elsewhere."""
+    """The top folders that are named as splits, and hold classes that also occur elsewhere."""
     named = {top: part for top in inner if (part := part_named(top)) in PARTS}
     parts = {}
     for top, part in named.items():
@@ -106,7 +106,7 @@ def _refuse_ambiguous(root: Path, places: Set[Place], has_loose_test: bool) -> N
         )
         if plain_part(name) == "train" and len(inner) > 1 and (is_only_nested or has_loose_test):
             raise ValueError(
-                f"{root / name} may be a class, or the images to train on. In that case, load it "
+                f"{root / name} may be a class, or the training set. In that case, load it "
                 f"by itself or move it away. {cure}"
             )
         if name.casefold() in ("images", "imgs"):
@@ -127,7 +127,7 @@ def _refuse_ambiguous(root: Path, places: Set[Place], has_loose_test: bool) -> N
 def wrapper(counts: Mapping[Place, int], is_whole: bool) -> Place:
     """The folders that only wrap the class folders, as in archive/PetImages/Cat.
 
-    In a part of a data set, the only folder may well be a class, unless its name says nothing.
+    In a split of a data set, the only folder may well be a class, unless its name says nothing.
     """
     tops = {place[0] for place in counts if place}
     if len(tops) != 1 or not (is_whole or (words(min(tops)) and not other_words(min(tops)))):
@@ -141,7 +141,7 @@ def wrapper(counts: Mapping[Place, int], is_whole: bool) -> Place:
 
 
 def meanings(root: Path, places: Set[Place]) -> dict[Place, Meaning]:
-    """Give each place its class and its part."""
+    """Give each place its class and its split."""
     inner = _inner_folders(places)
     parts, divided = _part_folders(inner), classes_with_parts(inner.keys())
     unlabelled = _without_labels(inner.keys() - parts.keys())

@@ -1,4 +1,4 @@
-"""Finding the parts of a data set in a folder, and where each part's labels are."""
+"""Finding the splits of a data set in a folder, and where each split's labels are."""
 
 import os
 import re
@@ -30,8 +30,13 @@ from skvision.datasets.folders._tables_beside import (
 from skvision.datasets.tables._rows import holds_predictions, tables_in
 from skvision.datasets.tables._table import list_table, predictions_text
 
-_TELLING = {"label", "labels", "metadata", "annotations", "groundtruth", "truth"}  # table names
-_NO_LABELS = ("no labels", "only placeholders for labels", "in a part without labels", "unlabelled")
+_LABEL_TABLE_WORDS = {"label", "labels", "metadata", "annotations", "groundtruth", "truth"}
+_NO_LABELS = (
+    "no labels",
+    "only placeholders for labels",
+    "in a split without labels",
+    "unlabelled",
+)
 _USUAL_NAMES = ("train", "test", "val", "valid", "validation")
 
 
@@ -40,7 +45,7 @@ def _own_table(folder: Path) -> Path | None:
 
 
 def _part_tables(root: Path) -> dict[str, list[Path]]:
-    """Tables such as train.csv and val.txt, by part."""
+    """Tables such as train.csv and val.txt, by split."""
     tables = defaultdict(list)
     for table in tables_in(root):
         if (part := plain_part(table.stem)) in PARTS and not holds_predictions(table):
@@ -53,7 +58,7 @@ def _share_classes(one: Path, other: Path) -> bool:
 
 
 def _part_folders(root: Path) -> dict[str, list[Path]]:
-    """The folders of each part, or none if they are classes such as "train" and "test_tube"."""
+    """The folders of each split, or none if they are classes such as "train" and "test_tube"."""
     folders = subfolders(root)
     named = defaultdict(list)
     for folder in folders:
@@ -76,14 +81,14 @@ def _part_folders(root: Path) -> dict[str, list[Path]]:
         return dict(named)
     if only_parts and len(named) > 1 and all(plain_part(folder.name) for folder in folders):
         raise ValueError(
-            f"{root} holds {first_few([f.name for f in folders])}, but no part to train on. Name "
+            f"{root} holds {first_few([f.name for f in folders])}, but no train split. Name "
             "the folder to be read."
         )
     return {}
 
 
 def _unwrapped(folder: Path, reading: Reading) -> Path:
-    """Go into a folder's only folder where that is no class, as in train/train or data/images."""
+    """Descend into a lone subfolder that is not a class, as in train/train or data/images."""
     inner = subfolders(folder)
     if len(inner) != 1 or _own_table(folder) or "train" in _part_tables(folder):
         return folder
@@ -102,7 +107,7 @@ def _unwrapped(folder: Path, reading: Reading) -> Path:
 
 
 def _chosen(paths: list[Path]) -> list[Path]:
-    """Of a part's folders or tables, those with the plainest name: train before train_masks."""
+    """Of a split's folders or tables, those with the plainest name: train before train_masks."""
     for name in _USUAL_NAMES:
         if usual := [path for path in paths if path.name.lower().rsplit(".")[0] == name]:
             return usual
@@ -114,7 +119,7 @@ def _is_usual(folder: Path) -> bool:
 
 
 def _without_lookalikes(places: list[Path]) -> list[Path]:
-    """Where train/ and val/ are a split by themselves, test_old/ or test2.csv is no part of it."""
+    """Where train/ and val/ are complete by themselves, ignore test_old/ and test2.csv."""
     return [
         place
         for place in places
@@ -125,7 +130,7 @@ def _without_lookalikes(places: list[Path]) -> list[Path]:
 
 def _several(root: Path, paths: list[Path]) -> UnlabelledError:
     return UnlabelledError(
-        f"{root} has several candidates for one part: {first_few([path.name for path in paths])}. "
+        f"{root} has several candidates for one split: {first_few([path.name for path in paths])}. "
         "Name the one to be read, or move the others away."
     )
 
@@ -146,7 +151,7 @@ def _read_part(root: Path, folders: list[Path], tables: list[Path], reading: Rea
 def _held_out(
     root: Path, folders: list[Path], tables: list[Path], train: Listing, reading: Reading
 ) -> Listing | None:
-    """Read a validation or test part. If it has no labels, tell `train` that it is left out."""
+    """Read a validation or test split. If it has no labels, tell `train` that it is left out."""
     places = [*folders, *tables]
     try:
         if not folders and len(tables) > 1:
@@ -157,7 +162,7 @@ def _held_out(
             listing = list_table(tables[0], reading)
     except (ValueError, FileNotFoundError) as error:
         # Beside class folders, a test.txt may be anything.
-        is_meant = train.table or folders or names_images(tables[0], walk_images(root, [], set()))
+        is_meant = train.table or folders or names_images(tables[0], walk_images(root))
         if is_meant and not isinstance(error, UnlabelledError):
             raise
         train.left_out[str(places[0])] = "no labels"
@@ -170,7 +175,7 @@ def _held_out(
 
 
 def _name_alike(part: Listing, train: Listing) -> None:
-    """Where one part is named by its folders and the other by its table, use the train part's."""
+    """Where one split is named by its folders and the other by its table, use the train split's."""
     names = {}
     if part.table and len(set(part.y)) > 1:  # one label throughout may be a placeholder
         names = train.folder_of
@@ -180,17 +185,17 @@ def _name_alike(part: Listing, train: Listing) -> None:
 
 
 def _kept_apart(train: Listing, part: Listing, name: str) -> Listing:
-    """The train part, without the images that another part's list claims."""
+    """The train split, without the images that another split's table lists."""
     if part.table is None:
         return train
     claimed = set(part.X.tolist())
     shared = np.array([os.path.normpath(path) in claimed for path in train.X.tolist()])
     if shared.all():
         raise ValueError(
-            f"{part.table} lists all images of the train part, so none is left to train on. Load "
+            f"{part.table} lists all images of the train split, so no training image is left. Load "
             f"the two by themselves, and name each one's folder with {option('image_folder')}."
         )
-    return train.without(shared, f"in the {name} part")
+    return train.without(shared, f"in the {name} split")
 
 
 def _up_to(source: Path, root: Path) -> list[Path]:
@@ -208,24 +213,24 @@ def _table_of_all(source: Path, root: Path, reading: Reading) -> Path | None:
         return own
     if "train" in _part_tables(root):
         return None
-    telling = [
+    candidates = [
         table
         for table in tables
-        if (_TELLING & set(words(table.stem)) or part_named(table.stem) == "train")
+        if (_LABEL_TABLE_WORDS & set(words(table.stem)) or part_named(table.stem) == "train")
         and table.suffix != ".txt"
         and not holds_predictions(table)
-        and names_images(table, walk_images(root, [], set()))
+        and names_images(table, walk_images(root))
     ]
-    if len(telling) > 1:
+    if len(candidates) > 1:
         raise ValueError(
-            f"Several tables may hold the labels: {first_few([str(it) for it in telling])}. Load "
+            f"Several tables may hold the labels: {first_few(list(map(str, candidates)))}. Load "
             f"one of them, or take the labels from the paths with {option('label_pattern')}."
         )
-    return telling[0] if telling else None
+    return candidates[0] if candidates else None
 
 
 def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
-    """List the labelled parts in a folder. Without any, all its images are the training part."""
+    """List the labelled splits in a folder. Without any, all its images are the training split."""
     root = _unwrapped(source, reading)
     for table in tables_in(root):
         if plain_part(table.stem) in PARTS and holds_predictions(table):
@@ -234,7 +239,7 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
     if overall := _table_of_all(source, root, reading):
         try:
             listing = read_labels(root, overall, reading, is_whole=True)
-        except UnlabelledError:  # parts that hold class folders do without the table
+        except UnlabelledError:  # splits that hold class folders do without the table
             if not folders or reading.names_columns or not subfolders(folders["train"][0]):
                 raise
         else:
@@ -259,15 +264,14 @@ def _lists_nearby(source: Path, root: Path) -> dict[str, list[Path]]:
 def _by_lists(
     listing: Listing, lists: dict[str, list[Path]], reading: Reading
 ) -> dict[str, Listing]:
-    return by_column(
-        divided_by_lists(listing, {it: _chosen(lists.get(it, [])) for it in PARTS}, reading)
-    )
+    chosen = {part: _chosen(lists.get(part, [])) for part in PARTS}
+    return by_column(divided_by_lists(listing, chosen, reading))
 
 
 def _parts_in(
     root: Path, folders: dict[str, list[Path]], tables: dict[str, list[Path]], reading: Reading
 ) -> dict[str, Listing]:
-    """Read each part from its own folder or table."""
+    """Read each split from its own folder or table."""
 
     def best(places: list[Path]) -> list[Path]:
         return _chosen(_without_lookalikes(places) if is_plain_split else places)
@@ -279,7 +283,7 @@ def _parts_in(
     except UnlabelledError as error:
         if "train" in tables or not (beside := [table.name for table in tables_in(root)]):
             raise
-        advice = f"If a table has the labels, load it in place of {root}: {first_few(beside)}."
+        advice = f"If a table has the labels, load it instead of {root}: {first_few(beside)}."
         raise UnlabelledError(f"{error} {advice}") from None
     if not folders and train.table is None:
         return _by_lists(train, tables, reading)
@@ -287,7 +291,7 @@ def _parts_in(
     for part in PARTS[1:]:
         places = [*chosen[part][0], *chosen[part][1]]
         if places and part in parts:
-            train.left_out[str(places[0])] = f"the train part has a {part} part of its own"
+            train.left_out[str(places[0])] = f"the train split has a {part} split of its own"
         elif places and (scored := _held_out(root, *chosen[part], train, reading)):
             parts[part] = scored
             parts["train"] = _kept_apart(parts["train"], scored, part)
@@ -295,11 +299,11 @@ def _parts_in(
     for folder in subfolders(root):
         plain = Path(os.path.normpath(folder))
         if not any(place.is_relative_to(plain) or plain.is_relative_to(place) for place in read):
-            train.left_out.setdefault(str(folder), "not one of the labelled parts")
+            train.left_out.setdefault(str(folder), "not one of the labelled splits")
     if train.table is None:
         loose = [str(path) for path in entries(root) if is_image_name(path.name)]
         loose += [str(t) for p in PARTS[1:] for t in tables.get(p, []) if not chosen[p][1]]
-        train.left_out |= dict.fromkeys(loose, "in no part")
+        train.left_out |= dict.fromkeys(loose, "in no split")
     return {name: parts[name] for name in PARTS if name in parts}
 
 
@@ -310,7 +314,7 @@ def unlabelled_images(left_out: Mapping[str, str]) -> list[str]:
         if reason not in _NO_LABELS and part_named(Path(place).name) != "unlabelled":
             continue
         if Path(place).is_dir():
-            paths.extend(walk_images(place, [], set()))
+            paths.extend(walk_images(place))
         elif reason in _NO_LABELS and is_image_name(place) and Path(place).is_file():
             paths.append(place)
     return paths

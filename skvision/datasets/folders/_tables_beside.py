@@ -38,11 +38,11 @@ def names_images(table: Path, paths: Iterable[str]) -> bool:
 
 
 def from_table(table: Path, folder: Path, reading: Reading) -> Listing:
-    """Read a table that was found, not named. So count the images that it does not list."""
+    """Read a table that the user did not name, and record the images that it does not list."""
     listing = list_table(table, reading, folder)
     if table.parent == folder and plain_part(table.stem):
-        return listing  # the folder has the other parts' images too
-    unlisted = set(walk_images(listing.root, [], set())) - set(listing.X.tolist())
+        return listing  # the folder has the other splits' images too
+    unlisted = set(walk_images(listing.root)) - set(listing.X.tolist())
     for path in sorted(unlisted):
         if path.lower().endswith(reading.endings):
             listing.left_out[path] = f"without a label in {table.name}"
@@ -63,7 +63,7 @@ def _labels_by_file(listing: Listing) -> dict[str, str]:
     return dict(zip(map(os.path.normpath, listing.X), listing.y.tolist(), strict=True))
 
 
-def _either(table: Path, by_folder: Listing) -> ValueError:
+def _table_or_folders(table: Path, by_folder: Listing) -> ValueError:
     return ValueError(
         f"The labels may be in {table}, or be the names of the folders "
         f"({first_few(sorted(set(by_folder.y)))}). Name the table's column with "
@@ -72,7 +72,7 @@ def _either(table: Path, by_folder: Listing) -> ValueError:
 
 
 def _reconciled(by_folder: Listing, table: Path, folder: Path, reading: Reading) -> Listing:
-    """Take the labels from the table or from the folders, and groups and parts from the table."""
+    """Take the labels from the table or from the folders, and groups and splits from the table."""
     folders = _labels_by_file(by_folder)
     try:
         listing = from_table(table, folder, reading)
@@ -82,7 +82,7 @@ def _reconciled(by_folder: Listing, table: Path, folder: Path, reading: Reading)
         columns = listing.columns.values()
         are_in_table = any(_agree(cells, folders) for cells in columns)
         if are_batches and not are_in_table and any(map(_may_be_labels, columns)):
-            raise _either(table, by_folder) from None
+            raise _table_or_folders(table, by_folder) from None
         agrees = False
     else:
         cells = _labels_by_file(listing)
@@ -92,7 +92,7 @@ def _reconciled(by_folder: Listing, table: Path, folder: Path, reading: Reading)
             note(f"The labels are read from {table}, and not from the names of the folders.")
             return listing
         if not agrees and _may_be_labels(cells):
-            raise _either(table, by_folder)
+            raise _table_or_folders(table, by_folder)
         if agrees:
             by_folder.folder_of = {cells[it]: folders[it] for it in cells.keys() & folders.keys()}
     if listing.groups is None and listing.parts is None:
@@ -115,7 +115,7 @@ def read_labels(folder: Path, table: Path | None, reading: Reading, is_whole: bo
         return from_table(table, folder, reading)
     try:
         by_folder = list_folder(folder, reading, is_whole)
-    except ValueError:  # the folders are no classes
+    except ValueError:  # the folders are not classes
         return from_table(table, folder, reading)
     classes = set(by_folder.y.tolist())
     if len(classes) < 2 or all(map(part_named, classes)):
@@ -130,7 +130,7 @@ def read_labels(folder: Path, table: Path | None, reading: Reading, is_whole: bo
         except (ValueError, FileNotFoundError) as error:
             if TOP_FOLDERS in str(error):
                 raise
-            cure = f"To ignore the table and take the folders for classes, pass {TOP_FOLDERS}."
+            cure = f"To ignore the table and use the folders as classes, pass {TOP_FOLDERS}."
             raise type(error)(f"{error} {cure}") from None
     for message in messages:
         send(message)
@@ -140,13 +140,13 @@ def read_labels(folder: Path, table: Path | None, reading: Reading, is_whole: bo
 def divided_by_lists(
     listing: Listing, lists: Mapping[str, list[Path]], reading: Reading
 ) -> Listing:
-    """Give the images of class folders the parts that lists such as test.txt assign them."""
+    """Give the images of class folders the splits that lists such as test.txt assign them."""
     paths = listing.X.tolist()
     lists = {part: [it for it in lists[part] if names_images(it, paths)] for part in lists}
     if not lists.get("val") and not lists.get("test"):
         return listing
     part_of: dict[str, str] = {}
-    for part, tables in lists.items():  # a file that train.txt lists too is still set aside
+    for part, tables in lists.items():  # a file that train.txt lists too is still held out
         for table in tables:
             # A missing file is in no class folder either, so it cannot be trained on.
             files = list_files(

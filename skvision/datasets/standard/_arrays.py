@@ -24,7 +24,7 @@ def _read(path: Path) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
-                raise ValueError("it is past the limit of 32 GiB")
+                raise ValueError("it is over the limit of 32 GiB")
         with np.load(path, allow_pickle=False) as arrays:
             return {name: np.asarray(arrays[name]) for name in arrays.files}
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
@@ -49,7 +49,7 @@ def _column(values: Array, count: int, name: str) -> Array:
 
 
 def list_arrays(path: Path) -> dict[str, Listing]:
-    """The parts of a file with arrays such as train_images and train_labels, or x and y."""
+    """The splits of a file with arrays such as train_images and train_labels, or x and y."""
     arrays = _read(path)
     names: dict[tuple[str, str], str] = {}
     for name in arrays:

@@ -94,7 +94,7 @@ def _contents(path: Path, wanted: list[str]) -> Iterator[tuple[str, bytes]]:
                 if member.isfile() and name in wanted and (content := archive.extractfile(member)):
                     yield name, content.read()
     except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is truncated, or no archive: {error}.") from error
+        raise ValueError(f"{path} is truncated, or not an archive: {error}.") from error
 
 
 def _load(classes: int, path: StrPath | None, subset: str, kind: str, return_X_y: bool) -> Loaded:

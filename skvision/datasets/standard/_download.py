@@ -79,7 +79,7 @@ def download(source: str, name: str) -> Path:
         ) from error
     except ValueError as error:
         raise ValueError(
-            f"What arrives from {address + name} has the wrong SHA256 checksum, so it is not "
+            f"The download from {address + name} has the wrong SHA256 checksum, so it is not "
             "used. A proxy may have changed it. Fetch it another way, and pass its folder as "
             "the path."
         ) from error

@@ -34,7 +34,7 @@ _FASHION = [
 
 
 def read_idx(path: Path) -> Array:
-    """Read an IDX file, gzipped or not. Memory follows the data found, not the header's claim."""
+    """Read an IDX file, gzipped or not. A false header cannot make it allocate memory."""
     with path.open("rb") as raw:
         packed = raw.peek(2)[:2] == b"\x1f\x8b"  # browsers unpack files and keep the name
         file = gzip.GzipFile(fileobj=raw) if packed else raw
@@ -45,7 +45,7 @@ def read_idx(path: Path) -> Array:
             shape, dtype = struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(_DTYPES[code])
             size = math.prod(shape) * dtype.itemsize
             if not 0 < size <= _MOST_BYTES:
-                raise ValueError(f"{path} claims shape {shape}: empty, or past the limit of 8 GiB.")
+                raise ValueError(f"{path} claims shape {shape}: empty, or over the limit of 8 GiB.")
             content = bytearray()
             while len(content) <= size and (piece := file.read(2**20)):
                 content += piece
@@ -53,7 +53,7 @@ def read_idx(path: Path) -> Array:
             raise ValueError(f"{path} is truncated or damaged.") from error
     if len(content) != size:
         fault = "truncated" if len(content) < size else "too long"
-        raise ValueError(f"{path} is {fault}: its header promises {size:,} bytes of data.")
+        raise ValueError(f"{path} is {fault}: its header declares {size:,} bytes of data.")
     return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
 
 
@@ -80,7 +80,40 @@ def _load(source: str, path: StrPath | None, subset: str) -> tuple[Array, Array]
     return arrays[0], arrays[1].astype(np.int64)
 
 
-@documented(LOADERS, standard_set("28, 28"))
+def _docs(loader: str, name: str) -> dict[str, str]:
+    """The docstring that both loaders share. `name` is that of class 7."""
+    text = f"""\
+{LOADERS["download"]}
+
+Parameters
+----------
+path : str or path-like, optional
+    A folder with the IDX files, gzipped or not.
+{LOADERS["subset"]}
+{LOADERS["return_X_y"]}
+
+Returns
+-------
+{standard_set("28, 28")["loaded images"]}
+
+Examples
+--------
+``{loader}()`` downloads the real images. This reads a folder with one made-up image:
+
+>>> import pathlib, struct, tempfile
+>>> from skvision.datasets import {loader}
+>>> images = struct.pack(">4I", 2051, 1, 28, 28) + bytes(28 * 28)
+>>> labels = struct.pack(">2I", 2049, 1) + bytes([7])
+>>> with tempfile.TemporaryDirectory() as root:
+...     _ = pathlib.Path(root, "train-images-idx3-ubyte").write_bytes(images)
+...     _ = pathlib.Path(root, "train-labels-idx1-ubyte").write_bytes(labels)
+...     data = {loader}(root)
+>>> data.images.shape, data.target_names[data.target].tolist()
+((1, 28, 28), [{name!r}])"""
+    return {"details": text}
+
+
+@documented(_docs("load_mnist", "7"))
 def load_mnist(
     path: StrPath | None = None,
     *,
@@ -89,70 +122,20 @@ def load_mnist(
 ) -> Loaded:
     """Load the handwritten digits of LeCun, Cortes and Burges.
 
-    {download}
-
-    Parameters
-    ----------
-    path : str or path-like, optional
-        A folder with the IDX files, packed or not.
-    {subset, return_X_y}
-
-    Returns
-    -------
-    {loaded images}
-
-    Examples
-    --------
-    ``load_mnist()`` downloads the real images. This reads a folder with one made-up image:
-
-    >>> import pathlib, struct, tempfile
-    >>> from skvision.datasets import load_mnist
-    >>> images = struct.pack(">4I", 2051, 1, 28, 28) + bytes(28 * 28)
-    >>> labels = struct.pack(">2I", 2049, 1) + bytes([7])
-    >>> with tempfile.TemporaryDirectory() as root:
-    ...     _ = pathlib.Path(root, "train-images-idx3-ubyte").write_bytes(images)
-    ...     _ = pathlib.Path(root, "train-labels-idx1-ubyte").write_bytes(labels)
-    ...     data = load_mnist(root)
-    >>> data.images.shape, data.target_names[data.target].tolist()
-    ((1, 28, 28), ['7'])
+    {details}
     """
     return labelled(*_load("mnist", path, subset), return_X_y, list("0123456789"))
 
 
-@documented(LOADERS, standard_set("28, 28"))
+@documented(_docs("load_fashion_mnist", "Sneaker"))
 def load_fashion_mnist(
     path: StrPath | None = None,
     *,
     subset: Literal["train", "test"] = "train",
     return_X_y: bool = False,
 ) -> Loaded:
-    """Load Zalando's pictures of clothes.
+    """Load Zalando's images of clothes.
 
-    {download}
-
-    Parameters
-    ----------
-    path : str or path-like, optional
-        A folder with the IDX files, packed or not.
-    {subset, return_X_y}
-
-    Returns
-    -------
-    {loaded images}
-
-    Examples
-    --------
-    ``load_fashion_mnist()`` downloads the real images. This reads a folder with one made-up image:
-
-    >>> import pathlib, struct, tempfile
-    >>> from skvision.datasets import load_fashion_mnist
-    >>> images = struct.pack(">4I", 2051, 1, 28, 28) + bytes(28 * 28)
-    >>> labels = struct.pack(">2I", 2049, 1) + bytes([7])
-    >>> with tempfile.TemporaryDirectory() as root:
-    ...     _ = pathlib.Path(root, "train-images-idx3-ubyte").write_bytes(images)
-    ...     _ = pathlib.Path(root, "train-labels-idx1-ubyte").write_bytes(labels)
-    ...     data = load_fashion_mnist(root)
-    >>> data.images.shape, data.target_names[data.target].tolist()
-    ((1, 28, 28), ['Sneaker'])
+    {details}
     """
     return labelled(*_load("fashion-mnist", path, subset), return_X_y, _FASHION)

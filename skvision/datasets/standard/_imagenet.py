@@ -50,7 +50,7 @@ def _pairs(path: Path) -> list[list[str]]:
 
 
 def _flat_labels(paths: list[str], labels: Path) -> list[str]:
-    """The synset of each validation image, by its name, so that a missing file shifts nothing."""
+    """The synset of each validation image, by its name, so that a missing file shifts no label."""
     stems = [Path(path).stem for path in paths]
     if labels.suffix.lower() == ".csv":
         text, _ = read_text(labels, None)
@@ -83,11 +83,11 @@ def _images(root: Path, subset: str, labels_file: StrPath | None) -> tuple[Array
         if folder == root and subset == "val" and "val" not in root.name:
             raise FileNotFoundError(f"{root} has synset folders, but no val folder.")
         X, y = load_image_folder(folder, return_X_y=True)
-        if strangers := sorted(name for name in set(y) if not _SYNSET.fullmatch(name)):
-            raise ValueError(f"{folder / strangers[0]} is not a synset folder. Move it away.")
+        if others := sorted(name for name in set(y) if not _SYNSET.fullmatch(name)):
+            raise ValueError(f"{folder / others[0]} is not a synset folder. Move it away.")
         return X, y
     left_out: list[str] = []
-    paths = list(walk_images(folder, left_out, set()))
+    paths = list(walk_images(folder, left_out))
     named = [_SYNSET.match(Path(path).name) for path in paths]
     labels = _find(root, labels_file, "LOC_val_solution.csv", _GROUND_TRUTH)
     if paths and all(named):
@@ -123,7 +123,7 @@ def load_imagenet(
         A folder of synset folders, or of files whose names start with their synset; or one that
         holds ``train`` and ``val``; or Kaggle's download.
     subset : {"train", "val"}, default="train"
-        Which part.
+        Which split to load.
     {return_X_y}
     labels_file : str or path-like, optional
         For a flat validation folder: ``LOC_val_solution.csv``, or the devkit's ground truth with

@@ -1,7 +1,7 @@
 """What each column of a table holds.
 
 One rule decides: a column that the user or the header names beats any guess from the cells, and a
-guess that is not certain is a question.
+guess that is not certain is an error that names the argument.
 """
 
 import re
@@ -43,8 +43,8 @@ _BOXES = (  # the headings that together give a box
 )
 
 
-def _file_column(table: Table, free: list[int], files: Files) -> int:
-    """The column of file names. One flaw in it never makes another column take its place."""
+def _guess_file_column(table: Table, free: list[int], files: Files) -> int:
+    """The column of file names. A faulty cell in it never makes another column take its place."""
     step = 1 + len(table.lines) // 200
     no_masks = [i for i in free if "mask" not in words(table.names[i])]
     if not all(is_label_name(table.names[i]) for i in no_masks):
@@ -71,8 +71,8 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
         or likely
         or others[:1]
     )
-    # Numbers fit 1.jpg, 2.jpg, ... by chance, and other names do not. So numbers must be without a
-    # rival, and only other names can stand in for a column that finds nothing, such as of URLs.
+    # Numbers fit 1.jpg, 2.jpg, ... by chance, and other names do not. So numbers must be the only
+    # candidate, and only other names can stand in for a column that finds nothing, such as of URLs.
     if not any(distinct[i] for i in candidates):
         candidates = [i for i in likely if i not in numbers] or candidates
     elif len(candidates) == 1 and (chosen := candidates[0]) in numbers:
@@ -83,8 +83,16 @@ def _file_column(table: Table, free: list[int], files: Files) -> int:
     agree = all(len({paths[0] for paths in row if len(paths) == 1}) <= 1 for row in rows)
     if not candidates or not agree:
         return table.only("file", candidates)
-    # They say the same, as a name does beside its full path. Take the one that says it best.
+    # They agree, as a name does with its full path. Take the most specific one.
     return max(candidates, key=lambda i: (i in with_extension, [*map(len, found[i])].count(1)))
+
+
+def file_column(table: Table, free: list[int], files: Files, reading: Reading) -> int:
+    """The column of file names that the user named, or else the one among `free`."""
+    named = reading.file_column
+    file = _guess_file_column(table, free, files) if named is None else table.named("file", named)
+    table.refuse_lost_rows(file, files)
+    return file
 
 
 def _refuse_boxes(table: Table) -> None:
@@ -127,8 +135,7 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
     def free() -> list[int]:
         return [i for i in table.in_use() if i not in taken]
 
-    taken.append(file := given["file"] if "file" in given else _file_column(table, free(), files))
-    table.refuse_lost_rows(file, files)
+    taken.append(file := file_column(table, free(), files, reading))
     needs_labels = not labels and reading.label_pattern is None
     split, group = given.get("split"), given.get("group")
     if reading.split_column is None:
@@ -156,28 +163,18 @@ def _note_unusual_header(table: Table, file: int, reading: Reading) -> None:
     recurs = any(name in cells for name, cells in headed if name and not name.isdecimal())
     if recurs or not is_image_name(table.columns[file][0]):
         note(
-            f"Line {table.header.line} of {table.path} names no image, and is taken for the "
+            f"Line {table.header.line} of {table.path} names no image, so it is read as the "
             f"header: {first_few(table.names)}."
         )
 
 
-def only_files(table: Table, files: Files, reading: Reading) -> Roles:
-    """The roles in a table of which only the files are wanted."""
-    named = reading.file_column
-    file = (
-        _file_column(table, table.in_use(), files) if named is None else table.named("file", named)
-    )
-    table.refuse_lost_rows(file, files)
-    return Roles(file, [], None, None, [i for i in table.in_use() if i != file], False)
-
-
 def describe(table: Table, roles: Roles) -> str:
-    """Say which column was taken for what."""
+    """Say which column has which role."""
     columns = {
         "files": [roles.file],
         "labels": roles.labels,
         "groups": [] if roles.group is None else [roles.group],
-        "parts": [] if roles.split is None else [roles.split],
+        "splits": [] if roles.split is None else [roles.split],
     }
     said = [
         f"{role} in {first_few([repr(table.names[i]) for i in numbers])}"

@@ -1,4 +1,4 @@
-"""Finding the files that a table's cells mean, without taking another for a missing one."""
+"""Finding the files that a table's cells mean, and never a substitute for a missing one."""
 
 import difflib
 import os
@@ -47,7 +47,7 @@ class Files:
     @cached_property
     def paths(self) -> list[str]:
         """Every image that has one of the extensions."""
-        found = walk_images(self.folder, [], set())
+        found = walk_images(self.folder)
         return [path for path in found if has_ending(path, self.endings)]
 
     @cached_property
@@ -116,7 +116,7 @@ class Files:
         return [path for paths in self._named.get(key, {}).values() for path in paths]
 
     def _keys(self, names: Iterable[str]) -> dict[str, str | int]:
-        """What to look each name up by: itself, or its number if a spreadsheet took its zeros."""
+        """Each name's key in the index: itself, or its number if a spreadsheet cut its zeros."""
         keys: dict[str, str | int] = {name: name for name in names}
         numbers = {n: m[1] for n in keys if len(n) < 100 and (m := _WHOLE_NUMBER.fullmatch(n))}
         # If 12 is 12.png, then numbers are not padded to three digits, and 7 is not 007.png.

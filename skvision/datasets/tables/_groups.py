@@ -49,7 +49,7 @@ def names_groups(table: Table, i: int) -> bool:
 
 
 def may_be_groups(table: Table, i: int) -> bool:
-    """Whether a column holds identifiers of any kind, and so hardly the labels."""
+    """Whether a column holds identifiers of any kind, and so probably not the labels."""
     heading = words(table.names[i])
     return names_groups(table, i) or (len(heading) > 1 and heading[-1] in ("id", "uid"))
 
@@ -72,8 +72,8 @@ def group_column(table: Table, free: list[int], labels: list[str]) -> int | None
         if named[i] and are_ids and labels and _decides(cells, labels):
             raise ValueError(
                 f"Each class of {table.path} has a single {table.names[i]!r}, so no score could "
-                "tell whether a model knows the class or just that source. Add images from "
-                "others. If telling these apart is the task, pass --no-groups (groups=False)."
+                "tell whether a model recognises the class or just that source. Add images from "
+                "other sources. If identifying it is the task, pass --no-groups (groups=False)."
             )
     found = sorted(ranks, key=lambda i: (ranks[i], len(set(table.columns[i]))))
     if len(found) > 1 and [ranks[i] for i in found[:2]] == [0, 1]:
@@ -89,7 +89,7 @@ def refuse_groups_in_frame(
     labels: list[str],
     splits: Sequence[tuple[Array, Array]] | None,
 ) -> None:
-    """Raise if a `DataFrame` has a column of groups that the `splits`, or random folds, would cut.
+    """Raise if a `DataFrame` has a column of groups that `splits`, or random folds, would divide.
 
     `cells` are its other columns as text, with "" where a value is missing.
     """
@@ -131,7 +131,7 @@ def groups_in_columns(
 ) -> str | None:
     """Describe any column that marks groups although its heading does not say so.
 
-    Where a heading has named the groups, wider ones are sought, such as the patients' hospitals.
+    If a heading has named the groups, look for wider ones, such as the patients' hospitals.
     """
     if not reading.groups or (reading.group_column, reading.group_pattern) != (None, None):
         return None
@@ -145,7 +145,7 @@ def groups_in_columns(
         classes = strata(part.target, part.target_kind)
         for row in np.random.default_rng(0).permutation(len(part.data)).tolist():
             if part.groups is not None:
-                # A patient's images look alike, and would lend that to a column of age or sex.
+                # A patient's images look alike, which would make age or sex look like groups too.
                 if (part.groups[row], classes[row]) in seen:
                     continue
                 seen.add((part.groups[row], classes[row]))
@@ -161,5 +161,5 @@ def groups_in_columns(
     y = list(map(str, labels.values()))
     text = hidden_groups(list(labels), y, columns=values, in_paths=bool(seen))
     if text and seen:
-        text += " To keep just the groups that the table names, give their column instead."
+        text += " To keep the groups that the table already has, name their column instead."
     return text

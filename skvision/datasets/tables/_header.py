@@ -38,6 +38,7 @@ class Table:
     lines: list[int]
     titles: list[Row]  # the rows above the header
     header: Row | None
+    may_have_decimal_commas: bool = False
 
     def named(self, role: str, given: str | int) -> int:
         """The column that the user asked for, by its name or else by its number from 0."""
@@ -78,7 +79,7 @@ class Table:
         return replace(self, names=[*names, "same row"], columns=columns, lines=lines)
 
     def only(self, role: str, candidates: list[int]) -> int:
-        """The one candidate, or else a question."""
+        """Return the only candidate, or raise an error that names the argument."""
         if len(candidates) == 1:
             return candidates[0]
         kind = UnlabelledError if role == "label" else ValueError
@@ -120,7 +121,7 @@ class Table:
         return self.columns[i] in (numbers[:-1], numbers[1:])
 
     def in_use(self) -> list[int]:
-        """The columns that hold something, but for the index that pandas and R write."""
+        """The columns that hold something, except for the index that pandas and R write."""
 
         def is_index(i: int) -> bool:
             name = key(self.names[i])
@@ -216,7 +217,7 @@ def make_table(path: Path, rows: list[Row], files: Files, reading: Reading) -> T
             )
     if len(names) * len(body) > 100 * sum(len(cells) for _, cells in body):
         raise ValueError(
-            f"{path} has {len(names):,} columns, but its rows hold hardly any of them."
+            f"{path} has {len(names):,} columns, but its rows fill almost none of them."
         )
     columns = [[c[i] if i < len(c) else "" for _, c in body] for i in range(len(names))]
     titles = rows[: start if at is None else at]

@@ -29,7 +29,7 @@ def _is_indicator(cells: list[str]) -> bool:
 
 
 def _indicator_columns(table: Table, free: list[int]) -> list[int]:
-    """The columns of yes and no. An empty one counts too: its label may occur in another part."""
+    """The columns of yes and no. An empty one counts too: its label may occur in another split."""
     found = [i for i in free if _is_indicator(table.columns[i])]
     empty = [i for i, cells in enumerate(table.columns) if table.names[i] and not any(cells)]
     has_blanks = any("" in table.columns[i] for i in found)

@@ -41,7 +41,7 @@ _FOR_A_GROUP = (
 
 
 def _folder_of_part(root: Path, word: str) -> str:
-    """The one folder of the part that a word names, as "training" for "train"; or else ""."""
+    """The one folder of the split that a word names, as "training" for "train"; or else ""."""
     part = plain_part(word)
     names = [folder.name for folder in subfolders(root) if part and plain_part(folder.name) == part]
     return names[0] if len(names) == 1 else ""
@@ -50,8 +50,8 @@ def _folder_of_part(root: Path, word: str) -> str:
 def _names(table: Table, roles: Roles, files: Files) -> tuple[list[str], list[list[str]]]:
     """Each row's file name and the files that fit it.
 
-    The name's folder may stand in a column of its own. A name that fits several files is sought in
-    the folder that is named as its part, its label, or the table.
+    The name's folder may have a column of its own. A name that fits several files is looked for in
+    the folder that is named as its split, its label, or the table.
     """
     names = table.columns[roles.file]
     found = files.find(names)
@@ -83,17 +83,21 @@ def _without_masks(found: list[list[str]], files: Files) -> list[list[str]]:
     rivals = sorted({path for paths in found if len(paths) > 1 for path in paths})
     masks = set(compress(rivals, find_masks(files.folder, rivals))) if rivals else set()
     if masks:
-        note(f"Passed over {len(masks):,} masks, such as {below(files.folder, min(masks))}.")
+        note(f"Skipped {len(masks):,} masks, such as {below(files.folder, min(masks))}.")
     return [[path for path in paths if path not in masks] or paths for paths in found]
 
 
-def _not_found(where: str, name: str, files: Files, reading: Reading, alone: bool) -> OSError:
-    """The error for a missing file. `alone` means that other rows did find theirs."""
+def _not_found(
+    where: str, name: str, files: Files, reading: Reading, others_found: bool
+) -> OSError:
+    """The error for a missing file. `others_found` says whether other rows' files exist."""
     nearest = files.nearest(name)
     text = f"{where}: there is no image {name!r} in {files.folder}"
     text += f"; the nearest is {nearest!r}." if nearest else ", nor any other."
-    if alone:
-        return FileNotFoundError(f"{text} Mend it, or skip it with on_error='skip' (--skip-bad).")
+    if others_found:
+        return FileNotFoundError(
+            f"{text} Correct the row, or skip it with on_error='skip' (--skip-bad)."
+        )
     unset = [option(n) for n in ("image_folder", "file_column") if getattr(reading, n) is None]
     if not name.isascii() and reading.encoding is None:
         unset.append(option("encoding"))
@@ -104,14 +108,14 @@ def _not_found(where: str, name: str, files: Files, reading: Reading, alone: boo
 def _ambiguous(
     where: str, name: str, paths: list[str], files: Files, reading: Reading
 ) -> ValueError:
-    cures = []
+    advice = []
     if len({Path(path).parent for path in paths}) > 1:
-        cures.append("a narrower folder" if reading.image_folder else option("image_folder"))
+        advice.append("a narrower folder" if reading.image_folder else option("image_folder"))
     if len({Path(path).suffix for path in paths}) > 1:
-        cures.append("one extension" if reading.extension else option("extension"))
+        advice.append("one extension" if reading.extension else option("extension"))
     return ValueError(
         f"{where}: {name!r} fits {first_few([below(files.folder, path) for path in paths], 4)}. "
-        f"Choose with {' and '.join(cures) or 'the exact name in the table'}."
+        f"Choose with {' and '.join(advice) or 'the exact name in the table'}."
     )
 
 
@@ -137,7 +141,7 @@ def _merge_repeats(
             if spelling(listing.y[row]) in seen:
                 agreeing += 1
                 moved = parts is not None and parts[row] != parts[first]
-                why = "repeated from another part" if moved else "repeated"
+                why = "repeated from another split" if moved else "repeated"
                 listing.left_out[f"{below(listing.root, path)} on line {table.lines[row]}"] = why
             else:
                 seen.add(spelling(listing.y[row]))
@@ -174,17 +178,17 @@ def match_files(
     )
     if not is_about_images and not any(found):
         where = f"{table.path}, line {table.lines[0]}"
-        raise UnlabelledError(str(_not_found(where, names[0], files, reading, alone=False)))
+        raise UnlabelledError(str(_not_found(where, names[0], files, reading, others_found=False)))
     rows: dict[str, list[int]] = {}
     for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
         where = f"{table.path}, line {line}"
         if listing.parts is not None and listing.parts[row] == "unlabelled":
-            listing.left_out[f"{name} on line {line}"] = "in a part without labels"
+            listing.left_out[f"{name} on line {line}"] = "in a split without labels"
             continue
         if roles.labels and not listing.y[row] and reading.on_error == "skip":
             listing.left_out[f"{name} on line {line}"] = "without a label"
             continue
-        _check_cell(where, "file name", name, "Mend or delete the row.")
+        _check_cell(where, "file name", name, "Correct or delete the row.")
         if roles.labels:
             written = table.columns[roles.labels[0]][row] or "no"  # a blank may well be a label
             _check_cell(where, "label", listing.y[row] and written, _FOR_A_LABEL)
@@ -210,7 +214,7 @@ def match_files(
 
 
 def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
-    """Show a name that is not its file's path, and note a few that lie apart from the rest."""
+    """Give an example of an inexact name, and note any few files that lie apart from the rest."""
     found = {name: below(listing.root, path) for name, path in paths.items() if name != path}
     inexact = {name: path for name, path in found.items() if name.replace("\\", "/") != path}
     examples = [f"{name!r} is {path!r}" for name, path in inexact.items()]
@@ -219,7 +223,7 @@ def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
     tops = {name: path.rpartition("/")[0].partition("/")[0] for name, path in found.items()}
     counts = Counter(tops.values())
     usual = max(counts, key=counts.__getitem__, default="")
-    # Names may well be spread over class folders, but hardly a few of them over another part.
+    # Files may be spread over class folders, but a few in another split's folder are suspicious.
     is_one_part = listing.parts is None and part_named(Path(str(listing.table)).stem)
     is_home = not usual or (plain_part(usual) and is_one_part)
     apart = [f"{name!r} is {path!r}" for name, path in bare.items() if tops[name] != usual]

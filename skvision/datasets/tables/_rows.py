@@ -113,29 +113,29 @@ def _json_lines(text: str) -> list[Row]:
             raise ValueError(f'line {number}: expected an object, as {{"file_name": ...}}.')
     names = list(dict.fromkeys(name for record in records.values() for name in record))
     if len(names) > 1000:
-        raise ValueError("with more than 1,000 different keys, is past the limit for a table.")
+        raise ValueError("with more than 1,000 different keys, is over the limit for a table.")
     rows = [Row(n, [_json_cell(r.get(name)) for name in names]) for n, r in records.items()]
     return [Row(0, names), *rows] if names else []
 
 
-def _is_freed_name(cell: str) -> bool:
+def _is_whole_name(cell: str) -> bool:
     return is_image_name(cell) and ";" not in cell and "\t" not in cell
 
 
 def _delimited(text: str) -> list[Row]:
-    """Split at the separator that frees most file names, or else fills most rows."""
+    """Split at the separator that isolates most file names, or else divides most rows."""
     if _ALL_QUOTED.match(text) and '"' in text.partition("\n")[2]:
         # R quotes all text, so a bare NA is its missing value, and "NA" a name.
         text = re.sub(r'("[^"]*")|(?<=[,;\t ])NA(?=[,;\t \n]|$)', lambda m: m[1] or '""', text)
     start = text[:100_000]  # shorter than the longest cell that `csv` takes
 
-    def merit(separator: str) -> tuple[int, int]:
+    def score(separator: str) -> tuple[int, int]:
         wide = [cells for _, cells in islice(_separated(start, separator), 500) if len(cells) > 1]
-        return sum(any(map(_is_freed_name, cells)) for cells in wide), len(wide)
+        return sum(any(map(_is_whole_name, cells)) for cells in wide), len(wide)
 
-    # A comma may be part of every name; a tab or a semicolon hardly is, so they win a tie.
-    separator = max("\t;,|", key=merit)
-    naming, wide = merit(separator)
+    # A comma may be part of every name; a tab or a semicolon rarely is, so they win a tie.
+    separator = max("\t;,|", key=score)
+    naming, wide = score(separator)
     lines = sum(1 for _ in islice(_separated(start, separator), 500))
     listed = sum(bool(_PATH_FIRST.fullmatch(line)) for line in start.split("\n")[:500])
     is_separated = naming or (2 * wide >= lines and 2 * listed <= lines)

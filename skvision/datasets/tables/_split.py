@@ -1,4 +1,4 @@
-"""Which rows of a table are set aside for validation or testing."""
+"""Which rows of a table are held out for validation or testing."""
 
 from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
@@ -8,14 +8,14 @@ from skvision.datasets._words import PARTS, key, part_named, plain_part, words
 from skvision.datasets.tables._cells import is_flag, is_one_hot, truth
 from skvision.datasets.tables._header import Table, is_label_name
 
-NO_SPLIT = "none"  # as `split_column`, the user's word that all rows are one part
+NO_SPLIT = "none"  # as `split_column`, this declares all rows one split
 _SPLITS = {"split", "splits", "subset", "partition"}
 _MOST_VALUES = 20
 
 
-def _both_ways_on(table: Table, i: int, fault: str, cure: str) -> ValueError:
+def _ambiguous_split(table: Table, i: int, fault: str, cure: str) -> ValueError:
     return ValueError(
-        f"The column {table.names[i]!r} of {table.path} {fault}. If it sets images aside for "
+        f"The column {table.names[i]!r} of {table.path} {fault}. If it holds images out for "
         f"testing, {cure}. If not, pass split_column='none' (--split-column none)."
     )
 
@@ -35,12 +35,12 @@ def _flags_a_part(table: Table, i: int, free: list[int]) -> bool:
         return False  # it is about quality
     if is_question or is_small != (part == "train"):
         return True
-    fault = f"may mark the {part} part, but marks {'few' if is_small else 'most'} rows"
-    raise _both_ways_on(table, i, fault, f"name it with {option('split_column')}")
+    fault = f"may mark the {part} split, but marks {'few' if is_small else 'most'} rows"
+    raise _ambiguous_split(table, i, fault, f"name it with {option('split_column')}")
 
 
 def _names_parts(table: Table, i: int) -> bool:
-    """Whether a column's cells say which part each row is in."""
+    """Whether a column's cells say which split each row is in."""
     values = set(table.columns[i])
     if key(table.names[i]) in _SPLITS and (len(values) > 1 or part_named(min(values))):
         return True
@@ -55,7 +55,7 @@ def _names_parts(table: Table, i: int) -> bool:
 
 
 def split_column(table: Table, free: list[int], needs_labels: bool) -> int | None:
-    """The column among `free` that sets rows aside, if there is one."""
+    """The column among `free` that holds rows out, if there is one."""
     if needs_labels and len(free) < 2:
         return None  # the only column that is left holds the labels
     found = [
@@ -81,7 +81,7 @@ def _flags_of_one_split(table: Table, columns: list[int]) -> bool:
 
 
 def parts_in_column(table: Table, i: int) -> list[str]:
-    """Each row's part, from the words in its cell or from a flag such as "is_test"; or ""."""
+    """Each row's split, from the words in its cell or from a flag such as "is_test"; or ""."""
     cells, flagged = table.columns[i], part_named(table.names[i])
     if flagged and is_flag(cells):
         other = "test" if flagged == "train" else "train"
@@ -91,16 +91,16 @@ def parts_in_column(table: Table, i: int) -> list[str]:
     are_folds = all(map(str.isdecimal, odd)) and any(parts.values())
     if odd and "train" not in parts.values() and not are_folds:
         fault = f"says {first_few([repr(value) for value in odd])}"
-        raise _both_ways_on(table, i, fault, "write train, val or test in its cells")
+        raise _ambiguous_split(table, i, fault, "write train, val or test in its cells")
     for part in PARTS:
         merged = [value for value in parts if parts[value] == part]
         if len(set(map(key, merged))) > 1:
-            note(f"{first_few(merged)} in {table.path} are read as one {part} part.")
+            note(f"{first_few(merged)} in {table.path} are read as one {part} split.")
     return [parts[cell] for cell in cells]
 
 
 def parts_in_paths(listing: Listing) -> list[str] | None:
-    """Each file's part, if some lie in a folder such as test/ or cat/test/ and others do not."""
+    """Each file's split, if some lie in a folder such as test/ or cat/test/ and others do not."""
     folders = (below(listing.root, path).rpartition("/")[0] for path in listing.X.tolist())
     places = list(zip(folders, listing.y.tolist(), strict=True))
     part_of = {}

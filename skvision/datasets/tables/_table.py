@@ -1,4 +1,4 @@
-"""A table of file names and labels: rows, then columns, then labels and parts, then files."""
+"""A table of file names and labels: rows, then columns, then labels and splits, then files."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import note
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array, Seed, StrPath
+from skvision._runtime.types import Seed, StrPath
 from skvision.datasets._finish import training_part
 from skvision.datasets._listing import (
     NO_LABEL,
@@ -34,17 +34,13 @@ from skvision.datasets.tables._matching import match_files
 from skvision.datasets.tables._rows import holds_predictions, read_text, split_rows
 from skvision.datasets.tables._split import parts_in_column, parts_in_paths
 
-_FEW_ROWS = 10  # among so few, every label may well be another
-
-
-def _objects(values: list[str]) -> Array:
-    return np.array(values, object)
+_FEW_ROWS = 10  # in so few rows, all labels may well differ
 
 
 def predictions_text(path: Path) -> str:
     """Why a table of predictions gives no labels, and how it can."""
     return (
-        f"{path} holds a model's predictions or a sample submission, which are not taken for true "
+        f"{path} holds a model's predictions or a sample submission, which are not used as true "
         f"labels. If they are true, load that file, and name its column with "
         f"{option('label_column')}, or pass {target_option('labels')} if each label has one."
     )
@@ -65,6 +61,17 @@ def _check_labels(table: Table, labels: list[str], may_be_captions: bool) -> Non
         )
 
 
+def _open(path: Path, reading: Reading, folder: Path | None) -> tuple[Table, Files, bool]:
+    """The table, the images that it may name, and whether its encoding was assumed."""
+    if reading.image_folder is not None:
+        folder = existing(reading.image_folder)
+    files = Files(folder or path.parent, reading.endings)
+    text, assumed_encoding = read_text(path, reading.encoding)
+    table = make_table(path, split_rows(text, path), files, reading)
+    table.may_have_decimal_commas = not set(";\t").isdisjoint(text[:1000])
+    return table, files, assumed_encoding
+
+
 def list_table(path: Path, reading: Reading, folder: Path | None = None) -> Listing:
     """List a table whose images are in the user's folder, else in `folder`, else beside it."""
     # A user who names both the table and its column of labels has reviewed the predictions.
@@ -74,24 +81,20 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
     if reading.label_pattern is None and not is_reviewed and holds_predictions(path):
         raise UnlabelledError(predictions_text(path))
     is_stated = reading.target is not None and (folder is None or reading.target != "class")
-    if reading.image_folder is not None:
-        folder = existing(reading.image_folder)
-    files = Files(folder or path.parent, reading.endings)
-    text, assumed_encoding = read_text(path, reading.encoding)
-    table = make_table(path, split_rows(text, path), files, reading)
+    table, files, assumed_encoding = _open(path, reading, folder)
     roles = _columns.assign(table, files, reading)
 
     labels = labels_in(table, roles.labels, reading) or [""] * len(table.lines)
     if roles.labels:
         _check_labels(table, labels, roles.label_guessed and not is_stated)
-    y = _objects(labels)
+    y = np.array(labels, object)
     listing = Listing(files.folder, y, y, table=path, label_guessed=roles.label_guessed)
     listing.lines, listing.headings = np.array(table.lines), headings(table, roles.labels)
-    listing.may_have_decimal_commas = not set(";\t").isdisjoint(text[:1000])
+    listing.may_have_decimal_commas = table.may_have_decimal_commas
     if roles.group is not None:
-        listing.groups = _objects(without_missing(table.columns[roles.group]))
+        listing.groups = np.array(without_missing(table.columns[roles.group]), object)
     if roles.split is not None:
-        listing.parts = _objects(parts_in_column(table, roles.split))
+        listing.parts = np.array(parts_in_column(table, roles.split), object)
         for part in ("val", "test", "") if roles.labels else ():
             if set(listing.y[listing.parts == part]) <= {"", NO_LABEL}:
                 listing.parts[listing.parts == part] = "unlabelled"
@@ -106,11 +109,11 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
         listing = listing.without(listing.y == "Unlabeled", "unlabelled")
         if not len(listing.y):
             raise UnlabelledError(f"All images in {path} are marked as unlabelled.")
-    # A list such as train.csv is a part by itself, wherever its images lie.
+    # A list such as train.csv is a split by itself, wherever its images lie.
     may_have_parts = roles.split is reading.split_column is None and not part_named(path.stem)
     if may_have_parts and (parts := parts_in_paths(listing)):
-        listing.parts = _objects(parts)
-        listing.notes.append("parts from the images' folders")
+        listing.parts = np.array(parts, object)
+        listing.notes.append("splits from the images' folders")
     elif may_have_parts:
         listing = with_parts_in_names(listing)
     if assumed_encoding and (foreign := sorted(it for it in set(labels) if not it.isascii())):
@@ -123,14 +126,13 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
 
 def list_files(path: Path, reading: Reading) -> Listing:
     """List the images that a table names, whether or not it has labels."""
-    folder = path.parent if reading.image_folder is None else existing(reading.image_folder)
-    files = Files(folder, reading.endings)
-    table = make_table(path, split_rows(read_text(path, reading.encoding)[0], path), files, reading)
-    blank = _objects([""] * len(table.lines))
+    table, files, _ = _open(path, reading, None)
+    blank = np.full(len(table.lines), "", object)
     listing = Listing(files.folder, blank, blank, table=path)
-    roles = _columns.only_files(table, files, reading)
+    file = _columns.file_column(table, table.in_use(), files, reading)
+    roles = _columns.Roles(file, [], None, None, [i for i in table.in_use() if i != file], False)
     header = "no header" if table.header is None else f"its header on line {table.header.line}"
-    listing.notes.append(f"{path.name} has {header}, and files in {table.names[roles.file]!r}")
+    listing.notes.append(f"{path.name} has {header}, and files in {table.names[file]!r}")
     return match_files(table, roles, listing, files, reading)
 
 
@@ -156,10 +158,10 @@ def load_image_table(
 ) -> Loaded:
     """Read a table of file names and labels: CSV, lines of ``path label``, or JSON lines.
 
-    Commas, semicolons and tabs, title rows, blank rows, backslashes and one 0/1 column for each
-    class are understood. A name may lack its extension, its folder or its leading zeros, or be a
+    Commas, semicolons and tabs, title rows, blank rows and backslashes are all understood.
+    A name may lack its extension, its folder or its leading zeros, or be a
     path from another machine, as long as it fits one file. Labels stay text, so ``007`` is kept.
-    Rows that are set aside for validation or testing are left out; `load_splits` returns them.
+    Rows that are held out for validation or testing are left out; `load_splits` returns them.
 
     Parameters
     ----------
@@ -176,26 +178,32 @@ def load_image_table(
     Notes
     -----
     A table may have 1 GiB, and the index column of pandas or R. Text that is valid UTF-8 is read
-    so, and UTF-16 needs its byte-order mark. Anything else is taken for Windows-1252, with a
+    so, and UTF-16 needs its byte-order mark. Anything else is read as Windows-1252, with a
     note if the labels are not ASCII.
 
     The files are in the column named like ``filename``, ``image_id`` or ``path``, or else in the
     one whose cells name images; bare numbers under another heading serve only if no other column
     could. The labels are in the column named like ``label``, ``class`` or ``target``, or else in
-    the only one left. ``label_column="cat,dog"`` names 0/1 columns.
+    the only one left.
+
+    Several labels may be columns of 0 and 1 (or yes and no, or ticks and blanks), cells such as
+    ``rust|scab``, ``rust scab`` or ``['rust', 'scab']``, or one row for each label. If every image
+    has exactly one, they are classes. An empty cell means "no label" only with ``target="labels"``.
+
+    With ``target="number"``, decimal commas, thousands separators and one unit or currency are
+    understood. Without `target`, more than 20 different numbers are an error, unless they are the
+    codes 0, 1, 2, ... under a heading such as ``class``.
 
     A path from another machine, or a web address, is matched by its longest ending; nothing is
     downloaded. Another column, such as ``folder`` or ``RelativePath``, may give the names' folders.
-    A name that fits several files is sought in the folder named as its row's part or label, or as
+    A name that fits several files is looked for in the folder named as its split, its label or
     the table. The rows are judged together, so that a missing file is reported and not replaced:
-    ``cat/2.jpg`` is never ``dog/2.jpg``, nor a thumbnail. A repeated row is left out, and is an
-    error if its label differs.
+    ``cat/2.jpg`` is never ``dog/2.jpg``, nor a thumbnail. A repeated row is left out.
 
     A missing label is an error, unless `on_error` is "skip": an empty cell, a spreadsheet's error
     in any language, ``NaN`` or ``NULL``, and beside two other classes also ``NA``, ``N/A``, ``?``
-    or ``-``. ``None`` is a class, except among numbers. A cell with several labels, such as
-    ``rust|scab``, is an error. So is a table of boxes, of predictions or a sample submission,
-    unless `label_column` is given.
+    or ``-``. ``None`` is a class, except among numbers. A table of boxes, of predictions or a
+    sample submission is an error, unless `label_column` is given.
 
     Examples
     --------
@@ -208,22 +216,7 @@ def load_image_table(
     ...     load_image_table(pathlib.Path(root, "labels.csv")).target.tolist()
     ['pug']
     """
-    reading = Reading(
-        target=target,
-        file_column=file_column,
-        label_column=label_column,
-        group_column=group_column,
-        split_column=split_column,
-        groups=groups,
-        image_folder=image_folder,
-        encoding=encoding,
-        label_pattern=label_pattern,
-        group_pattern=group_pattern,
-        extension=extension,
-        max_per_class=max_per_class,
-        random_state=random_state,
-        on_error=on_error,
-    )
+    reading = Reading.from_arguments(locals())
     listing = list_table(existing(path), reading)
     data = training_part(listing, reading)
     if text := groups_in_columns([data], [listing.columns], reading):
