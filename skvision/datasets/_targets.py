@@ -22,7 +22,7 @@ from skvision.datasets._label_sets import (
 from skvision.datasets._listing import Listing, Reading, split_labels, target_option
 from skvision.datasets._numbers import are_quantities, read_numbers
 from skvision.datasets._spellings import merge_spellings, spelling
-from skvision.datasets._words import key
+from skvision.datasets._words import is_number, key
 
 _CLASS_HEADING = re.compile(r"label|class|klasse|categ|kategor|target|choice|(id|code|^column\d+)$")
 _QUANTILES = 10
@@ -119,7 +119,9 @@ def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Read
     present -= {it for it in present if spelling(it) == "none" and it not in headed}
     names = list(reading.label_names)
     if not names:
-        names = [it for it in headed if it in present] + in_order(present - headed.keys())
+        others = in_order(present - headed.keys())
+        others.sort(key=lambda it: "" if is_number(it) else it.casefold())
+        names = [it for it in headed if it in present] + others
         if absent := [it for it in headed if it not in present]:
             note(f"No image has these labels, so they are left out: {first_few(absent)}.")
     if len(names) < 2:

@@ -166,7 +166,7 @@ def test_labels_and_groups_from_paths(tmp_path):
     ("options", "message"),
     [
         ({"label_pattern": "cat"}, "parentheses"),
-        ({"group_pattern": "(cat"}, "no regular expression"),
+        ({"group_pattern": "(cat"}, "not a regular expression"),
         ({"extension": "xml"}, "extension must be"),
         ({"extension": "jpg"}, "ends in .jpg; there is 'a/1.png'"),
         ({"max_per_class": 0}, "max_per_class"),

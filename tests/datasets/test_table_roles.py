@@ -161,3 +161,12 @@ def test_a_name_that_fits_a_photo_and_its_mask_means_the_photo(table, tmp_path):
     assert relative(load_image_table(path).data, tmp_path) == [f"{n}.bmp" for n in range(6)]
     to_predict, _ = image_files([str(tmp_path)], Reading())
     assert relative(to_predict, tmp_path) == [f"{n}.bmp" for n in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("benign", "tumour", "target"), [("a", "a|b", None), ("0.5", "7.5", "number")]
+)
+def test_a_hospital_is_found_for_any_target(hospitals, benign, tumour, target):
+    hospitals.write_text(hospitals.read_text().replace("benign", benign).replace("tumour", tumour))
+    with pytest.raises(ValueError, match="--group-column 'site'"):
+        load_image_table(hospitals, target=target)

@@ -243,7 +243,7 @@ def test_no_flag_is_advised_twice(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("one,rare 1,a 2,b 3,a", "taken for the header"),
+        ("one,rare 1,a 2,b 3,a", "as the header"),
         ("file,label 1.jpg,a 2.jpg,b 3.jpg,a 3.jpg,a", "line 5 (repeated)"),
     ],
 )

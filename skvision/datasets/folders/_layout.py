@@ -1,7 +1,7 @@
 """What the folders above an image say: its class, and whether it is held out.
 
-The class is the first folder that is not a split, so ``test/cat``, ``cat/test`` and ``cat_test`` all
-hold test images of cats. Where the names allow two readings, that is an error.
+The class is the first folder that is not a split, so ``test/cat``, ``cat/test`` and ``cat_test``
+all hold test images of cats. Where the names allow two readings, that is an error.
 """
 
 import re
