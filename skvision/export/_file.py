@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import onnx
 from onnx import helper
 from sklearn.base import BaseEstimator
@@ -10,17 +11,33 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.version import VERSION
 from skvision.backbones import Precision
 from skvision.export._check import Output
+from skvision.export._decisions import RULES
 from skvision.export._graph import ANY, BATCH, OPSETS, Graph
 from skvision.export._input import Input
 from skvision.export._models import decision_of, features_of
-from skvision.inference import view_of
+from skvision.inference import COVERAGE, target_of, view_of
 
 
 def output_of(model: BaseEstimator) -> Output:
-    """What a model's graph returns."""
+    """The name of the graph's first output."""
+    if target_of(model).kind == "number":
+        return "number"
     if hasattr(model, "predict_proba"):
         return "probabilities"
     return "scores" if hasattr(model, "decision_function") else "features"
+
+
+def _target_entries(model: BaseEstimator) -> dict[str, object]:
+    target, calibrator = target_of(model), view_of(model).calibrator
+    entries: dict[str, object] = {"target": target.kind}
+    if target.kind == "number":
+        return entries | ({"coverage": COVERAGE} if calibrator else {})
+    entries["classes"] = (target.classes() if target.kind == "labels" else model.classes_).tolist()
+    if calibrator and (calibrator.positive_ is not None or calibrator.threshold_ is not None):
+        entries["positive"] = np.asarray(calibrator.positive_).tolist()
+        entries["threshold"] = np.asarray(calibrator.threshold_).tolist()
+        entries["recall"] = calibrator.recall
+    return entries
 
 
 def _metadata(model: BaseEstimator, form: Input, output: Output) -> dict[str, str]:
@@ -31,10 +48,7 @@ def _metadata(model: BaseEstimator, form: Input, output: Output) -> dict[str, st
         described["value_range"] = form.reading.range_of(form.dtype)
     entries: dict[str, object] = {"input": described}
     if output != "features":
-        entries["classes"] = model.classes_.tolist()
-    if (calibrator := view_of(model).calibrator) and calibrator.positive_ is not None:
-        entries["positive"] = calibrator.positive_.tolist()
-        entries |= {"threshold": calibrator.threshold_, "recall": calibrator.recall}
+        entries |= _target_entries(model)
     return {key: json.dumps(value, default=str) for key, value in entries.items()}
 
 
@@ -45,12 +59,8 @@ def _traced(graph: Graph, model: BaseEstimator, form: Input, output: Output) -> 
     if output == "features":
         results = {"features": features_of(pixels, model)}
     else:
-        scores, label, maps = decision_of(pixels, model)
-        first = scores.apply("Softmax", axis=1) if output == "probabilities" else scores
-        results = {output: first, "label": label}
-        if maps is not None:
-            own = maps.apply("GatherND", label.unsqueeze(1), batch_dims=1)
-            results["heat_map"] = own.known_as(BATCH, *maps.shape[2:])
+        outputs = RULES[target_of(model).kind].outputs(decision_of(pixels, model), output)
+        results = {name: value for name, value in outputs.items() if value is not None}
     if sum(tensor.ByteSize() for tensor in graph.tensors.values()) > 2e9:
         raise ValueError("Cannot export this model: an ONNX file holds at most 2 GB.")
     return graph.finish(images, results)
@@ -60,7 +70,8 @@ def serialized(model: BaseEstimator, form: Input, output: Output, precision: Pre
     """The content of a model's ONNX file."""
     graph = Graph(precision)
     traced = _traced(graph, model, form, output)
-    if graph.opsets[""] > OPSETS[0].version:  # a network is newer, so any before it must follow
+    # A network has raised the opset, so any network that was added before it must be redone.
+    if graph.opsets[""] > OPSETS[0].version:
         traced = _traced(Graph(precision, graph), model, form, output)
     opsets = [helper.make_opsetid(*it) for it in graph.opsets.items()]
     file = helper.make_model(

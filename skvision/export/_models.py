@@ -4,14 +4,17 @@ Classes are looked up exactly. A subclass may compute anything, so it is refused
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, get_args
+from operator import attrgetter
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
-from scipy.special import logit
+from sklearn import linear_model
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.svm import LinearSVR
 from sklearn.utils.validation import check_is_fitted
 
 from skvision import nn
@@ -32,11 +35,13 @@ from skvision.classifiers import (
     LinearClassifier,
     MLPClassifier,
     RegionClassifier,
+    ScaledRidgeCV,
 )
 from skvision.export import _steps
+from skvision.export._decisions import RULES, Decision
 from skvision.export._descriptors import DESCRIPTORS
 from skvision.export._encoders import ENCODERS, encode
-from skvision.export._graph import Value, concatenate, integers, where
+from skvision.export._graph import Value, concatenate
 from skvision.export._layers import LAYERS
 from skvision.export._regions import region_features, region_scores
 from skvision.features import (
@@ -47,7 +52,7 @@ from skvision.features import (
     RawPixels,
     extractor_of,
 )
-from skvision.inference import CalibratedClassifier, view_of
+from skvision.inference import CalibratedModel, target_of, view_of
 
 ConvertStep: TypeAlias = Callable[[Value, Any], Value]
 
@@ -63,17 +68,25 @@ _TRANSFORMERS: dict[type, ConvertStep] = {
     StandardScaler: _steps.standard_scaler,
     Normalizer: _steps.normalizer,
 }
-_CLASSIFIERS: dict[type, ConvertStep] = {
+# These predict ``X @ coef_ + intercept_``. Generalised linear models do not: they add a link.
+_LINEAR_NAMES = """
+    ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso LassoCV
+    LassoLars LassoLarsCV LassoLarsIC LinearRegression OrthogonalMatchingPursuit
+    OrthogonalMatchingPursuitCV QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor
+"""
+_LINEAR_REGRESSORS = ScaledRidgeCV, LinearSVR, *attrgetter(*_LINEAR_NAMES.split())(linear_model)
+_HEADS: dict[type, ConvertStep] = {
+    **dict.fromkeys(_LINEAR_REGRESSORS, _steps.linear_scores),
     LinearClassifier: _steps.linear_scores,
     MLPClassifier: _steps.mlp_scores,
     CNNClassifier: _steps.cnn_scores,
     FineTunedClassifier: _steps.cnn_scores,
 }
-_KNOWN = {*_TRANSFORMERS, *_CLASSIFIERS, *DESCRIPTORS, *LAYERS, nn.Residual}
+_KNOWN = {*_TRANSFORMERS, *_HEADS, *DESCRIPTORS, *LAYERS, nn.Residual}
 
 
 def _does_nothing(step: BaseEstimator) -> bool:
-    """Whether a step is "passthrough" or "drop", or what a fitted union makes of the former."""
+    """Whether a step is "passthrough" or "drop". A fitted union replaces the former."""
     return not is_step(step) or (type(step) is FunctionTransformer and step.func is None)
 
 
@@ -83,26 +96,31 @@ def _only_holds_steps(model: BaseEstimator) -> bool:
         return False
     if hasattr(model, "cv_results_") and not model.refit:
         raise ValueError(f"Cannot export this {type(model).__name__}: it has refit=False.")
-    return bool(working_parts(model)) and not isinstance(model, THRESHOLD_CLASSIFIERS)
+    has_steps = isinstance(model, FrozenEstimator) or bool(working_parts(model))
+    return has_steps and not isinstance(model, THRESHOLD_CLASSIFIERS)
 
 
 def _parts(model: BaseEstimator) -> Sequence[BaseEstimator]:
     """All that takes part in a model's prediction, down to descriptors and layers."""
-    if type(model) in (*_TRANSFORMERS, *_CLASSIFIERS, CalibratedClassifier):
+    if type(model) in (*_TRANSFORMERS, *_HEADS) or isinstance(model, CalibratedModel):
         check_is_fitted(model)
+    if type(model) in _LINEAR_REGRESSORS and len(np.atleast_2d(model.coef_)) > 1:
+        raise ValueError(f"Cannot export this {type(model).__name__}: it has several outputs.")
     if type(model) in (*ENCODERS, RegionClassifier):
         if model.descriptor_ is None:
-            raise ValueError("Cannot export descriptor='precomputed': it is given no images.")
+            raise ValueError(
+                "Cannot export descriptor='precomputed': the model's input is not images."
+            )
         return [model.descriptor_]
     if isinstance(model, nn.Residual):
         return [layer for _, layer in nn.named_layers(model.layers)]
     if type(model) in (CNNClassifier, FineTunedClassifier, MLPClassifier):
         return [layer for _, layer in model.layers_]
-    return working_parts(model)
+    return [model.estimator] if isinstance(model, FrozenEstimator) else working_parts(model)
 
 
 def check_exportable(model: BaseEstimator) -> None:
-    """Raise, with their names, if a model has parts that ONNX cannot be given."""
+    """Raise an error that names any parts of a model that cannot be exported."""
     unknown = [
         type(part)
         for part in walk(model, _parts)
@@ -121,9 +139,9 @@ def check_exportable(model: BaseEstimator) -> None:
     if unknown:
         names = first_few(list(dict.fromkeys(kind.__name__ for kind in unknown)), 10)
         raise ValueError(
-            f"Cannot export {names}. ONNX files can hold skvision's own estimators, descriptors "
-            "and layers, though no subclasses, and scikit-learn's Pipeline, FeatureUnion, "
-            "searches, StandardScaler and Normalizer."
+            f"Cannot export {names}. Export supports skvision's own estimators, descriptors and "
+            "layers, but not their subclasses, and scikit-learn's Pipeline, FeatureUnion, "
+            "searches, StandardScaler, Normalizer and linear regressors such as Ridge."
         )
 
 
@@ -141,11 +159,11 @@ def is_rounded(model: BaseEstimator, precision: Precision) -> bool:
 
 
 def check_has_no_threshold(model: BaseEstimator) -> None:
-    """Raise if a model was set to a recall, which rounded weights need not keep."""
-    if (calibrator := view_of(model).calibrator) and calibrator.threshold_ is not None:
+    """Raise if a model has a target recall, which quantised weights might not reach."""
+    if getattr(view_of(model).calibrator, "recall", None) is not None:
         raise ValueError(
             "Weights in 8 bits can move images across this model's threshold, and so change its "
-            "recall. Give some of your images as check= (--check), to show that they do not, or "
+            "recall. Pass some of your images as check= (--check) to verify that they do not, or "
             "train and export the model in float32."
         )
 
@@ -155,9 +173,9 @@ def _steps_of(model: BaseEstimator) -> list[BaseEstimator]:
 
 
 def first_steps(model: BaseEstimator) -> list[BaseEstimator]:
-    """The estimators that are handed the model's input."""
+    """The estimators that receive the model's input."""
     for step in _steps_of(model):
-        if not isinstance(step, FeatureUnion | CalibratedClassifier):
+        if not isinstance(step, FeatureUnion | CalibratedModel):
             return [step]
         if found := [first for part in working_parts(step) for first in first_steps(part)]:
             return found
@@ -180,44 +198,17 @@ def _joined(x: Value, union: FeatureUnion) -> Value:
     return concatenate(blocks, axis=1)
 
 
-class Decision(NamedTuple):
-    """What a classifier's graph gives."""
-
-    scores: Value  # (N, n_classes); if the model has probabilities, they are the softmax of these
-    label: Value  # int64 (N,)
-    maps: Value | None = None  # the regions' scores (N, n_classes, rows, columns)
-
-
-def _best(scores: Value) -> Value:
-    return scores.apply("ArgMax", axis=1, keepdims=0)
-
-
-def _calibrated(decision: Decision, model: CalibratedClassifier) -> Decision:
-    scores, label, maps = decision
-    if not hasattr(model.estimator_, "decision_function"):
-        scores = (scores.apply("Softmax", axis=1) + 1e-12).apply("Log")
-    logits = scores / model.temperature_ + model.offsets_
-    if model.threshold_ is not None:
-        positive = np.isin(model.classes_, np.asarray(model.positive_))
-        # As log-odds, since float32 cannot tell the probabilities near 1 apart.
-        sides = (logits.take(np.flatnonzero(it), 1) for it in (positive, ~positive))
-        inside, outside = (it.apply("ReduceLogSumExp", integers([1]), keepdims=0) for it in sides)
-        bests = (_best(scores + np.where(it, 0, -1e30)) for it in (~positive, positive))
-        label = where(inside - outside < float(logit(model.threshold_)), *bests)
-    return Decision(logits, label, maps)
-
-
 def decision_of(x: Value, model: BaseEstimator) -> Decision:
-    """A score for each class, and the index of the label that the model's ``predict`` gives."""
-    view = view_of(model)
+    """A model's scores, and what its ``predict`` returns."""
+    view, rule = view_of(model), RULES[target_of(model).kind]
     for step in view.features:
         x = features_of(x, step)
-    if isinstance(view.head, CalibratedClassifier):
+    if isinstance(view.head, CalibratedModel):
         decision = decision_of(x, view.head)
     elif isinstance(view.head, RegionClassifier):
         scores, maps = region_scores(x, view.head)
-        decision = Decision(scores, _best(scores), maps)
+        decision = Decision(scores, rule.predict(scores), maps)
     else:
-        scores = _CLASSIFIERS[type(view.head)](x, view.head)
-        decision = Decision(scores, _best(scores))
-    return decision if view.calibrator is None else _calibrated(decision, view.calibrator)
+        scores = _HEADS[type(view.head)](x, view.head)
+        decision = Decision(scores, rule.predict(scores))
+    return decision if view.calibrator is None else rule.calibrated(decision, view.calibrator)

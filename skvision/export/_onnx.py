@@ -28,20 +28,20 @@ def export_onnx(
     precision: Precision = "float32",
     check: ImageBatch | None = None,
 ) -> Agreement:
-    """Write a fitted model as an ONNX file, having checked it in ONNX Runtime.
+    """Write a fitted model as an ONNX file, after checking it in ONNX Runtime.
 
-    The graph's input ``images`` has shape (N, height, width, channels), for any N from 1 up. The
-    graph does the scaling, the resizing, the features and the classifier. Its output, of shape
-    (N, n_classes), is ``probabilities``, or ``scores`` if the model has none; a transformer's is
-    ``features``. A classifier's second output, ``label``, is the index into ``classes`` of what its
-    `predict` says. A `RegionClassifier`'s third, ``heat_map``, is what `explain` gives for that
-    label. The metadata ``classes`` and ``input`` are JSON. It needs the ``onnx`` extra.
+    The graph's input ``images`` has shape (N, height, width, channels), for any N from 1 up. It
+    does all the preprocessing. A classifier outputs ``probabilities`` (N, n_classes), or ``scores``
+    if it has none, and its prediction: ``label`` (N,), an index into the metadata ``classes``, or
+    for several labels the indicator matrix ``labels``. A `RegionClassifier` adds the ``heat_map``
+    that `explain` gives. A regressor outputs ``number`` (N,), and if it is calibrated, the 90%
+    ``interval`` (N, 2). A transformer outputs ``features``. This needs the ``onnx`` extra.
 
     Parameters
     ----------
     model : estimator
         Any recipe, or pipelines, unions and searches of skvision's estimators, with
-        scikit-learn's `StandardScaler` and `Normalizer` if need be.
+        scikit-learn's `StandardScaler`, `Normalizer` and linear regressors.
     path : str or path-like
         The file to write, atomically.
     size : int or (height, width) or "any", optional
@@ -58,19 +58,20 @@ def export_onnx(
         "int8" stores most of DINOv2's weights in 8 bits, for a file of under half the size. A model
         with ``precision="int8"`` is always stored so.
     check : batch of images, optional
-        The images on which the file is compared with the model; by default 16 made-up ones,
-        which for 8 bits are parts of two photos.
+        The images on which the file is compared with the model. The default is 16 synthetic images,
+        which for 8 bits are crops of two photos.
 
     Returns
     -------
     agreement : object
-        Print it for a summary. Of its `n_images`, the share `same_label` got the model's label,
-        which is 1 for any classifier that is written. The share `within_tolerance` got
-        probabilities within `tolerance` of the model's: 0.02, or 0.1 in 8 bits.
-        `largest_difference` is the worst. Scores and features are measured as shares of their
-        range. `n_resized` images were first stretched to the graph's size. Of those, and of the
-        images that lost channels, the share `same_label_as_originals` got the label that the
-        model gives to the original image.
+        Print it for a summary. Of its `n_images`, the fraction `same_label` got the model's
+        prediction, which is 1 if the file was written. The fraction `within_tolerance` got
+        probabilities within `tolerance` of the model's (0.02, or 0.1 in 8 bits), and
+        `largest_difference` is the worst. For scores and features, both are fractions of their
+        range. For a number they have its unit, and `tolerance` is that fraction of the predictions'
+        range, or of the interval's half-width if that is larger. `n_resized` images were first
+        resized to the graph's size. Of those, and of the images that lost channels, the fraction
+        `same_label_as_originals` got the model's prediction for the original image.
 
     Raises
     ------
@@ -79,11 +80,11 @@ def export_onnx(
         or another library's step. Also if the graph needs one size and the training images had
         several; name the `size` then.
     RuntimeError
-        If the check finds an image whose label differs from the model's. Nothing is written.
+        If the check finds an image whose prediction differs from the model's. Nothing is written.
 
     See Also
     --------
-    save : A file for skvision itself, which can go on training.
+    save : A file for skvision itself, from which training can continue.
 
     Examples
     --------

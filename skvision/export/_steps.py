@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import Normalizer, StandardScaler
 
-from skvision.classifiers import ImageNetwork, LinearClassifier, MLPClassifier
+from skvision.classifiers import ImageNetwork, MLPClassifier
 from skvision.export._angles import angle_of, exact_arctan
 from skvision.export._embedding import GraphTracer
 from skvision.export._graph import BATCH, Value, concatenate, where
@@ -104,6 +105,6 @@ def mlp_scores(x: Value, mlp: MLPClassifier) -> Value:
     return scores - mlp._log_prior(mlp._class_mass)
 
 
-def linear_scores(x: Value, linear: LinearClassifier) -> Value:
-    """`LinearClassifier`, whose intercept holds any prior."""
-    return _rows(x) @ linear.coef_.T + linear.intercept_
+def linear_scores(x: Value, linear: BaseEstimator) -> Value:
+    """A linear regressor, or `LinearClassifier`, whose intercept includes any prior."""
+    return _rows(x) @ np.atleast_2d(linear.coef_).T + linear.intercept_

@@ -15,7 +15,11 @@ from skvision.inference._calibration import (
     CalibratedPipeline,
     CalibratedRegressor,
 )
-from skvision.inference._calibrators import COVERAGE as COVERAGE, check_aim as check_aim
+from skvision.inference._calibrators import (
+    COVERAGE as COVERAGE,
+    LABEL_SMOOTHING as LABEL_SMOOTHING,
+    check_aim as check_aim,
+)
 from skvision.inference._explain import explain
 from skvision.inference._held_out import calibration_folds as calibration_folds
 from skvision.inference._occlusion import occlusion_maps as occlusion_maps

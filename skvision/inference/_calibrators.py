@@ -30,7 +30,7 @@ from skvision.inference._view import ModelView
 ClassShares: TypeAlias = Mapping[object, float] | None
 
 COVERAGE = 0.9  # of a number's prediction interval
-_SMOOTHING = 1e-3  # of a label's probability, since a forest's may be exactly 0 or 1
+LABEL_SMOOTHING = 1e-3  # of a label's probability, since a forest's may be exactly 0 or 1
 
 
 class Calibrator(ABC):
@@ -246,7 +246,7 @@ class LabelCalibrator(Calibrator):
     def scores(self, head: BaseEstimator, features: Rows) -> Array:
         scores = np.asarray(super().scores(head, features), float)
         is_logit = hasattr(head, "decision_function")
-        return scores if is_logit else logit(_SMOOTHING + (1 - 2 * _SMOOTHING) * scores)
+        return scores if is_logit else logit(LABEL_SMOOTHING + (1 - 2 * LABEL_SMOOTHING) * scores)
 
     def fold_outputs(
         self, head: BaseEstimator, features: Rows, y_train: Array, addend: Array

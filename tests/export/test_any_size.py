@@ -240,7 +240,7 @@ def test_dinov2_in_8_bits_from_the_command(trained_in, transformer, photo, tmp_p
     sv.save(model, tmp_path / "m.skv")
     flags = ["--precision", "int8"] if trained_in == "float32" else []
     assert main(["export", str(tmp_path / "m.skv"), "-o", str(path), *flags]) == 0
-    assert "8 bits can change the label" in capsys.readouterr().err
+    assert "8 bits can change" in capsys.readouterr().err
     assert onnx.TensorProto.INT8 in types_in(onnx.load(path).graph)
     np.testing.assert_allclose(each(path, X), model.predict_proba(X), atol=0.03)
     assert_runs_on_webgpu(path)

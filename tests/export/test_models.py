@@ -20,7 +20,7 @@ from skvision import nn
 from skvision.datasets import load_image_folder
 from skvision.evaluation import Labelled
 from skvision.export import _steps
-from skvision.export._models import _CLASSIFIERS
+from skvision.export._models import _HEADS
 from skvision.recipes import RECIPES, set_everywhere
 from skvision.selection import fit_for_use
 from tests.export.helpers import crops, exported, metadata, run
@@ -283,10 +283,10 @@ def test_a_graph_that_differs_is_noticed(tmp_path, monkeypatch):
     def wrong_for_white(x, linear):
         return _steps.linear_scores(x * 0, linear)
 
-    monkeypatch.setitem(_CLASSIFIERS, sv.LinearClassifier, wrong_for_white)
+    monkeypatch.setitem(_HEADS, sv.LinearClassifier, wrong_for_white)
     for check in X[-1:], np.concatenate([np.tile(X[:1], (300, 1, 1, 1)), X[-1:]]):
         with pytest.raises(RuntimeError, match="differs from the model, so it was not written"):
             sv.export_onnx(model, path, check=check)
-    with pytest.raises(RuntimeError, match="made-up"):
+    with pytest.raises(RuntimeError, match="synthetic"):
         sv.export_onnx(model, path)
     assert not path.exists()

@@ -104,7 +104,7 @@ def export(trained, tmp_path, monkeypatch, capsys):
 def test_the_command_prints_the_agreement(export, folder):
     status, out, errors = export("-o", "model.onnx")
     assert (status, errors) == (0, "")
-    assert "Wrote model.onnx" in out and "16 made-up images: the same label for 100.0%" in out
+    assert "Wrote model.onnx" in out and "16 synthetic images: the same label for 100.0%" in out
     assert metadata("model.onnx")["input"]["shape"] == [None, None, 3]
 
     flags = "--size", "24x24", "--channels", 4, "--check", folder / "flat", folder / "upright"

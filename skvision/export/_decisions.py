@@ -1,0 +1,105 @@
+"""From a head's scores to the graph's outputs, for each kind of target.
+
+These classes repeat what `skvision.inference._calibrators` computes.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from skvision._runtime.targets import TargetKind
+from skvision.export._graph import BATCH, Value, concatenate, integers, where
+from skvision.inference import LABEL_SMOOTHING
+
+
+class Decision(NamedTuple):
+    """What a model computes. Any probabilities are the softmax or the sigmoid of `scores`."""
+
+    scores: Value  # (N, n_classes); for a number (N, 1)
+    prediction: Value  # a class's index (N,), indicators (N, n_labels), or a number (N,)
+    maps: Value | None = None  # the regions' scores (N, n_classes, rows, columns)
+    interval: Value | None = None  # (N, 2)
+
+
+class Rule(ABC):
+    """How one kind of target is predicted."""
+
+    @abstractmethod
+    def predict(self, scores: Value) -> Value:
+        """The prediction of an uncalibrated head."""
+
+    @abstractmethod
+    def calibrated(self, decision: Decision, model: Any) -> Decision:
+        """The decision of a calibrated `model`, given that of the estimator within it."""
+
+    @abstractmethod
+    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
+        """The graph's outputs by name. `first` names the first, and None is left out."""
+
+
+class _Classes(Rule):
+    def predict(self, scores: Value) -> Value:
+        return scores.apply("ArgMax", axis=1, keepdims=0)
+
+    def calibrated(self, decision: Decision, model: Any) -> Decision:
+        scores, label = decision[:2]
+        if not hasattr(model.estimator_, "decision_function"):
+            scores = (scores.apply("Softmax", axis=1) + 1e-12).apply("Log")
+        logits = scores / model.temperature_ + model.offsets_
+        if model.threshold_ is not None:
+            positive = np.isin(model.classes_, np.asarray(model.positive_))
+            # As log-odds, since float32 cannot tell the probabilities near 1 apart.
+            inside, outside = (
+                logits.take(np.flatnonzero(it), 1).apply(
+                    "ReduceLogSumExp", integers([1]), keepdims=0
+                )
+                for it in (positive, ~positive)
+            )
+            best = (self.predict(scores + np.where(it, 0, -1e30)) for it in (~positive, positive))
+            label = where(inside - outside < float(logit(model.threshold_)), *best)
+        return Decision(logits, label, decision.maps)
+
+    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
+        scores, label, maps, _ = decision
+        if maps is not None:  # only that of the predicted class
+            own = maps.apply("GatherND", label.unsqueeze(1), batch_dims=1)
+            maps = own.known_as(BATCH, *maps.shape[2:])
+        values = scores.apply("Softmax", axis=1) if first == "probabilities" else scores
+        return {first: values, "label": label, "heat_map": maps}
+
+
+class _Labels(Rule):
+    def predict(self, scores: Value) -> Value:
+        return (scores > 0).astype(np.int64)
+
+    def calibrated(self, decision: Decision, model: Any) -> Decision:
+        scores = decision.scores
+        if not hasattr(model.estimator_, "decision_function"):
+            smoothed = scores.apply("Sigmoid") * (1 - 2 * LABEL_SMOOTHING) + LABEL_SMOOTHING
+            scores = (smoothed / (1 - smoothed)).apply("Log")
+        logits = scores / model.temperature_ + model.offsets_
+        present = logits.apply("GreaterOrEqual", logit(model.threshold_))
+        return Decision(logits, present.astype(np.int64), decision.maps)
+
+    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
+        scores, labels, maps, _ = decision
+        values = scores.apply("Sigmoid") if first == "probabilities" else scores
+        return {first: values, "labels": labels, "heat_map": maps}
+
+
+class _Number(Rule):
+    def predict(self, scores: Value) -> Value:
+        return scores.apply("Squeeze", integers([1]))
+
+    def calibrated(self, decision: Decision, model: Any) -> Decision:
+        number = decision.scores
+        low = (number - model.margin_).at_least(number.apply("Min", model.lower_limit_))
+        return decision._replace(interval=concatenate([low, number + model.margin_], axis=1))
+
+    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
+        return {first: decision.prediction, "interval": decision.interval}
+
+
+RULES: dict[TargetKind, Rule] = {"class": _Classes(), "labels": _Labels(), "number": _Number()}
