@@ -1,4 +1,4 @@
-"""How often `compare` calls a gap real, and how often its intervals hold the truth.
+"""How often `compare` calls a gap significant, and how often its intervals hold the truth.
 
     python benchmarks/verdicts.py [--trials 400] [--first-seed 1000] [DESIGN ...]
 
@@ -16,7 +16,17 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import make_scorer
 
 from skvision import compare
-from skvision.evaluation import FoldScores, Pooled, Scorers, Tested, numbered, stratified
+from skvision.evaluation import (
+    FoldScores,
+    Number,
+    Pooled,
+    Scorers,
+    SeveralLabels,
+    Tested,
+    is_loss,
+    numbered,
+    stratified,
+)
 from skvision.evaluation._estimates import estimate
 from skvision.evaluation._outputs import Outputs
 from skvision.evaluation._statistics import gaps_to_first, score_interval
@@ -38,6 +48,12 @@ class Design(NamedTuple):
     failing: float = 0.0  # the share of fits that lose 12 points
     scoring: str = "balanced_accuracy"
     weaker: float | None = None  # if given, every second learner's distance
+    shares: tuple[float, ...] = ()  # of the images that have each of several labels
+    skew: float = 0.0  # of a number: 0 is normal, and 1 log-normal, as prices are
+
+
+LABELS = Design(scoring="average_precision", shares=(0.5, 0.3, 0.2, 0.1))
+NUMBER = Design(scoring="mean_absolute_error", distance=1.5)
 
 
 DESIGNS = {
@@ -78,6 +94,18 @@ DESIGNS = {
     "unequal, 10 rare images": Design(positive=0.05, features=5, distance=3.0, weaker=1.0),
     "unequal, 8 groups": Design(groups=8, images=240, distance=3.2, weaker=1.2),
     "unequal, 40 groups": Design(groups=40, images=240, distance=3.2, weaker=1.9),
+    "labels": LABELS,
+    "labels, 500 features": LABELS._replace(features=500, distance=3.0),
+    "labels, one on 4 images": LABELS._replace(shares=(0.5, 0.3, 0.1, 0.02)),
+    "labels, 40 groups": LABELS._replace(groups=40, images=240),
+    "labels, test set": LABELS._replace(repeats=0),
+    "labels, unequal": LABELS._replace(distance=2.4, weaker=1.6),
+    "number": NUMBER,
+    "number, 500 features": NUMBER._replace(features=500, distance=3.0),
+    "number, skewed": NUMBER._replace(skew=1.0),
+    "number, 40 groups": NUMBER._replace(groups=40, images=240),
+    "number, test set": NUMBER._replace(repeats=0),
+    "number, unequal": NUMBER._replace(distance=1.8, weaker=1.1),
 }
 
 
@@ -182,6 +210,61 @@ def trial(design, seed):
     return models, numbered(tested.indices if groups is None else groups[tested.indices]), truths
 
 
+def draw_other(design, rng, images, groups):
+    """The same for several labels or a number. Each label, or the number, shifts one feature."""
+    if design.shares:
+        y = np.column_stack([rng.permutation(images) < it * images for it in design.shares]) * 1
+        signal = y
+    else:
+        signal = rng.standard_normal((images, 1))
+        y = np.exp(signal[:, 0]) if design.skew else signal[:, 0]
+    distances = np.resize([design.distance, design.weaker or design.distance], 10)[:, None]
+    X, members = rng.standard_normal((10, images, design.features), np.float32), None
+    if groups:
+        members = np.sort(np.r_[:groups, rng.integers(groups, size=images - groups)])
+        X += 0.5 * rng.standard_normal((10, groups, design.features))[:, members]
+        distances = distances * rng.gamma(8, 1 / 8, (10, groups))[:, members]
+    X[..., : signal.shape[1]] += distances[..., None] * signal
+    return X, y, members
+
+
+def ridge_outputs(target, X, y, asked):
+    """Fit all ten learners, and give the outputs of each."""
+    centre, goal = X.mean(axis=1, keepdims=True), y.reshape(len(y), -1).astype(np.float32)
+    A, b = X - centre, goal - goal.mean(axis=0)
+    penalty = np.eye(min(A.shape[1:]), dtype=np.float32) * len(y) / 10
+    if A.shape[2] < A.shape[1]:
+        coef = np.linalg.solve(A.mT @ A + penalty, A.mT @ b)
+    else:
+        coef = A.mT @ np.linalg.solve(A @ A.mT + penalty, b[None])
+    values = (asked - centre) @ coef + goal.mean(axis=0)
+    if target.kind == "number":
+        return [target.certain(target.classes(), it[:, 0]) for it in values]
+    return [Outputs(target.classes(), (it > 0.5) * 1, it - 0.5, None) for it in values]
+
+
+def other_trial(design, seed):
+    """A `trial` for several labels or a number."""
+    rng = np.random.default_rng(seed)
+    target = SeveralLabels(tuple(range(len(design.shares)))) if design.shares else Number()
+    X, y, groups = X_test, y_test, _ = draw_other(design, rng, design.images, design.groups)
+    splits = stratified(target.strata(y), groups, 5, seed)
+    if not design.repeats:
+        X, y, _ = draw_other(design, rng, design.images, 0)
+        splits = [(np.arange(len(y)), np.arange(len(y_test)))]
+    folds = [ridge_outputs(target, X[:, rows], y[rows], X_test[:, test]) for rows, test in splits]
+    X_new, y_new, _ = draw_other(design, rng, NEW_IMAGES, design.groups and 200)
+    rows, sign = splits[0][0], -1 if is_loss(design.scoring) else 1
+    truths = [
+        sign * target.score(design.scoring, y_new, it.predictions, it.scores, None)
+        for it in ridge_outputs(target, X[:, rows], y[rows], X_new)
+    ]
+    tested, scorers = Tested.of(splits, y, y_test, target), Scorers(target=target)
+    by_learner = zip(*folds, strict=True)
+    models = [Pooled([FoldScores(it, {}) for it in own], scorers, tested) for own in by_learner]
+    return models, numbered(tested.indices if groups is None else groups[tested.indices]), truths
+
+
 def as_fold(scores):
     both = np.column_stack([-scores, scores]) / 2
     return FoldScores(Outputs(CLASSES, (scores > 0).astype(int), both, None), {})
@@ -200,7 +283,8 @@ def measure(design, seeds, counts=COUNTS):
     """In each trial, the ten learners make as many comparisons as they can without sharing one."""
     scores, truths = [], []
     for seed in seeds:
-        models, groups, truth = trial(design, seed)
+        is_of_classes = design.scoring not in (LABELS.scoring, NUMBER.scoring)
+        models, groups, truth = (trial if is_of_classes else other_trial)(design, seed)
         scores.append([estimate(model, design.scoring, groups, seed) for model in models])
         truths.append(truth)
     truth = np.full(10, np.mean(truths))
@@ -240,7 +324,7 @@ def main():
             print(compare(None, load_digits().images, load_digits().target))
             continue
         found = measure(DESIGNS[name], seeds)
-        truths = ", ".join(dict.fromkeys(f"{100 * it:.0f}" for it in found.truths))
+        truths = ", ".join(dict.fromkeys(f"{100 * abs(it):.0f}" for it in found.truths))
         shares = [*found.called_real.values(), found.gaps_held, found.scores_held]
         cells = " | ".join(f"{100 * it:.1f}" for it in shares)
         print(f"| {name} | {truths} | {cells} |", flush=True)

@@ -28,7 +28,7 @@ REPORTED_SCORES = (*_OF_EVIDENCE, "false_alarms")
 
 
 def _lead(outputs: Outputs, positive: Array) -> Array:
-    """A score that is high for the positive classes. It is constant if a side was not trained on."""
+    """A score that is high for the positive classes, and constant if training lacked a side."""
     assert outputs.scores is not None
     marks = np.isin(outputs.classes, positive)
     if marks.all() or not marks.any():

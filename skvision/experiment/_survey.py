@@ -1,4 +1,4 @@
-"""Reading the images before any fit, for copies, bad files, groups and sizes that leak the class."""
+"""Scanning the images before any fit, for copies, bad files, groups and leaks through size."""
 
 import os
 from collections.abc import Callable, Iterable
