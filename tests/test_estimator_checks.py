@@ -8,9 +8,9 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
 
 import skvision as sv
+from skvision.classifiers import ScaledRidgeCV
 from skvision.inference import CalibratedModel, CalibratedRegressor
 from skvision.selection import AutoModel
-from skvision.classifiers import ScaledRidgeCV
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

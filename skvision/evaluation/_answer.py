@@ -49,7 +49,9 @@ def seconds_of(result: ModelResult) -> float:
 
 
 def is_at_chance(comparison: Ranking, result: ModelResult) -> bool:
-    """Whether a model's interval reaches the score of guessing, if that is known."""
+    """Whether a model is not significantly better than guessing, if that is known."""
+    if result.beats_median is not None:
+        return not result.beats_median
     metric = comparison.metric
     values = [result.scores[metric], *result.score_interval]
     chance = comparison.chance.get(metric, math.nan)

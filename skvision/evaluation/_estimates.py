@@ -36,6 +36,7 @@ class Estimate(NamedTuple):
     step: float  # what one wrong image can cost
     lowest: float  # the worst score if perfect answers score 1, and else NaN
     inflation: float  # the share added to the variance for the variation between training sets
+    is_loss: bool = False
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self._replace(
@@ -94,7 +95,8 @@ def _of_other_target(model: Pooled, name: str, groups: Array, seed: int) -> Esti
     found = _with_shares(model, sign * score, by_group, by_fold, shares, groups)
     if tested.target.kind == "labels" and name in tested.target.own_scores:
         return found
-    return found._replace(step=found.step * abs(score), lowest=np.nan)  # it may have any unit
+    # The score may have any unit, so one image can cost its share of the score itself.
+    return found._replace(step=found.step * abs(score), lowest=np.nan, is_loss=is_loss(name))
 
 
 def _of_class_score(model: Pooled, name: str, groups: Array, seed: int) -> Estimate:

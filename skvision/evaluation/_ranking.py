@@ -82,6 +82,8 @@ class ModelResult(_Stored):
     verdict : str
         The test in words, with the number of further images needed to decide. A gap under 0.01,
         or for a number under 1% of the error of guessing, counts as negligible.
+    beats_median : bool or None
+        For a number, whether the model is significantly better than guessing the median.
     param_grid : list of dict
         The values that were searched, if any.
     best_params : list of dict
@@ -89,8 +91,8 @@ class ModelResult(_Stored):
     learning_curve, learning_curve_intervals : dict
         The ranking score for each number of training images, and its 95% interval.
     learning_verdict : str
-        Whether more labelled images are likely to help. They are unlikely to if the last doubling gained
-        at most two points.
+        Whether more labelled images are likely to help. They are unlikely to if the last
+        doubling gained at most two points.
     predictions : ndarray of shape (n_tested,) or (n_tested, n_labels)
         Out-of-fold predictions, in the order of `Comparison.indices`.
     error : str or None
@@ -166,6 +168,7 @@ class ModelResult(_Stored):
     positive_scores: Array | None = field(default=None, repr=False)
     stopped: bool = False
     kind: str = OTHER
+    beats_median: bool | None = None
     settings: dict[str, object] = field(default_factory=dict)
 
     @property

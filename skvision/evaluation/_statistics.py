@@ -60,6 +60,10 @@ def score_interval(score: Estimate) -> Interval:
         return UNKNOWN
     margin = float(stats.t.isf(LEVEL / 2, freedom)) * math.sqrt(variance)
     if math.isnan(score.lowest):
+        if score.is_loss and score.value:
+            # A sample often lacks the rare large errors, so the interval is made on a log scale.
+            factor = math.exp(min(margin / -score.value, 50))
+            return score.value * factor, score.value / factor
         return score.value - margin, score.value + margin
     # Wilson's interval, for as many independent images as would give this margin (Franco and
     # others, 2019), and no more than there are. A few groups may all happen to be easy, so the

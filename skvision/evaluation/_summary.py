@@ -18,11 +18,12 @@ from skvision.evaluation._data import pictures_in
 from skvision.evaluation._estimates import Estimate, estimate
 from skvision.evaluation._layout import FoldResult, Layout, ranking_score
 from skvision.evaluation._ranking import ModelResult, Ranking
-from skvision.evaluation._scorers import Scorers, is_loss, rank_key
+from skvision.evaluation._scorers import FoldScores, Scorers, is_loss, rank_key
 from skvision.evaluation._scores import TOP_5_FROM, Pooled, Tested
 from skvision.evaluation._splits import Split, numbered
 from skvision.evaluation._statistics import UNKNOWN, Gap, Interval, gaps_to_first, score_interval
 from skvision.evaluation._verdict import Verdicts, scale_of, title_of
+from skvision.evaluation.targets._number import medians
 from skvision.images import is_path
 
 # For each number of training images, the splits of that size and a model's results on them.
@@ -83,7 +84,7 @@ class _Measurer:
                 "stored outputs, as when a class has only one group."
             )
         if is_loss(key):  # its estimate is negated
-            return max(-interval[1], 0), -interval[0]
+            return abs(interval[1]), abs(interval[0])
         if key == "r2":
             return interval[0], min(interval[1], 1)
         # scikit-learn's scores of this name are losses with a minus sign.
@@ -197,6 +198,29 @@ def _chance(layout: Layout, scorers: Scorers, metric: str) -> dict[str, float]:
     return {key: known[key] for key in (*tested.target.own_scores, metric) if key in known}
 
 
+def _test_against_median(
+    results: list[ModelResult],
+    pooled: Mapping[str, Pooled],
+    layout: Layout,
+    measurer: _Measurer,
+    scorers: Scorers,
+    metric: str,
+) -> None:
+    """A model and the guess both err on extreme values, so only a paired test tells them apart."""
+    splits = layout.clean(layout.splits)
+    tested = layout.tested(splits)
+    guesses = medians([layout.data.y[train] for train, _ in splits], tested.folds)
+    folds = (
+        tested.target.certain(tested.classes, guesses[tested.folds == k])
+        for k in range(len(splits))
+    )
+    guesser = Pooled([FoldScores(outputs, {}) for outputs in folds], scorers, tested)
+    for result in results:
+        (gap,) = measurer.gaps([pooled[result.name], guesser], metric)
+        if not math.isnan(gap.interval[0]):
+            result.beats_median = gap.interval[0] > 0
+
+
 def _warn_of_unscored_labels(result: ModelResult) -> None:
     areas = {label: it.get("average_precision", 0) for label, it in result.per_class.items()}
     if labels := [label for label, area in areas.items() if math.isnan(area)]:
@@ -296,6 +320,8 @@ def rank_models(
     for result, gap in zip(ranked[1:], gaps, strict=True):
         result.p_value, result.gap_interval = gap.p_value, gap.interval
         result.verdict = verdicts.of_other(result.name, best.name, gap, n_images, n_groups)
+    if target.kind == "number":
+        _test_against_median(ranked, pooled, layout, measurer, scorers, metric)
     best.gap_interval = (0.0, 0.0)
     best.verdict = verdicts.of_best(best.name, best.scores[metric], best.score_interval)
     for result in ranked:

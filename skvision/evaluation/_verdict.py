@@ -125,4 +125,7 @@ class Verdicts(NamedTuple):
         if high <= 2 * _NEGLIGIBLE * self.scale * math.log2(larger / smaller):
             gained = f"gained at most {points(self.metric, high)}" if high > 0 else "got worse"
             return f"More labelled images are unlikely to help {name} much: {step} {gained}."
-        return f"It is unclear whether more labelled images would help {name}: {step} changed by {size}."
+        return (
+            f"It is unclear whether more labelled images would help {name}: {step} changed by "
+            f"{size}."
+        )

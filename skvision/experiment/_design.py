@@ -145,9 +145,9 @@ class Design:
         spread = self._spread[is_positive & is_searched]
         if spread.sum() > _FEW_POSITIVES * len(spread):
             raise ValueError(
-                f"No threshold can be set for this recall: {spread.sum():,} of the {len(spread):,} positive "
-                "images are in a set of copies that is too large for one fold. Add different "
-                f"positive images. {_IF_NO_COPIES}"
+                f"No threshold can be set for this recall: {spread.sum():,} of the "
+                f"{len(spread):,} positive images are in a set of copies that is too large for one "
+                f"fold. Add different positive images. {_IF_NO_COPIES}"
             )
 
     def layout(self, splits: list[Split]) -> Layout:

@@ -63,7 +63,8 @@ def test_a_gap_and_its_interval_at_worked_values():
 def test_the_three_kinds_of_verdict():
     real = judged(disagreeing(60, 20))["1"].verdict
     assert real == (
-        "1 is 10.0 points behind 0: the gap is significant (p < 0.001). It is 5.0 to 15.0 points behind."
+        "1 is 10.0 points behind 0: the gap is significant (p < 0.001). "
+        "It is 5.0 to 15.0 points behind."
     )
     close = judged(disagreeing(11, 10, 4000))["1"].verdict
     assert re.search(r"the gap is not significant \(p = .*\)\. It is within 1 point\.$", close)

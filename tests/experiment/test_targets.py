@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import HuberRegressor, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
@@ -145,6 +145,14 @@ def test_the_lowest_error_ranks_first_in_any_unit(unit):
 def test_a_useless_regressor_is_said_to_be_no_better_than_the_median():
     result = compared({"m": Ridge()}, np.random.default_rng(1).permutation(AGES))
     assert "No model is clearly better than guessing" in result.answer
+
+
+def test_a_few_extreme_values_do_not_hide_that_a_model_beats_the_median():
+    prices = np.where(np.arange(150) % 50, AGES, 600)
+    result = compared({"m": HuberRegressor()}, prices)
+    assert result["m"].score_interval[1] > result.chance["mean_absolute_error"]
+    assert result["m"].beats_median
+    assert "guessing" not in result.answer
 
 
 def test_a_grid_and_a_learning_curve_seek_the_lowest_error():

@@ -73,7 +73,7 @@ MIGRATIONS: Migrations = {
         "AutoClassifier": _forget_names,
     },
     4: {
-        "ModelResult": new_parameters(stopped=False, kind="other", settings={}),
+        "ModelResult": new_parameters(stopped=False, kind="other", beats_median=None, settings={}),
         "Comparison": new_parameters(target="class"),
     },
 }

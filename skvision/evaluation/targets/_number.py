@@ -18,6 +18,11 @@ LOSSES = ("mean_absolute_error", "root_mean_squared_error")  # the scores for wh
 _MOST_STRATA, _FEWEST_IN_A_STRATUM = 10, 20
 
 
+def medians(trained: Sequence[Array], folds: Array) -> Array:
+    """The best guess for each tested image, by absolute error: its training set's median."""
+    return np.array([np.median(y) for y in trained])[folds]
+
+
 @dataclass(frozen=True)
 class Number(Target):
     """`y` has a float for each image, in shape (n,)."""
@@ -78,8 +83,7 @@ class Number(Target):
     def chance(
         self, y: Array, weights: Array, folds: Array, trained: Sequence[Array]
     ) -> dict[str, float]:
-        """The guess is each training set's median, which has the least absolute error there."""
-        found = self.summary(y, np.array([np.median(it) for it in trained])[folds], None, weights)
+        found = self.summary(y, medians(trained, folds), None, weights)
         negated = {f"neg_{name}": -found[name] for name in LOSSES}
         return (
             found | negated | {"neg_mean_squared_error": -(found["root_mean_squared_error"] ** 2)}
