@@ -238,11 +238,12 @@ def how_to_train(comparison: Ranking) -> list[str]:
         lines.append("from skvision import make_recipe")
         target = f", target={comparison.target!r}" * (comparison.target != "class")
         model = f"make_recipe({best.recipe!r}{target}, random_state={comparison.random_state})"
-        # A network's name is not looked up here: its file may be gone, and it takes no groups.
-        is_grouped = len(comparison._named_groups) > 0 and best.recipe in RECIPES
-        if is_grouped and (
-            argument := groups_argument(make_recipe(best.recipe, target=comparison.target))
-        ):
+        # A network's name is not looked up, since its file may be gone. Joins and networks have the
+        # same head as "bovw".
+        like = make_recipe(
+            best.recipe if best.recipe in RECIPES else "bovw", target=comparison.target
+        )
+        if comparison._named_groups and (argument := groups_argument(like)):
             arguments += f", {argument}=groups"
     if any(best.best_params):
         model += f".set_params(**{_settings_code(best)})"

@@ -12,6 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import HuberRegressor, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 import skvision as sv
 from skvision.evaluation import SeveralLabels, stratified
@@ -203,3 +205,19 @@ def test_results_can_be_stored_and_exported(model, y):
 def test_what_cannot_be_right_is_refused(models, y, options, cause):
     with pytest.raises(ValueError, match=cause):
         compared(models, y, **options)
+
+
+@pytest.mark.parametrize("kind", ["labels", "number"])
+@pytest.mark.parametrize("tie", ["groups", "copies"])
+def test_a_target_that_only_a_leak_can_predict_scores_at_chance(kind, tie):
+    rng = np.random.default_rng(0)
+    sources = np.arange(40).repeat(3)
+    images = np.kron(rng.uniform(60, 200, (40, 4, 4)), np.ones((4, 4)))[sources]
+    images = (images + (tie == "groups") * rng.normal(0, 25, images.shape)).clip(0, 255)
+    y = (rng.integers(2, size=(40, 3)) if kind == "labels" else rng.normal(size=40))[sources]
+    nearest = KNeighborsClassifier(1) if kind == "labels" else KNeighborsRegressor(1)
+    models = {"m": make_pipeline(sv.RawPixels(4), nearest)}
+    given = {"models": models, "X": images.astype(np.uint8), "y": y, "cv": 3, "n_jobs": 1}
+    leaky = sv.compare(**given, duplicates="ignore")
+    assert "guessing" not in leaky.answer
+    assert "guessing" in sv.compare(**given, groups=sources if tie == "groups" else None).answer
