@@ -1,5 +1,7 @@
 """Each image is described once, and that changes no result."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -9,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 import skvision as sv
-from skvision._runtime.cache.store import caching
+from skvision._runtime.cache.store import cache_for, caching, once_per_image, seconds_kept
+from skvision._runtime.clock import charge
 
 SIFT = sv.DenseSIFT(12, (4, 6), min_contrast=0.2)
 SMALL = {"n_words": 3, "pyramid_levels": 0, "pca_dims": 4, "random_state": 0}
@@ -75,6 +78,23 @@ def test_kept_descriptors_change_no_bit(descriptor, change, X):
         kept = results()
     for found, expected in zip(kept, results(), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("is_lasting", [False, True])
+def test_the_time_of_descriptors_is_known_without_loading_them(tmp_path, is_lasting):
+    def compute(indices):
+        charge(1000)
+        return [NotLoadable()]
+
+    with nullcontext() if is_lasting else caching():
+        cache = cache_for(tmp_path if is_lasting else None).for_descriptors()
+        list(once_per_image("work", ["a", "b"], compute, 1, cache))
+        assert 2000 <= seconds_kept("work", ["a", "b", "missing"], cache) < 2500
+
+
+class NotLoadable:
+    def __reduce__(self):
+        return int, ("not a number",)
 
 
 def test_past_the_limit_the_first_images_stay_and_so_do_other_results(

@@ -1,1 +1,1 @@
-"""The one cache: `keys` says what is the same work, and `store` keeps its results."""
+"""The cache: `keys` identifies a computation, and `store` keeps its result in a `folder`."""
