@@ -1,4 +1,4 @@
-"""Measuring work, and ending it when its time is up.
+"""Timing work, and stopping it at a deadline.
 
 The loops in `parallel.threads` check the deadline, so all of our own long work can be stopped.
 """
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 
 class OutOfTime(BaseException):
-    """The work was given up. It is no `Exception`, which a grid search would swallow."""
+    """The deadline stopped the work. It is not an `Exception`, which a grid search would catch."""
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Stopwatch:
     """The seconds that some work would have taken with nothing in the cache."""
 
     seconds: float = 0.0
-    reused: float = 0.0  # those of them that the cache saved
+    reused: float = 0.0  # the part of them that the cache saved
 
 
 class _Clock(NamedTuple):
@@ -43,7 +43,7 @@ def _set(clock: _Clock) -> Iterator[None]:
 
 @contextmanager
 def deadline(end: float) -> Iterator[None]:
-    """Give the calls inside until `end`, unless an outer deadline comes sooner."""
+    """Set the deadline of the calls inside to `end`, unless an outer deadline is earlier."""
     outer = _clock.get()
     with _set(outer._replace(end=min(end, outer.end))):
         yield
@@ -55,7 +55,7 @@ def seconds_left() -> float:
 
 
 def check_deadline(needed: float = 0) -> None:
-    """Raise `OutOfTime` unless so many seconds are left."""
+    """Raise `OutOfTime` unless `needed` seconds are left."""
     if seconds_left() < needed:
         raise OutOfTime
 
@@ -85,7 +85,7 @@ def stopwatch() -> Iterator[Stopwatch]:
 
 @contextmanager
 def untimed() -> Iterator[None]:
-    """Keep the calls inside off the stopwatch, as for a download, which happens only once."""
+    """Exclude the calls inside from the timing, as for a download, which happens only once."""
     with stopwatch() as watch:
         yield
     _add(-watch.seconds, -watch.reused)

@@ -1,4 +1,4 @@
-"""Parameters that several docstrings describe, in one wording.
+"""Descriptions of parameters that several docstrings share.
 
 A line such as ``{n_jobs, verbose}`` in a docstring stands for those entries. `documented` puts
 them in when the module is imported, so that `help` shows each in place.
@@ -22,24 +22,25 @@ def entries(text: str) -> dict[str, str]:
 
 COMMON = entries("""
     size : int, (height, width), "auto" or None, default=None
-        The size to which images are brought. "auto" is their median size, shrunk to the area of
-        64x64. None keeps a size that all share, up to the area of 256x256, and is else "auto".
+        The size to which images are resized. "auto" is their median size, reduced to at most the
+        area of 64x64. None keeps the size if all images share it and it is at most the area of
+        256x256, and otherwise acts as "auto".
     resize_mode : {"stretch", "crop", "pad"}, default="stretch"
-        What happens to images of other proportions.
+        How images of another aspect ratio are fitted to that size.
     color : {"auto", "gray", "rgb", "keep"}, default="auto"
-        "auto" is grey, RGB or all bands, as the images are. "keep" also takes opacity as data,
-        and leaves grey that is stored as RGB in three channels.
+        The channels to use. "auto" takes greyscale, RGB or all bands, as the images have them.
+        "keep" also uses the alpha channel, and does not reduce grey RGB images to one channel.
     image_shape : tuple of int, optional
-        The (height, width[, channels]) of flat rows.
+        The (height, width[, channels]) of images that are given as flattened rows.
     value_range : (low, high), optional
-        The values of black and white, if the dtype and the data do not tell.
+        The values of black and white, if they cannot be inferred from the dtype and the data.
     device : {"cpu", "numpy", "cuda"}, default="cpu"
-        Where networks run. "cpu" takes the fastest kernels that are installed, which are Numba's
-        with the ``fast`` extra. "numpy" never takes compiled kernels. "cuda" is an NVIDIA GPU.
+        Where networks run. "cpu" uses the fastest kernels that are installed, which are Numba's
+        with the ``fast`` extra. "numpy" never uses compiled kernels. "cuda" is an NVIDIA GPU.
     n_jobs : int, optional
-        The cores to use; by default this process's share of the machine.
+        The number of cores to use. By default, all that are available to this process.
     random_state : int or RandomState, optional
-        Fixes all randomness, whatever `n_jobs` is.
+        Controls all randomness. Pass an int for results that repeat, whatever `n_jobs` is.
     verbose : int, default=0
         Whether to show progress.
 """)

@@ -11,7 +11,7 @@ def is_before(version: str, major: int, minor: int) -> bool:
 
 
 def missing_extra(module: str, extra: str, purpose: str) -> ImportError:
-    """The error that says which extra brings a module."""
+    """The error that says which extra installs a module."""
     return ImportError(
         f"{purpose} needs {module.partition('.')[0]}, from skvision's '{extra}' extra. "
         f"In skvision's source folder, run: pip install '.[{extra}]'"
@@ -19,7 +19,7 @@ def missing_extra(module: str, extra: str, purpose: str) -> ImportError:
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
-    """Import a module, or say which extra brings it."""
+    """Import a module, or say which extra installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -31,8 +31,8 @@ def _target(path: StrPath) -> Path:
 
 
 @contextmanager
-def _naming(target: Path) -> Iterator[None]:
-    """Let the system's errors name the user's file, and not our temporary one."""
+def _errors_naming(target: Path) -> Iterator[None]:
+    """Make the system's errors name the user's file, and not our temporary one."""
     try:
         yield
     except OSError as error:
@@ -42,21 +42,21 @@ def _naming(target: Path) -> Iterator[None]:
 
 
 def check_writable(path: StrPath) -> Path:
-    """Prove that a file can be written, by writing beside it. Call it before long work."""
-    with _naming(Path(path)):
+    """Check that a file can be written, by writing beside it. Call it before long work."""
+    with _errors_naming(Path(path)):
         target = _target(path)
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(f"Cannot write {target}: the file is read-only.")
         if not _is_stream(target):
             if target.exists():
-                target.open("r+b").close()  # only this meets the lock of a program such as Excel
+                target.open("r+b").close()  # only this detects the lock of a program such as Excel
             with temporary_folder(target.resolve().parent) as trial:
                 (trial / target.name).write_bytes(b"trial")  # a full disk takes no bytes
     return target
 
 
 def check_writable_folder(name: str, path: StrPath) -> Path:
-    """Make the folder that the argument `name` gives, and prove that files can be written in it."""
+    """Make the folder that the argument `name` gives, and check that files can be written in it."""
     folder = Path(path).expanduser()
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{name} must name a folder, but {folder} is a file.")
@@ -70,7 +70,7 @@ def check_writable_folder(name: str, path: StrPath) -> Path:
 
 
 def _identity(path: StrPath) -> object:
-    """What all names of one file have in common: links, and another case where that is ignored."""
+    """A value that is equal for all paths of one file, such as links or another letter case."""
     full = Path(path).expanduser()
     try:
         status = full.stat()
@@ -100,7 +100,7 @@ def check_distinct(outputs: Iterable[StrPath], inputs: Iterable[StrPath] = ()) -
 def retried(
     call: Callable[[], R], errors: tuple[type[Exception], ...], pauses: Iterable[float]
 ) -> R:
-    """Call once, and again after each pause (in seconds) for as long as one of `errors` comes."""
+    """Call a function, and retry after each pause (in seconds) while it raises one of `errors`."""
     for pause in pauses:
         with suppress(*errors):
             return call()
@@ -116,7 +116,7 @@ def replace_file(source: Path, target: Path) -> None:
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Open a temporary file that replaces `path` once it is complete."""
-    with _naming(Path(path)):
+    with _errors_naming(Path(path)):
         target = _target(path)
         if _is_stream(target):
             with target.open("wb") as file:

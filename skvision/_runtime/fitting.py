@@ -1,4 +1,4 @@
-"""What holds for the `fit` of every estimator: common checks, and all or nothing."""
+"""What the `fit` of every estimator shares: parameter checks, and a rollback on failure."""
 
 import functools
 import os
@@ -60,7 +60,7 @@ def _parts_to_fit(model: object) -> Sequence[object]:
 
 
 def check_parameters(model: BaseEstimator) -> None:
-    """Raise now for a parameter that the `fit` of one of our steps would refuse, however late."""
+    """Raise before any fit if one of skvision's steps in a model has an invalid parameter."""
     for step in walk(model, _parts_to_fit):
         if package_of(type(step)) == "skvision":
             _check_common(step)
@@ -72,9 +72,8 @@ def guarded(
 ) -> Callable[Concatenate[BaseEstimator, P], R]:
     """Wrap a fitting method, so that a failure or Ctrl-C leaves nothing half-changed.
 
-    Training that was to go on, under `partial_fit` or `warm_start`, keeps the model that it began
-    with. Any other fit leaves the estimator unfitted. For this, a fit must replace the fitted
-    arrays, and never change them in place.
+    A failed `partial_fit` or `warm_start` restores the previous model. Any other failed fit leaves
+    the estimator unfitted. So a fit must replace the fitted arrays, and never modify them in place.
     """
 
     @functools.wraps(method)
@@ -84,9 +83,9 @@ def guarded(
             _check_common(self)
             return method(self, *args, **kwargs)
         except BaseException:
-            goes_on = method.__name__ == "partial_fit" or before.get("warm_start")
+            resumes = method.__name__ == "partial_fit" or before.get("warm_start")
             vars(self).clear()
-            vars(self).update({k: v for k, v in before.items() if goes_on or not k.endswith("_")})
+            vars(self).update({k: v for k, v in before.items() if resumes or not k.endswith("_")})
             raise
 
     return fit

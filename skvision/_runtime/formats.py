@@ -1,4 +1,4 @@
-"""The version of what is stored, and the one place where older state is brought up to date.
+"""The version of the stored format, and the migration of older state to it.
 
 Model files, pickles and checkpoints all pass through `upgraded` when they are opened.
 """
@@ -14,7 +14,7 @@ MIGRATIONS = [module.MIGRATIONS for module in (images, features, evaluation, inf
 
 
 def upgraded(state: State, version: int, kinds: list[str]) -> State:
-    """Return a copy of `state`, which was stored in format `version`, in today's format."""
+    """Return a copy of `state`, which was stored in format `version`, in the current format."""
     if version > FORMAT:
         raise ValueError(
             f"This {kinds[0]} has format version {version}, newer than the {FORMAT} that this "
@@ -38,7 +38,7 @@ def current_state(owner: object, state: State) -> State:
 
 
 class StoredEstimator(BaseEstimator):
-    """The base of all that can be saved. It writes its format down, and migrates when opened.
+    """The base of every estimator that can be saved. It records its format, and migrates on load.
 
     The fitting methods of our own subclasses are `guarded`, so that none can forget it.
     """

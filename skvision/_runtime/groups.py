@@ -1,4 +1,4 @@
-"""Giving the images' groups to a classifier that validates inside its own `fit`."""
+"""Passing `groups` to a classifier that validates inside its own `fit`."""
 
 from sklearn import config_context
 from sklearn.base import BaseEstimator
@@ -9,7 +9,7 @@ from skvision._runtime.types import Array, Rows
 
 
 def groups_argument(model: BaseEstimator) -> str | None:
-    """The argument of `fit` that takes groups, if the model is or ends in one of ours with one."""
+    """The name of the `fit` argument for groups, if the last step is skvision's and has one."""
     if is_pipeline(model):
         name, last = model.steps[-1]
         return (inner := groups_argument(last)) and f"{name}__{inner}"

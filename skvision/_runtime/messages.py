@@ -1,6 +1,6 @@
-"""The one channel for what the user should be told.
+"""The single channel for messages to the user.
 
-A `note` says what was put right, so the result is correct whether or not anyone reads it. A
+A `note` says what skvision corrected, so the result is right whether or not anyone reads it. A
 warning, from `warn`, names a true limit of the data or the time. Notes go to the logger
 "skvision", which prints them on standard error, and warnings go to Python's `warnings`.
 """
@@ -48,7 +48,7 @@ def send(message: Message) -> None:
 
 
 def note(text: str) -> None:
-    """Say in one line what was put right."""
+    """Say in one line what was corrected or assumed."""
     send(Message(text, None))
 
 
@@ -69,10 +69,10 @@ def note_texts(messages: Iterable[Message]) -> list[str]:
 
 @contextmanager
 def collected_messages(hold: bool = False) -> Iterator[list[Message]]:
-    """List the messages of the calls inside, and other libraries' warnings. Pass each on once.
+    """Collect the messages of the calls inside, and other libraries' warnings. Forward each once.
 
-    With `hold`, this thread's messages are kept back for the caller to `send` or drop. If the work
-    raises, they are passed on after all, since they may tell why. Deprecations always pass.
+    With `hold`, this thread's messages are withheld for the caller to `send` or drop. If the work
+    raises, they are forwarded anyway, since they may explain it. Deprecations are never withheld.
     """
     messages: list[Message] = []
     shown: set[Message] = set()

@@ -20,7 +20,7 @@ THRESHOLD_CLASSIFIERS = FixedThresholdClassifier, TunedThresholdClassifierCV
 
 
 def inner_model(model: object) -> BaseEstimator | None:
-    """The fitted model in a search, a threshold classifier, a calibration or an `AutoClassifier`.
+    """The fitted model in a search, or in a threshold, calibrated or automatic estimator.
 
     Other estimators use these attributes' names too: a forest's `estimator_` is only a template.
     """
@@ -33,7 +33,7 @@ def inner_model(model: object) -> BaseEstimator | None:
 
 
 def working_parts(model: object) -> Sequence[object]:
-    """The steps of a pipeline or a union, or the `inner_model`. A frozen model stays closed."""
+    """The steps of a pipeline or a union, or the `inner_model`. A frozen model has none."""
     if isinstance(model, FrozenEstimator):
         return []
     if pairs := getattr(model, "steps", None) or getattr(model, "transformer_list", None):
@@ -72,7 +72,7 @@ def walk(
 
 
 def steps_of(model: object) -> list[BaseEstimator]:
-    """The steps that do a model's work, in the order in which data meets them."""
+    """The steps that do a model's work, in the order in which they run."""
     return [part for part in walk(model) if not working_parts(part)]
 
 
@@ -89,7 +89,7 @@ def package_of(value: type | Callable[..., object]) -> str:
 def inherits_parameter(estimator: object, name: str) -> bool:
     """Whether a class of ours or scikit-learn's gives an estimator this parameter.
 
-    Only then do we know what it means: another's `memory` may be the length of a window.
+    Only then do we know what it means: in a third-party class, `memory` may be a window length.
     """
     known = (cls for cls in type(estimator).__mro__ if package_of(cls) in ("skvision", "sklearn"))
     return any(name in _signature(cls).parameters for cls in known)
@@ -106,7 +106,7 @@ def is_step(step: BaseEstimator) -> bool:
 
 
 def is_plain_union(step: BaseEstimator) -> bool:
-    """Whether this is scikit-learn's own `FeatureUnion`, of nothing but estimators."""
+    """Whether this is scikit-learn's own `FeatureUnion`, with estimators only."""
     return type(step) is FeatureUnion and all(is_step(part) for _, part in step.transformer_list)
 
 

@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LINES = 15
 
 @dataclass
 class Bar:
-    """How far a job has come. The `total` of its steps is None if it is not known."""
+    """The progress of a job. The `total` of its steps is None if it is not known."""
 
     title: str
     total: float | None
@@ -28,7 +28,7 @@ class Bar:
     start: float = field(default_factory=time.monotonic)
 
     def status(self, inner: "Bar | None") -> tuple[float | None, str]:
-        """The share that is done, and what to say beside it. `inner` is a job within this one."""
+        """The fraction that is done, and the text beside it. `inner` is a nested job."""
         return None if self.total is None else self.done / max(self.total, 1), ""
 
 
@@ -112,7 +112,7 @@ def _percent(share: float | None) -> str:
 
 
 def log(text: str) -> None:
-    """Print a line that stays, above any bar."""
+    """Print a permanent line, above any progress bar."""
     if sys.stderr is None:  # it is closed, and print would take standard output
         return
     if display := next(iter(_displays), None):
@@ -143,7 +143,7 @@ def showing(bar: Bar) -> Iterator[bool]:
 def progress(title: str, total: int | None, verbose: int) -> Iterator[Callable[..., None]]:
     """Yield ``advance(steps=1, note="")``.
 
-    The progress shows when `verbose` is set or an outer bar shows. Where standard error is no
+    The progress shows when `verbose` is set or an outer bar shows. If standard error is not a
     terminal, `verbose` also prints each note on a line.
     """
     if not (verbose or (_displays and _is_main_thread())):

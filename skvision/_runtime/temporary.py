@@ -1,4 +1,4 @@
-"""Temporary folders that a later run clears away if this one is killed.
+"""Temporary folders that a later run removes if this one is killed.
 
 The owner of each holds a lock on a file in it, which the system releases however the process
 ends. So a folder whose lock can be taken is abandoned.
@@ -17,7 +17,7 @@ if sys.platform != "win32":
     import fcntl
 
 _NAME, _LOCK = ".skvision-{}.tmp", "lock"
-_pause = (Path(), 0.0)  # the folder that was searched last, and when it is next worth searching
+_next_search = Path(), 0.0  # the folder that was searched last, and when to search it again
 
 
 def _remove_if_abandoned(folder: Path) -> None:
@@ -31,16 +31,16 @@ def _remove_if_abandoned(folder: Path) -> None:
 
 
 def _clear_abandoned(parent: Path) -> None:
-    """If file after file goes into a large folder, this takes at most a tenth of the time."""
-    global _pause
+    """Remove abandoned folders, but spend at most a tenth of the time searching for them."""
+    global _next_search
     start = time.monotonic()
-    if parent == _pause[0] and start < _pause[1]:
+    if parent == _next_search[0] and start < _next_search[1]:
         return
     for folder in parent.glob(_NAME.format("?" * 32)):
         with suppress(OSError):  # it is in use, or another user's
             if not folder.is_symlink():
                 _remove_if_abandoned(folder)
-    _pause = parent, start + 10 * (time.monotonic() - start)
+    _next_search = parent, start + 10 * (time.monotonic() - start)
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
             with suppress(FileNotFoundError, FileExistsError):
                 lock = stack.enter_context((folder / _LOCK).open("xb"))
                 if sys.platform != "win32":
-                    with suppress(OSError):  # a file system without locks; nobody clears up there
+                    with suppress(OSError):  # on a file system without locks, nothing is removed
                         fcntl.flock(lock, fcntl.LOCK_EX)
                 if (folder / _LOCK).exists():
                     break

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 # Controls, lone surrogates, and the separators of lines and of paragraphs.
 _CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
-# These turn the text after them round. Joiners, which Persian and emoji need, are not among them.
+# These reverse the text after them. Joiners, which Persian and emoji need, are not among them.
 _DIRECTIONS = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 
 
@@ -44,7 +44,7 @@ def table(rows: Iterable[Sequence[object]]) -> str:
 
 
 def _cell(value: object) -> str:
-    """Text that no spreadsheet takes for a formula."""
+    """Escape text that a spreadsheet would run as a formula."""
     text = printable(value)
     is_number = re.fullmatch(r"-?\d+(\.\d+)?", text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number else text
@@ -58,7 +58,7 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
 
 
 def duration(seconds: float) -> str:
-    """A time, as roughly as an estimate deserves."""
+    """Format an estimated time, rounded coarsely."""
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

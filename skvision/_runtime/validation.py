@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from skvision._runtime.types import Seed
 
 
-def _refuse(name: str, value: object, wanted: list[str]) -> ValueError:
+def _invalid(name: str, value: object, wanted: list[str]) -> ValueError:
     listed = wanted[0] if len(wanted) == 1 else f"{', '.join(wanted[:-1])} or {wanted[-1]}"
     return ValueError(f"{name} must be {listed}; got {value!r}.")
 
@@ -24,14 +24,14 @@ def _is_among(value: object, options: Collection[str | None]) -> bool:
 def check_choice(name: str, value: object, options: Collection[str | None]) -> None:
     """Raise unless `value` is one of `options`."""
     if not _is_among(value, options):
-        raise _refuse(name, value, [repr(option) for option in options])
+        raise _invalid(name, value, [repr(option) for option in options])
 
 
 def check_flags(owner: object, *names: str) -> None:
     """Raise unless these attributes are booleans: the string "False" would count as true."""
     for name in names:
         if not isinstance(getattr(owner, name), bool | np.bool_):
-            raise _refuse(name, getattr(owner, name), ["True", "False"])
+            raise _invalid(name, getattr(owner, name), ["True", "False"])
 
 
 def check_integer(
@@ -45,7 +45,7 @@ def check_integer(
     number = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else math.nan
     if not (_is_among(value, also) or low <= number <= high):
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise _refuse(name, value, [f"an integer {bounds}", *map(repr, also)])
+        raise _invalid(name, value, [f"an integer {bounds}", *map(repr, also)])
 
 
 def check_number(
@@ -57,14 +57,14 @@ def check_number(
     above = number >= low if interval[0] == "[" else number > low
     below = number <= high if interval[-1] == "]" else number < high
     if not (_is_among(value, also) or (above and below)):
-        raise _refuse(name, value, [f"a number in {interval}", *map(repr, also)])
+        raise _invalid(name, value, [f"a number in {interval}", *map(repr, also)])
 
 
 def per_axis(name: str, value: Any, axes: int, low: int = 1) -> tuple[int, ...]:
     """Expand an integer to one for each axis, or check a sequence of them."""
     values = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value,) * axes
     if len(values) != axes:
-        raise _refuse(name, value, ["an integer", f"{axes} of them, one for each axis"])
+        raise _invalid(name, value, ["an integer", f"{axes} of them, one for each axis"])
     for item in values:
         check_integer(name, item, low)
     return tuple(map(int, values))
@@ -76,11 +76,11 @@ def check_seed(random_state: object) -> None:
         check_random_state(random_state)
     except ValueError:
         wanted = ["a non-negative integer", "a RandomState", "None"]
-        raise _refuse("random_state", random_state, wanted) from None
+        raise _invalid("random_state", random_state, wanted) from None
 
 
 def draw_seed(random_state: Seed) -> int:
-    """Turn a `random_state` into the one integer from which all else is seeded."""
+    """Draw from a `random_state` the integer that seeds everything else."""
     check_seed(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))
 
@@ -90,7 +90,7 @@ def _is_missing(label: object) -> bool:
         return not label
     try:
         return label is None or bool(label != label)  # NaN and NaT differ from themselves
-    except TypeError:  # pandas' NA will not say
+    except TypeError:  # pandas' NA has no truth value
         return True
     except ValueError:  # an array, which is refused elsewhere
         return False
@@ -102,7 +102,7 @@ def refuse_missing(y: ArrayLike, name: str = "y") -> None:
     Call this before ``np.asarray``, which turns NaN among text into the label "nan".
     """
     if np.ma.is_masked(y):
-        raise ValueError(f"{name} has masked labels, which are missing. Label them or drop them.")
+        raise ValueError(f"{name} has masked labels. Label those samples or drop them.")
     labels = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
     if labels.dtype.kind in "biu" or not labels.ndim:
         return

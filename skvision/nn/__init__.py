@@ -2,14 +2,14 @@
 
 Notes
 -----
-With the ``fast`` extra, a large job in float32 runs on compiled kernels. Its size is counted from
-its layers and samples, in the seconds that NumPy would roughly need on one core. Training gets the
-kernels if an epoch counts over 1 s, or the whole fit over 15 s. A prediction of more than 24 images
-gets them if it counts over 15 s, or over 1 s once they have been compiled.
+With the ``fast`` extra, a large job in float32 runs on compiled kernels. Its time under NumPy on
+one core is estimated from its layers and samples. Training uses the kernels if that is over 1 s for
+an epoch, or over 15 s for the whole fit. A prediction of more than 24 images uses them if it is
+over 15 s, or over 1 s once they have been compiled.
 
-The backends differ by rounding, and training magnifies that as it would another seed. So a fit's
-backend never depends on what was compiled before, and a seeded fit repeats exactly. A time limit
-with less than 15 s left gives up a fit that would have to compile.
+The backends differ by rounding, and training amplifies that as it would a change of seed. So a
+fit's backend never depends on what was compiled before, and a seeded fit repeats exactly. A fit
+that would have to compile is abandoned if less than 15 s of a time limit are left.
 """
 
 from skvision.nn._activations import GELU, Dropout, LeakyReLU, ReLU, Scale, Sigmoid, Tanh

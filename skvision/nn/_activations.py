@@ -67,8 +67,8 @@ class LeakyReLU(Layer):
 class GELU(Layer):
     """``x * P(Z < x)`` for a standard normal ``Z``: a smooth ReLU. Keeps the shape.
 
-    The probability is taken as ``(1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2``, which
-    is far faster, and puts the result within 0.0005 of the exact one.
+    The probability is approximated as ``(1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2``,
+    which is far faster, and gives a result within 0.0005 of the exact one.
 
     References
     ----------
@@ -141,7 +141,7 @@ class Tanh(Layer):
 class Scale(Layer):
     """Multiply by a constant. Keeps the shape.
 
-    Before the class scores, a factor below 1 lets the other layers take a high learning rate.
+    Before the class scores, a factor below 1 lets the other layers use a high learning rate.
 
     Parameters
     ----------
@@ -178,7 +178,7 @@ class Dropout(Layer):
     Parameters
     ----------
     rate : float, default=0.5
-        The share of entries dropped.
+        The probability that an entry is set to zero.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """Self-attention, and the layers that make an image into a transformer's tokens and back.
 
 A token is the vector of channels at one position. Together with `LayerNorm`, `GELU`, `Dense` and
-`Residual`, these make a vision transformer (Dosovitskiy and others, 2021).
+`Residual`, these make a vision transformer (Dosovitskiy et al., 2021).
 """
 
 import math
@@ -15,15 +15,10 @@ from skvision._runtime.validation import check_integer
 from skvision.nn._backends.protocol import Backward, Gradients
 from skvision.nn._backends.transformer import by_head
 from skvision.nn._dense import initial_params
-from skvision.nn._layer import Context, Layer
+from skvision.nn._layer import Context, Layer, check_spatial
 from skvision.nn._trees import Arrays
 
-_INITIAL_DEVIATION = 0.02  # of learned positions and tokens
-
-
-def _check_has_positions(shape: Shape) -> None:
-    if len(shape) < 2:
-        raise ValueError(f"its input of shape {shape} has no positions. Put it before flattening.")
+_INITIAL_STD = 0.02  # of learned positions and tokens
 
 
 def _softmax(scores: Array) -> Array:
@@ -41,7 +36,7 @@ class _Attended(NamedTuple):
 
 
 class SelfAttention(Layer):
-    """Let each position gather from all others: ``softmax(Q K^T / sqrt(d)) V``. Keeps the shape.
+    """Multi-head self-attention: ``softmax(Q K^T / sqrt(d)) V``. Keeps the shape.
 
     One dense layer makes a query, a key and a value of each position. Each head takes ``d`` of
     their channels. A second dense layer mixes the heads' results. The layer does not know where a
@@ -55,7 +50,7 @@ class SelfAttention(Layer):
 
     References
     ----------
-    Vaswani and others, "Attention is all you need", 2017.
+    Vaswani et al., "Attention is all you need", 2017.
 
     Examples
     --------
@@ -82,7 +77,7 @@ class SelfAttention(Layer):
 
     def output_shape(self, shape: Shape) -> Shape:
         check_integer("heads", self.heads)
-        _check_has_positions(shape)
+        check_spatial(shape)
         if shape[-1] % self.heads:
             raise ValueError(f"heads={self.heads} must divide its input's {shape[-1]} channels.")
         return shape
@@ -133,9 +128,7 @@ class SelfAttention(Layer):
 
 
 class PositionEmbedding(Layer):
-    """Add a learned vector to each position, so that attention can tell them apart.
-
-    Keeps the shape.
+    """Add a learned vector to each position, so attention can tell them apart. Keeps the shape.
 
     Examples
     --------
@@ -145,7 +138,7 @@ class PositionEmbedding(Layer):
     """
 
     def init(self, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-        return {"positions": rng.normal(0, _INITIAL_DEVIATION, shape)}, {}
+        return {"positions": rng.normal(0, _INITIAL_STD, shape)}, {}
 
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
@@ -157,9 +150,9 @@ class PositionEmbedding(Layer):
 
 
 class ClassToken(Layer):
-    """Line the positions up behind a learned token: ``(*spatial, C)`` to ``(1 + positions, C)``.
+    """Prepend a learned token to the positions: ``(*spatial, C)`` to ``(1 + positions, C)``.
 
-    The token belongs to no place. Through attention it comes to describe the whole image.
+    The token has no position. Through attention it learns to describe the whole image.
 
     Examples
     --------
@@ -169,14 +162,14 @@ class ClassToken(Layer):
     """
 
     def output_shape(self, shape: Shape) -> Shape:
-        _check_has_positions(shape)
+        check_spatial(shape)
         return 1 + math.prod(shape[:-1]), shape[-1]
 
     def reach(self, shape: Shape) -> tuple[Shape, Shape]:
         return shape[:-1], shape[:-1]
 
     def init(self, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-        return {"token": rng.normal(0, _INITIAL_DEVIATION, shape[-1])}, {}
+        return {"token": rng.normal(0, _INITIAL_STD, shape[-1])}, {}
 
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
@@ -189,7 +182,7 @@ class ClassToken(Layer):
 
 
 class TokenPool(Layer):
-    """The class token beside the mean of the others: ``(1 + positions, C)`` to ``(2 * C,)``.
+    """Concatenate the class token and the others' mean: ``(1 + positions, C)`` to ``(2 * C,)``.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Random changes to training samples."""
+"""Data augmentation for training."""
 
 import numpy as np
 
@@ -8,15 +8,15 @@ from skvision._runtime.validation import check_flags, check_integer
 
 
 class Augment(StoredEstimator):
-    """Shifts, flips and cutout, drawn anew for each training sample in each epoch.
+    """Data augmentation: random shifts, flips and cutout, for each training sample in each epoch.
 
     Parameters
     ----------
     shift : int or "auto", default=0
         Move by up to this many positions along each spatial axis, reflecting at the borders.
-        "auto" leaves it to `CNNClassifier`: a sixteenth of the shorter side, from 15 epochs up.
+        With "auto", `CNNClassifier` takes 1/16 of the shorter side, or 0 below 15 epochs.
     flip : bool, default=False
-        Mirror the last spatial axis in half of the samples. That ruins digits and text.
+        Mirror the last spatial axis in half of the samples. Do not use it for digits or text.
     cutout : int, default=0
         The side of a box that is filled with the sample's mean (DeVries and Taylor, 2017).
 
@@ -39,9 +39,9 @@ class Augment(StoredEstimator):
         check_flags(self, "flip")
 
     def __call__(self, x: Array, rng: np.random.Generator, mirrored: Array | None = None) -> Array:
-        """Return a changed copy of a batch of shape (n_samples, *spatial, channels).
+        """Return an augmented copy of a batch of shape (n_samples, *spatial, channels).
 
-        `mirrored`, of shape (n_samples,), says which samples to flip, in place of a draw.
+        `mirrored`, of shape (n_samples,), says which samples to flip, instead of a random choice.
         """
         self._check()
         count, *spatial, channels = x.shape
@@ -63,9 +63,8 @@ class Augment(StoredEstimator):
                 moved = np.where(flipped[:, None], moved[:, ::-1], moved)
             source = source * size + along(axis, moved)
             if self.cutout:
-                offsets = np.arange(size) - rng.integers(
-                    max(1, size - self.cutout + 1), size=(count, 1)
-                )
+                starts = rng.integers(max(1, size - self.cutout + 1), size=(count, 1))
+                offsets = np.arange(size) - starts
                 covered = covered & along(axis, (offsets >= 0) & (offsets < self.cutout))
         y = x.reshape(-1, channels).take(source, axis=0)
         if self.cutout:

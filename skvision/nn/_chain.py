@@ -53,11 +53,11 @@ def init(chain: Chain, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, 
 
 
 def adapt(chain: Chain, x: Array, params: Arrays, state: Arrays) -> None:
-    """Let the layers that set their state from data see some."""
+    """Call `Layer.adapt` on the layers that initialise their state from data."""
     adaptive = [
         index
-        for index, (_, layer) in enumerate(chain)
-        if type(layer).adapt is not Layer.adapt and state[chain[index][0]]
+        for index, (name, layer) in enumerate(chain)
+        if type(layer).adapt is not Layer.adapt and state[name]
     ]
     for index, (name, layer) in enumerate(chain[: max(adaptive, default=-1) + 1]):
         state[name] = layer.adapt(x, state[name])

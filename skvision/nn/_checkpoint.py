@@ -21,14 +21,14 @@ _SETUP_KEY, _STEP_KEY = (0, 0, 0, 1), 1
 
 
 def empty_history() -> History:
-    """A list for each figure that an epoch records."""
+    """A list for each metric that an epoch records."""
     return {key: [] for key in HISTORY}
 
 
-def extend_history(history: History, figures: tuple[float, ...]) -> None:
-    """Append a figure for each key of `HISTORY`."""
-    for key, figure in zip(HISTORY, figures, strict=True):
-        history[key].append(figure)
+def extend_history(history: History, metrics: tuple[float, ...]) -> None:
+    """Append a metric for each key of `HISTORY`."""
+    for key, metric in zip(HISTORY, metrics, strict=True):
+        history[key].append(metric)
 
 
 @dataclass
@@ -44,26 +44,26 @@ class TrainingState:
     arrays: Arrays = field(default_factory=dict)
 
     def setup_rng(self) -> np.random.Generator:
-        """Draws the validation split and the first weights."""
+        """The generator for the validation split and the initial weights."""
         return np.random.default_rng([self.seed, *_SETUP_KEY])
 
     def step_seed(self, epoch: int) -> list[int]:
-        """With the numbers of a step and of a micro-batch, seeds augmentation and dropout."""
+        """The seed of augmentation and dropout, before the step and micro-batch are appended."""
         return [self.seed, epoch, _STEP_KEY]
 
-    def add_epoch(self, figures: tuple[float, ...]) -> None:
-        """Count an epoch, and record its figures."""
-        extend_history(self.history, figures)
+    def add_epoch(self, metrics: tuple[float, ...]) -> None:
+        """Count an epoch, and record its metrics."""
+        extend_history(self.history, metrics)
         self.epoch += 1
 
     def last_is_best(self) -> bool:
-        """Whether the last epoch leads on validation accuracy, or ties with a lower loss."""
+        """Whether the last epoch has the best validation accuracy, or ties with a lower loss."""
         accuracy, loss = self.history["val_accuracy"], self.history["val_loss"]
         best = self.best_epoch
         return best < 0 or (accuracy[-1], -loss[-1]) > (accuracy[best], -loss[best])
 
     def has_stalled(self, patience: int | None) -> bool:
-        """Whether the best epoch lies `patience` epochs back."""
+        """Whether `patience` epochs have passed since the best one."""
         waited = len(self.history["loss"]) - 1 - self.best_epoch
         return patience is not None and self.best_epoch >= 0 and waited >= patience
 
@@ -106,7 +106,7 @@ def read_checkpoint(path: Path) -> TrainingState:
         numbers = json.loads(arrays.pop("run").item())
         version = numbers.pop("format")
     except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
-        raise ValueError(f"The checkpoint {path} is damaged. Delete it to start afresh.") from error
+        raise ValueError(f"The checkpoint {path} is damaged. Delete it to start again.") from error
     if version > FORMAT:
         raise ValueError(f"The checkpoint {path} is from a newer skvision. Upgrade, or delete it.")
     return TrainingState(**upgraded({**numbers, "arrays": arrays}, version, ["checkpoint"]))

@@ -1,8 +1,4 @@
-"""Convolution in one, two and three dimensions.
-
-`plain_convolution` and `plain_gradients` say what is computed. The layers leave it to a backend,
-which does the same faster, and is tested against these two.
-"""
+"""Convolution in one, two and three dimensions. docs/methods/convolution.md has the formulas."""
 
 import math
 from typing import ClassVar
@@ -29,53 +25,23 @@ WINDOWS = entries("""
     stride : int or tuple of int, default=1
         The distance between two positions of a filter.
     padding : {"valid", "same"}, int or tuple of int, default="valid"
-        What is added on each side. "valid" adds nothing, and "same" one less than the window's
-        size in all, any odd one at the end.
+        The padding on each side. "valid" adds none. "same" adds the window's size minus one in
+        total, with the larger half at the end.
     bias : bool, default=True
-        Whether each filter has a bias. One before `BatchNorm` has no effect.
+        Whether each filter has a bias. A bias before `BatchNorm` has no effect.
     whiten : bool, default=False
         Learn the filters on patches whitened with the training data's statistics. In a first
-        layer this speeds up learning, and costs nothing when the network runs.
+        layer this speeds up learning, and costs nothing in prediction.
 """)
 
 
-def _patch(position: Shape, kernel: Shape, stride: Shape) -> tuple[slice, ...]:
-    """The part of the input that a filter covers at one position of the output."""
-    return tuple(slice(p * s, p * s + k) for p, k, s in zip(position, kernel, stride, strict=True))
-
-
-def plain_convolution(x: Array, weight: Array, stride: Shape) -> Array:
-    """Slide filters (*kernel, channels, filters) over one padded sample (*size, channels)."""
-    kernel = weight.shape[:-2]
-    size = [(n - k) // s + 1 for n, k, s in zip(x.shape, kernel, stride, strict=False)]
-    y = np.zeros((*size, weight.shape[-1]))
-    for position in np.ndindex(*size):
-        patch = x[_patch(position, kernel, stride)]
-        y[position] = np.tensordot(patch, weight, patch.ndim)  # its dot product with each filter
-    return y
-
-
-def plain_gradients(x: Array, weight: Array, stride: Shape, grad_y: Array) -> tuple[Array, Array]:
-    """The gradients of the sample and of the filters, from that of the output.
-
-    Each output is a patch times a filter. So it hands its gradient to the patch, weighted by the
-    filter, and to the filter, weighted by the patch.
-    """
-    grad_x, grad_weight = np.zeros(x.shape), np.zeros(weight.shape)
-    for position in np.ndindex(*grad_y.shape[:-1]):
-        patch = _patch(position, weight.shape[:-2], stride)
-        grad_x[patch] += weight @ grad_y[position]
-        grad_weight += x[patch][..., None] * grad_y[position]
-    return grad_x, grad_weight
-
-
-def fitting_output(window: Window, shape: Shape) -> Shape:
-    """The window's positions on a sample of this shape; there must be some."""
+def checked_output(window: Window, shape: Shape) -> Shape:
+    """The number of the window's positions along each axis. Raise if there are none."""
     output = window.output(shape[:-1])
     if min(output) < 1:
         raise ValueError(
-            f"a window of {window.kernel} leaves nothing of an input of shape {shape}. "
-            "Use larger inputs, padding='same', or fewer layers that shrink."
+            f"the window {window.kernel} is larger than the input of shape {shape}. "
+            "Use larger inputs, padding='same', or fewer layers that downsample."
         )
     return output
 
@@ -113,7 +79,7 @@ class Convolution(Layer):
                 f"it needs {self._dims} spatial axes and channels, but its input has shape "
                 f"{shape}. Match the layer to spatial_dims, and put it before any flattening."
             )
-        return (*fitting_output(self._window(), shape), int(self.filters))
+        return (*checked_output(self._window(), shape), int(self.filters))
 
     def macs(self, shape: Shape) -> int:
         return math.prod(self.output_shape(shape)) * shape[-1] * math.prod(self._window().kernel)
@@ -188,7 +154,7 @@ class Conv2D(Convolution):
     """Convolution of images: ``(H, W, channels)`` to ``(H', W', filters)``.
 
     It is a cross-correlation: the filters, of shape ``(*kernel_size, channels, filters)``, are
-    not flipped. Padding is zeros. 3x3 filters with stride 1 are much the fastest.
+    not flipped. Padding is zeros. 3x3 filters with stride 1 are by far the fastest.
 
     Parameters
     ----------
@@ -206,7 +172,7 @@ class Conv2D(Convolution):
 
 @documented(WINDOWS)
 class Conv3D(Convolution):
-    """Convolution of clips: ``(D, H, W, channels)`` to ``(D', H', W', filters)``.
+    """Convolution of volumes or videos: ``(D, H, W, channels)`` to ``(D', H', W', filters)``.
 
     Parameters
     ----------
@@ -230,7 +196,7 @@ def convolution_matrix(
     stride: PerAxis = 1,
     padding: Padding = "valid",
 ) -> sparse.csr_array:
-    """Write a convolution as the sparse matrix that it is.
+    """Express a convolution as a sparse matrix.
 
     Parameters
     ----------
@@ -261,7 +227,7 @@ def convolution_matrix(
             f"(*spatial, channels); got {weight.shape} and {shape}."
         )
     window = make_window(len(shape) - 1, ("kernel", weight.shape[:-2]), stride, padding)
-    output = fitting_output(window, shape)
+    output = checked_output(window, shape)
     total = None
     for offset in np.ndindex(window.kernel):
         term = sparse.csr_array(weight[offset].T)

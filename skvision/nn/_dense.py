@@ -21,14 +21,14 @@ def initial_params(shape: Shape, bias: bool, rng: np.random.Generator) -> Arrays
 class Dense(Layer):
     """``x @ weight + bias``: ``(..., channels)`` to ``(..., units)``.
 
-    On an image it acts on each pixel alone; put `Flatten` before it to connect all pixels.
+    On an image it acts on each pixel separately; put `Flatten` before it to connect all pixels.
 
     Parameters
     ----------
     units : int, default=128
         The number of outputs.
     bias : bool, default=True
-        Whether to add a bias to each.
+        Whether to add a bias to each output.
 
     Examples
     --------
@@ -67,7 +67,7 @@ class Dense(Layer):
 
 
 class Flatten(Layer):
-    """Make each sample a vector: ``(*spatial, channels)`` to ``(prod(spatial) * channels,)``.
+    """Flatten each sample: ``(*spatial, channels)`` to ``(prod(spatial) * channels,)``.
 
     Examples
     --------

@@ -44,7 +44,7 @@ def check_gradients(
     Raises
     ------
     AssertionError
-        If a gradient is missing, misshapen or wrong. The message names it.
+        If a gradient is missing, of the wrong shape or incorrect. The message names it.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""What a layer is, and what it is given when it runs."""
+"""The base class of layers, and the context in which they run."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable
@@ -17,13 +17,19 @@ from skvision.nn._backends.shared_products import SharedProducts
 from skvision.nn._trees import Arrays
 
 
+def check_spatial(shape: Shape) -> None:
+    """Raise unless a layer's input has spatial axes."""
+    if len(shape) < 2:
+        raise ValueError(f"its input of shape {shape} is flat. Put it before any flattening.")
+
+
 @dataclass
 class _Derived:
     weight: Array  # held, so that its id stays unique
     compute: Callable[[], Array]
     lock: threading.Lock = field(default_factory=threading.Lock)
     value: Array | None = None
-    is_due: bool = False  # whether it will probably be needed again once the weights change
+    renew: bool = False  # whether to compute it again as soon as the weights change
 
     def get(self) -> Array:
         with self.lock:
@@ -42,33 +48,33 @@ class Memo:
     def get(
         self, name: Hashable, weight: Array, compute: Callable[[], Array], renew: bool
     ) -> Array:
-        """Return ``compute()``, which only the first thread that asks calls.
+        """Return ``compute()``, which is called only by the first thread that asks.
 
         `renew` promises that `compute` reads `weight` when it is called, and nothing else.
         """
         with self._lock:
             entry = self._entries.setdefault((name, id(weight)), _Derived(weight, compute))
-        entry.is_due = renew
+        entry.renew = renew
         return entry.get()
 
     def forget(self, weights: Iterable[Array]) -> list[Callable[[], Array]]:
-        """Drop all values, since `weights` have changed. Return jobs that derive theirs anew.
+        """Drop all values, since `weights` have changed. Return jobs that recompute theirs.
 
-        Threads can share those jobs. Left until a value is needed, one thread would compute it
-        while all the others wait.
+        Threads can share those jobs. If a value were left until it is needed, one thread would
+        compute it while all the others wait.
         """
         lasting = set(map(id, weights))
         self._entries = {
             key: _Derived(entry.weight, entry.compute)
             for key, entry in self._entries.items()
-            if entry.is_due and id(entry.weight) in lasting
+            if entry.renew and id(entry.weight) in lasting
         }
         return [entry.get for entry in self._entries.values()]
 
 
 @dataclass
 class Context:
-    """What a layer may know about the pass that it is part of.
+    """The settings of one forward and backward pass, which every layer receives.
 
     Parameters
     ----------
@@ -77,7 +83,7 @@ class Context:
     rng : numpy.random.Generator, optional
         The only source of randomness that a layer may use.
     needs_input_grad : bool, default=True
-        False when nothing before the layer learns; `Layer.backward` may then return ``None`` as
+        False when no earlier layer has parameters; `Layer.backward` may then return ``None`` as
         the input's gradient.
 
     Examples
@@ -116,7 +122,7 @@ class Context:
     def _prepared(
         self, name: Hashable, weight: Array, prepare: Callable[[Array, "Context"], Array]
     ) -> Array:
-        """`once` for the backends: ``prepare(weight, context)``, which training renews in time."""
+        """`once` for the backends: ``prepare(weight, context)``, recomputed after each update."""
         compute = partial(prepare, weight, replace(self, _memo=None))  # no cycle with the memo
         return compute() if self._memo is None else self._memo.get(name, weight, compute, True)
 
@@ -125,7 +131,7 @@ class Layer(StoredEstimator):
     """Base class of layers: a specification that holds no weights.
 
     A subclass stores its constructor's arguments unchanged, and implements `forward` and
-    `backward`. The other methods suit a layer that keeps its input's shape and learns nothing.
+    `backward`. The other methods default to an unchanged shape and no parameters.
 
     A ``shape`` is that of one sample, ``(*spatial, channels)``. Activations and their gradients
     are C-contiguous, of shape ``(*spatial, batch, channels)``. A layer never writes to the arrays
@@ -152,19 +158,19 @@ class Layer(StoredEstimator):
         return 0
 
     def reach(self, shape: Shape) -> tuple[Shape, Shape]:
-        """Return, for each spatial axis, the inputs that an output sees and the stride."""
+        """Return, for each spatial axis, the size of the receptive field and the stride."""
         ones = (1,) * (len(shape) - 1)
         return ones, ones
 
     def init(self, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-        """Return ``params``, learned by descent, and ``state``, which is not: dicts of arrays.
+        """Return two dicts of arrays: the trainable ``params``, and the ``state``, which is not.
 
         The parameter named ``"weight"`` is the one that `alpha` penalises.
         """
         return {}, {}
 
     def adapt(self, x: Array, state: Arrays) -> Arrays:
-        """Return the state to start from, given the layer's input for some training samples."""
+        """Return the initial state, given the layer's input for some training samples."""
         return state
 
     def forward(

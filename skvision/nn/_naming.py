@@ -17,7 +17,7 @@ def _is_pair(item: object) -> bool:
 
 
 def _pairs(layers: object) -> list[tuple[str, object]]:
-    """Name bare layers as `make_pipeline` names steps. Never raises: `get_params` may not."""
+    """Name bare layers as `make_pipeline` names steps. Like `get_params`, it never raises."""
     items = layers if isinstance(layers, list | tuple) else []
     totals = Counter(type(item).__name__.lower() for item in items)
     seen: Counter[str] = Counter()
@@ -35,7 +35,7 @@ def named_layers(layers: Layers, reserved: Collection[str] = ()) -> list[tuple[s
     if not isinstance(layers, list | tuple):
         raise ValueError(f"layers must be a list of layers or (name, layer) pairs; got {layers!r}.")
     pairs = _pairs(layers)
-    if "standardize" in reserved:  # a bare `Standardize` yields its name to the classifier's own
+    if "standardize" in reserved:  # a bare `Standardize` must not clash with the classifier's own
         pairs = [("standardize-1" if name == "standardize" else name, it) for name, it in pairs]
     counts = Counter(name for name, _ in pairs)
     for name, layer in pairs:
@@ -44,13 +44,13 @@ def named_layers(layers: Layers, reserved: Collection[str] = ()) -> list[tuple[s
         if counts[name] > 1 or "__" in name or "/" in name or name in reserved:
             raise ValueError(
                 f"Rename the layer {name!r}: names must be unique, without '__' or '/', and "
-                "differ from the names of the parameters beside them."
+                "differ from the estimator's own parameters and layers."
             )
     return [(name, layer) for name, layer in pairs if isinstance(layer, Layer)]
 
 
 def nested_params(layers: Layers | None) -> dict[str, object]:
-    """The layers and their parameters, as a Pipeline offers its steps' to `get_params`."""
+    """The layers and their parameters, as `Pipeline.get_params` lists its steps."""
     params: dict[str, object] = {}
     for name, layer in _pairs(layers):
         params[name] = layer

@@ -18,7 +18,7 @@ from skvision.nn._samples import Samples
 from skvision.nn._trees import Arrays, leaves, map_leaves
 
 # BLAS may round a row by its place in a matrix. Up to this many samples are predicted one by one,
-# so that neighbours cannot change even the last bit, as scikit-learn's contract asks.
+# so that other samples cannot change even the last bit, as scikit-learn's checks require.
 ONE_BY_ONE = 24
 
 
@@ -52,11 +52,11 @@ class Network(NamedTuple):
         return Network(self.layers + other.layers, params, state, self.input_shape)
 
     def job(self, samples: int, epochs: int = 0) -> Job:
-        """The work of so many epochs, or of a prediction, by which its backend is chosen."""
+        """The size of a training run, or of a prediction, by which its backend is chosen."""
         layers = list(_chain.walk(self.layers, self.input_shape))
-        is_single = all(value.dtype in (np.float32, np.int8) for _, value in leaves(self.params))
-        if not is_single or (not epochs and samples <= ONE_BY_ONE):
-            samples = 0  # no kernel takes float64, and these few must round as one alone does
+        is_float32 = all(value.dtype in (np.float32, np.int8) for _, value in leaves(self.params))
+        if not is_float32 or (not epochs and samples <= ONE_BY_ONE):
+            samples = 0  # no kernel takes float64, and a few samples must round as one does
         macs = sum(layer.macs(shape) for _, layer, shape in layers)
         return Job(macs, sum(math.prod(shape) for *_, shape in layers), samples, epochs)
 
@@ -67,7 +67,7 @@ class Program:
     def __init__(
         self, network: Network, backend: Backend, frozen: bool = True, stem: Network | None = None
     ) -> None:
-        """Samples first pass through any `stem`, which predicts even while the rest is trained."""
+        """Samples first pass through `stem`, if given: frozen layers, in prediction mode."""
         self.stem = Program(stem, backend) if stem and stem.layers else None
         self.steps, params, state = rewrite(*network, frozen)
         # In C order, so that an update can work on flat views.
@@ -102,7 +102,7 @@ class Program:
     ) -> Array:
         """The output for these rows, a chunk at a time.
 
-        With `mirrored`, it is the mean with that for the samples reversed along those axes.
+        With `mirrored`, it is averaged with the output for the samples flipped along those axes.
         """
         size = 1 if len(rows) <= ONE_BY_ONE else self.chunk_size
 

@@ -22,7 +22,7 @@ class BatchNorm(Layer):
 
     Training uses the mean and biased variance of the micro-batch, over all positions. Prediction
     uses running averages of them (of the unbiased variance), and so does a micro-batch of one
-    sample: its own statistics would hide its brightness and contrast, which prediction does not.
+    sample, whose own statistics would remove its brightness and contrast, unlike in prediction.
 
     Parameters
     ----------
@@ -85,8 +85,8 @@ class BatchNorm(Layer):
 class LayerNorm(Layer):
     """``gamma * (x - mean) / sqrt(var + eps) + beta`` over each position's channels.
 
-    Unlike `BatchNorm` it looks at no other sample, and is the same in training and prediction.
-    Keeps the shape.
+    Unlike `BatchNorm` it does not depend on other samples, and is the same in training and
+    prediction. Keeps the shape.
 
     Parameters
     ----------
@@ -136,7 +136,7 @@ class LayerNorm(Layer):
 
 
 class Standardize(Layer):
-    """Subtract each channel's mean, and divide all channels by one common deviation.
+    """Subtract each channel's mean, and divide all channels by one common standard deviation.
 
     Both are measured once, on training samples, before training starts. The classifiers put this
     layer first, so that one learning rate suits data in any unit. Keeps the shape.
@@ -144,7 +144,7 @@ class Standardize(Layer):
     Parameters
     ----------
     scale : bool, default=True
-        Whether to divide.
+        Whether to divide by the standard deviation.
 
     Examples
     --------

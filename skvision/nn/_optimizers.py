@@ -1,4 +1,4 @@
-"""Rules that turn a gradient into a step, and schedules for the learning rate."""
+"""Optimizers, and schedules for the learning rate."""
 
 import math
 from collections.abc import Callable
@@ -48,7 +48,7 @@ class Adam:
     n_moments: ClassVar[int] = 2
 
     def corrected(self, rate: float, step: int) -> tuple[float, float]:
-        """The rate and the epsilon that take those two divisions in."""
+        """The learning rate and the epsilon with the bias correction folded in."""
         first = (1 - self.beta_1**step) / (1 - self.beta_1)
         second = math.sqrt((1 - self.beta_2**step) / (1 - self.beta_2))
         return rate * second / first, self.epsilon * second
@@ -85,7 +85,7 @@ class Update(NamedTuple):
 ScheduleName: TypeAlias = Literal["constant", "linear", "cosine", "step", "triangle"]
 Schedule: TypeAlias = Callable[[float], float]
 
-# Each maps the share of training that is done to a factor on the learning rate.
+# Each maps the fraction of training that is done to a factor on the learning rate.
 SCHEDULES: dict[ScheduleName, Schedule] = {
     "constant": lambda done: 1.0,
     "linear": lambda done: 1 - done,

@@ -8,21 +8,16 @@ from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.protocol import Backward, Gradients, Result
 from skvision.nn._backends.window import Padding, PerAxis, Window, make_window
-from skvision.nn._convolution import WINDOWS, fitting_output
-from skvision.nn._layer import Context, Layer
+from skvision.nn._convolution import WINDOWS, checked_output
+from skvision.nn._layer import Context, Layer, check_spatial
 from skvision.nn._trees import Arrays
 
 _POOLS = entries("""
     size : int or tuple of int, default=2
-        The window.
+        The size of the window.
     stride : int or tuple of int, optional
         The distance between windows; by default `size`.
 """)
-
-
-def _check_spatial(shape: Shape) -> None:
-    if len(shape) < 2:
-        raise ValueError(f"its input of shape {shape} is flat. Pool before flattening.")
 
 
 class _Pool(Layer):
@@ -42,11 +37,11 @@ class _Pool(Layer):
         return make_window(dims, ("size", self.size), stride, self.padding)
 
     def output_shape(self, shape: Shape) -> Shape:
-        _check_spatial(shape)
+        check_spatial(shape)
         window = self._window(len(shape) - 1)
         if any(pad >= size for pad, size in zip(window.after, window.kernel, strict=True)):
             raise ValueError(f"padding must be less than size; got {self.padding!r}.")
-        return (*fitting_output(window, shape), shape[-1])
+        return (*checked_output(window, shape), shape[-1])
 
     def reach(self, shape: Shape) -> tuple[Shape, Shape]:
         return self._window(len(shape) - 1)[:2]
@@ -106,7 +101,7 @@ class MeanPool(_Pool):
 
 class _GlobalPool(Layer):
     def output_shape(self, shape: Shape) -> Shape:
-        _check_spatial(shape)
+        check_spatial(shape)
         return shape[-1:]
 
     def reach(self, shape: Shape) -> tuple[Shape, Shape]:

@@ -24,7 +24,7 @@ def add_branches(
     context: Context,
     relu: bool = False,
 ) -> Result:
-    """Run both branches on the same input, add their outputs, and perhaps apply a ReLU."""
+    """Run both branches on the same input, add their outputs, and optionally apply a ReLU."""
     (main, main_backward), (shortcut, shortcut_backward) = (
         _chain.run(branches[name], x, params[name], state[name], context)
         for name in ("main", "shortcut")
@@ -70,7 +70,7 @@ class Residual(Layer):
         self.projection = projection
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
-        """Return the parameters; with `deep`, also the layers and theirs."""
+        """Return the parameters; with `deep`, also the inner layers and their parameters."""
         return (nested_params(self.layers) if deep else {}) | super().get_params(deep)
 
     def set_params(self, **params: object) -> Self:
@@ -95,8 +95,8 @@ class Residual(Layer):
         main, shortcut = (_chain.shapes(c, shape)[-1] for c in self._branches(shape).values())
         if main != shortcut:
             raise ValueError(
-                f"its layers give shape {main}, but its shortcut {shortcut}. Use padding='same', "
-                "and projection=True where the channels or the stride change."
+                f"its layers give shape {main}, but its shortcut gives {shortcut}. Use "
+                "padding='same', and projection=True if the channels or the stride change."
             )
         return main
 

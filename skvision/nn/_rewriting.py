@@ -1,11 +1,10 @@
-"""From layers as they are written to steps that compute the same, faster.
+"""Rewriting a chain of layers into fused steps that compute the same result faster.
 
 This is the one place that folds, reorders and fuses, and it runs once for a network. Only the
 built-in classes themselves are touched: a subclass may compute something else.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 from sklearn.base import clone
 
@@ -28,16 +27,13 @@ _LINEAR = (Conv1D, Conv2D, Conv3D, Dense)
 _DISPOSABLE_OUTPUT = (*_LINEAR, MaxPool, Residual)
 
 
-class Rewritten(NamedTuple):
-    """Steps, and their arrays. A fused step has the name of its layer with parameters."""
+def rewrite(
+    chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: bool
+) -> tuple[LayerSteps, Arrays, Arrays]:
+    """Return the steps, parameters and state. `frozen` promises that they will not be trained.
 
-    steps: LayerSteps
-    params: Arrays
-    state: Arrays
-
-
-def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: bool) -> Rewritten:
-    """Rewrite a chain for inputs of this shape. `frozen` promises that it will not be trained."""
+    A fused step has the name of its layer with parameters.
+    """
     params, state = dict(params), dict(state)
     if frozen:
         chain = _fold_normalization(chain, params, state)
@@ -47,7 +43,7 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
     while waiting:
         name, layer, inputs = waiting.pop(0)
         step: LayerStep
-        relu = False  # whether a residual block has taken in the ReLU after it
+        relu = False  # whether a residual block has absorbed the ReLU after it
         if type(layer) is BatchNorm:
             window = None
             if waiting and type(pool := waiting[0][1]) is MaxPool:
@@ -55,7 +51,7 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
                 del waiting[0]
             settings = Normalization(float(layer.momentum), layer.eps, window, _take_relu(waiting))
             step = partial(_normalize, settings)
-        elif isinstance(layer, Residual) and _only_arranges(type(layer)):
+        elif isinstance(layer, Residual) and _inherits_arithmetic(type(layer)):
             branches, old_params, old_state = {}, params[name], state[name]
             params[name], state[name] = {}, {}
             for branch, inner in layer._branches(inputs).items():
@@ -76,7 +72,7 @@ def rewrite(chain: Chain, params: Arrays, state: Arrays, shape: Shape, frozen: b
             step = {Dense: _dense, Standardize: _standardize}.get(type(layer)) or as_step(layer)
         steps.append((name, step))
         disposable = type(layer) in _DISPOSABLE_OUTPUT and not relu
-    return Rewritten(steps, params, state)
+    return steps, params, state
 
 
 def _does_nothing(layer: Layer, inputs: Shape) -> bool:
@@ -92,8 +88,8 @@ def _take_relu(waiting: list[tuple[str, Layer, Shape]]) -> bool:
     return found
 
 
-def _only_arranges(block: type[Residual]) -> bool:
-    """Whether a class of blocks leaves the arithmetic to `Residual`, as most subclasses do."""
+def _inherits_arithmetic(block: type[Residual]) -> bool:
+    """Whether a subclass keeps the forward and backward passes of `Residual`, as most do."""
     return block.forward is Residual.forward and block.backward is Residual.backward
 
 

@@ -1,4 +1,4 @@
-"""Data as a network sees it: anything that can hand out rows as an array."""
+"""The input of a network: any source that returns the requested rows as an array."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from skvision.nn._backends.protocol import Backend
 
 
 class Samples:
-    """Samples in an array (n, *shape), memory-mapped or sparse too."""
+    """Samples in an array (n, *shape), which may be memory-mapped or sparse."""
 
     slow = False  # whether `take` decodes or resizes
     draws = 0  # the random numbers that `take` uses for each sample
@@ -26,7 +26,7 @@ class Samples:
         self.shape: Shape = data.shape[1:]
 
     def take(self, indices: Array, draws: Array | None = None) -> Array:
-        """Return these samples. In training, `draws` (n, draws) in [0, 1) decide any changes."""
+        """Return these samples. In training, `draws` (n, draws) in [0, 1) control augmentation."""
         rows = self.data[indices]
         dense = sparse.csr_array(rows).toarray() if sparse.issparse(rows) else rows
         return dense.astype(self.dtype, copy=False)
@@ -36,7 +36,7 @@ class Samples:
         return fingerprint(self.data)
 
     def on_device(self, backend: Backend, team: Team) -> "Samples":
-        """Return a copy on the device if there is room for one, and else these samples."""
+        """Return a copy on the device if there is room for one, and otherwise these samples."""
         each = int(np.prod(self.shape)) * self.dtype.itemsize
         if self.draws or self.count * each > backend.spare_memory():
             return self

@@ -1,4 +1,4 @@
-"""Steps of descent: batches in, updated weights out.
+"""The steps of gradient descent, each of which updates the weights from one batch.
 
 Threads share a step in one of two ways. If a batch is cut into micro-batches, each thread runs
 whole ones forward and backward. That suits convolutions, whose calls are long. If it is not cut,
@@ -26,14 +26,14 @@ from skvision.nn._network import Program
 from skvision.nn._optimizers import Optimizer, Schedule, Update
 from skvision.nn._trees import Arrays, leaves, map_leaves
 
-_WAVE = 16  # micro-batches whose gradients are held at once, unless there are more threads
+_MAX_HELD = 16  # micro-batches whose gradients are held at once, unless there are more threads
 _MOST_UPDATERS = 4  # threads that update the weights, which is limited by the speed of memory
-_CHECK_EVERY = 32  # steps between looks at the loss, each of which makes a GPU wait
+_CHECK_EVERY = 32  # steps between checks of the loss, each of which makes a GPU wait
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Every setting of a descent, with nothing left to decide."""
+    """All settings of a training run, with every "auto" resolved."""
 
     loss: Loss
     alpha: float  # the objective is the weighted mean loss plus alpha / 2 * |weights|^2
@@ -46,7 +46,7 @@ class Plan:
     frozen_layers: int = 0  # how many of the first layers are not trained
     even_batches: bool = False  # whether all batches shrink a little, so that the last is not short
     augment: Augment | None = None
-    patience: int | None = None  # epochs to wait for a better validation; None: never stop early
+    patience: int | None = None  # epochs without a better validation score; None never stops early
     checkpoint: Path | None = None  # the file to write after each epoch
     device: Device = "cpu"
     title: str = "training"  # of the progress bar
@@ -67,7 +67,7 @@ class _Result(NamedTuple):
 
     grads: dict[str, Array]
     state: dict[str, Array]
-    loss: Array  # on the device: reading it would make a GPU wait
+    loss: Array  # on the device, since reading it would make a GPU wait
     correct: Array
 
 
@@ -77,7 +77,7 @@ class Stepper:
     def __init__(
         self, program: Program, plan: Plan, team: Team, moments: Arrays, steps: int
     ) -> None:
-        """`moments`, by the path of the parameter, and `steps` are the optimizer's so far."""
+        """`moments`, by the path of the parameter, and `steps` are the optimizer's state."""
         self.program, self.plan, self.team, self.steps = program, plan, team, steps
         backend = program.backend
         self.params = dict(leaves(program.params))
@@ -87,13 +87,13 @@ class Stepper:
             else np.zeros_like(value, shape=(plan.optimizer.n_moments, value.size))
             for path, value in self.params.items()
         }
-        self.wave = max(_WAVE, team.size)
-        self.is_whole = backend.splits_batches and plan.micro_batch_size >= plan.batch_size
+        self.max_held = max(_MAX_HELD, team.size)
+        self.is_unsplit = backend.splits_batches and plan.micro_batch_size >= plan.batch_size
         # A backend's own helper threads would compete with those that run micro-batches.
         self.products = (
-            backend.shared_products(team) if self.is_whole else SharedProducts(backend, team)
+            backend.shared_products(team) if self.is_unsplit else SharedProducts(backend, team)
         )
-        self.ceiling = math.inf
+        self.max_loss = math.inf
 
     def penalty(self) -> float:
         """The regularisation term."""
@@ -107,7 +107,7 @@ class Stepper:
         seed: list[int],
         advance: Callable[[], None],
     ) -> tuple[float, float]:
-        """Take a step for each batch. Return the objective and the accuracy seen on the way."""
+        """Take a step for each batch. Return the objective and the accuracy over the epoch."""
         loss: Array | float = 0.0
         correct: Array | float = 0.0
         total = 0.0
@@ -127,21 +127,21 @@ class Stepper:
         return float(loss) / total + penalty, float(correct) / total
 
     def _check(self, loss: float) -> None:
-        if not loss < self.ceiling:
+        if not loss < self.max_loss:
             raise ValueError(
                 f"Training diverged: the loss reached {loss:.3g} after {self.steps} steps. "
                 "Lower learning_rate."
             )
-        if self.ceiling == math.inf:
-            self.ceiling = 1e3 * max(loss, 1.0)
+        if self.max_loss == math.inf:
+            self.max_loss = 1e3 * max(loss, 1.0)
 
     def _step(self, batch: Batch, rate: float, seed: list[int]) -> list[_Result]:
         count = len(batch.y)
         pieces = math.ceil(count / self.plan.micro_batch_size)
         cuts = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
-        # One product for all micro-batches is kinder to a CPU's cache. They must be of one size.
+        # One product for all micro-batches uses a CPU's cache better. They must be of equal size.
         equal = count % pieces == 0
-        share = self.program.backend.splits_batches and 1 < pieces <= _WAVE and equal
+        share = self.program.backend.splits_batches and 1 < pieces <= _MAX_HELD and equal
 
         def run(index: int) -> _Result:
             part = Batch(*(array[cuts[index]] for array in batch))
@@ -150,11 +150,11 @@ class Stepper:
 
         results: list[_Result] = []
         grads: list[dict[str, Array]] = []
-        for start in range(0, pieces, self.wave):
+        for start in range(0, pieces, self.max_held):
             for extra in grads[1:]:  # a huge batch must not hold all its gradients at once
                 for path, grad in extra.items():
                     grads[0][path] += grad
-            new = self.team.map(run, range(start, min(start + self.wave, pieces)))
+            new = self.team.map(run, range(start, min(start + self.max_held, pieces)))
             grads = grads[:1] + [result.grads for result in new]
             results += [result._replace(grads={}) for result in new]
 
@@ -171,7 +171,7 @@ class Stepper:
             x = self.plan.augment(x, rng, batch.mirrored)
         context = program.context(True, rng)
         context._allows_products = share
-        context._shared_products = self.products if self.is_whole else None
+        context._shared_products = self.products if self.is_unsplit else None
         state = map_leaves(lambda array: array, program.state)  # new dicts, shared arrays
         scores, backward = program.forward(x, state, context)
         losses, grad = self.plan.loss(scores, y)

@@ -1,4 +1,4 @@
-"""What a network costs, layer by layer."""
+"""A table of each layer's shape, size and cost."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -60,7 +60,7 @@ class Summary:
 
 
 def summary(layers: Layers, input_shape: Shape) -> Summary:
-    """Work out each layer's output shape, size, cost and receptive field.
+    """Compute each layer's output shape, size, cost and receptive field.
 
     Parameters
     ----------
@@ -72,7 +72,7 @@ def summary(layers: Layers, input_shape: Shape) -> Summary:
     Returns
     -------
     Summary
-        MACs count the multiplications of dense and convolutional layers, by their definitions.
+        MACs are the multiply-accumulates of the layers as defined, without any fast algorithm.
 
     Examples
     --------

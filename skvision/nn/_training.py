@@ -1,4 +1,4 @@
-"""Training: epochs of stochastic descent, with validation, early stopping and checkpoints."""
+"""The training loop over epochs, with validation, early stopping and checkpoints."""
 
 import math
 import time
@@ -46,18 +46,18 @@ def train(
             start = time.perf_counter()
             number = len(state.history["loss"])  # counts the epochs of earlier calls too
             done = (state.epoch + (np.arange(steps) + 0.5) / steps) / plan.epochs
-            rates = [float(plan.learning_rate * plan.schedule(share)) for share in done.tolist()]
+            rates = [float(plan.learning_rate * plan.schedule(it)) for it in done.tolist()]
             batches = _batches(training, plan, state.seed, number, team)
             scores = stepper.epoch(batches, rates, state.step_seed(number), advance)
-            figures = (*scores, *_validate(stepper, validation))
-            state.add_epoch((*figures, rates[-1], time.perf_counter() - start))
+            metrics = (*scores, *_validate(stepper, validation))
+            state.add_epoch((*metrics, rates[-1], time.perf_counter() - start))
             if plan.patience is not None and state.last_is_best():
                 state.best_epoch = number
                 _record_weights(state, program, "best/")
             if plan.checkpoint is not None:
                 _record(state, stepper)
                 write_checkpoint(plan.checkpoint, state)
-            named = zip(HISTORY, figures, strict=False)
+            named = zip(HISTORY, metrics, strict=False)
             note = ", ".join(f"{key} {value:.4f}" for key, value in named if not math.isnan(value))
             advance(0, f"epoch {state.epoch}/{plan.epochs}: {note}")
     _record(state, stepper)
@@ -69,7 +69,7 @@ def _batches(
 ) -> Iterator[Batch]:
     """One epoch's shuffled batches."""
     samples, y, weight, rows = data
-    # Each sample is mirrored in every other epoch, which covers more than coin flips do.
+    # Each sample is mirrored in every other epoch, which varies more than random flips do.
     mirrored = (np.random.default_rng(seed).integers(2, size=len(y)) + epoch) % 2 == 1
     rng = np.random.default_rng([seed, epoch])
     cuts = range(plan.batch_size, len(rows), plan.batch_size)

@@ -10,7 +10,6 @@ from scipy import signal
 
 from skvision import nn
 from skvision.nn import _chain, _network, _rewriting
-from skvision.nn._convolution import plain_convolution, plain_gradients
 from skvision.nn._optimizers import Update
 from skvision.nn._trees import leaves, map_leaves
 from tests.layer_cases import CASES
@@ -88,6 +87,17 @@ def naive_convolution(x, weight, stride, padding):
     return np.moveaxis(np.array(planes), 1, -1)
 
 
+def naive_gradients(x, weight, stride, grad_y):
+    """Each output is a patch times a filter, so each factor's gradient is weighted by the other."""
+    grad_x, grad_weight = np.zeros(x.shape), np.zeros(weight.shape)
+    for position in np.ndindex(*grad_y.shape[:-1]):
+        axes = zip(position, weight.shape[:-2], stride, strict=True)
+        patch = tuple(slice(p * s, p * s + k) for p, k, s in axes)
+        grad_x[patch] += weight @ grad_y[position]
+        grad_weight += x[patch][..., None] * grad_y[position]
+    return grad_x, grad_weight
+
+
 @given(st.data(), st.integers(1, 3), st.sampled_from([1, 3, 16]))
 def test_any_convolution_matches_its_definition_and_its_matrix(backend, data, dims, channels):
     def draw(low, high):
@@ -103,7 +113,6 @@ def test_any_convolution_matches_its_definition_and_its_matrix(backend, data, di
     y = nn.Program(network, backend).predict(x) - bias
     np.testing.assert_allclose(y, naive_convolution(x, weight, stride, sides), atol=1e-10)
     padded = np.pad(x[0], [*sides, (0, 0)])
-    np.testing.assert_allclose(plain_convolution(padded, weight, stride), y[0], atol=1e-10)
 
     program, grad = nn.Program(network, backend, frozen=False), np.cos(y[0])
     context = program.context(True, np.random.default_rng(0))
@@ -111,10 +120,10 @@ def test_any_convolution_matches_its_definition_and_its_matrix(backend, data, di
     _, backward = program.forward(x[:1], program.state, context)
     grad_x, grads = backward(backend.to_device(grad[..., None, :].copy()), context)
     found = program.snapshot({"x": grad_x, "weight": grads["conv"]["weight"]})
-    plain_x, plain_weight = plain_gradients(padded, weight, stride, grad)
+    naive_x, naive_weight = naive_gradients(padded, weight, stride, grad)
     inside = tuple(slice(before, before + n) for (before, _), n in zip(sides, size, strict=True))
-    np.testing.assert_allclose(found["x"][..., 0, :], plain_x[inside], atol=1e-10)
-    np.testing.assert_allclose(found["weight"], plain_weight, atol=1e-10)
+    np.testing.assert_allclose(found["x"][..., 0, :], naive_x[inside], atol=1e-10)
+    np.testing.assert_allclose(found["weight"], naive_weight, atol=1e-10)
     matrix = nn.convolution_matrix(weight, shape, stride=stride, padding=padding)
     np.testing.assert_allclose(matrix @ x[0].ravel(), y[0].ravel(), atol=1e-10)
 
@@ -175,7 +184,7 @@ def test_what_is_folded_reordered_and_fused(frozen, negative, names):
     kinds = {"conv": nn.Conv2D, "pool": nn.MaxPool, "norm": nn.BatchNorm, "relu": nn.ReLU}
     written = ["conv1", "pool1", "norm1", "relu1", "conv2", "norm2", "relu2", "pool2"]
     network = random_network([(n, kinds[n[:-1]]()) for n in written], (12, 12, 1), negative)
-    assert [name for name, _ in _rewriting.rewrite(*network, frozen).steps] == names.split()
+    assert [name for name, _ in _rewriting.rewrite(*network, frozen)[0]] == names.split()
 
 
 def test_a_subclass_runs_as_it_is_written():

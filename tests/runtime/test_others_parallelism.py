@@ -47,7 +47,7 @@ def test_a_thread_may_outlive_the_main_one():
 def test_all_cores_are_used_again_after_a_local_cluster(monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(threads, "_machine_cores", lambda: 8)
-    monkeypatch.setattr(threads, "_FIRST_ALLOWANCE", "")
+    monkeypatch.setattr(threads, "_LIMIT_AT_IMPORT", "")
     before = dict(os.environ)
     try:
         with distributed.LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None):

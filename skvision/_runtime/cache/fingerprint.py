@@ -1,8 +1,8 @@
 """Hashes of data and parameters, which name checkpoints.
 
 A fingerprint depends on values alone. It survives a move of a module and a new parameter left at
-its default, so that a later release finds the checkpoints of this one. To decide whether
-a fit can be reused, `keys` looks closer.
+its default, so that a later release finds the checkpoints of this one. The cache
+uses `keys`, which is stricter.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ def fingerprint(*values: object) -> str:
 
 
 def file_fingerprint(path: StrPath) -> str:
-    """Hash a file's bytes: sizes and dates miss edits."""
+    """Hash a file's bytes: its size and date would miss some edits."""
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 

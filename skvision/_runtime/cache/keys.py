@@ -1,4 +1,4 @@
-"""Whether two things compute the same, so that one's result may stand in for the other's.
+"""Cache keys. Two computations with equal keys give the same result.
 
 Only skvision's and scikit-learn's code is known to depend on nothing but its parameters. Any other
 code may read a file or a global value, so it equals only itself, and only for the current call.
@@ -29,12 +29,12 @@ _KNOWN_CODE = {"skvision", "sklearn"}
 # The classes of these packages hold the data and the parameters that the known code works on.
 _KNOWN_VALUES = {"builtins", "collections", "functools", "numpy", "scipy", "pandas", "PIL"}
 
-# Unlike an address, such a name is never given to another object, nor in another process.
+# Unlike an `id`, such a name is never reused for another object or in another process.
 _names: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 
 class Key(NamedTuple):
-    """A hash, and whether it still means the same result in a later call."""
+    """A hash, and whether it is still valid in a later call."""
 
     hash: str
     is_lasting: bool
@@ -72,7 +72,7 @@ def _texts_in(value: object) -> Iterator[str | os.PathLike[str]]:
 
 @cache
 def _own_source() -> str:
-    """An install from git may have changed and kept its version."""
+    """Hash skvision's source, since an install from git may change and keep its version."""
     files = sorted(Path(__file__).parents[2].rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 

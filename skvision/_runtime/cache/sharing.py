@@ -39,7 +39,7 @@ class Stage(NamedTuple):
 
 
 def families(models: dict[str, BaseEstimator]) -> list[list[str]]:
-    """Group the names of models that begin with some same step."""
+    """Group the names of models that have a first step in common."""
     groups: list[tuple[list[str], set[str]]] = []
     for name, model in models.items():
         keys = {key_of(step).hash for step in leading_steps(model)}
@@ -51,7 +51,7 @@ def families(models: dict[str, BaseEstimator]) -> list[list[str]]:
 
 
 class SharedFits:
-    """One split. Each model is charged the full time of its steps, shared or not."""
+    """The fits on one split. Each model's time includes all of its steps, shared or not."""
 
     def __init__(
         self, X_train: Rows, y_train: Array, X_test: Rows, groups: Array | None = None
@@ -144,7 +144,7 @@ def _side_by_side(weighted: list[tuple[Rows, Array | None]]) -> Rows:
 
 
 def safe_from(step: BaseEstimator, data: Rows) -> Rows:
-    """Data that is needed again, for a step that may work in place. Ours never do."""
+    """Protect data from a step that may modify it in place. skvision's own steps never do."""
     if all(package_of(type(it)) == "skvision" for it in [step, *estimators_in(step)]):
         return data
     if isinstance(data, np.memmap) and data.filename:  # may be larger than the memory

@@ -1,7 +1,7 @@
 """What changed from each stored format to the next, with one module for each package.
 
 In each module, ``MIGRATIONS[n][kind]`` changes a state of format n into one of format n + 1, in
-place. A kind is "checkpoint", or the name of one of our classes; it then holds for the subclasses
+place. A kind is "checkpoint", or the name of one of our classes; it then applies to the subclasses
 too. Each must leave a newer state alone: a user's own `__getstate__` may have dropped the version.
 """
 

@@ -1,1 +1,1 @@
-"""Cores, worker processes, clusters and deadlines."""
+"""Threads, worker processes and clusters."""

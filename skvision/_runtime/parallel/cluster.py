@@ -1,4 +1,4 @@
-"""The little that skvision must know about Dask. joblib does the scheduling."""
+"""Support for Dask. joblib does the scheduling."""
 
 import multiprocessing
 import os
@@ -43,7 +43,7 @@ def _first(box: partial[None]) -> object:
 
 
 def remote_jobs(n_jobs: int | None) -> int:
-    """The workers to ask of the caller's joblib backend."""
+    """The number of workers to request from the caller's joblib backend."""
     return n_jobs or get_active_backend()[1] or -1
 
 
@@ -58,7 +58,7 @@ def share(value: object, n_jobs: int) -> object:
         return value
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(_first, partial(print, value), pure=False)  # Dask leaves it unopened
+        return client.submit(_first, partial(print, value), pure=False)  # Dask does not inspect it
 
 
 @contextmanager
@@ -72,7 +72,7 @@ def cluster(address: str | None) -> Iterator[None]:
         client = distributed.Client(address, timeout=10)
     except (OSError, ValueError) as error:
         raise OSError(
-            f"No Dask scheduler answers at {address}. Start one: dask scheduler"
+            f"Cannot reach a Dask scheduler at {address}. To start one, run: dask scheduler"
         ) from error
     with client, parallel_config(backend="dask", n_jobs=-1, wait_for_workers_timeout=30):
         yield

@@ -1,4 +1,4 @@
-"""A pool of threads that goes on working after the main thread has ended.
+"""A pool of threads that keeps working after the main thread has ended.
 
 The standard library's refuses work from then on, though a server's threads may run for days.
 """

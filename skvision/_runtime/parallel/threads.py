@@ -1,4 +1,4 @@
-"""The thread budget: how many cores a call may use, and holding the libraries below to it.
+"""How many threads a call may use, and limiting those of the libraries that it calls.
 
 skvision parallelises over micro-batches and images, so BLAS and OpenCV run on one thread each
 while a call is active. Their limits are process-wide; they are set by the first active call and
@@ -33,9 +33,9 @@ from skvision._runtime.parallel.workers import results_of
 T = TypeVar("T")
 R = TypeVar("R")
 
-_local = threading.local()  # .team: the innermost Team; .allowance: a cap set from outside
+_local = threading.local()  # .team: the innermost Team; .limit: the value of `allowance`
 _machine_cores = cache(joblib.cpu_count)
-_FIRST_ALLOWANCE = "" if local_cluster_set_limits() else os.environ.get("OMP_NUM_THREADS", "")
+_LIMIT_AT_IMPORT = "" if local_cluster_set_limits() else os.environ.get("OMP_NUM_THREADS", "")
 
 
 @cache
@@ -43,7 +43,7 @@ def keep_freed_memory() -> None:
     """Free one large, untouched block.
 
     glibc then serves smaller ones from its heap, as it does in any program that has used a large
-    array. Until then each temporary array gets fresh pages, which can triple the time an image.
+    array. Until then each temporary array gets fresh pages, which can triple the time per image.
     """
     np.empty(31 * 2**20, np.uint8)
 
@@ -56,7 +56,7 @@ def _libraries(modules_loaded: int) -> ThreadpoolController:
 
 @contextmanager
 def single_threaded_libraries() -> Iterator[None]:
-    """Hold BLAS and OpenMP to one thread, as far as this thread can."""
+    """Limit BLAS and OpenMP to one thread, as far as this thread can."""
     with _libraries(len(sys.modules)).limit(limits=1):
         yield
 
@@ -100,12 +100,12 @@ def check_n_jobs(n_jobs: object) -> None:
 
 
 def _process_cores() -> int:
-    """All cores, or the allowance that joblib and Dask give their workers."""
-    allowance = os.environ.get("OMP_NUM_THREADS", "")
-    if allowance and local_cluster_set_limits():
-        allowance = _FIRST_ALLOWANCE
+    """All cores, or the limit that joblib and Dask give their workers."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit and local_cluster_set_limits():
+        limit = _LIMIT_AT_IMPORT
     cores: int = _machine_cores()
-    return min(cores, int(allowance)) if allowance.isdecimal() and int(allowance) else cores
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
 
 
 def configured_backend() -> bool:
@@ -119,12 +119,12 @@ def configured_backend() -> bool:
 @contextmanager
 def allowance(threads: int | None) -> Iterator[None]:
     """Make ``n_jobs=None`` mean this many threads for the calls inside."""
-    before = getattr(_local, "allowance", None)
-    _local.allowance = threads or before
+    before = getattr(_local, "limit", None)
+    _local.limit = threads or before
     try:
         yield
     finally:
-        _local.allowance = before
+        _local.limit = before
 
 
 class Team:
@@ -137,7 +137,7 @@ class Team:
         if n_jobs is None and self._outer is not None:
             n_jobs = self._outer._fixed
         if n_jobs is None:
-            n_jobs = getattr(_local, "allowance", None)
+            n_jobs = getattr(_local, "limit", None)
         if n_jobs is None and not backend.nesting_level and not in_dask_worker():
             n_jobs = configured
         if n_jobs is not None and n_jobs < 0:
@@ -147,7 +147,7 @@ class Team:
 
     @property
     def size(self) -> int:
-        """The threads to use now; a share shrinks while other calls run in this process."""
+        """The number of threads to use now. By default, concurrent calls share the cores."""
         return self._fixed or max(1, self._cores // max(1, _process.calls))
 
     def __enter__(self) -> Self:

@@ -40,13 +40,13 @@ def _start_worker(parent: int, folder: Path) -> None:
         os._exit(1)
 
     os.chdir(folder)
-    # A terminal sends Ctrl-C to the workers too. Their parent ends them, without a traceback each.
+    # A terminal sends Ctrl-C to the workers too. They ignore it, and their parent stops them.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 
-class _TiedProcesses(LokyBackend):
-    """joblib's usual worker processes, which here end by themselves if their parent is killed."""
+class _SupervisedProcesses(LokyBackend):
+    """joblib's usual worker processes, made to exit if their parent is killed."""
 
     def configure(self, *arguments: object, **options: object) -> int:
         # joblib reuses its workers only for the same arguments, so relative paths stay right.
@@ -86,7 +86,7 @@ def results_of(
     active, backend = get_active_backend()[0], None
     # joblib ignores `prefer=` once the caller has chosen a backend.
     if type(active) is not type(get_active_backend(prefer="threads")[0]):
-        backend = _TiedProcesses(nesting_level=active.nesting_level)
+        backend = _SupervisedProcesses(nesting_level=active.nesting_level)
         # joblib's processes are shut down with the main thread, which this one may outlive.
         local = local or threading.current_thread() is not threading.main_thread()
     if local or getattr(active, "uses_threads", False):
