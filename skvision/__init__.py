@@ -76,23 +76,11 @@ __all__ = [
     "save",
 ]
 
-_HOMES = {
-    "classifiers": (
-        "CNNClassifier",
-        "FineTunedClassifier",
-        "LinearClassifier",
-        "MLPClassifier",
-        "RegionClassifier",
-    ),
-    "evaluation": ("ModelResult",),
-    "experiment": ("compare",),
-    "inference": ("CalibratedClassifier", "explain"),
-    "export": ("export_onnx",),
-    "persistence": ("load", "save"),
-    "recipes": ("make_recipe",),
-    "report": ("Comparison",),
-    "selection": ("AutoClassifier", "AutoRegressor"),
-}
+# A name is looked up in this order, so that it imports little more than it needs.
+_PACKAGES = (
+    "recipes features classifiers evaluation inference persistence report experiment export "
+    "selection"
+)
 
 
 def __getattr__(name: str) -> Any:
@@ -100,8 +88,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"skvision.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'skvision' has no attribute {name!r}")
-    home = next((home for home, names in _HOMES.items() if name in names), "features")
-    return getattr(importlib.import_module(f"skvision.{home}"), name)
+    packages = (importlib.import_module(f"skvision.{it}") for it in _PACKAGES.split())
+    return next(getattr(package, name) for package in packages if name in package.__all__)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Acting on the flags that several commands share."""
+"""Applying the flags that several commands share."""
 
 import csv
 import os
@@ -33,7 +33,7 @@ _INPUTS = ("file", "data", "test", "sources", "check", "images", "test_images")
 # Each table that a command writes has one of these columns.
 _OUR_COLUMNS = {"confidence", "familiarity", "finding"}
 _LABELS = re.compile("label|class|categor|target|" + "|".join(map(re.escape, SUFFIXES)), re.I)
-_GLANCE = 2**16  # bytes at each end of a file
+_SAMPLE = 2**16  # bytes at each end of a file
 
 
 def _is_our_table(lines: list[str]) -> bool:
@@ -43,7 +43,7 @@ def _is_our_table(lines: list[str]) -> bool:
 
 
 def _why_irreplaceable(path: Path, inputs: list[str]) -> str | None:
-    """We replace only what we wrote, or a file that holds no labels and is no part of the data."""
+    """Why a file must not be overwritten. Ours may be, and any without labels outside the data."""
     if not path.is_file() or not (size := (path := path.resolve()).stat().st_size):
         return None
     if path.suffix.lower() in SUFFIXES:
@@ -51,8 +51,8 @@ def _why_irreplaceable(path: Path, inputs: list[str]) -> str | None:
     if _is_being_added_to(path):
         return "this command's output is added to the same file, and all it holds would be lost"
     with path.open("rb") as file:
-        start = file.read(_GLANCE)
-        file.seek(max(size - _GLANCE, 0))
+        start = file.read(_SAMPLE)
+        file.seek(max(size - _SAMPLE, 0))
         end = file.read()
     text = start.replace(b"\0", b"").decode(errors="replace")  # UTF-16 has zeros between letters
     if _is_our_table(lines := text.splitlines(keepends=True)):
@@ -60,7 +60,7 @@ def _why_irreplaceable(path: Path, inputs: list[str]) -> str | None:
     if path.suffix.lower() in (*TABLE_ENDINGS, ".xlsx", ".xls", ".ods"):
         if start.startswith((b"PK", b"\xd0\xcf")) or (len(lines) > 1 and _LABELS.search(text)):
             return "it seems to hold labels, which would be lost"
-    elif b"skvision" in start + end:  # our models, pages and results name their maker
+    elif b"skvision" in start + end:  # our models, pages and results contain this name
         return None
     folders = (Path(it).expanduser().resolve() for it in inputs)
     if any(folder in path.parents for folder in folders):
@@ -76,9 +76,9 @@ def _is_being_added_to(path: Path) -> bool:
 
 
 def check_outputs(options: Namespace, *paths: str | None) -> None:
-    """Fail now, not after the work: each output is writable, and no input or other output.
+    """Raise before the work unless each output can be written, and overwrites nothing of value.
 
-    Nor is it a file that must not be replaced, such as a table of labels.
+    That would be an input, another output, or a file such as a table of labels.
     """
     check_n_jobs(getattr(options, "jobs", None))
     options.outputs = [path for path in paths if path]
@@ -112,7 +112,7 @@ def _cache_folder(options: Namespace) -> str | Path | None:
 
 @contextmanager
 def computing(options: Namespace) -> Iterator[None]:
-    """Give the calls inside the cache and the cores of the flags."""
+    """Run the calls inside with the cache of --cache and the cores of --jobs."""
     with caching(_cache_folder(options)), allowance(getattr(options, "jobs", None)):
         yield
 
@@ -128,7 +128,7 @@ def time_left(options: Namespace, limit: float) -> float:
 
 
 def recipe_named(name: str, options: Namespace, target: TargetKind = "class") -> BaseEstimator:
-    """A recipe with the seed and the device of the flags."""
+    """A recipe for this kind of target, with --seed and --device applied."""
     recipe = make_recipe(name, target=target, random_state=options.seed)
     if not getattr(options, "scheduler", None):  # on a cluster, the workers have the GPUs
         check_device(recipe, options.device)
@@ -136,14 +136,14 @@ def recipe_named(name: str, options: Namespace, target: TargetKind = "class") ->
 
 
 def set_parameter(recipe: BaseEstimator, name: str, value: object) -> None:
-    """Act on --set. `memory` and `verbose` go to the steps: we never run a recipe's own `fit`."""
+    """Apply --set. `memory` and `verbose` go to the steps: we never run a recipe's own `fit`."""
     nested = [key for key in recipe.get_params() if key.endswith(f"__{name}")]
     keys = nested if nested and name in ("memory", "verbose") else [full_name(recipe, name)]
     recipe.set_params(**dict.fromkeys(keys, value))
 
 
 def load_model(options: Namespace) -> BaseEstimator:
-    """The model in the file, on the device of the flags."""
+    """The model in the file, set to run on --device."""
     device: Device = getattr(options, "device", "cpu")
     model = load(options.file, trusted=options.trusted)
     check_device(model, device)

@@ -73,11 +73,11 @@ class CalibratedModel(MetaEstimatorMixin, StoredEstimator):
     @caching()
     def _fit(self, data: Labelled, all_y: Array | None = None) -> Self:
         """If `data` is a sample of a larger set, `all_y` gives that set's class shares."""
-        if not is_estimator(self.estimator) or not hasattr(self.estimator, "fit"):
-            raise ValueError(
-                "estimator must be a classifier or a regressor, such as LinearClassifier(); got "
-                f"{self.estimator!r}."
-            )
+        inner = self.estimator
+        can_fit = is_estimator(inner) and hasattr(inner, "fit")
+        if not can_fit or is_regressor(inner) != is_regressor(self):
+            wanted = "regressor" if is_regressor(self) else "classifier, such as LinearClassifier()"
+            raise ValueError(f"estimator must be a {wanted}; got {inner!r}.")
         check_integer("max_folds", self.max_folds)
         seed = integer_seed(self.random_state)
         folds = calibration_folds(data, seed, self.max_folds)
@@ -118,17 +118,9 @@ class CalibratedModel(MetaEstimatorMixin, StoredEstimator):
         return calibrator.calibrated(calibrator.scores(self.estimator_, X), class_shares)
 
     def predict(self, X: Rows) -> Array:
-        """Predict a class, several labels or a number for each sample.
+        """Return the predictions (n_samples,), or the indicator matrix of several labels.
 
-        Parameters
-        ----------
-        X : n_samples samples
-            In any form that `estimator` takes.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,), or (n_samples, n_labels) for several labels
-            The estimator's own predictions, unless there is a ``threshold_``.
+        They are the estimator's own, unless there is a ``threshold_``.
         """
         return self._calibrator.predict(self.estimator_, X)
 

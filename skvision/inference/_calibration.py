@@ -185,31 +185,16 @@ class CalibratedRegressor(RegressorMixin, CalibratedModel):
     """Give a regressor 90% prediction intervals and `familiarity`. Its predictions stay the same.
 
     The interval is conformal: its half-width is a quantile of the absolute errors on held-out
-    folds, in which every group has the same weight. With fewer than nine independent samples or
-    groups, the interval is unbounded, and there is a warning.
-
-    Parameters
-    ----------
-    estimator : regressor
-        Any regressor or pipeline. One that is already fitted goes into a ``FrozenEstimator``.
-    max_folds : int, default=5
-        The most folds to hold out, of five. Each costs a fit.
-    random_state : int or RandomState, optional
-        Fixes the folds.
+    folds, in which every group has the same weight. The parameters are `CalibratedClassifier`'s.
 
     Attributes
     ----------
-    estimator_ : regressor
-        The fitted regressor.
     margin_ : float
-        How far an interval reaches to each side of the prediction.
+        How far an interval reaches to each side of the prediction. With fewer than nine
+        independent samples or groups it is infinite, and there is a warning.
     lower_limit_ : float
         0 if no training value is negative, and else minus infinity. An interval reaches below it
         only as far as the prediction itself does.
-
-    See Also
-    --------
-    skvision.AutoRegressor : Chooses a recipe, and calibrates it in this way.
 
     Examples
     --------
@@ -231,22 +216,7 @@ class CalibratedRegressor(RegressorMixin, CalibratedModel):
         self.random_state = random_state
 
     def fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Fit the regressor, its intervals, and the summary for `familiarity`.
-
-        Parameters
-        ----------
-        X : n_samples samples
-            In any form that `estimator` takes.
-        y : array-like of shape (n_samples,)
-            The numbers to predict.
-        groups : array-like of shape (n_samples,), optional
-            Samples of one group stay within one fold.
-
-        Returns
-        -------
-        self : CalibratedRegressor
-            The fitted estimator.
-        """
+        """Fit to numbers `y` (n_samples,). Samples of one of the `groups` stay within one fold."""
         return self._fit(samples_to_fit(X, y, groups, self))
 
     def predict_interval(self, X: Rows) -> Array:

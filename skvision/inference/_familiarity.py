@@ -1,4 +1,4 @@
-"""Whether an image is like the training set, from a summary of bounded size.
+"""Out-of-distribution detection, from a summary of the training set that has a bounded size.
 
 The summary holds no single image's features. Training images are averaged in disjoint clusters of
 at least five different ones (microaggregation), and all that is kept follows from these centres.
@@ -7,12 +7,12 @@ An image's features are measured against them in two ways:
 - the distance to the nearest centre, which finds what lies between or beyond the known images;
 - the Mahalanobis distance of their direction, which finds what varies as no centre does.
 
-Each is blind to something. A network maps many strange images close to the centre of its features,
-and a new class may vary just as the known ones do. So both are put on the scale of held-out
-training images, and the larger counts. Its rank among theirs is a p-value.
+Each misses some cases. A network maps many unusual images close to the centre of its features, and
+a new class may vary just as the known ones do. So both are standardised on held-out training
+images, and the larger is the outlier score. Its rank among theirs is a p-value.
 
-A rare class has few centres or none, so its images lie farther from them. As far as an image seems
-to be of such a class, it is excused as much as that class's held-out images usually were too far.
+A rare class has few centres or none, so its images lie farther from them. To the extent that an
+image seems to be of such a class, that class's usual excess is subtracted from its score.
 """
 
 from collections.abc import Iterator
@@ -38,17 +38,17 @@ _CLUSTER = 5  # different images in each centre, at least
 _MOST_DIMENSIONS = 1024
 _MOST_AXES = 128
 _RIDGE = 0.1  # of the mean variance; added to each axis's, so that no axis has a variance of zero
-_SAME = 1e-3  # of the features' spread; a distance below this is a copy's, up to rounding
+_SAME = 1e-3  # of the features' spread; closer images are duplicates, up to rounding
 _TINY = 1e-12
 _MAPS_AT_ONCE = 64
 _EARLY_WEIGHT = 2  # an early layer's statistics vary less than the last layer's features
 UNFAMILIAR = 0.05
-_FAR = 2  # deviations beyond the strangest held-out image
+_FAR = 2  # standard deviations beyond the most unusual held-out image
 # Two images count as one if they are closer than this share of the features' spread.
 _COPY, _ALIKE_IN_GROUP = 0.05, 0.7
 _ENOUGH_GROUPS = 2 * _CLUSTER  # with so many, a centre's images all come from different groups
 _ENOUGH_TO_RECOGNISE = 16  # features; with fewer, different images may be close by chance
-_OUTLIER = 2  # times as isolated as its neighbours
+_OUTLIER = 2  # an image that is this many times as isolated as its neighbours joins no centre
 
 
 class References(TypedDict):
@@ -70,8 +70,8 @@ class FamiliaritySummary(TypedDict):
     references: References
     usual: Array  # (2,): the median of each distance over held-out training images
     deviations: Array  # (2,): and its standard deviation
-    held_out: Array  # their sorted `_strangeness`
-    allowances: Array  # (n_classes,): the strangeness that is excused for each class
+    held_out: Array  # their sorted `_outlier_scores`
+    allowances: Array  # (n_classes,): what is subtracted from each class's outlier scores
 
 
 def _early_statistics(cnn: ImageNetwork, X: Rows) -> list[Array]:
@@ -127,12 +127,12 @@ def _spread(rows: Array) -> float:
 
 def _to_nearest(rows: Array, known: Array) -> Array:
     """Each row's distance (n,) to the nearest known one."""
-    with Team(1):  # the libraries' own threads would ignore the caller's allowance
+    with Team(1):  # the libraries' threads would ignore the caller's limit
         return pairwise_distances_argmin_min(rows, known)[1]
 
 
 def _likeness(distances: Array, groups: Array | None, width: int) -> tuple[Array, Array]:
-    """Which pairs of images (n, n) are near copies, and which must not share a centre."""
+    """Which pairs of images (n, n) are near-duplicates, and which must not be in the same centre."""
     is_copy = distances < _COPY if width >= _ENOUGH_TO_RECOGNISE else np.eye(len(distances)) > 0
     if groups is None:
         return is_copy, is_copy
@@ -165,7 +165,7 @@ def _clusters(rows: Array, groups: Array | None) -> Iterator[list[int]]:
         if len(members) == _CLUSTER and isolation[first] <= _OUTLIER * max(
             isolation[members[1:]].max(), 1
         ):
-            # Were a copy in another centre, the centres could be solved for the image.
+            # With a duplicate in another centre, the image could be computed from the centres.
             is_free &= ~is_copy[members].any(axis=0)
             yield members
 
@@ -173,7 +173,7 @@ def _clusters(rows: Array, groups: Array | None) -> Iterator[list[int]]:
 def make_references(
     vectors: Rows, groups: Array | None, seed: int, held_out: "Rows | None" = None
 ) -> References | None:
-    """Summarise features (n, n_features), without those that are copies of `held_out` ones.
+    """Summarise features (n, n_features), without those that are duplicates of `held_out` ones.
 
     The result is None if there are too few different images for one centre.
     """
@@ -219,7 +219,7 @@ def references_of(
 ) -> References | None:
     """Summarise some of these samples, as a fitted model sees them. `features` may be known.
 
-    The classes take turns. In a random sample a rare one could be missing, and seem unfamiliar.
+    The classes are sampled equally. A rare one that was missed would later seem unfamiliar.
     """
     shuffled = np.random.default_rng(seed).permutation(len(data.y))
     turns = np.argsort(places_in_class(rarest_stratum(data.strata)[shuffled], seed), kind="stable")
@@ -246,8 +246,8 @@ def distances(references: References, vectors: Rows) -> Array:
     return np.column_stack([nearest, mahalanobis]) / references["spreads"]
 
 
-def _strangeness(found: Array, usual: Array, deviations: Array) -> Array:
-    """By how many deviations the more unusual of each image's distances (n, 2) is too large."""
+def _outlier_scores(found: Array, usual: Array, deviations: Array) -> Array:
+    """The larger of each image's two distances (n, 2), after they are standardised."""
     return ((found - usual) / deviations).max(axis=1)
 
 
@@ -259,19 +259,19 @@ def summarize(
     `shares` (n_classes,) are the classes' shares of the training set.
     """
     usual, deviations = np.median(held_out, axis=0), np.maximum(held_out.std(axis=0), _SAME)
-    strangeness = _strangeness(held_out, usual, deviations)
+    scores = _outlier_scores(held_out, usual, deviations)
     # From 0 for a class as common as the median image's, to 1 for one that is half as common.
     rarity = np.clip(2 - 2 * shares / np.median(shares[codes]), 0, 1)
-    excess = strangeness - np.median(strangeness)
+    excess = scores - np.median(scores)
     sums, counts = (np.bincount(codes, it, len(shares)) for it in (excess, None))
     allowances = rarity * np.maximum(sums / np.maximum(counts, 1), 0)
-    # Like a new image, a held-out one is excused by the others of its class, and not by itself.
+    # Like a new image, a held-out one gets the allowance of the other images of its class.
     of_others = (sums[codes] - excess) / np.maximum(counts[codes] - 1, 1)
     return FamiliaritySummary(
         references=references,
         usual=usual,
         deviations=deviations,
-        held_out=np.sort(strangeness - rarity[codes] * np.maximum(of_others, 0)),
+        held_out=np.sort(scores - rarity[codes] * np.maximum(of_others, 0)),
         allowances=allowances,
     )
 
@@ -279,8 +279,8 @@ def summarize(
 class Familiarity(NamedTuple):
     """How some images compare with the training set. Each array has an entry for each."""
 
-    p_values: Array  # the share of held-out training images that were at least as strange, or NaN
-    is_far: Array  # whether it is much stranger than any of them
+    p_values: Array  # the share of held-out training images that were at least as unusual, or NaN
+    is_far: Array  # whether it is much more unusual than any of them
 
 
 def judge(
@@ -293,14 +293,14 @@ def judge(
     if summary is None or vectors is None:
         return Familiarity(np.full(len(likelihoods), np.nan), np.zeros(len(likelihoods), bool))
     found, held_out = distances(summary["references"], vectors), summary["held_out"]
-    strangeness = _strangeness(found, summary["usual"], summary["deviations"])
-    strangeness -= likelihoods @ summary["allowances"] / likelihoods.sum(axis=1)
-    as_strange = len(held_out) - np.searchsorted(held_out, strangeness)
-    return Familiarity((as_strange + 1) / (len(held_out) + 1), strangeness > held_out[-1] + _FAR)
+    scores = _outlier_scores(found, summary["usual"], summary["deviations"])
+    scores -= likelihoods @ summary["allowances"] / likelihoods.sum(axis=1)
+    as_unusual = len(held_out) - np.searchsorted(held_out, scores)
+    return Familiarity((as_unusual + 1) / (len(held_out) + 1), scores > held_out[-1] + _FAR)
 
 
 def lowest_p_value(summary: FamiliaritySummary) -> float:
-    """What an image gets that is farther away than all held-out ones."""
+    """The p-value of an image that is farther away than all held-out ones."""
     return 1 / (len(summary["held_out"]) + 1)
 
 
@@ -311,6 +311,6 @@ def unfamiliar_batch(familiarity: Array) -> str | None:
         return None
     return (
         f"{flagged:,} of these {count:,} images are unlike the training images, where "
-        f"{UNFAMILIAR:.0%} would be usual. Their labels and confidences may be far off. Did the "
+        f"{UNFAMILIAR:.0%} would be usual. Their predictions may be unreliable. Did the "
         "camera, the source or the subject change?"
     )

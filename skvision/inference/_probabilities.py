@@ -1,9 +1,9 @@
 """From class scores to probabilities that hold for each class.
 
 The probabilities are ``softmax(scores / temperature + offsets)``. The temperature (Guo and others,
-2017) makes them right on average. That is not enough where a class is rare: a classifier that aims
-at every class's recall scores as if all were equally common, and the offsets put the classes'
-shares back in. Both are fitted on held-out scores, by the least cross-entropy.
+2017) makes them right on average. That is not enough where a class is rare: a classifier with
+balanced class weights scores as if all were equally common, and the offsets restore the classes'
+prevalence. Both are fitted on held-out scores, by minimising the cross-entropy.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from skvision._runtime.types import Array
 from skvision._runtime.validation import check_number
 from skvision.evaluation import marked
 
-_PENALTY = 0.25  # on the square of each class's own offset: about 1.4 is expected of it
+_PENALTY = 0.25  # on the square of each class's own offset: a normal prior with a deviation of 1.4
 
 
 class Calibration(NamedTuple):
@@ -27,7 +27,7 @@ class Calibration(NamedTuple):
     offsets: Array  # (n_classes,)
 
     def probabilities(self, scores: Array) -> Array:
-        """From scores (n, n_classes). NaN marks a class that cannot be named."""
+        """From scores (n, n_classes). NaN marks a class that cannot be predicted."""
         logits = np.asarray(scores, float) / self.temperature + self.offsets
         return np.exp(log_softmax(np.where(np.isnan(logits), -np.inf, logits), axis=1))
 

@@ -61,7 +61,7 @@ def threshold_for(recall: float, scores: Array, is_positive: Array, groups: Arra
     by_groups = np.cumsum(1 / sizes[members]) - 1 / sizes[members]
     below = np.maximum(by_groups, np.arange(len(ranked)) / sizes.mean())
     lowest = ranked[below + 1 <= (len(sizes) + 1) * (1 - recall) + 1e-9].max(initial=ranked[0])
-    # Down to the next negative, more recall is free. Half of that way leaves room on both sides.
+    # Down to the next negative image, recall costs no false positive. Halfway leaves two margins.
     negative = scores[~is_positive & (scores < lowest)].max(initial=0)
     ends = logit(np.clip([negative, lowest], 1e-12, 1 - 1e-12))
     return float(min(expit(ends.mean()), lowest)) if negative else float(lowest) / 2

@@ -1,9 +1,9 @@
-"""Recognising a model's training images, their copies and their groups, from salted digests.
+"""Recognising a model's training images, their duplicates and their groups, from salted digests.
 
 A digest lets one test whether a given image or group name was trained on. It cannot be turned back
-into a picture. An image has up to three: of its file, of its pixels, and of a perceptual hash,
+into an image. An image has up to three: of its file, of its pixels, and of a perceptual hash,
 which is the signs of its lowest spatial frequencies. Resizing, compression and brightening flip
-only signs whose coefficients are near zero. Digests have no distance, so a new image is looked up
+only signs whose coefficients are near zero. Digests match only exactly, so a new image is looked up
 with every combination of its least certain signs, and in all eight right-angle orientations.
 """
 
@@ -70,7 +70,7 @@ def _signs(spectrum: Array) -> bytes:
 
 
 def _likely_signs(spectrum: Array) -> list[bytes]:
-    """The perceptual hashes that a copy of this image may have."""
+    """The perceptual hashes that a duplicate of this image may have."""
     signs = np.tile(spectrum.ravel() > 0, (len(_FLIPS), 1))
     signs[:, np.argsort(np.abs(spectrum), axis=None)[:_UNCERTAIN]] ^= _FLIPS
     packed = np.packbits(signs, axis=1)
@@ -124,9 +124,9 @@ def record_training(X: ImageBatch, groups: Array | None) -> TrainingRecord:
 def copied_from_training(
     record: TrainingRecord, X: Array | Sequence[Item], at_hand: Array
 ) -> Array:
-    """For each image, whether it is a copy of one of `at_hand` that was trained on.
+    """For each image, whether it duplicates one of the images `at_hand` that was trained on.
 
-    With the originals to compare, this finds the crops and other copies that digests miss.
+    With the originals to compare, this finds the crops and other duplicates that digests miss.
     """
     if len(at_hand) + len(X) > NEAR_SEARCH_LIMIT:
         return np.zeros(len(X), bool)
@@ -138,7 +138,7 @@ def copied_from_training(
 
 
 def seen_in_training(record: TrainingRecord, X: ImageBatch, groups: Array | None) -> Array:
-    """For each image, whether it, a copy of it, or its group was trained on."""
+    """For each image, whether it, a duplicate of it, or its group was trained on."""
     known = set(map(bytes, record["digests"]))
 
     def is_known(keys: Iterable[bytes]) -> bool:

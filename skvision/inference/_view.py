@@ -8,7 +8,14 @@ from sklearn.frozen import FrozenEstimator
 
 from skvision._runtime.pipelines import THRESHOLD_CLASSIFIERS, inner_model, is_pipeline, is_step
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation import Number, OneClass, Target, class_scores, target_named
+from skvision.evaluation import (
+    Number,
+    OneClass,
+    Target,
+    class_scores,
+    label_probabilities,
+    target_named,
+)
 
 if TYPE_CHECKING:
     from skvision.inference._calibrated_model import CalibratedModel
@@ -43,9 +50,11 @@ class ModelView(NamedTuple):
         If a classifier has no scores, what it predicts scores 1.
         """
         features, kind = self.transform(X), target_of(self.head).kind
-        if kind != "number" and (scores := class_scores(self.head, features)) is not None:
-            # A forest gives a matrix (n, 2) for each label.
-            return scores[..., 1].T if scores.ndim == 3 else scores
+        if kind == "labels" and not hasattr(self.head, "decision_function"):
+            if hasattr(self.head, "predict_proba"):
+                return label_probabilities(self.head, features)
+        elif kind != "number" and (scores := class_scores(self.head, features)) is not None:
+            return scores
         predictions = np.asarray(self.head.predict(features))
         if kind == "class":
             return (predictions[:, None] == self.head.classes_) * 1.0
@@ -53,7 +62,7 @@ class ModelView(NamedTuple):
 
 
 def view_of(model: BaseEstimator) -> ModelView:
-    """See through pipelines, searches, `FrozenEstimator`, `AutoClassifier` and one calibration.
+    """See through pipelines, searches, `FrozenEstimator`, an automatic model and one calibration.
 
     A calibrated model within another is the head of the outer one.
     """

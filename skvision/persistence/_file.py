@@ -108,7 +108,7 @@ def save(model: BaseEstimator, path: StrPath) -> None:
         )
     if untrusted:
         warn(
-            f"{path} is saved, but holds types that are not safe to trust in a stranger's file. "
+            f"{path} is saved, but holds types that are unsafe in a file of unknown origin. "
             f"To open it, pass {_how_to_trust(untrusted)}."
         )
 
@@ -175,7 +175,7 @@ def load(path: StrPath, *, trusted: Iterable[type | str] = ()) -> BaseEstimator:
         The model file.
     trusted : list of types or of their full names, optional
         What to accept beyond skvision's and scikit-learn's estimators, such as your own layers
-        or decision trees. Pass it only for a file whose maker you trust.
+        or decision trees. Pass it only for a file whose author you trust.
 
     Returns
     -------

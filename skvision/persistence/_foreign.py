@@ -1,4 +1,4 @@
-"""What scikit-learn's models hold, and how much of it a file may bring along.
+"""The helper objects within scikit-learn's models, and which of them a file may hold.
 
 skops trusts the estimators themselves, but few of their helpers, and its list changes between
 versions. The helpers here are plain Python objects and functions, which only compute.

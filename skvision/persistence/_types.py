@@ -26,7 +26,7 @@ from skvision.persistence._foreign import HELPERS, drop_search_trees
 from skvision.recipes import split_names
 
 _BOOLEAN = bool | np.bool_
-# With None in its place, fitting again would take the published weights without a word.
+# With None in its place, fitting again would silently take the published weights.
 _LEFT_OUT = "<a folder that the model file does not name>"
 _ELIDED = ".../"
 

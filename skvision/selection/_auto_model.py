@@ -1,7 +1,7 @@
 """What `AutoClassifier` and `AutoRegressor` share."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -139,35 +139,18 @@ class AutoModel(StoredEstimator):
         check_is_fitted(self)
         with allowance(self.n_jobs):
             view = view_of(self.estimator_)
-            call: Callable[..., Array] = getattr(view.calibrator, method)
-            return call(view.calibrator_input(X), *arguments)
+            return getattr(view.calibrator, method)(view.calibrator_input(X), *arguments)
 
     def predict(self, X: ImageBatch) -> Array:
-        """Predict with the best recipe.
+        """Return the predictions (n_images,), or the indicator matrix of several labels.
 
-        Parameters
-        ----------
-        X : n_images images
-            In any form.
-
-        Returns
-        -------
-        ndarray of shape (n_images,), or (n_images, n_labels) for several labels
-            The recipe's own predictions, unless there is a ``threshold_``.
+        They are the best recipe's own, unless there is a ``threshold_``.
         """
         return self._call("predict", X)
 
     def familiarity(self, X: ImageBatch) -> Array:
-        """Say how similar each image is to the training set (out-of-distribution detection).
+        """Say how similar each image is to the training set, from 0 to 1, in shape (n_images,).
 
-        Parameters
-        ----------
-        X : n_images images
-            In any form.
-
-        Returns
-        -------
-        ndarray of shape (n_images,)
-            From 0 to 1. About 5% of images from the training set's source fall below 0.05.
+        About 5% of images from the training set's source fall below 0.05.
         """
         return self._call("familiarity", X)

@@ -88,6 +88,11 @@ def test_a_recall_that_cannot_be_promised_is_refused_before_any_fit(positive, gr
         model.fit(X, y, groups, NAMES)
 
 
+def test_a_regressor_is_not_calibrated_as_a_classifier():
+    with pytest.raises(ValueError, match="must be a classifier"):
+        CalibratedClassifier(Ridge()).fit(*leaves(50, 0)[:2])
+
+
 def test_a_label_of_one_image_is_named_as_not_calibrated():
     X, y, _ = leaves(100, 0)
     y[:, 2] = np.arange(100) == 0

@@ -64,6 +64,11 @@ def fitted():
     yield "auto_groups", auto.fit(X, (y == "good").astype(int), groups=GROUPS)
     catcher = sv.CalibratedClassifier(svm, positive=["crack", "dent"], recall=0.8)
     yield "calibrated_recall", catcher.fit(X, y, groups=GROUPS)
+    labels, names = np.column_stack([y != "good", y != "crack"]), ["faulty", "bright"]
+    settings = {"recipes": ["pixels-softmax"], "n_jobs": 1, "random_state": 0}
+    auto = sv.AutoClassifier(positive="faulty", recall=0.8, **settings)
+    yield "auto_labels", auto.fit(X, labels, GROUPS, names)
+    yield "auto_number", sv.AutoRegressor(**settings).fit(X, X[:, :2].max(axis=(1, 2)), GROUPS)
 
 
 def comparisons():
@@ -81,8 +86,8 @@ def comparisons():
 
 
 def answers(model):
-    methods = [name for name in ("predict", "predict_proba", "familiarity") if hasattr(model, name)]
-    return {name: getattr(model, name)(NEW).tolist() for name in methods}
+    methods = "predict", "predict_proba", "predict_interval", "familiarity"
+    return {name: getattr(model, name)(NEW).tolist() for name in methods if hasattr(model, name)}
 
 
 def main(folder):

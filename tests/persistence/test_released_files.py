@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import is_regressor
 
 import skvision as sv
 from tests.persistence import make_samples, make_training_samples, make_workflow_samples
@@ -49,7 +50,7 @@ def test_trained_and_calibrated_models_answer_as_they_did(file):
     model = opened(file)
     for method, expected in json.loads(file.with_suffix(".json").read_text()).items():
         found = getattr(model, method)(make_workflow_samples.NEW)
-        if method == "predict":
+        if method == "predict" and not is_regressor(model):
             assert found.tolist() == expected
         else:
             np.testing.assert_allclose(found, expected, atol=1e-3)
@@ -57,6 +58,14 @@ def test_trained_and_calibrated_models_answer_as_they_did(file):
     if hasattr(model, "comparison_"):
         assert model.recipe_ == model.comparison_.best
         assert model.recipe_ in str(model.comparison_)
+
+
+@pytest.mark.parametrize("release", RELEASES[4:], ids=lambda release: release.name)
+def test_models_of_labels_and_of_a_number_keep_their_targets(release):
+    labels, number = (opened(release / f"workflow/auto_{it}.skv") for it in ("labels", "number"))
+    assert labels.target_names_.tolist() == ["faulty", "bright"]
+    assert labels.estimator_[-1].operating_point_["faulty"].recall >= 0.8
+    assert (labels.comparison_.target, number.comparison_.target) == ("labels", "number")
 
 
 def assert_holds(now, then):
