@@ -132,7 +132,7 @@ def _to_nearest(rows: Array, known: Array) -> Array:
 
 
 def _likeness(distances: Array, groups: Array | None, width: int) -> tuple[Array, Array]:
-    """Which pairs of images (n, n) are near-duplicates, and which must not be in the same centre."""
+    """Which pairs of images (n, n) are near-duplicates, and which must not share a centre."""
     is_copy = distances < _COPY if width >= _ENOUGH_TO_RECOGNISE else np.eye(len(distances)) > 0
     if groups is None:
         return is_copy, is_copy

@@ -213,6 +213,14 @@ class AutoRegressor(RegressorMixin, AutoModel):
         The fitted recipe, which ends in a ``CalibratedRegressor``. Its ``margin_`` is how far an
         interval reaches to each side, and is infinite with fewer than nine images or groups.
 
+    See Also
+    --------
+    AutoClassifier : The same for classes or labels.
+
+    References
+    ----------
+    Barber, Candès, Ramdas and Tibshirani, "Predictive inference with the jackknife+", 2021.
+
     Examples
     --------
     >>> from sklearn.datasets import load_digits
