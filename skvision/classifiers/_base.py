@@ -1,4 +1,4 @@
-"""What the classifiers share: their parameters, their labels and their predictions."""
+"""The base classes of the classifiers: shared parameters, checks of `y`, and prediction."""
 
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -15,7 +15,7 @@ from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.targets import has_several_columns
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array, Auto, Matrix, Seed, Shape, StrPath
+from skvision._runtime.types import Array, Auto, Matrix, Seed, StrPath
 from skvision._runtime.validation import (
     check_choice,
     check_flags,
@@ -32,7 +32,7 @@ from skvision.classifiers._labels import (
     label_weights,
     sample_weights,
 )
-from skvision.classifiers._samples import matrix_samples
+from skvision.classifiers._samples import MatrixInputMixin, matrix_samples
 from skvision.images import ImageBatch
 from skvision.nn import (
     LOSSES,
@@ -47,20 +47,20 @@ from skvision.nn import (
 
 Data: TypeAlias = Matrix | ImageBatch
 
-# Numpydoc for what means the same in all classifiers.
+# Numpydoc entries that all classifiers share.
 _PARAMETERS = entries("""
     schedule : {"triangle", "linear", "cosine", "step", "constant"} or callable
-        The course of the learning rate. "triangle" rises over a fifth of training and then falls
-        to zero; "step" drops tenfold after a half and three quarters. A callable maps the share
-        of training that is done to a factor.
+        The learning rate schedule. "triangle" rises over a fifth of training and then falls to
+        zero; "step" drops tenfold after a half and after three quarters. A callable maps the
+        completed fraction of training to a factor on the learning rate.
     momentum : float, default=0.9
-        For "sgd", the share of each step that carries over to the next. 0 is plain descent.
+        The momentum of "sgd". 0 is plain gradient descent.
     nesterovs_momentum : bool, default=True
-        For "sgd", whether to take the gradient where the momentum is about to lead.
+        Whether "sgd" uses Nesterov's momentum.
     margin : float, default=1.0
-        For the hinge losses, the lead that the true class's score should have over the others.
+        For the hinge losses, by how much the true class's score should exceed the others.
     class_weight : dict or "balanced", optional
-        A factor on the loss of each class's samples. "balanced" gives all classes the same total.
+        The weight of each class's samples. "balanced" gives all classes the same total weight.
         For several labels, a dict weights the positive samples of the columns that it names, and
         "balanced" gives each label's positive and negative samples the same total.
     remove_prior : bool, default=False
@@ -69,13 +69,13 @@ _PARAMETERS = entries("""
         label's log-odds, which raises F1. Networks need "log_loss" for this. The linear
         classifier scales the correction to any loss by an inner validation.
     early_stopping : bool, default=False
-        Stop when validation accuracy stalls, and restore the best epoch's weights.
+        Stop when validation accuracy no longer improves, and restore the best epoch's weights.
     validation_fraction : float, default=0.1
-        The share of each class held out for early stopping, unless `fit` is given `X_val`.
+        The fraction of each class held out for early stopping, unless `fit` is given `X_val`.
     n_iter_no_change : int, default=10
-        The epochs that early stopping waits for a better one.
+        The number of epochs without improvement after which training stops early.
     warm_start : bool, default=False
-        Let `fit` go on from the present weights. Its labels must then hold every class.
+        Let `fit` continue from the fitted weights. `y` must then contain every class.
     checkpoint : path, optional
         A folder. The run is saved there after each epoch, and a `fit` with the same data and
         parameters resumes it.
@@ -91,7 +91,7 @@ _ATTRIBUTES = entries("""
         The objective in each of them, penalty included.
     history_ : dict of lists
         ``loss``, ``accuracy``, ``val_loss``, ``val_accuracy``, ``learning_rate`` and ``seconds``
-        for each; NaN where there is none.
+        for each, or NaN if not measured. For several labels, accuracy is the mean over the labels.
 """)
 DOCS = (
     _PARAMETERS
@@ -99,8 +99,18 @@ DOCS = (
     loss : {"log_loss", "hinge", "squared_hinge", "rmse"}, default="log_loss"
         The loss of one sample. The hinge is Weston and Watkins's, not one-vs-rest. For several
         labels, it is the sum over the labels of the loss for two classes, absent and present.
+    label_smoothing : float, default=0.0
+        The fraction of each target that is spread over all classes. The hinge losses ignore it.
+    cache_size : float, default=400
+        The megabytes of resized images that `fit` keeps in memory.
+    layers_ : list of (str, Layer)
+        The whole network.
+    params_ : dict
+        Its weights by layer and name, as in ``params_["scores"]["weight"]``.
+    state_ : dict
+        Its other arrays, such as the statistics of batch normalisation.
     X : n_samples samples
-        In any form that the class describes.
+        The training samples, in any form that the class's description lists.
     y : array-like of shape (n_samples,) or (n_samples, n_labels)
         Class labels, as numbers or text; or for several labels, an indicator matrix of 0 and 1.
     sample_weight : array-like of shape (n_samples,), optional
@@ -121,16 +131,16 @@ class Task(NamedTuple):
     """The checked input of `fit` or `partial_fit`."""
 
     training: LabelledSamples
-    validation: LabelledSamples | None
-    resume: bool  # whether to go on from the fitted weights
-    partial: bool
-    team: Team
+    resume: bool  # whether to continue from the fitted weights
     label_weight: Array | None  # from `label_weights`; None unless there are several labels
+    team: Team
+    validation: LabelledSamples | None = None
     groups: Array | None = None  # of the training samples, for an inner validation
+    partial: bool = False
 
 
 class Outcome(NamedTuple):
-    """What training leaves beside the weights."""
+    """The results of training, other than the weights."""
 
     history: History
     n_iter: int
@@ -153,7 +163,7 @@ def _has_probabilities(classifier: "ScoringMixin") -> bool:
 
 
 class ScoringMixin(ClassifierMixin):
-    """The methods that predict, from a subclass's `_final_scores` (n_samples, n_classes)."""
+    """The prediction methods, computed from a subclass's `_final_scores` (n_samples, n_classes)."""
 
     loss: LossName = "log_loss"
     multilabel_ = False
@@ -193,7 +203,7 @@ class ScoringMixin(ClassifierMixin):
         return log_expit(scores) if self.multilabel_ else log_softmax(scores, axis=1)
 
 
-class BaseClassifier(ScoringMixin, StoredEstimator):
+class BaseClassifier(ScoringMixin, MatrixInputMixin, StoredEstimator):
     """scikit-learn's methods, around a subclass's `_learn` and `_scores`."""
 
     alpha: float | Auto
@@ -216,7 +226,6 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
     random_state: Seed
     verbose: int
     _class_mass: Array  # from `class_mass`
-    _sample_shape: Shape
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -226,22 +235,12 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "history_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    @property
-    def sample_shape_(self) -> Shape:
-        """The shape of one training sample, if `fit` flattened the samples into a matrix."""
-        return self._sample_shape
-
     def _samples(self, X: Data, reset: bool) -> Samples:
         """Check the input; with `reset`, learn its form."""
         return matrix_samples(self, X, reset)
 
     def _automatic(self, count: int) -> Automatic:
-        """The defaults for so many samples."""
+        """The defaults for a training set of this size."""
         raise NotImplementedError
 
     def _learn(self, task: Task) -> Outcome:
@@ -249,7 +248,7 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
         raise NotImplementedError
 
     def _scores(self, samples: Samples) -> Array:
-        """One score for each class, with any prior removed."""
+        """One score for each class or label, with any prior removed."""
         raise NotImplementedError
 
     def _check_params(self) -> None:
@@ -269,24 +268,28 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
     def _check_scores_are_logits(self) -> None:
         if self.remove_prior and self.loss != "log_loss":
             raise ValueError(
-                "remove_prior needs loss='log_loss' here, whose scores are log-probabilities. "
+                "In networks and in partial_fit, remove_prior needs loss='log_loss'. "
                 "With other losses, use class_weight='balanced'."
             )
 
-    def _labelled(
+    def _task(
         self,
         X: Data,
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         resume: bool,
-        classes: ArrayLike | None,
-    ) -> LabelledSamples:
+        classes: ArrayLike | None = None,
+    ) -> tuple[Task, Array]:
+        """Check the input, and return it with its `class_mass`."""
         self._check_params()
         samples = self._samples(X, reset=not resume)
         labels = check_target(y, samples.count)
         if not resume:
             self.classes_, self.multilabel_ = classes_of(labels, classes), labels.ndim == 2
-        return self._encoded(samples, labels, sample_weight, "y")
+        data = self._encoded(samples, labels, sample_weight, "y")
+        label_weight = label_weights(data.y, data.weight, self.class_weight)
+        mass = class_mass(data.y, data.weight, len(self.classes_), label_weight)
+        return Task(data, resume, label_weight, Team(self.n_jobs)), mass
 
     def _encoded(
         self, samples: Samples, labels: Array, sample_weight: ArrayLike | None, name: str
@@ -329,16 +332,12 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
         groups: ArrayLike | None,
     ) -> Self:
         resume = bool(self.warm_start) and self.__sklearn_is_fitted__()
-        data, validation = self._labelled(X, y, sample_weight, resume, None), None
-        groups = check_groups(groups, len(data.y))
-        label_weight = label_weights(data.y, data.weight, self.class_weight)
-        mass = class_mass(data.y, data.weight, len(self.classes_), label_weight)
-        # For several labels, the last row of the mass is that of their presence.
-        if resume and len(
-            absent := self.classes_[np.atleast_2d((mass == 0) & (self._class_mass > 0))[-1]]
-        ):
+        task, mass = self._task(X, y, sample_weight, resume)
+        # For several labels, the last row of the mass is that of their positive samples.
+        lost = np.atleast_2d((mass == 0) & (self._class_mass > 0))[-1] if resume else []
+        if len(absent := self.classes_[lost]):
             raise ValueError(
-                "With warm_start, y must hold every class, or the model would forget these: "
+                "With warm_start, y must contain every class, or the model would forget these: "
                 f"{first_few(absent.tolist())}. Add samples of them, or set warm_start=False to "
                 "fit a new model."
             )
@@ -348,16 +347,14 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
             samples = self._samples(X_val, reset=False)
             labels = check_target(y_val, samples.count, "y_val")
             validation = self._encoded(samples, labels, None, "y_val")
-            validation = validation._replace(rows=np.arange(samples.count))
+            task = task._replace(validation=validation._replace(rows=np.arange(samples.count)))
         self._class_mass = mass
-        with Team(self.n_jobs) as team:
-            return self._keep(
-                self._learn(Task(data, validation, resume, False, team, label_weight, groups))
-            )
+        return self._run(task._replace(groups=check_groups(groups, len(task.training.y))))
 
-    def _keep(self, outcome: Outcome) -> Self:
-        self.history_, self.n_iter_, self._optimizer = outcome
-        self.loss_curve_ = list(outcome.history["loss"])
+    def _run(self, task: Task) -> Self:
+        with task.team:
+            self.history_, self.n_iter_, self._optimizer = self._learn(task)
+        self.loss_curve_ = list(self.history_["loss"])
         return self
 
     def _log_prior(self, mass: Array) -> Array:
@@ -380,7 +377,7 @@ class BaseClassifier(ScoringMixin, StoredEstimator):
 
 
 class IncrementalClassifier(BaseClassifier):
-    """A classifier that can also learn from one part of the data after another."""
+    """A classifier that can also learn incrementally, from one chunk of data at a time."""
 
     @documented(DOCS)
     def partial_fit(
@@ -390,7 +387,7 @@ class IncrementalClassifier(BaseClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Run one epoch of stochastic descent on these samples, at a constant learning rate.
+        """Run one epoch of gradient descent on these samples, at a constant learning rate.
 
         Parameters
         ----------
@@ -406,7 +403,7 @@ class IncrementalClassifier(BaseClassifier):
         """
         resume = self.__sklearn_is_fitted__()
         if classes is None and not resume and not has_several_columns(y):
-            raise ValueError("Pass classes, all labels that will occur, to the first partial_fit.")
+            raise ValueError("Pass classes, a list of all classes, to the first partial_fit.")
         if classes is not None and resume and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
         if self.early_stopping or self.class_weight == "balanced" or self.alpha == "auto":
@@ -415,9 +412,6 @@ class IncrementalClassifier(BaseClassifier):
                 "class_weight='balanced' or alpha='auto'."
             )
         self._check_scores_are_logits()
-        data = self._labelled(X, y, sample_weight, resume, classes)
-        label_weight = label_weights(data.y, data.weight, self.class_weight)
-        mass = class_mass(data.y, data.weight, len(self.classes_), label_weight)
+        task, mass = self._task(X, y, sample_weight, resume, classes)
         self._class_mass = self._class_mass + mass if resume else mass
-        with Team(self.n_jobs) as team:
-            return self._keep(self._learn(Task(data, None, resume, True, team, label_weight)))
+        return self._run(task._replace(partial=True))

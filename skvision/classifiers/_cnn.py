@@ -12,24 +12,13 @@ from skvision import nn
 from skvision._runtime.types import Auto, Device, Seed, Shape, Size, StrPath
 from skvision._runtime.validation import check_choice, check_flags, check_integer, check_number
 from skvision.classifiers._base import Automatic, Data, IncrementalClassifier, Outcome, Task
-from skvision.classifiers._descent import (
-    make_plan,
-    planned_descent,
-)
+from skvision.classifiers._descent import make_plan, planned_descent
 from skvision.classifiers._labels import ClassWeight
 from skvision.classifiers._networks import RESERVED, ImageNetwork
-from skvision.classifiers._old_checkpoints import as_first_begun
+from skvision.classifiers._old_checkpoints import for_old_checkpoint
 from skvision.classifiers._samples import ImageSamples
 from skvision.images import Color, ResizeMode, check_fixed_size, fit_fixed_size, fixed_geometry
-from skvision.nn import (
-    Chain,
-    Layers,
-    LossName,
-    Plan,
-    Samples,
-    Schedule,
-    ScheduleName,
-)
+from skvision.nn import Chain, Layers, LossName, Plan, Samples, Schedule, ScheduleName
 
 _WORKING_AREA = 64 * 64
 _LONGEST_FINAL_SIDE = 11
@@ -64,14 +53,14 @@ def design(shape: Shape, width: int, depth: int | Auto) -> Chain:
 
 
 def micro_batch_size(chain: Chain, shape: Shape, batch_size: int) -> int:
-    """Enough work in each piece to outweigh Python's share, and two pieces at least."""
+    """A size large enough to hide Python's overhead, which still splits the batch in two."""
     values = sum(map(math.prod, nn.shapes(chain, shape)))
     wanted = 64 if values < 2**17 else 32 if values < 2**20 else 16 if values < 2**21 else 8
     return max(8, min(wanted, math.ceil(batch_size / 2)))
 
 
-def _spelt_out(augment: object) -> nn.Augment:
-    """The object that does the same as an `augment` of "auto" or None."""
+def _as_augment(augment: object) -> nn.Augment:
+    """The `nn.Augment` that is equivalent to an `augment` of "auto" or None."""
     return nn.Augment(shift="auto" if isinstance(augment, str) else 0)
 
 
@@ -89,29 +78,28 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         it designs a network for the input's size.
     {size}
     augment : nn.Augment or "auto", optional
-        Random changes to the training batches. "auto" shifts by a 16th of the shortest side when
+        Data augmentation of the training batches. "auto" shifts by a 16th of the shortest side when
         training is long enough to gain from it, 15 epochs or more. It never flips, but
         ``set_params(augment__flip=True)`` adds flips to it.
     spatial_dims : {1, 2, 3}, default=2
         1 takes an array of signals (n, T[, C]), and 3 one of clips (n, D, H, W[, C]).
     width : int, default=32
-        In a designed network, the filters of the first stage.
+        The number of filters in the first stage of the default network.
     depth : int or "auto", default="auto"
-        Its stages. "auto" halves the input until no side is above 11.
+        Its number of stages. "auto" halves the resolution until no side exceeds 11.
     {resize_mode}
     shorter_side : int, optional
-        Scale the shorter side to this and cut out `size`: at random in training, and from the
+        Scale the shorter side to this and crop `size`: at random in training, and from the
         centre in prediction. ImageNet's convention is ``size=224, shorter_side=256``.
     {color, image_shape, value_range}
-    cache_size : float, default=400
-        The megabytes of resized images kept during `fit`.
+    {cache_size}
     average_mirrored : bool, default=False
         Predict from the mean scores of an image and its mirror image.
     {loss}
     alpha : float, default=5e-4
         The objective is the weighted mean loss plus ``alpha / 2`` times the squared weights.
     solver : {"auto", "sgd", "adam"}, default="auto"
-        "auto" is SGD for a designed network under "log_loss", and else the more forgiving Adam.
+        "auto" is SGD for the default network with "log_loss", and otherwise Adam.
     max_iter : int or "auto", default="auto"
         Epochs. "auto" is 6, and up to 40 for small sets.
     batch_size : int, "auto" or None, default="auto"
@@ -120,19 +108,16 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         The part of a batch that one thread runs, and over which batch statistics are taken.
         "auto" is 8 to 64 on a CPU, by the network's size. On a GPU it is, like None, the batch.
     learning_rate : float or "auto", default="auto"
-        The peak rate. "auto" suits the solver and the batch size.
+        The peak learning rate. "auto" suits the solver and the batch size.
     label_smoothing : float, default=0.1
-        The share of each target spread over all classes. The hinge losses have no targets.
+        The fraction of each target that is spread over all classes. The hinge losses ignore it.
     {device}
     {shared parameters}
 
     Attributes
     ----------
     {shared attributes}
-    layers_ : list of (str, Layer)
-        The whole network.
-    params_, state_ : dict
-        Its arrays by layer and name, as in ``params_["conv1"]["weight"]``.
+    {layers_, params_, state_}
     input_shape_ : tuple of int
         The shape of one sample as the network sees it.
 
@@ -240,10 +225,10 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         self.verbose = verbose
 
     def set_params(self, **params: object) -> Self:
-        """Set parameters, those of layers and of `augment` too, even while that is no object."""
+        """Set parameters, including those of layers, and of `augment` even if "auto" or None."""
         nested = any(name.startswith("augment__") for name in params)
         if nested and (augment := params.get("augment", self.augment)) in (None, "auto"):
-            params["augment"] = _spelt_out(augment)
+            params["augment"] = _as_augment(augment)
         nn.replace_layers(self, params)
         return super().set_params(**params)
 
@@ -251,7 +236,7 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         """Return the parameters; with `deep`, those of the layers and of `augment` too."""
         if not deep:
             return super().get_params(deep)
-        settings = _spelt_out(self.augment).get_params()
+        settings = _as_augment(self.augment).get_params()
         implied = {f"augment__{name}": value for name, value in settings.items()}
         return implied | nn.nested_params(self.layers) | super().get_params(deep)
 
@@ -277,7 +262,7 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         return ImageSamples(images, geometry, self.image_shape_, cache)
 
     def _array_samples(self, X: Data, reset: bool) -> Samples:
-        """Signals or clips, which are taken as they are."""
+        """Check an array of signals or clips, which are neither resized nor rescaled."""
         for name in ("size", "shorter_side", "image_shape", "value_range"):
             if getattr(self, name) is not None:
                 raise ValueError(
@@ -297,7 +282,7 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         return samples
 
     def _learn(self, task: Task) -> Outcome:
-        task = as_first_begun(self, task)
+        task = for_old_checkpoint(self, task)
         hidden = self._hidden_layers(task.training.samples.shape)
         return self._train_layers(hidden, task, self._plan)
 
@@ -320,7 +305,7 @@ class CNNClassifier(ImageNetwork, IncrementalClassifier):
         if solver == "sgd":
             rate = (0.2 if designed else 0.03) * math.sqrt(min(batch_size, 512) / 256)
             rate /= len(self.classes_) if "hinge" in self.loss else 1
-        augment = _spelt_out("auto") if isinstance(self.augment, str) else self.augment
+        augment = _as_augment("auto") if isinstance(self.augment, str) else self.augment
         if augment is not None and getattr(augment, "shift", 0) == "auto":
             augment = copy.copy(augment)
             augment.shift = min(shape[:-1]) // 16 if epochs >= 15 else 0

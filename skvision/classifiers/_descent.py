@@ -1,4 +1,4 @@
-"""From a classifier's parameters to a call of `nn.train`: what "auto" means, and where to begin."""
+"""Turning a classifier's parameters into a call of `nn.train`."""
 
 import copy
 import math
@@ -19,21 +19,21 @@ from skvision.nn import LabelledSamples, Network, Plan, TrainingState
 
 
 class Descent(NamedTuple):
-    """A descent that is about to begin, or to resume from its checkpoint."""
+    """A run of gradient descent that is about to start, or to resume from its checkpoint."""
 
     task: Task  # with any validation data held out
     state: TrainingState
     checkpoint: Path | None
-    rng: np.random.Generator  # for the first weights
+    rng: np.random.Generator  # for the initial weights
 
 
 def checkpoint_path(
     classifier: BaseClassifier, folder: StrPath, task: Task, previous: Network | None
 ) -> Path:
-    """The file of the run with these parameters, this data and these first weights."""
+    """The file of the run with these parameters, this data and these initial weights."""
     sets = [(s.samples.fingerprint(), s.y, s.weight) for s in (task.training, task.validation) if s]
     start = None if previous is None else (previous.params, previous.state)
-    # A run may move between devices. Format 1 named a GPU's runs apart, and those are still found.
+    # A run may move between devices. In format 1, though, the name depended on the device.
     anywhere = copy.copy(classifier)
     anywhere.device = "cpu"
     apart = Path(folder).expanduser() / f"{fingerprint(classifier, sets, start)}.npz"
@@ -41,7 +41,7 @@ def checkpoint_path(
 
 
 def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | None) -> Descent:
-    """Look for a checkpoint, and split the data. `previous` is the network that is trained on."""
+    """Look for a checkpoint, and split off validation data. `previous` has the initial weights."""
     state, path, data = TrainingState(draw_seed(classifier.random_state)), None, task.training
     if task.resume:
         state.history = copy.deepcopy(classifier.history_)
@@ -49,7 +49,7 @@ def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | 
         path = checkpoint_path(classifier, classifier.checkpoint, task, previous)
         if path.exists():
             state = nn.read_checkpoint(path)
-        else:  # now, and not after the first epoch
+        else:  # fail now, and not after the first epoch
             check_writable_folder("checkpoint", path.parent)
     rng = state.setup_rng()
     if classifier.early_stopping and task.validation is None:
@@ -63,7 +63,7 @@ def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | 
 
 
 def planned_descent(classifier: BaseClassifier, count: int) -> tuple[int, int]:
-    """The batch size and the epochs for so many samples, with any "auto" decided."""
+    """The batch size and the epochs for a training set of this size, with "auto" resolved."""
     automatic, size = classifier._automatic(count), classifier.batch_size
     size = min(automatic.batch_size if isinstance(size, str) else size or count, count)
     epochs = classifier.max_iter
@@ -82,9 +82,9 @@ def make_plan(
     epochs: int,
     batch_size: int,
 ) -> Plan:
-    """Add the parameters that mean the same in all classifiers."""
+    """Complete a plan with the parameters that all classifiers share."""
     rate, schedule = automatic_rate, classifier.schedule
-    if task.partial:  # no schedule will bring the rate down, and it must not follow each chunk
+    if task.partial:  # the rate never decays, and must be the same for every chunk
         rate, schedule, epochs = rate / (2 if solver == "adam" else 4), "constant", 1
         if task.resume:
             rate = classifier._optimizer.get("learning_rate", rate)

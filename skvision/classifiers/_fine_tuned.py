@@ -21,91 +21,87 @@ from skvision.images import ResizeMode, check_fixed_size, fit_fixed_size, fixed_
 from skvision.nn import Network, Samples, Schedule, ScheduleName
 
 _LARGEST_AREA = 224 * 224
-_SMALLEST_AREA = 128 * 128  # a ResNet shrinks each side 32-fold, which leaves little of less
+_SMALLEST_AREA = 128 * 128  # a ResNet shrinks each side 32-fold, so smaller images are enlarged
 _RATE = 1e-3
 # Adam's steps do not depend on the gradient's scale, so a layer whose input is five times as large
 # learns five times as fast. The new last layer has further to go than the others.
 _HEAD_GAIN = 5.0
-_SETTLED = 0.1  # the last share of the steps, from which batch statistics are kept for prediction
+_FINAL_STEPS = 0.1  # the fraction of training whose batch statistics are kept for prediction
 
 
 def _forget_old_statistics(network: Network, steps: int) -> None:
     """Shorten batch normalisation's running averages to suit a training of so many steps.
 
-    After a few dozen steps they would else still hold ImageNet's statistics, and those of the first
-    weights, and prediction would run another network than the one that was trained.
+    Otherwise, after a few dozen steps, they would still reflect ImageNet and the initial weights,
+    and the network would behave differently in prediction than in training.
     """
     for layer in estimators_in(network.layers):
         if isinstance(layer, nn.BatchNorm):
-            layer.momentum = min(max(layer.momentum, 1 / (_SETTLED * steps)), 1)
+            layer.momentum = min(max(layer.momentum, 1 / (_FINAL_STEPS * steps)), 1)
 
 
 class FineTunedClassifier(ImageNetwork):
     """A ResNet that was trained on ImageNet, fine-tuned on your images.
 
-    It sees the whole of each image. The first convolution stays as it is, a new last layer gives
-    the class scores, and Adam trains all the rest. It needs the ``pretrained`` extra, and runs
-    much faster with ``fast``.
+    Images are not cropped. The first convolution is frozen, a new last layer gives the class
+    scores, and Adam trains the rest. It needs the ``pretrained`` extra, and runs much faster with
+    the ``fast`` extra.
 
-    By default, training only moves each image a little within its frame, because any other change
-    destroys some label: a flip turns b into d, a rotation 6 into 9, a zoom cuts off a defect at
-    the edge, and brightness hides a stain. Allow those that your subject does not care about. For
-    cells under a microscope, ``flip="both", rotation=180`` is worth several points.
+    The default augmentation only moves each image a little within its frame, because any other can
+    change a label: a flip turns b into d, a rotation turns 6 into 9, a zoom cuts off a defect at
+    the edge, and a change of brightness hides a stain. Enable those that keep your labels valid.
+    For cells under a microscope, ``flip="both", rotation=180`` gains several points of accuracy.
 
     Parameters
     ----------
     model : {"resnet18", "resnet50"}, default="resnet18"
         The network, with timm's weights.
     size : int, (height, width) or "auto", default="auto"
-        The size to which images are brought. "auto" has their median proportions, and an area
+        The size to which images are resized. "auto" has their median aspect ratio, and an area
         between those of 128x128 and 224x224.
     flip : {False, "horizontal", "vertical", "both"}, default=False
         Mirror training images at random: left to right, upside down, or each way. Prediction then
         averages the scores of the image and of its mirror image.
     rotation : float, default=0
-        Turn them by up to so many degrees each way, after they were brought to `size`. An oblong
+        Rotate them by up to this many degrees either way, after resizing to `size`. An oblong
         image shrinks as it turns, so that its ends stay in the frame; only corners leave it. 180
         is any angle; prediction then averages over a half turn.
     zoom : float, default=0
-        Enlarge or shrink them by up to this share, such as 0.1. Edges leave the frame.
+        Enlarge or shrink them by up to this fraction, such as 0.1. Edges leave the frame.
     brightness : float, default=0
-        Change their brightness and their contrast by up to this share, such as 0.2.
+        Change their brightness and their contrast by up to this fraction, such as 0.2.
     jitter : float, default=0.06
-        Shrink them by up to this share, and move them within the room that this leaves. Nothing
+        Shrink them by up to this fraction, and shift them within the resulting margin. Nothing
         leaves the frame; the gap shows the image's reflection.
     frozen_stages : int, default=0
-        How many of the network's four stages stay as they are too. Each saves time.
+        How many of the network's four stages are frozen too. Each one saves time.
     weights : path, optional
         A folder with ``config.json`` and ``model.safetensors``. By default `fit` downloads them
         from the Hugging Face Hub, once.
     {resize_mode, image_shape, value_range}
-    cache_size : float, default=400
-        The megabytes of resized images kept during `fit`.
+    {cache_size}
     alpha : float, default=0
         The objective is the weighted mean log loss plus ``alpha / 2`` times the squared weights.
     max_iter : int or "auto", default="auto"
         Epochs. "auto" is enough for 400 steps, but from 10 to 30.
     batch_size : int, "auto" or None, default="auto"
-        The most images in a step. "auto" is 16; None is all of them.
+        The largest number of images in a step. "auto" is 16; None is all of them.
     micro_batch_size : int, "auto" or None, default="auto"
         The part of a batch that one thread runs, and over which batch statistics are taken.
         "auto" is 8 on a CPU. On a GPU it is, like None, the batch.
     learning_rate : float or "auto", default="auto"
-        The peak rate. "auto" is 0.001. The last layer learns five times as fast.
+        The peak learning rate. "auto" is 0.001. The last layer learns five times as fast.
     label_smoothing : float, default=0.1
-        The share of each target spread over all classes.
+        The fraction of each target that is spread over all classes.
     class_weight : dict, "balanced" or None, default="balanced"
-        A factor on the loss of each class's samples. "balanced" gives all classes the same total.
+        The weight of each class's samples, or of each label's, as in `LinearClassifier`.
     {schedule, early_stopping, validation_fraction, n_iter_no_change, checkpoint}
     {device, n_jobs, random_state, verbose}
 
     Attributes
     ----------
     {shared attributes}
-    layers_ : list of (str, Layer)
-        The whole network.
-    params_, state_ : dict
-        Its arrays by layer and name.
+    {layers_, params_, state_}
     input_shape_ : tuple of int
         The shape of one image as the network sees it.
 
@@ -131,7 +127,7 @@ class FineTunedClassifier(ImageNetwork):
     (2, 2)
     """
 
-    # What the other networks let a user choose is fixed here.
+    # These are parameters of the other networks, and constants here.
     solver = "adam"
     color = "rgb"
     momentum, nesterovs_momentum, margin = 0.9, True, 1.0
@@ -228,7 +224,7 @@ class FineTunedClassifier(ImageNetwork):
         return Automatic(batch_size=16, steps=400, least_epochs=10, most_epochs=30)
 
     def _first_network(self) -> Network:
-        """The published network, with its own standardisation and a last layer of zeros."""
+        """The pretrained network, with its own standardisation and a last layer of zeros."""
         loaded = load_backbone(self.model, self.weights)
         body = loaded.body
         count, width = len(self.classes_), nn.shapes(body, self.image_shape_)[-1][0]

@@ -1,8 +1,4 @@
-"""The softmax classifier and the multiclass SVM.
-
-`plain_objective` says what `fit` minimises. The solvers in `_convex` reach that minimum in far
-fewer steps than plain descent would, and are tested against it.
-"""
+"""The softmax classifier and the multiclass SVM. Their full-batch solvers are in `_convex`."""
 
 import math
 import time
@@ -25,12 +21,7 @@ from skvision.classifiers._convex.coordinates import Coordinates
 from skvision.classifiers._convex.problem import Problem
 from skvision.classifiers._convex.scales import column_scales
 from skvision.classifiers._convex.splitting import solver_for
-from skvision.classifiers._descent import (
-    descend,
-    make_plan,
-    planned_descent,
-    prepare_descent,
-)
+from skvision.classifiers._descent import descend, make_plan, planned_descent, prepare_descent
 from skvision.classifiers._labels import ClassWeight
 from skvision.nn import (
     Chain,
@@ -43,39 +34,14 @@ from skvision.nn import (
     ScheduleName,
 )
 
-_SMALL = 2000  # entries of X
-
-
-def plain_objective(
-    W: Array, b: Array, X: Array, y: Array, loss: LossName, alpha: float, margin: float = 1.0
-) -> tuple[float, Array, Array]:
-    """The mean loss plus the penalty, and its gradients for W (classes, features) and b.
-
-    `y` holds the index of each sample's class.
-    """
-    scores = X @ W.T + b
-    is_true = np.arange(len(b)) == y[:, None]
-    if loss == "log_loss":
-        powers = np.exp(scores - scores.max(axis=1, keepdims=True))  # shifted, so none overflows
-        probabilities = powers / powers.sum(axis=1, keepdims=True)
-        losses, grad_scores = -np.log(probabilities[is_true]), probabilities - is_true
-    elif loss == "rmse":
-        losses = np.linalg.norm(scores - is_true, axis=1)
-        grad_scores = (scores - is_true) / np.where(losses > 0, losses, 1)[:, None]
-    else:
-        # By how much each wrong class comes too close to the true one.
-        excess = np.maximum(scores - scores[is_true][:, None] + margin, 0) * ~is_true
-        losses = (excess if loss == "hinge" else excess**2).sum(axis=1)
-        grad_scores = np.sign(excess) if loss == "hinge" else 2 * excess
-        grad_scores[is_true] = -grad_scores.sum(axis=1)  # the true score rises as the others fall
-    objective = losses.mean() + alpha / 2 * np.sum(W**2)
-    return float(objective), grad_scores.T @ X / len(X) + alpha * W, grad_scores.mean(axis=0)
+_SMALL = 2000  # up to this many entries of X, duplicate samples are merged
 
 
 class LinearClassifier(IncrementalClassifier):
     """Scores ``W x + b``: the softmax classifier, or with a hinge loss the multiclass SVM.
 
     `X` is a dense or sparse matrix (n_samples, n_features); arrays with more axes are flattened.
+    `y` is a class for each sample, or an indicator matrix of several labels.
 
     Parameters
     ----------
@@ -86,13 +52,12 @@ class LinearClassifier(IncrementalClassifier):
         in an inner validation; for several labels, the best mean average precision and F1.
     solver : {"auto", "lbfgs", "sgd", "adam"}, default="auto"
         "auto" is "lbfgs", unless early stopping, validation data, a checkpoint or `partial_fit`
-        call for the epochs of "sgd". "lbfgs" works on all samples at once, until it reaches the
-        minimum. For a hinge loss with more than 20 classes and many features, it hands over to
-        ADMM, which reaches the same minimum sooner.
+        require "sgd". "lbfgs" uses the full batch, and runs until it converges. For a hinge loss
+        with more than 20 classes and many features it switches to ADMM, which converges sooner.
     fit_intercept : bool, default=True
         Whether to learn `intercept_`, which is not penalised.
     tol : float or "auto", default="auto"
-        "lbfgs" stops when it expects the objective to fall by less than this share. "auto" is
+        "lbfgs" stops when it expects the objective to fall by less than this fraction. "auto" is
         1e-10 for "log_loss", 1e-6 for "squared_hinge" and else 3e-4; in float32 it is 1e-5, 1e-3
         and 3e-3.
     max_iter : int or "auto", default="auto"
@@ -100,9 +65,8 @@ class LinearClassifier(IncrementalClassifier):
     batch_size : int, "auto" or None, default="auto"
         The samples in a step of the stochastic solvers. "auto" is 128; None is all samples.
     learning_rate : float or "auto", default="auto"
-        The peak rate of the stochastic solvers. "auto" follows the scale of the features.
-    label_smoothing : float, default=0.0
-        The share of each target spread over all classes. The hinge losses have no targets.
+        The stochastic solvers' peak learning rate. "auto" adapts to the features' scale.
+    {label_smoothing}
     {shared parameters}
 
     Attributes
@@ -110,14 +74,14 @@ class LinearClassifier(IncrementalClassifier):
     coef_ : ndarray of shape (n_classes, n_features)
         ``W``, with a row for each class even if there are two.
     intercept_ : ndarray of shape (n_classes,)
-        ``b``, less the log prior under `remove_prior`.
+        ``b``. With `remove_prior`, the log prior has been subtracted from it.
     alpha_ : float
         The `alpha` that was used.
     {shared attributes}
 
     See Also
     --------
-    MLPClassifier : Puts hidden layers before the same scores.
+    MLPClassifier : The same classifier with hidden layers.
     sklearn.linear_model.LogisticRegression : Minimises the same objective as "log_loss".
 
     References
@@ -268,7 +232,7 @@ class LinearClassifier(IncrementalClassifier):
         return Problem(space, y, weight, count, *settings, mass, scales, task.label_weight), rows
 
     def _point(self, problem: Problem) -> Array:
-        """The present weights in the solver's coordinates."""
+        """The fitted weights in the solver's coordinates."""
         intercept = np.zeros(len(self.coef_))
         if self.fit_intercept:
             intercept = self._raw_intercept() + self.coef_ @ problem.space.origin
@@ -298,7 +262,7 @@ class LinearClassifier(IncrementalClassifier):
             )
         if not converged:
             warn(
-                f"lbfgs stopped at max_iter={max_iter}, short of the minimum. Raise max_iter, "
+                f"lbfgs did not converge within max_iter={max_iter} iterations. Increase max_iter, "
                 "alpha or tol.",
                 ConvergenceWarning,
             )
@@ -318,7 +282,7 @@ class LinearClassifier(IncrementalClassifier):
         self.coef_, self.intercept_ = coef, intercept - self._removed
 
     def _settled(self) -> tuple[dict[str, object], Array]:
-        """What makes a fit on other samples score on this scale: parameters, and an addend."""
+        """The parameters and score offsets that put a refit's scores on this model's scale."""
         return {"alpha": self.alpha_, "remove_prior": False}, -self._removed
 
     def _raw_intercept(self) -> Array:
@@ -335,16 +299,16 @@ class LinearClassifier(IncrementalClassifier):
         return outcome
 
     def _sample_and_centre(self, data: LabelledSamples) -> tuple[Array, Array]:
-        """A sample of the rows, and the point on which descent centres them."""
+        """A sample of the rows, and the mean that gradient descent subtracts."""
         most = max(16, 2**22 // data.samples.shape[0])
         rows = data.samples.take(np.random.default_rng(0).permutation(data.rows)[:most])
         if self.fit_intercept and len(rows) >= 10:
             return rows, rows.mean(axis=0)
-        return rows, 0 * rows.mean(axis=0)  # a checkpoint's name hashes these zeros, signs and all
+        return rows, 0 * rows.mean(axis=0)  # signed zeros, which old checkpoints' names hash
 
     def _as_network(self, task: Task) -> Network:
-        """The starting point of a descent: a network with no hidden layer."""
-        # Centring only shifts the intercept, and lets descent take far larger steps.
+        """The initial weights for gradient descent, as a network with no hidden layer."""
+        # Centring only shifts the intercept, and lets gradient descent take far larger steps.
         _, mean = self._sample_and_centre(task.training)
         coef = self.coef_ if task.resume else np.zeros((len(self.classes_), len(mean)))
         params = {"weight": coef.T.astype(mean.dtype, order="C")}
@@ -370,8 +334,8 @@ class LinearClassifier(IncrementalClassifier):
             return make_plan(self, task, "adam", rate, alpha, epochs, batch_size)
         penalty = 0 if self.alpha == "auto" else alpha
         rivals = 1 if self.multilabel_ else len(self.classes_)
-        bending = {"log_loss": 0.5, "squared_hinge": 8 * rivals}.get(self.loss, 4)
-        rate = 1 / (bending * (spread + 0.5) + penalty)  # the inverse of the greatest curvature
+        curvature = {"log_loss": 0.5, "squared_hinge": 8 * rivals}.get(self.loss, 4)
+        rate = 1 / (curvature * (spread + 0.5) + penalty)  # the largest stable step
         return make_plan(self, task, "sgd", rate, alpha, epochs, batch_size)
 
     def _scores(self, samples: Samples) -> Array:

@@ -9,19 +9,10 @@ from skvision import nn
 from skvision._runtime.types import Auto, Device, Seed, Shape, StrPath
 from skvision._runtime.validation import check_choice, check_number, per_axis
 from skvision.classifiers._base import Automatic, IncrementalClassifier, Outcome, Task
-from skvision.classifiers._descent import (
-    make_plan,
-    planned_descent,
-)
+from skvision.classifiers._descent import make_plan, planned_descent
 from skvision.classifiers._labels import ClassWeight
 from skvision.classifiers._networks import NetworkClassifier
-from skvision.nn import (
-    Chain,
-    LossName,
-    Plan,
-    Schedule,
-    ScheduleName,
-)
+from skvision.nn import Chain, LossName, Plan, Schedule, ScheduleName
 
 _ACTIVATIONS = {
     "relu": nn.ReLU,
@@ -34,23 +25,22 @@ _ACTIVATIONS = {
 
 
 class MLPClassifier(NetworkClassifier, IncrementalClassifier):
-    """A network of dense layers.
+    """A multi-layer perceptron: a network of dense layers.
 
     `X` is a dense or sparse matrix (n_samples, n_features); arrays with more axes are flattened.
-    It is centred and divided by one common deviation, so its unit does not matter.
+    It is centred and divided by one overall standard deviation, so its scale does not matter.
 
-    Two parameters differ from those of scikit-learn's ``MLPClassifier``. There `alpha` is divided
-    by the batch size, so its ``alpha`` is ``alpha * batch_size`` of ours. And there
-    `learning_rate` names a schedule; here it is the number, its ``learning_rate_init``.
+    Two parameters differ from those of scikit-learn's ``MLPClassifier``. Its ``alpha`` equals
+    ``alpha * batch_size`` here, and its ``learning_rate_init`` is called `learning_rate` here.
 
     Parameters
     ----------
     hidden_layer_sizes : int or tuple of int, default=(512, 256)
         The units of each hidden layer.
     activation : {"relu", "leaky_relu", "sigmoid", "tanh", "identity"}, default="relu"
-        What follows each. "logistic" is "sigmoid".
+        The hidden layers' activation function. "logistic" is a synonym of "sigmoid".
     dropout : float, default=0.0
-        The share of hidden units dropped in training.
+        The fraction of hidden units dropped in training.
     {loss}
     alpha : float, default=1e-4
         The objective is the weighted mean loss plus ``alpha / 2`` times the squared weights.
@@ -64,24 +54,20 @@ class MLPClassifier(NetworkClassifier, IncrementalClassifier):
         A larger batch is cut into parts of this size, and one thread runs each. If it is not cut,
         the threads share each layer's products. "auto" is 512; None never cuts a batch.
     learning_rate : float or "auto", default="auto"
-        The peak rate. "auto" is 0.001 for Adam and 0.05 for SGD.
-    label_smoothing : float, default=0.0
-        The share of each target spread over all classes. The hinge losses have no targets.
+        The peak learning rate. "auto" is 0.001 for Adam and 0.05 for SGD.
+    {label_smoothing}
     {device}
     {shared parameters}
 
     Attributes
     ----------
     {shared attributes}
-    layers_ : list of (str, Layer)
-        The whole network.
-    params_, state_ : dict
-        Its arrays by layer and name, as in ``params_["dense1"]["weight"]``.
+    {layers_, params_, state_}
 
     See Also
     --------
-    LinearClassifier : The same with no hidden layer, and an exact solver.
-    CNNClassifier : A network that makes use of an image's layout.
+    LinearClassifier : The same classifier without hidden layers, and with an exact solver.
+    CNNClassifier : A network that uses the spatial structure of images.
 
     References
     ----------

@@ -1,12 +1,12 @@
-"""What all networks do with their hidden layers: train them, and run them."""
+"""The base classes of the neural networks, which train and run a chain of layers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,7 +16,7 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Device, Shape
 from skvision._runtime.validation import check_choice, check_integer, check_number
 from skvision.classifiers._base import BaseClassifier, Data, Outcome, Task
-from skvision.classifiers._descent import Descent, descend, prepare_descent
+from skvision.classifiers._descent import Descent, descend, planned_descent, prepare_descent
 from skvision.nn import Arrays, Chain, Network, Plan, Samples
 
 RESERVED = ("standardize", "features", "scores")  # the layers that the estimator adds
@@ -31,7 +31,7 @@ def _whole_chain(hidden: Chain, n_classes: int) -> Chain:
 
 
 def _new_network(hidden: Chain, n_classes: int, descent: Descent) -> Network:
-    """Draw the first weights, and let the layers that adapt see some training samples."""
+    """Initialise the weights, and fit data-dependent layers to a sample of the training set."""
     data, chain = descent.task.training, _whole_chain(hidden, n_classes)
     shape = data.samples.shape
     network = Network(chain, *nn.init(chain, shape, descent.rng), shape).astype(data.samples.dtype)
@@ -42,7 +42,7 @@ def _new_network(hidden: Chain, n_classes: int, descent: Descent) -> Network:
 
 
 def _with_batch_statistics(plan: Plan, network: Network) -> Plan:
-    """Batch normalisation cannot take its statistics from one sample at a time."""
+    """Avoid micro-batches of one sample, from which batch normalisation has no statistics."""
     if not any(path.endswith("/var") for path, _ in nn.leaves(network.state)):
         return plan
     if plan.batch_size == 1:
@@ -74,19 +74,21 @@ class NetworkClassifier(BaseClassifier):
         nn.backend_for(self.device)
 
     def _previous_network(self, hidden: Chain, task: Task) -> Network | None:
-        """If training goes on: a copy of the fitted weights, under today's layers."""
+        """For a warm start, a network of the current layers with a copy of the fitted weights."""
         if not task.resume:
             return None
         chain, samples = _whole_chain(hidden, len(self.classes_)), task.training.samples
         needed, _ = nn.init(chain, samples.shape, np.random.default_rng(0))
         old, new = ({k: v.shape for k, v in nn.leaves(tree)} for tree in (self.params_, needed))
         if old != new or needed.keys() != self.params_.keys():
-            raise ValueError("The layers changed, so training cannot go on. Use a new estimator.")
+            raise ValueError(
+                "The layers changed, so training cannot continue. Use a new estimator."
+            )
         network = Network(chain, self.params_, self.state_, samples.shape)
         return network.astype(samples.dtype)
 
     def _train_layers(self, hidden: Chain, task: Task, plan_for: Callable[[Task], Plan]) -> Outcome:
-        """Train these hidden layers: from random weights, or on from the fitted ones."""
+        """Train these hidden layers: starting from random weights or from the fitted ones."""
         self._check_scores_are_logits()
         previous = self._previous_network(hidden, task)
         descent = prepare_descent(self, task, previous)
@@ -94,7 +96,7 @@ class NetworkClassifier(BaseClassifier):
         return self._train(descent, network, plan_for(descent.task))
 
     def _train(self, descent: Descent, network: Network, plan: Plan) -> Outcome:
-        """Train, and keep the network. The plan's micro-batches are what "auto" means on a CPU."""
+        """Train and store the network. On a CPU, "auto" keeps the plan's micro-batch size."""
         size = self.micro_batch_size
         if isinstance(size, str):
             size = plan.micro_batch_size if nn.backend_for(self.device).splits_batches else None
@@ -116,7 +118,7 @@ class NetworkClassifier(BaseClassifier):
             return program.predict_rows(samples, np.arange(samples.count), team, mirrored)
 
     def _second_view(self) -> Shape:
-        """The axes of a sample to reverse for a second view, with which prediction averages."""
+        """The axes to flip for test-time augmentation, if there is any."""
         return ()
 
     def _scores(self, samples: Samples) -> Array:
@@ -156,3 +158,9 @@ class ImageNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkCla
         """Return the learned features, the input of the class scores: (n_samples, n_features)."""
         check_is_fitted(self)
         return self._run_layers(self._samples(X, reset=False), -1, self._second_view())
+
+
+def samples_seen(steps: Sequence[BaseEstimator], count: int) -> int:
+    """The samples that a fit processes: `count`, times the epochs of any network in `steps`."""
+    networks = [step for step in steps if isinstance(step, NetworkClassifier)]
+    return count * max((planned_descent(step, count)[1] for step in networks), default=1)

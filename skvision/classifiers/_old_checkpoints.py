@@ -1,7 +1,7 @@
 """Resuming a CNN's checkpoint of format 1, which read some images differently.
 
 Grey stored as RGB had three channels, uint16 spanned its dtype, and an array's fourth channel was
-opacity. The weights depend on that, so such a run goes on reading its images as it began.
+opacity. The weights depend on that, so such a run continues with the old way of reading.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from skvision.classifiers._cnn import CNNClassifier
 
 
-def as_first_begun(cnn: CNNClassifier, task: Task) -> Task:
-    """Return the task; or, if an old checkpoint waits for it, switch both to the old reading."""
+def for_old_checkpoint(cnn: CNNClassifier, task: Task) -> Task:
+    """Return the task. If it has an old checkpoint, make it and `cnn` read images the old way."""
     samples = task.training.samples
     if (
         cnn.checkpoint is None

@@ -1,4 +1,4 @@
-"""The classifier that lets an image's strongest regions decide."""
+"""A multiple-instance classifier, which pools the scores of an image's regions."""
 
 import tempfile
 from collections.abc import Iterator
@@ -30,39 +30,34 @@ from skvision.classifiers._labels import (
 from skvision.classifiers._ridge import ridge
 from skvision.classifiers._soft_maximum import Bags, most_unusual, soft_maximum, whitening_of
 from skvision.classifiers._spool import Spool
-from skvision.features import (
-    DescriptorChoice,
-    DescriptorMixin,
-    Source,
-    feature_names,
-)
+from skvision.features import DescriptorChoice, DescriptorMixin, Source, feature_names
 from skvision.images import ImageBatch
 
 _RIDGE = 0.3  # the penalty on statistics, which have about unit length
 
 
-class Seen(NamedTuple):
-    """One image as its descriptor gives it. Without regions, it has no statistics either."""
+class Described(NamedTuple):
+    """One image's regions. An image without regions has no statistics either."""
 
     regions: Array  # descriptors (m, d); or after `_scored`, scores (n_classes, m)
     positions: Array | None
     statistics: Array | None
 
 
-def _described(source: Source) -> list[Seen]:
+def _described(source: Source) -> list[Described]:
     images = [(regions, positions) for stack, positions in source for regions in stack]
     known = getattr(source, "statistics", None) or [
         statistics_of(regions) if regions.size else None for regions, _ in images
     ]
-    return [Seen(*image, statistics) for image, statistics in zip(images, known, strict=True)]
+    return [Described(*image, statistics) for image, statistics in zip(images, known, strict=True)]
 
 
 @documented()
 class RegionClassifier(ScoringMixin, DescriptorMixin):
-    """Scores each region of an image, and lets the strongest evidence decide.
+    """Classify images by their highest-scoring regions (multiple-instance learning).
 
     A class's score is a soft maximum of its regions' linear scores, so a crack that covers a
-    thousandth of an image is not drowned as in a mean. It learns from the images' labels alone,
+    thousandth of an image is not averaged away. It learns from image-level labels alone,
     without masks, and `explain` shows the regions' scores. `fit` keeps the descriptors in a
     temporary file, at two bytes a number, and never all in memory.
 
@@ -76,13 +71,14 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         The objective is the weighted mean log loss plus ``alpha / 2 * ||W||^2``, for descriptors
         that are half whitened. "auto" chooses among 0.04, 0.008 and 0.0016 by an inner validation.
     statistics : bool, default=False
-        Also fit a ridge classifier to the descriptors' mean, deviation, maximum and minimum, and
-        give it an equal say. A `PretrainedDescriptor` supplies these from three depths of its
-        network, with DINOv2's class token. This helps where the whole image tells the class.
+        Also fit a ridge classifier to the descriptors' mean, standard deviation, maximum and
+        minimum, and average the two classifiers' scores. A `PretrainedDescriptor` supplies these
+        from three depths of its network, with DINOv2's class token. This helps when the class
+        depends on the whole image.
     class_weight : dict, "balanced" or None, default="balanced"
-        A factor on the loss of each class's images. "balanced" aims at mean per-class accuracy.
+        The weight of each class's images, or of each label's, as in `LinearClassifier`.
     max_iter : int, default=30
-        The most steps of L-BFGS, after those of the validation.
+        The largest number of L-BFGS iterations, not counting the inner validation.
     max_area : int or None, default=90_000
         Images with more pixels are shrunk to this area first, unless the descriptor is a
         `PretrainedDescriptor`, which has its own `size`.
@@ -104,16 +100,16 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
     region_mean_ : ndarray of shape (n_dimensions,)
         The mean of a sample of the training descriptors.
     intercept_ : ndarray of shape (n_classes,)
-        What is added to the pooled scores.
+        The offsets that are added to the pooled scores.
     alpha_ : float
         The `alpha` that was used.
     n_iter_ : int
-        The steps that were taken.
+        The number of iterations that were run.
 
     See Also
     --------
     VLAD : Pools the same descriptors without looking at the labels.
-    explain : Where the evidence lies.
+    explain : Maps of the regions' scores.
 
     References
     ----------
@@ -183,8 +179,8 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
     def fit(self, X: ImageBatch, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from a batch of images, and classes (n_images,) or indicators (n_images, n_labels).
 
-        The validation that chooses `alpha` keeps together the images that `groups`, of shape
-        (n_images,), gives one value, such as a patient's.
+        Images with the same value in `groups` (n_images,), such as a patient's, stay in one fold
+        of the inner validation that chooses `alpha`.
         """
         self._check_params()
         batch, rng = self._training_batch(X), np.random.default_rng(draw_seed(self.random_state))
@@ -208,11 +204,11 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         return self
 
     def _settled(self) -> tuple[dict[str, object], Array]:
-        """What makes a fit on other images score on this scale: parameters, and an addend."""
+        """The parameters and score offsets that put a refit's scores on this model's scale."""
         return {"alpha": self.alpha_}, np.zeros(len(self.classes_))
 
     def _read_into(self, spool: Spool, source: Source) -> Array:
-        """Spool the regions, and return the standardised statistics (n_images, n_statistics)."""
+        """Store the regions, and return the standardised statistics (n_images, n_statistics)."""
         table, present = np.empty((0, 0), np.float32), np.zeros(len(source), bool)
         images = (image for chunk in self._each_chunk(_described, source) for image in chunk)
         for index, (regions, _, statistics) in enumerate(images):
@@ -248,7 +244,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         return bags.evaluate(point)[0]
 
     def _fit_statistics(self, table: Array, y: Array, weight: Array, scores: Array) -> None:
-        """Give a ridge classifier the spread of the regions' `scores`, and take the two's mean."""
+        """Fit a ridge classifier, scale it to the regions' `scores`, and average the two."""
         self.region_spread_ = self._spread(scores[weight > 0]) or 1.0
         self.region_share_, self.statistics_coef_ = 1.0, None
         if self.statistics:
@@ -263,7 +259,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         """How much scores (n_images, n_classes) differ between classes, or within each label."""
         return float(np.std(scores - scores.mean(axis=0 if self.multilabel_ else 1, keepdims=True)))
 
-    def _scored(self, source: Source) -> list[Seen]:
+    def _scored(self, source: Source) -> list[Described]:
         found = []
         for regions, positions, statistics in _described(source):
             scores = np.zeros((len(self.classes_), 0), np.float32)
@@ -272,10 +268,10 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
                     given, fitted = regions.shape[1], len(self.region_mean_)
                     raise ValueError(f"Descriptors have {given} dimensions; in fit, {fitted}.")
                 scores = self.region_coef_ @ (regions - self.region_mean_).T
-            found.append(Seen(scores, positions, statistics))
+            found.append(Described(scores, positions, statistics))
         return found
 
-    def _each_scored(self, X: ImageBatch) -> Iterator[Seen]:
+    def _each_scored(self, X: ImageBatch) -> Iterator[Described]:
         """For each image, the scores of its regions."""
         check_is_fitted(self)
         for chunk in self._each_chunk(self._scored, self._new_source(X)):
@@ -324,5 +320,4 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
 
 def _warn_of_empty(empty: int, count: int) -> None:
     if empty:
-        text = f"{empty} of {count} images have no descriptors, so nothing tells their class."
-        warn(text)
+        warn(f"{empty} of {count} images have no descriptors, so they cannot be told apart.")

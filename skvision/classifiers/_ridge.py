@@ -4,23 +4,27 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import RegressorMixin
 from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from skvision._runtime.formats import StoredEstimator
-from skvision._runtime.types import Array
+from skvision._runtime.targets import check_numbers
+from skvision._runtime.types import Array, Matrix
 from skvision.classifiers._labels import check_groups, inner_folds
+from skvision.classifiers._samples import MatrixInputMixin, matrix_samples
 
 # On images, the best penalty lay between 0.3 and 3. Validation is not offered much smaller ones:
 # near-duplicates make it pick the smallest, which doubled the error on the solar cells.
 _ALPHAS = tuple(10 ** (step / 3) for step in range(-3, 10))
-_FLOATS = [np.float64, np.float32]
 
 
-class ScaledRidgeCV(RegressorMixin, StoredEstimator):
+class ScaledRidgeCV(RegressorMixin, MatrixInputMixin, StoredEstimator):
     """scikit-learn's ``RidgeCV``, with candidate penalties that follow the features' scale.
+
+    `X` is a matrix (n_samples, n_features); arrays with more axes are flattened.
 
     Parameters
     ----------
@@ -43,10 +47,14 @@ class ScaledRidgeCV(RegressorMixin, StoredEstimator):
     def __init__(self, alphas: ArrayLike = _ALPHAS) -> None:
         self.alphas = alphas
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit to features (n_samples, n_features), with `y` and any `groups` (n_samples,)."""
-        features, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True, ensure_min_samples=2)
-        mean = y.mean(dtype=float)
+        samples = matrix_samples(self, X, reset=True)
+        if samples.count < 2:
+            raise ValueError("Choosing the ridge's penalty needs two samples, but X has 1 sample.")
+        features = samples.data.toarray() if sparse.issparse(samples.data) else samples.data
+        y = column_or_1d(check_numbers(y, samples.count).reshape(np.asarray(y).shape), warn=True)
+        mean = y.mean()
         y = y - mean  # scikit-learn rounds `y` to the features' precision
         alphas = np.atleast_1d(self.alphas) * float(features.var(axis=0, dtype=float).sum() or 1)
         groups = check_groups(groups, len(y))
@@ -66,14 +74,14 @@ class ScaledRidgeCV(RegressorMixin, StoredEstimator):
         self.intercept_ = float(mean - features.mean(axis=0, dtype=float) @ self.coef_)
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: Matrix) -> Array:
         """Return a number for each sample, of shape (n_samples,)."""
         check_is_fitted(self)
-        return validate_data(self, X, reset=False) @ self.coef_ + self.intercept_
+        return matrix_samples(self, X, reset=False).data @ self.coef_ + self.intercept_
 
 
 def ridge(X: Array, targets: Array, weight: Array, alpha: float) -> tuple[Array, Array, Array]:
-    """Return the coefficients (k, d), the intercepts, and the fit to the rows that have weight.
+    """Return the coefficients (k, d), the intercepts, and the weighted rows' fitted values.
 
     `X` (n, d) is overwritten. The weights are scaled to a mean of one.
     """

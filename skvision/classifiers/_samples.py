@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from skvision._runtime.types import Array, Matrix, Shape
@@ -13,7 +14,7 @@ from skvision.nn import Samples
 class ImageSamples(Samples):
     """Images, decoded on demand. Resized ones are kept until the cache is full.
 
-    Every epoch reads each image once, so no rule of eviction would give more hits.
+    Every epoch reads each image once, so no eviction policy would give more hits.
     """
 
     def __init__(
@@ -46,6 +47,22 @@ class ImageSamples(Samples):
 
     def fingerprint(self) -> str:
         return self.images.fingerprint()
+
+
+class MatrixInputMixin:
+    """For estimators that read their input with `matrix_samples`."""
+
+    _sample_shape: Shape
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def sample_shape_(self) -> Shape:
+        """The shape of one training sample, if `fit` flattened the samples into a matrix."""
+        return self._sample_shape
 
 
 def matrix_samples(classifier: BaseEstimator, X: Matrix, reset: bool) -> Samples:

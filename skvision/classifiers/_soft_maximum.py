@@ -19,7 +19,7 @@ from skvision.classifiers._spool import Block, Spool
 from skvision.nn import make_loss
 
 ALPHAS = 0.04, 0.008, 0.0016  # the penalties that validation chooses among
-_UNUSUAL = 3  # the regions of each image from which the first weights are made
+_UNUSUAL = 3  # the regions of each image from which the initial weights are made
 _FIRST_LENGTH = 0.5  # of each class's `w`, when training starts
 _STEPS_IN_VALIDATION = 12
 _ENOUGH_FOR_ONE_FOLD = 600  # with this many images, one validation split is enough
@@ -37,7 +37,7 @@ def whitening_of(sample: Array) -> tuple[Array, Array]:
     """The mean (d,) of descriptors, and a matrix (d, d) that evens out their variances halfway.
 
     A few directions, such as those of the light, vary far more than a defect's. Under one penalty
-    for all they would have the say. What the matrix gives has a deviation of one.
+    for all they would dominate. The whitened descriptors have a standard deviation of one.
     """
     mean = sample.mean(axis=0, dtype=float)
     centred = sample - mean.astype(np.float32)
@@ -49,7 +49,7 @@ def whitening_of(sample: Array) -> tuple[Array, Array]:
 
 
 def most_unusual(spool: Spool, mean: Array, whitening: Array, team: Team) -> Array:
-    """For each image, the mean of the few whitened regions that lie farthest out: (n_images, d)."""
+    """For each image, the mean of its few whitened regions of largest norm: (n_images, d)."""
     found = np.zeros((spool.n_images, len(mean)), np.float32)
     centre, matrix = mean.astype(np.float32), whitening.astype(np.float32)
 
@@ -80,9 +80,9 @@ class Bags:
     label_weight: Array | None  # given if `y` is an indicator matrix
 
     def start(self) -> Array:
-        """The point from which the solver starts: towards what is unusual in each class.
+        """The initial weights, which point towards each class's most unusual regions.
 
-        At zero all regions count alike. One speck among thousands then has no say in the gradient,
+        At zero all regions count alike. One speck among thousands then hardly affects the gradient,
         and the solver learns the noise in the images' means instead.
         """
         weights = indicators(self.y, self.n_classes).T * self.weight
@@ -132,7 +132,7 @@ class Bags:
         return losses, errors * self.weight[rows, None]
 
     def solve(self, start: Array, alpha: float, steps: int) -> tuple[Array, int]:
-        """Descend on the mean loss plus ``alpha / 2 * |w|^2``. Also return the steps taken."""
+        """Minimise the mean loss plus ``alpha / 2 * |w|^2``. Also return the steps taken."""
         bags, rows = replace(self, weight=self.weight / self.weight.sum()), np.arange(len(self.y))
 
         def objective(flat: Array) -> tuple[float, Array]:
@@ -147,9 +147,9 @@ class Bags:
         return result.x.reshape(start.shape), max(int(result.nit), 1)
 
     def choose_alpha(self, groups: Array | None, rng: np.random.Generator) -> tuple[float, Array]:
-        """The penalty with the least squared error of held-out probabilities, and a start for it.
+        """The penalty with the best validation Brier score, and initial weights for it.
 
-        Unlike accuracy, that error hardly moves when one image of a rare class changes sides.
+        Unlike accuracy, that score hardly changes with the prediction for one rare image.
         """
         masks = inner_folds(self.y, rng, groups)[: 1 if len(self.y) >= _ENOUGH_FOR_ONE_FOLD else 3]
         masks = [mask for mask in masks if self.weight[mask].any() and self.weight[~mask].any()]
@@ -169,7 +169,7 @@ class Bags:
         return ALPHAS[best], points[best]
 
     def _only(self, mask: Array) -> "Bags":
-        """Some of the images, with each class as heavy as before."""
+        """A subset of the images, in which each class keeps its total weight."""
         if self.label_weight is not None:
             return replace(self, weight=self.weight * mask)
         before, left = (np.bincount(self.y, it) for it in (self.weight, self.weight * mask))

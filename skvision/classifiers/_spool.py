@@ -1,4 +1,4 @@
-"""The regions of a training set, in a file, to be read again at every step of a solver."""
+"""A temporary file of a training set's descriptors, which the solver reads at every step."""
 
 import math
 import threading
@@ -16,7 +16,7 @@ _LARGEST = np.iinfo(np.int16).max
 class Block(NamedTuple):
     """Some images that have equally many regions."""
 
-    images: Array  # (n,): their numbers
+    images: Array  # (n,): their indices
     steps: Array  # (n, 1, 1): the factor from each image's stored integers to its values
     shape: Shape  # (n, n_regions, d)
     offset: int  # in the file
@@ -46,7 +46,7 @@ class Spool:
             self.blocks.append(block)
 
     def sample(self) -> Array:
-        """Evenly many regions (n, d) from each of some evenly spaced blocks."""
+        """A sample of regions (n, d), drawn equally from evenly spaced blocks."""
         blocks = self.blocks[:: math.ceil(len(self.blocks) / _SAMPLED_BLOCKS)]
         rng, parts = np.random.default_rng(0), []
         for block in blocks:
@@ -57,7 +57,7 @@ class Spool:
         return np.concatenate(parts)
 
     def read(self, block: Block, wanted: Array) -> Array:
-        """Float32 (n, n_regions, d) of the images that a mask wants, in units of their steps."""
+        """Float32 (n, n_regions, d) of the images in a mask. Multiply by `steps` for the values."""
         counts = np.empty(block.shape, np.int16)
         with self._lock:
             self._file.seek(block.offset)

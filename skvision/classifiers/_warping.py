@@ -1,4 +1,4 @@
-"""Random flips, rotations, zooms and changes of light for the images of a fine-tuned network."""
+"""Data augmentation for fine-tuning: random flips, rotations, zooms and brightness."""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _FLIPS: dict[object, Shape] = {
 
 @dataclass(frozen=True)
 class Warp:
-    """How far an image may be changed. `FineTunedClassifier` describes the fields."""
+    """The ranges of the augmentation. `FineTunedClassifier` describes the fields."""
 
     flip: Flip
     rotation: float
@@ -41,11 +41,11 @@ class Warp:
 
     @property
     def mirrored_axes(self) -> Shape:
-        """The axes to reverse together for a second view that is known to keep the label."""
+        """The axes to flip together for a test-time augmentation that preserves the label."""
         return _FLIPS["both" if self.rotation >= 180 else self.flip]
 
     def __call__(self, image: Array, draws: Array) -> Array:
-        """Change an image (H, W, 3) as nine numbers in [0, 1) decide."""
+        """Augment an image (H, W, 3), given nine random numbers in [0, 1)."""
         *flips, turn, zoom, gain, offset, across, down = 2 * draws[:8] - 1
         signs = [
             -1 if axis in _FLIPS[self.flip] and draw < 0 else 1
@@ -62,8 +62,7 @@ class Warp:
         # The image has shrunk by `gap`, so it can move by half of that and stay in the frame.
         target = centre + gap / 2 * size * (across, down)
         matrix = np.column_stack([linear, target - linear @ centre])
-        # Cubic, since linear interpolation would train on images that are blurred, as new ones
-        # are not.
+        # Linear interpolation would blur the training images, unlike the images to predict.
         warped: Array = cv2.warpAffine(
             image, matrix, size.tolist(), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
         )
@@ -76,7 +75,7 @@ class Warp:
 
 
 class WarpedSamples(Samples):
-    """Images that are changed anew whenever training takes them. Validation gets them unchanged."""
+    """Images that are augmented anew in each epoch. Validation gets them unchanged."""
 
     slow, draws = True, 9
 

@@ -20,9 +20,9 @@ _ENTRIES = entries("""
     y : array-like of shape (n_samples,)
         The index of each true class.
     label_smoothing : float, default=0.0
-        The share of the target that is spread evenly over all classes.
+        The fraction of the target that is spread evenly over all classes.
     margin : float, default=1.0
-        By how much the true class should lead each other one.
+        By how much the true class's score should exceed each other score.
     losses : ndarray of shape (n_samples,)
         Each sample's loss.
     gradient : ndarray of shape (n_samples, n_classes)
@@ -31,13 +31,13 @@ _ENTRIES = entries("""
 
 
 def _floats(scores: ArrayLike) -> Array:
-    """Leave arrays of floats as they are, and where they are: they may be on a GPU."""
+    """Convert to floats, but leave an array of floats untouched: it may be on a GPU."""
     is_float = hasattr(scores, "dtype") and scores.dtype.kind == "f"
     return cast(Array, scores) if is_float else np.asarray(scores, float)
 
 
 def targets(scores: Array, y: ArrayLike, smoothing: float = 0.0) -> Array:
-    """One-hot rows shaped like `scores`, with a share `smoothing` spread over all classes."""
+    """One-hot rows shaped like `scores`, with a fraction `smoothing` spread over all classes."""
     classes = np.arange(scores.shape[1], like=scores)
     onehot = np.empty_like(scores)
     onehot[...] = np.asarray(y, like=scores)[:, None] == classes

@@ -1,4 +1,4 @@
-"""From a recipe's name to its pipeline. The slow imports wait until one is made."""
+"""Building a recipe's pipeline from its name. Slow imports are deferred until then."""
 
 from __future__ import annotations
 
@@ -90,12 +90,14 @@ def _estimator(step: Step) -> BaseEstimator:
 
 
 def _block(name: str, recipe: Recipe) -> Pipeline:
-    """A recipe's features, centred and of unit length, so that none drowns another in a union."""
+    """A recipe's features, centred and of unit length, so that none dominates a union."""
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import Normalizer, StandardScaler
 
     if name == "auto":
-        raise ValueError("The recipe 'auto' cannot be joined with others: it tries joins itself.")
+        raise ValueError(
+            "The recipe 'auto' cannot be joined with others, as it tries joins itself."
+        )
     features = _estimator(recipe.features or recipe.classifier)
     if name == "polar":
         features.set_params(invariant=True)
@@ -103,7 +105,7 @@ def _block(name: str, recipe: Recipe) -> Pipeline:
 
 
 def make_recipe(name: str, *, target: TargetKind = "class", random_state: Seed = 0) -> Pipeline:
-    """Return a pipeline that adapts to the images it is fitted on.
+    """Return a ready-made pipeline, whose settings adapt to the training images.
 
     Parameters
     ----------
@@ -119,7 +121,7 @@ def make_recipe(name: str, *, target: TargetKind = "class", random_state: Seed =
         For a number, scikit-learn's ``RidgeCV`` replaces the linear classifier, "auto" is an
         `AutoRegressor`, and the recipes that train a network or score regions are refused.
     random_state : int, RandomState or None, default=0
-        Given to every step.
+        The seed of every step.
 
     Returns
     -------

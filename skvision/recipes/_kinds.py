@@ -15,7 +15,7 @@ RAW_PIXELS, HAND_MADE, TRAINED_HERE, PRETRAINED = KINDS = (
 )
 OTHER = "other"  # features from the user's own code, of which we know nothing
 
-# By the names of our classes, since importing this package must stay quick. The first match holds.
+# By the names of our classes, since importing this package must stay quick. The first match wins.
 _KIND_OF_CLASS = {
     "FrozenNetworkMixin": PRETRAINED,
     "FineTunedClassifier": PRETRAINED,
@@ -43,7 +43,7 @@ def _of_pipeline(steps: list[BaseEstimator]) -> set[str]:
 
 
 def _made_of_pixels(steps: list[BaseEstimator]) -> str:
-    """Hidden layers learn features of their own. So may another library's classifier."""
+    """The kind of a pipeline on pixels, whose classifier may itself learn features."""
     from skvision._runtime.pipelines import estimators_in, package_of
 
     inner = [type(it) for step in steps for it in estimators_in(step)]

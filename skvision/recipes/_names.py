@@ -9,7 +9,7 @@ _LINEAR_HEAD = re.compile("^(Softmax regression|(A|One) linear (SVM|classifier))
 
 
 def _is_one_path(pieces: list[str]) -> bool:
-    """Whether names and the separators between them spell a path, and are no names themselves."""
+    """Whether these names and separators form one existing path, and not a list of recipes."""
 
     def exists(name: str) -> bool:
         return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111 (any text is allowed)

@@ -1,4 +1,4 @@
-"""The recipes. Classes stand here by name, so that reading the table imports none."""
+"""The recipes. Estimators are given by name, so that reading this table imports none of them."""
 
 from typing import NamedTuple
 
@@ -11,14 +11,14 @@ class Step:
 
 
 class Recipe(NamedTuple):
-    """What makes the features, if anything does, what classifies them, and when it runs."""
+    """A feature extractor (if any), a classifier, and the recipe's place in a comparison."""
 
     features: Step | None
     classifier: Step
-    priority: int = 5  # lower numbers run first; a model of the user's has this one
-    substitute: str | None = None  # what "auto" tries if this recipe lacks time
+    priority: int = 5  # lower numbers run first; a user's own model has the default
+    substitute: str | None = None  # what "auto" tries if there is no time for this recipe
     description: str = ""  # one line, for the report
-    # For the time left: seconds of one core for five folds of 300 photos, after the models before.
+    # For forecasts: CPU seconds for five folds of 300 photos, given the earlier models' work.
     cost: float = 20
     may_stop: bool = False  # whether it is stopped when clearly behind, unless the user named it
 
@@ -28,9 +28,9 @@ _PIXELS = Step("RawPixels", size="auto")
 # gained 2.9 and 0.7 points for Fisher vectors.
 _SIFT = Step("DenseSIFT", bin_sizes="wide", smoothing=0.1)
 # Whitening keeps a few strong directions from deciding every word, which gained 2 to 5 points. Soft
-# votes under a maximum lost 6 on steel, for a texture is told by how often a word occurs.
+# assignment with max pooling lost 6 on steel, since word frequencies are what identify a texture.
 _SIFT_WORDS = Step("BagOfVisualWords", descriptor=_SIFT, pca_dims=64, pca_whiten=True)
-# On three training sets, maxima over two levels were 1.5 to 2 points better than sums over one.
+# On three training sets, max pooling on two levels beat sum pooling on one by 1.5 to 2 points.
 _PATCH_WORDS = Step(
     "BagOfVisualWords",
     descriptor=Step("Patches"),
@@ -45,7 +45,7 @@ _TOKEN_WORDS = Step("VLAD", descriptor=_TOKENS, n_words=32, pca_dims=None, coord
 _CNN = Step("CNNClassifier", size="auto", augment="auto", remove_prior=True)
 _SOFTMAX = Step("LinearClassifier", alpha="auto", remove_prior=True)
 _SVM = Step("LinearClassifier", loss="hinge", alpha="auto", remove_prior=True)
-# On many features from few images, this loss leads the softmax by up to four points.
+# With many features and few images, this loss beats the softmax by up to four points.
 HEAD = Step("LinearClassifier", loss="squared_hinge", alpha="auto", remove_prior=True)
 
 
@@ -168,7 +168,7 @@ RECIPES = {
         description="The best of several recipes, chosen anew within each training set.",
     ),
 }
-# These are not offered by name. Rounding loses less than shrinking, so it is tried first.
+# These are not listed to users. Quantising loses less than downscaling, so it is tried first.
 SUBSTITUTES = {
     "dinov2 in 8 bits": _dinov2("dinov2 at 112 pixels", ", in 8-bit integers", precision="int8"),
     "dinov2 at 112 pixels": _dinov2(None, ", at 112 pixels a side", size=112),

@@ -8,7 +8,6 @@ from sklearn.metrics import balanced_accuracy_score
 
 from skvision import LinearClassifier
 from skvision.classifiers._convex import alpha_path, coordinates, problem as convex
-from skvision.classifiers._linear import plain_objective
 from skvision.nn._losses import LOSSES, make_loss
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -19,6 +18,30 @@ def problem(count=120, features=6, classes=3, **more):
         count, features, n_informative=4, n_redundant=0, n_classes=classes, random_state=0, **more
     )
     return X + 3, y
+
+
+def plain_objective(W, b, X, y, loss, alpha, margin=1.0):
+    """The mean loss plus the penalty, and its gradients for W (classes, features) and b.
+
+    `y` holds the index of each sample's class.
+    """
+    scores = X @ W.T + b
+    is_true = np.arange(len(b)) == y[:, None]
+    if loss == "log_loss":
+        powers = np.exp(scores - scores.max(axis=1, keepdims=True))  # shifted, so none overflows
+        probabilities = powers / powers.sum(axis=1, keepdims=True)
+        losses, grad_scores = -np.log(probabilities[is_true]), probabilities - is_true
+    elif loss == "rmse":
+        losses = np.linalg.norm(scores - is_true, axis=1)
+        grad_scores = (scores - is_true) / np.where(losses > 0, losses, 1)[:, None]
+    else:
+        # By how much each wrong class comes too close to the true one.
+        excess = np.maximum(scores - scores[is_true][:, None] + margin, 0) * ~is_true
+        losses = (excess if loss == "hinge" else excess**2).sum(axis=1)
+        grad_scores = np.sign(excess) if loss == "hinge" else 2 * excess
+        grad_scores[is_true] = -grad_scores.sum(axis=1)  # the true score rises as the others fall
+    objective = losses.mean() + alpha / 2 * np.sum(W**2)
+    return float(objective), grad_scores.T @ X / len(X) + alpha * W, grad_scores.mean(axis=0)
 
 
 def objective(model, X, y, alpha):

@@ -62,6 +62,15 @@ def test_every_recipe_predicts_a_number_or_is_refused_by_name():
         sv.make_recipe("bovw", target="regression")
 
 
+@pytest.mark.parametrize("name", ["polar", "pixels-svm"])
+def test_recipes_on_pixels_predict_the_brightness(name):
+    rng = np.random.default_rng(0)
+    y = rng.uniform(0, 100, 40)
+    X = rng.integers(50, 60, (40, 12, 12), np.uint8)
+    X[:, 4:8, 4:8] += y.astype(np.uint8)[:, None, None]
+    assert sv.make_recipe(name, target="number").fit(X[:30], y[:30]).score(X[30:], y[30:]) > 0.9
+
+
 def test_a_path_with_a_plus_sign_is_no_join(tmp_path):
     (path := tmp_path / "a+b.onnx").touch()
     assert description_of(str(path)) == description_of("owner/network")

@@ -127,7 +127,7 @@ def test_a_matrix_of_other_values_is_refused():
     [
         sv.MLPClassifier(16, batch_size=16, learning_rate=0.01, max_iter=15, early_stopping=True),
         pytest.param(sv.CNNClassifier(width=8, batch_size=16, max_iter=15), marks=pytest.mark.slow),
-        sv.RegionClassifier(sv.Patches(), statistics=True, max_iter=10),
+        pytest.param(sv.RegionClassifier(sv.Patches(), statistics=True), marks=pytest.mark.slow),
     ],
     ids=lambda model: type(model).__name__,
 )

@@ -283,7 +283,7 @@ def test_wrong_labels_and_calls_are_named(model, digits):
     model.set_params(max_iter=1)
     for message, call in {
         "one class": lambda: model.fit(X, y * 0),
-        "OneVsRestClassifier": lambda: model.fit(X, np.eye(10)[y]),
+        "indicator matrix": lambda: model.fit(X, 2 * np.eye(10)[y]),
         "300 samples, but 5": lambda: model.fit(X, y[:5]),
         r"y\[299\] is missing": lambda: model.fit(X, [*map(str, y[1:]), None]),
         "negative": lambda: model.fit(X, y, -np.ones(300)),

@@ -34,18 +34,18 @@ def validation_masks(y: Array, rng: np.random.Generator, groups: Array | None) -
 
 
 class Choice(NamedTuple):
-    """What validation found."""
+    """The result of the inner validation."""
 
     alpha: float
     start: Array  # a point near the solution
-    temperature: float  # the units of score to subtract for each one of log prior
+    temperature: float  # the multiple of the log prior to subtract from the scores
 
 
 def _share_to_remove(scores: Array, prior: Array, y: Array, weight: Array) -> tuple[float, float]:
     """How much of the prior to subtract from held-out scores, and the accuracy then.
 
     It is all of it, unless less is clearly better. The scores of a class with a sample or two may
-    hold little of the prior, and removing it all would hand the other classes' samples to it.
+    hold little of the prior, and removing it all would assign other classes' samples to it.
     """
     weight = weight / weight.sum()
     right = np.array([(scores - share * prior).argmax(axis=1) == y for share in _PRIOR_SHARES], int)
@@ -105,13 +105,13 @@ def _judge_labels(
 def choose_alpha(
     problem: Problem, given: float | None, masks: list[Array], log_prior: Callable[[Array], Array]
 ) -> Choice:
-    """Find the alpha with the best mean per-class accuracy, or only validate a `given` one.
+    """Find the alpha with the best validation score, or only validate a `given` one.
 
-    Each fit starts from the last. The path ends when accuracy has stopped rising.
+    Each fit is warm-started from the last. The path ends when the score stops improving.
     """
     total = float(problem.space.variances.sum()) or 1.0
     strongest = total * (0.1 if problem.kinked else 0.01)
-    # While alpha suits a few huge columns the others have no say, and accuracy only seems settled.
+    # While alpha suits a few huge columns, the others have no effect: the plateau is false.
     delay = max(0, math.ceil(math.log(total / (_UNEQUAL * problem.scales.small), _FACTOR)))
     alphas = (strongest / _FACTOR ** np.arange(delay + _STEPS)).tolist()
     if given is not None:
@@ -131,12 +131,12 @@ def choose_alpha(
         for index, solver in enumerate(solvers):
             points[index], _ = solver.solve(points[index], alpha, _TOL, _MAX_ITER, lambda *_: None)
             scores.append(problem.scores(points[index], held[index]))
-        accuracy, temperature = judge(problem, masks, scores, prior)
-        if accuracy >= best:  # a tie goes to the weaker penalty, whose probabilities are less timid
+        quality, temperature = judge(problem, masks, scores, prior)
+        if quality >= best:  # a tie goes to the weaker penalty, which is less underconfident
             result = Choice(alpha, np.mean(points, axis=0), temperature)
-        if accuracy > best + 5e-4:
+        if quality > best + 5e-4:
             best_step = step
-        best = max(best, accuracy)
+        best = max(best, quality)
         if step - best_step >= 2 and step >= delay + 3:
             break
     return result
@@ -148,9 +148,7 @@ def fit_temperature(held_out: list[tuple[Array, Array]]) -> float:
     It has the least cross-entropy on these pairs of scores (n, classes) and labels.
     """
     count = sum(len(y) for _, y in held_out)
-    if not count:
-        return 1.0
-    spread = np.mean([scores.std() for scores, y in held_out if len(y)]) or 1.0
+    spread = np.mean([scores.std() for scores, _ in held_out]) or 1.0
     # As in Platt's method, targets are softened: n right answers do not prove certainty.
     smoothing = 2 / (count + 2)
 

@@ -110,7 +110,7 @@ class Coordinates:
         return shares @ self.original - np.outer(shares.sum(axis=1), self.origin)
 
     def project(self, weights: Array) -> Array:
-        """The inverse of `lift`, dropping what the samples cannot tell."""
+        """The inverse of `lift`, which drops any part outside the span of the samples."""
         if self._combination is None:
             return weights
         return (weights @ self.original.T - (weights @ self.origin)[:, None]) @ self._combination

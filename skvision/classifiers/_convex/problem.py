@@ -212,7 +212,7 @@ class Problem:
             mean = max(float(np.trace(curvature)) / self.n_classes, 1e-8)
             if self.n_classes > _MOST_COUPLED:
                 return np.full((self.n_classes, 1), mean, dtype), None
-            # Moving all scores together changes nothing; do not stride off in that direction.
+            # Moving all scores together changes nothing; avoid large steps in that direction.
             values, vectors = np.linalg.eigh(curvature + mean / self.n_classes)
             values = np.maximum(values, 0) + 0.01 * mean
             return values.astype(dtype)[:, None], vectors.astype(dtype)
@@ -251,24 +251,24 @@ class Problem:
         iterations, last_gap = 0, np.inf
         self.width = self._first_width(alpha)
         while True:
-            calm = 0
+            small_steps = 0
             for point, remaining in minimize(lambda x: self.evaluate(x, alpha), x):
                 iterations += 1
                 report(point.upper, point.accuracy)
                 goal = tol * point.upper
-                if self.kinked:  # a round need only be as precise as its slopes are settled
+                if self.kinked:  # while the slopes still move, a round need not be precise
                     close = point.upper - point.lower < goal / 2
                     moved = min(point.lower - point.value, point.upper)
                     goal = goal / 100 if close else max(goal * tol / 10, moved / 10)
-                calm = calm + 1 if remaining <= max(goal, 1e-15) else 0
-                if calm == 3:
+                small_steps = small_steps + 1 if remaining <= max(goal, 1e-15) else 0
+                if small_steps == 3:
                     break
                 if iterations >= max_iter:
                     return point.x, False
             x, slopes = point.x, self.slopes.copy(order="F")
             if not self.kinked:
                 return x, True
-            # Margins that fall short by a hair are met by stretching the weights a hair.
+            # Scaling the weights up slightly removes tiny margin violations.
             best = min(point, self.evaluate(x * (1 + tol / 4), alpha), key=lambda p: p.upper)
             gap = best.upper - point.lower + remaining
             rounding = 100 * float(np.finfo(x.dtype).eps) if self.loss == "rmse" else 1e-12
@@ -282,7 +282,7 @@ class Problem:
             self.anchor, last_gap = slopes, gap
 
     def _first_width(self, alpha: float) -> float:
-        """Wide under a weak penalty, where the slopes are tiny if the classes can be separated."""
+        """The initial smoothing. It is wide for a weak penalty, where the slopes may be tiny."""
         if self.loss == "rmse":
             return 0.3
         total = self.scales.usual if self.scales.need_float64 else self.space.variances.sum()

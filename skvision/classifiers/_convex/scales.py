@@ -1,4 +1,4 @@
-"""How unequal the columns of a feature matrix are, as when a price stands beside pixels."""
+"""How much the scales of a matrix's columns differ, as when one is a price and others pixels."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _PAST_FLOAT32, _PAST_FLOAT64 = 1e3, 1e11  # a column's variance over that of all
 
 
 class ColumnScales(NamedTuple):
-    """Variances, of the columns that vary. The last two are what all of them would add up to."""
+    """The largest variance of a column, and two robust estimates of the total variance."""
 
     largest: float
     usual: float  # if each had the median variance
@@ -41,7 +41,7 @@ def column_scales(X: Matrix) -> ColumnScales:
     usual, small = len(varying) * np.quantile(varying, [0.5, 0.1], method="lower")
     if varying.max() > _PAST_FLOAT64 * usual:
         warn(
-            f"Column {variances.argmax()} of X is so much larger than the usual ones that they "
+            f"Column {variances.argmax()} of X is so much larger than the other columns that they "
             "may be lost in its rounding errors. Put a StandardScaler before the classifier."
         )
     return ColumnScales(float(varying.max()), float(usual), float(small))

@@ -1,7 +1,7 @@
 """The hinge losses with many classes, by the alternating direction method of multipliers.
 
 A sample's own score takes part in all of its margins, so the loss bends hundreds of times more
-sharply in that score than in the others. No Kronecker product describes this, and L-BFGS crawls.
+sharply in that score than in the others. No Kronecker product describes this, so L-BFGS is slow.
 
 ADMM (Boyd and others, 2011) gives the loss a copy Z of the scores S = X W + b, ties the two by a
 penalty ``rho / 2 * |S - Z - U|^2``, and repeats three easy steps:
@@ -21,7 +21,7 @@ from skvision.classifiers._convex.problem import Problem, Report
 
 _MANY_CLASSES = 20
 _WEIGHTS_PER_SAMPLE = 4  # with fewer, the classes overlap, and L-BFGS does as well or better
-_RELAXATION = 1.7  # step 1 aims so far past the new scores, as in Boyd's section 3.4.3
+_RELAXATION = 1.7  # over-relaxation in step 1, as in Boyd's section 3.4.3
 _ADAPTING = 50  # iterations during which rho may change; it must settle for ADMM to converge
 _SEPARATED = 0.95  # with a lower training accuracy by then, L-BFGS takes over
 _RIDGE_STEPS = 2  # of conjugate gradients, if the features' covariance is known from a sample only
@@ -53,7 +53,7 @@ class _Means(NamedTuple):
     """What one pass finds, as weighted means over the samples."""
 
     loss: Array
-    stretched_loss: Array  # if all scores were a hair larger
+    stretched_loss: Array  # if all scores were slightly larger
     linear_loss: Array  # a lower bound on the loss, with the slopes that U stands for
     accuracy: Array
     squared_multiplier: Array
@@ -63,7 +63,7 @@ class _Means(NamedTuple):
 
 
 class Splitting:
-    """Solves a `Problem` with a hinge loss. Each call goes on from the last one's multipliers."""
+    """Solves a `Problem` with a hinge loss. Each call continues from the last one's multipliers."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -162,7 +162,7 @@ class Splitting:
         else:  # at first the penalty counts as much as alpha, along the average axis
             self.rho = min(alpha / float(self.problem.space.variances.mean()), 10.0)
         self.alpha, tol = alpha, max(tol, 100 * float(np.finfo(x.dtype).eps))
-        stretch = 1 + tol / 4  # margins that fall short by a hair are met by stretching a hair
+        stretch = 1 + tol / 4  # scaling the weights up slightly removes tiny margin violations
         for iteration in range(max_iter):
             means = _Means(*self.problem.add_up(partial(self._pass, x, stretch, iteration == 0)))
             weights = _without_intercepts(x)
