@@ -114,7 +114,7 @@ class Dicom:
         return values.astype(self.header().dtype, order="C")
 
     def _palette_colours(self, indices: Array) -> Array:
-        from pydicom.pixels import apply_color_lut
+        from pydicom.pixels.processing import apply_color_lut
 
         colours: Array = apply_color_lut(indices, self.tags)[..., :3]
         if not self.tags.original_encoding[1] and "RedPaletteColorLookupTableData" in self.tags:
@@ -124,7 +124,7 @@ class Dicom:
 
     def _modality_values(self, stored: Array) -> tuple[Array, float, float]:
         """Apply the modality transform. Also return its least and greatest possible output."""
-        from pydicom.pixels import apply_modality_lut
+        from pydicom.pixels.processing import apply_modality_lut
 
         if tables := self.tags.get("ModalityLUTSequence"):
             values = apply_modality_lut(stored.astype(np.int64), self.tags)

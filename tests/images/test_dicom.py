@@ -17,28 +17,10 @@ from skvision.cli import main
 from skvision.datasets import load_image_folder, load_splits
 from skvision.features import RawPixels
 from skvision.images import read_header, read_image
+from tests.dicom_files import write_dicom
 
 pydicom = pytest.importorskip("pydicom")
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
-
-
-def write(path, stored, **tags):
-    stored = np.asarray(stored)
-    data = pydicom.Dataset()
-    data.file_meta = pydicom.dataset.FileMetaDataset()
-    data.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
-    data.SOPClassUID, data.SOPInstanceUID = pydicom.uid.SecondaryCaptureImageStorage, "1.2.3"
-    data.Rows, data.Columns = stored.shape[:2]
-    data.SamplesPerPixel, data.PlanarConfiguration = np.atleast_3d(stored).shape[2], 0
-    data.BitsAllocated = data.BitsStored = 8 * stored.itemsize
-    data.PixelRepresentation = int(stored.dtype.kind == "i")
-    data.PhotometricInterpretation, data.PixelData = "MONOCHROME2", stored.tobytes()
-    for name, value in tags.items():
-        setattr(data, name, value)
-    data.HighBit = data.BitsStored - 1
-    path.parent.mkdir(parents=True, exist_ok=True)
-    data.save_as(path, enforce_file_format=True)
-    return path
 
 
 def sequence(**tags):
@@ -99,7 +81,7 @@ for colour, entries in ("Red", [65535, 0]), ("Green", [0, 0x8000]), ("Blue", [0x
     ],
 )
 def test_worked_values(tmp_path, stored, tags, expected):
-    path = write(tmp_path / "a.dcm", stored[None], **tags)
+    path = write_dicom(tmp_path / "a.dcm", stored[None], **tags)
     expected = np.float32(expected) if isinstance(expected, list) else expected
     assert_array_equal(read_image(path), expected[None], strict=True)
     assert read_header(path).dtype == expected.dtype
@@ -129,7 +111,7 @@ def test_colour_bars_are_red_green_and_blue(name):
 
 
 def test_a_file_without_a_preamble(tmp_path):
-    data = pydicom.dcmread(write(tmp_path / "a.dcm", np.int16([[-1, 2]])))
+    data = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", np.int16([[-1, 2]])))
     data.preamble, data.file_meta = None, pydicom.dataset.FileMetaDataset()
     pydicom.dcmwrite(tmp_path / "b.ima", data, implicit_vr=True, little_endian=True)
     assert read_image(tmp_path / "b.ima").tolist() == [[-1, 2]]
@@ -158,10 +140,10 @@ def test_the_missing_extra_is_named(monkeypatch):
 def test_scanners_that_store_the_same_units_differently_give_the_same_features(tmp_path):
     units = np.random.default_rng(0).integers(-1000, 2000, (8, 8))
     files = [
-        write(tmp_path / "a.dcm", np.int16(units), **CT),
-        write(tmp_path / "b.dcm", np.uint16(units + 1024), BitsStored=12, **HOUNSFIELD),
-        write(tmp_path / "c.dcm", np.uint16(2 * units + 8000), **CT, **rescale(0.5, -4000)),
-        write(tmp_path / "d.dcm", np.int16(units // 2), **CT),
+        write_dicom(tmp_path / "a.dcm", np.int16(units), **CT),
+        write_dicom(tmp_path / "b.dcm", np.uint16(units + 1024), BitsStored=12, **HOUNSFIELD),
+        write_dicom(tmp_path / "c.dcm", np.uint16(2 * units + 8000), **CT, **rescale(0.5, -4000)),
+        write_dicom(tmp_path / "d.dcm", np.int16(units // 2), **CT),
     ]
     expected = (np.array([units, units, units, units // 2]) - units.min()) / np.ptp(units)
     found = RawPixels().fit_transform(files)
@@ -179,7 +161,7 @@ def scans(folder, tags=lambda patient: {"PatientID": f"secret{patient}"}, signal
         for _ in range(3):
             stored = np.uint16(body + rng.normal(0, 30, body.shape))
             path = folder / "ab"[patient % 2] / f"{next(names)}{suffix}"
-            write(path, stored, **HOUNSFIELD, **tags(patient))
+            write_dicom(path, stored, **HOUNSFIELD, **tags(patient))
     return folder
 
 
@@ -259,7 +241,7 @@ def test_from_training_to_onnx_without_patient_ids(tmp_path, monkeypatch, capsys
 @pytest.mark.parametrize("suffix", ["", ".840.7", ".IMA"])
 def test_files_are_found_without_the_usual_extension(tmp_path, suffix):
     scans(tmp_path / "data", suffix=suffix)
-    write(tmp_path / "data" / "a" / "DICOMDIR", np.uint8([[0, 0]]))
+    write_dicom(tmp_path / "data" / "a" / "DICOMDIR", np.uint8([[0, 0]]))
     (tmp_path / "data" / "a" / "README").write_text("Scans.")
     data = load_image_folder(tmp_path / "data")
     assert (len(data.data), len(set(data.groups))) == (36, 12)

@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import skvision as sv
 from skvision.cli import main
+from tests.dicom_files import write_dicom
 from tests.laws.options import noisy_stripes, pick, seeds
 from tests.onnx_networks import shared_file
 
@@ -145,7 +146,7 @@ def test_a_fault_gives_the_clean_result(fault, seed, tmp_path, capsys):
     assert score(photos, flags, tmp_path / "faulty.json") == clean, capsys.readouterr().err
 
 
-@pytest.mark.parametrize("where", ["copies", "patient_id", "camera", "folder", "name"])
+@pytest.mark.parametrize("where", ["copies", "patient_id", "camera", "folder", "name", "dicom"])
 @seeds(1, 2)
 def test_meaningless_labels_score_at_chance_or_are_refused(where, seed, tmp_path, capsys):
     """Each source's images look alike and share a random label, so only a leak can predict it."""
@@ -156,14 +157,17 @@ def test_meaningless_labels_score_at_chance_or_are_refused(where, seed, tmp_path
         image = (np.kron(looks[source], np.ones((4, 4))) + noise).clip(0, 255).astype(np.uint8)
         label, name = "ab"[source % 2], rng.bytes(4).hex()
         name = {"folder": f"s{source}/{name}", "name": f"s{source}_{shot}"}.get(where, name)
-        put(tmp_path / f"data/{label}/{name}.png", image)
+        if where == "dicom":
+            write_dicom(tmp_path / f"data/{label}/{name}.dcm", image, PatientID=f"s{source}")
+        else:
+            put(tmp_path / f"data/{label}/{name}.png", image)
         rows.append(f"data/{label}/{name}.png,{label},s{source}")
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     data = tmp_path / ("labels.csv" if where in ("patient_id", "camera") else "data")
     flags = ["--models", "pixels-softmax", "--set", "alpha=0.01", "--jobs", "1", "--quiet"]
     status = main(["compare", str(data), *flags, "--json", str(tmp_path / "r.json")])
     if status:
-        assert where not in ("copies", "patient_id")
+        assert where not in ("copies", "patient_id", "dicom")
         assert "--no-groups" in capsys.readouterr().err
     else:
         found = json.loads((tmp_path / "r.json").read_text())
