@@ -178,7 +178,7 @@ def count_sets(sets: Sequence[Duplicate] | None, adjective: str) -> str:
     mixed = sum(mixes_labels(copies.labels) for copies in sets)
     return (
         f"{len(sets)} {adjective} {noun}, {crossing} across the split, "
-        f"{mixed} with more than one label"
+        f"{mixed} with conflicting labels"
     )
 
 

@@ -30,10 +30,8 @@ def test_copies_are_found_across_three_parts(cuts):
     lines = str(found).splitlines()
     assert lines[0] == "7 images in 2 classes"
     assert lines[2].split() == ["class", "train", "val", "unlabelled"]
-    assert "Duplicates: 2 identical pairs, 1 across the split, 0 with more than one label" in lines
-    assert (
-        "Near-duplicates: 2 altered sets, 2 across the split, 1 with more than one label" in lines
-    )
+    assert "Duplicates: 2 identical pairs, 1 across the split, 0 with conflicting labels" in lines
+    assert "Near-duplicates: 2 altered sets, 2 across the split, 1 with conflicting labels" in lines
     assert "  [two labels] [across the split] image 0 ~ val image 0" in lines
 
 
@@ -102,7 +100,7 @@ def test_the_check_finds_leaks_conflicts_and_bad_files(folder, tmp_path):
     ]
     assert found.class_counts == {"flat": [13, 1], "slanted": [13, 0], "upright": [12, 0]}
     assert (found.sizes, found.modes, len(found.unreadable)) == ({(24, 24): 38}, {"RGB": 38}, 1)
-    assert "2 identical pairs, 1 across the split, 1 with more than one label" in str(found)
+    assert "2 identical pairs, 1 across the split, 1 with conflicting labels" in str(found)
 
 
 def test_the_check_warns_only_when_size_tells_the_class():

@@ -30,7 +30,7 @@ def test_several_labels_are_counted_and_copies_must_agree_in_all():
     }
     assert [it.labels for it in found.duplicates] == [["rust|scab", "rust"], ["scab", "scab"]]
     assert str(found).startswith("42 images with 3 labels")
-    assert "1 with more than one label" in str(found)
+    assert "1 with conflicting labels" in str(found)
     (warning,) = found.warnings
     assert "hail (0 of 40)" in warning and "rust" not in warning
 

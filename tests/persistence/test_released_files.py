@@ -105,7 +105,7 @@ def test_pickled_checks_keep_their_findings(release):
     found = opened(release / "workflow/results/check.pickle")
     assert isinstance(found, sv.datasets.DataCheck)
     assert found.duplicates[0].labels == ["crack", "crack", "dent"]
-    assert "2 identical sets, 2 across the split, 2 with more than one label" in str(found)
+    assert "2 identical sets, 2 across the split, 2 with conflicting labels" in str(found)
 
 
 @each_model_file("training")
