@@ -39,9 +39,9 @@ def literal(value: object, most: int = 28) -> str:
 
 
 def number_format(values: Array) -> Callable[[float], str]:
-    """A function that writes a number with enough decimals for three digits of this range."""
-    spread = float(np.ptp(values) or np.abs(values).max() or 1)
-    return f"{{:,.{max(0, 2 - math.floor(math.log10(spread)))}f}}".format
+    """A function that writes a number with enough decimals to tell typical `values` apart."""
+    spread = float(np.median(np.abs(values - np.median(values))) or np.std(values) or 1)
+    return f"{{:,.{max(0, 1 - math.floor(math.log10(spread)))}f}}".format
 
 
 def show(ax: "Axes", pixels: Array, extent: Edges | None = None) -> "AxesImage":

@@ -10,7 +10,7 @@ import numpy as np
 from skvision._runtime.docstrings import documented
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.validation import check_choice
-from skvision.evaluation import Confusions, Ranking, percent_or_number, title_of
+from skvision.evaluation import Confusions, Ranking, is_loss, percent_or_number, title_of
 from skvision.plotting._axes import AX, axes, literal
 from skvision.recipes import KINDS, OTHER
 
@@ -157,7 +157,8 @@ def plot_scores(comparison: Ranking, *, ax: Axes | None = None) -> Axes:
         handles[baseline_name(comparison)] = line
     names = [literal(it.name, 40) + " (stopped)" * it.stopped for it in results]
     ax.set_yticks(range(len(results)), names)
-    ax.set(ylim=(len(results) - 0.5, -0.5), xlabel=f"{_title(comparison)}, with its 95% interval")
+    title = f"{_title(comparison)}, with its 95% interval" + " (lower is better)" * is_loss(metric)
+    ax.set(ylim=(len(results) - 0.5, -0.5), xlabel=title)
     _format_ticks(ax.xaxis, metric)
     ax.grid(axis="x", alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)

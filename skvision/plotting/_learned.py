@@ -49,8 +49,8 @@ def _words(
     found = discriminative_words(encoder, X, rows, members, _WORDS, _PATCHES)
     images = {label: mosaic(in_rows(words)) for label, words in found.items() if words}
     title = (
-        "The most discriminative visual words of each class. Each row shows one word at the centre "
-        "of patches from different images, with brightness and contrast normalised."
+        "The most discriminative visual words of each class or label. A row shows one word at the "
+        "centre of patches from different images, with brightness and contrast normalised."
     )
     return Learned("words", title, images) if images else None
 

@@ -150,8 +150,14 @@ class LabelErrors(Errors):
         order = np.argsort([self.result.per_class[it].average_precision for it in names])
         return {column: names[column] for column in order.tolist()}
 
-    def _cell(self, column: int, true: int, predicted: int) -> Array:
-        return (self.true[:, column] == true) & (self.predicted[:, column] == predicted)
+    def _outcomes(self, column: int) -> dict[str, Array]:
+        """Which rows are a label's true positives, false negatives and false positives."""
+        true, predicted = self.true[:, column] == 1, self.predicted[:, column] == 1
+        return {
+            "found": true & predicted,
+            "missed": true & ~predicted,
+            "false positive": ~true & predicted,
+        }
 
     def _most_confident(self, column: int, chosen: Array) -> list[int]:
         rows, scores = np.flatnonzero(chosen), self.result.class_scores
@@ -161,7 +167,7 @@ class LabelErrors(Errors):
     def worst(self, seen: Collection[int]) -> list[ErrorGroup]:
         groups = []
         for column, name in self._columns().items():
-            missed, extra = self._cell(column, 1, 0), self._cell(column, 0, 1)
+            _, missed, extra = self._outcomes(column).values()
             cases = [
                 Case(image, caption)
                 for caption, chosen in {"missed": missed, "false positive": extra}.items()
@@ -173,20 +179,19 @@ class LabelErrors(Errors):
         return groups[:_LABELS]
 
     def to_explain(self) -> list[Case]:
-        cases = []
-        for cell, outcome in {
-            (1, 1): "found",
-            (1, 0): "missed",
-            (0, 1): "a false positive",
-        }.items():
-            cases += [
-                Case(image, f"{name}: {outcome}", [column])
-                for column, name in self._columns().items()
-                for image in self._most_confident(
-                    column, self._cell(column, *cell) & self.in_first_split
-                )[:1]
-            ][:_EXPLAINED]
-        return cases
+        """A few true positives, and for each label the worst of its more frequent kind of error."""
+        correct, wrong = [], []
+        for column, name in self._columns().items():
+            found, missed, extra = (
+                [
+                    Case(image, f"{name}: {outcome}", [column])
+                    for image in self._most_confident(column, rows & self.in_first_split)
+                ]
+                for outcome, rows in self._outcomes(column).items()
+            )
+            correct += found[:1]
+            wrong += max(missed, extra, key=len)[:1]
+        return correct[:_EXPLAINED] + wrong[:_LABELS]
 
 
 class NumberErrors(Errors):
@@ -210,11 +215,12 @@ class NumberErrors(Errors):
 
     def worst(self, seen: Collection[int]) -> list[ErrorGroup]:
         residuals, total = self.predicted - self.true, amount(self.weights.sum())
-        return [
-            ErrorGroup("", error, f"{amount(self.weights @ (excess > 0))} of {total} images", cases)
-            for error, excess in (("Predicted too high", residuals), ("Too low", -residuals))
-            if (cases := self._largest(excess, excess > 0, _LARGEST_ERRORS))
-        ]
+        groups = []
+        for side, excess in {"high": residuals, "low": -residuals}.items():
+            if cases := self._largest(excess, excess > 0, _LARGEST_ERRORS):
+                note = f"{amount(self.weights @ (excess > 0))} of {total} images"
+                groups.append(ErrorGroup("", f"Predicted too {side}", note, cases))
+        return groups
 
     def to_explain(self) -> list[Case]:
         highest = self._largest(self.predicted, self.in_first_split, _EXPLAINED)

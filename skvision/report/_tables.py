@@ -72,7 +72,8 @@ def _caption(comparison: Ranking) -> str:
 
 
 def _legend(comparison: Ranking) -> str:
-    gap = "The gap is to the best model, and * marks a significant one. " * (len(comparison) > 1)
+    has_gaps = sum(result.finished for result in comparison.values()) > 1
+    gap = "The gap is to the best model, and * marks a significant one. " * has_gaps
     return f"{gap}The time is for one fit and its test."
 
 
@@ -234,7 +235,11 @@ def per_class(comparison: Ranking) -> Cells:
 
 def labels(comparison: Ranking) -> Cells:
     """For several labels, as much of `per_class` as fits on a printed page."""
-    return per_class(comparison)[: 1 + _NAMED_CLASSES] if comparison.target == "labels" else []
+    if comparison.target != "labels":
+        return []
+    header, *rows = per_class(comparison)
+    part = f" (the worst {_NAMED_CLASSES} of {len(rows):,})" * (len(rows) > _NAMED_CLASSES)
+    return [[f"best model, by label{part}", *header[1:]], *rows[:_NAMED_CLASSES]]
 
 
 def search_text(search: Sequence[tuple[Mapping[str, object], float]], metric: str) -> str:

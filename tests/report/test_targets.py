@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from PIL import Image
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import f1_score, mean_absolute_error, precision_score, r2_score, recall_score
+from sklearn.model_selection import RepeatedKFold
 from sklearn.pipeline import make_pipeline
 
 from skvision import LinearClassifier, RawPixels, compare, plotting
@@ -32,6 +34,18 @@ def barred(count=48):
 
 def on_pixels(head):
     return make_pipeline(RawPixels(), head)
+
+
+class LabelsOnly(ClassifierMixin, BaseEstimator):
+    """Reads the three bars, and gives no scores."""
+
+    def fit(self, X, y):
+        self.classes_ = np.arange(y.shape[1])
+        return self
+
+    def predict(self, X):
+        bars = X.reshape(len(X), 3, -1).mean(axis=2) > 120
+        return np.pad(bars, ((0, 0), (0, len(self.classes_) - 3))).astype(int)
 
 
 def row_of(result, name):
@@ -106,6 +120,16 @@ def test_a_number_reads_well_in_any_unit(unit):
     assert float(too_low[1].replace(",", "")) == pytest.approx(result.y_true[5], rel=0.01)
     assert page.select("#predictions img")
     assert not page.select(".matrix, .classes, #suspects")
+
+
+def test_rare_labels_models_without_scores_and_repeated_folds():
+    X, y = barred(24)
+    y = np.column_stack([y, np.arange(24) == 0, np.zeros(24, int)])
+    folds = RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)
+    result = compare({"hard": LabelsOnly()}, X, y, cv=folds, n_jobs=1)
+    page = page_of(result)
+    assert cells(page.select_one(".classes"))[-1] == ["4", "-", "-", "-", "-", "0"]
+    assert texts(page, ".mistakes p") == ["3 Missed in 1 of its 1 images. False positives: 0."]
 
 
 @pytest.mark.slow
