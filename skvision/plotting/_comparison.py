@@ -247,7 +247,7 @@ def plot_predictions(
     points = np.array([comparison.y_true, comparison[name].predictions])
     ax, count = axes(ax, (5, 5)), points.shape[1]
     opacity = float(np.clip(8 / count**0.5, 0.05, 0.8))
-    ax.scatter(*points, s=14, alpha=opacity, linewidths=0, rasterized=count > 5000)
+    ax.scatter(points[0], points[1], 14, alpha=opacity, linewidths=0, rasterized=count > 5000)
     ends = [np.nanmin(points), np.nanmax(points)]
     ax.plot(ends, ends, color="gray", linestyle=":")
     ax.set(xlabel="true value", ylabel=f"predicted by {literal(name)}", aspect="equal")

@@ -68,6 +68,10 @@ class Errors(ABC):
         """Whether each row's prediction is what is suggested for a suspect."""
         return self.predicted == suspect.suggested
 
+    def count(self, chosen: Array) -> str:
+        """The number of images in the rows that a mask chooses."""
+        return amount(float(self.weights @ chosen))
+
     def _images(self, rows: Array, keys: Array | None = None) -> list[int]:
         """The images of some rows, once each, with the lowest of the rows' `keys` first."""
         rows = rows if keys is None else rows[np.argsort(keys, kind="stable")]
@@ -173,7 +177,7 @@ class LabelErrors(Errors):
                 for caption, chosen in {"missed": missed, "false positive": extra}.items()
                 for image in self._most_confident(column, chosen)[:_IMAGES]
             ]
-            counts = (amount(self.weights @ it) for it in (missed, self.true[:, column], extra))
+            counts = map(self.count, (missed, self.true[:, column], extra))
             note = "Missed in {} of its {} images. False positives: {}.".format(*counts)
             groups += [ErrorGroup(name, "", note, cases)] if cases else []
         return groups[:_LABELS]
@@ -218,7 +222,7 @@ class NumberErrors(Errors):
         groups = []
         for side, excess in {"high": residuals, "low": -residuals}.items():
             if cases := self._largest(excess, excess > 0, _LARGEST_ERRORS):
-                note = f"{amount(self.weights @ (excess > 0))} of {total} images"
+                note = f"{self.count(excess > 0)} of {total} images"
                 groups.append(ErrorGroup("", f"Predicted too {side}", note, cases))
         return groups
 

@@ -57,9 +57,9 @@ def _learned(comparison: Ranking, names: list[str]) -> dict[str, Learned]:
 
 def _wins_and_losses(errors: Mapping[str, Errors], best: str) -> dict[str, tuple[str, str]]:
     """For each other model, on how many images its error is smaller than the best's, and larger."""
-    weights, sizes = errors[best].weights, errors[best].sizes
+    sizes = errors[best].sizes
     return {
-        name: (amount(weights @ (it.sizes < sizes)), amount(weights @ (it.sizes > sizes)))
+        name: (it.count(it.sizes < sizes), it.count(it.sizes > sizes))
         for name, it in errors.items()
         if name != best
     }
