@@ -127,8 +127,7 @@ class DataCheck:
     def warnings(self) -> list[str]:
         """What is wrong with the data set as a whole."""
         strata = _stratum_sizes(self)
-        stratum = FORMS[self.target].stratum
-        text = describe_size_accuracy(self.size_accuracy, len(strata), sum(strata), stratum)
+        text = describe_size_accuracy(self.size_accuracy, len(strata), sum(strata), self.target)
         texts = [text] if text else []
         if shared := [found for found in self.findings if found.kind == "shared group"]:
             parts = {image.part for group in shared for image in group.images}

@@ -8,8 +8,10 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
+from skvision._runtime.targets import TargetKind
 from skvision._runtime.types import Array
 from skvision.checking._copies.scan import READ_ERRORS
+from skvision.checking._targets import FORMS
 from skvision.images import ImageBatch, as_images
 
 _MOST_FITTED = 20_000
@@ -30,20 +32,21 @@ def size_accuracy(sizes: Array, labels: ArrayLike) -> float:
 
 
 def describe_size_accuracy(
-    accuracy: float, n_classes: int, n_images: int, what: str = "class"
+    accuracy: float, n_classes: int, n_images: int, kind: TargetKind
 ) -> str | None:
     """A warning, if the accuracy is far enough above chance to matter and to be significant."""
     chance = 1 / n_classes
     if accuracy <= chance + max(0.1 * (1 - chance), 3 * (chance / n_images) ** 0.5):
         return None
+    stratum = FORMS[kind].stratum
     return (
-        f"Image size alone predicts the {what} with {accuracy:.0%} balanced accuracy "
+        f"Image size alone predicts the {stratum} with {accuracy:.0%} balanced accuracy "
         f"(chance: {chance:.0%}). A model may learn where an image came from, not what it shows."
     )
 
 
-def size_warning(X: ImageBatch, y: ArrayLike) -> str | None:
-    """The warning of `check_dataset` that size predicts the class, from a sample of headers."""
+def size_warning(X: ImageBatch, y: ArrayLike, kind: TargetKind = "class") -> str | None:
+    """The warning of `check_dataset` that size predicts the strata `y`, from a sample of headers."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "buif":  # all of one size
         return None
     images, all_labels = as_images(X), np.ravel(y)
@@ -58,4 +61,4 @@ def size_warning(X: ImageBatch, y: ArrayLike) -> str | None:
     if not labels:
         return None
     accuracy = size_accuracy(np.array(sizes), labels)
-    return describe_size_accuracy(accuracy, len(set(labels)), len(labels))
+    return describe_size_accuracy(accuracy, len(set(labels)), len(labels), kind)

@@ -214,8 +214,9 @@ def _as_classes(parts: list[Labelled]) -> list[str]:
 def warn_of_size_leak(data: Labelled) -> None:
     """Warn if the images' sizes alone predict their targets."""
     for pictures in picture_columns(data.X):
+        strata, kind = _as_classes([data]), data.target.kind
         with suppress(ValueError):  # a column with empty cells, which a user's pipeline may take
-            if pictures.ndim == 1 and (text := size_warning(pictures, _as_classes([data]))):
+            if pictures.ndim == 1 and (text := size_warning(pictures, strata, kind)):
                 warn(text)
 
 

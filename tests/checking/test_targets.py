@@ -49,7 +49,8 @@ def test_a_number_is_counted_in_ranges_and_copies_must_agree_in_it():
 def test_sizes_that_predict_the_target_are_reported(target):
     y = np.tile(LABELS[:, :2], (3, 1)) if target == "labels" else np.arange(120)
     telling = 8 + (y @ [1, 2] if target == "labels" else y // 24)
-    assert "size alone" in check_dataset(noise(120, telling), y, target=target).warnings[0]
+    (warning,) = check_dataset(noise(120, telling), y, target=target).warnings
+    assert "size alone" in warning and "class" not in warning
     shuffled = np.random.default_rng(0).permutation(telling)
     assert not check_dataset(noise(120, shuffled), y, target=target).warnings
 

@@ -191,6 +191,7 @@ def test_other_groups_come_first(tmp_path):
     assert len(set(load_splits(table, group_column="series_id")["train"].groups)) > 12
 
 
+@pytest.mark.slow
 def test_paths_given_to_compare_do_not_leak(tmp_path, notes):
     data = load_image_folder(scans(tmp_path))
     model = {"1nn": make_pipeline(RawPixels(), KNeighborsClassifier(1))}
