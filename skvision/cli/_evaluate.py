@@ -96,8 +96,8 @@ def _label_columns(found: Assessment) -> Columns:
 
 
 def _number_details(found: Assessment) -> Iterator[str]:
-    baseline = score_text("mean_absolute_error", np.abs(found.y - np.median(found.y)).mean())
-    yield f"Always predicting the median of these images would give a {baseline}."
+    error = percent_or_number("mean_absolute_error", np.abs(found.y - np.median(found.y)).mean())
+    yield f"Always predicting the median of these images gives a mean absolute error of {error}."
     if np.isfinite(found.outputs).all():
         low, high = found.outputs.T
         coverage = np.mean((low <= found.y) & (found.y <= high))

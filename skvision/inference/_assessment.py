@@ -31,7 +31,7 @@ _RECALLS = (0.8, 0.9, 0.95, 0.99, 1.0)
 
 
 class Catch(NamedTuple):
-    """How well a model detects the positive classes, or one label. Arrays have a row an image."""
+    """How well a model detects the positive classes, or one label. Arrays are by image."""
 
     classes: list[str]
     is_positive: Array

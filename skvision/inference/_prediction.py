@@ -41,7 +41,7 @@ def _uncalibrated(head: BaseEstimator, features: Rows) -> tuple[Array, Array]:
     predictions = predictions.toarray() if issparse(predictions) else np.asarray(predictions)
     if target_of(head).kind == "number":
         if predictions.size != len(predictions):
-            raise ValueError("This model predicts several numbers an image, which is unsupported.")
+            raise ValueError("This model predicts several numbers, but only one is supported.")
         return predictions.ravel(), np.full((len(predictions), 2), np.nan)
     if not hasattr(head, "predict_proba"):
         return predictions, view_of(head).class_scores(features)
@@ -73,15 +73,6 @@ def warn_if_unfamiliar(p_values: Array) -> None:
         warn(text)
 
 
-def check_has_classes(model: BaseEstimator, flag: str) -> None:
-    """Refuse a flag that only makes sense if each image has one class."""
-    if (kind := target_of(model).kind) != "class":
-        raise ValueError(
-            f"{flag} needs a model that predicts one class for each image, but this model predicts "
-            f"{'a number' if kind == 'number' else 'several labels'}. Leave out {flag}."
-        )
-
-
 @dataclass(frozen=True)
 class Review:
     """How many classes to list for an image, and which predictions to withhold for review."""
@@ -104,8 +95,12 @@ class Review:
             "--class-shares": self.class_shares is not None,
             "--sort": sorts,
         }
-        for flag in compress(for_classes, for_classes.values()):
-            check_has_classes(model, flag)
+        kind, flags = target_of(model).kind, list(compress(for_classes, for_classes.values()))
+        if flags and kind != "class":
+            raise ValueError(
+                f"{flags[0]} needs a model that predicts one class for each image, but this model "
+                f"predicts {'a number' if kind == 'number' else 'several labels'}. Leave it out."
+            )
         if column_parts(view_of(model).steps[0]):
             raise ValueError(
                 "This model takes a table, with other columns beside the images. Load it with "

@@ -195,3 +195,29 @@ def test_a_map_has_each_region_s_share_of_a_statistic(kind, marked, small):
     }[kind]
     found, scale = heat.ravel() - heat.mean(), np.ptp(expected)
     np.testing.assert_allclose(found, expected - expected.mean(), atol=0.01 * scale)
+
+
+@pytest.mark.slow
+def test_each_of_several_labels_has_its_own_peak(marked):
+    X, Y = marked[0].copy(), np.column_stack([marked[1] == "mark", np.arange(24) % 4 < 2])
+    X[Y[:, 1], 6:12, 8:14] = 255 * (np.arange(6) % 2)
+    maps = sv.explain(MODELS["patches"](None).fit(X, Y * 1), X[[0, 0]], [0, 1])
+    np.testing.assert_allclose([peak(heat) for heat in maps], [(23, 31), (9, 11)], atol=6)
+
+
+@pytest.mark.parametrize("is_tuned", [False, True])
+@pytest.mark.slow
+def test_the_mean_of_a_labels_map_is_its_own_score(is_tuned, marked, small):
+    X, Y = marked[0], np.column_stack([marked[1] == "mark", np.arange(24) % 3 == 0]) * 1
+    tuned = sv.FineTunedClassifier(resize_mode="stretch", max_iter=1, random_state=0, **small)
+    model = (tuned if is_tuned else MODELS["mean, stretch"](small)).fit(X, Y)
+    means = np.mean(sv.explain(model, X[:4], 1), axis=(1, 2))
+    np.testing.assert_allclose(means, model.decision_function(X[:4])[:, 1], atol=1e-2)
+
+
+def test_the_mean_of_a_regressors_map_is_its_prediction(marked, small):
+    X, y = marked[0], 10 + 5.0 * (marked[1] == "mark")
+    model = sv.make_recipe("pretrained", target="number")
+    model["features"].set_params(resize_mode="stretch", **small)
+    means = np.mean(sv.explain(model.fit(X, y), X[:4]), axis=(1, 2))
+    np.testing.assert_allclose(means, model.predict(X[:4]), atol=1e-2)
