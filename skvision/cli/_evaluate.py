@@ -80,7 +80,8 @@ def _label_details(found: Assessment) -> Iterator[str]:
     rows = [["label", "average precision", "F1", "recall", "precision", "images"]]
     for label, it in found.per_class().items():
         scores = [percent_or_number("f1_macro", score) for score in (it.average_precision, it.f1)]
-        rows.append([label, *scores, _percent(it.recall), _percent(it.precision), f"{it.count:,}"])
+        shares = map(_percent, (it.recall, it.precision))
+        rows.append([str(label), *scores, *shares, f"{it.count:,}"])
     right = (found.y == found.predictions).all(axis=1)
     yield f"All labels are right on {right.mean():.1%} of the images.\n\n{table(rows)}"
 
@@ -189,7 +190,7 @@ def run(options: Namespace) -> int:
     with computing(options):
         model = load_model(options)
         parts = read_parts(options, target_of(model))
-        at_hand = parts["train"].X if len(parts) > 1 else None
+        at_hand = np.asarray(parts["train"].X) if len(parts) > 1 else None
         found = assess(model, held_out(parts) or parts["train"], options.positive, at_hand=at_hand)
     print(assessment_text(found))
     if found.leaked is None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from skvision._runtime.files import check_distinct, write_text
 from skvision._runtime.messages import note, warning_texts
 from skvision._runtime.text import first_few, printable
@@ -133,7 +135,7 @@ def run(options: Namespace) -> int:
     model = load_model(options)
     review.check(model, bool(options.sort))
     target = target_of(model)
-    classes = target.classes(getattr(model, "classes_", [])).tolist()
+    classes = target.classes(getattr(model, "classes_", np.empty(0))).tolist()
     form = _FORMATS[target.kind](classes, options.top)
     paths, missing = image_files(options.sources, reading)
     if options.sort:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from warnings import catch_warnings
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
@@ -55,12 +56,12 @@ def render_review(model: BaseEstimator, predictions: list[Prediction], warnings:
         labels=Counter(
             str(label) for it in kept for label in it.labels[counted] or ["(no labels)"]
         ).most_common(),
-        by_value=sorted(kept, key=lambda it: it.values[:1]),
+        by_value=sorted(kept, key=lambda it: tuple(it.values[:1])),
         withheld=Counter(it.withheld for it in predicted if it.withheld).most_common(),
         errors=[found.error for found in predictions if found.error],
         warnings=warnings,
         calibrator=view_of(model).calibrator,
-        names=target_of(model).classes(getattr(model, "classes_", [])).tolist(),
+        names=target_of(model).classes(getattr(model, "classes_", np.empty(0))).tolist(),
         tiles=list(_tiles(model, shown[:_SHOWN])),
         interval_texts=interval_texts,
         most_listed=_LISTED,
