@@ -46,7 +46,7 @@ def describe_size_accuracy(
 
 
 def size_warning(X: ImageBatch, y: ArrayLike, kind: TargetKind = "class") -> str | None:
-    """The warning of `check_dataset` that size predicts the strata `y`, from a sample of headers."""
+    """The warning that image size predicts the strata `y`, if a sample of headers shows it."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "buif":  # all of one size
         return None
     images, all_labels = as_images(X), np.ravel(y)
