@@ -26,5 +26,6 @@ def score_intervals(
     model, found = Pooled([FoldScores(outputs, {})], Scorers(target=target), tested), {}
     for name in target.own_scores:
         low, high = score_interval(estimate(model, name, groups, seed=0))
-        found[name] = (max(-high, 0), -low) if is_loss(name) else (low, high)
+        # A loss is estimated with a minus sign, and none of the other scores can exceed 1.
+        found[name] = (abs(high), abs(low)) if is_loss(name) else (low, min(high, 1))
     return found

@@ -180,6 +180,7 @@ def test_evaluate_reads_whole_numbers_as_the_models_kind(run, models, leaves, na
     error, baseline = (np.abs(ages - it).mean() for it in (model.predict(X), np.median(ages)))
     assert (status, figure("absolute error", out)) == (0, pytest.approx(error, rel=0.01))
     assert figure("median.*absolute error of", out) == pytest.approx(baseline, rel=0.01)
+    assert figure("intervals: mean absolute error", out) < error < figure("error \\S+ to", out)
     assert [float(row["label"]) for row in rows_of("e.csv")] == ages.tolist()
     if name == "number":
         low, high = model.predict_interval(X).T
