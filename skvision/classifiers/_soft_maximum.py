@@ -77,7 +77,7 @@ class Bags:
     whitening: Array
     unusual: Array  # from `most_unusual`
     team: Team
-    label_weight: Array | None  # given if `y` is an indicator matrix
+    label_weight: Array | None = None  # given if `y` is an indicator matrix
 
     def start(self) -> Array:
         """The initial weights, which point towards each class's most unusual regions.
