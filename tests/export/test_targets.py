@@ -51,7 +51,7 @@ HEADS = {
     "mlp": lambda: pixels_and(sv.MLPClassifier((4,), **NETWORK)),
     "cnn": lambda: sv.CNNClassifier(width=2, size=8, **NETWORK),
     "regions": lambda: sv.RegionClassifier(alpha=0.1, statistics=True, max_iter=3, random_state=0),
-    "fine-tuned": lambda: sv.FineTunedClassifier(size=32, frozen_stages=3, **NETWORK),
+    "fine-tuned": lambda: sv.FineTunedClassifier(size=32, frozen_stages=3, max_iter=1, n_jobs=1),
 }
 
 

@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_info
 
 import skvision as sv
 from skvision.cli import main
+from skvision.inference import CalibratedRegressor
 from tests.evaluation.helpers import Column
 from tests.laws.options import (
     PRETRAINED,
@@ -139,6 +140,37 @@ def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsy
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
         (indices,) = session.run(["label"], {"images": new[0]})
         np.testing.assert_array_equal(model.classes_[indices], labels)
+
+
+@seeds(0, 10, pretrained=["fine-tuned", "statistics", "onnx"])
+def test_the_shipped_model_gives_its_own_several_labels_or_number(seed, tmp_path):
+    rng = np.random.default_rng([7, seed])
+    (X, classes, groups), (new, _) = some_data(rng), noisy_stripes(rng, (10, 10, 10))
+    recipe = next(it for name, it in some_models(rng, 2, seed).items() if name != "bayes")
+    options = {"recipes": ["polar"], "n_jobs": 1, "random_state": 0}
+    if seed % 2:
+        scale = pick(rng, 0.25, 40, 500_000)
+        y = scale * ((classes == "flat") + rng.random(len(X)))
+        features = recipe[0] if hasattr(recipe, "steps") and len(recipe) > 1 else sv.RawPixels(4)
+        recipe = make_pipeline(features, sv.make_recipe("polar", target="number")[-1])
+        models = CalibratedRegressor(recipe, random_state=0), sv.AutoRegressor(**options)
+        output, tolerance = "number", scale / 100  # resizing may round a pixel the other way
+    else:
+        y = np.column_stack([classes == "flat", classes != "upright", rng.random(len(X)) < 0.15])
+        aim = pick(rng, {}, {"positive": [0], "recall": 0.75})
+        calibrated = sv.CalibratedClassifier(recipe, random_state=0, **aim)
+        models = calibrated, sv.AutoClassifier(**options, **aim)
+        output, tolerance = "labels", 0
+    model = pick(rng, recipe, *models[: 1 if seed >= 100 else 2])
+    with some_surroundings(rng, tmp_path):
+        model.fit(X, y) if model is recipe else model.fit(X, y, groups)
+
+    sv.save(model, tmp_path / "model.skv")
+    np.testing.assert_array_equal(sv.load(tmp_path / "model.skv").predict(new), model.predict(new))
+    size = pick(rng, [], ["--size", "16x16"])
+    assert main(["export", str(tmp_path / "model.skv"), "-o", str(tmp_path / "m.onnx"), *size]) == 0
+    (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run([output], {"images": new})
+    np.testing.assert_allclose(found, model.predict(new), rtol=0, atol=tolerance)
 
 
 class Counted(sv.RawPixels):
