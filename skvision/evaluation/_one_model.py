@@ -7,9 +7,9 @@ import numpy as np
 from skvision._runtime.types import Array
 from skvision.evaluation._estimates import estimate
 from skvision.evaluation._outputs import Outputs
-from skvision.evaluation._scorers import FoldScores, Scorers, is_loss
+from skvision.evaluation._scorers import FoldScores, Scorers
 from skvision.evaluation._scores import Pooled, Tested
-from skvision.evaluation._statistics import FEWEST_FOR_AN_INTERVAL, Interval, score_interval
+from skvision.evaluation._statistics import FEWEST_FOR_AN_INTERVAL, Interval, reported_interval
 from skvision.evaluation.targets._base import Target
 
 
@@ -23,9 +23,5 @@ def score_intervals(
     # The model is fixed, so its training adds no variance, as if it had seen countless images.
     tested = Tested(classes, rows, 0 * rows, y, np.ones(len(y)), False, sys.maxsize, target)
     outputs = Outputs(classes, predictions, scores, None)
-    model, found = Pooled([FoldScores(outputs, {})], Scorers(target=target), tested), {}
-    for name in target.own_scores:
-        low, high = score_interval(estimate(model, name, groups, seed=0))
-        # A loss is estimated with a minus sign, and none of the other scores can exceed 1.
-        found[name] = (abs(high), abs(low)) if is_loss(name) else (low, min(high, 1))
-    return found
+    model = Pooled([FoldScores(outputs, {})], Scorers(target=target), tested)
+    return {it: reported_interval(it, estimate(model, it, groups, 0)) for it in target.own_scores}

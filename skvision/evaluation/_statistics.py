@@ -79,6 +79,15 @@ def score_interval(score: Estimate) -> Interval:
     return float(min(max(low, score.lowest), score.value)), float(max(min(high, 1), score.value))
 
 
+def reported_interval(name: str, score: Estimate) -> Interval:
+    """The interval of the score of this name as users see it, within the values it can take."""
+    low, high = score_interval(score)
+    if score.is_loss:  # its estimate is negated
+        return abs(high), abs(low)
+    # scikit-learn's scores whose names begin with "neg_" are losses with a minus sign.
+    return low, min(high, 0 if name.startswith("neg_") else 1 if name == "r2" else math.inf)
+
+
 def _tested(gap: Estimate, of_fits: float, pairs: int) -> Gap:
     variance, freedom = _variance(gap, of_fits)
     n_groups, size = len(gap.group_shares), abs(gap.value)

@@ -21,7 +21,7 @@ from skvision.evaluation._ranking import ModelResult, Ranking
 from skvision.evaluation._scorers import FoldScores, Scorers, is_loss, rank_key
 from skvision.evaluation._scores import TOP_5_FROM, Pooled, Tested
 from skvision.evaluation._splits import Split, numbered
-from skvision.evaluation._statistics import UNKNOWN, Gap, Interval, gaps_to_first, score_interval
+from skvision.evaluation._statistics import UNKNOWN, Gap, Interval, gaps_to_first, reported_interval
 from skvision.evaluation._verdict import Verdicts, scale_of, title_of
 from skvision.evaluation.targets._number import medians
 from skvision.images import is_path
@@ -76,19 +76,14 @@ class _Measurer:
     def interval(self, model: Pooled, key: str) -> Interval:
         if key not in _keys(model) or (found := self._estimate(model, key)) is None:
             return UNKNOWN
-        interval, n_groups = score_interval(found), len(found.group_shares)
+        interval, n_groups = reported_interval(key, found), len(found.group_shares)
         is_expected = n_groups >= _statistics.FEWEST_FOR_AN_INTERVAL and not math.isnan(found.value)
         if is_expected and math.isnan(interval[0]):
             warn(
                 f"{key} gets no interval and no test: it cannot be computed on a part of the "
                 "stored outputs, as when a class has only one group."
             )
-        if is_loss(key):  # its estimate is negated
-            return abs(interval[1]), abs(interval[0])
-        if key == "r2":
-            return interval[0], min(interval[1], 1)
-        # scikit-learn's scores of this name are losses with a minus sign.
-        return (interval[0], min(interval[1], 0)) if key.startswith("neg_") else interval
+        return interval
 
     def gaps(self, models: list[Pooled], key: str) -> list[Gap]:
         """From the first model to each of the others."""

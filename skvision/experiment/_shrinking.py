@@ -63,9 +63,10 @@ def note_shrinking(comparison: Ranking, found: dict[str, Shrinkage]) -> None:
     (factor, size, scaled), name = min((it, name) for name, it in found.items())
     if factor >= _MUCH:
         which = f"Even {name}, which keeps most," if len(found) > 1 else name
+        more = " The recipe dinov2-regions with tiles=auto shrinks nothing."
+        more *= comparison.target != "number"
         warn(
             f"The scores are poor, and the images were shrunk: small details may be lost. {which} "
             f"saw {size[0]}x{size[1]} pixels as {scaled[0]}x{scaled[1]}, {factor:.1f} times "
-            "smaller along a side. Cut the images down to the part that matters, raise size, or "
-            "try the recipe dinov2-regions with tiles=auto, which shrinks nothing."
+            f"smaller along a side. Crop the images to the part that matters, or raise size.{more}"
         )
