@@ -180,9 +180,8 @@ def _expected(model: BaseEstimator, X: ImageBatch, output: Output) -> Array:
     found = class_scores(model, X) if output == "scores" else getattr(model, methods[output])(X)
     values = np.asarray(found)
     if output == "number" and (view := view_of(model)).calibrator:
-        values = np.column_stack(
-            [values, view.calibrator.predict_interval(view.calibrator_input(X))]
-        )
+        interval = view.calibrator.predict_interval(view.calibrator_input(X))
+        values = np.column_stack([values, interval])
     return values.reshape(len(values), -1)
 
 
@@ -197,9 +196,8 @@ def _prediction_errors(found: Array, model: BaseEstimator, X: ImageBatch) -> lis
 def _differences(found: Array, expected: Array, output: Output, kind: TargetKind) -> Array:
     """Each row's largest difference; for scores and features, as a fraction of their range."""
     if output == "number":  # an interval may be unbounded
-        return np.abs(
-            np.subtract(found, expected, where=found != expected, out=np.zeros(found.shape))
-        ).max(axis=1)
+        gaps = np.subtract(found, expected, where=found != expected, out=np.zeros(found.shape))
+        return np.abs(gaps).max(axis=1)
     if (output, kind) == ("scores", "class"):  # only the differences between classes matter
         found, expected = (it - it.mean(axis=1, keepdims=True) for it in (found, expected))
     span = max(expected.max(), 0) - min(expected.min(), 0)
@@ -243,7 +241,7 @@ def agreement(
     session, tolerance = _session_of(graph), TOLERANCE_IN_8_BITS if in_8_bits else TOLERANCE
     kind, n_resized, is_number = target_of(model).kind, 0, output == "number"
     errors: list[float] = []
-    errors_on_originals: list[float] = []
+    original_errors: list[float] = []
     differences: list[float] = []
     numbers: list[float] = []
     for chunk in _chunks(_samples(X, form, from_photos=in_8_bits)):
@@ -264,9 +262,9 @@ def agreement(
         n_resized += sum(sample.is_resized for sample in chunk)
         if originals and predictions is not None:
             own = predictions[list(originals)]
-            errors_on_originals += _prediction_errors(own, model, list(originals.values()))
+            original_errors += _prediction_errors(own, model, list(originals.values()))
     tolerance *= _scale_of(numbers, model) if is_number else 1
-    same, same_as_originals = (np.less_equal(it, tolerance) for it in (errors, errors_on_originals))
+    same, as_originals = (np.less_equal(it, tolerance) for it in (errors, original_errors))
     if X is None and errors:
         # A synthetic image resembles no class, so two classes can tie, and then rounding decides.
         is_tie = np.less_equal(differences, tolerance) & ~same
@@ -281,9 +279,7 @@ def agreement(
         within_tolerance=float(np.mean(np.less_equal(differences, tolerance))),
         largest_difference=float(np.max(differences)),
         n_resized=n_resized,
-        same_label_as_originals=float(same_as_originals.mean())
-        if errors_on_originals
-        else math.nan,
+        same_label_as_originals=float(as_originals.mean()) if original_errors else math.nan,
         tolerance=tolerance,
         target=kind,
     )

@@ -1,15 +1,14 @@
 """From a head's scores to the graph's outputs, for each kind of target.
 
-These classes repeat what `skvision.inference._calibrators` computes.
+Each class has the same methods: `predict` for an uncalibrated head, `calibrated` for what
+`skvision.inference._calibrators` adds, and `outputs`, in which None means that there is none.
 """
 
-from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
-from skvision._runtime.targets import TargetKind
 from skvision.export._graph import BATCH, Value, concatenate, integers, where
 from skvision.inference import LABEL_SMOOTHING
 
@@ -23,23 +22,7 @@ class Decision(NamedTuple):
     interval: Value | None = None  # (N, 2)
 
 
-class Rule(ABC):
-    """How one kind of target is predicted."""
-
-    @abstractmethod
-    def predict(self, scores: Value) -> Value:
-        """The prediction of an uncalibrated head."""
-
-    @abstractmethod
-    def calibrated(self, decision: Decision, model: Any) -> Decision:
-        """The decision of a calibrated `model`, given that of the estimator within it."""
-
-    @abstractmethod
-    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
-        """The graph's outputs by name. `first` names the first, and None is left out."""
-
-
-class _Classes(Rule):
+class _Classes:
     def predict(self, scores: Value) -> Value:
         return scores.apply("ArgMax", axis=1, keepdims=0)
 
@@ -51,12 +34,9 @@ class _Classes(Rule):
         if model.threshold_ is not None:
             positive = np.isin(model.classes_, np.asarray(model.positive_))
             # As log-odds, since float32 cannot tell the probabilities near 1 apart.
-            inside, outside = (
-                logits.take(np.flatnonzero(it), 1).apply(
-                    "ReduceLogSumExp", integers([1]), keepdims=0
-                )
-                for it in (positive, ~positive)
-            )
+            sides = (logits.take(np.flatnonzero(it), 1) for it in (positive, ~positive))
+            axis = integers([1])
+            inside, outside = (it.apply("ReduceLogSumExp", axis, keepdims=0) for it in sides)
             best = (self.predict(scores + np.where(it, 0, -1e30)) for it in (~positive, positive))
             label = where(inside - outside < float(logit(model.threshold_)), *best)
         return Decision(logits, label, decision.maps)
@@ -70,7 +50,7 @@ class _Classes(Rule):
         return {first: values, "label": label, "heat_map": maps}
 
 
-class _Labels(Rule):
+class _Labels:
     def predict(self, scores: Value) -> Value:
         return (scores > 0).astype(np.int64)
 
@@ -80,7 +60,7 @@ class _Labels(Rule):
             smoothed = scores.apply("Sigmoid") * (1 - 2 * LABEL_SMOOTHING) + LABEL_SMOOTHING
             scores = (smoothed / (1 - smoothed)).apply("Log")
         logits = scores / model.temperature_ + model.offsets_
-        present = logits.apply("GreaterOrEqual", logit(model.threshold_))
+        present = logits.apply("Less", logit(model.threshold_)).apply("Not")
         return Decision(logits, present.astype(np.int64), decision.maps)
 
     def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
@@ -89,7 +69,7 @@ class _Labels(Rule):
         return {first: values, "labels": labels, "heat_map": maps}
 
 
-class _Number(Rule):
+class _Number:
     def predict(self, scores: Value) -> Value:
         return scores.apply("Squeeze", integers([1]))
 
@@ -102,4 +82,5 @@ class _Number(Rule):
         return {first: decision.prediction, "interval": decision.interval}
 
 
-RULES: dict[TargetKind, Rule] = {"class": _Classes(), "labels": _Labels(), "number": _Number()}
+Rule = _Classes | _Labels | _Number
+RULES: dict[str, Rule] = {"class": _Classes(), "labels": _Labels(), "number": _Number()}
