@@ -67,7 +67,7 @@ def _contents(parts: dict[str, Bunch]) -> str:
         f"images: {', '.join(counts) if len(parts) > 1 else f'{total:,}'}",
         _targets(list(parts.values())),
         f"groups: {len(groups):,}" if groups else "",
-        " and ".join(filter(None, depths)),
+        " and ".join(it for it in depths if it and f"{it} and grey" not in depths),
     ]
     return "; ".join(filter(None, said))
 

@@ -128,9 +128,11 @@ def copies_across_classes(listing: Listing, by_name: bool) -> dict[Hashable, lis
     The cheap tests come first, so that most files are never opened.
     """
     tests: list[Callable[[str], Hashable]] = [os.path.getsize, _middle, _digest]
+    if by_name:
+        tests.insert(0, os.path.basename)
     paths, labels = listing.X.tolist(), listing.y.tolist()
     sets: dict[Hashable, list[list[int]]] = {None: [list(range(len(paths)))]}
-    for test in [os.path.basename, *tests] if by_name else tests:
+    for test in tests:
         candidates, sets = [rows for it in sets.values() for rows in it], defaultdict(list)
         for rows in candidates:
             alike = defaultdict(list)
