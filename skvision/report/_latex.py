@@ -56,6 +56,9 @@ def _cell(value: str) -> str:
 
 def _table(table: CaptionedTable) -> list[str]:
     cells = [[_text(row[0]), *map(_cell, row[1:])] for row in table.rows]
+    # A long heading, such as "balanced accuracy", takes two lines so that its column is narrow.
+    stacked = r"\\shortstack[r]{\1\\\\\2}"
+    cells[0][1:] = (re.sub("^([a-z]{7,}) ([a-z]+)$", stacked, cell) for cell in cells[0][1:])
     if table.has_winner:
         cells[1][:2] = (rf"\textbf{{{cell}}}" for cell in cells[1][:2])
     header, *body = (" & ".join(row) + r" \\" for row in cells)
