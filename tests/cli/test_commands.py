@@ -246,7 +246,7 @@ def laboratories(folder, tmp_path):
 def test_a_test_table_does_not_relabel_the_training_files(run, laboratories, command):
     status, out, err = run(command, *laboratories)
     assert (status, out) == (1, "")
-    assert "gives them other labels" in err
+    assert "different labels" in err
     assert "--test-images" in err
 
 
