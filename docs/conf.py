@@ -45,7 +45,7 @@ def setup(app: Sphinx) -> None:
 def write_gallery() -> None:
     """Write a page with each example's text, picture and code."""
     (HERE / "gallery").mkdir(exist_ok=True)
-    page = ["# Gallery\n\nEach picture is drawn by a script in `examples/`."]
+    page = ["# Gallery\n\nEach figure is drawn by a script in `examples/`."]
     pyplot.switch_backend("Agg")
     for script in sorted(HERE.parent.glob("examples/*.py")):
         title, _, text = runpy.run_path(str(script))["__doc__"].partition(".\n")

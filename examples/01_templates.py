@@ -1,7 +1,7 @@
 """Class templates.
 
-Each row of a linear classifier's weights is an image: ink on bright pixels speaks for the class,
-and ink on dark ones against it. Above each template is the mean image of its class.
+Each class's weights form an image, shown below its mean image. Ink on bright pixels raises the
+class's score, and ink on dark pixels lowers it.
 """
 
 import matplotlib.pyplot as plt

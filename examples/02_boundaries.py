@@ -1,7 +1,6 @@
-"""Class boundaries.
+"""Decision boundaries.
 
-Three kinds of digit, each image reduced to two numbers. A class's score rises along its arrow,
-and the borders between the classes are straight.
+Images of three digits are reduced to two features. Each class's score rises along its arrow.
 """
 
 import matplotlib.pyplot as plt

@@ -1,6 +1,6 @@
 """Softmax against SVM.
 
-A growing penalty costs both some accuracy. It flattens the softmax's probabilities much sooner.
+Stronger regularisation lowers the softmax's confidence long before it lowers either accuracy.
 """
 
 import matplotlib.pyplot as plt

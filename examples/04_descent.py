@@ -1,6 +1,7 @@
-"""Three kinds of descent.
+"""Three kinds of gradient descent.
 
-At one learning rate, the full batch crawls, single samples jitter, and mini-batches get nearest.
+At the same learning rate, the full batch is slow, single samples are noisy, and mini-batches get
+closest to the minimum.
 """
 
 import matplotlib.pyplot as plt

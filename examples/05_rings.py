@@ -1,6 +1,6 @@
 """Rings made separable.
 
-No line parts two rings. In polar coordinates, one does.
+Two rings become linearly separable in polar coordinates.
 """
 
 import matplotlib.pyplot as plt

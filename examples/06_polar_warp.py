@@ -1,7 +1,7 @@
 """An image in polar coordinates.
 
-Turning the flower only shifts its unrolled picture sideways, and leaves the Fourier magnitudes of
-each ring as they were.
+Rotating the flower only shifts its unrolled image sideways, so each ring's Fourier magnitudes
+stay the same.
 """
 
 import matplotlib.pyplot as plt

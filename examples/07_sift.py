@@ -1,7 +1,7 @@
 """One SIFT descriptor.
 
-A region's gradients are counted in 4x4 cells, by direction. A long ray from a cell's dot means that
-the brightness rises steeply that way. Less light changes the pixels, but not the rays.
+Gradients are summed by direction in 4x4 cells. A long ray means that brightness rises steeply in
+its direction. Dimming the image does not change the rays.
 """
 
 import matplotlib.pyplot as plt

@@ -1,6 +1,6 @@
 """A visual vocabulary.
 
-Above, the patches nearest to each word. Below, a photo's regions by word, and its histogram.
+The top shows the patches nearest to each word. The bottom shows a photo's words and histogram.
 """
 
 import matplotlib.pyplot as plt

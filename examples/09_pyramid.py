@@ -1,7 +1,7 @@
 """A spatial pyramid.
 
-Two pictures hold the same textures in different places. Their histograms are alike over the whole
-image, and differ in its quarters.
+Two images have the same textures in different places. Their histograms are similar overall, but
+differ in each quarter.
 """
 
 import matplotlib.pyplot as plt

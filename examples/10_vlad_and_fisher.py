@@ -1,7 +1,7 @@
 """What three encoders keep.
 
-The descriptors here have two dimensions, so that they can be drawn. Grey ones are the training
-set's, and coloured ones are one image's. It has equally many near each word.
+Grey points are two-dimensional training descriptors. Coloured points come from one image, which
+has equally many near each word.
 """
 
 import matplotlib.pyplot as plt

@@ -1,7 +1,7 @@
 """Convolution, ReLU and pooling.
 
-Two filters, set by hand, slide over a photo. Each answers to one kind of edge: red is positive and
-blue negative. ReLU keeps the positive answers, and pooling the strongest in each window.
+Each filter responds to one kind of edge: red is positive and blue negative. ReLU keeps the
+positive responses, and max pooling keeps the strongest in each window.
 """
 
 import matplotlib.pyplot as plt

@@ -1,7 +1,7 @@
 """Batch normalisation.
 
-Three channels with different means and spreads are brought to one scale. On the right, the same
-small network learns the digits with and without that, from three random starts each.
+Three channels are standardised. On the right, a small network learns the digits with and without
+batch normalisation, from three seeds each.
 """
 
 import matplotlib.pyplot as plt

@@ -1,6 +1,7 @@
 """Receptive fields and costs.
 
-Pooling makes each later layer see further. The weights sit late, the work all along.
+Pooling enlarges the receptive field. Most weights are in the late layers, but the computation is
+spread over all of them.
 """
 
 import matplotlib.pyplot as plt

@@ -1,7 +1,7 @@
 """Attention in DINOv2.
 
-The weights with which the class token gathers from the patches, in three heads of the last block.
-The first run downloads the network, about 90 MB.
+These are the class token's attention weights in three heads of the last block. The first run
+downloads about 90 MB.
 """
 
 import matplotlib.pyplot as plt

@@ -1,7 +1,7 @@
-"""Finding copies.
+"""Finding duplicates.
 
-Above, the idea: keypoints are matched, the matches that agree lay one picture over the other, and
-little is left of their difference. Below, the groups that `find_duplicates` gives.
+The top row matches keypoints, aligns the images and subtracts them. The bottom row shows the
+groups from `find_duplicates`.
 """
 
 import cv2

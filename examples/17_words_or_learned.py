@@ -1,6 +1,6 @@
-"""Visual words against learned features, as the data grows.
+"""Visual words against learned features.
 
-The same folds score each recipe at each size. On your images the curves will cross elsewhere.
+These learning curves use the same folds. On your images, they will cross elsewhere.
 """
 
 import matplotlib.pyplot as plt

@@ -1,7 +1,7 @@
 """Probabilities and decisions.
 
-One part in twenty is cracked. The curves are the calibrated probabilities of new parts, and each
-line is a rule for calling one a crack.
+One part in twenty is cracked. The histograms show calibrated probabilities of new parts, and each
+line is a decision threshold.
 """
 
 import matplotlib.pyplot as plt
@@ -20,11 +20,12 @@ figure, ax = plt.subplots(figsize=(8, 3.6), layout="constrained")
 for name, rows in ("good", ~truth), ("cracked", truth):
     shares = np.full(rows.sum(), 1 / rows.sum())
     ax.hist(chances[rows], np.geomspace(1e-4, 1, 40), weights=shares, alpha=0.5, label=name)
-rules = {"for 95%": model.threshold_, "the class's share": 0.05, "a half": 0.5}
+rules = {"for 95% recall": model.threshold_, "class prior": 0.05, "one half": 0.5}
 for (name, threshold), style in zip(rules.items(), ("-", "--", ":"), strict=True):
     called = chances >= threshold
-    label = f"{name}: {called[truth].mean():.0%} caught, {called[~truth].mean():.0%} false alarms"
+    recall, false_positives = called[truth].mean(), called[~truth].mean()
+    label = f"{name}: recall {recall:.0%}, false positives {false_positives:.0%}"
     ax.axvline(threshold, color="black", linestyle=style, label=label)
-ax.set(xscale="log", xlabel="probability of a crack", ylabel="share of the class")
+ax.set(xscale="log", xlabel="probability of a crack", ylabel="fraction of the class")
 ax.legend(loc="upper left", fontsize="small", framealpha=1)
 plt.show()

@@ -50,3 +50,14 @@ def test_the_commands_that_are_shown_with_their_output_exist():
     commands = re.findall(r"^\$ skvision (.*)", text, re.MULTILINE)
     names = {make_parser().parse_args(shlex.split(command)).command for command in commands}
     assert names >= {"check", "compare", "train", "predict", "export"}
+
+
+def test_every_flag_is_in_the_manual():
+    text = "\n".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    parser = make_parser()
+    # argparse has no public way to list a parser's arguments.
+    (commands,) = (action.choices for action in parser._actions if action.dest == "command")
+    actions = [action for it in (parser, *commands.values()) for action in it._actions]
+    flags = {flag for action in actions for flag in action.option_strings} - {"-h"}
+    assert {"--version", "--jobs", "--no-duplicates", "-o"} <= flags
+    assert flags - set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", text)) == set()
