@@ -138,3 +138,10 @@ def test_half_finished_checkpoints_resume(release, tmp_path):
     with np.load(release / "training/expected.npz") as kept:
         for name, model in make_training_samples.checkpointed(folder).items():
             np.testing.assert_allclose(train_more(name, model), kept[name], rtol=1e-4, atol=1e-4)
+
+
+def test_the_recalls_of_a_pickled_comparison_make_up_its_balanced_accuracy(release):
+    result = opened(release / "workflow/results/test_set.pickle")
+    best = result[result.best]
+    recalls = [figures.recall for figures in best.per_class.values()]
+    assert np.mean(recalls) == pytest.approx(best.balanced_accuracy)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from skvision._runtime.migrations import Migrations, State, new_parameters
 
@@ -55,6 +56,19 @@ def _complete_comparison(state: State) -> None:
         positive=None,
         recall=None,
     )(state)
+    for result in state["results"].values():
+        if not result.per_class and len(result.predictions):
+            _count_classes(state, vars(result))
+
+
+def _count_classes(state: State, result: State) -> None:
+    """Format 1 had no figures for each class, but they follow from the predictions."""
+    weights = 1 / np.bincount(state["indices"])[state["indices"]]
+    for label in state["classes"].tolist():
+        has, got = state["y_true"] == label, result["predictions"] == label
+        hits, count, claims = weights @ (has & got), weights @ has, weights @ got
+        recall, precision = (float(hits / it) if it else math.nan for it in (count, claims))
+        result["per_class"][label] = Bunch(recall=recall, precision=precision, count=round(count))
 
 
 def _forget_names(state: State) -> None:
