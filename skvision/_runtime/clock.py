@@ -66,14 +66,14 @@ def _add(seconds: float, reused: float) -> None:
         watch.reused += reused
 
 
-def charge(seconds: float) -> None:
+def add_cached_time(seconds: float) -> None:
     """Add the time of reused work to the running `stopwatch`, if there is one."""
     _add(seconds, reused=seconds)
 
 
 @contextmanager
 def stopwatch() -> Iterator[Stopwatch]:
-    """Measure the calls inside. What they `charge` also reaches any stopwatch further out."""
+    """Measure the calls inside. Their cached time also counts on any outer stopwatch."""
     watch, start = Stopwatch(), time.perf_counter()
     try:
         with _set(_clock.get()._replace(watch=watch)):

@@ -102,7 +102,7 @@ def refuse_missing(y: ArrayLike, name: str = "y") -> None:
     Call this before ``np.asarray``, which turns NaN among text into the label "nan".
     """
     if np.ma.is_masked(y):
-        raise ValueError(f"{name} has masked labels. Label those samples or drop them.")
+        raise ValueError(f"{name} has missing (masked) labels. Label those samples or drop them.")
     labels = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
     if labels.dtype.kind in "biu" or not labels.ndim:
         return

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.cache.store import caching
 from skvision._runtime.files import check_distinct, check_writable, check_writable_folder
 from skvision._runtime.messages import warn
-from skvision._runtime.parallel.threads import allowance, check_n_jobs
+from skvision._runtime.parallel.threads import check_n_jobs, thread_limit
 from skvision._runtime.pipelines import estimators_in, inherits_parameter
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import csv_text
@@ -113,7 +113,7 @@ def _cache_folder(options: Namespace) -> str | Path | None:
 @contextmanager
 def computing(options: Namespace) -> Iterator[None]:
     """Run the calls inside with the cache of --cache and the cores of --jobs."""
-    with caching(_cache_folder(options)), allowance(getattr(options, "jobs", None)):
+    with caching(_cache_folder(options)), thread_limit(getattr(options, "jobs", None)):
         yield
 
 

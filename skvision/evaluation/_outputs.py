@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, get_scorer, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from skvision._runtime.cache.sharing import safe_from
+from skvision._runtime.cache.sharing import protected_input
 from skvision._runtime.messages import collected_messages, warn
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows
@@ -20,13 +20,13 @@ Scorer: TypeAlias = Callable[[BaseEstimator, Rows, Array], float]
 
 
 def _probabilities(model: BaseEstimator, X: Rows) -> Array:
-    return np.asarray(model.predict_proba(safe_from(model, X)))
+    return np.asarray(model.predict_proba(protected_input(model, X)))
 
 
 def class_scores(model: BaseEstimator, X: Rows) -> Array | None:
     """A score for each class (n, classes), if the model gives any."""
     if hasattr(model, "decision_function"):
-        scores = np.asarray(model.decision_function(safe_from(model, X)))
+        scores = np.asarray(model.decision_function(protected_input(model, X)))
         if scores.ndim == 1:
             return np.column_stack([-scores, scores]) / 2
         # One-against-one scores of three classes have three columns too, so the shape cannot tell.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 
-from skvision._runtime.cache.sharing import safe_from
+from skvision._runtime.cache.sharing import protected_input
 from skvision._runtime.messages import collected_messages
 from skvision._runtime.targets import as_numbers
 from skvision._runtime.types import Array, Rows
@@ -215,6 +215,6 @@ class Scorers:
         """All that scoring needs of a model. If a class may be missing, a score may be NaN."""
         outputs, direct = self.target.outputs(model, X, predictions, len(y)), {}
         for name in self.direct:
-            scorer, given = self.further[name], (model, safe_from(model, X), y)
+            scorer, given = self.further[name], (model, protected_input(model, X), y)
             direct[name] = try_scorer(scorer, *given) if lacks_classes else float(scorer(*given))
         return FoldScores(outputs, direct)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.docstrings import documented
 from skvision._runtime.messages import collected_messages, note_texts, warning_texts
-from skvision._runtime.parallel.threads import allowance
+from skvision._runtime.parallel.threads import thread_limit
 from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Rows, Seed
@@ -177,7 +177,7 @@ def compare(
     p... scores best, with balanced accuracy 9...%. Its 95% interval is 9...% to 9...%.
     """
     start, seed = time.time(), integer_seed(random_state)
-    with caching(memory), allowance(n_jobs), collected_messages() as messages:
+    with caching(memory), thread_limit(n_jobs), collected_messages() as messages:
         data = training_set(X, y, groups, target or _implied_target(models, y), target_names)
         names = getattr(y, "columns", None) if target_names is None else target_names
         held_out, kind = None if test is None else held_out_set(test, data, names), data.target.kind

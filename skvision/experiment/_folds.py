@@ -14,12 +14,12 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from skvision._runtime.cache.sharing import SharedFits, safe_from
+from skvision._runtime.cache.sharing import SharedFits, protected_input
 from skvision._runtime.cache.store import Cache, caching, holds_frozen_network
 from skvision._runtime.clock import OutOfTime, check_deadline, deadline, stopwatch
 from skvision._runtime.groups import fit_with_groups
 from skvision._runtime.messages import Message, collected_messages
-from skvision._runtime.parallel.threads import Team, allowance
+from skvision._runtime.parallel.threads import Team, thread_limit
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation import (
@@ -99,8 +99,10 @@ def _with_probabilities(
     if name not in work.calibrated or scored.outputs.probabilities is not None:
         return scored
     calibrated = CalibratedClassifier(model, random_state=work.seed)
-    calibrated.fit(safe_from(model, train.X), train.y, train.groups)
-    outputs = replace(scored.outputs, probabilities=calibrated.predict_proba(safe_from(model, X)))
+    calibrated.fit(protected_input(model, train.X), train.y, train.groups)
+    outputs = replace(
+        scored.outputs, probabilities=calibrated.predict_proba(protected_input(model, X))
+    )
     return scored._replace(outputs=outputs)
 
 
@@ -131,7 +133,7 @@ def search(work: Work, name: str, data: Labelled) -> list[tuple[Settings, float]
             train, test = _sides(work.models[name], data, data, split)
             model = with_settings(work.models[name], settings)
             fitted = fit_with_groups(model, train.X, train.y, train.groups)
-            predictions = fitted.predict(safe_from(fitted, test.X))
+            predictions = fitted.predict(protected_input(fitted, test.X))
             scored = scorers.of_fold(fitted, test.X, test.y, predictions, tested.lacks_classes)
             folds.append(_with_probabilities(work, name, scored, fitted, train, test.X))
         return Pooled(folds, scorers, tested).score(scorers.metric)
@@ -188,7 +190,7 @@ def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finishe
                 model = with_settings(model, settings)
         fitted, last, stage = fits.fit(model)
         with stopwatch() as predicting:
-            predictions = last.predict(safe_from(last, stage.test))
+            predictions = last.predict(protected_input(last, stage.test))
         scored = work.scorers.of_fold(last, stage.test, y, predictions, task.lacks_classes)
         with stopwatch() as calibrating:
             features = train._replace(X=stage.train)
@@ -212,7 +214,7 @@ def run_family(work: Work, task: FoldTask, threads: int | None) -> dict[str, Fol
     """Return each model's measurements, or the exception that it raised."""
     fits: dict[bool, SharedFits] = {}
     outcomes: dict[str, FoldOutcome] = {}
-    with allowance(threads), caching(work.cache), deadline(work.end):
+    with thread_limit(threads), caching(work.cache), deadline(work.end):
         for name in task.names:
             try:
                 check_deadline()

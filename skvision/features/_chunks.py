@@ -6,7 +6,7 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.parallel.threads import Team, spread
+from skvision._runtime.parallel.threads import Team, parallel_map
 from skvision._runtime.progress import progress
 from skvision._runtime.types import Array
 
@@ -29,7 +29,7 @@ def each_chunk(owner: BaseEstimator, work: Callable[[B], T], batch: B, size: int
     starts = range(0, len(batch), size)
     tasks = ((batch.chunk(start, start + size),) for start in starts)
     with Team(owner.n_jobs), progress(type(owner).__name__, len(starts), owner.verbose) as advance:
-        for done, result in enumerate(spread(work, tasks, len(starts), owner.n_jobs), 1):
+        for done, result in enumerate(parallel_map(work, tasks, len(starts), owner.n_jobs), 1):
             new_tenth = done * 10 // len(starts) > (done - 1) * 10 // len(starts)
             advance(1, f"{min(done * size, len(batch))}/{len(batch)} images" if new_tenth else "")
             yield result

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import cached, caching, sharing_descriptors
-from skvision._runtime.clock import charge
+from skvision._runtime.clock import add_cached_time
 from skvision._runtime.messages import note, warn
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Auto, Seed
@@ -240,7 +240,7 @@ class Encoder(DescriptorMixin):
         width = len(cell_names(self.pyramid_levels_)) * math.prod(map(len, self._cell_layout()[1]))
         empty = []
         if isinstance(source, DescribedImages):  # count the time of cached work, as if run alone
-            charge(source.seconds_saved())
+            add_cached_time(source.seconds_saved())
 
         def rows() -> Iterator[Array]:
             for chunk, count in self._stream(source, self._make_encode(), width):

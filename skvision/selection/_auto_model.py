@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.cache.store import CacheFolder, caching
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.messages import collected_messages, note_texts, warning_texts
-from skvision._runtime.parallel.threads import allowance, check_n_jobs
+from skvision._runtime.parallel.threads import check_n_jobs, thread_limit
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision._runtime.validation import check_number, integer_seed
@@ -104,7 +104,7 @@ class AutoModel(StoredEstimator):
         images = items if self.image_shape is None else as_images(items, self.image_shape).items
         settings = {name: getattr(self, name) for name in ("device", "image_shape", "value_range")}
         settings["random_state"] = seed
-        with caching(self.memory), allowance(self.n_jobs), collected_messages() as messages:
+        with caching(self.memory), thread_limit(self.n_jobs), collected_messages() as messages:
             experiment = Experiment(
                 data,
                 test,
@@ -137,7 +137,7 @@ class AutoModel(StoredEstimator):
     def _call(self, method: str, X: ImageBatch, *arguments: object) -> Array:
         """Call a method of the calibrated last step, on the features of these images."""
         check_is_fitted(self)
-        with allowance(self.n_jobs):
+        with thread_limit(self.n_jobs):
             view = view_of(self.estimator_)
             return getattr(view.calibrator, method)(view.calibrator_input(X), *arguments)
 

@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 import skvision as sv
 from skvision._runtime.cache.store import cache_for, caching, once_per_image, seconds_kept
-from skvision._runtime.clock import charge
+from skvision._runtime.clock import add_cached_time
 
 SIFT = sv.DenseSIFT(12, (4, 6), min_contrast=0.2)
 SMALL = {"n_words": 3, "pyramid_levels": 0, "pca_dims": 4, "random_state": 0}
@@ -83,7 +83,7 @@ def test_kept_descriptors_change_no_bit(descriptor, change, X):
 @pytest.mark.parametrize("is_lasting", [False, True])
 def test_the_time_of_descriptors_is_known_without_loading_them(tmp_path, is_lasting):
     def compute(indices):
-        charge(1000)
+        add_cached_time(1000)
         return [NotLoadable()]
 
     with nullcontext() if is_lasting else caching():

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 import skvision as sv
 from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import Cache, cached, caching, fit_once, once_per_image
-from skvision._runtime.clock import charge, stopwatch
+from skvision._runtime.clock import add_cached_time, stopwatch
 from skvision._runtime.messages import collected_messages
 
 
@@ -131,7 +131,7 @@ def test_each_images_regions_are_computed_once_and_read_in_chunks(tmp_path):
 def test_reused_work_is_charged_again(tmp_path):
     for _ in range(2):
         with stopwatch() as watch:
-            cached(lambda: key_of("slow"), lambda: charge(1000), tmp_path)
+            cached(lambda: key_of("slow"), lambda: add_cached_time(1000), tmp_path)
         assert 1000 <= watch.seconds < 1500
 
 

@@ -76,7 +76,7 @@ class SharedFits:
         groups = groups if groups_argument(step) else None
         key = key_of(stage.key, step, groups).hash
         if key not in self._fitted:
-            train = safe_from(step, stage.train)
+            train = protected_input(step, stage.train)
             with stopwatch() as watch:
                 fitted = fit_once(step, train, self._y, groups)
             self._fitted[key] = fitted, watch.seconds
@@ -101,7 +101,7 @@ class SharedFits:
         if key not in self._transformed:
             # A CNN may be one model's classifier and another's features.
             fitted, stage = self._fit(step, stage) if is_classifier(step) else (clone(step), stage)
-            train, test = safe_from(step, stage.train), safe_from(step, stage.test)
+            train, test = protected_input(step, stage.train), protected_input(step, stage.test)
             with stopwatch() as fitting:
                 if is_classifier(step):
                     train = fitted.transform(train)
@@ -143,7 +143,7 @@ def _side_by_side(weighted: list[tuple[Rows, Array | None]]) -> Rows:
     return sparse.hstack(blocks).tocsr() if any(map(sparse.issparse, blocks)) else np.hstack(blocks)
 
 
-def safe_from(step: BaseEstimator, data: Rows) -> Rows:
+def protected_input(step: BaseEstimator, data: Rows) -> Rows:
     """Protect data from a step that may modify it in place. skvision's own steps never do."""
     if all(package_of(type(it)) == "skvision" for it in [step, *estimators_in(step)]):
         return data

@@ -16,7 +16,7 @@ from skvision._runtime.cache.descriptors import descriptor_folder
 from skvision._runtime.cache.fingerprint import INCIDENTAL, fingerprint
 from skvision._runtime.cache.folder import BLOCK, Entry, Folder, size_limit
 from skvision._runtime.cache.keys import Key, data_key, key_of
-from skvision._runtime.clock import charge, check_deadline, stopwatch
+from skvision._runtime.clock import add_cached_time, check_deadline, stopwatch
 from skvision._runtime.groups import fit_with_groups, groups_argument
 from skvision._runtime.messages import Message, collected_messages, send
 from skvision._runtime.parallel.threads import Team
@@ -136,7 +136,7 @@ def cached(key: Callable[[], Key], compute: Callable[[], T], memory: CacheFolder
             value = compute()
         cache.write(known, (value, messages), watch.seconds)
     else:
-        charge(entry.seconds)
+        add_cached_time(entry.seconds)
         value, messages = cast(tuple[T, list[Message]], entry.value)
     for message in messages:
         send(message)

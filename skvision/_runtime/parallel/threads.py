@@ -33,7 +33,7 @@ from skvision._runtime.parallel.workers import results_of
 T = TypeVar("T")
 R = TypeVar("R")
 
-_local = threading.local()  # .team: the innermost Team; .limit: the value of `allowance`
+_local = threading.local()  # .team: the innermost Team; .limit: the value of `thread_limit`
 _machine_cores = cache(joblib.cpu_count)
 _LIMIT_AT_IMPORT = "" if local_cluster_set_limits() else os.environ.get("OMP_NUM_THREADS", "")
 
@@ -117,7 +117,7 @@ def configured_backend() -> bool:
 
 
 @contextmanager
-def allowance(threads: int | None) -> Iterator[None]:
+def thread_limit(threads: int | None) -> Iterator[None]:
     """Make ``n_jobs=None`` mean this many threads for the calls inside."""
     before = getattr(_local, "limit", None)
     _local.limit = threads or before
@@ -210,7 +210,7 @@ def _in_worker(function: Callable[..., R], *arguments: object) -> R:
         return function(*arguments)
 
 
-def spread(
+def parallel_map(
     function: Callable[..., R], tasks: Iterable[tuple[object, ...]], count: int, n_jobs: int | None
 ) -> Iterator[R]:
     """Yield ``function(*task)`` in order, on local threads or the caller's joblib backend."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
-from skvision._runtime.cache.sharing import safe_from
+from skvision._runtime.cache.sharing import protected_input
 from skvision._runtime.targets import check_indicators
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
@@ -87,9 +87,9 @@ class SeveralLabels(Target):
         labels = self.checked(predictions, count, "the result of predict")
         has_decisions, scores, probabilities = hasattr(model, "decision_function"), None, None
         if hasattr(model, "predict_proba"):
-            scores = probabilities = label_probabilities(model, safe_from(model, X))
+            scores = probabilities = label_probabilities(model, protected_input(model, X))
         if has_decisions:
-            scores = np.asarray(model.decision_function(safe_from(model, X)))
+            scores = np.asarray(model.decision_function(protected_input(model, X)))
         return Outputs(self.classes(), labels, scores, probabilities, has_decisions)
 
     def examples(self, y: Array) -> Array:
