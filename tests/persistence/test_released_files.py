@@ -140,6 +140,7 @@ def test_half_finished_checkpoints_resume(release, tmp_path):
             np.testing.assert_allclose(train_more(name, model), kept[name], rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_the_recalls_of_a_pickled_comparison_make_up_its_balanced_accuracy(release):
     result = opened(release / "workflow/results/test_set.pickle")
     best = result[result.best]
