@@ -4,7 +4,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import RegressorMixin
 from sklearn.linear_model import Ridge, RidgeCV
@@ -52,23 +51,24 @@ class ScaledRidgeCV(RegressorMixin, MatrixInputMixin, StoredEstimator):
         samples = matrix_samples(self, X, reset=True)
         if samples.count < 2:
             raise ValueError("Choosing the ridge's penalty needs two samples, but X has 1 sample.")
-        features = samples.data.toarray() if sparse.issparse(samples.data) else samples.data
-        y = column_or_1d(check_numbers(y, samples.count).reshape(np.asarray(y).shape), warn=True)
-        mean = y.mean()
-        y = y - mean  # scikit-learn rounds `y` to the features' precision
+        features = samples.data if isinstance(samples.data, np.ndarray) else samples.data.toarray()
+        numbers = check_numbers(y, samples.count)
+        column_or_1d(y, warn=True)  # scikit-learn's estimators warn about a column vector
+        mean = numbers.mean()
+        centred = numbers - mean  # scikit-learn rounds `y` to the features' precision
         alphas = np.atleast_1d(self.alphas) * float(features.var(axis=0, dtype=float).sum() or 1)
-        groups = check_groups(groups, len(y))
-        if groups is not None and 2 < len(np.unique(groups)) < len(y):
-            errors, columns = np.zeros(len(alphas)), np.tile(y[:, None], len(alphas))
-            for held in inner_folds(np.zeros(len(y), int), np.random.default_rng(0), groups):
+        groups = check_groups(groups, samples.count)
+        if groups is not None and 2 < len(np.unique(groups)) < samples.count:
+            errors, columns = np.zeros(len(alphas)), np.tile(centred[:, None], len(alphas))
+            for held in inner_folds(np.zeros(samples.count, int), np.random.default_rng(0), groups):
                 # With a column of `y` for each penalty, the fits share one Gram matrix.
                 fold = Ridge(alphas, copy_X=False).fit(features[~held], columns[~held])
                 predicted = fold.predict(features[held]).reshape(-1, len(alphas))
                 errors += np.square(predicted - columns[held]).sum(axis=0)
             self.alpha_ = float(alphas[errors.argmin()])
-            model = Ridge(self.alpha_).fit(features, y)
+            model = Ridge(self.alpha_).fit(features, centred)
         else:
-            model = RidgeCV(alphas).fit(features, y)
+            model = RidgeCV(alphas).fit(features, centred)
             self.alpha_ = float(model.alpha_)
         self.coef_ = model.coef_.astype(float)
         self.intercept_ = float(mean - features.mean(axis=0, dtype=float) @ self.coef_)

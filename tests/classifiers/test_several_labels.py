@@ -137,3 +137,10 @@ def test_the_other_classifiers_learn_each_label(model, tmp_path):
     sv.save(model, tmp_path / "model.skv")
     assert sv.load(tmp_path / "model.skv").score(images, labels) > 0.9
     np.testing.assert_array_equal(model.predict_proba(images) > 0.5, model.predict(images))
+
+
+@pytest.mark.slow
+def test_the_fine_tuned_network_learns_each_label(resnet_folder, short_resnet):
+    model = sv.FineTunedClassifier(size=12, weights=resnet_folder, max_iter=8, jitter=0)
+    model.set_params(random_state=0, n_jobs=1).fit(*stripes(48))
+    assert model.score(*stripes(30, seed=1)) > 0.9
