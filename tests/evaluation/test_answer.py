@@ -163,7 +163,7 @@ def test_the_python_call_runs_whatever_the_grid_holds(grid):
     assert str(names["model"].get_params()[key]) == str(value)
 
 
-@pytest.mark.parametrize(("recipe", "is_passed"), [("auto", True), ("polar", False)])
+@pytest.mark.parametrize(("recipe", "is_passed"), [("auto", True), ("cnn", False)])
 def test_the_python_call_passes_the_groups_to_a_model_that_validates(recipe, is_passed):
     digits = load_digits(n_class=2)
     X, y = digits.images[:40], digits.target[:40]
