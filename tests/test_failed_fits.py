@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 ESTIMATORS = [
     sv.AutoClassifier(recipes=["pixels-softmax"], duplicates="ignore"),
+    sv.AutoRegressor(recipes=["pixels-softmax"], duplicates="ignore"),
     sv.BagOfVisualWords(n_words=3),
     sv.CalibratedClassifier(sv.LinearClassifier(alpha=1.0), max_folds=1),
     sv.CNNClassifier(width=2, max_iter=1),
@@ -64,6 +65,8 @@ def estimator(request):
 def fit(estimator, X, y, method="fit"):
     if isinstance(estimator, sv.PolarCoordinates):
         X = X.reshape(len(X), -1)[:, :2]
+    if isinstance(estimator, sv.AutoRegressor):
+        y = np.unique(y, return_inverse=True)[1]
     call = getattr(estimator, method)
     return call(X, y) if "y" in inspect.signature(call).parameters else call(X)
 

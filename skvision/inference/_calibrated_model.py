@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, is_regressor
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -45,7 +45,7 @@ def samples_to_fit(
     """
     (X,) = indexable(X if hasattr(X, "__len__") else np.asarray(X))
     kind: TargetKind = "labels" if has_several_columns(y) else "class"
-    if is_regressor(model):
+    if isinstance(model, RegressorMixin):  # its tags fail while its `estimator` is invalid
         kind, y = "number", y if y is None else column_or_1d(y, warn=True)
     if not (count := X.shape[0] if hasattr(X, "shape") else len(X)):
         raise ValueError("Found 0 samples, while a minimum of 1 is required.")
@@ -73,10 +73,10 @@ class CalibratedModel(MetaEstimatorMixin, StoredEstimator):
     @caching()
     def _fit(self, data: Labelled, all_y: Array | None = None) -> Self:
         """If `data` is a sample of a larger set, `all_y` gives that set's class shares."""
-        inner = self.estimator
+        inner, is_number = self.estimator, data.target.kind == "number"
         can_fit = is_estimator(inner) and hasattr(inner, "fit")
-        if not can_fit or is_regressor(inner) != is_regressor(self):
-            wanted = "regressor" if is_regressor(self) else "classifier, such as LinearClassifier()"
+        if not can_fit or is_regressor(inner) != is_number:
+            wanted = "regressor" if is_number else "classifier, such as LinearClassifier()"
             raise ValueError(f"estimator must be a {wanted}; got {inner!r}.")
         check_integer("max_folds", self.max_folds)
         seed = integer_seed(self.random_state)
