@@ -94,7 +94,7 @@ class FineTunedClassifier(ImageNetwork):
     label_smoothing : float, default=0.1
         The fraction of each target that is spread over all classes.
     class_weight : dict, "balanced" or None, default="balanced"
-        The weight of each class's samples, or of each label's, as in `LinearClassifier`.
+        The weight of each class's images. For several labels, that of each column's positives.
     {schedule, early_stopping, validation_fraction, n_iter_no_change, checkpoint}
     {device, n_jobs, random_state, verbose}
 

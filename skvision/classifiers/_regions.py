@@ -36,7 +36,7 @@ from skvision.images import ImageBatch
 _RIDGE = 0.3  # the penalty on statistics, which have about unit length
 
 
-class Described(NamedTuple):
+class ImageRegions(NamedTuple):
     """One image's regions. An image without regions has no statistics either."""
 
     regions: Array  # descriptors (m, d); or after `_scored`, scores (n_classes, m)
@@ -44,12 +44,14 @@ class Described(NamedTuple):
     statistics: Array | None
 
 
-def _described(source: Source) -> list[Described]:
+def _described(source: Source) -> list[ImageRegions]:
     images = [(regions, positions) for stack, positions in source for regions in stack]
     known = getattr(source, "statistics", None) or [
         statistics_of(regions) if regions.size else None for regions, _ in images
     ]
-    return [Described(*image, statistics) for image, statistics in zip(images, known, strict=True)]
+    return [
+        ImageRegions(*image, statistics) for image, statistics in zip(images, known, strict=True)
+    ]
 
 
 @documented()
@@ -76,7 +78,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         from three depths of its network, with DINOv2's class token. This helps when the class
         depends on the whole image.
     class_weight : dict, "balanced" or None, default="balanced"
-        The weight of each class's images, or of each label's, as in `LinearClassifier`.
+        The weight of each class's images. For several labels, that of each column's positives.
     max_iter : int, default=30
         The largest number of L-BFGS iterations, not counting the inner validation.
     max_area : int or None, default=90_000
@@ -259,7 +261,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         """How much scores (n_images, n_classes) differ between classes, or within each label."""
         return float(np.std(scores - scores.mean(axis=0 if self.multilabel_ else 1, keepdims=True)))
 
-    def _scored(self, source: Source) -> list[Described]:
+    def _scored(self, source: Source) -> list[ImageRegions]:
         found = []
         for regions, positions, statistics in _described(source):
             scores = np.zeros((len(self.classes_), 0), np.float32)
@@ -268,10 +270,10 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
                     given, fitted = regions.shape[1], len(self.region_mean_)
                     raise ValueError(f"Descriptors have {given} dimensions; in fit, {fitted}.")
                 scores = self.region_coef_ @ (regions - self.region_mean_).T
-            found.append(Described(scores, positions, statistics))
+            found.append(ImageRegions(scores, positions, statistics))
         return found
 
-    def _each_scored(self, X: ImageBatch) -> Iterator[Described]:
+    def _each_scored(self, X: ImageBatch) -> Iterator[ImageRegions]:
         """For each image, the scores of its regions."""
         check_is_fitted(self)
         for chunk in self._each_chunk(self._scored, self._new_source(X)):

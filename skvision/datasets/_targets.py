@@ -28,7 +28,7 @@ _CLASS_HEADING = re.compile(r"label|class|klasse|categ|kategor|target|choice|(id
 _QUANTILES = 10
 
 
-class Targets(NamedTuple):
+class ReadTargets(NamedTuple):
     """The splits with `y` in its final form, its kind, and the names of its columns, if any."""
 
     parts: dict[str, Listing]
@@ -52,7 +52,7 @@ def _place(listing: Listing, row: int) -> str:
     return str(listing.X[row]) if listing.X.ndim == 1 else f"{listing.root}, image {row}"
 
 
-def _numbers(parts: dict[str, Listing]) -> Targets:
+def _numbers(parts: dict[str, Listing]) -> ReadTargets:
     places: dict[str, str] = {}
     for part in parts.values():
         for row, cell in enumerate(map(str, part.y.tolist())):
@@ -63,7 +63,7 @@ def _numbers(parts: dict[str, Listing]) -> Targets:
         parts["train"].notes.append(f"{example!r} is read as {numbers[example]:.15g}")
     for part in parts.values():
         part.y = np.array([numbers[str(cell)] for cell in part.y.tolist()])
-    return Targets(parts, "number", parts["train"].headings[:1] or ["target"])
+    return ReadTargets(parts, "number", parts["train"].headings[:1] or ["target"])
 
 
 def _refuse_measurements(train: Listing, classes: set[object]) -> None:
@@ -86,7 +86,9 @@ def _refuse_measurements(train: Listing, classes: set[object]) -> None:
         )
 
 
-def _classes(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading) -> Targets:
+def _classes(
+    parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading
+) -> ReadTargets:
     for name, part in parts.items():
         if part.y.dtype != object:
             continue
@@ -106,10 +108,10 @@ def _classes(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Rea
     if reading.target is None:
         classes = {label for part in parts.values() for label in part.y.tolist()}
         _refuse_measurements(parts["train"], classes)
-    return Targets(parts, "class")
+    return ReadTargets(parts, "class")
 
 
-def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading) -> Targets:
+def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading) -> ReadTargets:
     columns = [part.headings for part in parts.values() if len(part.headings) > 1]
     used = [label for part in parts.values() for it in part.y.tolist() for label in sets[str(it)]]
     lists = [list(reading.label_names), *columns, used]
@@ -146,7 +148,7 @@ def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Read
         for row, cell in enumerate(part.y.tolist()):
             y[row, [index[usual[it]] for it in sets[str(cell)] if usual[it] in index]] = 1
         part.y = y
-    return Targets(parts, "labels", names)
+    return ReadTargets(parts, "labels", names)
 
 
 def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[str, Listing]:
@@ -167,7 +169,7 @@ def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[st
     }
 
 
-def read_targets(parts: dict[str, Listing], reading: Reading) -> Targets:
+def read_targets(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
     """Turn the splits' labels into classes, an indicator matrix or numbers."""
     if reading.target == "number":
         return _numbers(parts)

@@ -148,7 +148,7 @@ class Scorers:
             return CatchScore(str(given), self.positive, self.recall)
         if given in self.target.own_scores and given not in ACCURACIES:
             return OwnScore(str(given), self.target)
-        return get_scorer(given)  # type: ignore[no-any-return]
+        return get_scorer(given)
 
     @property
     def direct(self) -> list[str]:

@@ -17,6 +17,7 @@ from sklearn.model_selection import (
 )
 
 from skvision._runtime.messages import collected_messages, note, warn
+from skvision._runtime.targets import in_order
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation.targets._base import Target
@@ -133,7 +134,7 @@ def warn_of_untrained_classes(y: Array, y_test: Array, splits: list[Split], targ
     """Say which classes are tested by a split that does not train on them."""
     counts = target.counts
     lacking = (counts(y_test[test]).keys() - counts(y[train]).keys() for train, test in splits)
-    if unknown := sorted(set().union(*lacking)):
+    if unknown := in_order(set().union(*lacking)):
         which = "The training set" if len(splits) == 1 else "The training set of some fold"
         warn(
             f"{which} lacks these test classes, which no model can get right: "

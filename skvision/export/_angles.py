@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 
-from skvision.export._graph import Value, where
+from skvision.export._graph import Tensor, where
 
 # OpenCV's arctangent is this odd polynomial, which is off by up to 0.01 degrees.
 _OPENCV = (-0.04432655554792128, 0.1555786518463281, -0.3258083974640975, 0.9997878412794807)
 
 
-def opencv_arctan(ratio: Value) -> Value:
+def opencv_arctan(ratio: Tensor) -> Tensor:
     """OpenCV's approximate arctangent on [0, 1]. The exact one would change a few visual words."""
     square = ratio * ratio
     total = square * _OPENCV[0] + _OPENCV[1]
@@ -18,12 +18,12 @@ def opencv_arctan(ratio: Value) -> Value:
     return total * ratio
 
 
-def exact_arctan(ratio: Value) -> Value:
+def exact_arctan(ratio: Tensor) -> Tensor:
     """The arctangent."""
     return ratio.apply("Atan")
 
 
-def angle_of(x: Value, y: Value, arctan: Callable[[Value], Value]) -> Value:
+def angle_of(x: Tensor, y: Tensor, arctan: Callable[[Tensor], Tensor]) -> Tensor:
     """The angle of (x, y), in (-pi, pi], computed from the arctangent on [0, 1] by symmetry."""
     across, down = abs(x), abs(y)
     angle = arctan(across.apply("Min", down) / across.at_least(down).at_least(1e-30))

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from skvision.export._graph import BATCH, Value, concatenate, integers, where
+from skvision.export._graph import BATCH, Tensor, concatenate, integers, where
 from skvision.inference import LABEL_SMOOTHING
 
 
 class Decision(NamedTuple):
     """What a model computes. Any probabilities are the softmax or the sigmoid of `scores`."""
 
-    scores: Value  # (N, n_classes); for a number (N, 1)
-    prediction: Value  # a class's index (N,), indicators (N, n_labels), or a number (N,)
-    maps: Value | None = None  # the regions' scores (N, n_classes, rows, columns)
-    interval: Value | None = None  # (N, 2)
+    scores: Tensor  # (N, n_classes); for a number (N, 1)
+    prediction: Tensor  # a class's index (N,), indicators (N, n_labels), or a number (N,)
+    maps: Tensor | None = None  # the regions' scores (N, n_classes, rows, columns)
+    interval: Tensor | None = None  # (N, 2)
 
 
 class _Classes:
-    def predict(self, scores: Value) -> Value:
+    def predict(self, scores: Tensor) -> Tensor:
         return scores.apply("ArgMax", axis=1, keepdims=0)
 
     def calibrated(self, decision: Decision, model: Any) -> Decision:
@@ -41,7 +41,7 @@ class _Classes:
             label = where(inside - outside < float(logit(model.threshold_)), *best)
         return Decision(logits, label, decision.maps)
 
-    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
+    def outputs(self, decision: Decision, first: str) -> dict[str, Tensor | None]:
         scores, label, maps, _ = decision
         if maps is not None:  # only that of the predicted class
             own = maps.apply("GatherND", label.unsqueeze(1), batch_dims=1)
@@ -51,7 +51,7 @@ class _Classes:
 
 
 class _Labels:
-    def predict(self, scores: Value) -> Value:
+    def predict(self, scores: Tensor) -> Tensor:
         return (scores > 0).astype(np.int64)
 
     def calibrated(self, decision: Decision, model: Any) -> Decision:
@@ -63,14 +63,14 @@ class _Labels:
         present = logits.apply("Less", logit(model.threshold_)).apply("Not")
         return Decision(logits, present.astype(np.int64), decision.maps)
 
-    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
+    def outputs(self, decision: Decision, first: str) -> dict[str, Tensor | None]:
         scores, labels, maps, _ = decision
         values = scores.apply("Sigmoid") if first == "probabilities" else scores
         return {first: values, "labels": labels, "heat_map": maps}
 
 
 class _Number:
-    def predict(self, scores: Value) -> Value:
+    def predict(self, scores: Tensor) -> Tensor:
         return scores.apply("Squeeze", integers([1]))
 
     def calibrated(self, decision: Decision, model: Any) -> Decision:
@@ -78,7 +78,7 @@ class _Number:
         low = (number - model.margin_).at_least(number.apply("Min", model.lower_limit_))
         return decision._replace(interval=concatenate([low, number + model.margin_], axis=1))
 
-    def outputs(self, decision: Decision, first: str) -> dict[str, Value | None]:
+    def outputs(self, decision: Decision, first: str) -> dict[str, Tensor | None]:
         return {first: decision.prediction, "interval": decision.interval}
 
 

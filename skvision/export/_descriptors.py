@@ -9,7 +9,7 @@ import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision.export._angles import angle_of, opencv_arctan
-from skvision.export._graph import Value, concatenate, unit_length, where
+from skvision.export._graph import Tensor, concatenate, unit_length, where
 from skvision.export._pretrained import network_regions
 from skvision.features import (
     SIFT_WINDOW,
@@ -27,7 +27,7 @@ _LAB_ZERO, _LAB_STEPS = np.array([0.0, 128, 128]), np.array([2**14 / 100, 64, 64
 
 
 # Descriptors (m, d), and their positions (m, 2), which depend only on the image's size.
-GridDescriptors: TypeAlias = tuple[Value, Array]
+GridDescriptors: TypeAlias = tuple[Tensor, Array]
 
 
 def _cell_weights(length: int, step: int, bin_size: int) -> Array:
@@ -39,25 +39,25 @@ def _cell_weights(length: int, step: int, bin_size: int) -> Array:
     return weights
 
 
-def _cell_means(planes: Value, step: int, bin_size: int) -> Value:
+def _cell_means(planes: Tensor, step: int, bin_size: int) -> Tensor:
     """Pool planes (D, H, W) into cells (rows, columns, D)."""
     down, across = (_cell_weights(length, step, bin_size) for length in planes.shape[1:])
     return (down @ planes @ across.T).moveaxis(0, 2)
 
 
-def _regions(cells: Value, size: Shape, step: int, bin_size: int) -> GridDescriptors:
+def _regions(cells: Tensor, size: Shape, step: int, bin_size: int) -> GridDescriptors:
     """Gather the 4x4 cells of each region of an image of this size."""
     down, across = (grid_axis(length, step, bin_size) for length in size)
     return _windows(cells, down.cells, across.cells), positions_of(down.centres, across.centres)
 
 
-def _windows(grid: Value, rows: Array, columns: Array) -> Value:
+def _windows(grid: Tensor, rows: Array, columns: Array) -> Tensor:
     """Cut windows from (H, W, D), given the rows and the columns of each: (m, their entries)."""
     windows = grid.take(columns, axis=1).take(rows, axis=0).transpose(0, 2, 1, 3, 4)
     return windows.reshape(len(rows) * len(columns), -1)
 
 
-def _blurred(grey: Value, sigma: float) -> Value:
+def _blurred(grey: Tensor, sigma: float) -> Tensor:
     """OpenCV's Gaussian blur of (1, H, W), with a radius of 4 sigma and mirrored borders."""
     width = round(8 * sigma + 1) | 1
     kernel = cv2.getGaussianKernel(width, sigma)
@@ -69,7 +69,7 @@ def _blurred(grey: Value, sigma: float) -> Value:
     return image.reshape(*image.shape[1:])
 
 
-def _slope(grey: Value, axis: int) -> Value:
+def _slope(grey: Tensor, axis: int) -> Tensor:
     """Central differences of (1, H, W), and one-sided ones at the borders."""
     length = grey.shape[axis]
     first, last = grey.slice(0, 1, axis), grey.slice(length - 1, length, axis)
@@ -80,7 +80,7 @@ def _slope(grey: Value, axis: int) -> Value:
     return change * (factors[:, None] if axis == 1 else factors)
 
 
-def _orientation_planes(grey: Value) -> Value:
+def _orientation_planes(grey: Tensor) -> Tensor:
     """Share each gradient's length between the two nearest of 8 directions: (8, H, W)."""
     dy, dx = _slope(grey, 1), _slope(grey, 2)
     eighths = angle_of(dx, dy, opencv_arctan) * (4 / math.pi)
@@ -90,7 +90,7 @@ def _orientation_planes(grey: Value) -> Value:
     return (1 - gaps).apply("Relu") * (dx * dx + dy * dy).sqrt()
 
 
-def dense_sift(grey: Value, sift: DenseSIFT) -> GridDescriptors:
+def dense_sift(grey: Tensor, sift: DenseSIFT) -> GridDescriptors:
     """`DenseSIFT`, with its scales one after another."""
     scales = []
     for size in sift.bin_sizes_:
@@ -107,7 +107,7 @@ def dense_sift(grey: Value, sift: DenseSIFT) -> GridDescriptors:
     return x, np.concatenate(positions)
 
 
-def _lab(rgb: Value) -> Value:
+def _lab(rgb: Tensor) -> Tensor:
     """From RGB to Lab, both (3, H, W), as OpenCV does it: by interpolating a table of integers.
 
     The exact formula differs by up to half a unit, which is large compared with the standard
@@ -133,7 +133,7 @@ def _lab(rgb: Value) -> Value:
     return lab.reshape(*rgb.shape)
 
 
-def color_statistics(rgb: Value, color: ColorStatistics) -> GridDescriptors:
+def color_statistics(rgb: Tensor, color: ColorStatistics) -> GridDescriptors:
     """`ColorStatistics`."""
     lab = (_lab(rgb) - np.array([50.0, 0, 0]).reshape(3, 1, 1)) / 100
     cells = _cell_means(concatenate([lab, lab * lab], 0), color.step_, color.bin_size_)
@@ -142,7 +142,7 @@ def color_statistics(rgb: Value, color: ColorStatistics) -> GridDescriptors:
     return _regions(cells, rgb.shape[1:], color.step_, color.bin_size_)
 
 
-def patches(planes: Value, settings: Patches) -> GridDescriptors:
+def patches(planes: Tensor, settings: Patches) -> GridDescriptors:
     """`Patches`. An image smaller than a patch is extended by its border."""
     size, pixels, centres = settings.patch_size_, [], []
     for length in planes.shape[1:]:
@@ -156,13 +156,13 @@ def patches(planes: Value, settings: Patches) -> GridDescriptors:
     return x if settings.whitening_ is None else x @ settings.whitening_, positions_of(*centres)
 
 
-def pretrained(planes: Value, descriptor: PretrainedDescriptor) -> GridDescriptors:
+def pretrained(planes: Tensor, descriptor: PretrainedDescriptor) -> GridDescriptors:
     """`PretrainedDescriptor`, for a known number of tiles."""
     grid, _ = network_regions(planes, descriptor._extractor())
     return grid.reshape(-1, grid.shape[2]), grid_positions(*grid.shape[:2])
 
 
-DESCRIPTORS: dict[type, Callable[[Value, Any], GridDescriptors]] = {
+DESCRIPTORS: dict[type, Callable[[Tensor, Any], GridDescriptors]] = {
     DenseSIFT: dense_sift,
     ColorStatistics: color_statistics,
     Patches: patches,

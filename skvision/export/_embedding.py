@@ -5,7 +5,7 @@ from onnx import ModelProto, helper, inliner, version_converter
 
 from skvision._runtime.types import Shape
 from skvision.backbones import checked_graph, messages_in
-from skvision.export._graph import Value, one_by_one
+from skvision.export._graph import Tensor, one_by_one
 from skvision.export._layers import run_pretrained
 
 
@@ -48,7 +48,7 @@ class GraphTracer:
     one_by_one = staticmethod(one_by_one)
 
     @staticmethod
-    def add_graph(content: bytes, name: str, x: Value, shapes: dict[str, Shape]) -> list[Value]:
+    def add_graph(content: bytes, name: str, x: Tensor, shapes: dict[str, Shape]) -> list[Tensor]:
         """Give `x` to a graph's input of this name, and return the outputs of these shapes."""
         graph, prefix = x.graph, f"network{next(x.graph.numbers)}/"
         model = _in_common_opsets(checked_graph(content), graph.opsets)

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
 from skvision.export._descriptors import DESCRIPTORS
-from skvision.export._graph import Value, concatenate, integers, one_by_one, unit_length
+from skvision.export._graph import Tensor, concatenate, integers, one_by_one, unit_length
 from skvision.export._images import resized, working_pixels
 from skvision.features import (
     COLOR_WEIGHT,
@@ -27,7 +27,7 @@ from skvision.features import (
 )
 
 
-def _by_cell(x: Value, cells: Array, levels: int) -> tuple[Value, Array]:
+def _by_cell(x: Tensor, cells: Array, levels: int) -> tuple[Tensor, Array]:
     """Sort rows (m, d) into (cells, most, d). The mask (cells, most, 1) is 0 for the padding."""
     if not levels:
         return x.reshape(1, *x.shape), np.ones((1, 1, 1))
@@ -38,7 +38,7 @@ def _by_cell(x: Value, cells: Array, levels: int) -> tuple[Value, Array]:
     return x.take(members, axis=0), is_member[..., None].astype(float)
 
 
-def _all_levels(finest: Value, levels: int, merge: Callable[..., Value] = Value.sum) -> Value:
+def _all_levels(finest: Tensor, levels: int, merge: Callable[..., Tensor] = Tensor.sum) -> Tensor:
     """Prepend the coarser levels of the pyramid to the finest level (4^levels, ...)."""
     parts, rest = [finest], finest.shape[1:]
     for level in reversed(range(levels)):
@@ -47,17 +47,17 @@ def _all_levels(finest: Value, levels: int, merge: Callable[..., Value] = Value.
     return concatenate(parts, axis=0)
 
 
-def _squared_distances(x: Value, words: Array) -> Value:
+def _squared_distances(x: Tensor, words: Array) -> Tensor:
     """``|x - w|^2 = [x, 1, |x|^2] . [-2w, |w|^2, 1]``, from (..., d) to (..., K)."""
     squares = (x * x).sum(-1, keepdims=True)
     return concatenate([x, squares * 0 + 1, squares], axis=-1) @ Codebook(words).matrix
 
 
-def _nearest(x: Value, words: Array) -> Value:
+def _nearest(x: Tensor, words: Array) -> Tensor:
     return _squared_distances(x, words).apply("ArgMin", axis=1, keepdims=False).astype(np.int32)
 
 
-def _sum_by_word(rows: Value, nearest: Value, cells: Array, encoder: Encoder) -> Value:
+def _sum_by_word(rows: Tensor, nearest: Tensor, cells: Array, encoder: Encoder) -> Tensor:
     """Add up rows (m, d) by their cell and their word: (cells, K, d)."""
     n_cells, n_words, dims = 4**encoder.pyramid_levels_, len(encoder.codebook_), rows.shape[1]
     bins = nearest + (cells * n_words).astype(np.int32) if n_cells > 1 else nearest
@@ -67,21 +67,21 @@ def _sum_by_word(rows: Value, nearest: Value, cells: Array, encoder: Encoder) ->
     return sums.reshape(n_cells, n_words, dims)
 
 
-def _softmax(scores: Value) -> Value:
+def _softmax(scores: Tensor) -> Tensor:
     floor = scores.max(-1, keepdims=True) - 30  # avoids slow denormal numbers in exp
     return scores.at_least(floor).apply("Softmax", axis=-1)
 
 
-def _signed_root(values: Value) -> Value:
+def _signed_root(values: Tensor) -> Tensor:
     return abs(values).sqrt() * values.apply("Sign")
 
 
-def _unit_cells(parts: Value) -> Value:
+def _unit_cells(parts: Tensor) -> Tensor:
     return unit_length(unit_length(parts.reshape(parts.shape[0], -1)).reshape(-1))
 
 
-def _words(x: Value, cells: Array, words: BagOfVisualWords) -> Value:
-    levels, merge = words.pyramid_levels_, Value.sum if words.pooling == "sum" else Value.max
+def _words(x: Tensor, cells: Array, words: BagOfVisualWords) -> Tensor:
+    levels, merge = words.pyramid_levels_, Tensor.sum if words.pooling == "sum" else Tensor.max
     if words.assignment == "hard":
         ones = x.slice(0, 1, axis=1) * 0 + 1
         counts = _sum_by_word(ones, _nearest(x, words.codebook_), cells, words)
@@ -104,7 +104,7 @@ def _words(x: Value, cells: Array, words: BagOfVisualWords) -> Value:
     return unit_length(row) if words.norm == "l2" else row
 
 
-def _vlad(x: Value, cells: Array, vlad: VLAD) -> Value:
+def _vlad(x: Tensor, cells: Array, vlad: VLAD) -> Tensor:
     nearest = _nearest(x, vlad.codebook_)
     residuals = x - x.graph.add("Gather", vlad.codebook_, nearest)
     v = _all_levels(_sum_by_word(residuals, nearest, cells, vlad), vlad.pyramid_levels_)
@@ -115,7 +115,7 @@ def _vlad(x: Value, cells: Array, vlad: VLAD) -> Value:
     return v.reshape(-1) if vlad.norm is None else _unit_cells(v)
 
 
-def _fisher(x: Value, cells: Array, fisher: FisherVector) -> Value:
+def _fisher(x: Tensor, cells: Array, fisher: FisherVector) -> Tensor:
     """The notation is that of `skvision.features._fisher`, which derives the formulas."""
     (T, d), levels = x.shape, fisher.pyramid_levels_
     w, mu, variance = fisher.weights_[:, None], fisher.codebook_, fisher.variances_
@@ -134,14 +134,14 @@ def _fisher(x: Value, cells: Array, fisher: FisherVector) -> Value:
     return _unit_cells(_signed_root(G) if fisher.norm == "power" else G)
 
 
-ENCODERS: dict[type, Callable[[Value, Array, Any], Value]] = {
+ENCODERS: dict[type, Callable[[Tensor, Array, Any], Tensor]] = {
     BagOfVisualWords: _words,
     VLAD: _vlad,
     FisherVector: _fisher,
 }
 
 
-def _encode_one(encoder: Encoder, planes: Value) -> Value:
+def _encode_one(encoder: Encoder, planes: Tensor) -> Tensor:
     x, positions = DESCRIPTORS[type(encoder.descriptor_)](planes, encoder.descriptor_)
     present = abs(x).max(0, 1).apply("Sign")  # a blank image's features are zero
     if encoder.pca_axes_ is not None:
@@ -154,10 +154,10 @@ def _encode_one(encoder: Encoder, planes: Value) -> Value:
     return ENCODERS[type(encoder)](x, cells, encoder) * present
 
 
-def encode(x: Value, encoder: Encoder) -> Value:
+def encode(x: Tensor, encoder: Encoder) -> Tensor:
     """From images (N, H, W, C) to an encoder's features (N, n_features)."""
 
-    def rows_of(part: Encoder) -> Value:
+    def rows_of(part: Encoder) -> Tensor:
         descriptor: BaseEstimator = part.descriptor_
         planes = working_pixels(x, encoder, descriptor.channels_)
         planes = resized(planes, part._geometry())

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.messages import collected_messages
 from skvision._runtime.types import Array, Shape
 from skvision.backbones import Preprocessing
-from skvision.export._graph import BATCH, Length, Value, where
+from skvision.export._graph import BATCH, Length, Tensor, where
 from skvision.export._resampling import PILLOW, Span, opencv, resampled
 from skvision.export._spans import network_spans, spans_of
 from skvision.images import UNIT, WORD, Geometry, Images, check_fixed_size
@@ -27,7 +27,7 @@ def reading(estimator: BaseEstimator, shape: Shape, dtype: np.dtype[np.generic])
     return images
 
 
-def working_pixels(x: Value, estimator: BaseEstimator, channels: int | None = None) -> Value:
+def working_pixels(x: Tensor, estimator: BaseEstimator, channels: int | None = None) -> Tensor:
     """Bring (N, H, W, C) to float planes (N, channels, H, W) on the scale 0 to 1."""
     dtype = x.dtype if x.stands_for is None else x.stands_for
     if x.ndim == 2 and estimator.image_shape is not None:
@@ -68,7 +68,7 @@ def _goes_down_first(height: int, new_height: int, width: int, new_width: int) -
 def _pillows_passes(down: Span, across: Span) -> list[tuple[int, Span]]:
     """The axes with their spans, in the order in which Pillow scales them."""
     sides = down.kept, down.scaled, across.kept, across.scaled
-    if not isinstance(down.kept, Value):
+    if not isinstance(down.kept, Tensor):
         is_reversed = _goes_down_first(*cast(Shape, sides))
         return [(0, down), (1, across)] if is_reversed else [(1, across), (0, down)]
     if not _goes_down_first(60, 16, 20, 16):
@@ -86,7 +86,7 @@ def _pillows_passes(down: Span, across: Span) -> list[tuple[int, Span]]:
     return [(0, early), (1, across), (0, late)]
 
 
-def resized(planes: Value, geometry: Geometry) -> Value:
+def resized(planes: Tensor, geometry: Geometry) -> Tensor:
     """Scale (N, C, H, W) as `geometry` says, and cut or pad it to the frame."""
     if geometry.size or geometry.max_area:
         for axis, span in enumerate(spans_of(planes, geometry)):
@@ -94,7 +94,7 @@ def resized(planes: Value, geometry: Geometry) -> Value:
     return planes
 
 
-def prepared(planes: Value, settings: Preprocessing, tiles: Sequence[Length] = (1, 1)) -> Value:
+def prepared(planes: Tensor, settings: Preprocessing, tiles: Sequence[Length] = (1, 1)) -> Tensor:
     """From RGB planes (N, 3, H, W) to a pretrained network's input (N, height, width, 3).
 
     With `tiles`, the result covers that many inputs, down and across.

@@ -8,16 +8,16 @@ import numpy as np
 
 from skvision import nn
 from skvision.backbones import in_precision
-from skvision.export._graph import BATCH, Value, concatenate
+from skvision.export._graph import BATCH, Tensor, concatenate
 from skvision.nn import Arrays, Chain, Network
 
 # ONNX convolves and pools (N, C, *spatial); the other layers take (N, *spatial, C), or either.
 ChannelAxis: TypeAlias = Literal["first", "last"] | None
-ConvertLayer: TypeAlias = Callable[[Value, Any, Arrays, Arrays], Value]  # x, layer, params, state
+ConvertLayer: TypeAlias = Callable[[Tensor, Any, Arrays, Arrays], Tensor]  # x, layer, params, state
 
 
 class _Activations(NamedTuple):
-    value: Value
+    value: Tensor
     channels: ChannelAxis
 
     def with_channels(self, layout: ChannelAxis) -> "_Activations":
@@ -32,7 +32,7 @@ class _Activations(NamedTuple):
         return shape if self.channels == "last" else (*shape[1:], shape[0])
 
 
-def _affine(x: Value, params: Arrays) -> Value:
+def _affine(x: Tensor, params: Arrays) -> Tensor:
     if "integers" in params:
         # Only the weights are quantised. Integer products saturate on some processors, and another
         # machine would not reproduce the model's quantisation of its inputs.
@@ -47,39 +47,39 @@ def _sliding(window: Any) -> dict[str, list[int]]:
     return {"kernel_shape": list(window.kernel), "strides": list(window.stride), "pads": pads}
 
 
-def _convolution(x: Value, layer: nn.Conv2D, params: Arrays, state: Arrays) -> Value:
+def _convolution(x: Tensor, layer: nn.Conv2D, params: Arrays, state: Arrays) -> Tensor:
     weight = np.moveaxis(layer.effective_weight(params, state), (-1, -2), (0, 1))
     bias = [params["bias"]] if "bias" in params else []
     return x.apply("Conv", weight, *bias, **_sliding(layer._window()))
 
 
-def _max_pool(x: Value, layer: nn.MaxPool, params: Arrays, state: Arrays) -> Value:
+def _max_pool(x: Tensor, layer: nn.MaxPool, params: Arrays, state: Arrays) -> Tensor:
     return x.apply("MaxPool", **_sliding(layer._window(x.ndim - 2)))
 
 
-def _mean_pool(x: Value, layer: nn.MeanPool, params: Arrays, state: Arrays) -> Value:
+def _mean_pool(x: Tensor, layer: nn.MeanPool, params: Arrays, state: Arrays) -> Tensor:
     return x.apply("AveragePool", count_include_pad=True, **_sliding(layer._window(x.ndim - 2)))
 
 
-def _batch_norm(x: Value, layer: nn.BatchNorm, params: Arrays, state: Arrays) -> Value:
+def _batch_norm(x: Tensor, layer: nn.BatchNorm, params: Arrays, state: Arrays) -> Tensor:
     arrays = params["gamma"], params["beta"], state["mean"], state["var"]
     return x.apply("BatchNormalization", *arrays, epsilon=float(layer.eps))
 
 
-def _layer_norm(x: Value, layer: nn.LayerNorm, params: Arrays, state: Arrays) -> Value:
+def _layer_norm(x: Tensor, layer: nn.LayerNorm, params: Arrays, state: Arrays) -> Tensor:
     return x.apply("LayerNormalization", params["gamma"], params["beta"], epsilon=float(layer.eps))
 
 
-def _standardize(x: Value, layer: nn.Standardize, params: Arrays, state: Arrays) -> Value:
+def _standardize(x: Tensor, layer: nn.Standardize, params: Arrays, state: Arrays) -> Tensor:
     return (x - state["mean"]) * state["scale"]
 
 
-def _gelu(x: Value, layer: nn.GELU, params: Arrays, state: Arrays) -> Value:
+def _gelu(x: Tensor, layer: nn.GELU, params: Arrays, state: Arrays) -> Tensor:
     inner = (x + x.apply("Pow", 3) * 0.044715) * math.sqrt(2 / math.pi)
     return (x * 0.5) * (inner.apply("Tanh") + 1)
 
 
-def _attention(x: Value, layer: nn.SelfAttention, params: Arrays, state: Arrays) -> Value:
+def _attention(x: Tensor, layer: nn.SelfAttention, params: Arrays, state: Arrays) -> Tensor:
     channels = x.shape[-1]
     size = channels // layer.heads
     projections = _affine(x.reshape(BATCH, -1, channels), params["qkv"])
@@ -92,13 +92,13 @@ def _attention(x: Value, layer: nn.SelfAttention, params: Arrays, state: Arrays)
     return _affine(gathered.transpose(0, 2, 1, 3).reshape(*x.shape), params["output"])
 
 
-def _class_token(x: Value, layer: nn.ClassToken, params: Arrays, state: Arrays) -> Value:
+def _class_token(x: Tensor, layer: nn.ClassToken, params: Arrays, state: Arrays) -> Tensor:
     tokens = x.reshape(BATCH, -1, x.shape[-1])
     token = tokens.slice(0, 1, axis=1) * 0 + params["token"]  # one for each sample
     return concatenate([token, tokens], axis=1)
 
 
-def _token_pool(x: Value, layer: nn.TokenPool, params: Arrays, state: Arrays) -> Value:
+def _token_pool(x: Tensor, layer: nn.TokenPool, params: Arrays, state: Arrays) -> Tensor:
     token, others = x.slice(0, 1, axis=1), x.slice(1, x.shape[1], axis=1)
     return concatenate([token.reshape(BATCH, -1), others.mean(1)], axis=1)
 
@@ -145,13 +145,13 @@ def _run(x: _Activations, chain: Chain, params: Arrays, state: Arrays) -> _Activ
     return x
 
 
-def run_pretrained(x: Value, network: Network) -> Value:
+def run_pretrained(x: Tensor, network: Network) -> Tensor:
     """Run a part of a pretrained network, with its weights in the graph's precision."""
     return run_layers(
         x, network.layers, in_precision(network.params, x.graph.precision), network.state
     )
 
 
-def run_layers(x: Value, chain: Chain, params: Arrays, state: Arrays) -> Value:
+def run_layers(x: Tensor, chain: Chain, params: Arrays, state: Arrays) -> Tensor:
     """Run layers on samples (N, *spatial, C)."""
     return _run(_Activations(x, "last"), chain, params, state).with_channels("last").value

@@ -41,7 +41,7 @@ from skvision.export import _steps
 from skvision.export._decisions import RULES, Decision
 from skvision.export._descriptors import DESCRIPTORS
 from skvision.export._encoders import ENCODERS, encode
-from skvision.export._graph import Value, concatenate
+from skvision.export._graph import Tensor, concatenate
 from skvision.export._layers import LAYERS
 from skvision.export._regions import region_features, region_scores
 from skvision.features import (
@@ -54,7 +54,7 @@ from skvision.features import (
 )
 from skvision.inference import CalibratedModel, target_of, view_of
 
-ConvertStep: TypeAlias = Callable[[Value, Any], Value]
+ConvertStep: TypeAlias = Callable[[Tensor, Any], Tensor]
 
 _TRANSFORMERS: dict[type, ConvertStep] = {
     **dict.fromkeys(ENCODERS, encode),
@@ -182,14 +182,14 @@ def first_steps(model: BaseEstimator) -> list[BaseEstimator]:
     return []
 
 
-def features_of(x: Value, model: BaseEstimator) -> Value:
+def features_of(x: Tensor, model: BaseEstimator) -> Tensor:
     """What a model's ``transform`` returns."""
     for step in _steps_of(model):
         x = _TRANSFORMERS.get(type(step), _joined)(x, step)
     return x
 
 
-def _joined(x: Value, union: FeatureUnion) -> Value:
+def _joined(x: Tensor, union: FeatureUnion) -> Tensor:
     weights, blocks = union.transformer_weights or {}, []
     for name, part in union.transformer_list:
         if part != "drop":
@@ -198,7 +198,7 @@ def _joined(x: Value, union: FeatureUnion) -> Value:
     return concatenate(blocks, axis=1)
 
 
-def decision_of(x: Value, model: BaseEstimator) -> Decision:
+def decision_of(x: Tensor, model: BaseEstimator) -> Decision:
     """A model's scores, and what its ``predict`` returns."""
     view, rule = view_of(model), RULES[target_of(model).kind]
     for step in view.features:

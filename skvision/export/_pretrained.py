@@ -4,11 +4,11 @@ import numpy as np
 
 from skvision.backbones import Extractor
 from skvision.export._embedding import GraphTracer
-from skvision.export._graph import BATCH, Length, Value, concatenate, integers
+from skvision.export._graph import BATCH, Length, Tensor, concatenate, integers
 from skvision.export._images import prepared, resized
 
 
-def statistics_of(regions: Value) -> Value:
+def statistics_of(regions: Tensor) -> Tensor:
     """Concatenate the mean, standard deviation, maximum and minimum of (..., n_regions, d)."""
     axis = len(regions.shape) - 2
     mean = regions.mean(axis)
@@ -18,7 +18,7 @@ def statistics_of(regions: Value) -> Value:
     return concatenate([mean, deviation, regions.max(axis), least], axis=axis)
 
 
-def network_statistics(x: Value, extractor: Extractor, axis: int) -> tuple[Value, Value]:
+def network_statistics(x: Tensor, extractor: Extractor, axis: int) -> tuple[Tensor, Tensor]:
     """Run prepared tiles. Return each image's statistics, and the last stage's regions.
 
     With ``axis=1`` each tile is an image, and with ``axis=0`` all tiles belong to one image.
@@ -34,14 +34,14 @@ def network_statistics(x: Value, extractor: Extractor, axis: int) -> tuple[Value
     return concatenate(statistics, axis=1), regions
 
 
-def _tiles(planes: Value, extractor: Extractor) -> list[Length]:
+def _tiles(planes: Tensor, extractor: Extractor) -> list[Length]:
     if extractor.tiles != "auto" or all(planes.shape[2:]):
         return [*extractor.tiles_for(*planes.shape[2:])]
     sides = enumerate(extractor.input_size, start=2)
     return [(planes.graph.whole(planes.length(axis)) + (side - 1)) / side for axis, side in sides]
 
 
-def network_regions(planes: Value, extractor: Extractor) -> tuple[Value, Value]:
+def network_regions(planes: Tensor, extractor: Extractor) -> tuple[Tensor, Tensor]:
     """From planes (3, H, W) to the grid of descriptors (rows, columns, d), and the statistics."""
     planes = resized(planes.unsqueeze(0), extractor.preshrink)
     rows, columns = tiles = _tiles(planes, extractor)

@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.types import Array, Shape
 from skvision.classifiers import RegionClassifier
 from skvision.export._descriptors import DESCRIPTORS
-from skvision.export._graph import Value, concatenate, integers, one_by_one
+from skvision.export._graph import Tensor, concatenate, integers, one_by_one
 from skvision.export._images import resized, working_pixels
 from skvision.export._pretrained import network_regions, statistics_of
 from skvision.features import extractor_of
 
 
-def _on_cells(scores: Value, positions: Array, size: Shape, side: float) -> Value:
+def _on_cells(scores: Tensor, positions: Array, size: Shape, side: float) -> Tensor:
     """Lay scores (m, n_classes) of overlapping regions on a grid, as `explain` does."""
     shape = np.ceil(np.array(size) / max(side / 2, 1)).astype(int)
     cells = np.ravel_multi_index(np.minimum(positions * shape, shape - 1).astype(int).T, shape)
@@ -25,7 +25,7 @@ def _on_cells(scores: Value, positions: Array, size: Shape, side: float) -> Valu
     return worst.apply("ScatterElements", places, scores, reduction="max").reshape(*shape, -1)
 
 
-def _evidence(model: RegionClassifier, planes: Value) -> list[Value]:
+def _evidence(model: RegionClassifier, planes: Tensor) -> list[Tensor]:
     """One image's features, and its heat maps (n_classes, rows, columns)."""
     descriptor: BaseEstimator = model.descriptor_
     if extractor := extractor_of(descriptor):
@@ -43,17 +43,17 @@ def _evidence(model: RegionClassifier, planes: Value) -> list[Value]:
     return [concatenate([pooled / model._pooled_scale(), standard], axis=0), maps.moveaxis(2, 0)]
 
 
-def _features_and_maps(x: Value, model: RegionClassifier) -> list[Value]:
+def _features_and_maps(x: Tensor, model: RegionClassifier) -> list[Tensor]:
     planes = working_pixels(x, model, getattr(model.descriptor_, "channels_", None))
     return one_by_one(resized(planes, model._geometry()), partial(_evidence, model))
 
 
-def region_features(x: Value, model: RegionClassifier) -> Value:
+def region_features(x: Tensor, model: RegionClassifier) -> Tensor:
     """What `transform` returns."""
     return _features_and_maps(x, model)[0]
 
 
-def region_scores(x: Value, model: RegionClassifier) -> tuple[Value, Value]:
+def region_scores(x: Tensor, model: RegionClassifier) -> tuple[Tensor, Tensor]:
     """The class scores, which are linear in those features, and each class's heat map."""
     (rows, maps), count = _features_and_maps(x, model), len(model.classes_)
     scores = rows.slice(0, count, axis=1) * (model.region_share_ * model._pooled_scale())

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skvision.export._graph import ANY, Length, Value, integers, where
+from skvision.export._graph import ANY, Length, Tensor, integers, where
 
 
 class Span(NamedTuple):
@@ -29,38 +29,40 @@ class Span(NamedTuple):
 class FilterWindow(NamedTuple):
     """A filter's radius, and its weight as a function of the distance."""
 
-    reach: Value
-    weights: Callable[[Value], Value]
+    reach: Tensor
+    weights: Callable[[Tensor], Tensor]
 
 
-Filter: TypeAlias = Callable[[Value, Value], FilterWindow]  # from the old and the new length
+Filter: TypeAlias = Callable[[Tensor, Tensor], FilterWindow]  # from the old and the new length
 
 
-def opencv(old: Value, new: Value) -> FilterWindow:
+def opencv(old: Tensor, new: Tensor) -> FilterWindow:
     """By area where it shrinks, and bilinearly where it grows. Both are a trapezoid."""
     reach = old.at_least(new) + new
     return FilterWindow(reach, lambda gaps: (reach - abs(gaps)).clip(0, new * 2).astype(np.float32))
 
 
-def _pillow(radius: int, curve: Callable[[Value], Value], old: Value, new: Value) -> FilterWindow:
+def _pillow(
+    radius: int, curve: Callable[[Tensor], Tensor], old: Tensor, new: Tensor
+) -> FilterWindow:
     unit = old.at_least(new) * 2  # the curve widens where the image shrinks
 
-    def weights(gaps: Value) -> Value:
+    def weights(gaps: Tensor) -> Tensor:
         x = (abs(gaps).astype(np.float32) / unit.astype(np.float32)).at_least(1e-9)
         return where(x < radius, curve(x), 0)
 
     return FilterWindow(unit * radius, weights)
 
 
-def _cubic(x: Value) -> Value:
+def _cubic(x: Tensor) -> Tensor:
     return where(x < 1, (x * 1.5 - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5)
 
 
-def _sinc(x: Value) -> Value:
+def _sinc(x: Tensor) -> Tensor:
     return (x * math.pi).apply("Sin") / (x * math.pi)
 
 
-def _box(reach: Value) -> FilterWindow:
+def _box(reach: Tensor) -> FilterWindow:
     return FilterWindow(reach, lambda gaps: (gaps < reach + 1).astype(np.float32))
 
 
@@ -74,7 +76,7 @@ PILLOW: dict[str, Filter] = {
 }
 
 
-def resampled(planes: Value, axis: int, span: Span, method: Filter) -> Value:
+def resampled(planes: Tensor, axis: int, span: Span, method: Filter) -> Tensor:
     """Resize (N, C, H, W) down its columns (axis 0) or along its rows (axis 1)."""
     if all(it == planes.length(2 + axis) for it in (span.kept, span.scaled, span.frame)):
         return planes
@@ -93,5 +95,5 @@ def resampled(planes: Value, axis: int, span: Span, method: Filter) -> Value:
     lines = planes.moveaxis(2 + axis, 2)
     near = lines.apply("Gather", sources.apply("Min", old - 1) + first, axis=2)
     result = (weights.unsqueeze(1) @ near).apply("Squeeze", integers([3]))
-    length = ANY if isinstance(span.frame, Value) else span.frame
+    length = ANY if isinstance(span.frame, Tensor) else span.frame
     return result.known_as(*lines.shape[:2], length, lines.shape[3]).moveaxis(2, 2 + axis)

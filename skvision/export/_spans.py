@@ -7,17 +7,17 @@ computation, in integer arithmetic whose division rounds towards zero.
 import numpy as np
 
 from skvision.backbones import Preprocessing, placement
-from skvision.export._graph import Length, Value, where
+from skvision.export._graph import Length, Tensor, where
 from skvision.export._resampling import Span
 from skvision.images import Geometry
 
 
-def _nearest(numerator: Value, denominator: Value) -> Value:
+def _nearest(numerator: Tensor, denominator: Tensor) -> Tensor:
     ratio = numerator.astype(np.float32) / denominator.astype(np.float32)
     return ratio.apply("Round").astype(np.int64)
 
 
-def _root(square: Value) -> Value:
+def _root(square: Tensor) -> Tensor:
     """The integer square root. It corrects that of float32, which may be off by one."""
     root = square.astype(np.float32).sqrt().astype(np.int64) + 1
     for _ in range(2):
@@ -25,7 +25,7 @@ def _root(square: Value) -> Value:
     return root
 
 
-def _in_proportion(size: list[Value], goal: tuple[int, ...], covers: bool) -> list[Value]:
+def _in_proportion(size: list[Tensor], goal: tuple[int, ...], covers: bool) -> list[Tensor]:
     """Scale a size until it just covers a goal, or just fits into it."""
     is_tall = size[0] * goal[1] > size[1] * goal[0]
     axes = (1, 0) if covers else (0, 1)  # the one that decides for a tall image, and for a wide
@@ -34,7 +34,7 @@ def _in_proportion(size: list[Value], goal: tuple[int, ...], covers: bool) -> li
     return [_nearest(side * new, old).at_least(1) for side in size]
 
 
-def _scaled(size: list[Value], geometry: Geometry) -> list[Length]:
+def _scaled(size: list[Tensor], geometry: Geometry) -> list[Length]:
     """`Geometry.scaled`."""
     if geometry.size is None:
         assert geometry.max_area
@@ -47,7 +47,7 @@ def _scaled(size: list[Value], geometry: Geometry) -> list[Length]:
     return [*_in_proportion(size, geometry.size, covers=geometry.mode == "crop")]
 
 
-def spans_of(planes: Value, geometry: Geometry) -> list[Span]:
+def spans_of(planes: Tensor, geometry: Geometry) -> list[Span]:
     """What a geometry does to (N, C, H, W), down and across."""
     size, whole = [planes.length(2), planes.length(3)], planes.graph.whole
     scaled: list[Length]
@@ -63,9 +63,9 @@ def spans_of(planes: Value, geometry: Geometry) -> list[Span]:
     return spans
 
 
-def network_spans(planes: Value, settings: Preprocessing, frame: list[Length]) -> list[Span]:
+def network_spans(planes: Tensor, settings: Preprocessing, frame: list[Length]) -> list[Span]:
     """`placement`, for a network's input of the size `frame`."""
-    fixed = tuple(side for side in frame if not isinstance(side, Value))
+    fixed = tuple(side for side in frame if not isinstance(side, Tensor))
     if all(planes.shape[2:]):
         height, width = planes.shape[2:]
         place = placement(height, width, {**settings, "input_size": [3, *fixed]})

@@ -8,7 +8,7 @@ import pickle
 from contextlib import suppress
 from pathlib import Path
 
-from skvision._runtime.cache.folder import Entry, Folder, size_limit
+from skvision._runtime.cache.folder import CacheEntry, Folder, size_limit
 
 _FRACTION = 0.25  # of the size limit, which descriptors may take in addition
 # A grid search makes many calls, and none should evict the descriptors that the next one needs.
@@ -18,18 +18,18 @@ _SECONDS_IN_USE = 600
 class _DescriptorFolder(Folder):
     """Uses the standard pickler, as joblib's is slow. The time comes first, to be read alone."""
 
-    def _load(self, file: Path) -> Entry:
+    def _load(self, file: Path) -> CacheEntry:
         with file.open("rb") as content:
-            return Entry(core_seconds=pickle.load(content), value=pickle.load(content))
+            return CacheEntry(core_seconds=pickle.load(content), value=pickle.load(content))
 
-    def _dump(self, entry: Entry, file: Path) -> None:
+    def _dump(self, entry: CacheEntry, file: Path) -> None:
         with file.open("wb") as content:
             pickle.dump(entry.core_seconds, content)
             pickle.dump(entry.value, content, protocol=5)
 
     def seconds(self, key: str) -> float:
         with suppress(Exception), self.file(key).open("rb") as content:  # missing or damaged
-            return Entry(None, pickle.load(content)).seconds
+            return CacheEntry(None, pickle.load(content)).seconds
         return 0.0
 
 

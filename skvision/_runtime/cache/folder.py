@@ -48,7 +48,7 @@ def _checksum_file(file: Path) -> Path:
     return file.with_name(f"checksum-{checksum:08x}")
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     """A result, and the time that it took multiplied by the number of threads."""
 
     value: object
@@ -77,17 +77,17 @@ class Folder:
     is_full: bool = False
     descriptors: "Folder | None" = None  # set by `descriptor_folder`
 
-    def _load(self, file: Path) -> Entry:
-        return Entry(*joblib.load(file, self.mmap_mode))
+    def _load(self, file: Path) -> CacheEntry:
+        return CacheEntry(*joblib.load(file, self.mmap_mode))
 
-    def _dump(self, entry: Entry, file: Path) -> None:
+    def _dump(self, entry: CacheEntry, file: Path) -> None:
         joblib.dump(tuple(entry), file, self.compress)
 
     def file(self, key: str) -> Path:
         """The path of an entry, whether or not it exists."""
         return Path(self.root, key, "output.pkl")
 
-    def read(self, key: str) -> Entry | None:
+    def read(self, key: str) -> CacheEntry | None:
         """Return an entry, or None if it is missing or damaged."""
         file = self.file(key)
         with suppress(Exception):  # it is missing, or a class that it names is gone
@@ -104,7 +104,7 @@ class Folder:
         """The time that an entry took, or 0 if it is missing."""
         return 0.0 if (entry := self.read(key)) is None else entry.seconds
 
-    def write(self, key: str, entry: Entry) -> bool:
+    def write(self, key: str, entry: CacheEntry) -> bool:
         """Return whether the entry was stored. A failure to store it is never an error."""
         file, root = self.file(key), Path(self.root)
         if self.is_full or not root.is_absolute():  # the latter on a worker of another system

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, clone
 
 from skvision._runtime.cache.descriptors import descriptor_folder
 from skvision._runtime.cache.fingerprint import INCIDENTAL, fingerprint
-from skvision._runtime.cache.folder import BLOCK, Entry, Folder, size_limit
+from skvision._runtime.cache.folder import BLOCK, CacheEntry, Folder, size_limit
 from skvision._runtime.cache.keys import Key, data_key, key_of
 from skvision._runtime.clock import add_cached_time, check_deadline, stopwatch
 from skvision._runtime.groups import fit_with_groups, groups_argument
@@ -44,7 +44,7 @@ class Cache:
     folders: tuple[Folder, ...] = ()
     # If this is a dict, the outputs of networks are also put here, so that they travel with the
     # cache to workers that do not share its disk.
-    carried: dict[str, Entry] | None = None
+    carried: dict[str, CacheEntry] | None = None
     descriptors_only: Folder | None = None  # a temporary folder, used if `folders` is empty
 
     @property
@@ -62,13 +62,13 @@ class Cache:
     def has(self, key: Key) -> bool:
         return any(folder.file(key.hash).exists() for folder in self._folders_for(key))
 
-    def read(self, key: Key) -> Entry | None:
+    def read(self, key: Key) -> CacheEntry | None:
         if self.carried and key.hash in self.carried:
             return self.carried[key.hash]
         return next(filter(None, (it.read(key.hash) for it in self._folders_for(key))), None)
 
-    def write(self, key: Key, value: object, seconds: float) -> Entry:
-        entry = Entry(value, seconds * Team(None).size)
+    def write(self, key: Key, value: object, seconds: float) -> CacheEntry:
+        entry = CacheEntry(value, seconds * Team(None).size)
         any(folder.write(key.hash, entry) for folder in self._folders_for(key))
         return entry
 
