@@ -42,6 +42,13 @@ def may_be_measurement(labels: Iterable[object]) -> bool:
     return not (numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
 
+def quantile_bins(y: Array, count: int) -> Array:
+    """Each value's bin, from 0. A value on an edge, such as a common grade, has its own bin."""
+    edges = np.quantile(y, np.arange(1, count) / count)
+    ranks = np.searchsorted(edges, y, "left") + np.searchsorted(edges, y, "right")
+    return np.unique(ranks, return_inverse=True)[1]
+
+
 def has_several_columns(y: object) -> bool:
     """Whether `y` is a matrix, as that of several labels is."""
     shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape

@@ -15,7 +15,7 @@ from PIL import Image
 from skvision._runtime.types import Shape
 from skvision.backbones._preprocessing import Preprocessing
 
-Tensor = Any  # PyTorch is not installed where the types are checked
+TorchTensor = Any  # PyTorch is not installed where the types are checked
 
 
 class UnsuitableError(Exception):
@@ -28,7 +28,7 @@ class Original(NamedTuple):
     module: Any
     # From normalised RGB to the features (None if nothing pools them) and the stages' outputs,
     # which are maps (N, C, rows, columns) or tokens (N, count, C).
-    run: Callable[[Tensor], tuple[Tensor | None, list[Tensor]]]
+    run: Callable[[TorchTensor], tuple[TorchTensor | None, list[TorchTensor]]]
     preprocessing: Preprocessing
     patch: int  # the side of the first tokens' patches, in pixels
     has_class_token: bool  # whether the first token is one, if there are more tokens than patches
@@ -44,7 +44,7 @@ def _earlier_depths(scales: list[object]) -> list[int]:
     return [end - 1 for end in sorted(chosen - {0, len(scales)})[-2:]]
 
 
-def _with_channels(pixels: Tensor, channels: int) -> Tensor:
+def _with_channels(pixels: TorchTensor, channels: int) -> TorchTensor:
     if channels == 1:  # Pillow's weights
         return (pixels * pixels.new_tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, True)
     if channels != 3:
@@ -65,13 +65,13 @@ def from_timm(folder: Path, size: Shape | None) -> Original:
     channels, *published_size = published["input_size"]
     declared = getattr(model, "feature_info", [])
     declared = getattr(declared, "info", declared)
-    found: list[Tensor] = []
+    found: list[TorchTensor] = []
     for depth in _earlier_depths([stage["reduction"] for stage in declared]):
         stage = model.get_submodule(declared[depth]["module"])
         # A copy, since the next layer may work in place.
         stage.register_forward_hook(lambda module, inputs, output: found.append(output.clone()))
 
-    def run(pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def run(pixels: TorchTensor) -> tuple[TorchTensor, list[TorchTensor]]:
         found.clear()
         last = model.forward_features(_with_channels(pixels, channels))
         stages = [*found, last]
@@ -121,7 +121,7 @@ def from_transformers(folder: Path, size: Shape | None) -> Original:
         if "interpolate_pos_encoding" in accepted:
             options["interpolate_pos_encoding"] = True
 
-    def run(pixels: Tensor) -> tuple[Tensor | None, list[Tensor]]:
+    def run(pixels: TorchTensor) -> tuple[TorchTensor | None, list[TorchTensor]]:
         pixels = _with_channels(pixels, getattr(config, "num_channels", 3))
         output = encode(pixel_values=pixels.flip(1) if is_bgr else pixels, **options)
         blocks = output.hidden_states[1:]  # the first is the input of the first block

@@ -18,7 +18,7 @@ import numpy as np
 from skvision._runtime.types import Shape
 from skvision.backbones._originals import (
     Original,
-    Tensor,
+    TorchTensor,
     UnsuitableError,
     from_timm,
     from_transformers,
@@ -50,7 +50,7 @@ def convert(library: str, folder: str, size: Shape | None, origin: dict[str, Any
         raise UnsuitableError("Its file lacks some of the weights, or they are not finite.")
 
     class Network(torch.nn.Module):
-        def forward(self, pixels: Tensor) -> list[Tensor]:
+        def forward(self, pixels: TorchTensor) -> list[TorchTensor]:
             return outputs(pixels)
 
     network, file = Network(), io.BytesIO()
@@ -80,7 +80,7 @@ def convert(library: str, folder: str, size: Shape | None, origin: dict[str, Any
     return content
 
 
-def _grid(stage: Tensor, size: Shape, patch: int) -> tuple[int, int, int] | None:
+def _grid(stage: TorchTensor, size: Shape, patch: int) -> tuple[int, int, int] | None:
     """A stage's rows and columns, and how many tokens precede them. None if that is unclear."""
     if stage.ndim == 4:
         _, _, rows, columns = stage.shape
@@ -94,8 +94,8 @@ def _grid(stage: Tensor, size: Shape, patch: int) -> tuple[int, int, int] | None
 
 
 def _arranged(
-    original: Original, pixels: Tensor, is_resized: bool
-) -> tuple[Callable[[Tensor], list[Tensor]], dict[str, Any]]:
+    original: Original, pixels: TorchTensor, is_resized: bool
+) -> tuple[Callable[[TorchTensor], list[TorchTensor]], dict[str, Any]]:
     """A function that computes the file's outputs, and their layout, as found on one image."""
     pooled, stages = original.run(pixels)
     size, patch = pixels.shape[2:], original.patch
@@ -109,7 +109,7 @@ def _arranged(
     known = {depth: grid for depth, grid in enumerate(grids) if grid and grids[-1]}
     has_token = original.has_class_token and {grid[2] > 0 for grid in known.values()} == {True}
 
-    def outputs(pixels: Tensor) -> list[Tensor]:
+    def outputs(pixels: TorchTensor) -> list[TorchTensor]:
         import torch
 
         features, stages = original.run(pixels)
@@ -134,7 +134,7 @@ def _freeze_positions(model: Any, run: Callable[[], object]) -> None:
     def freeze(module: Any) -> None:
         resize = module.interpolate_pos_encoding
 
-        def first_call(*arguments: object, **named: object) -> Tensor:
+        def first_call(*arguments: object, **named: object) -> TorchTensor:
             positions = resize(*arguments, **named)
             module.interpolate_pos_encoding = lambda *arguments, **named: positions
             return positions

@@ -12,6 +12,7 @@ from skvision._runtime.targets import (
     check_numbers,
     has_several_columns,
     in_order,
+    quantile_bins,
 )
 from skvision._runtime.types import Array
 
@@ -63,9 +64,7 @@ def _several_labels(parts: list[tuple[ArrayLike, int]], names: Sequence[object] 
 
 def _numbers(parts: list[tuple[ArrayLike, int]], names: Sequence[object] | None) -> Targets:
     values: Array = np.concatenate([check_numbers(*part) for part in parts])
-    edges = np.quantile(values, np.arange(1, _RANGES) / _RANGES)
-    # A value that lies on an edge, as a common grade does, gets a bin of its own.
-    bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    bins = quantile_bins(values, _RANGES)
     texts = {}
     for number in np.unique(bins):
         low, high = values[bins == number].min(), values[bins == number].max()

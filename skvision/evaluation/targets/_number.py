@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
-from skvision._runtime.targets import check_numbers
+from skvision._runtime.targets import check_numbers, quantile_bins
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation._outputs import Outputs
 from skvision.evaluation.targets._base import Suspects, Target
@@ -40,11 +40,7 @@ class Number(Target):
         return {}
 
     def strata(self, y: Array) -> Array:
-        """Quantiles. A value that lies on an edge, as a common grade does, has its own stratum."""
-        count = int(np.clip(len(y) // _FEWEST_IN_A_STRATUM, 1, _MOST_STRATA))
-        edges = np.quantile(y, np.arange(1, count) / count)
-        ranks = np.searchsorted(edges, y, "left") + np.searchsorted(edges, y, "right")
-        return np.unique(ranks, return_inverse=True)[1]
+        return quantile_bins(y, int(np.clip(len(y) // _FEWEST_IN_A_STRATUM, 1, _MOST_STRATA)))
 
     def positives(self, y: Array, labels: Array) -> list[Array]:
         return []
