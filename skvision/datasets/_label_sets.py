@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Set
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from skvision._runtime.messages import note
 from skvision.datasets._listing import Listing, Reading, join_labels, target_option
 from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
+from skvision.datasets._words import is_number
 
 _LIST = re.compile(r'\{"choices": *\[(.*)\]\}|\[(.*)\]|\{([^:]*)\}|c?\((.*,.*)\)|set\(\)')
 _QUOTED = re.compile(r"""'([^']*)'|("(?:[^"\\]|\\["\\/]|\\u[0-9a-fA-F]{4})*")""")
@@ -65,14 +66,18 @@ def _separates(separator: str, cells: Set[str], known: Set[str], reading: Readin
     lengths_vary = len(set(map(len, pieces.values()))) > 1
     reuse = lengths_vary * len(set(pieces.values())) / len(set().union(*pieces.values()))
     are_codes = separator == " " and all(re.fullmatch(r"[\d ]+", cell) for cell in combined)
-    is_likely = bool(explained) or reuse > 1.5 or are_codes or separator == "|"
+    # Among many names of classes, a "tiger shark" beside a "tiger" and a "shark" is chance.
+    is_usual = 2 * len(explained) > len(combined) or (bool(explained) and separator != " ")
+    is_likely = is_usual or reuse > 1.5 or are_codes or separator == "|"
     overlaps = any(alone.intersection(it) for it in combined.values())
     if known:  # other labels are already apart, so these must be made of them
         return separator == "|" or 2 * len(explained) >= len(combined)
     if reading.wants_labels:
         return is_likely or overlaps or separator in _PUNCTUATION
     is_certain = len(explained) >= _SEPARATORS[separator] * len(combined)
-    is_certain = (is_certain and (lengths_vary or bool(explained))) or reuse > 3 or are_codes
+    is_certain &= separator != " " or 2 * len(set().union(*combined.values())) > len(alone)
+    is_certain = (is_certain and bool(explained)) or ((is_certain or are_codes) and lengths_vary)
+    is_certain |= reuse > 3
     if are_quantities(cells) and not explained:  # decimal commas, or thousands
         return False
     if is_certain and not are_quantities(cells):
@@ -87,9 +92,26 @@ def _separates(separator: str, cells: Set[str], known: Set[str], reading: Readin
     return False
 
 
+def _lists(cells: Set[str], reading: Reading) -> dict[str, list[str]]:
+    """The cells that are lists, unless they name classes, as "[unknown]" and "(4, 6)" do."""
+    listed = {it: items for it in cells if (items := items_of(it)) is not None}
+    if reading.wants_labels or _are_indicators(listed.values()):
+        return listed
+    are_ranges = all(len(it) == 2 and all(map(is_number, it)) for it in listed.values())
+    if are_ranges or all(items == [cell[1:-1]] for cell, items in listed.items()):
+        return {}
+    return {cell: it for cell, it in listed.items() if len(it) < 2 or reading.target != "class"}
+
+
+def _are_indicators(rows: Collection[list[str]]) -> bool:
+    """Whether all rows are like [0, 1, 0]."""
+    is_binary = {item for row in rows for item in row} <= {"0", "1", "0.0", "1.0", "0.", "1."}
+    return is_binary and len(lengths := set(map(len, rows))) == 1 and min(lengths) > 1
+
+
 def split_cells(cells: Set[str], known: Set[str], reading: Reading) -> dict[str, list[str]]:
     """The labels in each cell. `known` are whole labels: headings, or those of a model."""
-    listed = {it: items for it in cells - known if (items := items_of(it)) is not None}
+    listed = _lists(cells - known, reading)
     found = {cell: [cell] for cell in cells - listed.keys()}
     known = known | {item for items in listed.values() for item in items}
     for separator in _SEPARATORS if reading.target != "class" else ():
@@ -104,9 +126,7 @@ def split_cells(cells: Set[str], known: Set[str], reading: Reading) -> dict[str,
             pieces = {label for it in found.values() for label in it}
             known = known | {it for it in pieces if not set(it) & set(_PUNCTUATION)}
     found |= listed
-    rows = list(found.values())
-    is_binary = {item for row in rows for item in row} <= {"0", "1", "0.0", "1.0", "0.", "1."}
-    if is_binary and len(lengths := set(map(len, rows))) == 1 and min(lengths) > 1:  # [0, 1, 0]
+    if _are_indicators(found.values()):
         return {cell: [str(i) for i, it in enumerate(found[cell]) if float(it)] for cell in found}
     return found
 

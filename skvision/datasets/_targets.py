@@ -140,9 +140,12 @@ def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Read
     for part in parts.values():
         stated = {usual[it] for it in part.headings} if len(part.headings) > 1 else index
         if lacking := [name for name in names if name not in stated]:
+            shared = (
+                " Or name the labels that all tables share with label_column= (--label-column)."
+            )
             raise ValueError(
-                f"{part.table or part.root} has no column for {first_few(lacking)}. Add it, or "
-                "name the labels that all tables share with label_column= (--label-column)."
+                f"{part.table or part.root} has no column for {first_few(lacking)}. Add a column "
+                f"for each label.{'' if reading.label_names else shared}"
             )
         y = np.zeros((len(part.y), len(names)), np.int64)
         for row, cell in enumerate(part.y.tolist()):

@@ -145,6 +145,55 @@ def test_columns_may_be_chosen(table):
         load_image_table(path, label_column="scab,rust,rot", target="class")
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["(0, 2)", "(4, 6)", "(8, 12)", "35"],
+        ["[0-10]", "[unknown]", "old"],
+        ["tiger", "shark", "tiger shark", "polar bear", "red fox"],
+    ],
+)
+def test_classes_that_resemble_several_labels(table, cells):
+    assert load_image_table(table("label", cells)).target.tolist() == cells
+
+
+@pytest.mark.parametrize(
+    "cells", [["2020 01", "2020 02"], ["tiger", "shark", "tiger shark", "cat", "dog", "fox"]]
+)
+def test_one_space_does_not_make_several_labels(table, cells):
+    with pytest.raises(ValueError, match="--target labels.*--target class"):
+        load_image_table(table("label", cells))
+
+
+def test_a_list_may_be_kept_whole(table):
+    cells = ["[1, 2, 3]", "[1, 2]"]
+    assert load_image_table(table("label", cells), target="class").target.tolist() == cells
+
+
+@pytest.mark.parametrize("name", ["sex", "Patient Gender", "fold"])
+def test_other_columns_of_0_and_1_are_no_labels(table, name):
+    rows = [f"{i % 2}\t{row}" for i, row in enumerate(marks(SETS))]
+    path = table(f"{name}\tscab\trust\trot", rows)
+    with pytest.raises(ValueError, match="--label-column"):
+        load_image_table(path)
+    assert sets(load_image_table(path, target="labels")) == SETS
+
+
+@pytest.mark.parametrize("cell", ["11", "-1.0"])
+def test_a_faulty_cell_does_not_lose_its_label(table, cell):
+    path = table("scab\trust\trot", [*marks(SETS * 5), f"0\t{cell}\t0"])
+    with pytest.raises(ValueError, match="line 27: 'rust' must be 0 or 1"):
+        load_image_table(path, target="labels")
+
+
+def test_rows_that_deny_a_label_do_not_give_it(table):
+    files = [i // 2 for i in range(12)]
+    with pytest.raises(ValueError, match="'Confidence' may say which"):
+        load_image_table(table("label\tConfidence", ["a\t1", "b\t0"] * 6, files=files))
+    with pytest.raises(ValueError, match="another label"):
+        load_image_table(table("a\tb", ["1\t1", "1\t0"] * 6, files=files))
+
+
 def test_labels_may_be_named_like_groups_and_parts(table):
     wanted = [{"person", "path"}, {"train"}, {"person"}, set()]
     names = ("person", "train", "path")

@@ -84,9 +84,10 @@ class Table:
             return candidates[0]
         kind = UnlabelledError if role == "label" else ValueError
         names = [self.names[i] for i in candidates] or self.names
-        several = " Name several, as in 'left,right', if a row has several images." * (
-            role == "file"
-        )
+        several = {
+            "file": " Name several, as in 'left,right', if a row has several images.",
+            "label": " Several labels need a column of 0 and 1 each, or one cell such as 'a|b'.",
+        }.get(role, "")
         raise kind(
             f"Cannot tell which column of {self.path} holds the {role}s: it has "
             f"{first_few(names, 8)}. Name it with {option(f'{role}_column')}.{several}"

@@ -13,24 +13,32 @@ from skvision.datasets._listing import (
 )
 from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
-from skvision.datasets._words import is_number, key
+from skvision.datasets._words import is_number, key, words
 from skvision.datasets.tables._cells import is_one_hot, truth, without_missing
 from skvision.datasets.tables._groups import may_be_groups, names_groups
 from skvision.datasets.tables._header import FOLDER_NAMES, LABEL_NAMES, Table
 
 _ALSO_LABELS = {"subject", "person", "individual"}  # groups, unless there is no other column
+_NO_LABELS = {"sex", "gender", "fold", "kfold"}  # also written as 0 and 1, but not for yes and no
 _LABEL_STUDIO = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime"}
 
 
 def _is_indicator(cells: list[str]) -> bool:
-    """Whether a column says yes or no, apart from blanks, -1 and a few faulty cells."""
-    faulty = [cell for cell in cells if cell and truth(cell) is None]
-    return 2 * len(faulty) < sum(map(bool, cells)) and not any(map(is_number, {*faulty} - {"-1"}))
+    """Whether a column says yes or no, apart from blanks, -1 and a few faulty cells.
+
+    Such cells are refused later, by line. Passing over their column would lose a label.
+    """
+    filled = list(filter(None, cells))
+    faulty = [
+        cell for cell in filled if truth(cell) is None and not re.fullmatch(r"-1(\.0)?", cell)
+    ]
+    return 2 * len(faulty) < len(filled) and 20 * sum(map(is_number, faulty)) < len(filled)
 
 
 def _indicator_columns(table: Table, free: list[int]) -> list[int]:
     """The columns of yes and no. An empty one counts too: its label may occur in another split."""
-    found = [i for i in free if _is_indicator(table.columns[i])]
+    found = [i for i in free if _NO_LABELS.isdisjoint(words(table.names[i])[-1:])]
+    found = [i for i in found if _is_indicator(table.columns[i])]
     empty = [i for i, cells in enumerate(table.columns) if table.names[i] and not any(cells)]
     has_blanks = any("" in table.columns[i] for i in found)
     return sorted(found + empty) if has_blanks and len(found) > 1 else found
@@ -75,7 +83,7 @@ def label_columns(table: Table, free: list[int], reading: Reading) -> list[int]:
                 f"{first_few([table.names[i] for i in rivals], 8)}, or in the columns of 0 and 1. "
                 f"Name one column with {option('label_column')}, or several, as in "
                 f"'{table.names[indicators[0]]},{table.names[indicators[1]]},...'. "
-                f"{target_option('labels')} takes all columns of 0 and 1."
+                f"{target_option('labels')} takes the columns that say yes or no."
             )
     if not named and not free:
         raise UnlabelledError(

@@ -23,6 +23,7 @@ from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
 from skvision.datasets._walk import below, is_image_name, subfolders
 from skvision.datasets._words import key, part_named, plain_part
+from skvision.datasets.tables._cells import is_flag
 from skvision.datasets.tables._columns import Roles
 from skvision.datasets.tables._files import Files
 from skvision.datasets.tables._groups import repeating_columns
@@ -127,7 +128,7 @@ def _check_cell(where: str, role: str, cell: str, cure: str) -> None:
 
 
 def _merge_repeats(
-    table: Table, listing: Listing, rows: dict[str, list[int]], reading: Reading
+    table: Table, roles: Roles, listing: Listing, rows: dict[str, list[int]], reading: Reading
 ) -> None:
     """Give an image that has a row for each of its labels all of them, in its first row."""
     added, agreeing = [], 0
@@ -148,10 +149,19 @@ def _merge_repeats(
                 added.append((first, row, where))
     if not added:
         return
+    for i in roles.unused:  # as in Open Images, where a row with "Confidence" 0 denies its label
+        cells = table.columns[i]
+        differing = (where for first, row, where in added if cells[first] != cells[row])
+        if is_flag(cells) and (place := next(differing, None)):
+            raise ValueError(
+                f"{place} has several rows, and {table.names[i]!r} may say which of their labels "
+                "are present. Delete the rows of absent labels, or else that column."
+            )
     count = len({first for first, _, _ in added})
     # Raters who disagree, and repeated measurements, also give an image several rows.
     may_be_ratings = (
         2 * agreeing > count
+        or len(roles.labels) > 1  # each row then speaks of every label
         or any(_RATERS.match(key(name)) for name in table.names)
         or are_quantities(set(listing.y) - {""})
     )
@@ -202,7 +212,7 @@ def match_files(
             listing.left_out[f"{name} on line {line}"] = "missing"
         else:
             rows.setdefault(paths[0], []).append(row)
-    _merge_repeats(table, listing, rows, reading)
+    _merge_repeats(table, roles, listing, rows, reading)
     first_row = {path: first for path, (first, *_) in rows.items()}
     if not first_row:
         raise UnlabelledError(f"{table.path} has no labelled row whose image is there.")
