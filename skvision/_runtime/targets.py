@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import refuse_missing
 
@@ -75,6 +76,23 @@ def check_indicators(y: ArrayLike, count: int, name: str = "y") -> Array:
         )
     _check_length(cells, count, name)
     return (cells == 1).astype(np.int64)
+
+
+def aligned_indicators(
+    y: ArrayLike, count: int, labels: Iterable[object], name: str = "y"
+) -> Array:
+    """The same, with a column for each of `labels`. A `DataFrame`'s are matched by their names."""
+    indicators = check_indicators(y, count, name)
+    columns, wanted = (list(map(str, it)) for it in (getattr(y, "columns", ()), labels))
+    if set(columns) == set(wanted) and len(columns) == len(wanted):
+        return indicators[:, [columns.index(label) for label in wanted]]
+    positions = list(map(str, range(len(wanted))))
+    if indicators.shape[1] != len(wanted) or (columns and positions not in (columns, wanted)):
+        raise ValueError(
+            f"{name} must have a column for each of the {len(wanted)} labels "
+            f"({first_few(wanted, 12)}); got {first_few(columns, 12) or indicators.shape[1]}."
+        )
+    return indicators
 
 
 def check_numbers(y: ArrayLike | None, count: int, name: str = "y") -> Array:

@@ -312,7 +312,8 @@ def check_dataset(
     grouped = shared_groups(entries, owners)
     strata = list(map(str, targets.strata))
     is_ungrouped = groups is None and len(set(owners)) in (1, len(owners))
-    if is_ungrouped and (advice := hidden_groups(items[: len(strata)], strata)):
+    sets = targets.counted_in
+    if is_ungrouped and (advice := hidden_groups(items[: len(strata)], strata, label_sets=sets)):
         grouped.append(Finding("groups in paths", [], advice))
     counts = _counts(entries, targets, list(parts))
     rare = _rare_labels(counts, targets.rows, len(images["train"])) if kind == "labels" else []

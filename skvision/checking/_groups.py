@@ -14,7 +14,7 @@ can then recognise the source in place of the class:
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -34,6 +34,7 @@ Appearance: TypeAlias = list[
     Array
 ]  # layout, brightness, tint, white, texture, noise, blur and size
 Splits: TypeAlias = Sequence[tuple[Array, Array]]
+LabelSets: TypeAlias = Sequence[Sequence[Hashable] | Array]
 
 _BLOCKS, _BLOCK = 200, 50  # a sample of paths in runs, since a group's files often stand together
 _CLASSES, _IMAGES = 6, 150  # the most that are read for one candidate
@@ -57,10 +58,13 @@ class _Candidate(NamedTuple):
 
 
 def refuse_hidden_groups(
-    X: Sequence[Item] | Array, y: ArrayLike, splits: Splits | None = None
+    X: Sequence[Item] | Array,
+    y: ArrayLike,
+    splits: Splits | None = None,
+    label_sets: LabelSets = (),
 ) -> None:
     """Raise if a part of the paths marks groups that the `splits`, or random folds, would cut."""
-    if text := hidden_groups(X, y, splits):
+    if text := hidden_groups(X, y, splits, label_sets=label_sets):
         raise ValueError(text)
 
 
@@ -71,11 +75,13 @@ def hidden_groups(
     *,
     columns: Mapping[str, Sequence[str]] | None = None,
     in_paths: bool = True,
+    label_sets: LabelSets = (),
 ) -> str | None:
     """Describe the first column, or part of the paths, that marks groups, and what to do.
 
     No file is read unless some value repeats within a class. A candidate that the `splits`
-    already keep on one side is skipped.
+    already keep on one side is skipped. With several labels, `y` has only one of each image's
+    labels, and `label_sets` has them all.
     """
     files = [os.fspath(item) for item in X if is_path(item)]
     if not files or len(files) < len(X):
@@ -95,6 +101,8 @@ def hidden_groups(
         if all(map(_SPLIT.search, set(values) - {""})) and any(map(_TRAIN.search, values)):
             continue
         if splits is not None and _stay_whole(dict(zip(rows, values, strict=True)), splits):
+            continue
+        if label_sets and _names_a_label(values, [tuple(label_sets[row]) for row in rows]):
             continue
         if _inflates_scores(values, labels, look):
             return printable(_advice(candidate, everything))
@@ -130,6 +138,12 @@ def _stay_whole(group_of: dict[int, str], splits: Splits) -> bool:
     """Whether no split both trains on and tests one of these rows' groups."""
     sides = ([{group_of.get(row, "") for row in side.tolist()} for side in it] for it in splits)
     return not any(train & test - {""} for train, test in sides)
+
+
+def _names_a_label(values: list[str], label_sets: list[tuple[Hashable, ...]]) -> bool:
+    """Whether the values follow from the labels and are no more than they, as class folders are."""
+    follows = len(set(zip(label_sets, values, strict=True))) == len(set(label_sets))
+    return follows and len(set(values)) <= len(set().union(*label_sets))
 
 
 def _parts_of_paths(paths: list[str]) -> Iterator[_Candidate]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from skvision._runtime.targets import (
     TargetKind,
+    aligned_indicators,
     check_indicators,
     check_numbers,
     has_several_columns,
@@ -49,12 +50,7 @@ def _several_labels(parts: list[tuple[ArrayLike, int]], names: Sequence[object] 
     first = parts[0][0]
     width = check_indicators(*parts[0]).shape[1]
     columns = list(getattr(first, "columns", range(width)) if names is None else names)
-    matrices = []
-    for y, count in parts:
-        is_named = hasattr(y, "columns") and set(y.columns) == set(columns)
-        matrices.append(check_indicators(y[columns] if is_named else y, count))  # type: ignore[index, call-overload]
-        if matrices[-1].shape[1] != len(columns):
-            raise ValueError(f"There are {len(columns)} labels, but y has shape {np.shape(y)}.")
+    matrices = [aligned_indicators(y, count, columns) for y, count in parts]
     indicators, texts = np.vstack(matrices), list(map(str, columns))
     present = [[texts[i] for i in np.flatnonzero(row)] or [NO_LABEL] for row in indicators]
     totals = dict(zip(texts, indicators.sum(axis=0), strict=True)) | {NO_LABEL: 0}

@@ -43,7 +43,9 @@ def _train_command(options: Namespace, result: Comparison, data: Labelled) -> st
     words = ["skvision", "train", options.data or "digits", "--model", best.name]
     for name, default in defaults.items():
         flag, value = "--" + name.replace("_", "-"), getattr(options, name)
-        if name == "target" and result.target != "class":  # --test may have decided it
+        # --test may have decided it. With --skip-bad, the flag would turn skipped rows into images
+        # without labels.
+        if name == "target" and result.target != "class" and not options.skip_bad:
             value = result.target
         if name != "data" and value != default:
             words.append(flag if value is True else f"{flag}={value}")

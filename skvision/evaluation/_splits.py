@@ -120,7 +120,8 @@ def own_splits(
     folds = stratified(target.strata(y), groups, count, seed)
     # A class of one image cannot be trained on and tested, which has a warning of its own.
     if small := [label for label, size in target.counts(y).items() if 1 < size < count]:
-        some = "1 class has" if len(small) == 1 else f"{len(small)} classes have"
+        one, many = ("label", "labels") if y.ndim == 2 else ("class", "classes")
+        some = f"1 {one} has" if len(small) == 1 else f"{len(small)} {many} have"
         warn(
             f"{some} fewer images than the {count} folds, so the recall of these labels is very "
             f"uncertain: {first_few(small)}."

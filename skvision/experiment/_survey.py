@@ -242,5 +242,6 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
         shared = [name for name in tables[0] if all(name in table for table in tables)]
         if cells := {name: [it for table in tables for it in table[name]] for name in shared}:
             refuse_groups_in_frame(cells, columns[0], labels, given)
+    label_sets = [np.flatnonzero(row) for part in parts if part.y.ndim == 2 for row in part.y]
     for files in columns:
-        refuse_groups_in_paths(files, labels, given)
+        refuse_groups_in_paths(files, labels, given, label_sets)

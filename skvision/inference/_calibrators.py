@@ -202,7 +202,11 @@ class LabelCalibrator(Calibrator):
                 "present in two different groups, and absent in two, to train and to validate."
             )
         if held is not None:
-            scores = _threshold.expected_f1(self._decided(held.scores), held.y, model.class_shares_)
+            # A fold has no scores for a label that all of its training samples have, or none.
+            given = np.where(
+                np.isnan(held.scores), model.class_shares_ > 0.5, self._decided(held.scores)
+            )
+            scores = _threshold.expected_f1(given, held.y, model.class_shares_)
             model.expected_scores_ = Bunch(**scores)
 
     def _fit_label(self, held: HeldOut, column: int) -> bool:

@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_image
+from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
+from skvision import compare
 from skvision.checking import hidden_groups, refuse_hidden_groups
 from skvision.datasets import check_dataset, load_image_folder, load_splits
+from skvision.features import RawPixels
 
 
 def write(root, form, stain=30, sources=12, seed=0):
@@ -166,3 +170,17 @@ def test_devices_are_not_taken_for_a_development_part(tmp_path):
     (tmp_path / "t.csv").write_text("".join(["file,label,camera\n", *rows]))
     with pytest.raises(ValueError, match="--group-column 'camera'"):
         load_splits(tmp_path / "t.csv")
+
+
+def test_the_class_folders_of_several_labels_are_no_groups(tmp_path):
+    rng = np.random.default_rng(0)
+    for i, row in enumerate(rng.random((120, 3)) < [0.3, 0.5, 0.4]):
+        pixels = (rng.integers(0, 90, (8, 8, 3)) + 110 * row).astype("u1")
+        for label in np.array(["mite", "rust", "scab"])[row]:
+            (tmp_path / label).mkdir(exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / label / f"{i}.png")
+    X, y = load_image_folder(tmp_path, return_X_y=True)
+    assert "look alike" not in str(check_dataset(X, y))
+    model = make_pipeline(RawPixels(size=2), RidgeClassifier())
+    result = compare({"m": model}, X, y, cv=2, n_jobs=1, duplicates="ignore")
+    assert result["m"].scores["average_precision"] > 0.9

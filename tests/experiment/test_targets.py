@@ -164,6 +164,21 @@ def test_a_grid_and_a_learning_curve_seek_the_lowest_error():
     assert "are likely to help" in found.learning_verdict
 
 
+def test_a_label_that_is_never_found_is_not_suspect():
+    y = np.column_stack([X[:, :2] > 0, np.isin(range(150), [3, 40, 77])]).astype(int)
+    y[row := X[:, 1].argmax(), 1] = 0
+    found = compared({"m": RidgeClassifier()}, y, target_names=NAMES).suspects(4)
+    assert found[0].index == row
+    assert "miner" not in [it.label for it in found]
+
+
+def test_a_test_table_with_other_names_is_not_matched_by_position():
+    table = pd.DataFrame(Y, columns=NAMES)
+    test = X[90:], table[90:].iloc[:, ::-1].rename(columns=str.upper)
+    with pytest.raises(ValueError, match="a column for each.*MINER"):
+        sv.compare({"m": RidgeClassifier()}, X[:90], table[:90], test=test)
+
+
 def test_suspects_are_the_labels_and_numbers_that_were_changed():
     y, ages, row = Y.copy(), AGES.copy(), X[:, 1].argmax()
     y[row, 1], ages[7] = 0, 450

@@ -52,6 +52,15 @@ def test_each_label_gets_its_true_probability_and_nearly_its_best_f1():
         assert expected == pytest.approx(f1_score(y, given, average=average), abs=0.035)
 
 
+def test_a_label_on_every_image_is_expected_to_be_found():
+    X, y, _ = leaves(300, 0)
+    y[:, 2] = 1
+    with pytest.warns(UserWarning, match="not calibrated"):
+        model = calibrated().fit(X, y)
+    found = f1_score(y, model.predict(X), average="micro")
+    assert model.expected_scores_.f1_micro == pytest.approx(found, abs=0.03)
+
+
 def test_a_label_that_cannot_be_learned_is_not_given_to_every_image():
     X, y, _ = leaves(600, 0)
     y[:, 2] = np.random.default_rng(5).random(600) < 0.1

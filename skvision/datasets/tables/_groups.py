@@ -140,6 +140,7 @@ def groups_in_columns(
         for name, by_file in of_table.items():
             cells.setdefault(name, {}).update(by_file)
     labels: dict[str, object] = {}
+    sets: dict[str, Array] = {}
     seen: set[tuple[object, object]] = set()
     for part in (part for part in parts if part.data.ndim == 1):
         classes = strata(part.target, part.target_kind)
@@ -150,6 +151,8 @@ def groups_in_columns(
                     continue
                 seen.add((part.groups[row], classes[row]))
             labels[part.data[row]] = classes[row]
+            if part.target.ndim == 2:
+                sets[part.data[row]] = np.flatnonzero(part.target[row])
     if not cells and not seen:
         return None
     values = {}
@@ -159,7 +162,9 @@ def groups_in_columns(
         values[name] = [usual.get(by_file.get(path, ""), "") for path in labels]
     # Without groups, `compare` tests the paths itself, and knows the splits.
     y = list(map(str, labels.values()))
-    text = hidden_groups(list(labels), y, columns=values, in_paths=bool(seen))
+    text = hidden_groups(
+        list(labels), y, columns=values, in_paths=bool(seen), label_sets=list(sets.values())
+    )
     if text and seen:
         text += " To keep the groups that the table already has, name their column instead."
     return text

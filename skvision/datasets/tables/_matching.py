@@ -30,9 +30,12 @@ from skvision.datasets.tables._groups import repeating_columns
 from skvision.datasets.tables._header import FOLDER_NAMES, Table, is_known_name
 
 _FOR_A_LABEL = (
-    "Fill it in, or leave out such rows with on_error='skip' (--skip-bad). If a blank among names "
-    f"or ticks means that the image has no label, pass {target_option('labels')}. If a mark such "
-    "as N/A is a class, rename it."
+    "Fill it in, or leave out such rows with on_error='skip' (--skip-bad). If a mark such as N/A "
+    "is a class, rename it."
+)
+_FOR_A_BLANK = (
+    " If a blank among names or ticks means that the image has no label, pass "
+    f"{target_option('labels')}."
 )
 _RATERS = re.compile("annotat|rater|worker|reader|reviewer|labell?er|grader")
 _FOR_A_GROUP = (
@@ -201,7 +204,8 @@ def match_files(
         _check_cell(where, "file name", name, "Correct or delete the row.")
         if roles.labels:
             written = table.columns[roles.labels[0]][row] or "no"  # a blank may well be a label
-            _check_cell(where, "label", listing.y[row] and written, _FOR_A_LABEL)
+            cure = _FOR_A_LABEL + _FOR_A_BLANK * (reading.target is None)
+            _check_cell(where, "label", listing.y[row] and written, cure)
         if listing.groups is not None:
             _check_cell(where, "group", listing.groups[row], _FOR_A_GROUP)
         if not paths and (reading.on_error != "skip" or not any(found)):

@@ -49,6 +49,8 @@ def predictions_text(path: Path) -> str:
 def _check_labels(table: Table, labels: list[str], may_be_captions: bool) -> None:
     """Raise if no row has a label, or if a column that was only guessed never repeats one."""
     distinct = set(labels) - {"", NO_LABEL}
+    if not distinct and NO_LABEL in labels:
+        raise UnlabelledError(f"No row of {table.path} has any of the labels.")
     if not distinct:
         raise UnlabelledError(
             f"{table.path}, line {table.lines[0]}: the label is empty, as in all other rows."

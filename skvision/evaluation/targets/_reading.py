@@ -64,10 +64,12 @@ def read_target(
         target = target_named(kind or ("class" if y is None else _kind_of_column(y)))
         return target, target.checked(y, count)
     indicators = check_indicators(y, count)
-    if names is None:
-        names = list(getattr(y, "columns", range(indicators.shape[1])))
-    target = target_named("labels", names)
-    indicators = target.checked(y, count)  # a DataFrame's columns follow the names
+    columns = list(getattr(y, "columns", range(indicators.shape[1])))
+    target = target_named("labels", columns if names is None else names)
+    # A DataFrame's columns follow the names, unless those are all new ones.
+    indicators = target.checked(
+        indicators if set(columns).isdisjoint(target.classes().tolist()) else y, count
+    )
     if kind == "labels" or (kind is None and (indicators.sum(axis=1) != 1).any()):
         return target, indicators
     if (indicators.sum(axis=1) != 1).any():

@@ -9,8 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 from skvision._runtime.cache.sharing import protected_input
-from skvision._runtime.targets import check_indicators
-from skvision._runtime.text import first_few
+from skvision._runtime.targets import aligned_indicators
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation._catching import on_one_scale
 from skvision.evaluation._outputs import Outputs, places_in
@@ -60,16 +59,7 @@ class SeveralLabels(Target):
     own_scores = ("average_precision", "f1_micro", "f1_macro")
 
     def checked(self, y: ArrayLike, count: int, name: str = "y") -> Array:
-        columns = list(getattr(y, "columns", ()))
-        indicators = check_indicators(y, count, name)
-        if set(columns) == set(self.names):
-            return indicators[:, [columns.index(label) for label in self.names]]
-        if indicators.shape[1] != len(self.names) or set(columns) & set(self.names):
-            raise ValueError(
-                f"{name} must have a column for each of the {len(self.names)} labels "
-                f"({first_few(self.names, 12)}); got {first_few(columns) or indicators.shape[1]}."
-            )
-        return indicators
+        return aligned_indicators(y, count, self.names, name)
 
     def classes(self, *parts: Array) -> Array:
         return np.array(self.names)
@@ -165,12 +155,19 @@ class SeveralLabels(Target):
         return shares / shares.sum()
 
     def suspects(self, y: Array, outputs: Outputs, folds: Array, images: Array) -> Suspects:
-        """The margin is how far a label's score lies on the side of its threshold that y names."""
+        """The margin is how far a label's score lies on the side of its threshold that y names.
+
+        It counts as far as the model is usually right on that side: a model that never finds a rare
+        label is no reason to doubt it.
+        """
         scores = np.array(outputs.predictions if outputs.scores is None else outputs.scores, float)
         is_probability = scores.min() >= 0 and scores.max() <= 1
         scores -= 0.5 * is_probability
         for fold in np.unique(folds):  # each fold's model has a scale of its own
             scores[folds == fold] /= scores[folds == fold].std() or 1
+        for side in y == 0, y == 1:
+            agreed = (side & (outputs.predictions == y)).sum(axis=0) / side.sum(axis=0).clip(min=1)
+            scores *= np.where(side, agreed, 1)
         margins = np.zeros((images.max() + 1, y.shape[1]))
         np.add.at(margins, images, (2 * y - 1) * scores / np.bincount(images)[images, None])
         worst, rows = margins.argmin(axis=1), np.unique(images, return_index=True)[1]
