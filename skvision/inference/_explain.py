@@ -105,7 +105,10 @@ def _columns(model: BaseEstimator, X: ImageBatch, label: object, count: int) -> 
         raise ValueError(f"label must be one label, or {count}; got shape {labels.shape}.")
     names = target.names if isinstance(target, SeveralLabels) else model.classes_.tolist()
     # Several labels may also be given by index. A name that is a number takes precedence.
-    columns: dict[object, int] = {it: it for it in range(len(names)) if target.kind == "labels"}
+    columns: dict[object, int] = {}
+    if target.kind == "labels":
+        numbers = {int(it): index for index, it in enumerate(map(str, names)) if it.isdecimal()}
+        columns |= {index: index for index in range(len(names))} | numbers
     columns |= {name: index for index, name in enumerate(names)}
     wanted = np.broadcast_to(labels, count).tolist()
     if unknown := [it for it in wanted if it not in columns]:

@@ -194,6 +194,28 @@ def test_rows_that_deny_a_label_do_not_give_it(table):
         load_image_table(table("a\tb", ["1\t1", "1\t0"] * 6, files=files))
 
 
+def test_label_studio_renames_uploaded_files(tmp_path):
+    touch(tmp_path, "photos/a.png", "photos/b.png")
+    rows = "/data/upload/3/0f3a9c1e-b.png,x|y\n/data/upload/3/77b0c2d4-a.png,x"
+    (tmp_path / "t.csv").write_text(f"image,choice\n{rows}\n")
+    data = load_image_table(tmp_path / "t.csv", target="labels")
+    assert relative(data.data, tmp_path) == ["photos/b.png", "photos/a.png"]
+
+
+def test_an_empty_json_list_is_no_label(tmp_path):
+    touch(tmp_path, "a.png", "b.png")
+    text = '{"file": "a.png", "labels": ["x", "y"]}\n{"file": "b.png", "labels": []}'
+    (tmp_path / "t.jsonl").write_text(text)
+    assert sets(load_image_table(tmp_path / "t.jsonl")) == [{"x", "y"}, set()]
+
+
+def test_a_second_header_is_not_skipped(tmp_path):
+    touch(tmp_path, "a.png", "b.png", "c.png")
+    (tmp_path / "t.csv").write_text("file,Fungi,\n,rust,scab\na.png,1,1\nb.png,0,1\nc.png,1,0")
+    with pytest.raises(ValueError, match="line 2 looks like a second header"):
+        load_image_table(tmp_path / "t.csv", on_error="skip")
+
+
 def test_labels_may_be_named_like_groups_and_parts(table):
     wanted = [{"person", "path"}, {"train"}, {"person"}, set()]
     names = ("person", "train", "path")

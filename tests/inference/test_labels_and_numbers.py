@@ -11,8 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skvision import CalibratedClassifier, load, save
+from skvision import CalibratedClassifier, explain, load, save
 from skvision.evaluation import Number, OneClass, SeveralLabels
+from skvision.features import RawPixels
 from skvision.inference import CalibratedRegressor, target_of
 
 NAMES = ["rust", "scab", "miner"]
@@ -59,6 +60,15 @@ def test_a_label_on_every_image_is_expected_to_be_found():
         model = calibrated().fit(X, y)
     found = f1_score(y, model.predict(X), average="micro")
     assert model.expected_scores_.f1_micro == pytest.approx(found, abs=0.03)
+
+
+def test_a_number_names_the_label_that_a_table_spells_so():
+    X = np.random.default_rng(0).integers(0, 255, (40, 4, 4), np.uint8)
+    model = CalibratedClassifier(make_pipeline(RawPixels(size=4), RidgeClassifier()))
+    model.fit(X, X[:, 0, :2] > 127, target_names=["1", "2"])
+    first, second = (explain(model, X[:1], name)[0] for name in "12")
+    assert not np.allclose(first, second)
+    np.testing.assert_array_equal(explain(model, X[:1], 1)[0], first)
 
 
 def test_a_label_that_cannot_be_learned_is_not_given_to_every_image():

@@ -14,6 +14,7 @@ from skvision.datasets._walk import below, has_ending, normal, walk_images
 from skvision.datasets._words import plain_part
 
 FolderNames: TypeAlias = tuple[str, ...]  # the names of a path's folders, in lower case
+_UPLOADED = re.compile(r"^.*/upload/\d+/[0-9a-f]{8}-")  # Label Studio puts this before a name
 _WHOLE_NUMBER = re.compile(r"(0|[1-9]\d*)(?:[.,]0)?")
 
 
@@ -139,6 +140,8 @@ class Files:
         if all(exact) or not self.paths:
             return exact
         written = [_split(_without_address(cell)) for cell in cells]
+        if not any(name in self._named for _, name in written):
+            written = [_split(_UPLOADED.sub("", _without_address(cell))) for cell in cells]
         keys = self._keys(name for _, name in written)
         places = self._places({folder for folder, _ in written})
         # A bare name may be anywhere, except among namesakes of the files in the folder itself:

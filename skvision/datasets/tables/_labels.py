@@ -2,6 +2,7 @@
 
 import re
 
+from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision.datasets._listing import (
     NO_LABEL,
@@ -76,6 +77,8 @@ def label_columns(table: Table, free: list[int], reading: Reading) -> list[int]:
         is_one_class = len(indicators) > 2 and is_one_hot([table.columns[i] for i in indicators])
         is_likely = is_one_class or not named
         if table.path.name == "_classes.csv" or reading.wants_labels or (is_likely and not rivals):
+            if reading.target == "labels" and (others := [table.names[i] for i in rivals]):
+                note(f"These columns of {table.path} are not read as labels: {first_few(others)}.")
             return indicators
         if is_likely:
             raise UnlabelledError(
@@ -127,6 +130,11 @@ def labels_in(table: Table, columns: list[int], reading: Reading) -> list[str]:
     labels = []
     for number, row in enumerate(rows):
         faulty = [i for i, cell in enumerate(row) if cell and truth(cell) is None]
+        if number == 0 and len(faulty) == len(set(row)) == len(row):
+            raise ValueError(
+                f"{table.path}, line {table.lines[0]} looks like a second header. Keep only the "
+                "header that names the labels."
+            )
         if faulty and len(set(row)) > 1 and reading.on_error != "skip":
             raise ValueError(
                 f"{table.path}, line {table.lines[number]}: {names[faulty[0]]!r} must be 0 or 1, "

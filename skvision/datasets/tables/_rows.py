@@ -93,7 +93,7 @@ def _spaced(text: str) -> list[Row]:
 
 def _json_cell(value: object) -> str:
     if isinstance(value, list) and len(value) <= 1:
-        return _json_cell(value[0]) if value else ""
+        return _json_cell(value[0]) if value else "[]"
     if value is None or isinstance(value, str):
         return normal((value or "").strip())
     return json.dumps(value, ensure_ascii=False)
