@@ -205,12 +205,13 @@ def _differences(found: Array, expected: Array, output: Output, kind: TargetKind
 
 
 def _scale_of(numbers: list[float], model: BaseEstimator) -> float:
-    """The range of a model's predictions, or its margin of error if that is larger.
+    """A model's margin of error, so that its intervals hold for the file; else its range.
 
-    Their magnitude is only the last resort: 2% of a year such as 2020 would accept any file.
+    The magnitude is only the last resort: 2% of a year such as 2020 would accept any file.
     """
     margin = np.nan_to_num(getattr(view_of(model).calibrator, "margin_", 0), posinf=0)
-    return float(max(np.ptp(numbers), margin) or abs(numbers[0]) or 1)
+    spread = np.ptp(numbers) / (100 if margin else 1)  # an exact model must allow for rounding
+    return float(max(spread, margin) or abs(numbers[0]) or 1)
 
 
 def _chunks(samples: Iterator[_Sample]) -> Iterator[list[_Sample]]:

@@ -68,8 +68,8 @@ def export_onnx(
         prediction, which is 1 if the file was written. The fraction `within_tolerance` got
         probabilities within `tolerance` of the model's (0.02, or 0.1 in 8 bits), and
         `largest_difference` is the worst. For scores and features, both are fractions of their
-        range. For a number they have its unit, and `tolerance` is that fraction of the predictions'
-        range, or of the interval's half-width if that is larger. `n_resized` images were first
+        range. For a number they have its unit, and `tolerance` is that fraction of the interval's
+        half-width, or without one of the predictions' range. `n_resized` images were first
         resized to the graph's size. Of those, and of the images that lost channels, the fraction
         `same_label_as_originals` got the model's prediction for the original image.
 

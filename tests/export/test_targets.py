@@ -130,6 +130,12 @@ def test_a_number_and_its_interval_at_any_scale(mean, spread, X, brightness, pat
     assert not path.exists()
 
 
+def test_a_precise_model_allows_less_difference_than_its_range_would(X, path):
+    y = X.mean(axis=(1, 2, 3)) + np.random.default_rng(0).normal(0, 1, len(X))
+    model = CalibratedRegressor(pixels_and(linear_model.Ridge(1e-3)), random_state=0).fit(X, y)
+    assert sv.export_onnx(model, path, check=X).tolerance < model.margin_ / 10
+
+
 def test_an_unbounded_interval(X, brightness, path):
     with pytest.warns(UserWarning, match="unbounded"):
         model = CalibratedRegressor(pixels_and(linear_model.Ridge())).fit(X[:6], brightness[:6, 0])
