@@ -19,11 +19,13 @@ _CONVENTIONS = {
     decimal: re.compile(rf"(\d*|{_GROUPED % (thousands, thousands)})(?:[{decimal}](\d*))?")
     for decimal, thousands in (".,", ",.")
 }
+_MISSING_CODE = re.compile(r"(-1|-9|-?99+)([.,]0)?")
+_PLAIN_SIGNS = str.maketrans("\u2212\u2010\u2012\u2013\u2014\u2019", "-----'")
 
 
 def _quantity(cell: str) -> tuple[dict[str, float], str]:
     """A cell's value under each decimal separator that fits it, and its unit."""
-    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2019", "'")
+    text = unicodedata.normalize("NFKC", cell).translate(_PLAIN_SIGNS)
     if not (parts := _QUANTITY.fullmatch(text.strip())):
         return {}, ""
     sign, exponent, values = parts["sign"] or parts["late_sign"] or "", parts["exponent"] or "", {}
@@ -67,6 +69,10 @@ def read_numbers(places: dict[str, str], decimal: str | None) -> tuple[dict[str,
     unit = next(iter(units), "")
     is_money = any(unicodedata.category(char) == "Sc" for char in unit)
     used = {mark for values, _ in read.values() if len(values) == 1 for mark in values}
+    sizes = {cell: min(map(abs, values.values())) for cell, (values, _) in read.items()}
+    largest = max(sizes, key=sizes.__getitem__)
+    if "." not in largest and sizes[largest] >= 100:  # beside 844, "1.168" may well be 1168
+        decimal = None
     numbers = {}
     for cell, (values, _) in read.items():
         if len(set(values.values())) == 1:
@@ -84,3 +90,15 @@ def read_numbers(places: dict[str, str], decimal: str | None) -> tuple[dict[str,
                 "thousands separators, or with other than three decimals."
             )
     return numbers, unit
+
+
+def missing_codes(numbers: dict[str, float]) -> list[str]:
+    """The cells such as -1 or 999 that lie apart from the other numbers, as codes for "missing"."""
+    codes = [cell for cell in numbers if _MISSING_CODE.fullmatch(cell)]
+    others = {value for cell, value in numbers.items() if cell not in codes}
+    if len(others) < 3:
+        return []
+    low, high = min(others), max(others)
+    reach = (high - low) / 2
+    lowest = 0 if low >= 0 and len(others) > 10 else min(low - reach, 0)  # a grade may be -1
+    return [it for it in codes if not lowest <= numbers[it] <= max(high + reach, 0)]

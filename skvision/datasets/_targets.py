@@ -20,11 +20,16 @@ from skvision.datasets._label_sets import (
     with_copies_merged,
 )
 from skvision.datasets._listing import Listing, Reading, split_labels, target_option
-from skvision.datasets._numbers import are_quantities, read_numbers
+from skvision.datasets._numbers import are_quantities, missing_codes, read_numbers
 from skvision.datasets._spellings import merge_spellings, spelling
 from skvision.datasets._words import is_number, key
 
-_CLASS_HEADING = re.compile(r"label|class|klasse|categ|kategor|target|choice|(id|code|^column\d+)$")
+# Under the first headings any whole numbers are classes; under the second, only 0, 1, 2, ...
+_CLASS_HEADING = re.compile(r"^(class|klasse|category|kategorie|species|breed|identity)(id)?$")
+_LABEL_HEADING = re.compile(
+    r"label|class|klasse|categ|kategor|target|choice|(id|code|type|^y|^column\d+)$"
+)
+_ID_HEADING = re.compile(r"id$|index|^n[or]$|^row|^unnamed")
 _QUANTILES = 10
 
 
@@ -52,7 +57,7 @@ def _place(listing: Listing, row: int) -> str:
     return str(listing.X[row]) if listing.X.ndim == 1 else f"{listing.root}, image {row}"
 
 
-def _numbers(parts: dict[str, Listing]) -> ReadTargets:
+def _numbers(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
     places: dict[str, str] = {}
     for part in parts.values():
         for row, cell in enumerate(map(str, part.y.tolist())):
@@ -61,9 +66,26 @@ def _numbers(parts: dict[str, Listing]) -> ReadTargets:
     numbers, unit = read_numbers(places, decimal)
     if example := next((it for it in numbers if unit or re.search(r"[,' ]|\..*\.", it)), None):
         parts["train"].notes.append(f"{example!r} is read as {numbers[example]:.15g}")
-    for part in parts.values():
+    train = parts["train"]
+    codes = missing_codes(numbers) if train.X.ndim == 1 else []
+    if codes and reading.on_error != "skip":
+        raise ValueError(
+            f"{places[codes[0]]}: {codes[0]} lies apart from the other numbers, and may be a code "
+            "for a missing value. To leave such images out, pass on_error='skip' (--skip-bad). "
+            f"If it is a true value, write it as {numbers[codes[0]]:.2f}."
+        )
+    for name, part in parts.items():
+        if codes:
+            reason = f"with {first_few(codes)} for a missing value"
+            parts[name] = part = part.without(np.isin(part.y.astype(str), codes), reason)
         part.y = np.array([numbers[str(cell)] for cell in part.y.tolist()])
-    return ReadTargets(parts, "number", parts["train"].headings[:1] or ["target"])
+    is_id = any(_ID_HEADING.search(key(name)) for name in train.headings)
+    if is_id and reading.label_column is None and (np.diff(parts["train"].y) == 1).all():
+        raise ValueError(
+            f"The numbers in {train.table} only count its rows, as an ID does. Name the column to "
+            "predict with label_column= (--label-column)."
+        )
+    return ReadTargets(parts, "number", train.headings[:1] or ["target"])
 
 
 def _refuse_measurements(train: Listing, classes: set[object]) -> None:
@@ -71,9 +93,12 @@ def _refuse_measurements(train: Listing, classes: set[object]) -> None:
     cells = sorted(map(str, classes))
     if len(cells) <= 2 or not are_quantities(cells):
         return
-    is_class_column = all(_CLASS_HEADING.search(key(name)) for name in train.headings)
-    are_codes = all(map(str.isdecimal, cells)) and not may_be_measurement(cells)
-    if len(cells) > MOST_GRADES and not (are_codes and is_class_column):
+    headings = [key(name) for name in train.headings]
+    are_codes = all(map(str.isdecimal, cells)) and (
+        any(map(_CLASS_HEADING.search, headings))
+        or (all(map(_LABEL_HEADING.search, headings)) and not may_be_measurement(cells))
+    )
+    if len(cells) > MOST_GRADES and not are_codes:
         raise ValueError(
             f"The labels in {train.table or train.root} are {len(cells):,} different numbers "
             f"({first_few(in_order(cells))}). Pass {target_option('number')} to predict the "
@@ -175,7 +200,7 @@ def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[st
 def read_targets(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
     """Turn the splits' labels into classes, an indicator matrix or numbers."""
     if reading.target == "number":
-        return _numbers(parts)
+        return _numbers(parts, reading)
     if reading.target != "class":
         parts = _with_folders_merged(parts, reading)
     known = {it for part in parts.values() if len(part.headings) > 1 for it in part.headings}

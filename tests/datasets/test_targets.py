@@ -332,6 +332,42 @@ def test_codes_and_few_grades_stay_classes(table, notes):
         assert f"{count} different numbers" in notes()
 
 
+@pytest.mark.parametrize("header", ["species", "Class ID", "category"])
+def test_codes_with_gaps_are_classes_if_the_heading_says_so(table, header):
+    assert load_image_table(table(header, [*range(0, 175, 7)] * 2)).target_kind == "class"
+
+
+@pytest.mark.parametrize("code", ["-1", "-1.0", "999", "-9999"])
+def test_a_code_for_a_missing_number_is_not_learned(table, code):
+    ages = list(range(0, 90, 7))
+    path = table("age", [code, *ages])
+    with pytest.raises(ValueError, match="line 2.*missing value.*--skip-bad"):
+        load_image_table(path, target="number")
+    for file in path.parent.glob("*.png"):
+        Image.new("L", (4, 4)).save(file)
+    assert load_image_table(path, target="number", on_error="skip").target.tolist() == ages
+
+
+@pytest.mark.parametrize(
+    "cells", ["-1 0 1 2 3", "20 50 80 99", "1 2 3 999.00", "-1 -20 -25 -30", "\u20131 \u20132"]
+)
+def test_true_values_that_resemble_codes(table, cells):
+    found = load_image_table(table("value", cells.split()), target="number").target
+    assert found.tolist() == list(map(float, cells.replace("\u2013", "-").split()))
+
+
+def test_a_point_beside_hundreds_may_separate_thousands(table):
+    with pytest.raises(ValueError, match="1.168 or 1168"):
+        load_image_table(table("price", ["844", "1.168"], separator=","), target="number")
+
+
+def test_row_numbers_are_no_target_unless_named(table):
+    path = table("id", range(30))
+    with pytest.raises(ValueError, match="--label-column"):
+        load_image_table(path, target="number")
+    assert load_image_table(path, target="number", label_column="id").target[-1] == 29
+
+
 def test_numbered_names_are_no_numbers(table):
     names = [f"{10 * i:03}.{letter}_bird" for i, letter in enumerate("abcdefghijklmnopqrstuvwxyz")]
     assert load_image_table(table("label", names)).target.tolist() == names
