@@ -232,9 +232,9 @@ def read_image(path: StrPath | Upload) -> Array:
 
     DICOM colour (RGB, YBR or a palette) becomes RGB. Grey is float32 after the rescale slope and
     intercept or the modality LUT, so CT is in Hounsfield units, from -1024 up. Unsigned 8-bit
-    grey without rescaling stays uint8. Deeper unsigned radiographs have no unit, so the range of
-    their ``BitsStored`` becomes 0 to 4095. MONOCHROME1 is inverted, and padding becomes black.
-    The display window (VOI LUT) and overlays are not applied.
+    grey without rescaling stays uint8, unless it is a radiograph. Those have no unit, so if
+    unsigned, the range of their ``BitsStored`` becomes 0 to 4095. MONOCHROME1 is inverted, and
+    padding becomes black. The display window (VOI LUT) and overlays are not applied.
 
     Examples
     --------

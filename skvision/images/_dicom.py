@@ -72,6 +72,7 @@ class Dicom:
         check_size(tags.Rows, tags.Columns)
         self.bits = tags.get("BitsStored") or tags.BitsAllocated
         self.is_signed = bool(tags.get("PixelRepresentation"))
+        self.is_radiograph = self.mode in _GREYS and tags.get("Modality") in _RADIOGRAPHS
         self.transform = tags
         # Enhanced CT, MR and PET files keep the rescaling in a functional group.
         for name in "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence":
@@ -86,7 +87,8 @@ class Dicom:
         """The size and type of what `pixels` returns."""
         is_grey = self.mode in _GREYS
         is_rescaled = (self.slope, self.intercept) != (1, 0) or self.tags.get("ModalityLUTSequence")
-        if self.mode == "PALETTE COLOR" or not (self.bits > 8 or self.is_signed or is_rescaled):
+        is_plain = not (self.bits > 8 or self.is_signed or is_rescaled or self.is_radiograph)
+        if self.mode == "PALETTE COLOR" or is_plain:
             dtype = "uint8"
         else:  # one dtype for all grey values, so that one range applies however they are stored
             dtype = "float32" if is_grey or self.is_signed or self.bits > 16 else "uint16"
@@ -142,7 +144,7 @@ class Dicom:
         modality, black = self.tags.get("Modality"), 0
         if self.header().dtype == "uint8":
             values = np.rint(values * (255 / high))
-        elif modality in _RADIOGRAPHS and not self.is_signed:  # these have a bit depth, but no unit
+        elif self.is_radiograph and not self.is_signed:  # these have a bit depth, but no unit
             values = (values - low) * (_RADIOGRAPH_WHITE / (high - low))
         elif modality == "CT" and (self.transform.get("RescaleType") or "HU") == "HU":
             values, black = np.maximum(values, _AIR), _AIR

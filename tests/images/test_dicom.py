@@ -56,6 +56,7 @@ for colour, entries in ("Red", [65535, 0]), ("Green", [0, 0x8000]), ("Blue", [0x
         (np.int16([0x0FFF, 1]), {"BitsStored": 12}, [-1, 1]),
         (np.uint16([0, 1000]), INVERTED | {"BitsStored": 12}, [4095, 3095]),
         (np.int16([-2048, 0]), INVERTED | {"BitsStored": 12}, [2047, -1]),
+        (np.uint8([0, 51]), {"Modality": "CR"}, [0, 819]),
         (np.uint16([0, 1023]), {"Modality": "CR", "BitsStored": 10}, [0, 4095]),
         (np.uint16([0, 13107]), INVERTED | {"Modality": "DX"}, [4095, 3276]),
         (np.uint16([0, 6, 7, 99]), {"ModalityLUTSequence": TABLE}, [10, 300, 60000, 60000]),
