@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.metrics import get_scorer
+from sklearn.metrics import check_scoring, get_scorer
 
 from skvision._runtime.cache.sharing import protected_input
 from skvision._runtime.messages import collected_messages
@@ -148,7 +148,8 @@ class Scorers:
             return CatchScore(str(given), self.positive, self.recall)
         if given in self.target.own_scores and given not in ACCURACIES:
             return OwnScore(str(given), self.target)
-        return get_scorer(given)
+        # Only check_scoring refuses a metric function that was not passed through make_scorer.
+        return check_scoring(scoring=given) if callable(given) else get_scorer(given)
 
     @property
     def direct(self) -> list[str]:

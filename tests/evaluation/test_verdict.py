@@ -228,6 +228,11 @@ def test_a_loss_that_ranks_backwards_is_refused():
         compare(models, *blobs((30, 30), 2), scoring=scoring, n_jobs=1)
 
 
+def test_a_metric_function_is_refused_with_the_cure():
+    with pytest.raises(ValueError, match="make_scorer"):
+        compare({"bayes": GaussianNB()}, *blobs((30, 30), 2), scoring=zero_one_loss, n_jobs=1)
+
+
 def test_intervals_keep_to_what_a_score_can_be():
     def interval(scoring, distance):
         result = compare(
