@@ -126,7 +126,7 @@ def expected_f1(predictions: Array, y: Array, shares: Array) -> dict[str, float]
     """The F1 scores of indicator matrices (n, n_labels), if the labels have these `shares`."""
     weights = _prevalence_weights(y, shares)
     hits, totals = ((weights * it).sum(axis=0) for it in (2 * predictions * y, predictions + y))
-    occurs = y.any(axis=0)
+    occurs = y.any(axis=0) & ~y.all(axis=0)  # the labels that a comparison's macro F1 counts
     micro, macro = hits.sum() / totals.sum(), np.mean(hits[occurs] / totals[occurs])
     return {"f1_micro": float(micro), "f1_macro": float(macro)}
 

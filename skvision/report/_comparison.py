@@ -25,7 +25,7 @@ class Comparison(Ranking):
         The score that ranks the models.
     chance : dict
         The scores of a model that ignores the images, where they are known. It predicts the most
-        frequent class, each label by its prevalence, or the median of the training values.
+        frequent class, the labels at random, or the median of the training values.
     n_splits, n_train : int
         The number of splits, and of training images in each.
     indices : ndarray of shape (n_tested,)

@@ -70,7 +70,9 @@ def test_labels_on_a_test_set_score_as_in_scikit_learn(model, count):
     }.items():
         assert result["m"].scores[name] == pytest.approx(expected), name
     assert (result.target, result.classes.tolist()) == ("labels", NAMES[:count])
-    assert result.chance["average_precision"] == pytest.approx(y[90:].mean())
+    hits, harmonic = y[90:].sum(axis=0), (1 / np.arange(1, 61)).sum()
+    of_random_order = (hits - 1 + (60 - hits) * harmonic / 60) / 59  # the exact expectation
+    assert result.chance["average_precision"] == pytest.approx(of_random_order.mean(), abs=0.02)
     recall = metrics.recall_score(y[90:, 1], model.predict(X[90:])[:, 1])
     assert result["m"].per_class["scab"].recall == pytest.approx(recall)
 
@@ -162,6 +164,14 @@ def test_a_grid_and_a_learning_curve_seek_the_lowest_error():
     assert compared({"m": Ridge()}, AGES, param_grids=grid)["m"].best_params == [{"alpha": 1}] * 3
     found = compared({"m": Ridge(20)}, AGES, train_sizes=[12, 1.0])["m"]
     assert "are likely to help" in found.learning_verdict
+
+
+def test_chance_is_what_noise_scores_on_rare_labels():
+    rng = np.random.default_rng(1)
+    result = compared({"m": RidgeClassifier()}, (rng.random((150, 40)) < 0.04).astype(int), cv=5)
+    chance = result.chance["average_precision"]
+    assert result["m"].scores["average_precision"] == pytest.approx(chance, abs=0.04)
+    assert chance > 0.07
 
 
 def test_a_label_that_is_never_found_is_not_suspect():

@@ -15,6 +15,8 @@ from skvision.evaluation._catching import on_one_scale
 from skvision.evaluation._outputs import Outputs, places_in
 from skvision.evaluation.targets._base import Suspects, Target
 
+_RANDOM_SCORES = 50_000  # about so many are drawn to measure chance
+
 
 def average_precisions(y: Array, scores: Array, weights: Array) -> Array:
     """Each label's mean precision at the scores of its images, as `average_precision_score` has it.
@@ -142,11 +144,28 @@ class SeveralLabels(Target):
     def chance(
         self, y: Array, weights: Array, folds: Array, trained: Sequence[Array]
     ) -> dict[str, float]:
-        """A guess does best on the micro F1 if it gives every image the commonest few labels."""
+        """A guess does best on the micro F1 if it gives every image the commonest few labels.
+
+        Random scores give a label with few images an average precision well above its prevalence,
+        so they are tried on the same folds.
+        """
+        rng, parts = (
+            np.random.default_rng(0),
+            [np.flatnonzero(folds == k) for k in set(folds.tolist())],
+        )
+        rows, truths, areas = np.concatenate(parts), [y[it] for it in parts], []
+        for _ in range(np.clip(_RANDOM_SCORES // y.size, 1, 50)):
+            guesses = [Outputs(self.classes(), it, rng.random(it.shape), None) for it in truths]
+            scores = self.evidence(guesses, truths)
+            areas.append(self.score(self.metric, y[rows], y[rows], scores, weights[rows]))
         shares = np.sort(weights @ y)[::-1] / weights.sum()
         micro = 2 * shares.cumsum() / (shares.sum() + np.arange(1, len(shares) + 1))
         always = self.summary(y, np.ones_like(y), None, weights)
-        return always | {"f1_micro": float(micro.max()), "roc_auc": 0.5}
+        return always | {
+            self.metric: float(np.mean(areas)),
+            "f1_micro": float(micro.max()),
+            "roc_auc": 0.5,
+        }
 
     def shares(self, y: Array, weights: Array) -> Array:
         """A label's own images decide half of its part in the score, and all images the rest."""
