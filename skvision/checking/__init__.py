@@ -20,5 +20,8 @@ from skvision.checking._groups import (
     hidden_groups as hidden_groups,
     refuse_hidden_groups as refuse_hidden_groups,
 )
-from skvision.checking._patients import patient_groups as patient_groups
+from skvision.checking._patients import (
+    patient_groups as patient_groups,
+    shared_patient_tags as shared_patient_tags,
+)
 from skvision.checking._sizes import size_warning as size_warning

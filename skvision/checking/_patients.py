@@ -16,6 +16,15 @@ def _patient_and_study(item: object) -> list[str]:
     return ["", ""]
 
 
+def shared_patient_tags(images: Iterable[object]) -> set[str]:
+    """Any PatientID and study that all images share, and that therefore make no groups."""
+    shared = None
+    for tags in map(_patient_and_study, images):
+        if not (shared := set(filter(None, tags)) if shared is None else shared & set(tags)):
+            break
+    return shared or set()
+
+
 def patient_groups(images: Iterable[object]) -> tuple[Array, str] | None:
     """Return each image's group and the tag's name, or None if no tag tells patients apart.
 

@@ -15,7 +15,7 @@ from skvision._runtime.types import Array
 from skvision.cli._data import held_out, read_parts
 from skvision.cli._options import check_outputs, computing, load_model
 from skvision.cli._output import number, write_csv
-from skvision.evaluation import percent_or_number, score_text
+from skvision.evaluation import Independent, percent_or_number, score_text
 from skvision.inference import Assessment, Catch, assess, interval_texts, target_of
 
 Columns: TypeAlias = dict[str, Iterable[object]]  # of the CSV, each with a cell for each image
@@ -191,7 +191,9 @@ def run(options: Namespace) -> int:
         model = load_model(options)
         parts = read_parts(options, target_of(model))
         at_hand = np.asarray(parts["train"].X) if len(parts) > 1 else None
-        found = assess(model, held_out(parts) or parts["train"], options.positive, at_hand=at_hand)
+        data = held_out(parts) or parts["train"]
+        data = Independent(*data) if options.no_groups else data
+        found = assess(model, data, options.positive, at_hand=at_hand)
     print(assessment_text(found))
     if found.leaked is None:
         print("\nThis model has no record of its training images. The scores assume these are new.")

@@ -13,6 +13,7 @@ from skvision._runtime.types import Array
 from skvision.datasets import match_labels
 from skvision.evaluation import (
     TOP_5_FROM,
+    Independent,
     Labelled,
     Positive,
     Target,
@@ -24,7 +25,11 @@ from skvision.evaluation import (
 from skvision.images import is_path
 from skvision.inference._prediction import judge, warn_if_unfamiliar
 from skvision.inference._threshold import operating_point
-from skvision.inference._training_record import copied_from_training, seen_in_training
+from skvision.inference._training_record import (
+    copied_from_training,
+    is_trained_patient,
+    seen_in_training,
+)
 from skvision.inference._view import target_of, view_of
 
 _RECALLS = (0.8, 0.9, 0.95, 0.99, 1.0)
@@ -160,6 +165,8 @@ def assess(
     marks = _positive(model, positive, classes)
     if leaked is None and calibrator and calibrator._training:
         leaked = seen_in_training(calibrator._training, data.X, data.groups)
+        if not isinstance(data, Independent):
+            leaked |= is_trained_patient(calibrator._training, data.X)
         if at_hand is not None:
             leaked |= copied_from_training(calibrator._training, data.X, at_hand)
     predictions, outputs, (familiarity, _) = judge(model, data.X)

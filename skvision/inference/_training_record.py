@@ -19,7 +19,7 @@ import numpy as np
 from skvision._runtime.cache.fingerprint import fingerprint
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array
-from skvision.checking import NEAR_SEARCH_LIMIT, search_copies, without_blanks
+from skvision.checking import NEAR_SEARCH_LIMIT, search_copies, shared_patient_tags, without_blanks
 from skvision.datasets import spelling
 from skvision.images import Geometry, ImageBatch, Images, Item, as_images, content_hash
 
@@ -135,6 +135,12 @@ def copied_from_training(
     if len(rows):
         rows = rows[seen_in_training(record, at_hand[rows], None)]
     return np.isin(own, theirs[rows])
+
+
+def is_trained_patient(record: TrainingRecord, X: Iterable[object]) -> bool:
+    """Whether these DICOM files are all of one patient or study that was trained on."""
+    keys = _group_keys(np.array(sorted(shared_patient_tags(X)), object))
+    return not set(map(bytes, record["digests"])).isdisjoint(_digests(record["salt"], keys))
 
 
 def seen_in_training(record: TrainingRecord, X: ImageBatch, groups: Array | None) -> Array:

@@ -193,3 +193,22 @@ def test_a_frames_column_of_groups_is_not_passed_over(column, tmp_path):
     apart = list(GroupKFold(2, shuffle=True, random_state=0).split(table, y, table[column]))
     for way_on in {"cv": 2, "groups": table[column]}, {"cv": apart}:
         assert sv.compare(models, table, y, n_jobs=1, **way_on)["net"].balanced_accuracy < 0.75
+
+
+def test_one_patient_s_dicom_files_are_not_scored_as_new(tmp_path, capsys):
+    rng, parts = np.random.default_rng(0), {}
+    for part, patients in ("old", [f"p{i // 2}" for i in range(24)]), ("new", ["p3"] * 4):
+        X, y = noisy_stripes(rng, (len(patients) // 2,) * 2)
+        for row, patient in enumerate(patients):
+            write_dicom(tmp_path / f"{part}/{y[row]}/{row}.dcm", X[row], PatientID=patient)
+        parts[part] = sv.datasets.load_image_folder(tmp_path / part)
+    old, new = parts.values()
+    with pytest.raises(ValueError, match="its group"):
+        sv.compare(
+            ["pixels-softmax"], old.data, old.target, groups=old.groups, test=(new.data, new.target)
+        )
+    model, flags = str(tmp_path / "m.skv"), ["--jobs", "1", "--model", "pixels-softmax"]
+    assert not main(["train", str(tmp_path / "old"), *flags, "--set", "alpha=1", "-o", model])
+    for flags in [], ["--no-groups"]:
+        assert not main(["evaluate", model, str(tmp_path / "new"), *flags])
+        assert ("no score for new images" in capsys.readouterr().out) == (not flags)
