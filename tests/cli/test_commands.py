@@ -266,7 +266,7 @@ def test_one_file_with_two_labels_is_only_warned_of(run, laboratories, tmp_path)
     (tmp_path / "two.csv").write_text("file,label\n0.png,slanted\n1.png,flat")
     status, _, err = run("check", *laboratories)
     assert status == 0
-    assert re.search(r"warning: --test names training files.*0\.png", err)
+    assert re.search(r"warning: --test lists training files.*0\.png", err)
 
 
 def test_masks_beside_new_images_are_passed_over_by_extension(run, folder, tmp_path):
