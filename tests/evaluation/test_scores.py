@@ -171,7 +171,7 @@ def test_a_models_warnings_reach_every_rendering_from_the_cache_too(n_jobs, tmp_
 def test_the_result_holds_our_warnings_even_if_they_are_silenced():
     with warnings.catch_warnings(action="ignore"):
         result = compare(MODELS, SIGNS, ILL, groups=np.arange(200) % 3, n_jobs=1)
-    assert result.warnings == ["3 independent groups are too few to prove any gap."]
+    assert result.warnings == ["3 independent groups are too few for any gap to be significant."]
 
 
 def test_a_model_whose_scores_fail_is_ranked_by_its_labels():

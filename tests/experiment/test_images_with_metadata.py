@@ -159,7 +159,7 @@ def test_explain_asks_which_of_several_columns(table):
     model = joined(pixels(), pixels("back")).fit(table, y)
     with pytest.raises(ValueError, match="column=.*front, back"):
         sv.explain(model, table)
-    with pytest.raises(ValueError, match="no part"):
+    with pytest.raises(ValueError, match="no transformer"):
         sv.explain(joined().fit(table, y), table)
 
 

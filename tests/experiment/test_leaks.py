@@ -240,7 +240,7 @@ def test_train_searches_and_calibrates_without_leaks(mode, scans):
 def test_no_recall_is_promised_on_one_picture(scans):
     X, y = scans[0][[0] * 10 + [*range(1, 30)]], np.r_[[2] * 10, np.arange(29) % 2]
     recipe = make_pipeline(sv.RawPixels(), sv.LinearClassifier(alpha=1))
-    with pytest.raises(ValueError, match="recall cannot be promised: 10 of the 10"):
+    with pytest.raises(ValueError, match="for this recall: 10 of the 10"):
         train(recipe, "m", Labelled(X, y, None), positive=2, recall=0.5)
 
 
@@ -289,7 +289,7 @@ def test_copies_are_found_in_flat_rows_and_in_nested_lists(scans):
         assert np.array_equal(result.folds, expected.folds)
     flat = X.reshape(60, -1)
     result = sv.compare(shaped, flat[:20], y[:20], test=(flat[30:], y[30:]), n_jobs=1)
-    assert "without the 20 that have a copy" in result.to_html()
+    assert "without the 20 that have a duplicate" in result.to_html()
 
 
 def test_a_search_that_cannot_read_the_images_says_so(scans):

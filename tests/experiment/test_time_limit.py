@@ -163,14 +163,14 @@ def test_a_large_set_is_sampled_so_that_the_limit_is_used_and_kept(seed):
 def test_cached_models_need_no_time(striped, tmp_path, monkeypatch):
     run = partial(sv.compare, ["pixels-softmax"], *striped, memory=tmp_path, **SETTINGS)
     expected = run()["pixels-softmax"].accuracy
-    monkeypatch.setattr(sv.LinearClassifier, "fit", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(sv.LinearClassifier, "fit", lambda self, X, y, groups=None: 1 / 0)
     assert run(time_limit=60)["pixels-softmax"].accuracy == expected
 
 
 def test_recipes_run_in_the_order_of_their_priority(capsys):
     models = {"cnn": Slow(), "mine": Slow(2), "bovw": Slow(3), "pixels-softmax": Slow(4)}
     sv.compare(models, X, y, time_limit=1e4, verbose=1, **SETTINGS)
-    done = re.findall(r"(\S+) done, with mean per-class", capsys.readouterr().err)
+    done = re.findall(r"(\S+) done, with balanced accuracy", capsys.readouterr().err)
     assert done == ["pixels-softmax", "bovw", "mine", "cnn"]
 
 
@@ -221,7 +221,7 @@ def test_the_statistics_count_against_the_limit():
     with pytest.warns(UserWarning, match="no room to test the gaps|This took"):
         result = sv.compare(models, X, y, scoring=scoring, time_limit=60, **SETTINGS)
     assert (result["a"].scores["score"], elapsed() < 70) == (1, True)
-    assert "untested" in result["b"].verdict
+    assert "could not be tested" in result["b"].verdict
 
 
 def test_the_flags(folder, tmp_path, capsys):
@@ -430,7 +430,7 @@ class Guessing(Slow):
 
 @pytest.mark.filterwarnings("ignore:The time limit")
 def test_a_default_cnn_that_cannot_win_does_not_hold_the_sample_down(monkeypatch):
-    monkeypatch.setattr("skvision.experiment._compare.default_recipes", lambda X: ["bovw", "cnn"])
+    monkeypatch.setattr("skvision.experiment._compare.default_recipes", lambda *_: ["bovw", "cnn"])
     for name, kind, seconds in ("bovw", Slow, 0.1), ("cnn", Guessing, 50):
         monkeypatch.setattr(sv, kind.__name__, kind, raising=False)
         step = Step(kind.__name__, seconds=seconds)

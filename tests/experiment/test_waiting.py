@@ -102,7 +102,7 @@ def test_folds_in_the_cache_do_not_keep_it_from_being_stopped(cnn_errs, tmp_path
     monkeypatch.setitem(RECIPES, "cnn", RECIPES["cnn"]._replace(classifier=Step("Dummy")))
     monkeypatch.setattr(sv, "Ridge", RidgeClassifier, raising=False)
     monkeypatch.setattr(sv, "Dummy", DummyClassifier, raising=False)
-    monkeypatch.setattr("skvision.experiment._compare.default_recipes", lambda X: ["bovw", "cnn"])
+    monkeypatch.setattr("skvision.experiment._compare.default_recipes", lambda *_: ["bovw", "cnn"])
     run = partial(sv.compare, X=y[:, None], y=y, memory=tmp_path, **QUICK)
     assert run(["cnn"])["cnn"].finished
     assert run(None)["cnn"].stopped

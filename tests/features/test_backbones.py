@@ -77,7 +77,7 @@ def test_a_search_with_memory_computes_each_image_once(folder, tmp_path, compute
     remembered = features.transform(X)
     # A file that changed, and a damaged entry, are computed anew.
     for entry in tmp_path.rglob("output.pkl"):
-        if np.array_equal(joblib.load(entry).value, remembered[1]):
+        if np.array_equal(joblib.load(entry)[0], remembered[1]):
             entry.write_bytes(entry.read_bytes()[:200])
     Path(X[0]).write_bytes(Path(X[-1]).read_bytes())
     again = features.transform(X)

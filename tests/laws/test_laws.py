@@ -42,6 +42,12 @@ def inner_groups(model, groups):
     return {"groups": groups} if isinstance(model, sv.RegionClassifier) else {}
 
 
+def joined(copies, groups):
+    """One number for all images that are tied by a group or by being copies."""
+    ties = copies, copies if groups is None else groups
+    return connected_components(sum(tie[:, None] == tie for tie in ties))[1]
+
+
 def spoil(cache, how, rng):
     entries = sorted(cache.rglob("output.pkl"))
     for entry in entries if how in ("partial", "damaged") else ():
@@ -86,10 +92,9 @@ def test_data_models_and_seed_alone_decide_a_score(seed, tmp_path, monkeypatch):
             verbose=pick(rng, 0, 1),
         )
     folds = [(np.flatnonzero(plain.folds != k), np.flatnonzero(plain.folds == k)) for k in range(3)]
-    ties = [plain.duplicates, plain.duplicates if groups is None else groups]
-    joined = connected_components(sum(tie[:, None] == tie for tie in ties))[1]
+    ties = joined(plain.duplicates, groups)
     for name, model in models.items():
-        expected = cross_val_predict(model, X, y, cv=folds, params=inner_groups(model, joined))
+        expected = cross_val_predict(model, X, y, cv=folds, params=inner_groups(model, ties))
         np.testing.assert_array_equal(plain[name].predictions, expected)
         np.testing.assert_array_equal(varied[name].predictions, expected)
         assert varied[name].balanced_accuracy == plain[name].balanced_accuracy
@@ -125,7 +130,12 @@ def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsy
     labels = model.predict(new[0])
     if "recall" not in aim:
         scored = sv.make_recipe(auto.recipe_) if model is auto else clone(recipe)
-        scored.fit(X, y, **inner_groups(scored, None if model is recipe else groups))
+        if model is auto:  # its recipes choose alpha on folds that keep groups and copies together
+            copies = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+            is_tied = groups is not None or copies.max() + 1 < len(X)
+            scored.fit(X, y, classifier__groups=joined(copies, groups) if is_tied else None)
+        else:
+            scored.fit(X, y, **inner_groups(scored, None if model is recipe else groups))
         np.testing.assert_array_equal(labels, scored.predict(new[0]))
 
     sv.save(model, tmp_path / "model.skv")

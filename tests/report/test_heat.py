@@ -34,7 +34,7 @@ def test_the_page_explains_held_out_successes_and_mistakes_of_the_rare_class_fir
     result.to_html(tmp_path / "page.html")
     page = BeautifulSoup((tmp_path / "page.html").read_text("utf-8"), "html.parser")
     figures = page.select("#evidence figure")
-    assert figures[0].b.text == figures[4].b.text == "rare"
+    assert all(figures[n].figcaption.text.startswith("rare") for n in (0, 4))
     assert [pixels_of(figures[n].img["src"]).shape[1] // 336 for n in (0, 4)] == [2, 3]
     shown = {int(figure.select_one(".name").text.split()[1]) for figure in figures}
     assert shown <= set(result.indices[result.folds == 0].tolist())
