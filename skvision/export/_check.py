@@ -41,6 +41,7 @@ class Agreement:
     same_label: float
     within_tolerance: float
     largest_difference: float
+    mean_difference: float
     n_resized: int
     same_label_as_originals: float
     tolerance: float
@@ -51,11 +52,12 @@ class Agreement:
         same, has_labels = _PREDICTED[self.target], self.output in ("probabilities", "scores")
         labels = f"the same {same} for {self.same_label:.1%}, " * has_labels
         limit = _short(self.tolerance) + " of their range" * (self.output in ("scores", "features"))
+        mean = f", mean {_short(self.mean_difference)}" * (self.output == "number")
         lines = [
             f"Input: images, {self.input}. Output: {self.output}.",
             f"ONNX Runtime against the model, on {images}: {labels}{self.output} within {limit} "
             f"for {self.within_tolerance:.1%} "
-            f"(largest difference {_short(self.largest_difference)}).",
+            f"(largest difference {_short(self.largest_difference)}{mean}).",
         ]
         if self.n_resized:
             lines.append(f"{self.n_resized:,} had another size, and were resized for both.")
@@ -205,13 +207,14 @@ def _differences(found: Array, expected: Array, output: Output, kind: TargetKind
 
 
 def _scale_of(numbers: list[float], model: BaseEstimator) -> float:
-    """A model's margin of error, so that its intervals hold for the file; else its range.
+    """A model's margin of error, so that its intervals hold for the file; else its deviation.
 
     The magnitude is only the last resort: 2% of a year such as 2020 would accept any file.
     """
     margin = np.nan_to_num(getattr(view_of(model).calibrator, "margin_", 0), posinf=0)
-    spread = np.ptp(numbers) / (100 if margin else 1)  # an exact model must allow for rounding
-    return float(max(spread, margin) or abs(numbers[0]) or 1)
+    if not (spread := np.ptp(numbers)):
+        return float(margin or abs(numbers[0]) / 1000 or 1)
+    return float(max(margin or np.std(numbers), spread / 100))  # an exact model is rounded too
 
 
 def _chunks(samples: Iterator[_Sample]) -> Iterator[list[_Sample]]:
@@ -279,6 +282,7 @@ def agreement(
         same_label=float(same.mean()) if errors else math.nan,
         within_tolerance=float(np.mean(np.less_equal(differences, tolerance))),
         largest_difference=float(np.max(differences)),
+        mean_difference=float(np.mean(differences)),
         n_resized=n_resized,
         same_label_as_originals=float(as_originals.mean()) if original_errors else math.nan,
         tolerance=tolerance,
@@ -304,6 +308,13 @@ def refuse_wrong_results(found: Agreement, in_8_bits: bool) -> None:
         raise RuntimeError(
             f"The graph differs from the model, so it was not written: {count:,} of "
             f"{found.n_images:,} images got another prediction.{cause}\n{found}"
+        )
+    # The file's mean absolute error exceeds the model's by no more than the mean difference.
+    most = found.tolerance * TOLERANCE / TOLERANCE_IN_8_BITS
+    if in_8_bits and found.output == "number" and found.mean_difference > most:
+        raise RuntimeError(
+            f"Weights in 8 bits change the number by more than {_short(most)} on average, so the "
+            f"file was not written. Train and export in float32.\n{found}"
         )
     if found.same_label_as_originals < 1:
         cure = (

@@ -185,3 +185,24 @@ def test_other_heads_are_refused_by_name(X, brightness, path):
     ):
         with pytest.raises(ValueError, match=f"Cannot export.* {type(head).__name__}"):
             sv.export_onnx(pixels_and(head).fit(X, y), path)
+
+
+@pytest.mark.slow
+def test_8_bits_must_not_shift_the_numbers(tiny_dinov2, X, brightness, path):
+    network = sv.PretrainedFeatures("dinov2-small", size=28)
+    model = CalibratedRegressor(make_pipeline(network, linear_model.Ridge()), random_state=0)
+    model.fit(X[:30], brightness[:30, 0])
+    agreement = sv.export_onnx(model, path, precision="int8", check=X[30:])
+    assert 0 < agreement.mean_difference < 0.02 * model.margin_
+
+    # Each number is within the tolerance, but the file is clearly less accurate.
+    model.margin_ = 11 * agreement.largest_difference
+    path.unlink()
+    with pytest.raises(RuntimeError, match="on average"):
+        sv.export_onnx(model, path, precision="int8", check=X[30:])
+    assert not path.exists()
+
+
+def test_one_image_does_not_make_a_year_the_scale(X, brightness, path):
+    model = pixels_and(linear_model.Ridge()).fit(X, 2020 + brightness[:, 0])
+    assert sv.export_onnx(model, path, check=X[:1]).tolerance < 0.1
