@@ -29,7 +29,8 @@ def percent_or_number(metric: str, value: float) -> str:
     if math.isnan(value):
         return "-"
     if _has_unit(metric) and 0 < abs(value) < math.inf:
-        return f"{value:,.{min(max(0, 2 - math.floor(math.log10(abs(value)))), 12)}f}"
+        decimals = 2 - math.floor(math.log10(abs(value)))
+        return f"{value:,.{max(0, decimals)}f}" if abs(decimals) <= 12 else f"{value:.2e}"
     return f"{value:.1%}" if metric in _PERCENTAGES else f"{value:.3f}"
 
 

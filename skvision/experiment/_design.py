@@ -32,7 +32,9 @@ def _with_copies(data: Labelled, copies: Array) -> tuple[Array | None, Array]:
     searched, spread = np.flatnonzero(copies >= 0), np.zeros(len(copies), bool)
     if len(searched):
         groups = None if data.groups is None else data.groups[searched]
-        spread[searched] = too_large_for_a_fold(data.stratum[searched], groups, copies[searched])
+        # A regressor, unlike a classifier, can do without any one of the strata.
+        codes = np.zeros(len(copies)) if data.target.kind == "number" else data.stratum
+        spread[searched] = too_large_for_a_fold(codes[searched], groups, copies[searched])
     joined = join_groups(data.groups, separated(copies, spread | (copies < 0)))
     n_groups = len(copies) if data.groups is None else len(set(data.groups.tolist()))
     return (joined if joined.max() + 1 < n_groups else data.groups), spread

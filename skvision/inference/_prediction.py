@@ -146,7 +146,7 @@ def interval_texts(value: float, low: float, high: float) -> list[str]:
     """
     has_interval = math.isfinite(high - low)
     scale = 2 * (high - value) if has_interval and high > value else abs(value) / 1000
-    decimals = int(np.clip(2 - np.floor(np.log10(scale or 1)), 0, 15))
+    decimals = max(0, 2 - math.floor(math.log10(max(scale, abs(value) * 1e-13) or 1)))
     texts = [f"{it:z.{decimals}f}" for it in (value, low, high)]
     return texts if has_interval else [texts[0], "", ""]
 

@@ -246,3 +246,19 @@ def test_a_target_that_only_a_leak_can_predict_scores_at_chance(kind, tie):
     leaky = sv.compare(**given, duplicates="ignore")
     assert "guessing" not in leaky.answer
     assert "guessing" in sv.compare(**given, groups=sources if tie == "groups" else None).answer
+
+
+def test_copies_with_a_number_of_their_own_stay_in_one_fold():
+    rng = np.random.default_rng(0)
+    images, y = rng.integers(0, 256, (31, 8, 8), np.uint8), rng.normal(size=31)
+    model = {"1nn": make_pipeline(sv.RawPixels(), KNeighborsRegressor(1))}
+    # The median is a stratum, which one pair of copies fills.
+    result = sv.compare(model, np.tile(images, (2, 1, 1)), np.tile(y, 2), n_jobs=1)
+    first, second = result.folds.reshape(2, 31)
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize(("unit", "text"), [(1e-18, "e-18"), (1e25, "e+25")])
+def test_errors_are_printed_at_any_scale(unit, text):
+    result = compared({"ridge": Ridge()}, AGES * unit, target="number")
+    assert f"{result['ridge'].scores['mean_absolute_error'] / unit:.2f}{text}" in result.answer
