@@ -13,6 +13,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import GroupShuffleSplit
 
 from skvision import CalibratedClassifier, make_recipe
+from skvision._runtime.cache.store import caching
 from skvision.datasets import load_image_table
 from skvision.inference import CalibratedRegressor
 
@@ -63,7 +64,8 @@ def calibration(options):
     rows = np.random.default_rng(0).permutation(len(data.target))[: options.sample]
     y, groups = data.target[rows], rows if data.groups is None else data.groups[rows]
     recipe = make_recipe(options.recipe, target=data.target_kind)
-    X = recipe[:-1].fit_transform(data.data[rows])  # these features do not depend on y
+    with caching(options.cache):
+        X = recipe[:-1].fit_transform(data.data[rows])  # these features do not depend on y
     calibrated, report = {
         "labels": (CalibratedClassifier, report_labels),
         "number": (CalibratedRegressor, report_number),
@@ -89,6 +91,7 @@ def main():
     command.add_argument("--recipe", default="dinov2")
     command.add_argument("--sample", type=int, help="use only this many images")
     command.add_argument("--splits", type=int, default=20)
+    command.add_argument("--cache", help="a folder that keeps the network's outputs between runs")
     options = parser.parse_args()
     options.run(options)
 
