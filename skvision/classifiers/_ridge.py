@@ -23,7 +23,9 @@ _ALPHAS = tuple(10 ** (step / 3) for step in range(-3, 10))
 class ScaledRidgeCV(RegressorMixin, MatrixInputMixin, StoredEstimator):
     """scikit-learn's ``RidgeCV``, with candidate penalties that follow the features' scale.
 
-    `X` is a matrix (n_samples, n_features); arrays with more axes are flattened.
+    `X` is a matrix (n_samples, n_features); arrays with more axes are flattened. As with a random
+    forest, a prediction stays within the range of the training values, so that a probability is
+    never above 1 and a price never below 0. To extrapolate, use ``RidgeCV`` itself.
 
     Parameters
     ----------
@@ -34,11 +36,13 @@ class ScaledRidgeCV(RegressorMixin, MatrixInputMixin, StoredEstimator):
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
-        The weights: the prediction is ``X @ coef_ + intercept_``.
+        The weights: the prediction is ``X @ coef_ + intercept_``, clipped to `y_range_`.
     intercept_ : float
         The offset, which is not penalised.
     alpha_ : float
         The chosen penalty, as scikit-learn's ``Ridge`` takes it.
+    y_range_ : tuple of float
+        The lowest and the highest training value.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -72,12 +76,14 @@ class ScaledRidgeCV(RegressorMixin, MatrixInputMixin, StoredEstimator):
             self.alpha_ = float(model.alpha_)
         self.coef_ = model.coef_.astype(float)
         self.intercept_ = float(mean - features.mean(axis=0, dtype=float) @ self.coef_)
+        self.y_range_ = float(numbers.min()), float(numbers.max())
         return self
 
     def predict(self, X: Matrix) -> Array:
         """Return a number for each sample, of shape (n_samples,)."""
         check_is_fitted(self)
-        return matrix_samples(self, X, reset=False).data @ self.coef_ + self.intercept_
+        numbers = matrix_samples(self, X, reset=False).data @ self.coef_ + self.intercept_
+        return numbers.clip(*self.y_range_)
 
 
 def ridge(X: Array, targets: Array, weight: Array, alpha: float) -> tuple[Array, Array, Array]:

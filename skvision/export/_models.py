@@ -74,9 +74,10 @@ _LINEAR_NAMES = """
     LassoLars LassoLarsCV LassoLarsIC LinearRegression OrthogonalMatchingPursuit
     OrthogonalMatchingPursuitCV QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor
 """
-_LINEAR_REGRESSORS = ScaledRidgeCV, LinearSVR, *attrgetter(*_LINEAR_NAMES.split())(linear_model)
+_LINEAR_REGRESSORS = LinearSVR, *attrgetter(*_LINEAR_NAMES.split())(linear_model)
 _HEADS: dict[type, ConvertStep] = {
     **dict.fromkeys(_LINEAR_REGRESSORS, _steps.linear_scores),
+    ScaledRidgeCV: lambda x, ridge: _steps.linear_scores(x, ridge).clip(*ridge.y_range_),
     LinearClassifier: _steps.linear_scores,
     MLPClassifier: _steps.mlp_scores,
     CNNClassifier: _steps.cnn_scores,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnxruntime import InferenceSession
 from sklearn.linear_model import Ridge
 
 import skvision as sv
@@ -20,10 +21,22 @@ def noisy(count, features, noise=1.0):
 def test_the_scale_offset_and_precision_change_nothing(features, scale):
     X, y = noisy(60, features)
     plain = ScaledRidgeCV().fit(X, y)
-    np.testing.assert_allclose(plain.predict(X), Ridge(plain.alpha_).fit(X, y).predict(X))
+    expected = Ridge(plain.alpha_).fit(X, y).predict(X).clip(y.min(), y.max())
+    np.testing.assert_allclose(plain.predict(X), expected)
     other = ((X + 100) * scale).astype(np.float32)
     predicted = ScaledRidgeCV().fit(other, y + 1e9).predict(other)
     np.testing.assert_allclose(predicted - 1e9, plain.predict(X), atol=1e-2)
+
+
+def test_predictions_stay_within_the_training_values_also_in_onnx(tmp_path):
+    shades = np.tile(np.arange(60, 200, 10, dtype=np.uint8), 2)
+    X, y = np.broadcast_to(shades[:, None, None], (28, 4, 4)), (shades - 60) / 130
+    model = sv.make_recipe("pixels-softmax", target="number").fit(X, y)
+    new = np.stack([np.full((4, 4), shade, np.uint8) for shade in (0, 125, 255)])
+    np.testing.assert_allclose(model.predict(new), [0, 0.5, 1], atol=1e-5)
+    sv.export_onnx(model, tmp_path / "model.onnx")
+    (found,) = InferenceSession(tmp_path / "model.onnx").run(["number"], {"images": new[..., None]})
+    np.testing.assert_allclose(found, [0, 0.5, 1], atol=1e-5)
 
 
 def test_duplicates_in_one_group_do_not_weaken_the_ridge():
