@@ -93,7 +93,7 @@ def _lead(comparison: Ranking, rival: ModelResult, name: str) -> str:
     size, interval = points(metric, gap), _interval(metric, rival.gap_interval)
     if is_significant(rival):
         return f"and leads {name} by {size}{interval}"
-    if round(gap, 12) == 0:
+    if gap <= 1e-12 * abs(rival.scores[metric]):
         return f"and {name} scores the same{interval.replace('interval', 'interval of the gap')}"
     doubt = "could not be tested" if math.isnan(rival.p_value) else "is not significant"
     return f"but its lead of {size} over {name} {doubt}{interval}"

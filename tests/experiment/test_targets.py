@@ -262,3 +262,8 @@ def test_copies_with_a_number_of_their_own_stay_in_one_fold():
 def test_errors_are_printed_at_any_scale(unit, text):
     result = compared({"ridge": Ridge()}, AGES * unit, target="number")
     assert f"{result['ridge'].scores['mean_absolute_error'] / unit:.2f}{text}" in result.answer
+
+
+def test_a_gap_between_tiny_errors_is_no_tie():
+    result = compared({"a": Ridge(1), "b": Ridge(2)}, AGES * 1e-15, target="number")
+    assert "not significant" in result.answer
