@@ -52,16 +52,25 @@ def init(chain: Chain, shape: Shape, rng: np.random.Generator) -> tuple[Arrays, 
     return params, state
 
 
-def adapt(chain: Chain, x: Array, params: Arrays, state: Arrays) -> None:
-    """Call `Layer.adapt` on the layers that initialise their state from data."""
-    adaptive = [
+def _adaptive(chain: Chain, shape: Shape, state: Arrays) -> list[int]:
+    """The indices of the layers that initialise their state from data, or contain one that does."""
+    return [
         index
-        for index, (name, layer) in enumerate(chain)
-        if type(layer).adapt is not Layer.adapt and state[name]
+        for index, (name, layer, inputs) in enumerate(walk(chain, shape))
+        if (type(layer).adapt is not Layer.adapt and state[name])
+        or any(_adaptive(c, inputs, state[name][key]) for key, c in layer._branches(inputs).items())
     ]
-    for index, (name, layer) in enumerate(chain[: max(adaptive, default=-1) + 1]):
+
+
+def adapt(chain: Chain, x: Array, params: Arrays, state: Arrays) -> None:
+    """Call `Layer.adapt` on the layers that initialise their state from data, inner ones too."""
+    shape = x.shape[:-2] + x.shape[-1:]
+    last = max(_adaptive(chain, shape, state), default=-1)
+    for index, (name, layer, inputs) in enumerate(walk(chain[: last + 1], shape)):
+        for key, branch in layer._branches(inputs).items():
+            adapt(branch, x, params[name][key], state[name][key])
         state[name] = layer.adapt(x, state[name])
-        if index < adaptive[-1]:
+        if index < last:
             x, _ = layer.forward(x, params[name], state[name], Context())
 
 

@@ -173,6 +173,10 @@ class Layer(StoredEstimator):
         """Return the initial state, given the layer's input for some training samples."""
         return state
 
+    def _branches(self, shape: Shape) -> dict[str, list[tuple[str, "Layer"]]]:
+        """The chains of inner layers that receive this layer's input, by name."""
+        return {}
+
     def forward(
         self, x: Array, params: Arrays, state: Arrays, context: Context
     ) -> tuple[Array, Any]:

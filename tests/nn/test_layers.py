@@ -203,3 +203,17 @@ def test_a_bare_standardize_stands_beside_the_classifiers_own(digits):
     model = CNNClassifier([nn.Conv2D(2), nn.Standardize()], max_iter=1)
     model.set_params(standardize__scale=False).fit(*digits)
     assert model.state_["standardize-1"]["scale"] == 1 != model.state_["standardize"]["scale"]
+
+
+@pytest.mark.parametrize("layer", [nn.Conv2D(1, padding=1, whiten=True), nn.Standardize()])
+def test_a_layer_inside_residual_blocks_learns_its_state_from_the_data(layer):
+    from skvision import CNNClassifier
+
+    X, y = np.random.default_rng(0).random((8, 6, 6)), np.arange(8) % 2
+    layers = [("scale", nn.Scale(3.0)), ("it", layer)]
+    nested = [("outer", nn.Residual([("inner", nn.Residual(layers))]))]
+    plain, found = (
+        CNNClassifier(it, max_iter=1, random_state=0).fit(X, y).state_ for it in (layers, nested)
+    )
+    for name, expected in plain["it"].items():
+        np.testing.assert_array_equal(found["outer"]["main"]["inner"]["main"]["it"][name], expected)
