@@ -1,20 +1,29 @@
 """The base class of layers, and the context in which they run."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.types import Array, Shape
-from skvision.nn._backends.numpy_backend import NumpyBackend
-from skvision.nn._backends.protocol import Backend, Gradients
-from skvision.nn._backends.shared_products import SharedProducts
 from skvision.nn._trees import Arrays
+
+if TYPE_CHECKING:  # the backends import this module
+    from skvision.nn._backends.protocol import Backend, Gradients
+    from skvision.nn._backends.shared_products import SharedProducts
+
+
+def _numpy_backend() -> Backend:
+    from skvision.nn._backends.numpy_backend import NumpyBackend
+
+    return NumpyBackend()
 
 
 def check_spatial(shape: Shape) -> None:
@@ -98,7 +107,7 @@ class Context:
     training: bool = False
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
     needs_input_grad: bool = True
-    _backend: Backend = field(default_factory=NumpyBackend, repr=False)
+    _backend: Backend = field(default_factory=_numpy_backend, repr=False)
     _memo: Memo | None = field(default=None, repr=False)
     _allows_products: bool = field(default=False, repr=False)  # see `Product`
     _shared_products: SharedProducts | None = field(default=None, repr=False)  # see `nn/_step.py`
@@ -120,7 +129,7 @@ class Context:
         return compute() if self._memo is None else self._memo.get(name, weight, compute, False)
 
     def _prepared(
-        self, name: Hashable, weight: Array, prepare: Callable[[Array, "Context"], Array]
+        self, name: Hashable, weight: Array, prepare: Callable[[Array, Context], Array]
     ) -> Array:
         """`once` for the backends: ``prepare(weight, context)``, recomputed after each update."""
         compute = partial(prepare, weight, replace(self, _memo=None))  # no cycle with the memo
@@ -173,7 +182,7 @@ class Layer(StoredEstimator):
         """Return the initial state, given the layer's input for some training samples."""
         return state
 
-    def _branches(self, shape: Shape) -> dict[str, list[tuple[str, "Layer"]]]:
+    def _branches(self, shape: Shape) -> dict[str, list[tuple[str, Layer]]]:
         """The chains of inner layers that receive this layer's input, by name."""
         return {}
 

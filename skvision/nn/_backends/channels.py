@@ -4,18 +4,14 @@ NumPy is fastest on long rows. So (..., C) is viewed as rows of several thousand
 vectors of C entries are tiled to that length.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from skvision._runtime.types import Array
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 F = TypeVar("F", bound=Callable[..., object])
 

@@ -3,20 +3,16 @@
 The matrix is built for some output rows at a time, so that it stays in cache.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.window import Window
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 RowBlock: TypeAlias = tuple[slice, Array]  # some output rows, and their windows
 ConvolutionCache: TypeAlias = tuple[Array, list[RowBlock] | None]  # padded input, any blocks

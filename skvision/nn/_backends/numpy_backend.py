@@ -1,10 +1,7 @@
 """The backend that runs everywhere, and against which the others are tested."""
 
-from __future__ import annotations
-
 import math
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,10 +11,8 @@ from skvision.nn._backends import channels, im2col, pooling, winograd
 from skvision.nn._backends.passes import PassesBackend
 from skvision.nn._backends.protocol import Gradients, Result
 from skvision.nn._backends.window import Window
+from skvision.nn._layer import Context
 from skvision.nn._optimizers import Update
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
 
 _ALIGNMENT = 64  # so that no SIMD vector straddles two cache lines
 

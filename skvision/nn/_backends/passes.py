@@ -1,11 +1,8 @@
 """The operations that the NumPy and CuPy backends both build from per-channel passes."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +12,8 @@ from skvision.nn._backends import integers, transformer
 from skvision.nn._backends.protocol import Backend, Gradients, Normalization, Result
 from skvision.nn._backends.shared_products import LARGE_PRODUCT, Product, SharedProducts
 from skvision.nn._backends.window import Window
+from skvision.nn._layer import Context
 from skvision.nn._trees import Arrays
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
 
 
 def as_affine(

@@ -3,18 +3,13 @@
 Activations are (*spatial, N, C), so every slice along a spatial axis is made of long runs.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.window import Window
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
-
+from skvision.nn._layer import Context
 
 # The input's size; and for each axis the shape before it was pooled, and where each tap won.
 PoolingCache: TypeAlias = tuple[Shape, list[tuple[int, Shape, list[Array]]]]

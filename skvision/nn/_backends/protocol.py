@@ -4,11 +4,9 @@ Activations are C-contiguous (*spatial, N, C). Each operation returns its output
 its backward pass, a function that has kept whatever it needs from the forward one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,15 +15,13 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.types import Array, Shape
 from skvision.nn._backends.shared_products import SharedProducts
 from skvision.nn._backends.window import Window
+from skvision.nn._layer import Context
 from skvision.nn._optimizers import Update
 from skvision.nn._trees import Arrays
 
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
-
 # The input's gradient, or None if the context needs none, and those of the parameters.
 Gradients: TypeAlias = tuple[Array | None, Arrays]
-Backward: TypeAlias = Callable[[Array, "Context"], Gradients]
+Backward: TypeAlias = Callable[[Array, Context], Gradients]
 Result: TypeAlias = tuple[Array, Backward]
 
 

@@ -11,21 +11,16 @@ transform is a small matrix times a strided view, so nothing is ever gathered or
 Names: ``U = G g G^T``, ``V = B^T d B``, ``M = V U``.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from skvision._runtime.types import Array
 from skvision.nn._backends.window import Window
-
-if TYPE_CHECKING:
-    from skvision.nn._layer import Context
+from skvision.nn._layer import Context
 
 _BLOCK = 2**19  # entries of V at a time
 _BT = [
