@@ -1,6 +1,6 @@
 """Pretrained networks. Other packages use them only through `Extractor`."""
 
-from skvision.backbones._backbone import Backbone as Backbone, Pretrained as Pretrained
+from skvision.backbones._backbone import Backbone as Backbone
 from skvision.backbones._dinov2 import dinov2 as dinov2
 from skvision.backbones._extractor import (
     BATCH as BATCH,

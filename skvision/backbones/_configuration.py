@@ -12,7 +12,6 @@ from PIL import Image
 from skvision.backbones._backbone import Config
 from skvision.backbones._preprocessing import TIMM_KEYS
 
-_CONFIGURATIONS = ("preprocessor_config.json", "config.json")
 _VARIANT = re.compile(r"([._-](fp16|fp32|u?int8|q4|bnb4|quant|sim|opt)[a-z\d]*)+$")
 _IMAGENET_IN_BGR = (0.406, 0.456, 0.485)
 
@@ -41,7 +40,7 @@ def _other_network(network: Path) -> str | None:
 
 
 def _read(folder: Path) -> Config:
-    for name, read in zip(_CONFIGURATIONS, (_of_transformers, _of_timm), strict=True):
+    for name, read in ("preprocessor_config.json", _of_transformers), ("config.json", _of_timm):
         if (path := folder / name).is_file():
             try:
                 found = read(json.loads(path.read_bytes()))

@@ -267,8 +267,8 @@ def _converted_outputs(content: bytes, port: InputLayout, blank: Array, own: Con
                 name=name, shape=shape, channels_first=y.ndim == 4, grid=grid, tokens=tokens
             )
         )
-    features, mean = values[0][0], pooled(read(values[-1], ports[-1]), ports[-1])[0]
-    width = min(len(features), read(values[-1], ports[-1]).shape[-1])
+    features, last = values[0][0], read(values[-1], ports[-1])
+    mean, width = pooled(last, ports[-1])[0], min(len(features), last.shape[-1])
     is_mean = np.allclose(features[-width:], mean[-width:], atol=1e-4 * np.abs(features).max())
     return StoredGraph(
         content=content,

@@ -31,8 +31,7 @@ from skvision._runtime.types import Array, Auto, Seed, Shape
 from skvision._runtime.validation import check_choice, check_flags
 from skvision.features._color import ColorStatistics
 from skvision.features._described import DescriptorChoice, Source
-from skvision.features._docs import ENCODER_DOCS
-from skvision.features._encoder import CellLayout, Encode, Encoder
+from skvision.features._encoder import ENCODER_DOCS, CellLayout, Encode, Encoder
 from skvision.features._local import DescribedImages
 from skvision.features._mixture import Mixture, fit_mixture
 from skvision.features._pyramid import all_levels

@@ -14,8 +14,8 @@ _SMALLEST_SIDE = 96  # the detector ignores a border, and finds few keypoints in
 class KeypointSIFT(BaseDescriptor):
     """SIFT at the blobs that OpenCV's detector finds, each at its own scale and direction.
 
-    For classification `DenseSIFT` is usually better and faster. Images with a side under 96
-    pixels are enlarged first.
+    For classification `DenseSIFT` is usually better and faster. Images whose longer side is
+    under 96 pixels are enlarged first.
 
     Parameters
     ----------

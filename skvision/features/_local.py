@@ -92,10 +92,6 @@ class DescribedImages:
         """The frozen network whose regions are the descriptors, unless a subclass changes them."""
         return extractor_of(_built_in(self.descriptor))
 
-    def seconds_saved(self) -> float:
-        """Estimate the time that the cache is about to save on these images."""
-        return self.kept.seconds_saved(self.images, self.measure_key)
-
     def __iter__(self) -> Iterator[Described]:
         descriptor, own = self.descriptor, _built_in(self.descriptor)
         images = _as_read_by(own, self.images)

@@ -101,7 +101,6 @@ class PretrainedDescriptor(FrozenNetworkMixin, BaseDescriptor):
         self.region_size_ = side / (rows * columns * down * across) ** 0.5
 
     def region_size(self) -> float:
-        """Return the side of a typical region, in pixels."""
         return float(self.region_size_)
 
     def _describe(self, *measured: Array) -> tuple[Array, Array]:

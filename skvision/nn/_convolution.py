@@ -190,11 +190,7 @@ class Conv3D(Convolution):
 
 @documented(WINDOWS)
 def convolution_matrix(
-    weight: ArrayLike,
-    input_shape: Shape,
-    *,
-    stride: PerAxis = 1,
-    padding: Padding = "valid",
+    weight: ArrayLike, input_shape: Shape, *, stride: PerAxis = 1, padding: Padding = "valid"
 ) -> sparse.csr_array:
     """Express a convolution as a sparse matrix.
 

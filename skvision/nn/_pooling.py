@@ -22,11 +22,7 @@ _POOLS = entries("""
 
 class _Pool(Layer):
     def __init__(
-        self,
-        size: PerAxis = 2,
-        *,
-        stride: PerAxis | None = None,
-        padding: Padding = "valid",
+        self, size: PerAxis = 2, *, stride: PerAxis | None = None, padding: Padding = "valid"
     ) -> None:
         self.size = size
         self.stride = stride

@@ -47,9 +47,8 @@ def _lookup(name: str) -> Recipe:
 def _predicts_numbers(name: str) -> bool:
     """Whether a recipe's features need no classes, and its head is linear."""
     features, classifier = recipe_of(name)[:2]
-    return classifier.kind == "LinearClassifier" and (
-        features is None or features.kind != "CNNClassifier"
-    )
+    is_supervised = features is not None and features.kind == "CNNClassifier"
+    return classifier.kind == "LinearClassifier" and not is_supervised
 
 
 def _for_number(name: str) -> Recipe:

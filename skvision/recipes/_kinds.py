@@ -31,6 +31,8 @@ _KIND_OF_CLASS = {
 
 def _of_pipeline(steps: list[BaseEstimator]) -> set[str]:
     """The first step that makes features decides. Steps around it only prepare or classify."""
+    from skvision._runtime.pipelines import estimators_in, package_of
+
     found = [_kinds(step) for step in steps]
     for kinds in found:
         if kinds - {RAW_PIXELS, OTHER}:
@@ -39,17 +41,11 @@ def _of_pipeline(steps: list[BaseEstimator]) -> set[str]:
         return next(kinds for kinds in found if OTHER in kinds)
     if not any(found):
         return set()
-    return {_made_of_pixels(steps)}
-
-
-def _made_of_pixels(steps: list[BaseEstimator]) -> str:
-    """The kind of a pipeline on pixels, whose classifier may itself learn features."""
-    from skvision._runtime.pipelines import estimators_in, package_of
-
+    # The pipeline works on pixels, but its classifier may itself learn features.
     inner = [type(it) for step in steps for it in estimators_in(step)]
     if any(cls.__name__ in ("MLPClassifier", "BernoulliRBM") for cls in inner):
-        return TRAINED_HERE
-    return RAW_PIXELS if package_of(type(steps[-1])) in ("sklearn", "skvision") else OTHER
+        return {TRAINED_HERE}
+    return {RAW_PIXELS if package_of(type(steps[-1])) in ("sklearn", "skvision") else OTHER}
 
 
 def _kinds(model: BaseEstimator) -> set[str]:
@@ -68,11 +64,8 @@ def _kinds(model: BaseEstimator) -> set[str]:
     if package_of(type(model)) not in ("sklearn", "skvision") or "func" in state:
         return {OTHER} if hasattr(model, "transform") else set()
     # The parts of a union, a column transformer or an ensemble work side by side.
-    if (
-        named := state.get("transformer_list")
-        or state.get("transformers")
-        or state.get("estimators")
-    ):
+    named = state.get("transformer_list") or state.get("transformers") or state.get("estimators")
+    if named:
         parts = [*(entry[1] for entry in named), state.get("remainder", "drop")]
         found = [_kinds(part) for part in parts if part != "drop"]
         return set().union(*(kinds or {OTHER} for kinds in found)) if any(found) else set()

@@ -10,16 +10,7 @@ import numpy as np
 
 from skvision._runtime.types import Array
 from skvision.nn._backends.compiled import tiles
-from skvision.nn._backends.compiled.jit import (
-    In2,
-    In3,
-    In4,
-    Offsets,
-    Out3,
-    Pair,
-    inlined,
-    kernel,
-)
+from skvision.nn._backends.compiled.jit import In2, In3, In4, Offsets, Out3, Pair, inlined, kernel
 from skvision.nn._backends.compiled.pooling import flat_depth
 from skvision.nn._backends.compiled.products import (
     NO_BIAS,
