@@ -68,7 +68,7 @@ class Backbone:
         contents = None if folder is None else tuple(map(file_fingerprint, paths))
         shared = _read(self, name, paths, contents, size, precision)
         arrays = leaves({"params": shared.params, "state": shared.state})
-        # the arrays stay shared
+        # Everything is copied but the arrays, which stay shared.
         return copy.deepcopy(shared, {id(array): array for _, array in arrays})
 
 

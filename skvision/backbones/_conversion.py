@@ -41,8 +41,8 @@ def converted(model: StrPath, size: Shape | None = None) -> Path:
     if is_local:
         library, files = _model_files(name, folder.joinpath)
         identity = fingerprint([file_hash(file) for file in files])
-    kept = Path(hub_client().constants.HF_ASSETS_CACHE, "skvision").absolute()
-    target = kept / f"{fingerprint(identity, size, _GENERATION)}.onnx"
+    cache = Path(hub_client().constants.HF_ASSETS_CACHE, "skvision").absolute()
+    target = cache / f"{fingerprint(identity, size, _GENERATION)}.onnx"
     if target.is_file():
         return target
 
@@ -54,7 +54,7 @@ def converted(model: StrPath, size: Shape | None = None) -> Path:
         origin = {"source": name.partition("@")[0], "revision": folder.name}
     from filelock import FileLock  # the Hub's client depends on it
 
-    check_writable_folder("HF_ASSETS_CACHE", kept)
+    check_writable_folder("HF_ASSETS_CACHE", cache)
     with untimed(), FileLock(target.with_suffix(".lock")):
         if not target.is_file():  # another process may have made it while this one waited
             job = {"library": library, "folder": str(folder.absolute()), "size": size}

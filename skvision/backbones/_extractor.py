@@ -19,9 +19,9 @@ Tiles: TypeAlias = Shape | Literal["auto"]
 OutputName: TypeAlias = Literal["features", "statistics", "regions", "stages"]
 
 BATCH = 8  # tiles that go through a network together
-_LARGEST_AREA = 2**21  # for each tile; a larger image is first shrunk to this, which is quicker
-_MOST_TILES = 1024
-_LEAST_SPREAD = 0.1  # as a fraction of the mean standard deviation of all statistics
+_MAX_AREA = 2**21  # for each tile; a larger image is first shrunk to this, which is quicker
+_MAX_TILES = 1024
+_MIN_SCALE = 0.1  # as a fraction of the mean standard deviation of all statistics
 
 
 class BatchOutputs(NamedTuple):
@@ -75,7 +75,7 @@ def scales_of(centred: Array, count: int) -> Array:
     ReLU, would dominate the features of the rare image in which it does vary.
     """
     spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / np.float32(count))
-    return np.maximum(spreads, _LEAST_SPREAD * spreads.mean() or 1)
+    return np.maximum(spreads, _MIN_SCALE * spreads.mean() or 1)
 
 
 def standardize(table: Array) -> tuple[Array, Array]:
@@ -168,17 +168,17 @@ class Extractor(ABC):
         """How a large image is shrunk before the preprocessing."""
         if self.tiles == "auto":
             return Geometry()
-        return Geometry(max_area=_LARGEST_AREA * math.prod(self.tiles))
+        return Geometry(max_area=_MAX_AREA * math.prod(self.tiles))
 
     def tiles_for(self, height: int, width: int) -> Shape:
         """The rows and columns of tiles on an image of this size."""
         tiles, (down, across) = self.tiles, self.input_size
         if tiles == "auto":
             tiles = math.ceil(height / down), math.ceil(width / across)
-        if math.prod(tiles) > _MOST_TILES:
+        if math.prod(tiles) > _MAX_TILES:
             raise ValueError(
                 f"An image of {height}x{width} would be cut into {tiles[0]}x{tiles[1]} tiles, and "
-                f"{_MOST_TILES:,} is the limit. Set tiles=(rows, columns) to fewer."
+                f"{_MAX_TILES:,} is the limit. Set tiles=(rows, columns) to fewer."
             )
         return tiles
 

@@ -15,7 +15,7 @@ from skvision._runtime.messages import note
 from skvision._runtime.types import Array, Shape
 from skvision.backbones._extractor import BatchOutputs, Extractor, Run, Tracer, V
 from skvision.backbones._graph_file import has_cuda_provider, session_for
-from skvision.backbones._graph_layout import InputLayout, OutputLayout, fed, read
+from skvision.backbones._graph_layout import InputLayout, OutputLayout, from_output, to_input
 
 
 class StoredGraph(TypedDict):
@@ -43,7 +43,7 @@ def keeps_class_token(port: OutputLayout) -> bool:
 
 
 def pooled(y: Any, port: OutputLayout) -> Any:
-    """From what `read` gives to features (1, D): any class token, and the mean of the regions."""
+    """Pool the result of `from_output` to (1, D): any class token, and the regions' mean."""
     if not port["grid"]:
         return y
     count, extra = math.prod(port["grid"]), int(keeps_class_token(port))
@@ -94,9 +94,9 @@ class GraphExtractor(Extractor):
         """One image's features and any stages. `call` runs the graph, or adds it to another."""
         ports = [self.graph["features"], *self.graph["stages"] * with_stages]
         by_name = {port["name"]: port for port in ports}
-        x = fed(image.reshape(1, *image.shape), self.graph["input"])
+        x = to_input(image.reshape(1, *image.shape), self.graph["input"])
         found = dict(zip(by_name, call(x, list(by_name.values())), strict=True))
-        features, *stages = (read(found[port["name"]], port) for port in ports)
+        features, *stages = (from_output(found[port["name"]], port) for port in ports)
         return [y.reshape(*y.shape[1:]) for y in (pooled(features, ports[0]), *stages)]
 
     def start(self, count: int) -> Run:

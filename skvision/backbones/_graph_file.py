@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _PURPOSE = "A network in ONNX form"
 _CUDA = "CUDAExecutionProvider"
-_MOST_BYTES = 2 * 10**9  # Protocol Buffers hold no more
+_MAX_BYTES = 2 * 10**9  # Protocol Buffers hold no more
 _OPENS_FILES = ("EPContext", "Snpe")  # operators that load a compiled network by its path
 
 
@@ -93,11 +93,11 @@ def _locations(path: Path, content_hash: str) -> list[str]:
 
 def file_hashes(path: Path) -> tuple[str, ...]:
     """The hashes of an ONNX file and of the files of its weights."""
-    if path.stat().st_size > _MOST_BYTES:
+    if path.stat().st_size > _MAX_BYTES:
         raise ValueError(f"{path} is larger than the limit of 2 GB.")
     own = file_hash(path)
     others = [_weights_file(path, location) for location in _locations(path, own)]
-    if sum(file.stat().st_size for file in (path, *others)) > _MOST_BYTES:
+    if sum(file.stat().st_size for file in (path, *others)) > _MAX_BYTES:
         raise ValueError(f"{path} and its weights are larger than the limit of 2 GB.")
     return own, *map(file_hash, others)
 

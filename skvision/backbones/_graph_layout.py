@@ -24,7 +24,7 @@ DTYPES = {
 }
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 _EXTRA_TOKENS = (0, 1, 2, 4, 5, 8, 9)  # a class token, a distillation token, 4 or 8 registers
-_CLEARLY = 3  # the factor by which the evidence for one layout must exceed the other's
+_EVIDENCE_RATIO = 3  # the factor by which the evidence for one layout must exceed the other's
 
 
 class InputLayout(TypedDict):
@@ -48,8 +48,8 @@ class OutputLayout(TypedDict):
     tokens: list[int]  # which to keep: any class token, and then the regions; empty for a map
 
 
-# `fed` and `read` take NumPy's arrays, and equally the values of a graph that is being exported.
-def fed(x: Any, port: InputLayout) -> Any:
+# `to_input` and `from_output` take NumPy arrays, or the values of a graph being exported.
+def to_input(x: Any, port: InputLayout) -> Any:
     """From one prepared image (1, height, width, 3) to the graph's input."""
     if port["channels"] == 1:
         x = x @ _LUMA
@@ -60,8 +60,8 @@ def fed(x: Any, port: InputLayout) -> Any:
     return x if port["batch"] == 1 else x.take(np.zeros(port["batch"], int), axis=0)
 
 
-def read(y: Any, port: OutputLayout) -> Any:
-    """To a vector (1, C), a map (1, rows, columns, C) or tokens (1, count, C)."""
+def from_output(y: Any, port: OutputLayout) -> Any:
+    """Convert an output to a vector (1, C), a map (1, rows, columns, C) or tokens (1, n, C)."""
     y = (y if y.shape[0] == 1 else y.take(np.array([0]), axis=0)).astype(np.float32)
     if not port["grid"]:
         return y.reshape(1, -1)
@@ -141,9 +141,9 @@ def probed_output(name: str, blank: Array, run: Callable[[Array], Array]) -> Out
         # On a blank image, channels differ far more than neighbouring regions do. This also keeps
         # tokens from being mistaken for channels when their width happens to be a square number.
         first, last = (np.abs(np.diff(y, axis=axis)).mean() for axis in (0, -1))
-        if first > _CLEARLY * last:
+        if first > _EVIDENCE_RATIO * last:
             grids.pop(False, None)
-        elif last > _CLEARLY * first or y.ndim == 2:  # tokens have their channels last by custom
+        elif last > _EVIDENCE_RATIO * first or y.ndim == 2:  # tokens usually have channels last
             del grids[True]
     if len(grids) != 1:
         raise ValueError(

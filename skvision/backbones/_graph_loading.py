@@ -25,10 +25,10 @@ from skvision.backbones._graph_layout import (
     DTYPES,
     InputLayout,
     OutputLayout,
-    fed,
+    from_output,
     possible_inputs,
     probed_output,
-    read,
+    to_input,
 )
 from skvision.backbones._preprocessing import Preprocessing
 from skvision.backbones._table import BACKBONES
@@ -148,7 +148,7 @@ def _input_of(
         if size and size != sides:
             raise ValueError(f"{name} takes only images of {height}x{width}. Leave out size.")
         try:
-            session.run(None, {port["name"]: fed(np.zeros((1, *sides, 3), np.float32), port)})
+            session.run(None, {port["name"]: to_input(np.zeros((1, *sides, 3), np.float32), port)})
         except Exception as error:  # its errors share no base class
             failures.append(f"{name} fails on images of {height}x{width}. Set size=. {error}")
             continue
@@ -224,7 +224,7 @@ def _statistics(
 
 def _output(content: bytes, port: InputLayout, name: str, x: Array) -> Array:
     """One output for one image, without the batch."""
-    (y,) = session_for(content, "cpu").run([name], {port["name"]: fed(x, port)})
+    (y,) = session_for(content, "cpu").run([name], {port["name"]: to_input(x, port)})
     if y.ndim < 2 or len(y) != port["batch"]:
         raise ValueError(f"The output {name!r} must have a row for each image; it is {y.shape}.")
     return np.asarray(y[0])
@@ -258,7 +258,7 @@ def _converted_outputs(content: bytes, port: InputLayout, blank: Array, own: Con
     session, ports = session_for(content, "cpu"), []
     names = ["features", *sorted(it.name for it in session.get_outputs() if it.name != "features")]
     x = np.random.default_rng(0).normal(size=blank.shape).astype(np.float32)
-    values = session.run(names, {port["name"]: fed(x, port)})
+    values = session.run(names, {port["name"]: to_input(x, port)})
     for name, y in zip(names, values, strict=True):
         grid = {4: list(y.shape[2:]), 3: own["grid"]}.get(y.ndim, [])
         tokens, shape = list(range(y.shape[1])) if y.ndim == 3 else [], list(y.shape[1:])
@@ -267,7 +267,7 @@ def _converted_outputs(content: bytes, port: InputLayout, blank: Array, own: Con
                 name=name, shape=shape, channels_first=y.ndim == 4, grid=grid, tokens=tokens
             )
         )
-    features, last = values[0][0], read(values[-1], ports[-1])
+    features, last = values[0][0], from_output(values[-1], ports[-1])
     mean, width = pooled(last, ports[-1])[0], min(len(features), last.shape[-1])
     is_mean = np.allclose(features[-width:], mean[-width:], atol=1e-4 * np.abs(features).max())
     return StoredGraph(

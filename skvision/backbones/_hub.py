@@ -11,7 +11,7 @@ from skvision._runtime.files import retried
 from skvision._runtime.messages import note
 
 _PAUSES = (0.5, 1.0)  # seconds between tries to reach the Hub
-_PATIENCE = 60  # seconds, which is how long the Hub's own client waits for an answer
+_TIMEOUT = 60  # seconds, which is how long the Hub's own client waits for an answer
 _UNWRITABLE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.ENOTDIR, errno.EROFS)
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
@@ -49,7 +49,7 @@ def _reach(url: str, pauses: tuple[float, ...]) -> None:
 
     def ask() -> Exception | None:
         try:
-            hub.get_hf_file_metadata(url, timeout=max(_PATIENCE, hub.constants.HF_HUB_ETAG_TIMEOUT))
+            hub.get_hf_file_metadata(url, timeout=max(_TIMEOUT, hub.constants.HF_HUB_ETAG_TIMEOUT))
         except hub.errors.HfHubHTTPError:
             pass  # the Hub is reachable, and the download handles the error
         except Exception as error:

@@ -43,7 +43,7 @@ def placement(height: int, width: int, settings: Preprocessing) -> Placement:
     """How an image of this size becomes the network's input."""
     size, frame = np.array([height, width]), np.array(settings["input_size"][1:])
     kept, scaled = size, frame
-    if settings["crop_pct"] is not None:  # the frame takes this share along one axis
+    if settings["crop_pct"] is not None:  # the input covers this fraction of one axis
         kept = np.minimum(size, 8 * size.min())  # a thin strip must not be enlarged whole
         tight = 1 - np.argmax((frame / kept)[::-1])
         scaled = int(frame[tight] / settings["crop_pct"]) * kept // kept[tight]

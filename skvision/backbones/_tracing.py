@@ -25,8 +25,8 @@ from skvision.backbones._originals import (
 )
 
 _OPSET = 18  # that of `export`, which copies the graph into its own
-_MOST_BYTES = 2**31  # protobuf's limit for one file
-_MOST_EXTRA_TOKENS = 16  # class, distillation and register tokens, which precede the patches
+_MAX_BYTES = 2**31  # protobuf's limit for one file
+_MAX_EXTRA_TOKENS = 16  # class, distillation and register tokens, which precede the patches
 _TOLERANCE = 0.005  # of a vector's length; a cosine of 0.999 would allow 0.045
 
 
@@ -38,7 +38,7 @@ def convert(library: str, folder: str, size: Shape | None, origin: dict[str, Any
     original = (from_timm if library == "timm" else from_transformers)(Path(folder), size)
     original.module.eval().requires_grad_(False)
     encoder = getattr(original.module, "vision_model", original.module)
-    if (weight := sum(it.nbytes for it in encoder.parameters())) >= _MOST_BYTES:
+    if (weight := sum(it.nbytes for it in encoder.parameters())) >= _MAX_BYTES:
         raise UnsuitableError(f"Its weights take {weight / 1e9:.1f} GB, and the limit is 2.1 GB.")
     settings = original.preprocessing
     pixels = np.random.default_rng(0).random((5, *settings["input_size"]))
@@ -88,7 +88,7 @@ def _grid(stage: TorchTensor, size: Shape, patch: int) -> tuple[int, int, int] |
         return (rows, columns, 0) if has_proportions else None
     for merged in range(6):  # a hierarchical transformer halves its grid from stage to stage
         rows, columns = (side // patch >> merged for side in size)
-        if 0 <= (extra := stage.shape[1] - rows * columns) <= (0 if merged else _MOST_EXTRA_TOKENS):
+        if 0 <= (extra := stage.shape[1] - rows * columns) <= (0 if merged else _MAX_EXTRA_TOKENS):
             return rows, columns, extra
     return None
 

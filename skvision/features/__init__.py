@@ -1,6 +1,5 @@
 """Transformers from images to features, and the local descriptors that some of them use."""
 
-from skvision.features._ahead import run_extractors as run_extractors
 from skvision.features._bag_of_words import BagOfVisualWords
 from skvision.features._color import ColorStatistics
 from skvision.features._dense_sift import SIFT_WINDOW as SIFT_WINDOW, DenseSIFT
@@ -27,6 +26,7 @@ from skvision.features._polar_warp import PolarWarp
 from skvision.features._pretrained import PretrainedFeatures
 from skvision.features._pretrained_descriptor import PretrainedDescriptor
 from skvision.features._pyramid import cell_weights as cell_weights, finest_cells as finest_cells
+from skvision.features._run_extractors import run_extractors as run_extractors
 from skvision.features._vectors import Codebook as Codebook
 from skvision.features._vlad import VLAD
 

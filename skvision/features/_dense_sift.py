@@ -14,9 +14,9 @@ from skvision._runtime.validation import (
     check_number,
     per_axis,
 )
+from skvision.features._cached import LARGE_IMAGE
 from skvision.features._descriptor import BaseDescriptor
 from skvision.features._grid import automatic_step, cell_means, grid_axis, grid_layout
-from skvision.features._kept import LARGE_IMAGE
 from skvision.nn import feature_kernels
 
 # Lowe's Gaussian window, with a deviation of two cells, taken at the centre of each cell.

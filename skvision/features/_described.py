@@ -12,11 +12,11 @@ from sklearn.base import clone
 from skvision._runtime.cache.store import Cache, CacheFolder, cache_for
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.backbones import OutputName
+from skvision.features._cached import LARGE_IMAGE
 from skvision.features._chunks import chunk_size, each_chunk
 from skvision.features._dense_sift import DenseSIFT
 from skvision.features._descriptor import SAMPLED_IMAGES, BaseDescriptor, Descriptor
 from skvision.features._frozen import FrozenNetworkMixin, NetworkPass
-from skvision.features._kept import LARGE_IMAGE
 from skvision.features._local import DescribedImages, Precomputed
 from skvision.images import Geometry, ImageBatch, ImageInputMixin, Images
 

@@ -10,7 +10,7 @@ from skvision._runtime.cache.store import Cache
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.parallel.threads import keep_freed_memory
 from skvision._runtime.types import Array
-from skvision.features._kept import KeptImages
+from skvision.features._cached import CachedImages
 from skvision.images import (
     UNIT,
     Geometry,
@@ -82,7 +82,7 @@ class BaseDescriptor(StoredEstimator):
             note_mixed_bands(type(self).__name__, bands, self._channels)
         images = replace(images, channels=self.channels_)
         chosen = np.random.default_rng(0).permutation(len(images))[: self._sampled]
-        sample = list(KeptImages.pixels_of(images, geometry, cache).pixels(images.pick(chosen)))
+        sample = list(CachedImages.pixels_of(images, geometry, cache).pixels(images.pick(chosen)))
         # Thresholds follow the data's contrast: a 16-bit scan may use a hundredth of its range.
         self.contrast_ = float(np.mean([image.std() for image in sample])) or 0.25
         height, width = geometry.scaled(*map(round, typical_size(headers)))

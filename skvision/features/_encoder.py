@@ -272,7 +272,7 @@ class Encoder(DescriptorMixin):
         width = len(cell_names(self.pyramid_levels_)) * math.prod(map(len, self._cell_layout()[1]))
         empty = []
         if isinstance(source, DescribedImages):  # count the time of cached work, as if run alone
-            add_cached_time(source.kept.seconds_saved(source.images, source.measure_key))
+            add_cached_time(source.cached.seconds_saved(source.images, source.measure_key))
 
         def rows() -> Iterator[Array]:
             for chunk, count in self._stream(source, self._make_encode(), width):

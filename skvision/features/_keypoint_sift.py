@@ -8,7 +8,7 @@ from skvision._runtime.validation import check_flags, check_integer, check_numbe
 from skvision.features._descriptor import BaseDescriptor
 from skvision.images import WORD
 
-_SMALLEST_SIDE = 96  # the detector ignores a border, and finds few keypoints in less
+_MIN_SIDE = 96  # the detector ignores a border, and finds few keypoints in less
 
 
 class KeypointSIFT(BaseDescriptor):
@@ -75,8 +75,8 @@ class KeypointSIFT(BaseDescriptor):
 
     def _measure(self, stack: Array) -> tuple[Array, ...]:
         grey, (low, high) = stack[0, ..., 0], self.window_
-        if max(grey.shape) < _SMALLEST_SIDE:
-            zoom = _SMALLEST_SIDE / max(grey.shape)
+        if max(grey.shape) < _MIN_SIDE:
+            zoom = _MIN_SIDE / max(grey.shape)
             grey = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         grey = np.rint((grey - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
         sift = cv2.SIFT.create(self.max_keypoints or 0, contrastThreshold=self.contrast_threshold)

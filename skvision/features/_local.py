@@ -13,10 +13,10 @@ from skvision._runtime.cache.keys import key_of
 from skvision._runtime.cache.store import Cache
 from skvision._runtime.types import Array
 from skvision.backbones import Extractor, Regions
+from skvision.features._cached import LARGE_IMAGE, CachedImages
 from skvision.features._descriptor import BaseDescriptor, Descriptor
 from skvision.features._frozen import extractor_of
 from skvision.features._grid import grid_positions
-from skvision.features._kept import LARGE_IMAGE, KeptImages
 from skvision.images import Geometry, Images
 from skvision.nn import feature_kernels
 
@@ -59,7 +59,7 @@ class DescribedImages:
 
     images: Images
     descriptor: Descriptor
-    kept: KeptImages  # it reads the images as the descriptor needs them
+    cached: CachedImages  # it reads the images as the descriptor needs them
     measure_key: str  # the cache key of `_measure`, or "" if it is not cached
 
     @classmethod
@@ -72,8 +72,8 @@ class DescribedImages:
             settings = [getattr(own, name) for name in own._measured_by]
             # Worker threads do not know the deadline, so any compiling has to start here.
             key = key_of(type(own), settings, feature_kernels() is None).hash
-        kept = KeptImages.pixels_of(_as_read_by(own, images), geometry, cache)
-        return cls(images, descriptor, kept, key)
+        cached = CachedImages.pixels_of(_as_read_by(own, images), geometry, cache)
+        return cls(images, descriptor, cached, key)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -96,17 +96,17 @@ class DescribedImages:
         descriptor, own = self.descriptor, _built_in(self.descriptor)
         images = _as_read_by(own, self.images)
         if own is None:
-            for index, image in enumerate(self.kept.pixels(images)):
+            for index, image in enumerate(self.cached.pixels(images)):
                 result = descriptor.describe(image)
                 if not isinstance(result, tuple | list) or len(result) != 2:
                     raise ValueError("describe must return a pair (descriptors, positions).")
                 yield _checked(result[0], result[1], images.name(index))
         elif self.measure_key:
-            for measured in self.kept.measured(images, self.measure_key, own._measure):
+            for measured in self.cached.measured(images, self.measure_key, own._measure):
                 yield own._describe(*measured)
         else:
             # Thumbnails are described several at a time.
-            for (height, width, _), alike in groupby(self.kept.pixels(images), np.shape):
+            for (height, width, _), alike in groupby(self.cached.pixels(images), np.shape):
                 count = max(1, LARGE_IMAGE // (height * width)) if own._stacks else 1
                 while stack := list(islice(alike, count)):
                     yield own._describe(*own._measure(np.stack(stack)))

@@ -16,10 +16,10 @@ from skvision.nn import feature_kernels
 
 _BLOCK = 768  # descriptors whose posteriors fit the cache
 _JOB = 4 * _BLOCK
-# The kernel is faster from this many products per image. With few dimensions, it cannot skip any
-# Gaussian.
-_WORTH_KERNEL, _FEWEST_DIMS = 2**23, 32
-_ROUNDS, _SETTLED = 15, 0.05  # fitting ends when the mean log-likelihood gains less than this
+# The compiled kernel is faster only with at least this many multiplications per image. With few
+# dimensions, it cannot skip any Gaussian.
+_MIN_PRODUCTS, _MIN_DIMS = 2**23, 32
+_MAX_ITER, _TOLERANCE = 15, 0.05  # the tolerance is on the change in mean log-likelihood
 
 
 class Mixture:
@@ -37,7 +37,7 @@ class Mixture:
         """[S1, S2, S0] of descriptors (n, T, d), as (n, K, 2 d + 1), and their log-likelihood."""
         n, T, d = x.shape
         sums, likelihood = np.zeros((n, *self.matrix.shape), np.float32), 0.0
-        is_large = T * self.matrix.size >= _WORTH_KERNEL and d >= _FEWEST_DIMS
+        is_large = T * self.matrix.size >= _MIN_PRODUCTS and d >= _MIN_DIMS
         if is_large and (kernels := feature_kernels()):
             return sums, sum(kernels.add_moments(x[i], self.matrix, sums[i]) for i in range(n))
         for start in range(0, T, _BLOCK):
@@ -65,13 +65,13 @@ def fit_mixture(sample: Array, means: Array, floor: float, team: Team) -> Mixtur
     jobs = [centred[None, start : start + _JOB] for start in range(0, len(sample), _JOB)]
     mixture = Mixture(np.full(count, 1 / count), means - origin, np.full((count, d), floor))
     previous = -np.inf
-    for _ in range(_ROUNDS):
+    for _ in range(_MAX_ITER):
         sums, likelihoods = zip(*team.map(mixture.moments, jobs), strict=True)
         S1, S2, S0 = np.split(np.concatenate(sums).sum(axis=0, dtype=float), [d, 2 * d], axis=1)
         mu = S1 / S0
         mixture = Mixture(S0[:, 0] / S0.sum(), mu, np.maximum(S2 / S0 - mu**2, 0) + floor)
         likelihood = sum(likelihoods) / len(sample)
-        if abs(likelihood - previous) < _SETTLED:
+        if abs(likelihood - previous) < _TOLERANCE:
             break
         previous = likelihood
     return Mixture(mixture.weights, mixture.means + origin, mixture.variances)

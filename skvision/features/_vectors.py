@@ -12,10 +12,10 @@ from skvision.nn import feature_kernels
 
 # OpenBLAS multiplies small matrices in place, without first copying them into its own layout.
 _PANEL, _BLOCK = 64, 192  # the words and the descriptors of one such product
-_WORTH_KERNEL = 2**25  # products for one image, or for one job of k-means
-_MOST_DIMS = 256  # with more, rounding to 8 bits leaves too many candidates
+_MIN_PRODUCTS = 2**25  # the kernel needs this many per image, or per job of k-means, to be faster
+_MAX_DIMS = 256  # with more, rounding to 8 bits leaves too many candidates
 _JOB = 8192
-_MANY_ROWS = 2000  # the descriptors per image from which the kernel projects faster
+_MIN_ROWS = 2000  # the kernel projects faster only with this many descriptors per image
 
 
 def sum_by_label(rows: Array, labels: Array, count: int) -> Array:
@@ -90,7 +90,7 @@ class Codebook:
 
     def nearest(self, x: Array) -> Array:
         """The index (..., m) of the word nearest to each of (..., m, d)."""
-        is_large = x.shape[-2] * self.words.size >= _WORTH_KERNEL and x.shape[-1] <= _MOST_DIMS
+        is_large = x.shape[-2] * self.words.size >= _MIN_PRODUCTS and x.shape[-1] <= _MAX_DIMS
         search = (is_large and self._compiled_search) or self._search
         return search(x.reshape(-1, x.shape[-1])).reshape(x.shape[:-1])
 
@@ -109,7 +109,7 @@ class Codebook:
 
 def project(x: Array, axes: Array, shift: Array, to_unit: bool, out: Array) -> None:
     """Fill the first k columns of `out` with ``x @ axes - shift``, for (..., m, d) and (d, k)."""
-    is_large = x.ndim == 3 and x.shape[1] >= _MANY_ROWS and x.shape[2] <= _MOST_DIMS
+    is_large = x.ndim == 3 and x.shape[1] >= _MIN_ROWS and x.shape[2] <= _MAX_DIMS
     if is_large and (kernels := feature_kernels()):
         for image, rows in zip(x, out, strict=True):
             kernels.project(image, axes, shift, to_unit, rows)

@@ -10,7 +10,7 @@ from skvision.nn._naming import Layers, named_layers
 from skvision.nn._trees import Arrays, leaves, map_leaves
 
 _STEP = 1e-6
-_MOST_ENTRIES = 40
+_MAX_ENTRIES = 40
 
 
 def check_gradients(
@@ -82,7 +82,7 @@ def check_gradients(
             raise AssertionError(
                 f"backward must return a gradient of shape {value.shape} for {name}."
             )
-        entries = rng.permutation(value.size)[:_MOST_ENTRIES]
+        entries = rng.permutation(value.size)[:_MAX_ENTRIES]
         numeric = np.empty(len(entries))
         for index, entry in enumerate(entries):
             original = value.flat[entry]

@@ -67,7 +67,7 @@ class Memo:
         return entry.get()
 
     def forget(self, weights: Iterable[Array]) -> list[Callable[[], Array]]:
-        """Drop all values, since `weights` have changed. Return jobs that recompute theirs.
+        """Drop all values, since `weights` have changed. Return jobs that compute them again.
 
         Threads can share those jobs. If a value were left until it is needed, one thread would
         compute it while all the others wait.

@@ -27,7 +27,7 @@ from skvision.nn._optimizers import Optimizer, Schedule, Update
 from skvision.nn._trees import Arrays, leaves, map_leaves
 
 _MAX_HELD = 16  # micro-batches whose gradients are held at once, unless there are more threads
-_MOST_UPDATERS = 4  # threads that update the weights, which is limited by the speed of memory
+_MAX_UPDATERS = 4  # threads that update the weights, which is limited by the speed of memory
 _CHECK_EVERY = 32  # steps between checks of the loss, each of which makes a GPU wait
 
 
@@ -139,14 +139,14 @@ class Stepper:
         count = len(batch.y)
         pieces = math.ceil(count / self.plan.micro_batch_size)
         cuts = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
-        # One product for all micro-batches uses a CPU's cache better. They must be of equal size.
+        # A joint weight gradient for micro-batches of equal size uses a CPU's cache better.
         equal = count % pieces == 0
-        share = self.program.backend.splits_batches and 1 < pieces <= _MAX_HELD and equal
+        joint = self.program.backend.splits_batches and 1 < pieces <= _MAX_HELD and equal
 
         def run(index: int) -> _Result:
             part = Batch(*(array[cuts[index]] for array in batch))
             with self.program.backend.active():
-                return self._micro_batch(part, np.random.default_rng([*seed, index]), share)
+                return self._micro_batch(part, np.random.default_rng([*seed, index]), joint)
 
         results: list[_Result] = []
         grads: list[dict[str, Array]] = []
@@ -164,13 +164,13 @@ class Stepper:
         return results
 
     @np.errstate(all="ignore")  # overflow is reported once, as divergence
-    def _micro_batch(self, batch: Batch, rng: np.random.Generator, share: bool) -> _Result:
+    def _micro_batch(self, batch: Batch, rng: np.random.Generator, joint: bool) -> _Result:
         program = self.program
         x, y, weight = map(program.backend.to_device, (batch.x, batch.y, batch.weight))
         if self.plan.augment is not None:
             x = self.plan.augment(x, rng, batch.mirrored)
         context = program.context(True, rng)
-        context._allows_products = share
+        context._allows_products = joint
         context._shared_products = self.products if self.is_unsplit else None
         state = map_leaves(lambda array: array, program.state)  # new dicts, shared arrays
         scores, backward = program.forward(x, state, context)
@@ -206,7 +206,7 @@ class Stepper:
             weight = self.params[path].reshape(-1)[block]
             backend.update(update, [weight, grad, *self.moments[path][:, block]])
 
-        threads = min(_MOST_UPDATERS, math.ceil(values / backend.update_block))
+        threads = min(_MAX_UPDATERS, math.ceil(values / backend.update_block))
         self.team.map(lambda block: update_block(*block), blocks, threads)
         if jobs := self.program.memo.forget(self.params.values()):
             self.products.finish()

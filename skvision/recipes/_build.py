@@ -69,7 +69,7 @@ def _for_number(name: str) -> Recipe:
 
 
 def _runnable(names: Iterable[str], target: TargetKind) -> list[str]:
-    """Those of the recipes that can predict this target, without any that would be the same."""
+    """The recipes that can predict this target. For a number, the two on pixels are the same."""
     if target != "number":
         return list(names)
     return [name for name in names if _predicts_numbers(name) and name != "pixels-svm"]

@@ -17,7 +17,7 @@ from skvision.nn._backends.protocol import Backend
 # The smallest jobs that are worth loading or compiling the kernels, in seconds of NumPy on a core.
 _WORTH_LOADING = 1.0
 _WORTH_COMPILING = 15.0
-_COMPILATION, _FEATURES_COMPILATION = 15.0, 10.0  # seconds; compiling cannot be interrupted
+_COMPILE_TIME, _FEATURES_COMPILE_TIME = 15.0, 10.0  # seconds; compiling cannot be interrupted
 
 
 class Job(NamedTuple):
@@ -89,7 +89,7 @@ def cpu_backend(job: Job) -> NumpyBackend:
     from skvision.nn._backends.compiled.cache import is_compiled, load_kernels
 
     if not is_compiled():
-        has_time = seconds_left() > _COMPILATION
+        has_time = seconds_left() > _COMPILE_TIME
         if job.epochs and not has_time:
             raise OutOfTime
         if not job.epochs and not (is_long and has_time):
@@ -114,7 +114,7 @@ def _loaded_features() -> ModuleType:
     from skvision.nn._backends.compiled.cache import is_compiled, load_kernels
 
     if not is_compiled("features"):
-        check_deadline(_FEATURES_COMPILATION)
+        check_deadline(_FEATURES_COMPILE_TIME)
     with untimed():
         load_kernels("features")
     return features

@@ -11,12 +11,12 @@ from skvision.nn._trees import Arrays
 
 LARGEST = np.float32(127)
 GROUP = 128  # a sum of this many products is below 2**24, so float32 holds it exactly
-LEAST_PEAK = np.float32(1e-20)  # avoids a division by zero
+MIN_PEAK = np.float32(1e-20)  # avoids a division by zero
 
 
 def _rounded(values: Array, axis: int) -> tuple[Array, Array]:
     """Round to -127..127, as floats. Also return the scales, which are shared along an axis."""
-    peaks = np.maximum(abs(values).max(axis=axis, keepdims=True), LEAST_PEAK)
+    peaks = np.maximum(abs(values).max(axis=axis, keepdims=True), MIN_PEAK)
     return np.rint(values * (LARGEST / peaks)), peaks / LARGEST
 
 

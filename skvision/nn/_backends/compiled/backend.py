@@ -30,8 +30,8 @@ from skvision.nn._layer import Context
 from skvision.nn._optimizers import Update
 from skvision.nn._trees import Arrays
 
-_FEWEST_ROWS = 32  # with fewer, packing the weights of a dense layer costs more than it saves
-_FEWEST_TOKENS = 48  # with fewer, NumPy gains more by taking many heads at once
+_MIN_ROWS = 32  # with fewer, packing the weights of a dense layer costs more than it saves
+_MIN_TOKENS = 48  # with fewer, NumPy gains more by taking many heads at once
 
 
 def _suit_kernels(*arrays: Array) -> bool:
@@ -89,7 +89,7 @@ class NumbaBackend(NumpyBackend):
 
     def dense(self, x: Array, weight: Array, bias: Array | None, context: Context) -> Result:
         rows = x.reshape(-1, x.shape[-1])
-        if context.training or len(rows) < _FEWEST_ROWS or not _suit_product(rows, weight, bias):
+        if context.training or len(rows) < _MIN_ROWS or not _suit_product(rows, weight, bias):
             return super().dense(x, weight, bias, context)
         y = context.empty((len(rows), weight.shape[1]), np.float32)
         product(rows, packed_weight(weight, context), _as_row(bias), y)
@@ -159,7 +159,7 @@ class NumbaBackend(NumpyBackend):
         return x
 
     def attend(self, projections: Array, heads: int, context: Context) -> Array:
-        if math.prod(projections.shape[:-2]) < _FEWEST_TOKENS or not _suit_kernels(projections):
+        if math.prod(projections.shape[:-2]) < _MIN_TOKENS or not _suit_kernels(projections):
             return super().attend(projections, heads, context)
         return transformer.attend(projections, heads, context)
 

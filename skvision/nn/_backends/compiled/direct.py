@@ -23,7 +23,7 @@ from skvision.nn._backends.window import Window
 from skvision.nn._layer import Context
 
 _BLOCK = 96  # windows at a time
-_SHARES = 2**17  # values at a time, which stay in cache
+_SHARES = 2**17  # entries of the windows' gradients at a time, which stay in cache
 
 
 @kernel

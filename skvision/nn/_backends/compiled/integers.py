@@ -30,7 +30,7 @@ from skvision.nn._backends.compiled.vectors import (
     store_whole,
     where,
 )
-from skvision.nn._backends.integers import GROUP, LARGEST, LEAST_PEAK
+from skvision.nn._backends.integers import GROUP, LARGEST, MIN_PEAK
 from skvision.nn._layer import Context
 
 _INTEGER = np.dtype(f"i{4 // PER_LANE}")
@@ -47,7 +47,7 @@ Starts: TypeAlias = Annotated[Array, array_type(np.int32, 1)]
 def _round(groups: In2, rounded: Rounded, scales: Out1, starts: Starts) -> None:
     """Round each row of `GROUP` numbers on a scale of its own."""
     for i in range(len(groups)):
-        peaks = splat(LEAST_PEAK)
+        peaks = splat(MIN_PEAK)
         for c in range(0, GROUP, LANES):
             value = load_whole(groups, (i, c))
             size = where(value < 0, 0 - value, value)

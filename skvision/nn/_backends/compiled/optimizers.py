@@ -9,7 +9,7 @@ from skvision.nn._optimizers import SGD, Update
 N_SETTINGS = 6
 _SGD, _ADAM = 0, 1
 # Unused weights decay into denormal numbers, which are slow. They become zero well before that.
-_LEAST_WEIGHT, _LEAST_MOMENT = np.float32(1e-15), np.float32(1e-30)
+_MIN_WEIGHT, _MIN_MOMENT = np.float32(1e-15), np.float32(1e-30)
 
 
 @inlined
@@ -24,8 +24,8 @@ def _sgd(weight: Array, grad: Array, velocity: Array, settings: Array) -> None:
         g = grad[i] + decay * weight[i]
         v = momentum * velocity[i] + g
         step = g + momentum * v if nesterov else v
-        velocity[i] = _flushed(v, _LEAST_MOMENT)
-        weight[i] = _flushed(weight[i] - rate * step, _LEAST_WEIGHT)
+        velocity[i] = _flushed(v, _MIN_MOMENT)
+        weight[i] = _flushed(weight[i] - rate * step, _MIN_WEIGHT)
 
 
 @inlined
@@ -34,8 +34,8 @@ def _adam(weight: Array, grad: Array, first: Array, second: Array, settings: Arr
     for i in range(len(weight)):
         g = grad[i] + decay * weight[i]
         m, v = beta_1 * first[i] + g, beta_2 * second[i] + g * g
-        first[i], second[i] = _flushed(m, _LEAST_MOMENT), _flushed(v, _LEAST_MOMENT)
-        weight[i] = _flushed(weight[i] - rate * m / (np.sqrt(v) + epsilon), _LEAST_WEIGHT)
+        first[i], second[i] = _flushed(m, _MIN_MOMENT), _flushed(v, _MIN_MOMENT)
+        weight[i] = _flushed(weight[i] - rate * m / (np.sqrt(v) + epsilon), _MIN_WEIGHT)
 
 
 def settings_of(update: Update) -> Array:

@@ -25,7 +25,7 @@ from skvision.nn._backends.compiled.vectors import LANES
 from skvision.nn._backends.window import Window
 from skvision.nn._layer import Context
 
-_MOST_CHANNELS = 180  # whole groups of rows for `multiply`, which takes five or six at a time
+_MAX_CHANNELS = 180  # whole groups of rows for `multiply`, which takes five or six at a time
 
 
 def _block(channels: int, filters: int) -> int:
@@ -148,10 +148,10 @@ def _apply(x: Array, u: Array, filters: int, bias: Array, pad: Pair, context: Co
 
 def _weight_gradient(grad: Array, x: Array, weight: Array, pad: Pair, context: Context) -> Array:
     (channels, filters), samples = weight.shape[2:], x.shape[2]
-    if channels > _MOST_CHANNELS:  # the gradient of U would not stay in cache
+    if channels > _MAX_CHANNELS:  # the gradient of U would not stay in cache
         grad_weight = context.like(weight)
-        for first in range(0, channels, _MOST_CHANNELS):
-            part = slice(first, first + _MOST_CHANNELS)
+        for first in range(0, channels, _MAX_CHANNELS):
+            part = slice(first, first + _MAX_CHANNELS)
             inputs, weights = np.ascontiguousarray(x[..., part]), weight[:, :, part]
             grad_weight[:, :, part] = _weight_gradient(grad, inputs, weights, pad, context)
         return grad_weight

@@ -16,14 +16,14 @@ from skvision._runtime.cache.store import Cache, is_kept, once_per_image, second
 from skvision._runtime.types import Array
 from skvision.images import Geometry, Images, content_hash
 
-# The number of pixels from which caching an image, and the compiled kernels, save time.
+# Caching and the compiled kernels save time only for images with at least this many pixels.
 LARGE_IMAGE = 2**13
 
 Measured = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
-class KeptImages:
+class CachedImages:
     """The cached pixels and descriptors of images. `key` identifies how they are decoded."""
 
     cache: Cache
