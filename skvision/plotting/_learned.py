@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.types import Array
 from skvision.features import Encoder, PolarWarp, extractor_of
 from skvision.images import Geometry, ImageBatch, resize
-from skvision.plotting._tiles import all_steps, filter_images, mosaic, weight_images
+from skvision.plotting._tiles import all_steps, filter_images, is_one_vs_one, mosaic, weight_images
 from skvision.plotting._words import discriminative_words, in_rows
 
 _CLASSES_WITH_WORDS = 8
@@ -66,9 +66,8 @@ def _templates(
     model: BaseEstimator, classes: Sequence[object], names: Sequence[object]
 ) -> Learned | None:
     *earlier, linear = all_steps(model)
-    if any(isinstance(step, PolarWarp) for step in earlier):  # nobody can read an unrolled one
-        return None
-    if hasattr(linear, "support_vectors_") and len(linear.classes_) > 2:  # a row for each pair
+    is_unrolled = any(isinstance(step, PolarWarp) for step in earlier)  # and so hard to read
+    if is_unrolled or is_one_vs_one(linear):
         return None
     weights = np.atleast_2d(linear.coef_)
     # With two classes there is one row, which belongs to the second.

@@ -1,5 +1,6 @@
 """Plots of the weights, activations and training of models."""
 
+from itertools import combinations
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -11,7 +12,14 @@ from skvision._runtime.validation import check_choice
 from skvision.images import ImageLike
 from skvision.inference import target_of, view_of
 from skvision.plotting._axes import AX, axes, literal, show, show_captioned
-from skvision.plotting._tiles import as_rgb, filter_images, mosaic, step_with, weight_images
+from skvision.plotting._tiles import (
+    as_rgb,
+    filter_images,
+    is_one_vs_one,
+    mosaic,
+    step_with,
+    weight_images,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,10 +48,12 @@ def plot_templates(
     >>> len(plotting.plot_templates(model).images)
     10
     """
-    weights = np.atleast_2d(step_with(model, "coef_", "linear model").coef_)
-    target = target_of(model)
+    linear = step_with(model, "coef_", "linear model")
+    weights, target = np.atleast_2d(linear.coef_), target_of(model)
     classes = view_of(model).head.classes_ if target.kind == "class" else target.classes()
     names = [literal(name, 14) for name in classes[-len(weights) :]] or ["weights"]
+    if is_one_vs_one(linear):
+        names = [f"{literal(a, 7)} vs {literal(b, 7)}" for a, b in combinations(classes, 2)]
     return show_captioned(ax, weight_images(model, weights, image_shape), names)
 
 

@@ -70,6 +70,11 @@ def thumbnails(X: ImageBatch, indices: Sequence[int] | Array, side: int) -> Arra
     return images.read(np.arange(len(images)), Geometry((side, side), "pad"))
 
 
+def is_one_vs_one(linear: BaseEstimator) -> bool:
+    """Whether a model's weights have a row for each pair of classes, as those of `SVC` do."""
+    return hasattr(linear, "support_vectors_") and len(getattr(linear, "classes_", ())) > 2
+
+
 def weight_images(model: BaseEstimator, weights: Array, image_shape: Shape | None = None) -> Array:
     """Rows of weights over pixels, as RGB images."""
     for step in all_steps(model) if image_shape is None else ():
@@ -79,6 +84,8 @@ def weight_images(model: BaseEstimator, weights: Array, image_shape: Shape | Non
             image_shape = len(step.radii_), len(step.angles_), step.channels_
         elif len(getattr(step, "sample_shape_", ())) in (2, 3):
             image_shape = step.sample_shape_
+        elif hasattr(step, "components_"):  # a projection, such as PCA, mixes the pixels
+            image_shape = None
     if image_shape is None or math.prod(image_shape) != weights.shape[1]:
         raise ValueError(
             "To be drawn, weights must belong to pixels. Use RawPixels, or pass image_shape."

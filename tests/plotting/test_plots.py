@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
+from sklearn.svm import SVC
 
 import skvision as sv
 from skvision import nn, plotting
@@ -25,6 +27,21 @@ def test_templates_show_the_weights_under_literal_names(digits, ax):
     assert plotting.plot_templates(model, ax=ax) is ax
     assert np.corrcoef(ax.images[3].get_array()[..., 0].ravel(), model[-1].coef_[3])[0, 1] > 0.99
     assert ax.texts[3].get_text() == r"\$\bad3^\$"
+
+
+def test_templates_of_a_one_vs_one_model_are_named_by_their_pairs(digits, ax):
+    X, y = digits
+    model = make_pipeline(sv.RawPixels(), SVC(kernel="linear")).fit(X[y < 3], y[y < 3])
+    plotting.plot_templates(model, ax=ax)
+    assert [text.get_text() for text in ax.texts] == ["0 vs 1", "0 vs 2", "1 vs 2"]
+    difference = X[y == 1].mean(axis=0) - X[y == 2].mean(axis=0)
+    assert np.corrcoef(ax.images[2].get_array()[..., 0].ravel(), difference.ravel())[0, 1] > 0.5
+
+
+def test_weights_of_principal_components_are_not_drawn_as_pixels(digits, ax):
+    model = make_pipeline(sv.RawPixels(), PCA(64), sv.LinearClassifier(alpha=1)).fit(*digits)
+    with pytest.raises(ValueError, match="must belong to pixels"):
+        plotting.plot_templates(model, ax=ax)
 
 
 def test_mistakes_are_the_most_confident_ones(digits, ax):
