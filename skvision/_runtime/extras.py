@@ -1,13 +1,7 @@
 """Optional dependencies."""
 
 import importlib
-import re
 from typing import Any
-
-
-def is_before(version: str, major: int, minor: int) -> bool:
-    """Whether a version, such as "1.7rc1", is older than this one."""
-    return tuple(map(int, re.findall(r"\d+", version)[:2])) < (major, minor)
 
 
 def missing_extra(module: str, extra: str, purpose: str) -> ImportError:

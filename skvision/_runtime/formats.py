@@ -6,11 +6,11 @@ Model files, pickles and checkpoints all pass through `upgraded` when they are o
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.fitting import FITTING_METHODS, guarded
-from skvision._runtime.migrations import State, evaluation, features, images, inference, selection
+from skvision._runtime.migrations import State, evaluation, features, images, inference
 
 FORMAT = 5
 
-MIGRATIONS = [module.MIGRATIONS for module in (images, features, evaluation, inference, selection)]
+MIGRATIONS = [module.MIGRATIONS for module in (images, features, evaluation, inference)]
 
 
 def upgraded(state: State, version: int, kinds: list[str]) -> State:

@@ -278,11 +278,11 @@ def check_dataset(
     labelled = [(it, len(images[name])) for name, (_, it, _) in parts.items() if it is not None]
     targets = FORMS[kind].read(labelled, target_names)
     entries = _entries(images, targets.labels)
-    owners = [
+    group_ids = [
         it for name, part in parts.items() for it in _groups(name, len(images[name]), part[2])
     ]
-    if groups is None and not any(owners) and (patients := patient_groups(items)):
-        owners = patients[0].tolist()
+    if groups is None and not any(group_ids) and (patients := patient_groups(items)):
+        group_ids = patients[0].tolist()
 
     near = len(items) <= NEAR_SEARCH_LIMIT if duplicates == "auto" else bool(duplicates)
     batches = [to_array(batch) for batch, _, _ in parts.values()]
@@ -309,9 +309,9 @@ def check_dataset(
     identical = sets_of_copies("identical", entries, copies.identical, np.arange(len(items)))
     altered = sets_of_copies("near-duplicate", entries, true_copies, copies.identical)
     alike = sets_of_copies("look-alike", entries, copies.groups, true_copies)
-    grouped = shared_groups(entries, owners)
+    grouped = shared_groups(entries, group_ids)
     strata = list(map(str, targets.strata))
-    is_ungrouped = groups is None and len(set(owners)) in (1, len(owners))
+    is_ungrouped = groups is None and len(set(group_ids)) in (1, len(group_ids))
     sets = targets.counted_in
     if is_ungrouped and (advice := hidden_groups(items[: len(strata)], strata, label_sets=sets)):
         grouped.append(Finding("groups in paths", [], advice))

@@ -108,23 +108,17 @@ def reading_key(what: str, batches: Sequence[Array]) -> Key:
     return key_of(fingerprint(what, installed, data_key(list(batches))))
 
 
-def search_copies(
-    *batches: ImageBatch,
-    near: bool = True,
-    image_shape: Shape | None = None,
-    n_jobs: int | None = None,
-    verbose: int = 0,
-) -> Copies:
+def search_copies(*batches: ImageBatch, verbose: int = 0) -> Copies:
     """Search the concatenated batches for copies. An unreadable file is a group of its own."""
-    items = [item for batch in batches for item in _images_or_rows(batch, image_shape)]
-    with Team(n_jobs) as team:
-        return group_copies(scan_images(items, near, team, verbose), team, verbose)
+    items = [item for batch in batches for item in _images_or_rows(batch)]
+    with Team(None) as team:
+        return group_copies(scan_images(items, True, team, verbose), team, verbose)
 
 
-def _images_or_rows(batch: ImageBatch, image_shape: Shape | None) -> Array:
+def _images_or_rows(batch: ImageBatch) -> Array:
     """Numbers in another layout, such as clips, become rows: these can still be identical."""
     try:
-        return as_images(batch, image_shape).items
+        return as_images(batch).items
     except ValueError:
         if not isinstance(batch, np.ndarray) or batch.ndim < 3:
             raise

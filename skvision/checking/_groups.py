@@ -27,12 +27,10 @@ from scipy.stats import chi2, rankdata
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.text import first_few, printable
 from skvision._runtime.types import Array
-from skvision.checking._copies.scan import READ_ERRORS
-from skvision.images import Item, decode, is_path, read_header, resize
+from skvision.images import READ_ERRORS, Item, decode, is_path, read_header, resize
 
-Appearance: TypeAlias = list[
-    Array
-]  # layout, brightness, tint, white, texture, noise, blur and size
+# An image's layout, brightness, tint, white balance, texture, noise, blur and size.
+Appearance: TypeAlias = list[Array]
 Splits: TypeAlias = Sequence[tuple[Array, Array]]
 LabelSets: TypeAlias = Sequence[Sequence[Hashable] | Array]
 

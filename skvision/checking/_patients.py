@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 
 from skvision._runtime.types import Array
-from skvision.images import dicom_tags, is_path
+from skvision.images import READ_ERRORS, dicom_tags, is_path
 
 
 def _patient_and_study(item: object) -> list[str]:
-    with suppress(ValueError, OSError, ImportError):  # decoding the file will report the error
+    with suppress(*READ_ERRORS):  # decoding the file will report the error
         return dicom_tags(item, ["PatientID", "StudyInstanceUID"])
     return ["", ""]
 

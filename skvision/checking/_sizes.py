@@ -10,9 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.types import Array
-from skvision.checking._copies.scan import READ_ERRORS
 from skvision.checking._targets import FORMS
-from skvision.images import ImageBatch, as_images
+from skvision.images import READ_ERRORS, ImageBatch, as_images
 
 _MOST_FITTED = 20_000
 _MOST_HEADERS = 3000

@@ -61,7 +61,7 @@ from skvision.images._describe import (
     why_unusable as why_unusable,
 )
 from skvision.images._dicom import is_unnamed_dicom as is_unnamed_dicom
-from skvision.images._files import Header as Header, is_path as is_path
+from skvision.images._files import READ_ERRORS as READ_ERRORS, Header as Header, is_path as is_path
 from skvision.images._forms import (
     ImageBatch as ImageBatch,
     ImageLike as ImageLike,

@@ -50,7 +50,7 @@ def marked_opacity_is_data(images: Images, headers: list[Header]) -> bool:
 def refuse_data_as_opacity(images: Images, tiffs: Sequence[int]) -> None:
     """Raise if the opacity of one of these files, about to be composited, is plainly data."""
     whole = replace(images, keep_opacity=True)
-    for index in tiffs[:_EXAMINED_FILES] if images.decoder.doubts_opacity else ():
+    for index in tiffs[:_EXAMINED_FILES] if images.decoder.checks_opacity else ():
         pixels = whole.stored(index)[0]
         opaque, partly = _opaque_and_partly([pixels])
         if partly > max(100 * opaque, pixels[..., -1].size / 2) and np.ptp(pixels[..., -1]):
@@ -72,7 +72,7 @@ def fourth_channel_is_opacity(images: Images) -> bool:
     return _looks_like_opacity(sample[::step])
 
 
-def settle_opacity(images: Images, keep: bool) -> tuple[Images, list[Header]]:
+def resolve_opacity(images: Images, keep: bool) -> tuple[Images, list[Header]]:
     """Decide which channels are opacity. Also return a sample of the resulting headers."""
     images = replace(images, alpha=False)
     headers = images.survey()

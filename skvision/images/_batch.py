@@ -83,7 +83,8 @@ class Images:
     def pick(self, indices: Array) -> "Images":
         """Some images, without copying their pixels."""
         items = np.fromiter((self.items[index] for index in indices), object, len(indices))
-        return replace(self, items=items, numbers=indices)
+        numbers = indices if self.numbers is None else [self.numbers[index] for index in indices]
+        return replace(self, items=items, numbers=numbers)
 
     def decoded_like(self, other: "Images") -> "Images":
         """These images, with the decoder and the meaning of opacity that `other` has."""

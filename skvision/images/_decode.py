@@ -42,13 +42,13 @@ _FILL_FROM = 1e30  # GDAL fills with -3.4e38 and netCDF with 9.97e36; no measure
 _USUAL_FILLS = (-9999, -32767, -32768)
 
 
-def is_plainly_8_bit(source: Encoded | Image.Image, name: str = "") -> bool:
+def is_plainly_8_bit(source: Encoded | Image.Image, name: str) -> bool:
     """Whether the name or first bytes show an 8-bit image. This is quicker than `read_header`."""
     if isinstance(source, Image.Image):
         return False
     if is_path(source) and os.fspath(source).lower().endswith(_ALWAYS_8_BIT):
         return True
-    with opened(source, name or name_of(source)) as file:
+    with opened(source, name) as file:
         prefix = file.read(_PNG_DEPTH_AT + 1)
     return prefix.startswith(_PNG_SIGNATURE) and prefix[-1] <= 8
 
@@ -69,7 +69,7 @@ class Decoder:
     """Turns files into pixels. Its subclasses in `_old_formats.py` serve older models."""
 
     geometry: ClassVar[type[Geometry]] = Geometry
-    doubts_opacity: ClassVar[bool] = True  # whether a TIFF's opacity may be refused as data
+    checks_opacity: ClassVar[bool] = True  # whether a TIFF's opacity may be refused as data
 
     def header(self, source: Encoded | Image.Image, *, name: str = "") -> Header:
         """Read the size and kind of a file or PIL image. `name` is for messages."""

@@ -4,11 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from skvision._runtime.types import Shape
-from skvision.images._bands import is_grey_in_rgb, settle_opacity
+from skvision.images._bands import is_grey_in_rgb, resolve_opacity
 from skvision.images._batch import Images
 from skvision.images._decode import decode
-from skvision.images._files import Header
+from skvision.images._files import READ_ERRORS, Header
 from skvision.images._forms import ImageBatch, ImageLike, as_images, as_objects
 from skvision.images._scale import bit_depth, measure
 
@@ -27,25 +26,25 @@ def why_unusable(image: ImageLike) -> str | None:
             decode(item, lambda height, width: (1, 1))
         elif item.dtype.kind == "f" and not np.isfinite(item).all():
             return "Cannot use the image: it has NaN or infinity."
-    except (ValueError, OSError, ImportError) as error:
+    except READ_ERRORS as error:
         return str(error)
     return None
 
 
-def describe_pixels(X: ImageBatch, image_shape: Shape | None = None) -> str:
+def describe_pixels(X: ImageBatch) -> str:
     """Name a batch's bit depth and bands, such as "12-bit grey", from a sample of its images.
 
     Unusable images are skipped.
     """
-    spread = X
+    sample = X
     if isinstance(X, np.ndarray | list):  # a million paths need not be checked for this
         chosen = np.random.default_rng(0).permutation(len(X))[:_SAMPLED]
-        spread = X[np.sort(chosen)] if isinstance(X, np.ndarray) else [X[i] for i in chosen]
-    images = as_images(spread, image_shape)
+        sample = X[np.sort(chosen)] if isinstance(X, np.ndarray) else [X[i] for i in chosen]
+    images = as_images(sample)
     usable = [i for i in images.shuffled()[:_SAMPLED] if not why_unusable(images.items[i])]
     if not usable:
         return "no readable pixels"
-    images, headers = settle_opacity(images.pick(np.array(usable)), keep=False)
+    images, headers = resolve_opacity(images.pick(np.array(usable)), keep=False)
     text = f"{_depths(images, headers)} {_bands(images, headers)}"
     if any(header.has_opacity for header in headers):
         text += ", transparency on white"

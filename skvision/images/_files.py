@@ -15,6 +15,7 @@ Upload: TypeAlias = bytes | bytearray | memoryview | BinaryIO
 
 MAX_PIXELS = 250_000_000
 MAX_VALUES = 4 * MAX_PIXELS  # over all bands
+READ_ERRORS = (ValueError, OSError, ImportError)  # all that reading an image may raise
 
 
 class Header(NamedTuple):

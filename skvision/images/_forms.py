@@ -15,7 +15,7 @@ from skvision._runtime.types import Array, Shape, StrPath
 from skvision._runtime.validation import per_axis
 from skvision.images._batch import Images
 from skvision.images._decode import SUFFIXES, read_header
-from skvision.images._files import Upload, content_of, is_path, is_upload
+from skvision.images._files import READ_ERRORS, Upload, content_of, is_path, is_upload
 
 ImageLike: TypeAlias = StrPath | Upload | Image.Image | Array  # one image
 ImageBatch: TypeAlias = Array | Iterable[ImageLike]  # several; also a column of paths
@@ -47,7 +47,7 @@ def holds_images(column: Array) -> bool:
         if not is_path(cell):
             return True
         if os.path.isfile(os.path.expanduser(cell)):  # noqa: PTH111, PTH113 (any text is allowed)
-            with suppress(ValueError, OSError, ImportError):
+            with suppress(*READ_ERRORS):
                 return Path(cell).suffix.lower() in SUFFIXES or bool(read_header(cell))
             return False
     return False

@@ -7,7 +7,7 @@ fitted attributes. The two classes at the end offer them to the transformers as 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from typing import Any, Literal, TypeAlias, TypedDict, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -24,7 +24,7 @@ from skvision.images._bands import (
     marked_opacity_is_data,
     note_mixed_bands,
     refuse_data_as_opacity,
-    settle_opacity,
+    resolve_opacity,
 )
 from skvision.images._batch import Images
 from skvision.images._decode import decoder_for
@@ -44,15 +44,6 @@ Color: TypeAlias = Literal["auto", "gray", "rgb", "keep"]
 # A shorter row is too small for an image, and scikit-learn's estimator checks pass such rows.
 _SHORTEST_FLAT_IMAGE = 6 * 6
 _LARGEST_KEPT = 256 * 256  # with size=None, larger images are shrunk even if they share a size
-
-
-class _Reading(TypedDict):
-    """Fields of `Images` that `fit` determines. This is a plain dict, since it is saved."""
-
-    bands: int | None
-    alpha: bool
-    keep_opacity: bool
-    format: int
 
 
 def with_own_range(images: Images) -> Images:
@@ -121,7 +112,7 @@ def fit_images(
 ) -> tuple[Images, list[Header]]:
     """Set `value_range_` and `channels_`. Return the images, and the headers of a sample."""
     check_choice("color", color, get_args(Color))
-    images, headers = settle_opacity(_wrap(estimator, X, reset=True), keep=color == "keep")
+    images, headers = resolve_opacity(_wrap(estimator, X, reset=True), keep=color == "keep")
     if getattr(estimator, "_needs_geometry", True):
         _refuse_flat_rows(estimator)
     if _are_flat_rows(estimator):
@@ -142,13 +133,12 @@ def fit_images(
     estimator.channels_ = {"gray": 1, "rgb": 3}.get(color, bands)
     if color == "rgb":
         note_mixed_bands(type(estimator).__name__, bands, 3)
-    reading: _Reading = {
+    estimator._reading = {  # fields of `Images`, in a plain dict since they are saved
         "bands": None if color == "gray" else bands,
         "alpha": images.alpha,
         "keep_opacity": images.keep_opacity,
         "format": images.format,
     }
-    estimator._reading = reading
     images = as_fitted(estimator, images)
     estimator._trained_on = training_levels(images, levels)
     refuse_mixed_scales(images, levels)
@@ -178,7 +168,7 @@ def as_fitted(estimator: BaseEstimator, images: Images) -> Images:
     )
 
 
-def _with_floats_settled(estimator: BaseEstimator, images: Images, levels: Levels) -> Images:
+def _with_float_range(estimator: BaseEstimator, images: Images, levels: Levels) -> Images:
     """For a model trained on integers, read each float image on their range or as 0 to 1."""
     in_unit = within_unit(levels.untyped.low, levels.untyped.high)
     if estimator.value_range_ is not None or in_unit.all():
@@ -192,7 +182,7 @@ def check_images(estimator: BaseEstimator, X: ImageBatch) -> Images:
     check_is_fitted(estimator, "channels_")
     images = as_fitted(estimator, _wrap(estimator, X, reset=False))
     levels = _measure(images)
-    images = _with_floats_settled(estimator, images, levels)
+    images = _with_float_range(estimator, images, levels)
     refuse_another_scale(images, levels, estimator._trained_on)
     return images
 
@@ -206,7 +196,7 @@ def why_on_another_scale(estimator: BaseEstimator, X: ImageBatch) -> list[str | 
         return [None] * len(to_array(X))
     images = as_fitted(estimator, _wrap(estimator, X, reset=False))
     levels = measure(images, most_uint16=len(images))
-    images = _with_floats_settled(estimator, images, levels)
+    images = _with_float_range(estimator, images, levels)
     reasons = off_scale(images, levels, estimator._trained_on)
     return [reasons.get(index) for index in range(len(images))]
 

@@ -29,7 +29,7 @@ class _Format3Tiff(Tiff):
 class _Format3(Decoder):
     """Colour profiles were ignored, a stack was its first plane, and a few TIFFs were misread."""
 
-    doubts_opacity = False
+    checks_opacity = False
 
     def _profile(self, image: Image.Image) -> None:
         return None

@@ -117,9 +117,9 @@ def measure(images: Images, most_uint16: int = _MEASURED) -> Levels:
     """Look at the values of all images that are not 8-bit. NaN and no-data raise a ValueError."""
     levels = (_measure_stack if images.stacked else _measure_each)(images, most_uint16)
     indices, low, high = levels.untyped
-    spoiled = indices[~(np.isfinite(low) & np.isfinite(high))]
-    if len(spoiled):
-        raise ValueError(f"Input contains NaN or infinity, in {images.name(spoiled.min())}.")
+    not_finite = indices[~(np.isfinite(low) & np.isfinite(high))]
+    if len(not_finite):
+        raise ValueError(f"Input contains NaN or infinity, in {images.name(not_finite.min())}.")
     return levels
 
 
@@ -137,24 +137,24 @@ def _measure_stack(images: Images, most_uint16: int) -> Levels:
 
 
 def _measure_each(images: Images, most_uint16: int) -> Levels:
-    shallow, deep, untyped, with_opacity = [], [], [], []
+    uint8, uint16, untyped, with_opacity = [], [], [], []
     for index, item in enumerate(images.items):
         if not isinstance(item, np.ndarray) and is_plainly_8_bit(item, images.name(index)):
-            shallow.append(index)
+            uint8.append(index)
             continue
         header = images.header(index)
         if header.is_tiff and header.has_opacity:
             with_opacity.append(index)
         own = dtype_range(np.dtype(header.dtype))
         if own == WORD:
-            deep.append(index)
+            uint16.append(index)
         elif own:
-            shallow.append(index)
+            uint8.append(index)
         else:
             pixels = images.stored(index)[0]
             untyped.append((index, float(pixels.min()), float(pixels.max())))
-    sample = np.random.default_rng(0).permutation(deep)[:most_uint16]
+    sample = np.random.default_rng(0).permutation(uint16)[:most_uint16]
     rows = [_uint16_row(images, index) for index in sample]
     return Levels(
-        np.array(shallow, int), Extremes.of(rows), Extremes.of(untyped), tuple(with_opacity)
+        np.array(uint8, int), Extremes.of(rows), Extremes.of(untyped), tuple(with_opacity)
     )

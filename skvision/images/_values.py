@@ -60,8 +60,8 @@ def to_three(pixels: Array) -> Array:
 
 def has_colour(pixels: Array) -> bool:
     """Whether the channels of (..., H, W, C) differ anywhere."""
-    glance = pixels[..., ::8, ::8, :]
-    return any((part[..., 1:] != part[..., :1]).any() for part in (glance, pixels))
+    subsample = pixels[..., ::8, ::8, :]
+    return any((part[..., 1:] != part[..., :1]).any() for part in (subsample, pixels))
 
 
 def over_white(pixels: Array, white: float, premultiplied: bool = False) -> Array:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import zipfile
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from typing import TypedDict
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.cache.fingerprint import versions
-from skvision._runtime.extras import is_before, require
+from skvision._runtime.extras import require
 from skvision._runtime.files import atomic_write
 from skvision._runtime.formats import FORMAT
 from skvision._runtime.messages import note, warn
@@ -44,7 +45,7 @@ class FileHeader(TypedDict):
 def skops() -> ModuleType:
     """Import the library that does the encoding."""
     version = require("skops", "models", "A model file").__version__
-    if is_before(version, 0, 16):
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 16):
         raise ImportError(
             f"A model file needs skops 0.16 or later, since {version} may run code that a file "
             "names. Run: pip install --upgrade skops"
@@ -99,11 +100,11 @@ def save(model: BaseEstimator, path: StrPath) -> None:
         except Exception as error:
             raise ValueError(f"This model holds something that cannot be saved: {error}") from error
         content = _with_header(zipfile.ZipFile(io.BytesIO(content)), model)
-        untrusted = _prove_loadable(content)  # in memory, since a pipe cannot be read back
+        untrusted = _check_loadable(content)  # in memory, since a pipe cannot be read back
         file.write(content)
-    if keepers := keeping_samples(model):
+    if names := keeping_samples(model):
         note(
-            f"{path} holds feature vectors of training images, since {' and '.join(keepers)} "
+            f"{path} holds feature vectors of training images, since {' and '.join(names)} "
             "cannot predict without them."
         )
     if untrusted:
@@ -132,7 +133,7 @@ def _with_header(source: zipfile.ZipFile, model: BaseEstimator) -> bytes:
     return file.getvalue()
 
 
-def _prove_loadable(content: bytes) -> list[str]:
+def _check_loadable(content: bytes) -> list[str]:
     """Read back what we are about to write. Return the types that need the user's trust."""
     library = skops()
     try:

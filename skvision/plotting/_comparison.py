@@ -76,12 +76,9 @@ def plot_grid_search(
     for (row, column), score in np.ndenumerate(scores):
         color = "white" if np.asarray(heat.norm(score)) < 0.6 else "black"
         ax.text(column, row, f"{score:.3f}", ha="center", va="center", color=color)
-    ax.set(
-        xticks=range(len(columns)), xticklabels=list(map(literal, columns)), xlabel=literal(x, 60)
-    )
-    ax.set(
-        yticks=range(len(rows)), yticklabels=list(map(literal, rows)), ylabel=literal(y or "", 60)
-    )
+    ax.set_xticks(range(len(columns)), list(map(literal, columns)))
+    ax.set_yticks(range(len(rows)), list(map(literal, rows)))
+    ax.set(xlabel=literal(x, 60), ylabel=literal(y or "", 60))
     return ax
 
 
@@ -98,7 +95,7 @@ def _format_ticks(axis: Axis, metric: str | None = None) -> None:
         axis.get_major_locator().set_params(nbins=5)  # type: ignore[call-arg]
 
 
-def _finished(comparison: Ranking, model: str | None, target: TargetKind) -> str:
+def _model_to_draw(comparison: Ranking, model: str | None, target: TargetKind) -> str:
     """The name of the model to draw, in a plot that needs this kind of target."""
     if comparison.target != target:
         raise ValueError(
@@ -201,7 +198,7 @@ def plot_confusions(
     >>> plotting.plot_confusions(result).images[0].get_array().shape
     (3, 3)
     """
-    name = _finished(comparison, model, "class")
+    name = _model_to_draw(comparison, model, "class")
     labels, counts, sizes, is_part = Confusions(comparison, name).matrix()
     names, shares = list(map(literal, labels)), np.divide(counts, np.maximum(sizes, 1)[:, None])
     ax, size = axes(ax, (5.5, 5)), min(9, 110 / len(labels))
@@ -243,7 +240,7 @@ def plot_predictions(
     >>> plotting.plot_predictions(result).collections[0].get_offsets().shape
     (442, 2)
     """
-    name = _finished(comparison, model, "number")
+    name = _model_to_draw(comparison, model, "number")
     points = np.array([comparison.y_true, comparison[name].predictions])
     ax, count = axes(ax, (5, 5)), points.shape[1]
     opacity = float(np.clip(8 / count**0.5, 0.05, 0.8))

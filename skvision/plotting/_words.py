@@ -29,7 +29,7 @@ class Word(NamedTuple):
     patches: Array  # (n, side, side, 3), each from another image
 
 
-class _Searched(NamedTuple):
+class _SearchedImage(NamedTuple):
     """Where one image comes nearest to each word."""
 
     pixels: Array  # RGB
@@ -47,7 +47,7 @@ class _Searched(NamedTuple):
         return resize(square, (_PATCH, _PATCH))
 
 
-def _search(encoder: Encoder, X: ImageBatch, most: int) -> list[_Searched]:
+def _search(encoder: Encoder, X: ImageBatch, most: int) -> list[_SearchedImage]:
     """Search some of the images. Those without descriptors are left out."""
     region = getattr(encoder.descriptor_, "region_size", lambda: 16)()  # a user's has none
     found = []
@@ -57,11 +57,11 @@ def _search(encoder: Encoder, X: ImageBatch, most: int) -> list[_Searched]:
             side = max(2, round(region * len(pixels) / len(image)))
             counts = np.bincount(distances.argmin(axis=1), minlength=encoder.n_words_)
             places = positions[distances.argmin(axis=0)]
-            found.append(_Searched(pixels, side, counts, distances.min(axis=0), places))
+            found.append(_SearchedImage(pixels, side, counts, distances.min(axis=0), places))
     return found
 
 
-def _word(number: int, images: Sequence[_Searched], n_patches: int, reach: int = 1) -> Word:
+def _word(number: int, images: Sequence[_SearchedImage], n_patches: int, reach: int = 1) -> Word:
     nearest = sorted(images, key=lambda image: image.distances[number])[:n_patches]
     return Word(number, np.array([image.patch(number, reach) for image in nearest]))
 
@@ -97,7 +97,7 @@ def _evenly_lit(patches: Array) -> Array:
 
 
 def _words_of_class(
-    images: Sequence[_Searched], effects: Array, n_words: int, n_patches: int
+    images: Sequence[_SearchedImage], effects: Array, n_words: int, n_patches: int
 ) -> list[Word]:
     words: list[Word] = []
     for number in np.argsort(-effects, kind="stable").tolist():
@@ -129,7 +129,7 @@ def discriminative_words(
     masks = np.array(list(members.values()))
     sample = shuffled[~masks.any(axis=0)[shuffled]][:_IMAGES_OF_OTHER_CLASSES].tolist()
     sample += [place for mask in masks for place in shuffled[mask[shuffled]][:_IMAGES_OF_A_CLASS]]
-    images: dict[int, _Searched] = {}
+    images: dict[int, _SearchedImage] = {}
     for place in dict.fromkeys(sample):
         with suppress(OSError, ValueError):  # the unpacking fails if there are no descriptors
             (images[place],) = _search(encoder, _safe_indexing(X, [rows[place]]), 1)

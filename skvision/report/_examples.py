@@ -1,8 +1,6 @@
 """The images of a comparison's report: leaks, duplicates, suspect labels and heat maps."""
 
-import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -12,9 +10,8 @@ from sklearn.utils import Bunch
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation import Ranking
 from skvision.images import is_path
-from skvision.inference import explain
 from skvision.report._errors import Errors
-from skvision.report._heat import heat_peak, heat_picture
+from skvision.report._heat import heat_map, heat_peak, heat_picture
 from skvision.report._html import thumbnail
 
 # These keep the page small, whatever was found.
@@ -99,11 +96,8 @@ def explained(comparison: Ranking, errors: Errors) -> list[tuple[Tile, str]]:
         return []
     found = []
     for index, caption, labels in errors.to_explain():
-        maps = []
-        for label in labels:
-            # A user's model may raise anything, and a fold may lack a class. That map is omitted.
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                maps.append(explain(model, images[[index]], label)[0])
+        drawn = (heat_map(model, images[[index]], label) for label in labels)
+        maps = [heat for heat in drawn if heat is not None]
         found += [(index, caption, maps)] if maps else []
     peak, shown = heat_peak(heat for *_, maps in found for heat in maps), []
     for index, caption, maps in found:

@@ -1,7 +1,5 @@
 """The figures of a comparison, for its report and its write-up."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from collections.abc import Callable

@@ -1,18 +1,30 @@
 """An image beside its heat maps, large enough to judge."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from warnings import catch_warnings
 
 import cv2
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
 from skvision.images import ImageBatch
+from skvision.inference import explain
 from skvision.report._html import picture, preview
 
 _SIDE = 336  # of the square into which each panel fits
 _GAP = 6
 _WEAK, _STRONG = np.array([[0.9, 0.1, 0.1], [1, 0.9, 0.1]], np.float32)  # red, and yellow
 _OPACITY = 0.65
+
+
+def heat_map(model: BaseEstimator, batch: ImageBatch, label: object) -> Array | None:
+    """`explain`'s map of a batch's one image, or None if the page must go without it."""
+    # A user's model may raise anything, and a fold may lack a class.
+    with suppress(Exception), catch_warnings(action="ignore"):
+        return explain(model, batch, label)[0]
+    return None
 
 
 def _excess(heat: Array) -> Array:

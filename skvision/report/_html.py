@@ -3,7 +3,6 @@
 import base64
 import io
 from dataclasses import replace
-from importlib.resources import files
 from typing import Literal
 
 import numpy as np
@@ -28,11 +27,10 @@ def fill_in(template: str, **values: object) -> str:
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.loader = jinja2.PackageLoader(__package__, "")
     environment.filters["text"] = _shortened
     environment.filters["whole"] = lambda text: " ".join(map(printable, text.splitlines()))
-    source = files(__package__).joinpath(template).read_text("utf-8")
-    page: str = environment.from_string(source).render(values)
-    return page
+    return environment.get_template(template).render(values)
 
 
 def data_url(file: io.BytesIO, kind: str) -> str:

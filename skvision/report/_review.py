@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import PurePath
-from warnings import catch_warnings
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skvision._runtime.types import Array
-from skvision.inference import Prediction, explain, interval_texts, target_of, view_of
-from skvision.report._heat import heat_peak, heat_picture
+from skvision.inference import Prediction, interval_texts, target_of, view_of
+from skvision.report._heat import heat_map, heat_peak, heat_picture
 from skvision.report._html import fill_in
 
 # These keep the page within a few megabytes.
@@ -19,16 +16,9 @@ _SHOWN = 60
 _LISTED = 200  # classes, and unreadable files
 
 
-def _heat_map(model: BaseEstimator, found: Prediction) -> Array | None:
-    # A user's model may raise anything. The page is then written without this map.
-    with suppress(Exception), catch_warnings(action="ignore"):
-        return explain(model, [found.path], found.focus)[0]
-    return None
-
-
 def _tiles(model: BaseEstimator, shown: list[Prediction]) -> Iterator[dict[str, object]]:
     """Each image beside its heat map, all on one colour scale."""
-    maps = [_heat_map(model, found) for found in shown]
+    maps = [heat_map(model, [found.path], found.focus) for found in shown]
     drawn = [(found, heat) for found, heat in zip(shown, maps, strict=True) if heat is not None]
     typical = [heat for it, heat in drawn if it.nearness == 1 and it.withheld != "unfamiliar"]
     peak = heat_peak(typical or [heat for _, heat in drawn])

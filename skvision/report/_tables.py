@@ -98,25 +98,12 @@ def _score_cells(comparison: Ranking, result: ModelResult) -> list[str]:
 
 def _main_rows(comparison: Ranking) -> Cells:
     metric = comparison.metric
-    rows = [
-        [
-            "model",
-            _heading(metric, comparison.target),
-            "95% CI",
-            "gap",
-            "95% CI",
-            "",
-            "kind",
-            "time",
-            "size",
-        ]
-    ]
+    score = _heading(metric, comparison.target)
+    rows = [["model", score, "95% CI", "gap", "95% CI", "", "kind", "time", "size"]]
     for result in comparison.values():
-        costs = (
-            ["", ""]
-            if result.error
-            else [seconds_text(seconds_of(result)), _size(result.model_size)]
-        )
+        costs = ["", ""]
+        if not result.error:
+            costs = [seconds_text(seconds_of(result)), _size(result.model_size)]
         rows.append([*_score_cells(comparison, result), result.kind, *costs])
     if metric in comparison.chance:
         chance = percent_or_number(metric, comparison.chance[metric])
@@ -219,17 +206,11 @@ def per_class(comparison: Ranking) -> Cells:
     def badness(label: object) -> list[float]:
         return np.nan_to_num([figures[label][key] for key in keys], nan=np.inf).round(9).tolist()
 
-    rows = [
-        [
-            str(label),
-            *(
-                percent_or_number(_FORMATS.get(key, "accuracy"), figures[label][key])
-                for key in keys
-            ),
-            f"{figures[label].count:,}",
-        ]
-        for label in sorted(figures, key=badness)
-    ]
+    rows = []
+    for label in sorted(figures, key=badness):
+        found = figures[label]
+        scores = (percent_or_number(_FORMATS.get(key, "accuracy"), found[key]) for key in keys)
+        rows.append([str(label), *scores, f"{found.count:,}"])
     return [[*header, "images"], *rows] if rows else []
 
 

@@ -127,4 +127,4 @@ def test_a_batch_is_described_without_its_bad_files(tmp_path):
     assert describe_pixels(X) == "int16 (0 to 255) with 13 channels"
     X = noise(1) / 255
     X[0, 0, 0] = np.nan
-    assert describe_pixels(X.reshape(12, -1), (16, 16)) == "float64 (0 to 1) grey"
+    assert describe_pixels(X.reshape(12, 16, 16)) == "float64 (0 to 1) grey"

@@ -10,6 +10,7 @@ from PIL import Image
 import skvision as sv
 from skvision import RawPixels
 from skvision.datasets import load_image_folder
+from skvision.images import as_images
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -175,3 +176,8 @@ def test_image_shape_settles_doubts_and_sizes_are_checked():
     for X, message in (np.zeros((2, 8, 9)), r"size=\(8, 8\)"), (np.zeros((8, 8)), "single image"):
         with pytest.raises(ValueError, match=message):
             model.transform(X)
+
+
+def test_a_subset_of_a_subset_names_images_by_their_place_in_the_batch():
+    images = as_images(np.zeros((10, 8, 8))).chunk(4, 9)
+    assert images.pick(np.array([3, 1])).name(0) == "image 7"

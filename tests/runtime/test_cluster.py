@@ -155,7 +155,7 @@ def test_a_comparison_outlives_a_worker_and_sends_its_array_once(cluster, digits
 
     def holders(dask_scheduler):
         """For each time that the data was sent, the workers that have it."""
-        sent = (task for task in dask_scheduler.tasks.values() if task.prefix.name == "first")
+        sent = (task for task in dask_scheduler.tasks.values() if task.prefix.name == "unwrapped")
         return [[worker.address for worker in task.who_has or ()] for task in sent]
 
     with ThreadPoolExecutor(1) as pool:

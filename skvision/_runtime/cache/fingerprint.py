@@ -18,6 +18,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from skvision._runtime.pipelines import is_estimator, package_of
 from skvision._runtime.types import StrPath
 from skvision._runtime.version import VERSION
 
@@ -87,7 +88,7 @@ def _feed(digest: "hashlib._Hash", value: object) -> None:
         _feed(digest, (value.co_code, value.co_consts, value.co_names))
     elif isinstance(value, set | frozenset):
         _feed(digest, sorted(map(fingerprint, value)))
-    elif hasattr(value, "get_params") and not isinstance(value, type):
+    elif is_estimator(value):
         _feed(digest, (type(value).__name__, _own_code(type(value)), _settings(value)))
     else:
         tag(joblib.hash(value))
@@ -98,7 +99,7 @@ def _own_code(cls: type) -> list[object]:
     return [
         member
         for base in cls.__mro__
-        if base.__module__.partition(".")[0] not in ("skvision", "sklearn")
+        if package_of(base) not in ("skvision", "sklearn")
         for member in vars(base).values()
         if isinstance(member, FunctionType)
     ]

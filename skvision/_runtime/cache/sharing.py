@@ -33,7 +33,7 @@ class Stage(NamedTuple):
     test: Rows
     seconds: dict[str, tuple[float, float]]
 
-    def charged(self, key: str, fit: float, predict: float) -> "Stage":
+    def with_time(self, key: str, fit: float, predict: float) -> "Stage":
         """The same data, with the time of one more step."""
         return self._replace(seconds=self.seconds | {key: (fit, predict)})
 
@@ -81,7 +81,7 @@ class SharedFits:
                 fitted = fit_once(step, train, self._y, groups)
             self._fitted[key] = fitted, watch.seconds
         fitted, seconds = self._fitted[key]
-        return fitted, stage.charged(key, seconds, 0)
+        return fitted, stage.with_time(key, seconds, 0)
 
     def _through(self, steps: Steps, stage: Stage) -> tuple[Steps, Stage]:
         fitted = []
@@ -112,8 +112,8 @@ class SharedFits:
             with stopwatch() as applying:
                 test = fitted.transform(test)
             stage = stage._replace(key=key, train=train, test=test)
-            charged = stage.charged(f"features of {key}", fitting.seconds, applying.seconds)
-            self._transformed[key] = fitted, charged
+            timed = stage.with_time(f"features of {key}", fitting.seconds, applying.seconds)
+            self._transformed[key] = fitted, timed
         return self._transformed[key]
 
     def _join(self, union: BaseEstimator, stage: Stage, key: str) -> tuple[BaseEstimator, Stage]:

@@ -1,4 +1,4 @@
-"""What changed from each stored format to the next, with one module for each package.
+"""What changed from each stored format to the next, with the modules named after packages.
 
 In each module, ``MIGRATIONS[n][kind]`` changes a state of format n into one of format n + 1, in
 place. A kind is "checkpoint", or the name of one of our classes; it then applies to the subclasses

@@ -1,4 +1,4 @@
-"""Migrations of the results of comparisons. Up to format 3, they did not name their format."""
+"""Migrations of `AutoClassifier`, and of results, which up to format 3 named no format."""
 
 import math
 
@@ -66,8 +66,8 @@ def _count_classes(state: State, result: State) -> None:
     weights = 1 / np.bincount(state["indices"])[state["indices"]]
     for label in state["classes"].tolist():
         has, got = state["y_true"] == label, result["predictions"] == label
-        hits, count, claims = weights @ (has & got), weights @ has, weights @ got
-        recall, precision = (float(hits / it) if it else math.nan for it in (count, claims))
+        hits, count, predicted = weights @ (has & got), weights @ has, weights @ got
+        recall, precision = (float(hits / it) if it else math.nan for it in (count, predicted))
         result["per_class"][label] = Bunch(recall=recall, precision=precision, count=round(count))
 
 
@@ -81,6 +81,7 @@ def _forget_names(state: State) -> None:
 
 
 MIGRATIONS: Migrations = {
+    2: {"AutoClassifier": new_parameters(memory=None, positive=None, recall=None)},
     3: {
         "ModelResult": _complete_model_result,
         "Comparison": _complete_comparison,

@@ -14,7 +14,7 @@ def _keep_deciding_as_before(state: State) -> None:
         new_parameters(offsets_=offsets, _keeps_labels=False, **unknown)(state)
 
 
-def _keep_judging_as_before(state: State) -> None:
+def _keep_familiarity_as_before(state: State) -> None:
     """Up to format 3, familiarity treated all classes alike, and no digests were kept."""
     if "classes_" in state:
         new_parameters(_training=None)(state)
@@ -25,5 +25,5 @@ def _keep_judging_as_before(state: State) -> None:
 MIGRATIONS: Migrations = {
     1: {"CalibratedClassifier": new_parameters(max_folds=5, _summary=None)},
     2: {"CalibratedClassifier": _keep_deciding_as_before},
-    3: {"CalibratedClassifier": _keep_judging_as_before},
+    3: {"CalibratedClassifier": _keep_familiarity_as_before},
 }

@@ -32,14 +32,14 @@ def local_cluster_set_limits() -> bool:
     is_worker = multiprocessing.current_process().name != "MainProcess" or in_dask_worker()
     if config is None or is_worker:
         return False
-    meant = config.get("distributed.nanny.pre-spawn-environ", {})
-    return "OMP_NUM_THREADS" in meant and all(
-        os.environ.get(name) == str(value) for name, value in meant.items() if value is not None
+    limits = config.get("distributed.nanny.pre-spawn-environ", {})
+    return "OMP_NUM_THREADS" in limits and all(
+        os.environ.get(name) == str(value) for name, value in limits.items() if value is not None
     )
 
 
-def _first(box: partial[None]) -> object:
-    return box.args[0]
+def _unwrapped(wrapper: partial[None]) -> object:
+    return wrapper.args[0]
 
 
 def remote_jobs(n_jobs: int | None) -> int:
@@ -58,7 +58,8 @@ def share(value: object, n_jobs: int) -> object:
         return value
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(_first, partial(print, value), pure=False)  # Dask does not inspect it
+        # Dask would search a container for tasks, but does not look inside a `partial`.
+        return client.submit(_unwrapped, partial(print, value), pure=False)
 
 
 @contextmanager

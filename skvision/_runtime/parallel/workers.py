@@ -50,8 +50,8 @@ class _SupervisedProcesses(LokyBackend):
 
     def configure(self, *arguments: object, **options: object) -> int:
         # joblib reuses its workers only for the same arguments, so relative paths stay right.
-        tie = {"initializer": _start_worker, "initargs": (os.getpid(), Path.cwd())}
-        return super().configure(*arguments, **(options | tie))
+        supervision = {"initializer": _start_worker, "initargs": (os.getpid(), Path.cwd())}
+        return super().configure(*arguments, **(options | supervision))
 
 
 def _on_threads(

@@ -12,9 +12,7 @@ from skvision._runtime.progress import progress
 from skvision._runtime.types import Array
 from skvision.checking._copies.sketch import Sketch, make_sketch, working_size
 from skvision.checking._copies.spool import SketchSpool
-from skvision.images import Item, decode
-
-READ_ERRORS = (ValueError, OSError, ImportError)
+from skvision.images import READ_ERRORS, Item, decode
 
 
 @dataclass(frozen=True)
@@ -46,13 +44,13 @@ def scan_images(items: Sequence[Item], near: bool, team: Team, verbose: int) -> 
     # reduced pixels equal another JPEG's, or if an image of the same size was hashed in full.
     digests = Counter(found.digest for found in scans)
     whole_sizes = {found.size for found in scans if not found.reduced}
-    unsettled = [
+    ambiguous = [
         index
         for index, found in enumerate(scans)
         if found.reduced and (digests[found.digest] > 1 or found.size in whole_sizes)
     ]
-    again = team.map(lambda index: _scan(items[index], near=False, may_reduce=False), unsettled)
-    for index, whole in zip(unsettled, again, strict=True):
+    again = team.map(lambda index: _scan(items[index], near=False, may_reduce=False), ambiguous)
+    for index, whole in zip(ambiguous, again, strict=True):
         scans[index] = whole if whole.error else replace(whole, sketch=scans[index].sketch)
     return scans
 

@@ -25,8 +25,8 @@ class Copies(NamedTuple):
 
     identical: Array  # shared by images with the same pixels
     groups: Array  # shared by those, by altered copies and by look-alikes
-    n_unread: int = 0  # images that could not be read, each a group of its own
-    blank: Array | None = None  # for each image, whether it is of one flat colour
+    n_unread: int  # images that could not be read, each a group of its own
+    blank: Array  # for each image, whether it is of one flat colour
 
 
 class _Strategy(NamedTuple):
@@ -71,10 +71,8 @@ def without_look_alikes(scans: Sequence[Scan], copies: Copies, team: Team, verbo
 
 def without_blanks(copies: Copies) -> Copies:
     """Make each blank image a group of its own. Any scan may begin with a black slice."""
-    if (blank := copies.blank) is None:
-        return copies
     identical, groups = (
-        np.where(blank, sets.max() + np.cumsum(blank), sets)
+        np.where(copies.blank, sets.max() + np.cumsum(copies.blank), sets)
         for sets in (copies.identical, copies.groups)
     )
     return copies._replace(identical=identical, groups=groups)
