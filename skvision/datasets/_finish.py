@@ -90,7 +90,7 @@ def _warn_of_untrained(parts: dict[str, Bunch]) -> None:
 
 def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
     """Read the targets and groups, take the sample, try the files, and say what is left out."""
-    parts, kind, names = read_targets(parts, reading)
+    parts, kind, names, unit = read_targets(parts, reading)
     _find_groups(list(parts.values()), reading)
     for name, listing in parts.items():
         if reading.max_per_class is not None:
@@ -112,5 +112,8 @@ def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
         )
         for name, p in parts.items()
     }
+    if kind == "number":
+        for part in loaded.values():
+            part.target_unit = unit
     _warn_of_untrained(loaded)
     return loaded

@@ -55,6 +55,7 @@ class Reading:
 
     target: TargetKind | None = None
     label_names: tuple[str, ...] = ()  # of a model with several labels, in the order of its columns
+    quantity: tuple[str, str] | None = None  # the heading and unit of a model's number
     file_column: Column = None
     label_column: Column = None
     group_column: Column = None

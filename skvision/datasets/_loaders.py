@@ -66,9 +66,9 @@ Bunch
     ``data`` (also as ``images``), the paths, of shape (n_images,); ``target_kind``, which is
     "class", "labels" or "number"; ``target``, accordingly the class names (n_images,), an indicator
     matrix (n_images, n_labels) or floats (n_images,); ``target_names``, the sorted classes, the
-    label of each column, or the number's name; ``groups``, of shape (n_images,), or None;
-    ``notes``, phrases that say how the data was read; and ``left_out``, a dict of what was skipped,
-    with the reason for each.""",
+    label of each column, or the number's name, which comes with ``target_unit``; ``groups``, of
+    shape (n_images,), or None; ``notes``, phrases that say how the data was read; and ``left_out``,
+    a dict of what was skipped, with the reason for each.""",
     "download": """\
 By default the data set is downloaded, checked and cached, which needs the ``download``
 extra. The environment variable ``SKVISION_DATA`` moves the cache.""",

@@ -30,6 +30,7 @@ _LABEL_HEADING = re.compile(
     r"label|class|klasse|categ|kategor|target|choice|(id|code|type|^y|^column\d+)$"
 )
 _ID_HEADING = re.compile(r"id$|index|^n[or]$|^row|^unnamed")
+_ANY_NUMBER_HEADING = re.compile(r"(label|target|value|number)s?|y|column\d+")
 _QUANTILES = 10
 
 
@@ -39,6 +40,7 @@ class ReadTargets(NamedTuple):
     parts: dict[str, Listing]
     kind: TargetKind
     names: list[str] | None = None
+    unit: str = ""  # of a number, as its cells write it
 
 
 def strata(y: Array, kind: TargetKind) -> Array:
@@ -55,6 +57,24 @@ def _place(listing: Listing, row: int) -> str:
     if listing.lines is not None:
         return f"{listing.table}, line {listing.lines[row]}"
     return str(listing.X[row]) if listing.X.ndim == 1 else f"{listing.root}, image {row}"
+
+
+def _refuse_other_quantities(parts: dict[str, Listing], reading: Reading, unit: str) -> None:
+    """Raise if the splits, or a model and its test set, may not measure the same thing."""
+    learned, learned_unit = reading.quantity or ("target", unit)
+    if unit != learned_unit and any(part.y.any() for part in parts.values()):
+        raise ValueError(
+            f"The model learned numbers with the unit {learned_unit!r}, but these have the unit "
+            f"{unit!r}. Write them as in the training table."
+        )
+    headings = {key(it): it for it in chain([learned], *(p.headings for p in parts.values()))}
+    specific = [it for name, it in headings.items() if not _ANY_NUMBER_HEADING.fullmatch(name)]
+    if len(specific) > 1 and reading.label_column is None:
+        cure = "name the column with --label-column" if reading.quantity else "head them alike"
+        raise ValueError(
+            f"The numbers for training are headed {specific[0]!r}, but those for testing "
+            f"{specific[1]!r}. If they are the same quantity in the same unit, {cure}."
+        )
 
 
 def _numbers(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
@@ -85,7 +105,8 @@ def _numbers(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
             f"The numbers in {train.table} only count its rows, as an ID does. Name the column to "
             "predict with label_column= (--label-column)."
         )
-    return ReadTargets(parts, "number", train.headings[:1] or ["target"])
+    _refuse_other_quantities(parts, reading, unit)
+    return ReadTargets(parts, "number", train.headings[:1] or ["target"], unit)
 
 
 def _refuse_measurements(train: Listing, classes: set[object]) -> None:

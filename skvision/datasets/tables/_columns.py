@@ -126,6 +126,8 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
         del names["split"]
     given = {role: table.named(role, name) for role, name in names.items() if name is not None}
     labels = [] if reading.label_column is None else table.all_named("label", reading.label_column)
+    if not labels and reading.quantity and reading.label_pattern is None:  # as in training
+        labels = [i for i, it in enumerate(table.names) if key(it) == key(reading.quantity[0])]
     if given.get("file") in labels:
         raise ValueError("file_column and label_column name the same column.")
     if len(labels) > 1 and reading.target == "number":
