@@ -22,7 +22,7 @@ from skvision.datasets import (
     read_splits,
     walk_images,
 )
-from skvision.evaluation import Labelled, SeveralLabels, Target, target_named
+from skvision.evaluation import Labelled, Number, SeveralLabels, Target, target_named
 from skvision.images import describe_pixels
 
 _MOST_RELABELLED = 0.05  # the share of a test set's labels that may be wrong by accident
@@ -36,6 +36,7 @@ def _reading(options: Namespace, target: Target | None) -> Reading:
         # Only the user's own --target labels says that a blank cell means "no label".
         "target": options.target if target is None or names else target.kind,
         "label_names": names,
+        "quantity": target.quantity if isinstance(target, Number) else None,
         "groups": not options.no_groups,
         "image_folder": options.images,
         "random_state": getattr(options, "seed", 0),
@@ -106,7 +107,10 @@ def read_parts(options: Namespace, target: Target | None = None) -> dict[str, La
     `target` is a fitted model's. It decides the kind of target and the order of the labels.
     """
     parts = read_bunches(options, target)
-    target = target or target_named(parts["train"].target_kind, parts["train"].target_names)
+    train = parts["train"]
+    if target is None and "target_unit" in train:
+        target = Number((str(train.target_names[0]), train.target_unit))
+    target = target or target_named(train.target_kind, train.target_names)
     return {name: Labelled(it.data, it.target, it.groups, target) for name, it in parts.items()}
 
 

@@ -10,7 +10,7 @@ from skvision._runtime.pipelines import steps_of
 from skvision._runtime.targets import in_order
 from skvision._runtime.text import first_few, printable
 from skvision.cli._evaluate import catch_text
-from skvision.evaluation import percent_or_number
+from skvision.evaluation import Number, percent_or_number
 from skvision.inference import COVERAGE, CalibratedModel, target_of, view_of
 from skvision.persistence import load, read_header
 from skvision.selection import AutoModel
@@ -60,8 +60,9 @@ def decision_lines(model: CalibratedModel) -> Iterator[str]:
 def _lines(model: BaseEstimator) -> Iterator[str]:
     """What a model predicts, its steps with their fitted settings, and its networks."""
     view, target = view_of(model), target_of(model)
-    if target.kind == "number":
-        yield "Predicts a number"
+    if isinstance(target, Number):
+        quantity = ", in ".join(filter(None, target.quantity or ()))
+        yield printable(f"Predicts a number: {quantity}".removesuffix(": "))
     elif target.kind == "labels":
         names = target.classes().tolist()
         yield f"{len(names)} labels, of which an image may have several: {first_few(names, 100)}"

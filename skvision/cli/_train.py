@@ -69,7 +69,7 @@ def run(options: Namespace) -> int:
         set_parameter(recipe, setting, value)
     data = training_set(
         X, y, False if options.no_groups else groups, target.kind, target.classes(y)
-    )
+    )._replace(target=target)
     with computing(options):
         trained = train(
             recipe,

@@ -147,7 +147,8 @@ class Runner:
     @cached_property
     def _data_key(self) -> Key:
         data, test = self.work.data, self.work.test
-        return key_of(data_key(*self._batches), data.y, test.y, data.target)
+        target = data.target.kind, data.target.classes(data.y)
+        return key_of(data_key(*self._batches), data.y, test.y, *target)
 
     def _model_key(self, name: str) -> Key | None:
         """Only an inner validation makes a fold depend on the groups and the seed."""

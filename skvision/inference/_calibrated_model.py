@@ -16,7 +16,7 @@ from skvision._runtime.pipelines import is_estimator
 from skvision._runtime.targets import TargetKind, has_several_columns
 from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import check_integer, integer_seed
-from skvision.evaluation import Labelled, checked_groups, read_target
+from skvision.evaluation import Labelled, Number, checked_groups, read_target
 from skvision.inference import _familiarity
 from skvision.inference._calibrators import CALIBRATORS, Calibrator, ClassShares, check_aim
 from skvision.inference._held_out import calibration_folds, hold_out
@@ -88,6 +88,8 @@ class CalibratedModel(MetaEstimatorMixin, StoredEstimator):
         self._wrap(fit_once(self.estimator, data.X, data.y, data.groups))
         if data.target.kind == "labels":
             self.target_names_ = data.target.classes()
+        elif isinstance(data.target, Number):
+            self._quantity = data.target.quantity
         self._summary: _familiarity.FamiliaritySummary | None = None
         self._training: TrainingRecord | None = None  # `train` fills it in
         calibrator = self._calibrator

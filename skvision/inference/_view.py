@@ -99,7 +99,7 @@ def target_of(model: BaseEstimator) -> Target:
     view = view_of(model)
     last = view.calibrator or view.head
     if hasattr(last, "__sklearn_tags__") and is_regressor(last):
-        return Number()
+        return Number(getattr(last, "_quantity", None))
     if hasattr(last, "target_names_"):
         return target_named("labels", last.target_names_)
     # scikit-learn's classifiers have no common way to say that they were fitted on a matrix.

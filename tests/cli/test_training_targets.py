@@ -111,3 +111,56 @@ def test_the_automatic_estimators_ship_the_recipe_that_they_scored(leaves):
     assert auto.target_names_.tolist() == auto.comparison_.classes.tolist() == NAMES
     np.testing.assert_array_equal(auto.predict(X), auto.predict_proba(X) >= auto.threshold_)
     assert auto.familiarity(X).shape == (80,)
+
+
+@pytest.fixture(scope="module")
+def weighed(leaves, tmp_path_factory):
+    """A model file of the column "weight", in grams."""
+    folder, table = tmp_path_factory.mktemp("weighed"), leaves[1][:60]
+    table.assign(weight=table.area.map("{:.1f} g".format))[["file", "weight"]].to_csv(
+        folder / "train.csv", index=False
+    )
+    flags = ["--target", "number", "--model", "pixels-softmax", "--jobs", "1"]
+    assert main(["train", str(folder / "train.csv"), *flags, "-o", str(folder / "m.skv")]) == 0
+    return str(folder / "m.skv")
+
+
+@pytest.mark.parametrize(
+    ("columns", "flags", "refusal"),
+    [
+        ({"label": "{other:.1f} g", "Weight": "{area:.1f} g"}, [], None),
+        ({"label": "{area:.1f} g"}, [], None),
+        ({"mass": "{area:.1f} g"}, ["--label-column", "mass"], None),
+        ({"dry_weight": "{other:.1f} g"}, [], "--label-column"),
+        ({"weight": "{other:.1f} oz"}, [], "'oz'"),
+    ],
+)
+def test_a_number_is_scored_only_against_its_own_quantity(
+    leaves, weighed, columns, flags, refusal, tmp_path, capsys
+):
+    test = leaves[1][60:]
+    cells = {
+        name: [form.format(area=it, other=it / 28) for it in test.area]
+        for name, form in columns.items()
+    }
+    test[["file"]].assign(**cells).to_csv(tmp_path / "test.csv", index=False)
+    status = main(["evaluate", weighed, str(tmp_path / "test.csv"), *flags])
+    out, err = capsys.readouterr()
+    if refusal:
+        assert status and refusal in err
+    else:
+        error = np.abs(sv.load(weighed).predict(list(test.file)) - test.area.round(1)).mean()
+        assert f"mean absolute error {error:.2f}," in out
+
+
+def test_describe_names_the_quantity(weighed, capsys):
+    assert main(["describe", weighed]) == 0
+    assert "weight, in g" in capsys.readouterr().out
+
+
+def test_a_test_table_of_another_quantity_is_refused(leaves, tmp_path, capsys):
+    for name, rows in ("area_mm", leaves[1][:60]), ("area_cm", leaves[1][60:]):
+        rows[["file"]].assign(**{name: rows.area}).to_csv(tmp_path / f"{name}.csv", index=False)
+    tables = [str(tmp_path / "area_mm.csv"), "--test", str(tmp_path / "area_cm.csv")]
+    assert main(["compare", *tables, "--target", "number", "--models", "pixels-softmax"])
+    assert "'area_mm', but those for testing 'area_cm'" in capsys.readouterr().err

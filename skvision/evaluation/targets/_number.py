@@ -27,6 +27,8 @@ def medians(trained: Sequence[Array], folds: Array) -> Array:
 class Number(Target):
     """`y` has a float for each image, in shape (n,)."""
 
+    quantity: tuple[str, str] | None = None  # its heading and its unit, if it came from a table
+
     kind, metric = "number", "mean_absolute_error"
     own_scores = ("mean_absolute_error", "r2", "root_mean_squared_error")
 
