@@ -16,11 +16,25 @@ from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
 from skvision.datasets._words import is_number
 
-_LIST = re.compile(r'\{"choices": *\[(.*)\]\}|\[(.*)\]|\{([^:]*)\}|c?\((.*,.*)\)|set\(\)')
+_LIST = re.compile(
+    r'\{"choices": *\[(.*)\]\}|\[(.*)\]|\{([^:]*)\}|c?\((.*,.*)\)|(?:set)?\(\)|character\(0\)'
+)
+# What NumPy and PyTorch print around a list or an item, as in array([1, 2]) and np.int64(1).
+_WRAPPED = re.compile(
+    r"\b(?:np\.\w+|array|tensor|frozenset)\((.*?)(?:, +dtype=[^()]*)?\)(?=[],]|$)"
+)
+_STRUCTURED = re.compile(r"""\[? *\{ *["'].*["'] *:|\[ *\[""")
 _QUOTED = re.compile(r"""'([^']*)'|("(?:[^"\\]|\\["\\/]|\\u[0-9a-fA-F]{4})*")""")
 # Each separator, and the share of the cells with it whose pieces must also occur as labels alone.
-_SEPARATORS = {"|": 0.0, ";": 0.5, ",": 0.5, "+": 1.0, "&": 1.0, "/": np.inf, " ": 1.0}
-_PUNCTUATION = "|;,"  # the others also occur within ordinary names of classes
+_PUNCTUATION = "|;,\t\u3001\uff0c\uff1b"  # the last three are Chinese and Japanese
+_JOINERS = "_-:#"  # so common within names that they separate only if several labels are asked for
+_SEPARATORS = (
+    dict.fromkeys(_PUNCTUATION, 0.5)
+    | {"|": 0.0, "+": 1.0, "&": 1.0, "/": np.inf, " and ": np.inf, " ": 1.0}
+    | dict.fromkeys(_JOINERS, np.inf)
+)
+_BITS = dict.fromkeys(("0", "0.", "0.0", "false", "np.false_"), False)
+_BITS |= dict.fromkeys(("1", "1.", "1.0", "true", "np.true_"), True)
 _FEW_IMAGES, _FEW_SHARE = 5, 0.1  # fewer images with two labels are probably mistakes
 
 
@@ -31,17 +45,20 @@ def are_many(several: int, total: int) -> bool:
 
 def items_of(cell: str) -> list[str] | None:
     """The items of a list as Python, NumPy, JSON, R or Label Studio write it, or else None."""
-    if not (match := _LIST.fullmatch(cell)):
-        return None
-    inner = "".join(filter(None, match.groups()))
-    if inner.startswith("{"):
+    match = _LIST.fullmatch(_WRAPPED.sub(lambda it: it[1] or "[]", cell))
+    if _STRUCTURED.match(cell) and not (match and match[1] is not None):
         raise ValueError(
             f"The label {cell[:60]!r} holds regions or other structured annotations. Give each "
             "image a class, a list of labels or a number."
         )
-    if inner.lstrip().startswith(("'", '"', "np.str_(")):
+    if not match:
+        return None
+    inner = "".join(filter(None, match.groups()))
+    if re.match(" *u?['\"]", inner):
         return [it or json.loads(text or '""', strict=False) for it, text in _QUOTED.findall(inner)]
-    return _pieces(inner, " " if re.fullmatch(r"[\d. ]*", inner) else ",")
+    if re.fullmatch(r"([\d. ]|True|False)*", inner):
+        return inner.split()
+    return _pieces(inner, "," if "," in inner else ";")
 
 
 def _pieces(cell: str, separator: str) -> list[str]:
@@ -70,6 +87,8 @@ def _separates(separator: str, cells: Set[str], known: Set[str], reading: Readin
     is_usual = 2 * len(explained) > len(combined) or (bool(explained) and separator != " ")
     is_likely = is_usual or reuse > 1.5 or are_codes or separator == "|"
     overlaps = any(alone.intersection(it) for it in combined.values())
+    if separator in _JOINERS:
+        return reading.wants_labels and 2 * len(explained) > len(combined)
     if known:  # other labels are already apart, so these must be made of them
         return separator == "|" or 2 * len(explained) >= len(combined)
     if reading.wants_labels:
@@ -105,7 +124,7 @@ def _lists(cells: Set[str], reading: Reading) -> dict[str, list[str]]:
 
 def _are_indicators(rows: Collection[list[str]]) -> bool:
     """Whether all rows are like [0, 1, 0]."""
-    is_binary = {item for row in rows for item in row} <= {"0", "1", "0.0", "1.0", "0.", "1."}
+    is_binary = all(item.lower() in _BITS for row in rows for item in row)
     return is_binary and len(lengths := set(map(len, rows))) == 1 and min(lengths) > 1
 
 
@@ -127,7 +146,10 @@ def split_cells(cells: Set[str], known: Set[str], reading: Reading) -> dict[str,
             known = known | {it for it in pieces if not set(it) & set(_PUNCTUATION)}
     found |= listed
     if _are_indicators(found.values()):
-        return {cell: [str(i) for i, it in enumerate(found[cell]) if float(it)] for cell in found}
+        return {
+            cell: [str(i) for i, it in enumerate(row) if _BITS[it.lower()]]
+            for cell, row in found.items()
+        }
     return found
 
 

@@ -40,7 +40,11 @@ def marks(wanted, names=("scab", "rust", "rot"), yes="1", no="0"):
 
 
 @pytest.mark.parametrize(
-    ("yes", "no"), [("1", "0"), ("1,0", "0,0"), ("TRUE", "False"), ("Y", "n"), ("x", ""), ("✓", "")]
+    ("yes", "no"),
+    [
+        *[("1", "0"), ("1,0", "0,0"), ("TRUE", "False"), ("Y", "n"), ("x", ""), ("✓", "")],
+        *[("Present", "Absent"), ("Checked", "Unchecked"), ("☒", "☐"), ("sí", "no")],
+    ],
 )
 def test_a_column_for_each_label(table, yes, no):
     wanted = [set(), *SETS, set()]
@@ -52,7 +56,11 @@ def test_a_column_for_each_label(table, yes, no):
 @pytest.mark.parametrize(
     "write",
     [
-        *(separator.join for separator in ("|", ";", ", ", " ", " + ", " | ")),
+        *(separator.join for separator in ("|", ";", ", ", " ", " + ", " | ", "、")),
+        lambda it: repr(np.array(it)),
+        lambda it: str(list(np.array(it))),
+        lambda it: str(frozenset(it)),
+        lambda it: f"[{';'.join(it)}]",
         str,
         lambda it: str(tuple(it)),
         lambda it: str(np.array(it)),
@@ -73,10 +81,51 @@ def test_several_labels_in_a_cell(table, write):
         (["['a, b', 'c']", "[]", "['c']"], [{"a, b", "c"}, set(), {"c"}]),
         (["16 0", "7 1 0", "5"], [{"16", "0"}, {"7", "1", "0"}, {"5"}]),
         (["[1, 1, 0]", "[0, 0, 1]", "[0, 0, 0]"], [{"0", "1"}, {"2"}, set()]),
+        (["[True, True, False]", "[False False  True]"], [{"0", "1"}, {"2"}]),
+        (["[np.int64(0), np.int64(1), np.int64(1)]", "tensor([1, 0, 0])"], [{"1", "2"}, {"0"}]),
+        (["('a', 'b')", "('a',)", "()", "character(0)"], [{"a", "b"}, {"a"}, set(), set()]),
     ],
 )
 def test_only_the_separator_separates(table, cells, wanted):
     assert sets(load_image_table(table("label", cells))) == wanted
+
+
+@pytest.mark.parametrize("separator", ["_", "-", ":", "#", " and "])
+def test_what_also_joins_words_separates_labels_on_request(table, separator):
+    path = table("label", [separator.join(sorted(it)) for it in SETS])
+    assert sets(load_image_table(path, target="labels")) == SETS
+
+
+def test_names_with_underscores_stay_whole(table):
+    cells = ["cloudy", "partly_cloudy", "bare_ground cloudy", "bare_ground", "ground"]
+    found = sets(load_image_table(table("label", cells), target="labels"))
+    assert found == [set(it.split()) for it in cells]
+
+
+@pytest.mark.parametrize("cell", ['{"rust": 1, "scab": 0}', "{'a': {'b': True}}", "[['a'], ['b']]"])
+def test_a_structured_cell_is_no_label(table, cell):
+    with pytest.raises(ValueError, match="structured"):
+        load_image_table(table("label", [cell, "a", "b"]))
+
+
+@pytest.mark.parametrize("header", ["label\tlabel2\tlabel3", "Disease 1\tDisease 2\tDisease 3"])
+def test_names_in_numbered_columns(table, header):
+    assert sets(load_image_table(table(header, ["\t".join(sorted(it)) for it in SETS]))) == SETS
+
+
+@pytest.mark.parametrize("header", ["label\tsecond\tthird", "label\t\t"])
+def test_names_in_other_columns_may_be_further_labels(table, header):
+    path = table(header, ["\t".join(sorted(it)) for it in SETS])
+    with pytest.raises(ValueError, match="--target labels.*--label-column"):
+        load_image_table(path)
+    assert sets(load_image_table(path, target="labels")) == SETS
+    assert sets(load_image_table(path, label_column="1,2,3")) == SETS
+    assert load_image_table(path, label_column="label").target_kind == "class"
+
+
+def test_a_second_opinion_is_no_further_label(table):
+    path = table("label\tlabel2", ["a\ta", "b\tb", "c\ta"])
+    assert load_image_table(path).target.tolist() == ["a", "b", "c"]
 
 
 def test_label_studios_other_columns_are_no_labels(table):

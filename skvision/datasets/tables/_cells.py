@@ -3,8 +3,12 @@
 import re
 from functools import lru_cache
 
-_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|wahr|vrai|yes|y|ja|oui|[x✓✔☑✅]\ufe0f?", re.IGNORECASE)
-_NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|falsch|faux|no|n|nein|non|[☐✗✘❌]", re.IGNORECASE)
+_YES = re.compile(
+    r"(?i)1([.,]0*)?(e\+?0+)?|true|wahr|vrai|yes|y|ja|oui|s[ií]|present|checked|[x✓✔√☑☒✅]\ufe0f?"
+)
+_NO = re.compile(
+    r"(?i)0([.,]0*)?(e\+?0+)?|false|falsch|faux|no|n|nein|non|absent|unchecked|[☐✗✘❌]"
+)
 # What spreadsheets, pandas and databases write for no value; and what may also be a class.
 # A spreadsheet's errors are in its user's language: #N/B, #¡REF!, #DEEL/0!, #YOK, Err:502.
 _MISSING = re.compile(

@@ -1,6 +1,7 @@
 """Which columns of a table hold the labels, and each row's label as text."""
 
 import re
+from collections import Counter
 
 from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
@@ -15,7 +16,7 @@ from skvision.datasets._listing import (
 from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
 from skvision.datasets._words import is_number, key, words
-from skvision.datasets.tables._cells import is_one_hot, truth, without_missing
+from skvision.datasets.tables._cells import is_flag, is_one_hot, truth, without_missing
 from skvision.datasets.tables._groups import may_be_groups, names_groups
 from skvision.datasets.tables._header import FOLDER_NAMES, LABEL_NAMES, Table
 
@@ -43,6 +44,54 @@ def _indicator_columns(table: Table, free: list[int]) -> list[int]:
     empty = [i for i, cells in enumerate(table.columns) if table.names[i] and not any(cells)]
     has_blanks = any("" in table.columns[i] for i in found)
     return sorted(found + empty) if has_blanks and len(found) > 1 else found
+
+
+def _are_numbered(table: Table, first: int, other: int) -> bool:
+    """Whether two headings differ only in a number."""
+    return bool(table.header) and words(table.names[first]) == words(table.names[other]) != []
+
+
+def _continues(table: Table, first: int, other: int, reading: Reading) -> bool:
+    """Whether a column holds further labels, as "label 2" does beside "label 1".
+
+    It has the first column's names, but not in the same row, as a second opinion would.
+    """
+    firsts, cells = table.columns[first], without_missing(table.columns[other])
+    is_numbered = _are_numbered(table, first, other)
+    names = set(map(spelling, set(firsts) - {""}))
+    if len(names) < 3 or is_flag(cells) or _is_indicator(firsts):
+        return False
+    if are_quantities(set(firsts) - {""}) and not (is_numbered and reading.wants_labels):
+        return False
+    rows = Counter(zip(firsts, cells, strict=True))
+    filled = shared = repeated = 0
+    for (a, b), count in rows.items():
+        if b and spelling(b) != "none":
+            filled += count
+            shared += count * (spelling(b) in names)
+            repeated += count * (spelling(a) == spelling(b))
+    return 20 * repeated < filled and (
+        2 * shared > filled or (is_numbered and reading.wants_labels)
+    )
+
+
+def _with_further_labels(table: Table, first: int, free: list[int], reading: Reading) -> list[int]:
+    """The column `first` and those that continue it, or nothing if none does."""
+    found = [i for i in free if i != first and _continues(table, first, i, reading)]
+    numbered = [i for i in free if _are_numbered(table, first, i)]
+    others = [table.names[i] or f"column {i}" for i in found if i not in numbered]
+    if others and not reading.wants_labels:
+        raise ValueError(
+            f"In {table.path}, {first_few(others)} may hold further labels beside "
+            f"{table.names[first]!r}. Pass {target_option('labels')} to read them all, or name one "
+            f"column with {option('label_column')}."
+        )
+    return [first, *sorted({*found, *numbered} - {first})] if found else []
+
+
+def hold_names(table: Table, columns: list[int], reading: Reading) -> bool:
+    """Whether several columns of labels name them, and do not say yes or no to their headings."""
+    return any(_continues(table, columns[0], i, reading) for i in columns[1:])
 
 
 def label_columns(table: Table, free: list[int], reading: Reading) -> list[int]:
@@ -88,13 +137,15 @@ def label_columns(table: Table, free: list[int], reading: Reading) -> list[int]:
                 f"'{table.names[indicators[0]]},{table.names[indicators[1]]},...'. "
                 f"{target_option('labels')} takes the columns that say yes or no."
             )
-    if not named and not free:
+    if not (candidates := named or free):
         raise UnlabelledError(
             f"{table.path} needs a column of file names and one of labels. Name that with "
             f"{option('label_column')}, or take the labels from the file names with "
             f"{option('label_pattern')}."
         )
-    return [table.only("label", named or free)]
+    is_single = reading.target in ("class", "number")
+    found = [] if is_single else _with_further_labels(table, candidates[0], free, reading)
+    return found or [table.only("label", candidates)]
 
 
 def _in_one_column(cells: list[str], reading: Reading) -> list[str]:
@@ -121,6 +172,10 @@ def labels_in(table: Table, columns: list[int], reading: Reading) -> list[str]:
     """Each row's cell, or the headings of the columns that say yes. "" is a missing label."""
     if len(columns) < 2:
         return _in_one_column(table.columns[columns[0]], reading) if columns else []
+    if hold_names(table, columns, reading):
+        firsts = _in_one_column(table.columns[columns[0]], reading)
+        named = zip(firsts, *(without_missing(table.columns[i]) for i in columns[1:]), strict=True)
+        return ["\n".join(filter(None, row)) for row in named]
     names = headings(table, columns)
     rows = list(zip(*(table.columns[i] for i in columns), strict=True))
     # A blank means no among ticks, but may mean "not labelled yet" where no is written out.

@@ -29,7 +29,7 @@ from skvision.datasets.tables._cells import without_missing
 from skvision.datasets.tables._files import Files
 from skvision.datasets.tables._groups import groups_in_columns
 from skvision.datasets.tables._header import Table, make_table
-from skvision.datasets.tables._labels import headings, labels_in
+from skvision.datasets.tables._labels import headings, hold_names, labels_in
 from skvision.datasets.tables._matching import match_files
 from skvision.datasets.tables._rows import holds_predictions, read_text, split_rows
 from skvision.datasets.tables._split import parts_in_column, parts_in_paths
@@ -92,6 +92,8 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
     y = np.array(labels, object)
     listing = Listing(files.folder, y, y, table=path, label_guessed=roles.label_guessed)
     listing.lines, listing.headings = np.array(table.lines), headings(table, roles.labels)
+    if hold_names(table, roles.labels, reading):  # several headings would be taken for labels
+        del listing.headings[1:]
     listing.may_have_decimal_commas = table.may_have_decimal_commas
     if roles.group is not None:
         listing.groups = np.array(without_missing(table.columns[roles.group]), object)
@@ -189,8 +191,9 @@ def load_image_table(
     the only one left.
 
     Several labels may be columns of 0 and 1 (or yes and no, or ticks and blanks), cells such as
-    ``rust|scab``, ``rust scab`` or ``['rust', 'scab']``, or one row for each label. If every image
-    has exactly one, they are classes. An empty cell means "no label" only with ``target="labels"``.
+    ``rust|scab``, ``rust scab`` or ``['rust', 'scab']``, names in columns such as ``label1`` and
+    ``label2``, or one row for each label. If every image has exactly one, they are classes. An
+    empty cell means "no label" only with ``target="labels"``.
 
     With ``target="number"``, decimal commas, thousands separators and one unit or currency are
     understood. Without `target`, more than 20 different numbers are an error, unless they are the
