@@ -44,7 +44,7 @@ LOADERS = entries(r"""
         A table's encoding, such as "cp1251", unless it is UTF-8, UTF-16 or Windows-1252.
     on_error : {"raise", "skip"}, optional
         Decode every file now, and raise an error for bad ones or leave them out. By default no
-        file is opened until an estimator needs it. "skip" also leaves out a table's rows whose
+        file is decoded until an estimator needs it. "skip" also leaves out a table's rows whose
         file or label is missing.
     label_pattern : str, optional
         A regular expression that is searched in each path below the images' folder, written with

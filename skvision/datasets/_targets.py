@@ -5,6 +5,7 @@ The readers leave each image's label as text. Here it becomes the `y` that estim
 
 import re
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ _LABEL_HEADING = re.compile(
 _ID_HEADING = re.compile(r"id$|index|^n[or]$|^row|^unnamed")
 _ANY_NUMBER_HEADING = re.compile(r"(label|target|value|number)s?|y|column\d+")
 _QUANTILES = 10
+_MOST_OPENED = 20_000  # files; among more, only those of the same name are compared unasked
 
 
 class ReadTargets(NamedTuple):
@@ -203,7 +205,7 @@ def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Read
 def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[str, Listing]:
     """Give an image that lies in several class folders all their labels, unless few images do."""
     copies = {
-        name: copies_across_classes(part, by_name=not reading.wants_labels)
+        name: copies_across_classes(part, not reading.wants_labels and len(part.X) > _MOST_OPENED)
         for name, part in parts.items()
         if part.table is None and part.X.ndim == 1
     }
@@ -211,6 +213,16 @@ def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[st
     total = sum(len(parts[name].X) for name in copies) - count
     if not count or not (reading.wants_labels or are_many(count, total)):
         return parts
+    for name, found in () if reading.wants_labels else copies.items():
+        files = [parts[name].X[rows].tolist() for it in found.values() for rows in it]
+        renamed = [it for it in files if len({Path(path).name for path in it}) > 1]
+        if 2 * len(renamed) > len(files):
+            raise ValueError(
+                f"{count:,} images lie in several class folders under different names, such as "
+                f"{renamed[0][0]} and {renamed[0][1]}. Pass {target_option('labels')} to give "
+                f"each the labels of all its folders, or {target_option('class')} to keep the "
+                "conflicting copies."
+            )
     note(f"{count:,} images lie in several class folders, and have the labels of all of them.")
     return parts | {
         name: with_copies_merged(parts[name], (rows for it in sets.values() for rows in it))

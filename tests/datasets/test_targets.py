@@ -297,6 +297,12 @@ def test_one_image_in_several_class_folders(tmp_path):
     assert load_image_folder(mislabelled).target.shape == (18,)
     assert load_image_folder(mislabelled, target="labels").target.shape == (17, 2)
 
+    for path in list((tmp_path / "many").glob("*/*.png")):
+        path.rename(path.with_stem(f"{path.parent.name}_{path.stem}"))
+    with pytest.raises(ValueError, match="different names.*--target labels.*--target class"):
+        load_image_folder(tmp_path / "many")
+    assert load_image_folder(tmp_path / "many", target="labels").target.shape == (15, 3)
+
 
 def parts_of(*arguments, target=None):
     add_data(parser := ArgumentParser())
