@@ -7,9 +7,10 @@ from typing import Literal, TypeAlias, TypeVar, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn.base import ClassifierMixin
 
 from skvision._runtime.text import first_few
-from skvision._runtime.types import Array
+from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import refuse_missing
 
 T = TypeVar("T")
@@ -93,6 +94,19 @@ def aligned_indicators(
             f"({first_few(wanted, 12)}); got {first_few(columns, 12) or indicators.shape[1]}."
         )
     return indicators
+
+
+class NamedLabelsMixin(ClassifierMixin):
+    """A classifier that matches a `DataFrame`'s columns to its `target_names_`, if it has any."""
+
+    def _in_fitted_order(self, y: ArrayLike, name: str = "y") -> ArrayLike:
+        if hasattr(self, "target_names_") and hasattr(y, "columns"):
+            return aligned_indicators(y, np.shape(y)[0], self.target_names_, name)
+        return y
+
+    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy. With several labels, a sample counts if all of them are right."""
+        return float(super().score(X, self._in_fitted_order(y), sample_weight))
 
 
 def check_numbers(y: ArrayLike | None, count: int, name: str = "y") -> Array:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skvision._runtime.docstrings import COMMON, documented, entries
 from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.parallel.threads import Team
-from skvision._runtime.targets import has_several_columns
+from skvision._runtime.targets import NamedLabelsMixin, has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Auto, Matrix, Seed, StrPath
 from skvision._runtime.validation import (
@@ -85,6 +84,8 @@ _ATTRIBUTES = entries("""
         The labels, sorted. For an indicator matrix, the indices of its columns.
     multilabel_ : bool
         Whether `y` was an indicator matrix.
+    target_names_ : ndarray of shape (n_labels,)
+        Only if that was a DataFrame with names for its columns. Later ones are matched by name.
     n_iter_ : int
         The epochs or iterations of the last call.
     loss_curve_ : list of float
@@ -162,7 +163,7 @@ def _has_probabilities(classifier: "ScoringMixin") -> bool:
     return True
 
 
-class ScoringMixin(ClassifierMixin):
+class ScoringMixin(NamedLabelsMixin):
     """The prediction methods, computed from a subclass's `_final_scores` (n_samples, n_classes)."""
 
     loss: LossName = "log_loss"
@@ -172,6 +173,14 @@ class ScoringMixin(ClassifierMixin):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _learn_classes(self, y: ArrayLike, labels: Array, listed: ArrayLike | None = None) -> None:
+        """Set the attributes that describe `y`, whose checked form is `labels`."""
+        self.classes_, self.multilabel_ = classes_of(labels, listed), labels.ndim == 2
+        names = [name for name in getattr(y, "columns", ()) if isinstance(name, str)]
+        vars(self).pop("target_names_", None)
+        if self.multilabel_ and len(set(names)) == len(self.classes_):
+            self.target_names_ = np.array(names)
 
     def decision_function(self, X: Data) -> Array:
         """Return the scores (n_samples, n_classes), or for a binary target ``s1 - s0``.
@@ -283,9 +292,9 @@ class BaseClassifier(ScoringMixin, MatrixInputMixin, StoredEstimator):
         """Check the input, and return it with its `class_mass`."""
         self._check_params()
         samples = self._samples(X, reset=not resume)
-        labels = check_target(y, samples.count)
+        labels = check_target(self._in_fitted_order(y) if resume else y, samples.count)
         if not resume:
-            self.classes_, self.multilabel_ = classes_of(labels, classes), labels.ndim == 2
+            self._learn_classes(y, labels, classes)
         data = self._encoded(samples, labels, sample_weight, "y")
         label_weight = label_weights(data.y, data.weight, self.class_weight)
         mass = class_mass(data.y, data.weight, len(self.classes_), label_weight)
@@ -345,7 +354,7 @@ class BaseClassifier(ScoringMixin, MatrixInputMixin, StoredEstimator):
             raise ValueError("Pass both X_val and y_val, or neither.")
         if X_val is not None:
             samples = self._samples(X_val, reset=False)
-            labels = check_target(y_val, samples.count, "y_val")
+            labels = check_target(self._in_fitted_order(y_val, "y_val"), samples.count, "y_val")
             validation = self._encoded(samples, labels, None, "y_val")
             task = task._replace(validation=validation._replace(rows=np.arange(samples.count)))
         self._class_mass = mass

@@ -21,7 +21,6 @@ from skvision.classifiers._labels import (
     ClassWeight,
     check_groups,
     check_target,
-    classes_of,
     encode,
     indicators,
     label_weights,
@@ -188,7 +187,7 @@ class RegionClassifier(ScoringMixin, DescriptorMixin):
         batch, rng = self._training_batch(X), np.random.default_rng(draw_seed(self.random_state))
         labels = check_target(y, len(batch))
         groups = check_groups(groups, len(batch))
-        self.classes_, self.multilabel_ = classes_of(labels), labels.ndim == 2
+        self._learn_classes(y, labels)
         indices = encode(labels, self.classes_)
         weight = sample_weights(indices, self.classes_, None, self.class_weight)
         label_weight = label_weights(indices, weight, self.class_weight)

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from skvision._runtime.docstrings import documented, entries
 from skvision._runtime.formats import StoredEstimator
+from skvision._runtime.targets import NamedLabelsMixin
 from skvision._runtime.types import Array, Rows, Seed
 from skvision.evaluation import Positive
 from skvision.inference._calibrated_model import (
@@ -36,7 +38,7 @@ DECISION_PARAMETERS = entries("""
 
 
 @documented(DECISION_PARAMETERS)
-class CalibratedClassifier(ClassifierMixin, CalibratedModel):
+class CalibratedClassifier(NamedLabelsMixin, CalibratedModel):
     """Calibrate a classifier's probabilities, and optionally set a threshold for a recall.
 
     The classifier is fitted on all samples, and keeps its labels. Its scores get a temperature and
@@ -161,6 +163,10 @@ class CalibratedClassifier(ClassifierMixin, CalibratedModel):
         self : CalibratedClassifier
             The fitted estimator.
         """
+        if target_names is None and isinstance(self.estimator, FrozenEstimator):
+            view = view_of(self.estimator)  # its columns are already in an order
+            names = list(getattr(view.calibrator or view.head, "target_names_", ()))
+            target_names = names if names and isinstance(names[0], str) else None
         return self._fit(samples_to_fit(X, y, groups, self, target_names))
 
     @documented(DECISION_PARAMETERS)

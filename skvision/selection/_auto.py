@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skvision._runtime.cache.store import CacheFolder
 from skvision._runtime.docstrings import documented, entries
+from skvision._runtime.targets import NamedLabelsMixin
 from skvision._runtime.types import Array, Device, Seed, Shape
 from skvision.checking import NEAR_SEARCH_LIMIT
 from skvision.evaluation import Positive
@@ -45,7 +46,7 @@ _SHARED = entries("""
 
 
 @documented(DUPLICATES_PARAMETERS, DECISION_PARAMETERS, _SHARED)
-class AutoClassifier(ClassifierMixin, AutoModel):
+class AutoClassifier(NamedLabelsMixin, AutoModel):
     """Compare recipes within a time limit, and fit and calibrate the best of them.
 
     It predicts one class for an image, or several labels if `y` is an indicator matrix.

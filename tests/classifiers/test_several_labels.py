@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, sparse
 from sklearn.datasets import make_multilabel_classification
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
@@ -144,3 +145,22 @@ def test_the_fine_tuned_network_learns_each_label(resnet_folder, short_resnet):
     model = sv.FineTunedClassifier(size=12, weights=resnet_folder, max_iter=8, jitter=0)
     model.set_params(random_state=0, n_jobs=1).fit(*stripes(48))
     assert model.score(*stripes(30, seed=1)) > 0.9
+
+
+def test_a_table_of_labels_is_matched_by_its_columns_names():
+    table = pd.DataFrame(Y, columns=["c", "a", "b"])
+    turned = table[["a", "b", "c"]]
+    first, second = (
+        sv.MLPClassifier(max_iter=3, random_state=0).fit(X, table, X_val=X, y_val=it)
+        for it in (table, turned)
+    )
+    assert first.history_["val_loss"] == second.history_["val_loss"]
+    np.testing.assert_array_equal(
+        first.partial_fit(X, table).predict_proba(X), second.partial_fit(X, turned).predict_proba(X)
+    )
+    linear = sv.LinearClassifier().fit(X, table)
+    calibrated = sv.CalibratedClassifier(FrozenEstimator(linear), random_state=0).fit(X, turned)
+    assert calibrated.target_names_.tolist() == ["c", "a", "b"]
+    for model in linear, calibrated:
+        assert model.score(X, turned) == model.score(X, Y) > model.score(X, turned.to_numpy())
+    assert not hasattr(linear.fit(X, Y), "target_names_")
