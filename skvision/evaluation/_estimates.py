@@ -90,7 +90,13 @@ def _jackknife(model: Pooled, name: str, groups: Array, seed: int) -> tuple[Arra
 def _of_other_target(model: Pooled, name: str, groups: Array, seed: int) -> Estimate:
     """A score of several labels or of a number. The target says what each image counts for."""
     tested, sign = model.tested, -1 if is_loss(name) else 1
-    score, shares = model.score(name), tested.target.shares(tested.y, tested.weights)
+    # The micro F1 pools the labels, so that a rare one has no more weight than its images.
+    y = (
+        tested.y.sum(axis=1, keepdims=True)
+        if name == "f1_micro" and tested.y.ndim == 2
+        else tested.y
+    )
+    score, shares = model.score(name), tested.target.shares(y, tested.weights)
     by_group, by_fold = (sign * terms for terms in _jackknife(model, name, groups, seed))
     found = _with_shares(model, sign * score, by_group, by_fold, shares, groups)
     if tested.target.kind == "labels" and name in tested.target.own_scores:

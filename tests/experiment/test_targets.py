@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import skvision as sv
-from skvision.evaluation import SeveralLabels, stratified
+from skvision.evaluation import SeveralLabels, score_intervals, stratified
 from skvision.evaluation.targets._several_labels import average_precisions
 
 NAMES = ["rust", "scab", "miner"]
@@ -267,3 +267,15 @@ def test_errors_are_printed_at_any_scale(unit, text):
 def test_a_gap_between_tiny_errors_is_no_tie():
     result = compared({"a": Ridge(1), "b": Ridge(2)}, AGES * 1e-15, target="number")
     assert "not significant" in result.answer
+
+
+def test_a_rare_label_hardly_widens_the_interval_of_the_micro_f1():
+    rng = np.random.default_rng(0)
+    y = np.column_stack([rng.integers(2, size=(200, 2)), np.arange(200) < 1])
+    said = np.where(rng.random(y.shape) < [0.1, 0.1, 0], 1 - y, y)
+    widths = []
+    for count in 2, 3:
+        target, part = SeveralLabels(tuple(range(count))), np.s_[:, :count]
+        found = score_intervals(target, y[part], said[part], None, np.arange(200))
+        widths.append(np.ptp(found["f1_micro"]))
+    assert widths[1] == pytest.approx(widths[0], rel=0.1)
