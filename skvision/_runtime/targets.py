@@ -51,6 +51,11 @@ def quantile_bins(y: Array, count: int) -> Array:
     return np.unique(ranks, return_inverse=True)[1]
 
 
+def rarest_label(y: Array) -> Array:
+    """The column of each row's rarest label in an indicator matrix, or -1 if it has none."""
+    return np.where(y.any(axis=1), np.where(y, y.sum(axis=0), np.inf).argmin(axis=1), -1)
+
+
 def has_several_columns(y: object) -> bool:
     """Whether `y` is a matrix, as that of several labels is."""
     shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape

@@ -178,9 +178,10 @@ class ScoringMixin(NamedLabelsMixin):
         """Set the attributes that describe `y`, whose checked form is `labels`."""
         self.classes_, self.multilabel_ = classes_of(labels, listed), labels.ndim == 2
         names = [name for name in getattr(y, "columns", ()) if isinstance(name, str)]
-        vars(self).pop("target_names_", None)
         if self.multilabel_ and len(set(names)) == len(self.classes_):
             self.target_names_ = np.array(names)
+        elif hasattr(self, "target_names_"):
+            del self.target_names_
 
     def decision_function(self, X: Data) -> Array:
         """Return the scores (n_samples, n_classes), or for a binary target ``s1 - s0``.
@@ -352,7 +353,7 @@ class BaseClassifier(ScoringMixin, MatrixInputMixin, StoredEstimator):
             )
         if (X_val is None) != (y_val is None):
             raise ValueError("Pass both X_val and y_val, or neither.")
-        if X_val is not None:
+        if X_val is not None and y_val is not None:
             samples = self._samples(X_val, reset=False)
             labels = check_target(self._in_fitted_order(y_val, "y_val"), samples.count, "y_val")
             validation = self._encoded(samples, labels, None, "y_val")

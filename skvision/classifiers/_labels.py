@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skvision._runtime.targets import check_indicators, has_several_columns
+from skvision._runtime.targets import check_indicators, has_several_columns, rarest_label
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import check_choice, check_number, refuse_missing
@@ -142,13 +142,6 @@ def label_weights(y: Array, weight: Array, class_weight: ClassWeight) -> Array |
     return factors
 
 
-def _strata(y: Array) -> Array:
-    """Each sample's class. For several labels it is the rarest one, or 0 if there is none."""
-    if y.ndim == 1:
-        return y
-    return np.column_stack([np.zeros(len(y)), y / np.maximum(y.sum(axis=0), 1)]).argmax(axis=1)
-
-
 def _ranks(y: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """Shuffle within classes. Return each sample's rank overall and in its class, and its size."""
     order = np.lexsort((rng.random(len(y)), y))
@@ -157,8 +150,8 @@ def _ranks(y: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
 
 
 def _by_group(y: Array, groups: Array | None) -> tuple[Array, Array]:
-    """The rarest class of each group, and the index of each sample's group."""
-    y = _strata(y)
+    """The rarest class or label of each group, and the index of each sample's group."""
+    y = y if y.ndim == 1 else rarest_label(y) + 1
     if groups is None:
         return y, np.arange(len(y))
     _, first, codes = np.unique(groups, return_index=True, return_inverse=True)

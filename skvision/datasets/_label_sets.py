@@ -25,9 +25,9 @@ _WRAPPED = re.compile(
 )
 _STRUCTURED = re.compile(r"""\[? *\{ *["'].*["'] *:|\[ *\[""")
 _QUOTED = re.compile(r"""'([^']*)'|("(?:[^"\\]|\\["\\/]|\\u[0-9a-fA-F]{4})*")""")
-# Each separator, and the share of the cells with it whose pieces must also occur as labels alone.
 _PUNCTUATION = "|;,\t\u3001\uff0c\uff1b"  # the last three are Chinese and Japanese
 _JOINERS = "_-:#"  # so common within names that they separate only if several labels are asked for
+# Each separator, and the share of the cells with it whose pieces must also occur as labels alone.
 _SEPARATORS = (
     dict.fromkeys(_PUNCTUATION, 0.5)
     | {"|": 0.0, "+": 1.0, "&": 1.0, "/": np.inf, " and ": np.inf, " ": 1.0}

@@ -11,7 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from skvision._runtime.messages import note, warn
-from skvision._runtime.targets import MOST_GRADES, TargetKind, in_order, may_be_measurement
+from skvision._runtime.targets import (
+    MOST_GRADES,
+    TargetKind,
+    in_order,
+    may_be_measurement,
+    rarest_label,
+)
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision.datasets._label_sets import (
@@ -48,7 +54,7 @@ class ReadTargets(NamedTuple):
 def strata(y: Array, kind: TargetKind) -> Array:
     """What stands in for each image's class: its rarest label, or the decile of its number."""
     if kind == "labels":
-        return np.where(y.any(axis=1), np.where(y, y.sum(axis=0), np.inf).argmin(axis=1), -1)
+        return rarest_label(y)
     if kind == "number" and len(np.unique(y)) > _QUANTILES:
         return np.searchsorted(np.quantile(y, np.arange(1, _QUANTILES) / _QUANTILES), y)
     return y
