@@ -161,9 +161,7 @@ def _which_is_faster(comparison: Ranking, others: list[ModelResult]) -> list[str
     seconds, metric = seconds_of(comparison[comparison.best]), comparison.metric
     most = min(seconds / _FASTER_BY, seconds - _LEAST_SECONDS)
     candidates = [it for it in others if seconds_of(it) <= most and not is_significant(it)]
-    # With too few groups no gap is significant, which says nothing in a model's favour.
-    is_untested = any(math.isnan(it.gap_interval[1]) for it in others)
-    if not others or is_untested or comparison.n_groups < FEWEST_FOR_A_VERDICT:
+    if not others or any(math.isnan(it.gap_interval[1]) for it in others):
         return []
     if not candidates:
         return [f"No model that is much faster does as well{_among(comparison)}."]
@@ -190,13 +188,18 @@ def findings(comparison: Ranking) -> list[str]:
     best, metric = comparison[comparison.best], comparison.metric
     ranked = [it for it in comparison.values() if it.finished and it is not best]
     others = [it for it in ranked if not math.isnan(it.scores[metric])]
-    if all(is_at_chance(comparison, it) for it in (best, *others)):
+    summary = f"{_with_kind(best)} {_scores(comparison, best)}"
+    summary += _interval(metric, best.score_interval)
+    if not math.isnan(chance := comparison.chance.get(metric, math.nan)):
         guess = "guessing the median gives" if comparison.target == "number" else "chance is"
+        summary += f", and {guess} {percent_or_number(metric, chance)}"
+    if comparison.n_groups < FEWEST_FOR_A_VERDICT:
         sentences = [
-            f"No model is clearly better than guessing{_among(comparison)}: {_with_kind(best)} "
-            f"{_scores(comparison, best)}{_interval(metric, best.score_interval)}, "
-            f"and {guess} {percent_or_number(metric, comparison.chance[metric])}."
+            f"There are too few independent groups to test anything ({comparison.n_groups}, and a "
+            f"test needs {FEWEST_FOR_A_VERDICT}): {summary}."
         ]
+    elif all(is_at_chance(comparison, it) for it in (best, *others)):
+        sentences = [f"No model is clearly better than guessing{_among(comparison)}: {summary}."]
     else:
         sentences = [_which_wins(comparison, others), *_which_is_faster(comparison, others)]
     if comparison.sample is not None:  # more images may change the order

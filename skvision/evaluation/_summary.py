@@ -212,7 +212,8 @@ def _test_against_median(
     guesser = Pooled([FoldScores(outputs, {}) for outputs in folds], scorers, tested)
     for result in results:
         (gap,) = measurer.gaps([pooled[result.name], guesser], metric)
-        if not math.isnan(gap.interval[0]):
+        is_tested = measurer.groups(tested).max() + 1 >= _statistics.FEWEST_FOR_A_VERDICT
+        if is_tested and not math.isnan(gap.interval[0]):
             result.beats_median = gap.interval[0] > 0
 
 

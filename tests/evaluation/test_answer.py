@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import skvision
@@ -220,3 +221,16 @@ def test_a_model_that_is_named_by_a_path_loses_its_folders_when_anonymized(tmp_p
     assert list(public) == ["net.onnx", "bovw+net.onnx (2)", "timm/net.a1"]
     assert public.warnings == ["net.onnx: It is slow."]
     assert "Mayo" not in public.to_json()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("target", ["class", "labels", "number"])
+@pytest.mark.parametrize("n_groups", [5, 6])
+def test_five_groups_are_said_to_be_too_few_for_a_test(target, n_groups):
+    X = np.random.default_rng(0).normal(size=(120, 2))
+    y = {"class": X[:, 0] > 0, "labels": (X > 0).astype(int), "number": X[:, 0]}[target]
+    model = Ridge() if target == "number" else RidgeClassifier()
+    result = compare({"m": model}, X, y, groups=np.arange(120) % n_groups, n_jobs=1)
+    start = "There are too few independent groups to test anything (5, and a test needs 6): m "
+    assert result.answer.startswith(start if n_groups == 5 else "Only one model was scored")
+    assert result["m"].beats_median is ((target, n_groups) == ("number", 6) or None)
