@@ -74,10 +74,7 @@ def checked_groups(groups: ArrayLike | None, y: Array, name: str = "groups") -> 
 
 
 def picture_columns(X: Rows) -> list[Array]:
-    """The images in some data: all of it, or each column of a table that has some.
-
-    Features hold none.
-    """
+    """The images in some data: all of it, or each column of a table that has some, or none."""
     is_array = hasattr(X, "to_numpy") or isinstance(X, np.ndarray | list | tuple)
     if sparse.issparse(X) or not (is_array or len(getattr(X, "shape", ())) > 2):
         return []

@@ -8,7 +8,7 @@ from scipy.stats import gmean
 
 from skvision._runtime.clock import check_deadline
 from skvision._runtime.types import Array
-from skvision.evaluation._catching import CatchScore
+from skvision.evaluation._binary_scores import BinaryScore
 from skvision.evaluation._outputs import Outputs, replayed_score, sure_outputs
 from skvision.evaluation._scorers import is_loss
 from skvision.evaluation._scores import Pooled, image_weights
@@ -91,11 +91,8 @@ def _of_other_target(model: Pooled, name: str, groups: Array, seed: int) -> Esti
     """A score of several labels or of a number. The target says what each image counts for."""
     tested, sign = model.tested, -1 if is_loss(name) else 1
     # The micro F1 pools the labels, so that a rare one has no more weight than its images.
-    y = (
-        tested.y.sum(axis=1, keepdims=True)
-        if name == "f1_micro" and tested.y.ndim == 2
-        else tested.y
-    )
+    is_micro = name == "f1_micro" and tested.y.ndim == 2
+    y = tested.y.sum(axis=1, keepdims=True) if is_micro else tested.y
     score, shares = model.score(name), tested.target.shares(y, tested.weights)
     by_group, by_fold = (sign * terms for terms in _jackknife(model, name, groups, seed))
     found = _with_shares(model, sign * score, by_group, by_fold, shares, groups)
@@ -109,21 +106,20 @@ def _of_class_score(model: Pooled, name: str, groups: Array, seed: int) -> Estim
     """A scorer's value on classes. Made-up mistakes tell what each image counts for."""
     tested, scorer = model.tested, model.scorers[name]
     by_group, by_fold = _jackknife(model, name, groups, seed)
+    is_positive = np.isin(tested.classes, getattr(scorer, "positive", []))
 
     def score_if(wrong: Array) -> float:
         """The score of a model that is sure of every image, and wrong on these."""
-        said = (tested.codes + wrong) % len(tested.classes)
-        called = np.isin(tested.classes[said], getattr(scorer, "positive", [])).astype(float)
-        return _score_of(model, name, replace(sure_outputs(tested.classes, said), evidence=called))
+        predicted = (tested.codes + wrong) % len(tested.classes)
+        outputs = sure_outputs(tested.classes, predicted)
+        return _score_of(model, name, replace(outputs, evidence=1.0 * is_positive[predicted]))
 
-    # What does the score make of each class? Mistakes in the positive ones, the commonest and the
-    # rarest tell whether they count at all, and what one can cost.
-    sizes, nobody = np.bincount(tested.codes, tested.weights), np.zeros(len(tested.y), bool)
+    # Errors in the positive classes, the commonest and the rarest show whether each class affects
+    # the score at all, and what one error can cost.
+    sizes, no_errors = np.bincount(tested.codes, tested.weights), np.zeros(len(tested.y), bool)
     *rarer, commonest = (code for code in np.argsort(sizes, kind="stable") if sizes[code])
-    positive = np.flatnonzero(
-        np.isin(tested.classes[: len(sizes)], getattr(scorer, "positive", []))
-    )
-    perfect, worst = score_if(nobody), score_if(~nobody)
+    positive = np.flatnonzero(is_positive[: len(sizes)])
+    perfect, worst = score_if(no_errors), score_if(~no_errors)
     weights, costs, span = tested.weights.copy(), [0.0], abs(perfect - worst)
     for code in {*positive[:_PROBED], *rarer[:_PROBED], commonest}:
         if (members := tested.codes == code).any():
@@ -132,13 +128,11 @@ def _of_class_score(model: Pooled, name: str, groups: Array, seed: int) -> Estim
             if costs[-1] == 0 and score_if(members) == perfect:
                 weights[members] = 0
     cost, weights = float(np.nanmax(costs)), weights if weights.any() else tested.weights
-    is_balanced = cost * weights.sum() > 2 * span
-    shares = image_weights(
-        "balanced_accuracy" if is_balanced else "accuracy", tested.codes, weights
-    )
+    weighting = "balanced_accuracy" if cost * weights.sum() > 2 * span else "accuracy"
+    shares = image_weights(weighting, tested.codes, weights)
     found = _with_shares(model, model.score(name), by_group, by_fold, shares, groups)
     inflation = found.inflation
-    if isinstance(scorer, CatchScore) and scorer.name == "specificity":
+    if isinstance(scorer, BinaryScore) and scorer.name == "specificity":
         # A score at a given recall rests on the few images around its threshold. It moves in jumps,
         # which the jackknife often misses, and which are no measure of one image's weight.
         cost, inflation = 0, inflation + 2

@@ -1,4 +1,4 @@
-"""What a model said of some images, kept so that it can be scored again on any part of them."""
+"""A model's outputs for some images, kept so that any subset of them can be scored again."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -175,7 +175,7 @@ def uses_only_outputs(scorer: Scorer) -> bool:
     return type(scorer) is type(get_scorer("accuracy"))
 
 
-def sure_outputs(classes: Array, said: Array) -> Outputs:
-    """The outputs of a model that is sure of these places in `classes`."""
-    chances = 0.8 * (said[:, None] == np.arange(len(classes))) + 0.2 / len(classes)
-    return Outputs(classes, classes[said], chances, chances)
+def sure_outputs(classes: Array, predicted: Array) -> Outputs:
+    """The outputs of a model that is confident of these indices into `classes`."""
+    probabilities = 0.8 * (predicted[:, None] == np.arange(len(classes))) + 0.2 / len(classes)
+    return Outputs(classes, classes[predicted], probabilities, probabilities)

@@ -14,7 +14,12 @@ from skvision._runtime.cache.sharing import protected_input
 from skvision._runtime.messages import collected_messages
 from skvision._runtime.targets import as_numbers
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation._catching import RANKING_SCORES, REPORTED_SCORES, USUAL_RECALL, CatchScore
+from skvision.evaluation._binary_scores import (
+    RANKING_SCORES,
+    REPORTED_SCORES,
+    USUAL_RECALL,
+    BinaryScore,
+)
 from skvision.evaluation._outputs import (
     Outputs,
     Replay,
@@ -89,9 +94,9 @@ def _on_grades_if_needed(scorer: Scorer, classes: Array) -> Scorer:
         return scorer
     # scikit-learn's scores of classes refuse fractions, so those are replaced by their ranks.
     grades = np.argsort(np.argsort(numbers)) if (numbers % 1).any() else numbers.astype(int)
-    truth, said = np.random.default_rng(0).integers(len(classes), size=(2, 200))
+    truth, predicted = np.random.default_rng(0).integers(len(classes), size=(2, 200))
     as_text, renamed, as_grades = (
-        replayed_score(scorer, sure_outputs(labels, said), labels[truth])
+        replayed_score(scorer, sure_outputs(labels, predicted), labels[truth])
         for labels in (classes, np.arange(len(classes)), grades)
     )
     # A score that names its labels also changes if they are renamed in the same order.
@@ -136,7 +141,7 @@ class Scorers:
         named = {name: name for name in target.own_scores} | named
         if positive is not None:
             for name in (*REPORTED_SCORES, *(["specificity"] if recall else [])):
-                named.setdefault(name, CatchScore(name, positive, self.recall))
+                named.setdefault(name, BinaryScore(name, positive, self.recall))
         # The accuracies of classes have formulas for their statistics, and need no scorer.
         formulas = ACCURACIES if target.kind == "class" else ()
         self.further: dict[str, Scorer] = {
@@ -145,7 +150,7 @@ class Scorers:
 
     def _scorer(self, given: str | Scorer) -> Scorer:
         if self.positive is not None and given in RANKING_SCORES:
-            return CatchScore(str(given), self.positive, self.recall)
+            return BinaryScore(str(given), self.positive, self.recall)
         if given in self.target.own_scores and given not in ACCURACIES:
             return OwnScore(str(given), self.target)
         # Only check_scoring refuses a metric function that was not passed through make_scorer.
@@ -154,7 +159,7 @@ class Scorers:
     @property
     def direct(self) -> list[str]:
         """The plain functions, which may look at the images or into the model."""
-        ours = CatchScore, OwnScore, _OnGrades
+        ours = BinaryScore, OwnScore, _OnGrades
         found = self.further.items()
         return [name for name, it in found if not (uses_only_outputs(it) or isinstance(it, ours))]
 
@@ -191,8 +196,10 @@ class Scorers:
             ) from error
         if self.metric in self.further and not is_loss(self.metric):
             right, wrong = (
-                replayed_score(self.further[self.metric], target.certain(classes, said), examples)
-                for said in (examples, np.roll(examples, 1, axis=0))
+                replayed_score(
+                    self.further[self.metric], target.certain(classes, predicted), examples
+                )
+                for predicted in (examples, np.roll(examples, 1, axis=0))
             )
             if right < wrong:
                 raise ValueError(

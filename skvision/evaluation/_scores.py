@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from skvision._runtime.types import Array
-from skvision.evaluation._catching import CatchScore, evidence
+from skvision.evaluation._binary_scores import BinaryScore, evidence
 from skvision.evaluation._outputs import Outputs, concatenate, places_in, replayed_score
 from skvision.evaluation._scorers import FoldScores, OwnScore, Scorers
 from skvision.evaluation._splits import Split
@@ -47,7 +47,6 @@ class Tested:
     weights: Array  # one over the number of splits that test this image
     lacks_classes: bool  # whether there are several splits, and a side of one lacks a class
     n_train: int  # in a split, on average
-
     target: Target
 
     @classmethod
@@ -112,7 +111,7 @@ class Pooled:
 
     def is_always_pooled(self, name: str) -> bool:
         """Whether a scorer is one of ours, which are computed on all folds together."""
-        return isinstance(self.scorers[name], CatchScore | OwnScore)
+        return isinstance(self.scorers[name], BinaryScore | OwnScore)
 
     def is_pooled(self, name: str) -> bool:
         """Whether a scorer is applied to all folds together, and not to each."""

@@ -10,14 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import (
-    BaseCrossValidator,
-    StratifiedKFold,
-    check_cv,
-)
+from sklearn.model_selection import BaseCrossValidator, StratifiedKFold, check_cv
 
 from skvision._runtime.messages import collected_messages, note, warn
-from skvision._runtime.targets import in_order
+from skvision._runtime.targets import in_order, rarest_label
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation.targets._base import Target
@@ -44,16 +40,13 @@ def _members(strata: Array) -> tuple[Array, Array]:
 
 def rarest_stratum(strata: Array) -> Array:
     """One stratum for each image, numbered from 0: the rarest of those that it is in."""
-    if strata.ndim == 2:
-        order = np.argsort(strata.sum(axis=0), kind="stable")
-        strata = order[strata[:, order].argmax(axis=1)]
-    return np.unique(strata, return_inverse=True)[1]
+    return np.unique(rarest_label(strata) if strata.ndim == 2 else strata, return_inverse=True)[1]
 
 
 def _deal_groups(strata: Array, groups: Array, count: int, seed: int) -> Array:
     """Each image's fold. Largest first, a group goes to the fold with the least of its strata.
 
-    StratifiedGroupKFold has the same aim, but takes a millisecond a group, and a single pair of
+    StratifiedGroupKFold does the same, but takes a millisecond a group, and a single pair of
     copies makes a group of every image. It also allows only one stratum for an image.
     """
     images, codes = _members(strata)

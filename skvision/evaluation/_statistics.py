@@ -46,9 +46,7 @@ def _variance(found: Estimate, of_fits: float) -> tuple[float, float]:
     if np.isnan(terms).any() and n_folds > 1:  # the folds are all that there is to go by
         terms, freedom = found.by_fold * math.sqrt(found.repeats), min(freedom, n_folds - 1)
     variance = float((1 + found.inflation) * np.sum(terms**2)) + of_fits
-    if (
-        of_fits > 1e-12 * variance > 0
-    ):  # only this part rests on the few folds (Satterthwaite's rule)
+    if of_fits > 1e-12 * variance > 0:  # only this part rests on the few folds (Satterthwaite)
         freedom = min(freedom, (n_folds - 1) * (variance / of_fits) ** 2)
     return variance, freedom
 
@@ -93,10 +91,10 @@ def _tested(gap: Estimate, of_fits: float, pairs: int) -> Gap:
     n_groups, size = len(gap.group_shares), abs(gap.value)
     if math.isnan(variance + size):
         return Gap(gap.value)
-    # Parts that agree by luck show no variance. So add that of a surprise: one more wrong image, or
+    # Groups that agree by chance show no variance. So add that of one more wrong image, or of
     # one more group that shows no gap. A rare class's group weighs more, and may reverse the gap.
-    surprise = max(gap.step, size * (2 * gap.group_shares.max() - 1 / n_groups), 1e-30)
-    error = math.sqrt(variance + surprise**2)
+    extra = max(gap.step, size * (2 * gap.group_shares.max() - 1 / n_groups), 1e-30)
+    error = math.sqrt(variance + extra**2)
     # A score changes one image at a time, so the margin grows by half of such a step.
     p_value = min(2 * pairs * float(stats.t.sf((size - gap.step / 2) / error, freedom)), 1)
     margin = float(stats.t.isf(LEVEL / 2 / pairs, freedom)) * error + gap.step / 2
@@ -124,7 +122,5 @@ def gaps_to_first(scores: Sequence[Estimate]) -> list[Gap]:
     # Among many models whose fits often fail, some are lucky in every fold. So each pair is
     # given at least the median variance of fits among all pairs.
     usual = float(np.median(variances or [0]))
-    pairs = zip(
-        scores[1:], variances, strict=False
-    )  # the first pairs are those with the first score
+    pairs = zip(scores[1:], variances, strict=False)  # those with the first score come first
     return [_tested(scores[0] - other, max(own, usual), len(variances)) for other, own in pairs]

@@ -182,10 +182,10 @@ def _note_scores(results: list[ModelResult], pooled: list[Pooled]) -> None:
                 note(text)
 
 
-def _chance(layout: Layout, scorers: Scorers, metric: str) -> dict[str, float]:
+def _chance(
+    tested: Tested, trained: list[Array], scorers: Scorers, metric: str
+) -> dict[str, float]:
     """What guessing scores: the target's own scores, and the ranking score where that is known."""
-    splits = layout.clean(layout.splits)
-    tested, trained = layout.tested(splits), [layout.data.y[train] for train, _ in splits]
     known = tested.target.chance(tested.y, tested.weights, tested.folds, trained)
     if scorers.positive is not None:
         share = float(np.average(np.isin(tested.y, scorers.positive), weights=tested.weights))
@@ -193,28 +193,12 @@ def _chance(layout: Layout, scorers: Scorers, metric: str) -> dict[str, float]:
     return {key: known[key] for key in (*tested.target.own_scores, metric) if key in known}
 
 
-def _test_against_median(
-    results: list[ModelResult],
-    pooled: Mapping[str, Pooled],
-    layout: Layout,
-    measurer: _Measurer,
-    scorers: Scorers,
-    metric: str,
-) -> None:
-    """A model and the guess both err on extreme values, so only a paired test tells them apart."""
-    splits = layout.clean(layout.splits)
-    tested = layout.tested(splits)
-    guesses = medians([layout.data.y[train] for train, _ in splits], tested.folds)
-    folds = (
-        tested.target.certain(tested.classes, guesses[tested.folds == k])
-        for k in range(len(splits))
-    )
-    guesser = Pooled([FoldScores(outputs, {}) for outputs in folds], scorers, tested)
-    for result in results:
-        (gap,) = measurer.gaps([pooled[result.name], guesser], metric)
-        is_tested = measurer.groups(tested).max() + 1 >= _statistics.FEWEST_FOR_A_VERDICT
-        if is_tested and not math.isnan(gap.interval[0]):
-            result.beats_median = gap.interval[0] > 0
+def _median_guesser(tested: Tested, trained: list[Array], scorers: Scorers) -> Pooled:
+    """The model that predicts the median of each split's `trained` numbers."""
+    guesses = medians(trained, tested.folds)
+    folds = (guesses[tested.folds == k] for k in range(len(trained)))
+    outputs = (tested.target.certain(tested.classes, it) for it in folds)
+    return Pooled([FoldScores(it, {}) for it in outputs], scorers, tested)
 
 
 def _warn_of_unscored_labels(result: ModelResult) -> None:
@@ -303,7 +287,8 @@ def rank_models(
     _note_few_groups(n_groups, len(ranked))
 
     ranked.sort(key=lambda result: rank_key(metric, result.scores[metric]))
-    best, chance = ranked[0], _chance(layout, scorers, metric)
+    trained = [layout.data.y[train] for train, _ in splits]
+    best, chance = ranked[0], _chance(tested, trained, scorers, metric)
     scale = scale_of(metric, target.kind, chance, best.scores[metric])
     verdicts = Verdicts(metric, target.kind, scale)
     for result in ranked:
@@ -316,8 +301,12 @@ def rank_models(
     for result, gap in zip(ranked[1:], gaps, strict=True):
         result.p_value, result.gap_interval = gap.p_value, gap.interval
         result.verdict = verdicts.of_other(result.name, best.name, gap, n_images, n_groups)
-    if target.kind == "number":
-        _test_against_median(ranked, pooled, layout, measurer, scorers, metric)
+    if target.kind == "number" and n_groups >= _statistics.FEWEST_FOR_A_VERDICT:
+        # A model and the guess both err on extreme values, so only a paired test tells them apart.
+        guesser = _median_guesser(tested, trained, scorers)
+        for result in ranked:
+            (gap,) = measurer.gaps([pooled[result.name], guesser], metric)
+            result.beats_median = None if math.isnan(gap.interval[0]) else gap.interval[0] > 0
     best.gap_interval = (0.0, 0.0)
     best.verdict = verdicts.of_best(best.name, best.scores[metric], best.score_interval)
     for result in ranked:

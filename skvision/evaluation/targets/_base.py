@@ -69,7 +69,6 @@ class Target(ABC):
         """The folds' scores on one scale, if `summary` needs them."""
         return None
 
-    @abstractmethod
     def summary(
         self,
         y: Array,
@@ -78,12 +77,13 @@ class Target(ABC):
         weights: Array | None = None,
     ) -> dict[str, float]:
         """The `own_scores` of some predictions."""
+        return {name: self.score(name, y, predictions, scores, weights) for name in self.own_scores}
 
+    @abstractmethod
     def score(
         self, name: str, y: Array, predictions: Array, scores: Array | None, weights: Array | None
     ) -> float:
         """One of the `own_scores`. The jackknife calls this a hundred times."""
-        return self.summary(y, predictions, scores, weights)[name]
 
     @abstractmethod
     def per_class(

@@ -57,21 +57,16 @@ class Number(Target):
     def certain(self, classes: Array, y: Array) -> Outputs:
         return Outputs(classes, y, None, None)
 
-    def summary(
-        self,
-        y: Array,
-        predictions: Array,
-        scores: Array | None = None,
-        weights: Array | None = None,
-    ) -> dict[str, float]:
-        errors = predictions - y
-        squared = np.average(errors**2, weights=weights)
+    def score(
+        self, name: str, y: Array, predictions: Array, scores: Array | None, weights: Array | None
+    ) -> float:
+        if name == "mean_absolute_error":
+            return float(np.average(np.abs(predictions - y), weights=weights))
+        squared = np.average((predictions - y) ** 2, weights=weights)
+        if name == "root_mean_squared_error":
+            return float(np.sqrt(squared))
         variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-        return {
-            "mean_absolute_error": float(np.average(np.abs(errors), weights=weights)),
-            "r2": float(1 - squared / variance) if np.ptp(y) else np.nan,
-            "root_mean_squared_error": float(np.sqrt(squared)),
-        }
+        return float(1 - squared / variance) if np.ptp(y) else np.nan
 
     def per_class(
         self, classes: Array, y: Array, predictions: Array, scores: Array | None, weights: Array
@@ -82,10 +77,8 @@ class Number(Target):
         self, y: Array, weights: Array, folds: Array, trained: Sequence[Array]
     ) -> dict[str, float]:
         found = self.summary(y, medians(trained, folds), None, weights)
-        negated = {f"neg_{name}": -found[name] for name in LOSSES}
-        return (
-            found | negated | {"neg_mean_squared_error": -(found["root_mean_squared_error"] ** 2)}
-        )
+        found |= {f"neg_{name}": -found[name] for name in LOSSES}
+        return found | {"neg_mean_squared_error": -(found["root_mean_squared_error"] ** 2)}
 
     def suspects(self, y: Array, outputs: Outputs, folds: Array, images: Array) -> Suspects:
         """The margin is the absolute error, with a minus sign."""

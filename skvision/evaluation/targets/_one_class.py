@@ -64,24 +64,20 @@ class OneClass(Target):
     def certain(self, classes: Array, y: Array) -> Outputs:
         return sure_outputs(classes, places_in(classes, y))
 
-    def summary(
-        self,
-        y: Array,
-        predictions: Array,
-        scores: Array | None = None,
-        weights: Array | None = None,
-    ) -> dict[str, float]:
-        return accuracies(np.unique(y, return_inverse=True)[1], predictions == y, weights)
+    def score(
+        self, name: str, y: Array, predictions: Array, scores: Array | None, weights: Array | None
+    ) -> float:
+        return accuracies(np.unique(y, return_inverse=True)[1], predictions == y, weights)[name]
 
     def per_class(
         self, classes: Array, y: Array, predictions: Array, scores: Array | None, weights: Array
     ) -> dict[object, Bunch]:
-        codes, said, size = places_in(classes, y), places_in(classes, predictions), len(classes)
+        codes, guesses, size = places_in(classes, y), places_in(classes, predictions), len(classes)
         counts = np.bincount(codes, weights, size)
-        hits = np.bincount(codes, weights * (said == codes), size)
-        claims = np.bincount(said[said >= 0], weights[said >= 0], size)
+        hits = np.bincount(codes, weights * (guesses == codes), size)
+        predicted = np.bincount(guesses[guesses >= 0], weights[guesses >= 0], size)
         with np.errstate(invalid="ignore"):
-            recalls, precisions = (hits / counts).tolist(), (hits / claims).tolist()
+            recalls, precisions = (hits / counts).tolist(), (hits / predicted).tolist()
         return {
             label: Bunch(recall=recalls[at], precision=precisions[at], count=round(counts[at]))
             for at, label in enumerate(classes.tolist())
@@ -103,7 +99,7 @@ class OneClass(Target):
         """The margin is the score of an image's class minus that of the best other class."""
         classes, scores = outputs.classes, outputs.scores
         if scores is None:
-            said = places_in(classes, outputs.predictions)
-            scores = (said[:, None] == np.arange(len(classes))).astype(float)
+            guesses = places_in(classes, outputs.predictions)
+            scores = (guesses[:, None] == np.arange(len(classes))).astype(float)
         margins, rivals = label_margins(scores, places_in(classes, y), folds, images)
         return Suspects(margins, y[np.unique(images, return_index=True)[1]], classes[rivals])

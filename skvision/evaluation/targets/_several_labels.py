@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 from skvision._runtime.cache.sharing import protected_input
 from skvision._runtime.targets import aligned_indicators
 from skvision._runtime.types import Array, Rows
-from skvision.evaluation._catching import on_one_scale
+from skvision.evaluation._binary_scores import on_one_scale
 from skvision.evaluation._outputs import Outputs, places_in
 from skvision.evaluation.targets._base import Suspects, Target
 
@@ -101,15 +101,6 @@ class SeveralLabels(Target):
             ]
         )
 
-    def summary(
-        self,
-        y: Array,
-        predictions: Array,
-        scores: Array | None = None,
-        weights: Array | None = None,
-    ) -> dict[str, float]:
-        return {name: self.score(name, y, predictions, scores, weights) for name in self.own_scores}
-
     def score(
         self, name: str, y: Array, predictions: Array, scores: Array | None, weights: Array | None
     ) -> float:
@@ -126,10 +117,14 @@ class SeveralLabels(Target):
     def per_class(
         self, classes: Array, y: Array, predictions: Array, scores: Array | None, weights: Array
     ) -> dict[object, Bunch]:
-        hits, counts, claims = weights @ (y * predictions), weights @ y, weights @ predictions
+        hits, counts, predicted = weights @ (y * predictions), weights @ y, weights @ predictions
         areas = average_precisions(y, predictions if scores is None else scores, weights)
         with np.errstate(invalid="ignore"):
-            recalls, precisions, f1 = hits / counts, hits / claims, 2 * hits / (counts + claims)
+            recalls, precisions, f1 = (
+                hits / counts,
+                hits / predicted,
+                2 * hits / (counts + predicted),
+            )
         return {
             label: Bunch(
                 recall=float(recalls[at]),
@@ -149,10 +144,8 @@ class SeveralLabels(Target):
         Random scores give a label with few images an average precision well above its prevalence,
         so they are tried on the same folds.
         """
-        rng, parts = (
-            np.random.default_rng(0),
-            [np.flatnonzero(folds == k) for k in set(folds.tolist())],
-        )
+        rng = np.random.default_rng(0)
+        parts = [np.flatnonzero(folds == k) for k in set(folds.tolist())]
         rows, truths, areas = np.concatenate(parts), [y[it] for it in parts], []
         for _ in range(np.clip(_RANDOM_SCORES // y.size, 1, 50)):
             guesses = [Outputs(self.classes(), it, rng.random(it.shape), None) for it in truths]

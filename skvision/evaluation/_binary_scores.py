@@ -27,7 +27,7 @@ RANKING_SCORES = (*_OF_LABELS, *_OF_EVIDENCE, "specificity")
 REPORTED_SCORES = (*_OF_EVIDENCE, "false_alarms")
 
 
-def _lead(outputs: Outputs, positive: Array) -> Array:
+def _positive_score(outputs: Outputs, positive: Array) -> Array:
     """A score that is high for the positive classes, and constant if training lacked a side."""
     assert outputs.scores is not None
     marks = np.isin(outputs.classes, positive)
@@ -58,12 +58,12 @@ def evidence(folds: list[Outputs], labels: list[Array], positive: Array) -> Arra
     """For each tested image of each fold, a score that is high for a positive one."""
     if any(outputs.scores is None for outputs in folds):
         return None
-    leads = [_lead(outputs, positive) for outputs in folds]
-    return on_one_scale(leads, [np.isin(y, positive) for y in labels])
+    scores = [_positive_score(outputs, positive) for outputs in folds]
+    return on_one_scale(scores, [np.isin(y, positive) for y in labels])
 
 
 @dataclass(frozen=True)
-class CatchScore:
+class BinaryScore:
     """A scorer for stored outputs, which is always computed on all folds together."""
 
     name: str
@@ -75,15 +75,15 @@ class CatchScore:
     ) -> float:
         truth = np.isin(y, self.positive)
         if self.name in _OF_LABELS:
-            called = np.isin(stored.predict(rows), self.positive)
-            return float(_OF_LABELS[self.name](truth, called, sample_weight=sample_weight))
+            predicted = np.isin(stored.predict(rows), self.positive)
+            return float(_OF_LABELS[self.name](truth, predicted, sample_weight=sample_weight))
         if stored.outputs.evidence is None or truth.all() or not truth.any():
             return np.nan
         scores = stored.outputs.evidence[rows]
         if self.name in _OF_EVIDENCE:
             return float(_OF_EVIDENCE[self.name](truth, scores, sample_weight=sample_weight))
-        alarms, recalls, _ = metrics.roc_curve(
+        false_positive_rates, recalls, _ = metrics.roc_curve(
             truth, scores, sample_weight=sample_weight, drop_intermediate=False
         )
-        share = float(alarms[np.argmax(recalls >= self.recall - 1e-9)])
-        return share if self.name == "false_alarms" else 1 - share
+        rate = float(false_positive_rates[np.argmax(recalls >= self.recall - 1e-9)])
+        return rate if self.name == "false_alarms" else 1 - rate
