@@ -15,12 +15,7 @@ from skvision._runtime.parallel.threads import Team
 from skvision._runtime.targets import NamedLabelsMixin, has_several_columns
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Array, Auto, Matrix, Seed, StrPath
-from skvision._runtime.validation import (
-    check_choice,
-    check_flags,
-    check_integer,
-    check_number,
-)
+from skvision._runtime.validation import check_choice, check_flags, check_integer, check_number
 from skvision.classifiers._labels import (
     ClassWeight,
     check_groups,

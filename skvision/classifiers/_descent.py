@@ -15,7 +15,7 @@ from skvision._runtime.types import StrPath
 from skvision._runtime.validation import draw_seed
 from skvision.classifiers._base import BaseClassifier, Outcome, Task
 from skvision.classifiers._labels import hold_out
-from skvision.nn import LabelledSamples, Network, Plan, TrainingState
+from skvision.nn import Network, Plan, TrainingState
 
 
 class Descent(NamedTuple):
@@ -55,9 +55,7 @@ def prepare_descent(classifier: BaseClassifier, task: Task, previous: Network | 
     if classifier.early_stopping and task.validation is None:
         groups = None if task.groups is None else task.groups[data.rows]
         held = hold_out(data.y[data.rows], classifier.validation_fraction, rng, groups)
-        validation: LabelledSamples = data._replace(
-            rows=data.rows[held] if held.any() else data.rows
-        )
+        validation = data._replace(rows=data.rows[held] if held.any() else data.rows)
         task = task._replace(training=data._replace(rows=data.rows[~held]), validation=validation)
     return Descent(task, state, path, rng)
 

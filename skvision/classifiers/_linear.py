@@ -35,6 +35,7 @@ from skvision.nn import (
 )
 
 _SMALL = 2000  # up to this many entries of X, duplicate samples are merged
+_TOLERANCES = {"log_loss": (1e-5, 1e-10), "squared_hinge": (1e-3, 1e-6)}  # in float32 and float64
 
 
 class LinearClassifier(IncrementalClassifier):
@@ -199,9 +200,8 @@ class LinearClassifier(IncrementalClassifier):
             problem, rows = self._problem(task)
         if given is None or validates:
             rng = np.random.default_rng(draw_seed(self.random_state))
-            masks = validation_masks(
-                problem.y, rng, None if task.groups is None else task.groups[rows]
-            )
+            groups = None if task.groups is None else task.groups[rows]
+            masks = validation_masks(problem.y, rng, groups)
             alpha, start, self._temperature = choose_alpha(problem, given, masks, self._log_prior)
         else:
             alpha, start, self._temperature = given, None, 1.0
@@ -241,11 +241,8 @@ class LinearClassifier(IncrementalClassifier):
         return centred.astype(problem.space.X.dtype)
 
     def _solve(self, problem: Problem, alpha: float, start: Array | None) -> Outcome:
-        single = problem.space.X.dtype == np.float32
-        loose, tight = {"log_loss": (1e-5, 1e-10), "squared_hinge": (1e-3, 1e-6)}.get(
-            self.loss, (3e-3, 3e-4)
-        )
-        automatic = loose if single else tight
+        loose, tight = _TOLERANCES.get(self.loss, (3e-3, 3e-4))
+        automatic = loose if problem.space.X.dtype == np.float32 else tight
         tol = automatic if isinstance(self.tol, str) else float(self.tol)
         max_iter = 5000 if isinstance(self.max_iter, str) else self.max_iter
         history, times = nn.empty_history(), [time.perf_counter()]

@@ -25,12 +25,8 @@ if TYPE_CHECKING:
 def for_old_checkpoint(cnn: CNNClassifier, task: Task) -> Task:
     """Return the task. If it has an old checkpoint, make it and `cnn` read images the old way."""
     samples = task.training.samples
-    if (
-        cnn.checkpoint is None
-        or task.resume
-        or task.partial
-        or not isinstance(samples, ImageSamples)
-    ):
+    continues = task.resume or task.partial
+    if cnn.checkpoint is None or continues or not isinstance(samples, ImageSamples):
         return task
     state: State = {name: getattr(cnn, name) for name in ("color", "value_range", "value_range_")}
     channels = cnn.channels_

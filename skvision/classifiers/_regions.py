@@ -48,9 +48,7 @@ def _described(source: Source) -> list[ImageRegions]:
     known = getattr(source, "statistics", None) or [
         statistics_of(regions) if regions.size else None for regions, _ in images
     ]
-    return [
-        ImageRegions(*image, statistics) for image, statistics in zip(images, known, strict=True)
-    ]
+    return [ImageRegions(*image, it) for image, it in zip(images, known, strict=True)]
 
 
 @documented()

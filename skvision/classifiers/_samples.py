@@ -76,14 +76,9 @@ def matrix_samples(classifier: BaseEstimator, X: Matrix, reset: bool) -> Samples
             )
         if reset:
             classifier._sample_shape = X.shape[1:]
-        elif (
-            X.ndim > 2
-            and len(classifier._sample_shape) > 1
-            and X.shape[1:] != classifier._sample_shape
-        ):
-            raise ValueError(
-                f"Samples have shape {X.shape[1:]}; in fit, {classifier._sample_shape}."
-            )
+        fitted = classifier._sample_shape
+        if X.ndim > 2 and len(fitted) > 1 and X.shape[1:] != fitted:
+            raise ValueError(f"Samples have shape {X.shape[1:]}; in fit, {fitted}.")
         X = X.reshape(len(X), -1) if X.ndim > 2 and X.size else X
     elif reset:
         classifier._sample_shape = ()

@@ -14,12 +14,7 @@ from skvision.nn import Samples
 Flip: TypeAlias = Literal[False, "horizontal", "vertical", "both"]
 
 # The axes of an image (H, W, C) that each setting may reverse.
-_FLIPS: dict[object, Shape] = {
-    False: (),
-    "horizontal": (-2,),
-    "vertical": (-3,),
-    "both": (-3, -2),
-}
+_FLIPS: dict[object, Shape] = {False: (), "horizontal": (-2,), "vertical": (-3,), "both": (-3, -2)}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The principal axes of a feature matrix, along which the linear solver scales its steps."""
 
+import operator
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
@@ -40,44 +42,35 @@ class Coordinates:
         self.rest = 0.0  # the variance in each direction outside `axes`
         self._combination: Array | None = None
         if features <= min(count, _MOST_FEATURES):
-            self.variances, self.axes = _eigen(self._covariance())
+            self.variances, self.axes = _eigen(self._sum_of_products(self._weighted_rows, count, 8))
         elif count <= min(features, _MOST_SAMPLES) and not sparse.issparse(X):
             self._enter_span()
         else:
             self._sample_axes()
 
-    def _covariance(self) -> Array:
-        def part(starts: Array) -> Array:
-            total = np.zeros((len(self.mean),) * 2, self.X.dtype)
-            for start in starts:
-                rows = _dense(self.X[start : start + _BLOCK]) - self.mean
-                rows *= np.sqrt(self.weight[start : start + _BLOCK, None])
-                total += rows.T @ rows
-            return total
+    def _sum_of_products(self, block: Callable[[slice], Array], length: int, jobs: int) -> Array:
+        """The sum of ``B.T @ B`` over blocks B that cover `length` rows, in a fixed order."""
 
-        starts = np.arange(0, self.X.shape[0], _BLOCK)
-        return reduce(np.add, self.team.map(part, np.array_split(starts, min(8, len(starts)))))
+        def part(starts: Array) -> Array:
+            blocks = (block(slice(start, start + _BLOCK)) for start in starts)
+            return reduce(operator.iadd, (it.T @ it for it in blocks))
+
+        starts = np.arange(0, length, _BLOCK)
+        return reduce(np.add, self.team.map(part, np.array_split(starts, min(jobs, len(starts)))))
+
+    def _weighted_rows(self, rows: slice) -> Array:
+        centred = _dense(self.X[rows]) - self.mean
+        centred *= np.sqrt(self.weight[rows, None])
+        return centred
 
     def _gram(self, X: Matrix, scale: Array) -> Array:
         """The products of the centred and scaled samples with each other."""
         if sparse.issparse(X):
             offsets = X @ self.origin
             gram = _dense(X @ X.T) - offsets - offsets[:, None] + self.origin @ self.origin
-            return gram * scale * scale[:, None]
-
-        def part(starts: Array) -> Array:
-            total = np.zeros((len(X), len(X)), X.dtype)
-            for start in starts:
-                columns = X[:, start : start + _BLOCK] - self.origin[start : start + _BLOCK]
-                total += columns @ columns.T
-            return total
-
-        starts = np.arange(0, X.shape[1], _BLOCK)
-        return (
-            sum(self.team.map(part, np.array_split(starts, min(4, len(starts)))))
-            * scale
-            * scale[:, None]
-        )
+        else:
+            gram = self._sum_of_products(lambda at: (X[:, at] - self.origin[at]).T, X.shape[1], 4)
+        return gram * scale * scale[:, None]
 
     def _principal(self, X: Matrix, weight: Array) -> tuple[Array, Array]:
         """Variances, and for each axis the combination of the centred samples that makes it."""

@@ -132,10 +132,8 @@ class Problem:
         """`_terms` for an indicator matrix. The curvature is a vector: labels do not interact."""
         assert self.label_weight is not None
         present, factors = self.y[rows] == 1, self.label_weight.astype(scores.dtype)
-        weight, sign = (
-            np.where(present, factors[1], factors[0]),
-            2 * present.astype(scores.dtype) - 1,
-        )
+        weight = np.where(present, factors[1], factors[0])
+        sign = 2 * present.astype(scores.dtype) - 1
         lead = sign * scores
         if self.loss == "log_loss":
             losses = [np.logaddexp(0, -lead) + self.smoothing / 2 * lead] * 3
@@ -177,19 +175,12 @@ class Problem:
         losses, gradient, curvature = terms(scores, rows)
         gradient = gradient * weight[:, None]
         y = self.y[rows]
-        right = (
-            scores[np.arange(len(y)), y] >= scores.max(axis=1)
-            if y.ndim == 1
-            else is_correct(scores, y)
-        )
-        values = np.array(losses, float) @ weight
-        return [
-            values,
-            self._products(gradient, X),
-            gradient.sum(axis=0),
-            curvature,
-            weight @ right,
-        ]
+        if y.ndim == 1:
+            right = scores[np.arange(len(y)), y] >= scores.max(axis=1)
+        else:
+            right = is_correct(scores, y)
+        values, products = np.array(losses, float) @ weight, self._products(gradient, X)
+        return [values, products, gradient.sum(axis=0), curvature, weight @ right]
 
     def evaluate(self, x: Array, alpha: float) -> Point:
         """The objective, in one pass over the samples."""
@@ -198,9 +189,8 @@ class Problem:
         gradient[:, :-1] = products - np.outer(sums, self.space.mean) + alpha * weights
         gradient[:, -1] = sums if self.fit_intercept else 0
         value, lower, upper = (values + alpha / 2 * np.square(weights).sum(dtype=float)).tolist()
-        return Point(
-            x, value, gradient, self._inverse(curvature, alpha), lower, upper, float(accuracy)
-        )
+        inverse = self._inverse(curvature, alpha)
+        return Point(x, value, gradient, inverse, lower, upper, float(accuracy))
 
     def _inverse(self, curvature: Array, alpha: float) -> Callable[[Array], Array]:
         dtype = self.space.X.dtype

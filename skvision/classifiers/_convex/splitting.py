@@ -71,13 +71,15 @@ class Splitting:
         self.Z, self.U = np.zeros(shape, dtype, order="F"), np.zeros(shape, dtype, order="F")
         self.rho = self.alpha = 0.0
 
-    def _update_copy(self, aim: Array, rows: slice) -> Array:
-        """Steps 1 and 2, given ``aim = S - U``. Return the loss's slopes in the violations."""
-        problem, own = self.problem, (np.arange(len(aim)), self.problem.y[rows])
-        violations = aim - (aim[own] - problem.margin)[:, None]
+    def _update_copy(self, shifted: Array, rows: slice) -> Array:
+        """Steps 1 and 2, given ``shifted = S - U``. Return the loss's slopes in the violations."""
+        problem, own = self.problem, (np.arange(len(shifted)), self.problem.y[rows])
+        violations = shifted - (shifted[own] - problem.margin)[:, None]
         violations[own] = 0
         # How hard the loss pulls against the penalty. A fold's held-out samples do not pull.
-        whole = np.maximum(problem.space.weight[rows], np.finfo(aim.dtype).tiny)  # it may underflow
+        whole = np.maximum(
+            problem.space.weight[rows], np.finfo(shifted.dtype).tiny
+        )  # it may underflow
         pull = (problem.weight[rows] / whole / self.rho)[:, None]
         if problem.loss == "hinge":
             falls = shrink_violations(violations, np.ones_like(pull), pull)
@@ -85,7 +87,7 @@ class Splitting:
             falls = shrink_violations(violations, 2 * pull / (1 + 2 * pull), np.inf)
         self.U[rows] = -falls
         self.U[rows][own] = falls.sum(axis=1)
-        self.Z[rows] = aim + self.U[rows]
+        self.Z[rows] = shifted + self.U[rows]
         return falls / np.where(pull > 0, pull, 1)
 
     def _pass(self, x: Array, stretch: float, first: bool, rows: slice, X: Matrix) -> list[Array]:
@@ -100,13 +102,13 @@ class Splitting:
         power, softness = (1, 0) if problem.loss == "hinge" else (2, 0.25)
         losses = [(np.maximum(c * leads + margin, 0) ** power).sum(axis=1) for c in (1, stretch)]
         linear = (slopes * (leads + margin - softness * slopes)).sum(axis=1)
-        everyone = problem.space.weight[rows]  # the penalty ties held-out samples too
+        all_weights = problem.space.weight[rows]  # the penalty ties held-out samples too
         return [
             *np.array([*losses, linear, leads.max(axis=1) <= 0], float) @ problem.weight[rows],
-            everyone @ np.square(U).sum(axis=1),
-            everyone @ np.square(S).sum(axis=1),
-            problem.through_scores(-self.rho * everyone[:, None] * U, X),
-            problem.through_scores(everyone[:, None] * (S - Z - U), X),
+            all_weights @ np.square(U).sum(axis=1),
+            all_weights @ np.square(S).sum(axis=1),
+            problem.through_scores(-self.rho * all_weights[:, None] * U, X),
+            problem.through_scores(all_weights[:, None] * (S - Z - U), X),
         ]
 
     def _times_hessian(self, x: Array) -> Array:
@@ -136,7 +138,7 @@ class Splitting:
             step, gradient, last_size = step + length * direction, gradient - length * bent, size
         return step
 
-    def _descent(self, gradient: Array) -> float:
+    def _largest_decrease(self, gradient: Array) -> float:
         """How far the linear loss plus the norm can fall. The objective is never below that.
 
         The norm does not hold the intercepts, so their part is an estimate: from a curvature well
@@ -173,7 +175,7 @@ class Splitting:
             )
             report(objective, float(means.accuracy))
             gradient = means.gradient + alpha * weights
-            floor = means.linear_loss + norm - self._descent(gradient)
+            floor = means.linear_loss + norm - self._largest_decrease(gradient)
             converged = objective - floor <= tol * objective
             if converged or iteration == max_iter - 1:
                 break
