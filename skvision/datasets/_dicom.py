@@ -1,20 +1,16 @@
 """Taking the groups of DICOM files from their PatientID."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skvision.checking import patient_groups
-
-if TYPE_CHECKING:
-    from skvision.datasets._listing import Listing, Reading
+from skvision.datasets._listing import Listing, Reading
 
 
-def add_patient_groups(listings: Sequence["Listing"], reading: "Reading") -> None:
+def add_patient_groups(listings: Sequence[Listing], reading: Reading) -> None:
     """Group DICOM files by patient, unless the user has named other groups or declined them."""
-    is_decided = not reading.groups or (reading.group_column, reading.group_pattern) != (None, None)
-    if is_decided or any(listing.X.ndim > 1 for listing in listings):
+    if not reading.looks_for_groups or any(listing.X.ndim > 1 for listing in listings):
         return
     if not (found := patient_groups(path for listing in listings for path in listing.X.tolist())):
         return

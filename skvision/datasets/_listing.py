@@ -113,6 +113,11 @@ class Reading:
         return self.target == "labels" or bool(self.label_names)
 
     @property
+    def looks_for_groups(self) -> bool:
+        """Whether the user has neither named the groups nor declared the images independent."""
+        return self.groups and self.group_column is None and self.group_pattern is None
+
+    @property
     def names_columns(self) -> bool:
         """Whether the user has named a column, and so expects a table."""
         columns = (self.file_column, self.label_column, self.group_column, self.split_column)

@@ -62,9 +62,7 @@ def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
 
 def _kind(path: Path) -> str | None:
     """The standard format that a file or folder is in, if any."""
-    names = {path.name} | (
-        {entry.name for entry in other_entries(path)} if path.is_dir() else set()
-    )
+    names = {it.name for it in (path, *(other_entries(path) if path.is_dir() else ()))}
     for classes, marks in (
         (100, {"meta", "fine_label_names.txt"}),
         (10, {"batches.meta", "batches.meta.txt"}),
@@ -75,9 +73,7 @@ def _kind(path: Path) -> str | None:
         packed = {f"{name}.tar.gz" for name in official}
         if names & (official | packed) or any((path / mark).is_file() for mark in marks):
             return f"cifar{classes}"
-    has_idx = path.is_dir() and any(
-        find_idx(path, subset, "images") for subset in ("train", "test")
-    )
+    has_idx = path.is_dir() and any(find_idx(path, it, "images") for it in ("train", "test"))
     return "mnist" if has_idx else None
 
 

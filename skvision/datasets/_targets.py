@@ -26,7 +26,7 @@ from skvision.datasets._label_sets import (
     split_cells,
     with_copies_merged,
 )
-from skvision.datasets._listing import Listing, Reading, split_labels, target_option
+from skvision.datasets._listing import Listing, Reading, option, split_labels, target_option
 from skvision.datasets._numbers import are_quantities, missing_codes, read_numbers
 from skvision.datasets._spellings import merge_spellings, spelling
 from skvision.datasets._words import is_number, key
@@ -194,9 +194,7 @@ def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Read
     for part in parts.values():
         stated = {usual[it] for it in part.headings} if len(part.headings) > 1 else index
         if lacking := [name for name in names if name not in stated]:
-            shared = (
-                " Or name the labels that all tables share with label_column= (--label-column)."
-            )
+            shared = f" Or name the labels that all tables share with {option('label_column')}."
             raise ValueError(
                 f"{part.table or part.root} has no column for {first_few(lacking)}. Add a column "
                 f"for each label.{'' if reading.label_names else shared}"

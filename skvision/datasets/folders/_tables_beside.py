@@ -149,10 +149,8 @@ def divided_by_lists(
     for part, tables in lists.items():  # a file that train.txt lists too is still held out
         for table in tables:
             # A missing file is in no class folder either, so it cannot be trained on.
-            files = list_files(
-                table, replace(reading, image_folder=listing.root, on_error="skip")
-            ).X
-            part_of |= dict.fromkeys(files.tolist(), part)
+            files = list_files(table, replace(reading, image_folder=listing.root, on_error="skip"))
+            part_of |= dict.fromkeys(files.X.tolist(), part)
             listing.left_out.pop(str(table), None)
             listing.notes.append(f"{part} is listed in {table.name}")
     listing.parts = np.array([part_of.get(os.path.normpath(it), "") for it in paths], object)

@@ -33,9 +33,8 @@ def _find(root: Path, given: StrPath | None, *names: str) -> Path | None:
 
 def _synsets(meta: Path) -> Array:
     try:
-        return np.atleast_1d(loadmat(meta, squeeze_me=True)["synsets"])[
-            ["ILSVRC2012_ID", "WNID", "words"]
-        ]
+        synsets = np.atleast_1d(loadmat(meta, squeeze_me=True)["synsets"])
+        return synsets[["ILSVRC2012_ID", "WNID", "words"]]
     except Exception as error:  # SciPy's reader raises many types
         raise ValueError(f"{meta} is damaged, or not the devkit's meta.mat: {error}.") from error
 
@@ -155,9 +154,7 @@ def load_imagenet(
     X, y = _images(root, subset, labels_file)
     names: dict[str, str] = {}
     if file := _find(root, names_file, "LOC_synset_mapping.txt", "words.txt", "meta.mat"):
-        pairs = (
-            [tuple(row)[1:] for row in _synsets(file)] if file.suffix == ".mat" else _pairs(file)
-        )
+        pairs = [tuple(it)[1:] for it in _synsets(file)] if file.suffix == ".mat" else _pairs(file)
         names = {str(synset): str(words) for synset, words in pairs}
     parents = defaultdict(list)
     if file := _find(root, is_a_file, "wordnet.is_a.txt"):

@@ -15,12 +15,7 @@ from skvision.datasets._walk import is_image_name
 from skvision.datasets._words import is_number, key, words
 from skvision.datasets.tables._files import Files
 from skvision.datasets.tables._groups import group_column
-from skvision.datasets.tables._header import (
-    FILE_NAMES,
-    Table,
-    is_known_name,
-    is_label_name,
-)
+from skvision.datasets.tables._header import FILE_NAMES, Table, is_known_name, is_label_name
 from skvision.datasets.tables._labels import label_columns, labels_in
 from skvision.datasets.tables._split import NO_SPLIT, split_column
 
@@ -145,7 +140,7 @@ def assign(table: Table, files: Files, reading: Reading) -> Roles:
     if needs_labels:
         _refuse_boxes(table)
         taken += (labels := label_columns(table, free(), reading))
-    if reading.groups and group is None and reading.group_pattern is None:
+    if reading.looks_for_groups:
         cells = labels_in(table, labels, reading)
         # Each patient may have a number of their own, but a class of their own is suspicious.
         is_number_target = reading.target == "number" or (

@@ -133,7 +133,7 @@ def groups_in_columns(
 
     If a heading has named the groups, look for wider ones, such as the patients' hospitals.
     """
-    if not reading.groups or (reading.group_column, reading.group_pattern) != (None, None):
+    if not reading.looks_for_groups:
         return None
     cells: dict[str, dict[str, str]] = {}
     for of_table in columns:

@@ -186,10 +186,8 @@ def match_files(
     """Give each row its file. A row is kept, or is refused, or is left out with a reason."""
     names, found = _names(table, roles, files)
     found = _without_masks(found, files)
-    is_about_images = is_known_name(table.names[roles.file], reading) or any(
-        map(is_image_name, names)
-    )
-    if not is_about_images and not any(found):
+    is_file_heading = is_known_name(table.names[roles.file], reading)
+    if not (is_file_heading or any(map(is_image_name, names)) or any(found)):
         where = f"{table.path}, line {table.lines[0]}"
         raise UnlabelledError(str(_not_found(where, names[0], files, reading, others_found=False)))
     rows: dict[str, list[int]] = {}
