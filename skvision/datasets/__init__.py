@@ -22,7 +22,7 @@ from skvision.datasets._walk import (
     walk_images as walk_images,
 )
 from skvision.datasets.folders._classes import load_image_folder
-from skvision.datasets.folders._parts import unlabelled_images as unlabelled_images
+from skvision.datasets.folders._splits import unlabelled_images as unlabelled_images
 from skvision.datasets.standard._cifar import load_cifar10, load_cifar100
 from skvision.datasets.standard._idx import load_fashion_mnist, load_mnist
 from skvision.datasets.standard._imagenet import load_imagenet

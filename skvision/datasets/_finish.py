@@ -55,13 +55,13 @@ def _left_out_text(listing: Listing) -> str:
     return f"Left out {len(listing.left_out):,} of the entries in {folder}: {kinds}."
 
 
-def training_part(listing: Listing, reading: Reading) -> Bunch:
+def training_split(listing: Listing, reading: Reading) -> Bunch:
     """For a loader of one split: the images that are not set aside for validation or testing."""
-    parts = by_column(listing)
-    for name in list(parts)[1:]:
+    splits = by_column(listing)
+    for name in list(splits)[1:]:
         reason = f"in the {name} split, which load_splits returns"
-        listing.left_out.update(dict.fromkeys(parts[name].X.tolist(), reason))
-    return finish({"train": parts["train"]}, reading)["train"]
+        listing.left_out.update(dict.fromkeys(splits[name].X.tolist(), reason))
+    return finish({"train": splits["train"]}, reading)["train"]
 
 
 def _find_groups(listings: list[Listing], reading: Reading) -> None:
@@ -74,46 +74,46 @@ def _find_groups(listings: list[Listing], reading: Reading) -> None:
         listing.groups = groups
 
 
-def _warn_of_untrained(parts: dict[str, Bunch]) -> None:
-    def present(part: Bunch) -> set[str]:
-        has_columns = part.target.ndim > 1
-        names = part.target_names[part.target.any(axis=0)] if has_columns else part.target_names
+def _warn_of_untrained(splits: dict[str, Bunch]) -> None:
+    def present(split: Bunch) -> set[str]:
+        has_columns = split.target.ndim > 1
+        names = split.target_names[split.target.any(axis=0)] if has_columns else split.target_names
         return set(map(str, names))
 
-    for name, part in parts.items():
-        if new := present(part) - present(parts["train"]):
+    for name, split in splits.items():
+        if new := present(split) - present(splits["train"]):
             warn(
-                f"The {name} split has {'labels' if part.target.ndim > 1 else 'classes'} that the "
+                f"The {name} split has {'labels' if split.target.ndim > 1 else 'classes'} that the "
                 f"train split lacks: {first_few(sorted(new))}."
             )
 
 
-def finish(parts: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
+def finish(splits: dict[str, Listing], reading: Reading) -> dict[str, Bunch]:
     """Read the targets and groups, take the sample, try the files, and say what is left out."""
-    parts, kind, names, unit = read_targets(parts, reading)
-    _find_groups(list(parts.values()), reading)
-    for name, listing in parts.items():
+    splits, kind, names, unit = read_targets(splits, reading)
+    _find_groups(list(splits.values()), reading)
+    for name, listing in splits.items():
         if reading.max_per_class is not None:
             count = len(listing.y)
             rows = _sample(strata(listing.y, kind), reading.max_per_class, reading.random_state)
             listing = listing.take(rows)
             if len(rows) < count:
-                where = f" in {name}" if len(parts) > 1 else ""
+                where = f" in {name}" if len(splits) > 1 else ""
                 listing.notes.append(f"a sample of the {count:,} images{where}")
         if listing.X.ndim == 1 and reading.on_error is not None:
             listing = _readable(listing, reading.on_error)
-        parts[name] = listing
-    add_patient_groups(list(parts.values()), reading)
-    for text in dict.fromkeys(_left_out_text(it) for it in parts.values() if it.left_out):
+        splits[name] = listing
+    add_patient_groups(list(splits.values()), reading)
+    for text in dict.fromkeys(_left_out_text(it) for it in splits.values() if it.left_out):
         note(text)
     loaded: dict[str, Bunch] = {
         name: labelled(
             p.X, p.y, False, names, kind, groups=p.groups, notes=p.notes, left_out=p.left_out
         )
-        for name, p in parts.items()
+        for name, p in splits.items()
     }
     if kind == "number":
-        for part in loaded.values():
-            part.target_unit = unit
+        for split in loaded.values():
+            split.target_unit = unit
     _warn_of_untrained(loaded)
     return loaded

@@ -15,7 +15,7 @@ from skvision._runtime.validation import check_choice, check_integer
 from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
 from skvision.datasets._walk import ENDINGS, below
-from skvision.datasets._words import PARTS, part_named, words
+from skvision.datasets._words import SPLITS, split_named, words
 
 OnError: TypeAlias = Literal["raise", "skip"] | None
 Column: TypeAlias = str | int | None
@@ -132,7 +132,7 @@ class Listing:
     X: Array
     y: Array  # one entry for each image, until `read_targets` gives it its final form
     groups: Array | None = None
-    parts: Array | None = None  # from a table's split column, or from folders such as cat/test
+    splits: Array | None = None  # from a table's split column, or from folders such as cat/test
     table: Path | None = None
     lines: Array | None = None  # each image's line in the table
     headings: list[str] = field(default_factory=list)  # of the label column, or of each label's
@@ -171,48 +171,49 @@ def from_paths(paths: Array, root: Path, role: str, pattern: str, skip: bool = F
     return values
 
 
-def is_placeholder(part: Listing, train: Listing) -> bool:
+def is_placeholder(split: Listing, train: Listing) -> bool:
     """Whether a split has only placeholders for labels: test/unknown, all -1, or another column."""
-    labels, known = (set(map(spelling, set(it.y.tolist()))) for it in (part, train))
+    labels, known = (set(map(spelling, set(it.y.tolist()))) for it in (split, train))
     if labels & known:
-        return part.table is not None and len(labels) == 1 < len(known) and len(part.y) >= _MANY
-    is_other_column = part.label_guessed and part.headings != train.headings
-    from_elsewhere = part.table is not None and (train.table is None or is_other_column)
-    return len(labels) == 1 or (from_elsewhere and part.table != train.table)
+        return split.table is not None and len(labels) == 1 < len(known) and len(split.y) >= _MANY
+    is_other_column = split.label_guessed and split.headings != train.headings
+    from_elsewhere = split.table is not None and (train.table is None or is_other_column)
+    return len(labels) == 1 or (from_elsewhere and split.table != train.table)
 
 
-def with_parts_in_names(listing: Listing) -> Listing:
+def with_splits_in_names(listing: Listing) -> Listing:
     """Assign splits if most paths name theirs, as cat/train_1.png and cat/cat_test/2.png do.
 
     A few such names prove nothing: test.png may be any image.
     """
 
-    def part(row: int) -> str | None:
+    def split(row: int) -> str | None:
         path, label = below(listing.root, listing.X[row]), words(str(listing.y[row]))
-        return part_named(" ".join(it for it in words(path) if it not in label)) or part_named(path)
+        rest = " ".join(it for it in words(path) if it not in label)
+        return split_named(rest) or split_named(path)
 
     rows = range(len(listing.X))
-    sample = [part(row) for row in rows[:: 1 + len(rows) // 200]]
-    is_divided = listing.parts is not None and np.any(listing.parts != "train")
+    sample = [split(row) for row in rows[:: 1 + len(rows) // 200]]
+    is_divided = listing.splits is not None and np.any(listing.splits != "train")
     if is_divided or "train" not in sample or 2 * sample.count(None) >= len(sample):
         return listing
-    parts = np.array([it if (it := part(row)) in PARTS else "train" for row in rows], object)
-    shared = set(listing.y[parts != "train"]) & set(listing.y[parts == "train"])
+    splits = np.array([it if (it := split(row)) in SPLITS else "train" for row in rows], object)
+    shared = set(listing.y[splits != "train"]) & set(listing.y[splits == "train"])
     if shared or are_quantities(set(listing.y)):
-        listing.parts = parts
+        listing.splits = splits
         listing.notes.append("splits from the images' names")
     return listing
 
 
 def by_column(listing: Listing) -> dict[str, Listing]:
-    """Divide the images as `listing.parts` says. A lone split is the train split."""
-    if listing.parts is None:
+    """Divide the images as `listing.splits` says. A lone split is the train split."""
+    if listing.splits is None:
         return {"train": listing}
-    listing = listing.without(listing.parts == "unlabelled", "in a split without labels")
-    if not np.any(listing.parts == "train"):  # only the held-out images are marked
-        listing.parts = np.where(listing.parts == "", "train", np.asarray(listing.parts))
-    listing = listing.without(np.asarray(listing.parts == ""), "in no split")
-    found = [part for part in PARTS if np.any(listing.parts == part)]
+    listing = listing.without(listing.splits == "unlabelled", "in a split without labels")
+    if not np.any(listing.splits == "train"):  # only the held-out images are marked
+        listing.splits = np.where(listing.splits == "", "train", np.asarray(listing.splits))
+    listing = listing.without(np.asarray(listing.splits == ""), "in no split")
+    found = [split for split in SPLITS if np.any(listing.splits == split)]
     if len(found) < 2:
         return {"train": listing}
     if "train" not in found:
@@ -220,9 +221,9 @@ def by_column(listing: Listing) -> dict[str, Listing]:
             f"{listing.table or listing.root} has a val and a test split, but no train split. "
             "Mark the training images as train, or load one split by itself."
         )
-    parts = {part: listing.take(np.asarray(listing.parts == part)) for part in found}
-    for part in found[1:]:
-        if is_placeholder(parts[part], parts["train"]):
-            listing.without(np.asarray(listing.parts == part), "in a split without labels")
-            del parts[part]
-    return parts
+    splits = {split: listing.take(np.asarray(listing.splits == split)) for split in found}
+    for split in found[1:]:
+        if is_placeholder(splits[split], splits["train"]):
+            listing.without(np.asarray(listing.splits == split), "in a split without labels")
+            del splits[split]
+    return splits

@@ -19,7 +19,7 @@ from skvision.datasets._finish import finish
 from skvision.datasets._listing import Column, Listing, OnError, Reading, by_column, option
 from skvision.datasets._loaders import LOADERS, existing
 from skvision.datasets._walk import other_entries
-from skvision.datasets.folders._parts import list_parts
+from skvision.datasets.folders._splits import list_splits
 from skvision.datasets.standard._arrays import list_arrays
 from skvision.datasets.standard._cifar import load_cifar10, load_cifar100
 from skvision.datasets.standard._idx import find_idx, load_fashion_mnist, load_mnist
@@ -40,7 +40,7 @@ _STANDARD: dict[str, Callable[..., Bunch]] = {
 def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
     if name == "imagenet" and path is None:
         raise ValueError("ImageNet cannot be downloaded. Name its folder: imagenet:FOLDER.")
-    parts, missing = {}, []
+    splits, missing = {}, []
     for subset in ("train", "val" if name == "imagenet" else "test"):
         try:
             data = _STANDARD[name](path, subset=subset)
@@ -49,15 +49,15 @@ def _standard(name: str, path: StrPath | None) -> dict[str, Listing]:
             continue
         by_name = name in ("fashion-mnist", "cifar10", "cifar100")
         y = data.target_names[data.target] if by_name else data.target
-        parts[subset] = Listing(existing(path or "."), data.data, y)
-    if not parts:
+        splits[subset] = Listing(existing(path or "."), data.data, y)
+    if not splits:
         raise missing[0]
-    first, *others = parts.values()
+    first, *others = splits.values()
     if missing and name != "imagenet":
         note(f"Only one split of the data set was found, so it is used alone. {missing[0]}")
     if not others or (name == "imagenet" and np.array_equal(first.X, others[0].X)):
         return {"train": first}
-    return parts
+    return splits
 
 
 def _kind(path: Path) -> str | None:
@@ -90,7 +90,7 @@ def _list(source: str, reading: Reading) -> dict[str, Listing]:
     if kind := _kind(path):
         return _standard(kind, path)
     if path.is_dir():
-        return list_parts(path, reading)
+        return list_splits(path, reading)
     if path.suffix.lower() == ".npz":
         return list_arrays(path)
     if path.suffix.lower() in TABLE_ENDINGS:
@@ -121,16 +121,16 @@ def read_splits(
 
     Also return a function that describes any column of a table that marks hidden groups.
     """
-    parts = _list(source, reading)
+    splits = _list(source, reading)
     if test is not None:
         given = _list(test, replace(reading, image_folder=test_images or reading.image_folder))
         name, listing = given.popitem()
-        listing.notes += ["--test replaces the test split"] if "test" in parts else []
+        listing.notes += ["--test replaces the test split"] if "test" in splits else []
         listing.notes += [f"only the {name} split of --test is used"] if given else []
-        parts["test"] = listing
-    _refuse_unused_options(source, list(parts.values()), reading)
-    loaded = finish(parts, reading)
-    columns = [listing.columns for listing in parts.values()]
+        splits["test"] = listing
+    _refuse_unused_options(source, list(splits.values()), reading)
+    loaded = finish(splits, reading)
+    columns = [listing.columns for listing in splits.values()]
     return loaded, partial(groups_in_columns, loaded.values(), columns, reading)
 
 
@@ -202,7 +202,7 @@ def load_splits(
     ...     {name: split.target.tolist() for name, split in load_splits(root).items()}
     {'train': ['cat', 'dog'], 'test': ['dog']}
     """
-    parts, find_groups = read_splits(os.fspath(source), Reading.from_arguments(locals()))
+    splits, find_groups = read_splits(os.fspath(source), Reading.from_arguments(locals()))
     if text := find_groups():
         raise ValueError(text)
-    return parts
+    return splits

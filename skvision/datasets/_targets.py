@@ -45,7 +45,7 @@ _MOST_OPENED = 20_000  # files; among more, only those of the same name are comp
 class ReadTargets(NamedTuple):
     """The splits with `y` in its final form, its kind, and the names of its columns, if any."""
 
-    parts: dict[str, Listing]
+    splits: dict[str, Listing]
     kind: TargetKind
     names: list[str] | None = None
     unit: str = ""  # of a number, as its cells write it
@@ -67,15 +67,15 @@ def _place(listing: Listing, row: int) -> str:
     return str(listing.X[row]) if listing.X.ndim == 1 else f"{listing.root}, image {row}"
 
 
-def _refuse_other_quantities(parts: dict[str, Listing], reading: Reading, unit: str) -> None:
+def _refuse_other_quantities(splits: dict[str, Listing], reading: Reading, unit: str) -> None:
     """Raise if the splits, or a model and its test set, may not measure the same thing."""
     learned, learned_unit = reading.quantity or ("target", unit)
-    if unit != learned_unit and any(part.y.any() for part in parts.values()):
+    if unit != learned_unit and any(split.y.any() for split in splits.values()):
         raise ValueError(
             f"The model learned numbers with the unit {learned_unit!r}, but these have the unit "
             f"{unit!r}. Write them as in the training table."
         )
-    headings = {key(it): it for it in chain([learned], *(p.headings for p in parts.values()))}
+    headings = {key(it): it for it in chain([learned], *(p.headings for p in splits.values()))}
     specific = [it for name, it in headings.items() if not _ANY_NUMBER_HEADING.fullmatch(name)]
     if len(specific) > 1 and reading.label_column is None:
         cure = "name the column with --label-column" if reading.quantity else "head them alike"
@@ -85,16 +85,16 @@ def _refuse_other_quantities(parts: dict[str, Listing], reading: Reading, unit: 
         )
 
 
-def _numbers(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
+def _numbers(splits: dict[str, Listing], reading: Reading) -> ReadTargets:
     places: dict[str, str] = {}
-    for part in parts.values():
-        for row, cell in enumerate(map(str, part.y.tolist())):
-            places[cell] = places.get(cell) or _place(part, row)
-    decimal = None if any(part.may_have_decimal_commas for part in parts.values()) else "."
+    for split in splits.values():
+        for row, cell in enumerate(map(str, split.y.tolist())):
+            places[cell] = places.get(cell) or _place(split, row)
+    decimal = None if any(split.may_have_decimal_commas for split in splits.values()) else "."
     numbers, unit = read_numbers(places, decimal)
     if example := next((it for it in numbers if unit or re.search(r"[,' ]|\..*\.", it)), None):
-        parts["train"].notes.append(f"{example!r} is read as {numbers[example]:.15g}")
-    train = parts["train"]
+        splits["train"].notes.append(f"{example!r} is read as {numbers[example]:.15g}")
+    train = splits["train"]
     codes = missing_codes(numbers) if train.X.ndim == 1 else []
     if codes and reading.on_error != "skip":
         raise ValueError(
@@ -102,19 +102,19 @@ def _numbers(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
             "for a missing value. To leave such images out, pass on_error='skip' (--skip-bad). "
             f"If it is a true value, write it as {numbers[codes[0]]:.2f}."
         )
-    for name, part in parts.items():
+    for name, split in splits.items():
         if codes:
             reason = f"with {first_few(codes)} for a missing value"
-            parts[name] = part = part.without(np.isin(part.y.astype(str), codes), reason)
-        part.y = np.array([numbers[str(cell)] for cell in part.y.tolist()])
+            splits[name] = split = split.without(np.isin(split.y.astype(str), codes), reason)
+        split.y = np.array([numbers[str(cell)] for cell in split.y.tolist()])
     is_id = any(_ID_HEADING.search(key(name)) for name in train.headings)
-    if is_id and reading.label_column is None and (np.diff(parts["train"].y) == 1).all():
+    if is_id and reading.label_column is None and (np.diff(splits["train"].y) == 1).all():
         raise ValueError(
             f"The numbers in {train.table} only count its rows, as an ID does. Name the column to "
             "predict with label_column= (--label-column)."
         )
-    _refuse_other_quantities(parts, reading, unit)
-    return ReadTargets(parts, "number", train.headings[:1] or ["target"], unit)
+    _refuse_other_quantities(splits, reading, unit)
+    return ReadTargets(splits, "number", train.headings[:1] or ["target"], unit)
 
 
 def _refuse_measurements(train: Listing, classes: set[object]) -> None:
@@ -141,33 +141,36 @@ def _refuse_measurements(train: Listing, classes: set[object]) -> None:
 
 
 def _classes(
-    parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading
+    splits: dict[str, Listing], sets: dict[str, list[str]], reading: Reading
 ) -> ReadTargets:
-    for name, part in parts.items():
-        if part.y.dtype != object:
+    for name, split in splits.items():
+        if split.y.dtype != object:
             continue
-        counts = np.array([len(sets[cell]) for cell in part.y.tolist()])
+        counts = np.array([len(sets[cell]) for cell in split.y.tolist()])
         if (counts > 1).any() or (not counts.all() and reading.on_error != "skip"):
             row = int((counts > 1).argmax() if (counts > 1).any() else counts.argmin())
             skip = "" if counts[row] else " To leave such images out, pass --skip-bad."
             raise ValueError(
-                f"{_place(part, row)} has {'several labels' if counts[row] else 'no label'}, but "
+                f"{_place(split, row)} has {'several labels' if counts[row] else 'no label'}, but "
                 "a class is exactly one label. If an image may have any number of labels, pass "
                 f"{target_option('labels')}.{skip}"
             )
-        parts[name] = part = part.without(counts == 0, "without a label")
-        part.y = np.array([sets[cell][0] for cell in part.y.tolist()], object)
-    for part, y in zip(parts.values(), merge_spellings([p.y for p in parts.values()]), strict=True):
-        part.y = y
+        splits[name] = split = split.without(counts == 0, "without a label")
+        split.y = np.array([sets[cell][0] for cell in split.y.tolist()], object)
+    merged = merge_spellings([it.y for it in splits.values()])
+    for split, y in zip(splits.values(), merged, strict=True):
+        split.y = y
     if reading.target is None:
-        classes = {label for part in parts.values() for label in part.y.tolist()}
-        _refuse_measurements(parts["train"], classes)
-    return ReadTargets(parts, "class")
+        classes = {label for split in splits.values() for label in split.y.tolist()}
+        _refuse_measurements(splits["train"], classes)
+    return ReadTargets(splits, "class")
 
 
-def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Reading) -> ReadTargets:
-    columns = [part.headings for part in parts.values() if len(part.headings) > 1]
-    used = [label for part in parts.values() for it in part.y.tolist() for label in sets[str(it)]]
+def _labels(
+    splits: dict[str, Listing], sets: dict[str, list[str]], reading: Reading
+) -> ReadTargets:
+    columns = [split.headings for split in splits.values() if len(split.headings) > 1]
+    used = [it for split in splits.values() for cell in split.y.tolist() for it in sets[str(cell)]]
     lists = [list(reading.label_names), *columns, used]
     merged = merge_spellings([np.array(it, object) for it in lists], "label")
     usual = dict(zip(chain(*lists), chain(*merged), strict=True))
@@ -191,34 +194,34 @@ def _labels(parts: dict[str, Listing], sets: dict[str, list[str]], reading: Read
             raise ValueError(f"{text} Its labels are {first_few(names, 8)}.")
         warn(f"{text} They are not scored.")
     index = {name: column for column, name in enumerate(names)}
-    for part in parts.values():
-        stated = {usual[it] for it in part.headings} if len(part.headings) > 1 else index
+    for split in splits.values():
+        stated = {usual[it] for it in split.headings} if len(split.headings) > 1 else index
         if lacking := [name for name in names if name not in stated]:
             shared = f" Or name the labels that all tables share with {option('label_column')}."
             raise ValueError(
-                f"{part.table or part.root} has no column for {first_few(lacking)}. Add a column "
+                f"{split.table or split.root} has no column for {first_few(lacking)}. Add a column "
                 f"for each label.{'' if reading.label_names else shared}"
             )
-        y = np.zeros((len(part.y), len(names)), np.int64)
-        for row, cell in enumerate(part.y.tolist()):
+        y = np.zeros((len(split.y), len(names)), np.int64)
+        for row, cell in enumerate(split.y.tolist()):
             y[row, [index[usual[it]] for it in sets[str(cell)] if usual[it] in index]] = 1
-        part.y = y
-    return ReadTargets(parts, "labels", names)
+        split.y = y
+    return ReadTargets(splits, "labels", names)
 
 
-def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[str, Listing]:
+def _with_folders_merged(splits: dict[str, Listing], reading: Reading) -> dict[str, Listing]:
     """Give an image that lies in several class folders all their labels, unless few images do."""
     copies = {
-        name: copies_across_classes(part, not reading.wants_labels and len(part.X) > _MOST_OPENED)
-        for name, part in parts.items()
-        if part.table is None and part.X.ndim == 1
+        name: copies_across_classes(split, not reading.wants_labels and len(split.X) > _MOST_OPENED)
+        for name, split in splits.items()
+        if split.table is None and split.X.ndim == 1
     }
     count = sum(map(len, copies.values()))
-    total = sum(len(parts[name].X) for name in copies) - count
+    total = sum(len(splits[name].X) for name in copies) - count
     if not count or not (reading.wants_labels or are_many(count, total)):
-        return parts
+        return splits
     for name, found in () if reading.wants_labels else copies.items():
-        files = [parts[name].X[rows].tolist() for it in found.values() for rows in it]
+        files = [splits[name].X[rows].tolist() for it in found.values() for rows in it]
         renamed = [it for it in files if len({Path(path).name for path in it}) > 1]
         if 2 * len(renamed) > len(files):
             raise ValueError(
@@ -228,25 +231,25 @@ def _with_folders_merged(parts: dict[str, Listing], reading: Reading) -> dict[st
                 "conflicting copies."
             )
     note(f"{count:,} images lie in several class folders, and have the labels of all of them.")
-    return parts | {
-        name: with_copies_merged(parts[name], (rows for it in sets.values() for rows in it))
+    return splits | {
+        name: with_copies_merged(splits[name], (rows for it in sets.values() for rows in it))
         for name, sets in copies.items()
     }
 
 
-def read_targets(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
+def read_targets(splits: dict[str, Listing], reading: Reading) -> ReadTargets:
     """Turn the splits' labels into classes, an indicator matrix or numbers."""
     if reading.target == "number":
-        return _numbers(parts, reading)
+        return _numbers(splits, reading)
     if reading.target != "class":
-        parts = _with_folders_merged(parts, reading)
-    known = {it for part in parts.values() if len(part.headings) > 1 for it in part.headings}
+        splits = _with_folders_merged(splits, reading)
+    known = {it for split in splits.values() if len(split.headings) > 1 for it in split.headings}
     sets: dict[str, list[str]] = {}
     cells: set[str] = set()  # those that may hold several labels; a folder's name is one class
-    for part in parts.values():
-        found = {str(cell): split_labels(str(cell)) for cell in set(part.y.tolist())}
+    for split in splits.values():
+        found = {str(cell): split_labels(str(cell)) for cell in set(split.y.tolist())}
         sets |= found
-        if part.table is not None or reading.wants_labels:
+        if split.table is not None or reading.wants_labels:
             cells.update(chain(*found.values()))
         if any(len(labels) > 1 for labels in found.values()):  # then spaces do not separate too
             known.update(it for it in chain(*found.values()) if not re.search(r"[|;,\[{]", it))
@@ -254,4 +257,4 @@ def read_targets(parts: dict[str, Listing], reading: Reading) -> ReadTargets:
     for cell, labels in sets.items():
         sets[cell] = list(dict.fromkeys(it for label in labels for it in inner.get(label, [label])))
     has_several = reading.target is None and any(len(labels) > 1 for labels in sets.values())
-    return (_labels if reading.wants_labels or has_several else _classes)(parts, sets, reading)
+    return (_labels if reading.wants_labels or has_several else _classes)(splits, sets, reading)

@@ -9,7 +9,7 @@ from pathlib import Path
 from skvision._runtime.messages import note
 from skvision._runtime.text import first_few
 from skvision._runtime.types import StrPath
-from skvision.datasets._words import plain_part
+from skvision.datasets._words import plain_split
 from skvision.images import SUFFIXES, is_unnamed_dicom
 
 ENDINGS = tuple(sorted(SUFFIXES))
@@ -46,7 +46,7 @@ def _is_clutter(name: str) -> bool:
 
 def is_class_name(name: str) -> bool:
     """Whether a folder of this name would be read as a class, and not as a split or as clutter."""
-    return not _is_clutter(name) and not plain_part(name)
+    return not _is_clutter(name) and not plain_split(name)
 
 
 def _visible(folder: StrPath) -> list[os.DirEntry[str]]:

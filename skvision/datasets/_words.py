@@ -4,9 +4,9 @@ import re
 import unicodedata
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
-PARTS = ("train", "val", "test")
+SPLITS = ("train", "val", "test")
 _FILLER = "(?:data|sets?|images?|imgs?|photos?|pictures?|files?|splits?|labels?|list|is)"
-_PART_WORDS = {
+_SPLIT_WORDS = {
     "train": "train|training|trainval|trn|entrainement|apprentissage|entrenamiento",
     "val": "val|valid|validate|validation|validating|validierung|validacion|dev|devel|development"
     "|eval|evaluation",
@@ -27,29 +27,29 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-def _part(word: str) -> str | None:
-    matching = (p for p, names in _PART_WORDS.items() if re.fullmatch(f"({names}){_FILLER}*", word))
+def _split(word: str) -> str | None:
+    matching = (it for it in _SPLIT_WORDS if re.fullmatch(f"({_SPLIT_WORDS[it]}){_FILLER}*", word))
     return next(matching, None)
 
 
-def part_named(name: str) -> str | None:
+def split_named(name: str) -> str | None:
     """The split that a name such as "seg_train" or "Testing" stands for, if any."""
-    parts = {part for word in words(name) if (part := _part(word))}
-    if "unlabelled" in parts:
+    splits = {split for word in words(name) if (split := _split(word))}
+    if "unlabelled" in splits:
         return "unlabelled"
-    if parts == {"train", "val"}:
+    if splits == {"train", "val"}:
         return "train"
-    return parts.pop() if len(parts) == 1 else None
+    return splits.pop() if len(splits) == 1 else None
 
 
 def other_words(name: str) -> list[str]:
     """What a name says besides its split: nothing for "test_images", "tube" for "test_tube"."""
-    return [w for w in words(name) if not _part(w) and not re.fullmatch(f"{_FILLER}+", w)]
+    return [w for w in words(name) if not _split(w) and not re.fullmatch(f"{_FILLER}+", w)]
 
 
-def plain_part(name: str) -> str | None:
+def plain_split(name: str) -> str | None:
     """The split that a name stands for, if it says nothing else."""
-    return None if other_words(name) else part_named(name)
+    return None if other_words(name) else split_named(name)
 
 
 def is_number(text: str) -> bool:

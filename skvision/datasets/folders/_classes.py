@@ -10,7 +10,7 @@ from skvision._runtime.docstrings import documented
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Seed, StrPath
-from skvision.datasets._finish import training_part
+from skvision.datasets._finish import training_split
 from skvision.datasets._listing import (
     Listing,
     OnError,
@@ -18,7 +18,7 @@ from skvision.datasets._listing import (
     UnlabelledError,
     from_paths,
     option,
-    with_parts_in_names,
+    with_splits_in_names,
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing
 from skvision.datasets._masks import find_masks
@@ -30,13 +30,13 @@ from skvision.datasets._walk import (
     is_image_name,
     walk_images,
 )
-from skvision.datasets._words import plain_part
+from skvision.datasets._words import plain_split
 from skvision.datasets.folders._layout import (
     Meaning,
     Place,
-    classes_with_parts,
+    classes_with_splits,
     meanings,
-    part_within,
+    split_within,
     wrapper,
 )
 from skvision.datasets.tables._rows import tables_in
@@ -123,7 +123,7 @@ def _labelled_by_folders(listing: Listing, is_whole: bool) -> Listing:
         places = [place[len(outer) :] for place in places]
     meaning = meanings(listing.root.joinpath(*outer), set(places) - {()})
     found = [meaning.get(place, Meaning("", "")) for place in places]
-    listing.y, listing.parts = np.array(found, object).T
+    listing.y, listing.splits = np.array(found, object).T
     listing = listing.without(listing.y == "", "unlabelled")
     if not len(listing.y):
         raise UnlabelledError(f"The images in {listing.root} are unlabelled.")
@@ -134,15 +134,15 @@ def _labelled_by_pattern(listing: Listing, pattern: str, skip: bool) -> Listing:
     listing.y = from_paths(listing.X, listing.root, "label", pattern, skip)
     listing.notes.append("labels from the paths")
     rows = list(zip(_places(listing), listing.y.tolist(), strict=True))
-    divided = classes_with_parts({place[0] for place, _ in rows if place})
+    divided = classes_with_splits({place[0] for place, _ in rows if place})
 
-    def part(place: Place, label: str) -> str:
+    def split(place: Place, label: str) -> str:
         if place and place[0] in divided and place[0] != label:
-            return divided[place[0]].part
-        return part_within(name for name in place if name != label)
+            return divided[place[0]].split
+        return split_within(name for name in place if name != label)
 
-    parts = {row: part(*row) for row in set(rows)}
-    listing.parts = np.array([parts[row] for row in rows], object)
+    splits = {row: split(*row) for row in set(rows)}
+    listing.splits = np.array([splits[row] for row in rows], object)
     return listing.without(listing.y == "", "the pattern finds no label")
 
 
@@ -168,7 +168,7 @@ def list_folder(root: Path, reading: Reading, is_whole: bool = True) -> Listing:
         listing = _labelled_by_folders(listing, is_whole)
     else:
         listing = _labelled_by_pattern(listing, pattern, reading.on_error == "skip")
-    return with_parts_in_names(listing) if is_whole and not plain_part(root.name) else listing
+    return with_splits_in_names(listing) if is_whole and not plain_split(root.name) else listing
 
 
 @documented(LOADERS)
@@ -230,5 +230,5 @@ def load_image_folder(
     root = existing(path)
     if not root.is_dir():
         raise NotADirectoryError(f"{root} is a file. Give a folder with one folder for each class.")
-    data = training_part(list_folder(root, reading), reading)
+    data = training_split(list_folder(root, reading), reading)
     return (data.data, data.target) if return_X_y else data

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 from skvision._runtime.text import first_few
 from skvision.datasets._listing import UnlabelledError, option
 from skvision.datasets._spellings import spelling
-from skvision.datasets._words import PARTS, key, other_words, part_named, plain_part, words
+from skvision.datasets._words import SPLITS, key, other_words, plain_split, split_named, words
 
 Place: TypeAlias = tuple[str, ...]  # the folders from the root down to an image
 
@@ -30,25 +30,25 @@ class Meaning(NamedTuple):
     """The label and the split of the images in one place."""
 
     label: str  # "" if they have none
-    part: str  # "" if they lie beside a train folder, and so in no split
+    split: str  # "" if they lie beside a train folder, and so in no split
 
 
-def part_within(folders: Iterable[str]) -> str:
+def split_within(folders: Iterable[str]) -> str:
     """The split that some of these folders assign an image to; otherwise "train"."""
-    return next((part for name in folders if (part := plain_part(name)) in PARTS[1:]), "train")
+    return next((split for name in folders if (split := plain_split(name)) in SPLITS[1:]), "train")
 
 
-def classes_with_parts(tops: Set[str]) -> dict[str, Meaning]:
+def classes_with_splits(tops: Set[str]) -> dict[str, Meaning]:
     """The meanings of names such as cat_test, if at least two classes are divided in that way."""
     meanings = {}
     for name in tops:
         pieces = re.split(r"([-_ .]+)", name)
         for word, rest in ((pieces[-1], pieces[:-2]), (pieces[0], pieces[2:])):
-            if rest and (part := plain_part(word)) in PARTS and other_words("".join(rest)):
-                meanings[name] = Meaning("".join(rest), part)
+            if rest and (split := plain_split(word)) in SPLITS and other_words("".join(rest)):
+                meanings[name] = Meaning("".join(rest), split)
     trained = {spelling(name) for name in tops - meanings.keys()}
-    trained |= {spelling(it.label) for it in meanings.values() if it.part == "train"}
-    divided = trained & {spelling(it.label) for it in meanings.values() if it.part != "train"}
+    trained |= {spelling(it.label) for it in meanings.values() if it.split == "train"}
+    divided = trained & {spelling(it.label) for it in meanings.values() if it.split != "train"}
     if len(divided) < 2:
         return {}
     are_all_named = len(meanings) == len(tops)
@@ -61,20 +61,20 @@ def _inner_folders(places: Iterable[Place]) -> dict[str, set[str]]:
     """For each top folder, the first folders in it that are not splits; "" stands for its files."""
     inner = defaultdict(set)
     for top, *rest in places:
-        inner[top].add(next((name for name in rest if plain_part(name) in (None, "train")), ""))
+        inner[top].add(next((name for name in rest if plain_split(name) in (None, "train")), ""))
     return inner
 
 
-def _part_folders(inner: Mapping[str, Set[str]]) -> dict[str, str]:
+def _split_folders(inner: Mapping[str, Set[str]]) -> dict[str, str]:
     """The top folders that are named as splits, and hold classes that also occur elsewhere."""
-    named = {top: part for top in inner if (part := part_named(top)) in PARTS}
-    parts = {}
-    for top, part in named.items():
+    named = {top: split for top in inner if (split := split_named(top)) in SPLITS}
+    splits = {}
+    for top, split in named.items():
         elsewhere = set(inner).union(*(inner[other] for other in named if other != top))
         shared = set(map(spelling, inner[top] - {"", top})) & set(map(spelling, elsewhere))
-        if len(shared) >= (1 if plain_part(top) else 2):
-            parts[top] = part
-    return parts
+        if len(shared) >= (1 if plain_split(top) else 2):
+            splits[top] = split
+    return splits
 
 
 def _without_labels(tops: Set[str]) -> set[str]:
@@ -83,13 +83,13 @@ def _without_labels(tops: Set[str]) -> set[str]:
     found = {name for name in names if _UNLABELLED.fullmatch(key(name))}
     if any("label" in name.lower() for name in tops - found):  # as in the inspection of bottles
         found = set()
-    aside = {it for it in names if plain_part(it) and any(map(_SET_ASIDE.match, words(it)))}
+    aside = {it for it in names if plain_split(it) and any(map(_SET_ASIDE.match, words(it)))}
     return found | aside if len(tops - found - aside) > 1 else found  # "control" beside "test"
 
 
 def _refuse_ambiguous(root: Path, places: Set[Place], has_loose_test: bool) -> None:
     """Raise if the top folders may be something other than the classes."""
-    stripped = {(top, *(it for it in rest if not plain_part(it))) for top, *rest in places}
+    stripped = {(top, *(it for it in rest if not plain_split(it))) for top, *rest in places}
     inner = _inner_folders(stripped)
     cure = f"If the folders of {root} are the classes after all, pass {TOP_FOLDERS}."
     classes = {spelling(name) for name in inner}
@@ -104,7 +104,7 @@ def _refuse_ambiguous(root: Path, places: Set[Place], has_loose_test: bool) -> N
         is_only_nested = len(folders - {""}) > 1 and all(
             inner[it] == {""} for it in inner.keys() - {name}
         )
-        if plain_part(name) == "train" and len(inner) > 1 and (is_only_nested or has_loose_test):
+        if plain_split(name) == "train" and len(inner) > 1 and (is_only_nested or has_loose_test):
             raise ValueError(
                 f"{root / name} may be a class, or the training set. In that case, load it "
                 f"by itself or move it away. {cure}"
@@ -136,30 +136,30 @@ def wrapper(counts: Mapping[Place, int], is_whole: bool) -> Place:
     if below.pop((), 0) >= sum(below.values()):
         return ()
     deeper = wrapper(below, is_whole)
-    has_classes = len({place[0] for place in below if plain_part(place[0]) in (None, "train")}) > 1
+    has_classes = len({place[0] for place in below if plain_split(place[0]) in (None, "train")}) > 1
     return (*tops, *deeper) if deeper or has_classes else ()
 
 
 def meanings(root: Path, places: Set[Place]) -> dict[Place, Meaning]:
     """Give each place its class and its split."""
     inner = _inner_folders(places)
-    parts, divided = _part_folders(inner), classes_with_parts(inner.keys())
-    unlabelled = _without_labels(inner.keys() - parts.keys())
+    splits, divided = _split_folders(inner), classes_with_splits(inner.keys())
+    unlabelled = _without_labels(inner.keys() - splits.keys())
     found, plain = {}, set()
     for place in places:
         top, *rest = place
-        if top in parts:
+        if top in splits:
             label = next((name for name in rest if name != top), "")
             is_labelled = label and label not in _without_labels(inner[top])
-            found[place] = Meaning(label if is_labelled else "", parts[top])
+            found[place] = Meaning(label if is_labelled else "", splits[top])
         elif top in unlabelled:
             found[place] = Meaning("", "")
-        elif "train" in parts.values():
+        elif "train" in splits.values():
             found[place] = Meaning(top, "")
         elif top in divided:
             found[place] = divided[top]
         else:
-            found[place] = Meaning(top, part_within(rest))
+            found[place] = Meaning(top, split_within(rest))
             plain.add(place)
-    _refuse_ambiguous(root, plain, any(plain_part(name) in PARTS for name in unlabelled))
+    _refuse_ambiguous(root, plain, any(plain_split(name) in SPLITS for name in unlabelled))
     return found

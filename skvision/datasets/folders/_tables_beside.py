@@ -13,7 +13,7 @@ from skvision._runtime.text import first_few
 from skvision.datasets._listing import Listing, Reading, UnlabelledError, option
 from skvision.datasets._spellings import spelling
 from skvision.datasets._walk import normal, walk_images
-from skvision.datasets._words import part_named, plain_part, words
+from skvision.datasets._words import plain_split, split_named, words
 from skvision.datasets.folders._classes import list_folder
 from skvision.datasets.folders._layout import TOP_FOLDERS
 from skvision.datasets.tables._table import list_files, list_table
@@ -40,7 +40,7 @@ def names_images(table: Path, paths: Iterable[str]) -> bool:
 def from_table(table: Path, folder: Path, reading: Reading) -> Listing:
     """Read a table that the user did not name, and record the images that it does not list."""
     listing = list_table(table, reading, folder)
-    if table.parent == folder and plain_part(table.stem):
+    if table.parent == folder and plain_split(table.stem):
         return listing  # the folder has the other splits' images too
     unlisted = set(walk_images(listing.root)) - set(listing.X.tolist())
     for path in sorted(unlisted):
@@ -95,7 +95,7 @@ def _reconciled(by_folder: Listing, table: Path, folder: Path, reading: Reading)
             raise _table_or_folders(table, by_folder)
         if agrees:
             by_folder.folder_of = {cells[it]: folders[it] for it in cells.keys() & folders.keys()}
-    if listing.groups is None and listing.parts is None:
+    if listing.groups is None and listing.splits is None:
         by_folder.columns = listing.columns
         by_folder.left_out.pop(str(table), None)
         agreement = f", with which {table.name} agrees" if agrees else ""
@@ -118,7 +118,7 @@ def read_labels(folder: Path, table: Path | None, reading: Reading, is_whole: bo
     except ValueError:  # the folders are not classes
         return from_table(table, folder, reading)
     classes = set(by_folder.y.tolist())
-    if len(classes) < 2 or all(map(part_named, classes)):
+    if len(classes) < 2 or all(map(split_named, classes)):
         return from_table(table, folder, reading)
     if not names_images(table, by_folder.X.tolist()):
         return by_folder
@@ -142,16 +142,16 @@ def divided_by_lists(
 ) -> Listing:
     """Give the images of class folders the splits that lists such as test.txt assign them."""
     paths = listing.X.tolist()
-    lists = {part: [it for it in lists[part] if names_images(it, paths)] for part in lists}
+    lists = {split: [it for it in lists[split] if names_images(it, paths)] for split in lists}
     if not lists.get("val") and not lists.get("test"):
         return listing
-    part_of: dict[str, str] = {}
-    for part, tables in lists.items():  # a file that train.txt lists too is still held out
+    split_of: dict[str, str] = {}
+    for split, tables in lists.items():  # a file that train.txt lists too is still held out
         for table in tables:
             # A missing file is in no class folder either, so it cannot be trained on.
             files = list_files(table, replace(reading, image_folder=listing.root, on_error="skip"))
-            part_of |= dict.fromkeys(files.X.tolist(), part)
+            split_of |= dict.fromkeys(files.X.tolist(), split)
             listing.left_out.pop(str(table), None)
-            listing.notes.append(f"{part} is listed in {table.name}")
-    listing.parts = np.array([part_of.get(os.path.normpath(it), "") for it in paths], object)
+            listing.notes.append(f"{split} is listed in {table.name}")
+    listing.splits = np.array([split_of.get(os.path.normpath(it), "") for it in paths], object)
     return listing

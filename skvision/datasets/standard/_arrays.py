@@ -10,7 +10,7 @@ from skvision._runtime.text import first_few
 from skvision._runtime.types import Array
 from skvision._runtime.validation import refuse_missing
 from skvision.datasets._listing import Listing, join_labels
-from skvision.datasets._words import PARTS, part_named, words
+from skvision.datasets._words import SPLITS, split_named, words
 
 _MOST_BYTES = 2**35
 _ROLES = {
@@ -53,39 +53,39 @@ def list_arrays(path: Path) -> dict[str, Listing]:
     arrays = _read(path)
     names: dict[tuple[str, str], str] = {}
     for name in arrays:
-        said = {word for word in words(name) if not part_named(word)}
+        said = {word for word in words(name) if not split_named(word)}
         for role in (role for role in _ROLES if said and said <= _ROLES[role]):
-            first = names.setdefault((part_named(name) or "train", role), name)
+            first = names.setdefault((split_named(name) or "train", role), name)
             if first != name and not np.array_equal(arrays[first], arrays[name]):
                 raise ValueError(f"{path} has both {first} and {name}. Save it with one of them.")
-    parts = {}
-    for part in PARTS:
-        if (part, "images") not in names or (part, "labels") not in names:
+    splits = {}
+    for split in SPLITS:
+        if (split, "images") not in names or (split, "labels") not in names:
             continue
-        X = arrays[names[part, "images"]]
+        X = arrays[names[split, "images"]]
         if X.ndim not in (2, 3, 4) or not X.size or X.dtype.kind not in "buif":
             raise ValueError(
-                f"{names[part, 'images']} in {path} must be numbers of shape (n, H, W) or "
+                f"{names[split, 'images']} in {path} must be numbers of shape (n, H, W) or "
                 f"(n, H, W, C); got {X.dtype} of shape {X.shape}."
             )
         columns = {
             role: _column(arrays[name], len(X), f"{path}: {name}")
             for role in ("labels", "groups")
-            if (name := names.get((part, role), ""))
+            if (name := names.get((split, role), ""))
         }
-        parts[part] = Listing(path, X, columns["labels"], columns.get("groups"))
-    if not parts or ("train" not in parts and len(parts) > 1):
+        splits[split] = Listing(path, X, columns["labels"], columns.get("groups"))
+    if not splits or ("train" not in splits and len(splits) > 1):
         raise ValueError(
             f"{path} needs arrays named as train_images and train_labels, or as x and y; it has "
             f"{first_few(list(arrays), 8)}."
         )
-    first_part = next(iter(parts.values()))
-    used = {name for (part, _), name in names.items() if part in parts}
-    first_part.left_out = {name: "no labelled images" for name in arrays if name not in used}
-    shape = first_part.X.shape
+    first_split = next(iter(splits.values()))
+    used = {name for (split, _), name in names.items() if split in splits}
+    first_split.left_out = {name: "no labelled images" for name in arrays if name not in used}
+    shape = first_split.X.shape
     if len(shape) == 4 and shape[1] == shape[2] == shape[3] > 4:
         raise ValueError(
             f"{path} seems to hold volumes, of shape {shape}. Save the planes that you want as "
             "(n, H, W), or pass the arrays to an estimator in Python, which reads them as bands."
         )
-    return parts if len(parts) > 1 else {"train": first_part}
+    return splits if len(splits) > 1 else {"train": first_split}

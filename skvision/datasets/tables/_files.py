@@ -11,7 +11,7 @@ from typing import TypeAlias
 from urllib.parse import unquote
 
 from skvision.datasets._walk import below, has_ending, normal, walk_images
-from skvision.datasets._words import plain_part
+from skvision.datasets._words import plain_split
 
 FolderNames: TypeAlias = tuple[str, ...]  # the names of a path's folders, in lower case
 _UPLOADED = re.compile(r"^.*/upload/\d+/[0-9a-f]{8}-")  # Label Studio puts this before a name
@@ -86,11 +86,11 @@ class Files:
         dropped, places = written[:cut], self._ending_in[written[cut:]]
         if cut == len(written) and not _is_absolute(written):  # cat/1.jpg is not dog/1.jpg
             places = places & {self._home}
-        if parts := set(map(plain_part, dropped[-2:])) - {None}:  # nor is test/cat train/cat
+        if splits := set(map(plain_split, dropped[-2:])) - {None}:  # nor is test/cat train/cat
             places = {
                 place
                 for place in places
-                if set(map(plain_part, place[len(self._home) - 1 :])) <= {None, *parts}
+                if set(map(plain_split, place[len(self._home) - 1 :])) <= {None, *splits}
             }
         return dropped, places
 

@@ -127,7 +127,7 @@ def repeating_columns(
 
 
 def groups_in_columns(
-    parts: Iterable[Bunch], columns: Iterable[Mapping[str, Mapping[str, str]]], reading: Reading
+    splits: Iterable[Bunch], columns: Iterable[Mapping[str, Mapping[str, str]]], reading: Reading
 ) -> str | None:
     """Describe any column that marks groups although its heading does not say so.
 
@@ -142,17 +142,17 @@ def groups_in_columns(
     labels: dict[str, object] = {}
     sets: dict[str, Array] = {}
     seen: set[tuple[object, object]] = set()
-    for part in (part for part in parts if part.data.ndim == 1):
-        classes = strata(part.target, part.target_kind)
-        for row in np.random.default_rng(0).permutation(len(part.data)).tolist():
-            if part.groups is not None:
+    for split in (split for split in splits if split.data.ndim == 1):
+        classes = strata(split.target, split.target_kind)
+        for row in np.random.default_rng(0).permutation(len(split.data)).tolist():
+            if split.groups is not None:
                 # A patient's images look alike, which would make age or sex look like groups too.
-                if (part.groups[row], classes[row]) in seen:
+                if (split.groups[row], classes[row]) in seen:
                     continue
-                seen.add((part.groups[row], classes[row]))
-            labels[part.data[row]] = classes[row]
-            if part.target.ndim == 2:
-                sets[part.data[row]] = np.flatnonzero(part.target[row])
+                seen.add((split.groups[row], classes[row]))
+            labels[split.data[row]] = classes[row]
+            if split.target.ndim == 2:
+                sets[split.data[row]] = np.flatnonzero(split.target[row])
     if not cells and not seen:
         return None
     values = {}

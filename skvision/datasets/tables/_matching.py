@@ -22,7 +22,7 @@ from skvision.datasets._masks import find_masks
 from skvision.datasets._numbers import are_quantities
 from skvision.datasets._spellings import spelling
 from skvision.datasets._walk import below, is_image_name, subfolders
-from skvision.datasets._words import key, part_named, plain_part
+from skvision.datasets._words import key, plain_split, split_named
 from skvision.datasets.tables._cells import is_flag
 from skvision.datasets.tables._columns import Roles
 from skvision.datasets.tables._files import Files
@@ -44,10 +44,10 @@ _FOR_A_GROUP = (
 )
 
 
-def _folder_of_part(root: Path, word: str) -> str:
+def _folder_of_split(root: Path, word: str) -> str:
     """The one folder of the split that a word names, as "training" for "train"; or else ""."""
-    part = plain_part(word)
-    names = [folder.name for folder in subfolders(root) if part and plain_part(folder.name) == part]
+    split = plain_split(word)
+    names = [it.name for it in subfolders(root) if split and plain_split(it.name) == split]
     return names[0] if len(names) == 1 else ""
 
 
@@ -68,7 +68,7 @@ def _names(table: Table, roles: Roles, files: Files) -> tuple[list[str], list[li
         places = {key(Path(path).parent.name) for path in found[0]}
         folders += [it for it in others if key(re.split(r"[/\\]", it[0])[-1]) in places]
         for column in [*splits, [table.path.stem] * len(names)]:
-            own = {word: _folder_of_part(files.folder, word) for word in set(column)}
+            own = {word: _folder_of_split(files.folder, word) for word in set(column)}
             if all(own.values()):
                 folders.append([own[word] for word in column])
     for column in folders:
@@ -139,12 +139,12 @@ def _merge_repeats(
         seen = {spelling(listing.y[first])} if others else set()
         for row in others:
             where = f"{table.path}, line {table.lines[row]}: {below(listing.root, path)!r}"
-            groups, parts = listing.groups, listing.parts
+            groups, splits = listing.groups, listing.splits
             if groups is not None and spelling(groups[row]) != spelling(groups[first]):
                 raise ValueError(f"{where} has another group on line {table.lines[first]}.")
             if spelling(listing.y[row]) in seen:
                 agreeing += 1
-                moved = parts is not None and parts[row] != parts[first]
+                moved = splits is not None and splits[row] != splits[first]
                 why = "repeated from another split" if moved else "repeated"
                 listing.left_out[f"{below(listing.root, path)} on line {table.lines[row]}"] = why
             else:
@@ -193,7 +193,7 @@ def match_files(
     rows: dict[str, list[int]] = {}
     for row, (line, name, paths) in enumerate(zip(table.lines, names, found, strict=True)):
         where = f"{table.path}, line {line}"
-        if listing.parts is not None and listing.parts[row] == "unlabelled":
+        if listing.splits is not None and listing.splits[row] == "unlabelled":
             listing.left_out[f"{name} on line {line}"] = "in a split without labels"
             continue
         if roles.labels and not listing.y[row] and reading.on_error == "skip":
@@ -236,8 +236,8 @@ def _say_how_found(paths: dict[str, str], listing: Listing) -> None:
     counts = Counter(tops.values())
     usual = max(counts, key=counts.__getitem__, default="")
     # Files may be spread over class folders, but a few in another split's folder are suspicious.
-    is_one_part = listing.parts is None and part_named(Path(str(listing.table)).stem)
-    is_home = not usual or (plain_part(usual) and is_one_part)
+    is_one_split = listing.splits is None and split_named(Path(str(listing.table)).stem)
+    is_home = not usual or (plain_split(usual) and is_one_split)
     apart = [f"{name!r} is {path!r}" for name, path in bare.items() if tops[name] != usual]
     if is_home and 0 < len(apart) < counts[usual]:
         note(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from skvision.datasets._listing import option
 from skvision.datasets._walk import ENDINGS, is_image_name, normal, other_entries
-from skvision.datasets._words import plain_part
+from skvision.datasets._words import plain_split
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl", ".lst")
 _MOST_BYTES = 2**30
@@ -81,13 +81,13 @@ def _spaced(text: str) -> list[Row]:
     # What follows the path is several columns only if every line has as many words.
     are_columns = len({len(rest.split()) for rest in after_path.values() if rest}) == 1
     lasts = {rest.split()[-1] for rest in after_path.values() if rest}
-    ends_in_part = len(lasts) > 1 and all(map(plain_part, lasts))
+    ends_in_split = len(lasts) > 1 and all(map(plain_split, lasts))
     for number, cells in rows:
         rest = after_path.get(number, "")
         if are_columns:
             cells += [cell for row in _separated(rest, " ") for cell in row.cells]
         else:
-            cells += rest.rsplit(None, 1) if ends_in_part else [rest]
+            cells += rest.rsplit(None, 1) if ends_in_split else [rest]
     return rows
 
 

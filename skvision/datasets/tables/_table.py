@@ -9,7 +9,7 @@ from skvision._runtime.messages import note
 from skvision._runtime.targets import TargetKind
 from skvision._runtime.text import first_few
 from skvision._runtime.types import Seed, StrPath
-from skvision.datasets._finish import training_part
+from skvision.datasets._finish import training_split
 from skvision.datasets._listing import (
     NO_LABEL,
     Column,
@@ -20,10 +20,10 @@ from skvision.datasets._listing import (
     from_paths,
     option,
     target_option,
-    with_parts_in_names,
+    with_splits_in_names,
 )
 from skvision.datasets._loaders import LOADERS, Loaded, existing
-from skvision.datasets._words import part_named
+from skvision.datasets._words import split_named
 from skvision.datasets.tables import _columns
 from skvision.datasets.tables._cells import without_missing
 from skvision.datasets.tables._files import Files
@@ -32,7 +32,7 @@ from skvision.datasets.tables._header import Table, make_table
 from skvision.datasets.tables._labels import headings, hold_names, labels_in
 from skvision.datasets.tables._matching import match_files
 from skvision.datasets.tables._rows import holds_predictions, read_text, split_rows
-from skvision.datasets.tables._split import parts_in_column, parts_in_paths
+from skvision.datasets.tables._split import splits_in_column, splits_in_paths
 
 _FEW_ROWS = 10  # in so few rows, all labels may well differ
 
@@ -98,10 +98,10 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
     if roles.group is not None:
         listing.groups = np.array(without_missing(table.columns[roles.group]), object)
     if roles.split is not None:
-        listing.parts = np.array(parts_in_column(table, roles.split), object)
-        for part in ("val", "test", "") if roles.labels else ():
-            if set(listing.y[listing.parts == part]) <= {"", NO_LABEL}:
-                listing.parts[listing.parts == part] = "unlabelled"
+        listing.splits = np.array(splits_in_column(table, roles.split), object)
+        for split in ("val", "test", "") if roles.labels else ():
+            if set(listing.y[listing.splits == split]) <= {"", NO_LABEL}:
+                listing.splits[listing.splits == split] = "unlabelled"
     listing.notes.append(_columns.describe(table, roles))
 
     listing = match_files(table, roles, listing, files, reading)
@@ -114,12 +114,12 @@ def list_table(path: Path, reading: Reading, folder: Path | None = None) -> List
         if not len(listing.y):
             raise UnlabelledError(f"All images in {path} are marked as unlabelled.")
     # A list such as train.csv is a split by itself, wherever its images lie.
-    may_have_parts = roles.split is reading.split_column is None and not part_named(path.stem)
-    if may_have_parts and (parts := parts_in_paths(listing)):
-        listing.parts = np.array(parts, object)
+    may_have_splits = roles.split is reading.split_column is None and not split_named(path.stem)
+    if may_have_splits and (splits := splits_in_paths(listing)):
+        listing.splits = np.array(splits, object)
         listing.notes.append("splits from the images' folders")
-    elif may_have_parts:
-        listing = with_parts_in_names(listing)
+    elif may_have_splits:
+        listing = with_splits_in_names(listing)
     if assumed_encoding and (foreign := sorted(it for it in set(labels) if not it.isascii())):
         note(
             f"{path} is not UTF-8, and was read as Windows-1252. If labels such as "
@@ -223,7 +223,7 @@ def load_image_table(
     """
     reading = Reading.from_arguments(locals())
     listing = list_table(existing(path), reading)
-    data = training_part(listing, reading)
+    data = training_split(listing, reading)
     if text := groups_in_columns([data], [listing.columns], reading):
         raise ValueError(text)
     return (data.data, data.target) if return_X_y else data

@@ -19,8 +19,8 @@ from skvision.datasets._listing import (
     option,
 )
 from skvision.datasets._walk import entries, is_image_name, other_entries, subfolders, walk_images
-from skvision.datasets._words import PARTS, other_words, part_named, plain_part, words
-from skvision.datasets.folders._layout import classes_with_parts
+from skvision.datasets._words import SPLITS, other_words, plain_split, split_named, words
+from skvision.datasets.folders._layout import classes_with_splits
 from skvision.datasets.folders._tables_beside import (
     OWN_TABLES,
     divided_by_lists,
@@ -44,12 +44,12 @@ def _own_table(folder: Path) -> Path | None:
     return next((folder / name for name in OWN_TABLES if (folder / name).is_file()), None)
 
 
-def _part_tables(root: Path) -> dict[str, list[Path]]:
+def _split_tables(root: Path) -> dict[str, list[Path]]:
     """Tables such as train.csv and val.txt, by split."""
     tables = defaultdict(list)
     for table in tables_in(root):
-        if (part := plain_part(table.stem)) in PARTS and not holds_predictions(table):
-            tables[part].append(table)
+        if (split := plain_split(table.stem)) in SPLITS and not holds_predictions(table):
+            tables[split].append(table)
     return dict(tables)
 
 
@@ -57,29 +57,29 @@ def _share_classes(one: Path, other: Path) -> bool:
     return len({f.name for f in subfolders(one)} & {f.name for f in subfolders(other)}) > 1
 
 
-def _part_folders(root: Path) -> dict[str, list[Path]]:
+def _split_folders(root: Path) -> dict[str, list[Path]]:
     """The folders of each split, or none if they are classes such as "train" and "test_tube"."""
     folders = subfolders(root)
     named = defaultdict(list)
     for folder in folders:
-        if part := part_named(folder.name):
-            named[part].append(folder)
-    held_out = [folder for part in named if part != "train" for folder in named[part]]
+        if split := split_named(folder.name):
+            named[split].append(folder)
+    held_out = [folder for split in named if split != "train" for folder in named[split]]
     training = named.get("train", [])
     scored = [*named.get("val", []), *named.get("test", [])]
     paired = any(other_words(a.name) == other_words(b.name) for a in training for b in scored)
-    only_parts = len(training) + len(held_out) == len(folders)
-    alone = len(folders) == 1 and plain_part(folders[0].name) == "train"
-    has_classes = any(plain_part(f.name) and len(subfolders(f)) > 1 for f in training)
+    only_splits = len(training) + len(held_out) == len(folders)
+    alone = len(folders) == 1 and plain_split(folders[0].name) == "train"
+    has_classes = any(plain_split(f.name) and len(subfolders(f)) > 1 for f in training)
     are_few = 2 * (len(training) + len(held_out)) <= len(folders)
     paired = paired or (not are_few and any(_share_classes(a, b) for a in training for b in scored))
     flat = not any(subfolders(folder) or _own_table(folder) for folder in training)
-    are_classes = are_few or classes_with_parts({folder.name for folder in folders})
-    if flat and are_classes and not _part_tables(root):
+    are_classes = are_few or classes_with_splits({folder.name for folder in folders})
+    if flat and are_classes and not _split_tables(root):
         return {}  # as in cat_train and dog_train, or two of many classes with such names
-    if training and (paired or alone or (held_out and (only_parts or has_classes))):
+    if training and (paired or alone or (held_out and (only_splits or has_classes))):
         return dict(named)
-    if only_parts and len(named) > 1 and all(plain_part(folder.name) for folder in folders):
+    if only_splits and len(named) > 1 and all(plain_split(folder.name) for folder in folders):
         raise ValueError(
             f"{root} holds {first_few([f.name for f in folders])}, but no train split. Name "
             "the folder to be read."
@@ -90,18 +90,19 @@ def _part_folders(root: Path) -> dict[str, list[Path]]:
 def _unwrapped(folder: Path, reading: Reading) -> Path:
     """Descend into a lone subfolder that is not a class, as in train/train or data/images."""
     inner = subfolders(folder)
-    if len(inner) != 1 or _own_table(folder) or "train" in _part_tables(folder):
+    if len(inner) != 1 or _own_table(folder) or "train" in _split_tables(folder):
         return folder
     if reading.names_columns and tables_in(folder):
         return folder
     if any(is_image_name(path.name) for path in folder.iterdir() if path.name[0] != "."):
         return folder
-    only, part = inner[0], part_named(folder.name)
-    doubled = only.name.lower() == folder.name.lower() or (part and plain_part(only.name) == part)
+    only, split = inner[0], split_named(folder.name)
+    is_same_name = only.name.lower() == folder.name.lower()
+    doubled = is_same_name or (split and plain_split(only.name) == split)
     says_nothing = words(only.name) and not other_words(only.name)
     has_labels = reading.label_pattern is None and (subfolders(only) or _own_table(only))
     deeper = _unwrapped(only, reading)
-    if (doubled and part) or ((doubled or says_nothing) and has_labels) or _part_folders(deeper):
+    if (doubled and split) or ((doubled or says_nothing) and has_labels) or _split_folders(deeper):
         return deeper
     return folder
 
@@ -111,7 +112,7 @@ def _chosen(paths: list[Path]) -> list[Path]:
     for name in _USUAL_NAMES:
         if usual := [path for path in paths if path.name.lower().rsplit(".")[0] == name]:
             return usual
-    return [path for path in paths if plain_part(path.stem)] or paths
+    return [path for path in paths if plain_split(path.stem)] or paths
 
 
 def _is_usual(folder: Path) -> bool:
@@ -123,7 +124,7 @@ def _without_lookalikes(places: list[Path]) -> list[Path]:
     return [
         place
         for place in places
-        if (plain_part(place.stem) and not re.search(r"\d", place.name))
+        if (plain_split(place.stem) and not re.search(r"\d", place.name))
         or (place.is_dir() and not subfolders(place) and not _own_table(place))  # it has no labels
     ]
 
@@ -135,7 +136,7 @@ def _several(root: Path, paths: list[Path]) -> UnlabelledError:
     )
 
 
-def _read_part(root: Path, folders: list[Path], tables: list[Path], reading: Reading) -> Listing:
+def _read_split(root: Path, folders: list[Path], tables: list[Path], reading: Reading) -> Listing:
     if len(folders) > 1:
         raise _several(root, folders)
     folder = _unwrapped(folders[0], reading) if folders else root
@@ -157,7 +158,7 @@ def _held_out(
         if not folders and len(tables) > 1:
             raise _several(root, tables)
         if folders:
-            listing = _read_part(root, folders, tables, reading)
+            listing = _read_split(root, folders, tables, reading)
         else:
             listing = list_table(tables[0], reading)
     except (ValueError, FileNotFoundError) as error:
@@ -174,26 +175,26 @@ def _held_out(
     return listing
 
 
-def _name_alike(part: Listing, train: Listing) -> None:
+def _name_alike(split: Listing, train: Listing) -> None:
     """Where one split is named by its folders and the other by its table, use the train split's."""
     names = {}
-    if part.table and len(set(part.y)) > 1:  # one label throughout may be a placeholder
+    if split.table and len(set(split.y)) > 1:  # one label throughout may be a placeholder
         names = train.folder_of
     elif train.table:
-        names = {folder: label for label, folder in part.folder_of.items()}
-    part.y = np.array([names.get(label, label) for label in part.y.tolist()], object)
+        names = {folder: label for label, folder in split.folder_of.items()}
+    split.y = np.array([names.get(label, label) for label in split.y.tolist()], object)
 
 
-def _kept_apart(train: Listing, part: Listing, name: str) -> Listing:
+def _kept_apart(train: Listing, split: Listing, name: str) -> Listing:
     """The train split, without the images that another split's table lists."""
-    if part.table is None:
+    if split.table is None:
         return train
-    claimed = set(part.X.tolist())
+    claimed = set(split.X.tolist())
     shared = np.array([os.path.normpath(path) in claimed for path in train.X.tolist()])
     if shared.all():
         raise ValueError(
-            f"{part.table} lists all images of the train split, so no training image is left. Load "
-            f"the two by themselves, and name each one's folder with {option('image_folder')}."
+            f"{split.table} lists all images of the train split, so no training image is left. "
+            f"Load the two by themselves, and name each one's folder with {option('image_folder')}."
         )
     return train.without(shared, f"in the {name} split")
 
@@ -205,18 +206,18 @@ def _up_to(source: Path, root: Path) -> list[Path]:
 def _table_of_all(source: Path, root: Path, reading: Reading) -> Path | None:
     """A table for all images below `root`, in any folder from there up to `source`."""
     tables = [table for folder in _up_to(source, root) for table in tables_in(folder)]
-    if reading.names_columns and len(tables) == 1 and not plain_part(tables[0].stem):
+    if reading.names_columns and len(tables) == 1 and not plain_split(tables[0].stem):
         return tables[0]
     if reading.label_pattern is not None and not reading.names_columns:
         return None
     if own := _own_table(root):
         return own
-    if "train" in _part_tables(root):
+    if "train" in _split_tables(root):
         return None
     candidates = [
         table
         for table in tables
-        if (_LABEL_TABLE_WORDS & set(words(table.stem)) or part_named(table.stem) == "train")
+        if (_LABEL_TABLE_WORDS & set(words(table.stem)) or split_named(table.stem) == "train")
         and table.suffix != ".txt"
         and not holds_predictions(table)
         and names_images(table, walk_images(root))
@@ -229,13 +230,13 @@ def _table_of_all(source: Path, root: Path, reading: Reading) -> Path | None:
     return candidates[0] if candidates else None
 
 
-def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
+def list_splits(source: Path, reading: Reading) -> dict[str, Listing]:
     """List the labelled splits in a folder. Without any, all its images are the training split."""
     root = _unwrapped(source, reading)
     for table in tables_in(root):
-        if plain_part(table.stem) in PARTS and holds_predictions(table):
+        if plain_split(table.stem) in SPLITS and holds_predictions(table):
             note(predictions_text(table))
-    folders, tables = _part_folders(root), _part_tables(root)
+    folders, tables = _split_folders(root), _split_tables(root)
     if overall := _table_of_all(source, root, reading):
         try:
             listing = read_labels(root, overall, reading, is_whole=True)
@@ -248,7 +249,7 @@ def list_parts(source: Path, reading: Reading) -> dict[str, Listing]:
     if not folders and "train" not in tables:
         listing = read_labels(root, None, reading, is_whole=True)
         return _by_lists(listing, tables or _lists_nearby(source, root), reading)
-    return _parts_in(root, folders, tables, reading)
+    return _splits_in(root, folders, tables, reading)
 
 
 def _lists_nearby(source: Path, root: Path) -> dict[str, list[Path]]:
@@ -256,19 +257,19 @@ def _lists_nearby(source: Path, root: Path) -> dict[str, list[Path]]:
     for folder in _up_to(source, root):
         with_images = subfolders(folder)
         beside = [it for it in other_entries(folder) if it.is_dir() and it not in with_images]
-        for lists in filter(None, map(_part_tables, [folder, *beside])):
-            return {part: _without_lookalikes(found) for part, found in lists.items()}
+        for lists in filter(None, map(_split_tables, [folder, *beside])):
+            return {split: _without_lookalikes(found) for split, found in lists.items()}
     return {}
 
 
 def _by_lists(
     listing: Listing, lists: dict[str, list[Path]], reading: Reading
 ) -> dict[str, Listing]:
-    chosen = {part: _chosen(lists.get(part, [])) for part in PARTS}
+    chosen = {split: _chosen(lists.get(split, [])) for split in SPLITS}
     return by_column(divided_by_lists(listing, chosen, reading))
 
 
-def _parts_in(
+def _splits_in(
     root: Path, folders: dict[str, list[Path]], tables: dict[str, list[Path]], reading: Reading
 ) -> dict[str, Listing]:
     """Read each split from its own folder or table."""
@@ -276,10 +277,10 @@ def _parts_in(
     def best(places: list[Path]) -> list[Path]:
         return _chosen(_without_lookalikes(places) if is_plain_split else places)
 
-    is_plain_split = {"train"} < {part for part in folders if any(map(_is_usual, folders[part]))}
-    chosen = {p: (best(folders.get(p, [])), best(tables.get(p, []))) for p in PARTS}
+    is_plain_split = {"train"} < {split for split in folders if any(map(_is_usual, folders[split]))}
+    chosen = {p: (best(folders.get(p, [])), best(tables.get(p, []))) for p in SPLITS}
     try:
-        train = _read_part(root, *chosen["train"], reading)
+        train = _read_split(root, *chosen["train"], reading)
     except UnlabelledError as error:
         if "train" in tables or not (beside := [table.name for table in tables_in(root)]):
             raise
@@ -287,31 +288,31 @@ def _parts_in(
         raise UnlabelledError(f"{error} {advice}") from None
     if not folders and train.table is None:
         return _by_lists(train, tables, reading)
-    parts = by_column(train)
-    for part in PARTS[1:]:
-        places = [*chosen[part][0], *chosen[part][1]]
-        if places and part in parts:
-            train.left_out[str(places[0])] = f"the train split has a {part} split of its own"
-        elif places and (scored := _held_out(root, *chosen[part], train, reading)):
-            parts[part] = scored
-            parts["train"] = _kept_apart(parts["train"], scored, part)
-    read = [Path(os.path.normpath(listing.root)) for listing in parts.values()]
+    splits = by_column(train)
+    for split in SPLITS[1:]:
+        places = [*chosen[split][0], *chosen[split][1]]
+        if places and split in splits:
+            train.left_out[str(places[0])] = f"the train split has a {split} split of its own"
+        elif places and (scored := _held_out(root, *chosen[split], train, reading)):
+            splits[split] = scored
+            splits["train"] = _kept_apart(splits["train"], scored, split)
+    read = [Path(os.path.normpath(listing.root)) for listing in splits.values()]
     for folder in subfolders(root):
         plain = Path(os.path.normpath(folder))
         if not any(place.is_relative_to(plain) or plain.is_relative_to(place) for place in read):
             train.left_out.setdefault(str(folder), "not one of the labelled splits")
     if train.table is None:
         loose = [str(path) for path in entries(root) if is_image_name(path.name)]
-        loose += [str(t) for p in PARTS[1:] for t in tables.get(p, []) if not chosen[p][1]]
+        loose += [str(t) for p in SPLITS[1:] for t in tables.get(p, []) if not chosen[p][1]]
         train.left_out |= dict.fromkeys(loose, "in no split")
-    return {name: parts[name] for name in PARTS if name in parts}
+    return {name: splits[name] for name in SPLITS if name in splits}
 
 
 def unlabelled_images(left_out: Mapping[str, str]) -> list[str]:
     """List the image files in what a loader left out for having no labels."""
     paths: list[str] = []
     for place, reason in left_out.items():
-        if reason not in _NO_LABELS and part_named(Path(place).name) != "unlabelled":
+        if reason not in _NO_LABELS and split_named(Path(place).name) != "unlabelled":
             continue
         if Path(place).is_dir():
             paths.extend(walk_images(place))
