@@ -16,6 +16,7 @@ from skvision.backbones._extractor import (
 )
 from skvision.backbones._graph import GraphExtractor as GraphExtractor
 from skvision.backbones._graph_file import (
+    check_graph_size as check_graph_size,
     check_provider as check_provider,
     checked_graph as checked_graph,
     messages_in as messages_in,

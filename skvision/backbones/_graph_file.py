@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _PURPOSE = "A network in ONNX form"
 _CUDA = "CUDAExecutionProvider"
-_MAX_BYTES = 2 * 10**9  # Protocol Buffers hold no more
+_MAX_BYTES = 2 * 10**9  # Protocol Buffers hold little more
 _OPENS_FILES = ("EPContext", "Snpe")  # operators that load a compiled network by its path
 
 
@@ -91,14 +91,18 @@ def _locations(path: Path, content_hash: str) -> list[str]:
     return sorted({entries.get("location", "") for _, entries in tensors})
 
 
+def check_graph_size(what: str, size: int, error: type[Exception] = ValueError) -> None:
+    """Raise if a graph of so many bytes, with its weights, is too large for one ONNX file."""
+    if size > _MAX_BYTES:
+        raise error(f"{what} takes {size / 1e9:.2f} GB, and the limit for ONNX is 2 GB.")
+
+
 def file_hashes(path: Path) -> tuple[str, ...]:
     """The hashes of an ONNX file and of the files of its weights."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of 2 GB.")
+    check_graph_size(str(path), path.stat().st_size)
     own = file_hash(path)
     others = [_weights_file(path, location) for location in _locations(path, own)]
-    if sum(file.stat().st_size for file in (path, *others)) > _MAX_BYTES:
-        raise ValueError(f"{path} and its weights are larger than the limit of 2 GB.")
+    check_graph_size(f"{path} with its weights", sum(it.stat().st_size for it in (path, *others)))
     return own, *map(file_hash, others)
 
 

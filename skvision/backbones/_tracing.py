@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from skvision._runtime.types import Shape
+from skvision.backbones._graph_file import check_graph_size
 from skvision.backbones._originals import (
     Original,
     TorchTensor,
@@ -25,7 +26,6 @@ from skvision.backbones._originals import (
 )
 
 _OPSET = 18  # that of `export`, which copies the graph into its own
-_MAX_BYTES = 2**31  # protobuf's limit for one file
 _MAX_EXTRA_TOKENS = 16  # class, distillation and register tokens, which precede the patches
 _TOLERANCE = 0.005  # of a vector's length; a cosine of 0.999 would allow 0.045
 
@@ -38,8 +38,7 @@ def convert(library: str, folder: str, size: Shape | None, origin: dict[str, Any
     original = (from_timm if library == "timm" else from_transformers)(Path(folder), size)
     original.module.eval().requires_grad_(False)
     encoder = getattr(original.module, "vision_model", original.module)
-    if (weight := sum(it.nbytes for it in encoder.parameters())) >= _MAX_BYTES:
-        raise UnsuitableError(f"Its weights take {weight / 1e9:.1f} GB, and the limit is 2.1 GB.")
+    check_graph_size("It", sum(it.nbytes for it in encoder.parameters()), UnsuitableError)
     settings = original.preprocessing
     pixels = np.random.default_rng(0).random((5, *settings["input_size"]))
     mean, std = np.reshape([settings["mean"], settings["std"]], (2, 3, 1, 1))

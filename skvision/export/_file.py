@@ -9,7 +9,7 @@ from onnx import helper
 from sklearn.base import BaseEstimator
 
 from skvision._runtime.version import VERSION
-from skvision.backbones import Precision
+from skvision.backbones import Precision, check_graph_size
 from skvision.export._check import Output
 from skvision.export._decisions import RULES
 from skvision.export._graph import ANY, BATCH, OPSETS, Graph
@@ -61,8 +61,7 @@ def _traced(graph: Graph, model: BaseEstimator, form: Input, output: Output) -> 
     else:
         outputs = RULES[target_of(model).kind].outputs(decision_of(pixels, model), output)
         results = {name: value for name, value in outputs.items() if value is not None}
-    if sum(tensor.ByteSize() for tensor in graph.tensors.values()) > 2e9:
-        raise ValueError("Cannot export this model: an ONNX file holds at most 2 GB.")
+    check_graph_size("This model", sum(tensor.ByteSize() for tensor in graph.tensors.values()))
     return graph.finish(images, results)
 
 
