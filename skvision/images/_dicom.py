@@ -69,6 +69,12 @@ class Dicom:
         self.mode = str(tags.get("PhotometricInterpretation"))
         if self.mode not in (*_GREYS, *_COLOURS):
             raise ValueError(f"the DICOM photometric interpretation {self.mode} is not supported")
+        shape = tags.get("PresentationLUTShape")
+        if (self.mode, shape) in (("MONOCHROME1", "IDENTITY"), ("MONOCHROME2", "INVERSE")):
+            raise ValueError(  # section C.7.6.1 forbids both pairs
+                f"its DICOM tags disagree on whether it is a negative: PhotometricInterpretation "
+                f"is {self.mode}, but PresentationLUTShape is {shape}. Correct the wrong one"
+            )
         check_size(tags.Rows, tags.Columns)
         self.bits = tags.get("BitsStored") or tags.BitsAllocated
         self.is_signed = bool(tags.get("PixelRepresentation"))
@@ -92,7 +98,10 @@ class Dicom:
             dtype = "uint8"
         else:  # one dtype for all grey values, so that one range applies however they are stored
             dtype = "float32" if is_grey or self.is_signed or self.bits > 16 else "uint16"
-        return Header(self.tags.Rows, self.tags.Columns, 1 if is_grey else 3, self.mode, dtype)
+        header = Header(self.tags.Rows, self.tags.Columns, 1 if is_grey else 3, self.mode, dtype)
+        if self.is_radiograph or self.mode == "MONOCHROME1":
+            return header._replace(declared=f"{self.mode} with BitsStored {self.bits}")
+        return header
 
     def pixels(self, keep_opacity: bool = False) -> Array:
         """Decode to (H, W) or RGB (H, W, 3)."""

@@ -29,6 +29,7 @@ class Header(NamedTuple):
     has_opacity: bool = False
     is_animated: bool = False
     is_tiff: bool = False
+    declared: str = ""  # the DICOM tags by which its values are inverted or scaled, in words
 
 
 def is_path(item: object) -> TypeGuard[StrPath]:

@@ -1,5 +1,6 @@
 """Detecting images whose values are on another scale, in training and in prediction."""
 
+from itertools import permutations
 from typing import TypedDict
 
 import numpy as np
@@ -11,6 +12,8 @@ from skvision.images._values import BYTE, UNIT, WORD, Range, within_unit
 
 _NEXT_DEPTH = 1 / 4  # the share of a range that the next smaller bit depth fills
 _MARGIN = 2  # a new image may be this many times darker or brighter than any in training
+_CONTRAST_RATIO = 3  # two unused bits make it 4
+_WRONG_DEPTH = "BitsStored may declare more bits than the data has"
 
 
 class ScaleError(ValueError):
@@ -59,20 +62,47 @@ def refuse_mixed_scales(images: Images, levels: Levels) -> None:
             float(np.quantile(found.high, 0.8, method="lower")),
         )
         beyond = np.maximum(usual[0] - found.low, found.high - usual[1])
-        if 0 < usual[1] - usual[0] <= FLAT * (read_as[1] - read_as[0]) < beyond.max():
-            odd, others = beyond.argmax(), f"most have values from {_text(usual)}"
+        if found is levels.untyped and (conflict := _conflicting_tags(levels)):
+            odd, others = conflict
+        elif 0 < usual[1] - usual[0] <= FLAT * (read_as[1] - read_as[0]) < beyond.max():
+            odd, others = int(beyond.argmax()), f"most have values from {_text(usual)}, but"
         elif white := _smaller_maximum(found, read_as[1]):
-            odd, others = found.high.argmax(), f"many reach {white} and go no higher"
+            odd, others = int(found.high.argmax()), f"many reach {white} and go no higher, but"
         else:
             continue
         low, high = read_as
         raise ScaleError(
-            f"The images seem to be on two scales: {others}, but "
+            f"The images seem to be on two scales: {others} "
             f"{images.name(found.indices[odd])} spans {_text((found.low[odd], found.high[odd]))}. "
             "If they have two bit depths, or no-data values, bring them to one scale. If they "
             f"are on one scale, pass value_range=({low:g}, {high:g}), or on the command line "
             f"--set 'value_range=({low:g},{high:g})'."
         )
+
+
+def _conflicting_tags(levels: Levels) -> tuple[int, str] | None:
+    """If DICOM files' values depend on their tags, one such file's row and how that shows.
+
+    12 bits that are declared as 16 are scaled to near black, or inverted to near white. Images with
+    the same tags are never compared with each other, so they may be as dark or bright as they like.
+    """
+    if not any(levels.declared):
+        return None
+    _, low, high = levels.untyped
+    kinds = np.array(levels.declared)
+    rows = {it: np.flatnonzero((kinds == it) & (high > low)) for it in sorted(set(levels.declared))}
+    spans = {
+        kind: (float(np.median(low[own])), float(np.median(high[own])))
+        for kind, own in rows.items()
+        if len(own) >= FEW
+    }
+    for (kind, span), (other, (bottom, top)) in permutations(spans.items(), 2):
+        if span[0] > top or _CONTRAST_RATIO * (span[1] - span[0]) < top - bottom:
+            return int(rows[other][0]), (
+                f"{_WRONG_DEPTH}. Files that are {kind or 'unscaled'} have values from "
+                f"{_text(span)}, but of those that are {other or 'unscaled'},"
+            )
+    return None
 
 
 def _smaller_maximum(found: Extremes, high: float) -> int | None:
@@ -90,6 +120,7 @@ def _smaller_maximum(found: Extremes, high: float) -> int | None:
 def off_scale(images: Images, levels: Levels, trained: TrainingLevels) -> dict[int, str]:
     """Say for each measured image that is on another scale, by its index, how that shows."""
     reasons = {}
+    declared = dict(zip(levels.untyped.indices.tolist(), levels.declared, strict=False))
     for found, read_as in _with_ranges(images, levels):
         kind = "uint16" if found is levels.uint16 else "untyped"
         is_new = kind not in trained["dtypes"] and not images.forced
@@ -97,10 +128,14 @@ def off_scale(images: Images, levels: Levels, trained: TrainingLevels) -> dict[i
         for index, low, high in zip(*(column.tolist() for column in found), strict=True):
             if kind == "untyped" and is_new and within_unit(low, high):
                 continue  # it is read as 0 to 1
-            if _has_other_values((low, high), read_as, trained, kind):
+            # Inverting an image that has fewer bits than it declares leaves it nearly white.
+            is_white = declared.get(index, "").startswith("MONOCHROME1") and (
+                high > low > read_as[1] - _NEXT_DEPTH * (read_as[1] - read_as[0])
+            )
+            if is_white or _has_other_values((low, high), read_as, trained, kind):
                 reasons[index] = (
                     f"its values span {_text((low, high))}, and the model reads the range "
-                    f"{_text(read_as)}"
+                    f"{_text(read_as)}" + f" ({_WRONG_DEPTH})" * (declared.get(index, "") != "")
                 )
             elif other_dtype:
                 reasons[index] = other_dtype

@@ -45,6 +45,7 @@ class Levels(NamedTuple):
     uint16: Extremes  # of a sample, and without hot pixels
     untyped: Extremes
     tiffs_with_opacity: tuple[int, ...] = ()
+    declared: tuple[str, ...] = ()  # for each untyped file, its `Header.declared`
 
     def dtypes(self) -> list[str]:
         """The kinds that occur."""
@@ -137,7 +138,7 @@ def _measure_stack(images: Images, most_uint16: int) -> Levels:
 
 
 def _measure_each(images: Images, most_uint16: int) -> Levels:
-    uint8, uint16, untyped, with_opacity = [], [], [], []
+    uint8, uint16, untyped, with_opacity, declared = [], [], [], [], []
     for index, item in enumerate(images.items):
         if not isinstance(item, np.ndarray) and is_plainly_8_bit(item, images.name(index)):
             uint8.append(index)
@@ -153,8 +154,8 @@ def _measure_each(images: Images, most_uint16: int) -> Levels:
         else:
             pixels = images.stored(index)[0]
             untyped.append((index, float(pixels.min()), float(pixels.max())))
+            declared.append(header.declared)
     sample = np.random.default_rng(0).permutation(uint16)[:most_uint16]
     rows = [_uint16_row(images, index) for index in sample]
-    return Levels(
-        np.array(uint8, int), Extremes.of(rows), Extremes.of(untyped), tuple(with_opacity)
-    )
+    measured = Extremes.of(rows), Extremes.of(untyped)
+    return Levels(np.array(uint8, int), *measured, tuple(with_opacity), tuple(declared))

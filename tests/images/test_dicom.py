@@ -257,3 +257,55 @@ def test_a_check_finds_a_patient_on_both_sides_of_a_split(tmp_path):
     X, y = data.data, data.target
     (warning,) = sv.datasets.check_dataset(X[1:], y[1:], test=(X[:1], y[:1])).warnings
     assert data.groups[0] in warning
+
+
+def radiographs(folder, inverted, bits, modality="CR", gains=(1,) * 6, true_bits=12):
+    rng, files = np.random.default_rng(0), []
+    for n, gain in enumerate(gains):
+        values = rng.uniform(0.1, 0.8, (8, 8)) * gain
+        stored = np.uint16((1 - values if inverted else values) * (2**true_bits - 1))
+        tags = {"BitsStored": bits, "Modality": modality} | (INVERTED if inverted else {})
+        files.append(write_dicom(folder / f"{inverted}{bits}_{n}.dcm", stored, **tags))
+    return files
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ((True, 16), (False, 16)),
+        ((True, 16, "OT"), (False, 16, "OT")),
+        ((False, 12), (False, 16)),
+        ((False, 12), (False, 14)),
+        ((True, 12), (True, 16)),
+    ],
+)
+def test_twelve_bits_declared_as_more_are_refused_beside_other_files(tmp_path, one, other):
+    one, other = radiographs(tmp_path, *one), radiographs(tmp_path, *other)
+    with pytest.raises(ValueError, match="two scales: BitsStored"):
+        RawPixels().fit(one + other)
+    for trained, new in (one, other), (other, one):
+        model = RawPixels().fit(trained)
+        assert model.transform(trained).std() > 0.1
+        with pytest.raises(ValueError, match="another scale"):
+            model.transform(new)
+
+
+@pytest.mark.filterwarnings("error")
+def test_dark_and_bright_radiographs_of_several_true_depths_are_one_scale(tmp_path):
+    gains = (0.1, 1) * 4
+    files = radiographs(tmp_path, False, 12, gains=gains)
+    files += radiographs(tmp_path, True, 16, gains=gains, true_bits=16)
+    rows = RawPixels().fit(files).transform(files)
+    assert_allclose(rows[:8], rows[8:], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("tags", "right", "wrong"), [({}, "IDENTITY", "INVERSE"), (INVERTED, "INVERSE", "IDENTITY")]
+)
+def test_tags_that_disagree_on_a_negative_are_refused(tmp_path, tags, right, wrong):
+    def read(**shape):
+        return read_image(write_dicom(tmp_path / "a.dcm", np.uint8([[0, 200]]), **tags, **shape))
+
+    assert_array_equal(read(PresentationLUTShape=right), read())
+    with pytest.raises(ValueError, match=f"PresentationLUTShape is {wrong}"):
+        read(PresentationLUTShape=wrong)
