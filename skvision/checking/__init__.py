@@ -16,10 +16,7 @@ from skvision.checking._duplicates import (
     search_copies as search_copies,
 )
 from skvision.checking._findings import Entry as Entry, Finding as Finding, group_name as group_name
-from skvision.checking._groups import (
-    hidden_groups as hidden_groups,
-    refuse_hidden_groups as refuse_hidden_groups,
-)
+from skvision.checking._groups import hidden_groups as hidden_groups
 from skvision.checking._patients import (
     patient_groups as patient_groups,
     shared_patient_tags as shared_patient_tags,

@@ -312,8 +312,10 @@ def check_dataset(
     grouped = shared_groups(entries, group_ids)
     strata = list(map(str, targets.strata))
     is_ungrouped = groups is None and len(set(group_ids)) in (1, len(group_ids))
-    sets = targets.counted_in
-    if is_ungrouped and (advice := hidden_groups(items[: len(strata)], strata, label_sets=sets)):
+    sets, names = targets.counted_in, [entry.part for entry in entries]
+    if is_ungrouped and (
+        advice := hidden_groups(items[: len(strata)], strata, label_sets=sets, parts=names)
+    ):
         grouped.append(Finding("groups in paths", [], advice))
     counts = _counts(entries, targets, list(parts))
     rare = _rare_labels(counts, targets.rows, len(images["train"])) if kind == "labels" else []

@@ -9,6 +9,10 @@ can then recognise the source in place of the class:
 - The value predicts the label. An exposure or a view that all classes have equally does not.
   Numbers that start again in each class (cat/video1, dog/video1) seem not to either. They are
   recognised because the likeness ends at the border of the class.
+
+For a number, the classes are ranges of it, within which it still varies. A column that rises or
+falls with it, as age does with height, would seem to mark groups. So such a column is tested only
+among images with nearly the same target.
 """
 
 import os
@@ -22,7 +26,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter, laplace
 from scipy.spatial.distance import cdist
-from scipy.stats import chi2, rankdata
+from scipy.stats import chi2, rankdata, spearmanr
 
 from skvision._runtime.parallel.threads import Team
 from skvision._runtime.text import first_few, printable
@@ -38,6 +42,8 @@ _BLOCKS, _BLOCK = 200, 50  # a sample of paths in runs, since a group's files of
 _CLASSES, _IMAGES = 6, 150  # the most that are read for one candidate
 _MIN_YOUDEN = 0.15  # Youden's index; for two classes, a balanced accuracy of 57.5%
 _MIN_AUC = 0.65  # AUC; the breeds and models within CIFAR-10's classes reach 0.59
+_MIN_CORRELATION = 0.5  # Spearman's, from which a column follows a numeric target
+_NEAREST = 2  # so many values of the target, on either side, count as nearly the same
 _PERMUTATIONS = 500  # a meaningless candidate beats all of them once in 500
 _SIDE, _CROP = 64, 256  # pixels
 
@@ -55,17 +61,6 @@ class _Candidate(NamedTuple):
     pattern: str | None = None
 
 
-def refuse_hidden_groups(
-    X: Sequence[Item] | Array,
-    y: ArrayLike,
-    splits: Splits | None = None,
-    label_sets: LabelSets = (),
-) -> None:
-    """Raise if a part of the paths marks groups that the `splits`, or random folds, would cut."""
-    if text := hidden_groups(X, y, splits, label_sets=label_sets):
-        raise ValueError(text)
-
-
 def hidden_groups(
     X: Sequence[Item] | Array,
     y: ArrayLike,
@@ -74,12 +69,15 @@ def hidden_groups(
     columns: Mapping[str, Sequence[str]] | None = None,
     in_paths: bool = True,
     label_sets: LabelSets = (),
+    numbers: Sequence[float] | Array = (),
+    parts: Sequence[Hashable] = (),
 ) -> str | None:
     """Describe the first column, or part of the paths, that marks groups, and what to do.
 
     No file is read unless some value repeats within a class. A candidate that the `splits`
     already keep on one side is skipped. With several labels, `y` has only one of each image's
-    labels, and `label_sets` has them all.
+    labels, and `label_sets` has them all. For a number, `y` has ranges, and `numbers` the values.
+    `parts` tells training from test images; a candidate that only does the same is skipped.
     """
     files = [os.fspath(item) for item in X if is_path(item)]
     if not files or len(files) < len(X):
@@ -102,7 +100,10 @@ def hidden_groups(
             continue
         if label_sets and _names_a_label(values, [tuple(label_sets[row]) for row in rows]):
             continue
-        if _inflates_scores(values, labels, look):
+        if parts and _names_a_label(values, [(parts[row],) for row in rows]):
+            continue
+        targets = np.asarray(numbers)[rows] if len(numbers) and candidate.column else None
+        if _inflates_scores(values, labels, look, targets if _follows(values, targets) else None):
             return printable(_advice(candidate, everything))
     return None
 
@@ -144,6 +145,16 @@ def _names_a_label(values: list[str], label_sets: list[tuple[Hashable, ...]]) ->
     return follows and len(set(values)) <= len(set().union(*label_sets))
 
 
+def _follows(cells: list[str], targets: Array | None) -> bool:
+    """Whether a column holds numbers that rise or fall with the targets."""
+    found = [re.fullmatch(r"(-?\d+(?:[.,]\d+)?)\D*", cell) for cell in cells]  # with any unit
+    rows = [row for row, match in enumerate(found) if match]
+    values = [float(match[1].replace(",", ".")) for match in found if match]
+    if targets is None or 2 * len(rows) < len(cells) or not np.ptp(values) * np.ptp(targets[rows]):
+        return False
+    return bool(abs(spearmanr(values, targets[rows])[0]) >= _MIN_CORRELATION)
+
+
 def _parts_of_paths(paths: list[str]) -> Iterator[_Candidate]:
     """Each way of grouping the paths by a pattern, only once.
 
@@ -175,9 +186,12 @@ def _parts_of_paths(paths: list[str]) -> Iterator[_Candidate]:
 
 
 def _inflates_scores(
-    cells: list[str], labels: Array, look: Callable[[int], Appearance | None]
+    cells: list[str], labels: Array, look: Callable[[int], Appearance | None], targets: Array | None
 ) -> bool:
-    """Whether the values predict the label, and images that share a value look alike."""
+    """Whether the values predict the label, and images that share a value look alike.
+
+    With `targets`, an image is compared only with those whose target is nearly its own.
+    """
     rng = np.random.default_rng(0)
     # An image without a value shares it with no other.
     named = [cell or f"\n{row}" for row, cell in enumerate(cells)]
@@ -195,7 +209,11 @@ def _inflates_scores(
     values, labels = values[list(read)], labels[list(read)]
     distances = _distances(list(read.values()), labels)
     same_class = labels[:, None] == labels
-    auc = _likeness(distances, same_class)
+    compared = same_class
+    if targets is not None:
+        ranks = rankdata(targets[list(read)], "dense").astype(int)
+        compared = same_class & (np.abs(ranks[:, None] - ranks) <= _NEAREST)
+    auc = _likeness(distances, compared)
     within = auc(values)
     if within.max() < _MIN_AUC:
         return False

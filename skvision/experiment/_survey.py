@@ -21,15 +21,15 @@ from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_choice, check_integer
 from skvision.checking import (
     Copies,
+    hidden_groups,
     reading_key,
-    refuse_hidden_groups as refuse_groups_in_paths,
     search_copies,
     size_warning,
     without_blanks,
 )
 from skvision.datasets import refuse_groups_in_frame
 from skvision.evaluation import Independent, Labelled, Split, picture_columns, rarest_stratum
-from skvision.images import decode, holds_images, is_path, is_picture
+from skvision.images import READ_ERRORS, decode, holds_images, is_path, is_picture
 
 T = TypeVar("T")
 Duplicates: TypeAlias = Literal["group", "ignore"]
@@ -91,7 +91,7 @@ def _find_copies(batches: list[Array], verbose: int) -> Copies | None:
     try:
         return _cached_reading("copies", batches, partial(search_copies, *batches, verbose=verbose))
     except ValueError as error:  # the user's own pipeline may know how to read them
-        warn(f"Copies could not be looked for. {error}")
+        warn(f"The images could not be searched for copies. {error}")
         return None
 
 
@@ -101,7 +101,7 @@ def _unreadable(files: tuple[str, ...]) -> Exception | None:
     def error_of(file: str) -> Exception | None:
         try:
             decode(file, lambda height, width: (1, 1))
-        except (ValueError, OSError, ImportError) as error:
+        except READ_ERRORS as error:
             return error.with_traceback(None)
         return None
 
@@ -112,7 +112,7 @@ def _unreadable(files: tuple[str, ...]) -> Exception | None:
 
     try:
         _cached_reading("readable", [np.array(files, object)], read)
-    except (ValueError, OSError, ImportError) as error:
+    except READ_ERRORS as error:
         return error
     return None
 
@@ -168,7 +168,7 @@ def read_images(
     duplicates: Duplicates,
     splits: list[Split] | None,
     verbose: int,
-    rows: list[Array] | None = None,
+    rows: list[Array],
 ) -> tuple[Array | None, dict[str, BaseException]]:
     """Return the sets of copies, for `Design`, and the error of each model that meets a bad file.
 
@@ -177,7 +177,7 @@ def read_images(
     """
     if not (columns := _pictures(parts, models.values())):
         return None, {}
-    rows = [np.unique(it) for it in rows or [np.arange(len(part.y)) for part in parts]]
+    rows = [np.unique(it) for it in rows]
     starts, batches, owners = np.cumsum([0, *(len(part.y) for part in parts)]), [], []
     for start, own, wanted in zip(starts[:-1], columns, rows, strict=True):
         for column in own:
@@ -194,8 +194,8 @@ def read_images(
     if copies.n_unread and len(refused) < len(models):
         warn(
             f"{copies.n_unread:,} of the {len(copies.groups):,} images could not be read as they "
-            "were given, so their copies were not looked for. Pass those as groups, from "
-            "find_duplicates."
+            "were given, so they were not searched for copies. Use find_duplicates on the "
+            "decoded images, and pass its result as groups."
         )
     if any(part.groups is not None for part in parts) or len(batches) > len(parts):
         copies = without_blanks(copies)
@@ -231,7 +231,7 @@ def _metadata(X: Any) -> dict[str, list[str]]:
 
 
 def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> None:
-    """Raise if paths or columns name groups, and the user has neither given nor denied any."""
+    """Raise if paths or columns name groups, and the user has not passed any, or groups=False."""
     if isinstance(parts[0], Independent) or any(part.groups is not None for part in parts):
         return
     labels = _as_classes(parts)
@@ -243,5 +243,7 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
         if cells := {name: [it for table in tables for it in table[name]] for name in shared}:
             refuse_groups_in_frame(cells, columns[0], labels, given)
     label_sets = [np.flatnonzero(row) for part in parts if part.y.ndim == 2 for row in part.y]
+    sides = [side for side, part in enumerate(parts) for _ in part.y]
     for files in columns:
-        refuse_groups_in_paths(files, labels, given, label_sets)
+        if text := hidden_groups(files, labels, given, label_sets=label_sets, parts=sides):
+            raise ValueError(text)

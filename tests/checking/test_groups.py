@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 from skvision import compare
-from skvision.checking import hidden_groups, refuse_hidden_groups
+from skvision.checking import hidden_groups
 from skvision.datasets import check_dataset, load_image_folder, load_splits
 from skvision.features import RawPixels
 
@@ -85,10 +85,11 @@ def test_a_stray_file_is_named_and_a_bad_one_stops_nothing(tmp_path):
 
 def test_given_folds_are_refused_unless_they_keep_the_groups_whole(tmp_path):
     X, y, truth = write(tmp_path, "patient{s}_{i}.png")
-    refuse_hidden_groups(X, y, list(StratifiedGroupKFold(3).split(X, y, [truth[it] for it in X])))
+    whole = list(StratifiedGroupKFold(3).split(X, y, [truth[it] for it in X]))
+    assert hidden_groups(X, y, whole) is None
     shuffled = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
     with pytest.raises(ValueError, match="--group-pattern.*--no-groups"):
-        refuse_hidden_groups(X, y, shuffled)
+        compare(["pixels-softmax"], X, y, cv=shuffled)
 
 
 def two_sources(root, form, counts, names=("north", "south")):
@@ -184,3 +185,33 @@ def test_the_class_folders_of_several_labels_are_no_groups(tmp_path):
     model = make_pipeline(RawPixels(size=2), RidgeClassifier())
     result = compare({"m": model}, X, y, cv=2, n_jobs=1, duplicates="ignore")
     assert result["m"].scores["average_precision"] > 0.9
+
+
+def test_the_folders_of_the_training_and_test_sets_are_no_groups(tmp_path):
+    X, y, sources = map(np.array, two_sources(tmp_path, "{source}/{n}.png", [(30, 6), (6, 30)]))
+    train, test = ((X[sources == it], y[sources == it]) for it in ("north", "south"))
+    assert hidden_groups(X, y)
+    assert "look alike" not in str(check_dataset(*train, test=test, duplicates=False))
+    model = make_pipeline(RawPixels(size=2), RidgeClassifier())
+    assert compare({"m": model}, *train, test=test, n_jobs=1, duplicates="ignore")["m"].finished
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("steps", "stain"), [(50, 0), (10, 0), (20, 20)])
+def test_a_column_that_follows_a_number_marks_groups_only_by_looks_of_its_own(
+    tmp_path, steps, stain, seed
+):
+    rng, rows = np.random.default_rng(seed), ["file,label,other"]
+    tints = rng.normal(0, stain, (steps, 3))
+    for n, target in enumerate(rng.random(100)):
+        step = int(steps * target)
+        pixels = rng.normal(60 + tints[step], 15, (16, 16, 3))
+        pixels[4:12, 4:12] += 150 * target
+        Image.fromarray(pixels.clip(0, 255).astype("u1")).save(tmp_path / f"{n}.png")
+        rows.append(f"{n}.png,{target:.4f},{step}")
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    if stain:
+        with pytest.raises(ValueError, match="--group-column 'other'"):
+            load_splits(tmp_path / "t.csv", target="number")
+    else:
+        assert load_splits(tmp_path / "t.csv", target="number")["train"].groups is None
