@@ -16,14 +16,14 @@ from skvision.cli._options import check_outputs, computing
 from skvision.cli._output import say, write_csv
 from skvision.datasets import unlabelled_images
 from skvision.images import why_unusable
-from skvision.report import check_can_render_findings, render_findings
+from skvision.report import check_can_render, render_findings
 
 
 def run(options: Namespace) -> int:
     """Print what is wrong with a data set. The status is 1 if a file is unreadable."""
     check_outputs(options, options.csv, options.report)
     if options.report:
-        check_can_render_findings()
+        check_can_render()
     parts = read_bunches(options)
     unlabelled = _unlabelled(parts, options)
     given = {name: (part.data, part.target, part.groups) for name, part in parts.items()}
@@ -54,14 +54,14 @@ def run(options: Namespace) -> int:
 
 
 def _unlabelled(parts: dict[str, Bunch], options: Namespace) -> list[str] | None:
-    """The files of a part without labels, as far as DATA's flags let them through."""
+    """The files of a split without labels, filtered by DATA's flags."""
     left_out = {place: why for part in parts.values() for place, why in part.left_out.items()}
     paths = unlabelled_images(left_out)
     if paths and options.extension:
         suffixes = {Path(path).suffix.lower() for path in parts["train"].data}
         paths = [path for path in paths if Path(path).suffix.lower() in suffixes]
     if options.max_per_class is not None and len(paths) > options.max_per_class:
-        say("read", f"of {len(paths):,} images without labels, a sample is taken as of one class")
+        say("read", f"--max-per-class also limits the {len(paths):,} images without labels")
         paths = sorted(random.Random(0).sample(paths, options.max_per_class))
     if options.skip_bad:
         problems = {path: why_unusable(path) for path in paths}

@@ -26,7 +26,7 @@ from skvision.cli._options import (
 )
 from skvision.evaluation import Labelled, commonest_settings
 from skvision.experiment import DefaultModels, compare
-from skvision.inference import calibration_folds, check_aim
+from skvision.inference import calibration_folds, check_positives
 from skvision.plotting import number_format
 from skvision.recipes import default_recipes, listed_recipes, split_names
 from skvision.report import WRITE_UP_FILES, Comparison, check_can_render, earlier_write_up
@@ -52,7 +52,9 @@ def _train_command(options: Namespace, result: Comparison, data: Labelled) -> st
     words += [f"--positive={names}" for names in options.positive or ()]
     if result.metric == "specificity":  # this needs a threshold, which `train` may refuse
         with suppress(ValueError), collected_messages(hold=True):
-            check_aim(data, options.positive, result.recall, calibration_folds(data, options.seed))
+            check_positives(
+                data, options.positive, result.recall, calibration_folds(data, options.seed)
+            )
             words.append(f"--recall={result.recall}")
     settings = best.settings
     if best.param_grid and options.scoring:  # train's own search would rank by another score
@@ -158,7 +160,7 @@ def run(options: Namespace) -> int:
     if folder:
         earlier_write_up(folder)
     if options.report or folder:
-        check_can_render()
+        check_can_render(figures=True)
     result = _compare(options)
     result.warnings = list(dict.fromkeys([*warning_texts(options.messages), *result.warnings]))
     result.notes = list(dict.fromkeys([*note_texts(options.messages), *result.notes]))

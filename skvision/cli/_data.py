@@ -126,9 +126,8 @@ def joined(parts: list[Labelled]) -> Labelled:
         [f"\n{n} {row}" for row in range(len(part.y))] if part.groups is None else part.groups
         for n, part in enumerate(parts)
     ]
-    return Labelled(
-        X, y, np.array([str(it) for part in groups for it in part], object), parts[0].target
-    )
+    names = np.array([str(it) for part in groups for it in part], object)
+    return Labelled(X, y, names, parts[0].target)
 
 
 def read_bunches(options: Namespace, target: Target | None = None) -> dict[str, Bunch]:

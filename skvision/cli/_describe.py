@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from skvision._runtime.pipelines import steps_of
 from skvision._runtime.targets import in_order
 from skvision._runtime.text import first_few, printable
-from skvision.cli._evaluate import catch_text
+from skvision.cli._evaluate import operating_point_text
 from skvision.evaluation import Number, percent_or_number
 from skvision.inference import COVERAGE, CalibratedModel, target_of, view_of
 from skvision.persistence import load, read_header
@@ -27,7 +27,7 @@ def _class_lines(model: CalibratedModel) -> Iterator[str]:
             f"For a recall of {model.recall:g}, an image is labelled {names} if its "
             f"probability is at least the threshold, {model.threshold_:.4g}."
         )
-    yield f"For {names}, expect {catch_text(model.operating_point_)}."
+    yield f"For {names}, expect {operating_point_text(model.operating_point_)}."
 
 
 def _label_lines(model: CalibratedModel) -> Iterator[str]:
@@ -40,7 +40,7 @@ def _label_lines(model: CalibratedModel) -> Iterator[str]:
             f"macro F1 of about {expected.f1_macro:.1%} on new images from the same source."
         )
     for name, point in (model.operating_point_ or {}).items():
-        yield f"For {printable(name)}, expect {catch_text(point)}."
+        yield f"For {printable(name)}, expect {operating_point_text(point)}."
 
 
 def _number_lines(model: CalibratedModel) -> Iterator[str]:

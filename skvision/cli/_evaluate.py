@@ -16,7 +16,7 @@ from skvision.cli._data import held_out, read_parts
 from skvision.cli._options import check_outputs, computing, load_model
 from skvision.cli._output import number, write_csv
 from skvision.evaluation import Independent, percent_or_number, score_text
-from skvision.inference import Assessment, Catch, assess, interval_texts, target_of
+from skvision.inference import Assessment, Detection, assess, interval_texts, target_of
 
 Columns: TypeAlias = dict[str, Iterable[object]]  # of the CSV, each with a cell for each image
 
@@ -70,9 +70,11 @@ def _class_columns(found: Assessment) -> Columns:
         "right": np.where(found.y == found.predictions, "yes", "no"),
         "confidence": map(number, _confidences(found)),
     }
-    for catch in found.catches():  # there is at most one
-        columns["outcome"] = _OUTCOMES[catch.is_positive.astype(int), catch.is_called.astype(int)]
-        columns["positive_score"] = map(number, catch.evidence)
+    for detection in found.detections():  # there is at most one
+        columns["outcome"] = _OUTCOMES[
+            detection.is_positive.astype(int), detection.is_flagged.astype(int)
+        ]
+        columns["positive_score"] = map(number, detection.evidence)
     return columns
 
 
@@ -120,7 +122,7 @@ _DETAILS = {"class": _class_details, "labels": _label_details, "number": _number
 _COLUMNS = {"class": _class_columns, "labels": _label_columns, "number": _number_columns}
 
 
-def catch_text(point: Bunch) -> str:
+def operating_point_text(point: Bunch) -> str:
     """A recall and a false-positive rate, with their intervals."""
 
     def figure(name: str) -> str:
@@ -130,17 +132,18 @@ def catch_text(point: Bunch) -> str:
     return f"a recall of {figure('recall')} and a false-positive rate of {figure('false_alarms')}"
 
 
-def _misses(catch: Catch) -> Iterator[str]:
+def _misses(detection: Detection) -> Iterator[str]:
     """The model's own misses and false positives, and those at other thresholds."""
-    positives, negatives = int(catch.is_positive.sum()), int((~catch.is_positive).sum())
-    misses = np.sum(catch.is_positive & ~catch.is_called)
-    alarms = np.sum(~catch.is_positive & catch.is_called)
+    positives, negatives = int(detection.is_positive.sum()), int((~detection.is_positive).sum())
+    misses = np.sum(detection.is_positive & ~detection.is_flagged)
+    alarms = np.sum(~detection.is_positive & detection.is_flagged)
     yield (
-        f"\nDetecting {first_few(catch.classes, 12)}: {misses:,} missed of {positives:,}, and "
-        f"{alarms:,} false positives of {negatives:,}.\nThat is {catch_text(catch.point)}."
+        f"\nDetecting {first_few(detection.classes, 12)}: {misses:,} missed of {positives:,}, and "
+        f"{alarms:,} false positives of {negatives:,}.\n"
+        f"That is {operating_point_text(detection.point)}."
     )
     rows = [["threshold", "missed", "recall", "false positives"]]
-    for threshold, missed, raised in catch.trade_off() if negatives else ():
+    for threshold, missed, raised in detection.trade_off() if negatives else ():
         recall, share = f"{1 - missed / positives:.1%}", f"{raised:,} ({raised / negatives:.1%})"
         rows.append([f"{threshold:.4g}", f"{missed:,}", recall, share])
     if rows[1:]:
@@ -181,7 +184,9 @@ def assessment_text(found: Assessment) -> str:
         lines.append(f"That leaves out {found.leaked.sum():,} images that {_LEAKED}.")
         lines.append(f"With those, {_headline(found.with_leaked)}")
     lines += _DETAILS[found.target.kind](found)
-    return "\n".join([*lines, *(line for catch in found.catches() for line in _misses(catch))])
+    return "\n".join(
+        [*lines, *(line for detection in found.detections() for line in _misses(detection))]
+    )
 
 
 def run(options: Namespace) -> int:
@@ -190,10 +195,10 @@ def run(options: Namespace) -> int:
     with computing(options):
         model = load_model(options)
         parts = read_parts(options, target_of(model))
-        at_hand = np.asarray(parts["train"].X) if len(parts) > 1 else None
+        originals = np.asarray(parts["train"].X) if len(parts) > 1 else None
         data = held_out(parts) or parts["train"]
         data = Independent(*data) if options.no_groups else data
-        found = assess(model, data, options.positive, at_hand=at_hand)
+        found = assess(model, data, options.positive, originals=originals)
     print(assessment_text(found))
     if found.leaked is None:
         print("\nThis model has no record of its training images. The scores assume these are new.")

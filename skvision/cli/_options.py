@@ -49,7 +49,7 @@ def _why_irreplaceable(path: Path, inputs: list[str]) -> str | None:
     if path.suffix.lower() in SUFFIXES:
         return "it is an image"
     if _is_being_added_to(path):
-        return "this command's output is added to the same file, and all it holds would be lost"
+        return "standard output or error is appended to it, and its content would be lost"
     with path.open("rb") as file:
         start = file.read(_SAMPLE)
         file.seek(max(size - _SAMPLE, 0))
@@ -100,11 +100,8 @@ def _cache_folder(options: Namespace) -> str | Path | None:
     if options.no_cache:
         return None
     try:
-        return (
-            options.cache
-            or os.environ.get("SKVISION_CACHE")
-            or user_cache_path("skvision") / "results"
-        )
+        named = options.cache or os.environ.get("SKVISION_CACHE")
+        return named or user_cache_path("skvision") / "results"
     except (RuntimeError, KeyError):
         warn("There is no home folder, so nothing is cached. Name a folder with --cache.")
         return None

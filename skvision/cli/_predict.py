@@ -17,7 +17,7 @@ from skvision.cli._process import output_is_lost
 from skvision.datasets import Reading
 from skvision.images import describe_pixels
 from skvision.inference import Prediction, Review, Sorter, interval_texts, predict_files, target_of
-from skvision.report import check_can_render_findings, render_review
+from skvision.report import check_can_render, render_review
 
 
 def _pairs(found: Prediction) -> list[str]:
@@ -124,7 +124,7 @@ def run(options: Namespace) -> int:
     if options.link and not options.sort:
         raise ValueError("--link says how --sort places the images, but --sort is missing.")
     if options.report:
-        check_can_render_findings()
+        check_can_render()
     reading = Reading(
         file_column=options.file_column,
         image_folder=options.images,
@@ -162,7 +162,6 @@ def run(options: Namespace) -> int:
         if options.csv:
             write_csv(options.csv, _rows(predictions, form))
         if options.report:
-            write_text(
-                options.report, render_review(model, predictions, warning_texts(options.messages))
-            )
+            page = render_review(model, predictions, warning_texts(options.messages))
+            write_text(options.report, page)
     return status

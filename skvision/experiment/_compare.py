@@ -26,7 +26,7 @@ from skvision.evaluation import (
 )
 from skvision.experiment._experiment import Experiment
 from skvision.experiment._folds import Grid
-from skvision.experiment._survey import DUPLICATES_PARAMETERS, Duplicates
+from skvision.experiment._scan import DUPLICATES_PARAMETERS, Duplicates
 from skvision.recipes import default_recipes, listed_recipes, make_recipe, split_names
 from skvision.report import Comparison
 

@@ -129,7 +129,7 @@ class Design:
         return sources
 
     def without_leaks(self, splits: list[Split]) -> list[Split]:
-        """The splits with only those test images that count. A note tells of the others."""
+        """The splits with only those test images that count. A note reports the others."""
         layout = self.layout(splits)
         layout.report_leaks()
         return layout.clean(splits)

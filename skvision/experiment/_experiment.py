@@ -1,11 +1,11 @@
-"""One comparison, from the first look at the images to the verdict."""
+"""One comparison, from scanning the images to ranking the models."""
 
 import math
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
@@ -35,15 +35,15 @@ from skvision.evaluation import (
     positive_classes,
     rank_key,
 )
-from skvision.experiment import _survey
+from skvision.experiment import _scan
 from skvision.experiment._design import Design
 from skvision.experiment._folds import Finished, Grid, Settings, Work, candidates, search
 from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_seconds
 from skvision.experiment._monitor import Monitor, table_so_far
 from skvision.experiment._patients import with_patient_groups
 from skvision.experiment._rung import Rung, RungBuilder, SplitOptions
-from skvision.experiment._shrinking import note_shrinking
-from skvision.inference import calibration_folds, check_aim, check_recall
+from skvision.experiment._shrinking import warn_of_shrinking
+from skvision.inference import calibration_folds, check_positives, check_recall
 from skvision.recipes import HAND_MADE, PRETRAINED, full_name, kind_of, priority_of, recipe_of
 from skvision.report import Comparison
 
@@ -96,7 +96,7 @@ class Experiment:
             classes = target.classes(data.y)
             labels = classes[positive_classes(positive, classes, target.kind == "labels")]
             self._positives = target.positives(data.y, labels) if recall else []
-            # Each of several labels has figures of its own anyway.
+            # Several labels are always scored one by one.
             caught = labels if target.kind == "class" else None
         scorers = Scorers(scoring, caught, None if caught is None else recall, target)
         self._work = Work(data, test or data, scorers, seed, cache_for())
@@ -161,9 +161,7 @@ class Experiment:
             ]
         try:
             _check_kind(model, work.data.target.kind)
-            if (
-                not configured_backend()
-            ):  # a cluster's workers may have a GPU that this process lacks
+            if not configured_backend():  # a cluster may have a GPU that this process lacks
                 for candidate in candidates(work, name):
                     check_parameters(candidate)
         except (ValueError, ImportError, RuntimeError) as error:
@@ -189,7 +187,7 @@ class Experiment:
     def prepare(
         self,
         cv: "Folds | None",
-        duplicates: _survey.Duplicates,
+        duplicates: _scan.Duplicates,
         limit: int | None,
         train_sizes: Sequence[float] | None = None,
         most: int | None = None,
@@ -199,17 +197,18 @@ class Experiment:
 
         `stops_early` takes only as many folds as a calibration would, so that they share fits.
         """
-        _survey.check_duplicates(duplicates, limit)
+        _scan.check_duplicates(duplicates, limit)
+        n_folds = None
         if cv is not None and is_count(cv):
             check_integer("cv (unless a splitter)", cv, 2)
+            n_folds = cast(int, cv)
         self._raise_if_all_are_refused()
         data, test = self._work.data, self._test
-        given = None if cv is None or is_count(cv) else given_splits(cv, *data[:3])
-        n_folds = int(str(cv)) if cv is not None and is_count(cv) else None
+        given = None if cv is None or n_folds else given_splits(cv, *data[:3])
         parts = [data] if test is None else [data, test]
-        _survey.refuse_hidden_groups(parts, given)
+        _scan.refuse_hidden_groups(parts, given)
         if duplicates != "ignore":
-            _survey.refuse_long_search(parts, self._work.models.values(), limit)
+            _scan.refuse_long_search(parts, self._work.models.values(), limit)
         options = SplitOptions(
             test,
             n_folds,
@@ -224,9 +223,8 @@ class Experiment:
         self._builder = RungBuilder(
             self._work, options, self._n_jobs, self._verbose, self._monitor.update
         )
-        self._monitor.say(
-            self._plan(has_folds=cv is not None and n_folds != 2 and train_sizes is None)
-        )
+        may_stop = cv is not None and n_folds != 2 and train_sizes is None
+        self._monitor.say(self._plan(may_stop))
         top = min(len(data.y), most or len(data.y))
         self._ladder = Ladder(
             self._builder, top, self._limit, self._end_of_comparison, self._substitutes
@@ -238,8 +236,8 @@ class Experiment:
             send(message)
         if self.recall is not None:
             folds = calibration_folds(rung.design.data, self.seed)
-            check_aim(rung.design.data, self.positive, self.recall, folds)
-        _survey.warn_of_size_leak(data)
+            check_positives(rung.design.data, self.positive, self.recall, folds)
+        _scan.warn_of_size_leak(data)
 
     def _in_order(self) -> list[str]:
         """The models that were not refused, in the order in which they run."""
@@ -259,11 +257,11 @@ class Experiment:
         spare -= set(self._rung.finished(spare) if self._is_prepared else ())
         return {name: self._recipes[name] for name in self._in_order() if name not in spare}
 
-    def _plan(self, has_folds: bool) -> str:
+    def _plan(self, may_stop: bool) -> str:
         names = list(self._planned())
         within = ", as far as the time limit allows" * (self._limit < math.inf)
         text = f"{len(self._work.data.y):,} images. Plan: {', '.join(names)}{within}."
-        if has_folds and (slow := [name for name in names if name in self._work.stoppable]):
+        if may_stop and (slow := [name for name in names if name in self._work.stoppable]):
             text += f" If clearly behind after two folds, {' and '.join(slow)} will be stopped."
         return text
 
@@ -275,7 +273,7 @@ class Experiment:
             return 0
         if leader := self.leader(rung=rung):
             return last_fit_seconds(rung, leader, len(self._work.data.y))
-        return time.time() - self._start  # as yet, nothing better is known
+        return time.time() - self._start  # no model has finished, so this is a guess
 
     @property
     def _rung(self) -> Rung:
@@ -287,9 +285,9 @@ class Experiment:
 
     def _end_of_comparison(self, rung: Rung | None) -> float:
         """Time must remain for the statistics, and for the last fit of the model that leads."""
-        reserve = _FOR_STATISTICS * self._limit
         if self._limit == math.inf:
             return math.inf
+        reserve = _FOR_STATISTICS * self._limit
         if self._trains_winner:
             least, most = (share * self._limit for share in _FOR_THE_LAST_FIT)
             leader = rung and self.leader(rung=rung)
@@ -402,7 +400,7 @@ class Experiment:
         with deadline(self._start + max(1.05 * self._limit, self._limit + 0.5)):
             comparison = rung.comparison(folds, curves)
         shrunk = {name: it for name, found in folds.items() if (it := found[0].shrinkage)}
-        note_shrinking(comparison, shrunk)
+        warn_of_shrinking(comparison, shrunk)
         if self._ladder.is_cut_short or not rung.is_whole:
             comparison.sample = rung.splits
         for name, result in comparison.items():
@@ -438,7 +436,7 @@ def _check_kind(model: BaseEstimator, kind: TargetKind) -> None:
     if kind == "number" and is_classifier(model):
         raise ValueError("It is a classifier, but the target is a number. Give a regressor.")
     if kind != "number" and is_regressor(model):
-        raise ValueError("It is a regressor, so it needs one number an image, and target='number'.")
+        raise ValueError("It is a regressor, so it needs a numeric y and target='number'.")
 
 
 def _send_once_for_each_cause(folds: dict[str, list[Finished]]) -> None:

@@ -179,10 +179,8 @@ def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator | None:
 
 def _measure(work: Work, name: str, fits: SharedFits, task: FoldTask) -> Finished:
     model, settings = work.models[name], {}
-    train, y = (
-        _sides(model, work.data, work.test, (task.train, task.test))[0],
-        work.test.y[task.test],
-    )
+    train = _sides(model, work.data, work.test, (task.train, task.test))[0]
+    y = work.test.y[task.test]
     with stopwatch() as whole, collected_messages(hold=True) as messages:
         with stopwatch() as searching:
             if name in work.grids:

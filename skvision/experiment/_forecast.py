@@ -11,7 +11,7 @@ from skvision._runtime.pipelines import package_of, steps_of
 from skvision._runtime.types import Rows
 from skvision.classifiers import samples_seen
 from skvision.experiment._rung import FOLDS_BEFORE_STOPPING, Rung
-from skvision.images import as_images, typical_size
+from skvision.images import READ_ERRORS, as_images, typical_size
 from skvision.recipes import HAND_MADE, TRAINED_HERE, cost_of, kind_of
 
 # The costs in the table of recipes are for five folds that train on 240 photos each.
@@ -33,7 +33,7 @@ def growth(model: BaseEstimator, before: int, after: int) -> float:
 
 
 def _typical_area(X: Rows) -> float:
-    with collected_messages(hold=True), suppress(ValueError, TypeError, OSError):
+    with collected_messages(hold=True), suppress(TypeError, *READ_ERRORS):
         return math.prod(typical_size(as_images(X).survey()))
     return math.inf  # only the user's own model can read them
 
@@ -58,7 +58,7 @@ class Forecast:
         return once, (seconds - once) / _FOLDS
 
     def seconds(self, recipes: dict[str, str]) -> dict[str, tuple[float, float]]:
-        """The least and the most seconds left for each waiting model. `recipes` has theirs."""
+        """The least and the most seconds left for each waiting model among `recipes`."""
         rung, runner, cores = self._rung, self._rung.runner, Team(None).size
         names = list(recipes)
         guesses = {name: self._guess(name, recipes[name]) for name in names}

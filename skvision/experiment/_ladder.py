@@ -119,12 +119,11 @@ class Ladder:
                     return
             else:
                 return
-            self.rung = self._first_rung(
-                max(self.rung.size // _STEP_DOWN, self._smallest), self.rung
-            )
+            size = max(self.rung.size // _STEP_DOWN, self._smallest)
+            self.rung = self._first_rung(size, self.rung)
 
     def is_needed(self, name: str) -> bool:
-        """Whether a model is to run. A substitute is, only while those before it lack time."""
+        """Whether a model is to run. A substitute runs only if its original lacks time."""
         before = self._substitutes.get(name)
         if before is None or self.rung.finished([name]):
             return True
@@ -222,7 +221,7 @@ def fit_on_largest_sample(
 
     def fitted(size: int) -> tuple[T, int]:
         rows = builder.rows(size)
-        with collected_messages(hold=True):  # the comparison has told of the copies
+        with collected_messages(hold=True):  # the comparison has reported the copies
             design = rung.design if size <= rung.size else builder.design(rows, None)[0]
         return fit(design.data.part(rows)), len(rows)
 

@@ -24,7 +24,7 @@ from skvision.evaluation import (
     sample_rows,
     subsample,
 )
-from skvision.experiment import _survey
+from skvision.experiment import _scan
 from skvision.experiment._design import Design, curve_sizes
 from skvision.experiment._folds import Finished, Work, candidates
 from skvision.experiment._runner import Runner
@@ -41,7 +41,7 @@ class SplitOptions(NamedTuple):
     test: Labelled | None
     n_folds: int | None  # None if there are `given` splits, or the test set is scored
     given: list[Split] | None
-    duplicates: _survey.Duplicates
+    duplicates: _scan.Duplicates
     recall: float | None  # that the winner is to reach
     positives: list[Array]  # a mask of the positive images for each threshold that it needs
     trains_winner: bool
@@ -50,7 +50,7 @@ class SplitOptions(NamedTuple):
 
 
 def _in_true_shares(test: Array, codes: Array, sample: Array, seed: int) -> Array:
-    """Thin the classes that a sample favours among its test rows, or a precision is too high."""
+    """Restore the class prevalences in a sample's test rows, or precision would be too high."""
     counts = np.bincount(codes)
     taken = np.bincount(codes[sample], minlength=len(counts)) / counts
     tested = np.bincount(codes[test], minlength=len(counts))
@@ -90,7 +90,7 @@ class RungBuilder:
         """Search these images for copies. Also return the models that cannot read them."""
         work, options = self.work, self.options
         test = None if test_rows is None else options.test
-        copies, refused = _survey.read_images(
+        copies, refused = _scan.read_images(
             [work.data] if test is None else [work.data, test],
             work.models,
             options.duplicates,
@@ -201,11 +201,7 @@ class Rung:
     def curves(self) -> dict[int, list[Split]]:
         """The splits for each size of a learning curve that this rung has room for."""
         splits, work = self.splits, self.runner.work
-        lengths, y, groups = (
-            [len(train) for train, _ in splits],
-            work.data.stratum,
-            work.data.groups,
-        )
+        lengths, y, groups = [len(it[0]) for it in splits], work.data.stratum, work.data.groups
         # The smallest training set stands for all of them, unless groups have made them uneven.
         whole = min(lengths) if max(lengths) <= 1.1 * min(lengths) + 1 else max(lengths)
         return {
@@ -245,7 +241,7 @@ class Rung:
         return name in self.runner.work.stoppable and has_more and not self.curve_sizes
 
     def is_stopped(self, name: str) -> bool:
-        """Whether a model has lost its later folds. It has even if they are in the cache."""
+        """Whether a model is stopped early. Cached later folds do not change that."""
         return self.may_stop(name) and self.is_behind(name, FOLDS_BEFORE_STOPPING)
 
     def is_behind(self, name: str, n_first: int) -> bool:
@@ -283,9 +279,8 @@ class Rung:
         work, layout = self.runner.work, self.design.layout(self.splits)
         results = {name: [fold.result for fold in found] for name, found in folds.items()}
         curves = curves or {name: {} for name in folds}
-        comparison = Comparison(
-            **vars(rank_models(layout, results, curves, work.scorers, work.seed))
-        )
+        ranking = rank_models(layout, results, curves, work.scorers, work.seed)
+        comparison = Comparison(**vars(ranking))
         for name, result in comparison.items():
             result.kind = kind_of(*candidates(work, name))
         return comparison
@@ -304,7 +299,7 @@ class Rung:
         return folds[0] if isinstance(folds, list) else None
 
     def fold_seconds(self, name: str, alone: bool = False) -> float:
-        """What a model's first fold took on all cores, or would have taken it `alone`."""
+        """What a model's first fold took on all cores; if `alone`, without any shared steps."""
         if (fold := self.first_fold(name)) is None:
             return 0.0
         return fold.core_seconds * (1 if alone else 1 - fold.reused_share) / Team(None).size

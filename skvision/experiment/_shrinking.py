@@ -42,7 +42,7 @@ def _working_size(step: BaseEstimator, height: int, width: int) -> Shape:
 
 
 def shrinkage(model: BaseEstimator) -> Shrinkage | None:
-    """That of the step of a fitted model that keeps most, if any is known to take images."""
+    """How much a fitted model's least shrinking step shrinks images, if that is known."""
     found = []
     for step in leading_steps(model):
         with suppress(AttributeError, TypeError):  # it may not be skvision's, or take no images
@@ -52,17 +52,16 @@ def shrinkage(model: BaseEstimator) -> Shrinkage | None:
     return min(found, default=None)
 
 
-def note_shrinking(comparison: Ranking, found: dict[str, Shrinkage]) -> None:
+def warn_of_shrinking(comparison: Ranking, found: dict[str, Shrinkage]) -> None:
     """Say by how much the images were shrunk, if all models score poorly and shrink them much."""
     key, poor = _POOR[comparison.target]
     chance = comparison.chance[key]
-    if not found or not all(
-        it.scores[key] < chance + poor * (1 - chance) for it in comparison.values()
-    ):
+    limit = chance + poor * (1 - chance)
+    if not found or not all(it.scores[key] < limit for it in comparison.values()):
         return
     (factor, size, scaled), name = min((it, name) for name, it in found.items())
     if factor >= _MUCH:
-        which = f"Even {name}, which keeps most," if len(found) > 1 else name
+        which = f"Even {name}, which shrinks them least," if len(found) > 1 else name
         more = " The recipe dinov2-regions with tiles=auto shrinks nothing."
         more *= comparison.target != "number"
         warn(

@@ -18,11 +18,6 @@ def opencv_arctan(ratio: Tensor) -> Tensor:
     return total * ratio
 
 
-def exact_arctan(ratio: Tensor) -> Tensor:
-    """The arctangent."""
-    return ratio.apply("Atan")
-
-
 def angle_of(x: Tensor, y: Tensor, arctan: Callable[[Tensor], Tensor]) -> Tensor:
     """The angle of (x, y), in (-pi, pi], computed from the arctangent on [0, 1] by symmetry."""
     across, down = abs(x), abs(y)

@@ -95,9 +95,8 @@ def _words(x: Tensor, cells: Array, words: BagOfVisualWords) -> Tensor:
             distances = abs(squares).sqrt()
             votes = (distances.mean(2, keepdims=True) - distances).apply("Relu")
         finest = merge(votes * mask, 1)
-    row = (_all_levels(finest, levels, merge) * cell_weights(levels)[:, None] * words.idf_).reshape(
-        -1
-    )
+    weighted = _all_levels(finest, levels, merge) * cell_weights(levels)[:, None] * words.idf_
+    row = weighted.reshape(-1)
     if words.norm in ("l1", "hellinger"):
         shares = row / row.sum(0, keepdims=True).at_least(1e-20)
         return shares.sqrt() if words.norm == "hellinger" else shares

@@ -63,11 +63,8 @@ class Graph:
 
     def add(self, operator: str, *operands: Operand, **attributes: object) -> Tensor:
         """Apply one of ONNX's operators. Python's numbers are floats, unless they meet an int64."""
-        kind = (
-            int
-            if any(isinstance(it, Tensor) and it.dtype == np.int64 for it in operands)
-            else float
-        )
+        has_integers = any(isinstance(it, Tensor) and it.dtype == np.int64 for it in operands)
+        kind = int if has_integers else float
         inputs = [
             it if isinstance(it, Tensor) else self.constant(it if np.ndim(it) else kind(it))
             for it in operands

@@ -79,11 +79,8 @@ def _pillows_passes(down: Span, across: Span) -> list[tuple[int, Span]]:
     height, new_height, width, new_width = map(down.kept.graph.whole, sides)
     is_early = height - new_height > ((width - new_width) * 2).at_least(0)
     between = where(is_early, new_height, height)
-    early, late = (
-        Span(down.first, height, between, 0, between),
-        down._replace(first=0, kept=between),
-    )
-    return [(0, early), (1, across), (0, late)]
+    early = Span(down.first, height, between, 0, between)
+    return [(0, early), (1, across), (0, down._replace(first=0, kept=between))]
 
 
 def resized(planes: Tensor, geometry: Geometry) -> Tensor:

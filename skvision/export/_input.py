@@ -10,9 +10,8 @@ from skvision._runtime.types import Shape
 from skvision._runtime.validation import check_choice, check_integer, per_axis
 from skvision.export._images import reading
 from skvision.features import Encoder, extractor_of
-from skvision.images import UNIT, Images
+from skvision.images import BYTE, UNIT, Images
 
-_BYTE = (0.0, 255.0)
 _LONGEST_SIDE = 2**14
 _DTYPES = ("uint8", "uint16", "int16", "int32", "int64", "float32", "float64")
 
@@ -100,7 +99,7 @@ def _image_dtype(reader: BaseEstimator, named: np.dtype[np.generic] | None) -> n
     """The first dtype of the training images, or the named one if the model knows its scale."""
     kinds = list(reader._trained_on["dtypes"])
     default = np.dtype("float32" if kinds[0] == "untyped" else kinds[0])
-    if reader.value_range_ == _BYTE or (reader.value_range_ == UNIT and reader.value_range is None):
+    if reader.value_range_ == BYTE or (reader.value_range_ == UNIT and reader.value_range is None):
         kinds.append("uint8")  # floats on these scales mean the same as bytes
     if kinds == ["uint16"] and named in (np.dtype(np.int32), np.dtype(np.float32)):
         return default  # the same values, for runtimes that lack uint16

@@ -147,9 +147,8 @@ def _run(x: _Activations, chain: Chain, params: Arrays, state: Arrays) -> _Activ
 
 def run_pretrained(x: Tensor, network: Network) -> Tensor:
     """Run a part of a pretrained network, with its weights in the graph's precision."""
-    return run_layers(
-        x, network.layers, in_precision(network.params, x.graph.precision), network.state
-    )
+    params = in_precision(network.params, x.graph.precision)
+    return run_layers(x, network.layers, params, network.state)
 
 
 def run_layers(x: Tensor, chain: Chain, params: Arrays, state: Arrays) -> Tensor:

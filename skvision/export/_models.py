@@ -146,7 +146,7 @@ def check_exportable(model: BaseEstimator) -> None:
         )
 
 
-def is_rounded(model: BaseEstimator, precision: Precision) -> bool:
+def has_int8_weights(model: BaseEstimator, precision: Precision) -> bool:
     """Whether a model's file will hold weights in 8 bits."""
     check_choice("precision", precision, get_args(Precision))
     networks = [

@@ -113,7 +113,7 @@ def export_onnx(
     check_writable(path)
     check_is_fitted(model)
     _models.check_exportable(model)
-    in_8_bits = _models.is_rounded(model, precision)
+    in_8_bits = _models.has_int8_weights(model, precision)
     if in_8_bits and check is None:
         _models.check_has_no_threshold(model)
     form = _input.choose_input(_models.first_steps(model), size, channels, dtype)

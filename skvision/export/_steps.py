@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from skvision.classifiers import ImageNetwork, MLPClassifier
-from skvision.export._angles import angle_of, exact_arctan
+from skvision.export._angles import angle_of
 from skvision.export._embedding import GraphTracer
 from skvision.export._graph import BATCH, Tensor, concatenate, where
 from skvision.export._images import prepared, resized, working_pixels
@@ -47,7 +47,8 @@ def polar_coordinates(x: Tensor, polar: PolarCoordinates) -> Tensor:
     """`PolarCoordinates`."""
     points = _rows(x)
     across, up = (points.slice(axis, axis + 1, axis=1) - polar.center_[axis] for axis in (0, 1))
-    columns = [(across * across + up * up).sqrt(), angle_of(across, up, exact_arctan)]
+    angle = angle_of(across, up, lambda ratio: ratio.apply("Atan"))
+    columns = [(across * across + up * up).sqrt(), angle]
     if points.shape[1] > 2:
         columns.append(points.slice(2, points.shape[1], axis=1))
     return concatenate(columns, axis=1)

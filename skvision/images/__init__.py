@@ -88,6 +88,6 @@ from skvision.images._input import (
     with_own_range as with_own_range,
 )
 from skvision.images._other_scales import ScaleError as ScaleError
-from skvision.images._values import UNIT as UNIT, WORD as WORD
+from skvision.images._values import BYTE as BYTE, UNIT as UNIT, WORD as WORD
 
 __all__ = ["read_image"]

@@ -2,7 +2,7 @@
 
 from skvision.inference._assessment import (
     Assessment as Assessment,
-    Catch as Catch,
+    Detection as Detection,
     assess as assess,
 )
 from skvision.inference._calibrated_model import (
@@ -18,7 +18,7 @@ from skvision.inference._calibration import (
 from skvision.inference._calibrators import (
     COVERAGE as COVERAGE,
     LABEL_SMOOTHING as LABEL_SMOOTHING,
-    check_aim as check_aim,
+    check_positives as check_positives,
 )
 from skvision.inference._explain import explain
 from skvision.inference._held_out import calibration_folds as calibration_folds

@@ -35,12 +35,12 @@ from skvision.inference._view import target_of, view_of
 _RECALLS = (0.8, 0.9, 0.95, 0.99, 1.0)
 
 
-class Catch(NamedTuple):
+class Detection(NamedTuple):
     """How well a model detects the positive classes, or one label. Arrays are by image."""
 
     classes: list[str]
     is_positive: Array
-    is_called: Array  # whether it is predicted to be positive
+    is_flagged: Array  # whether it is predicted to be positive
     evidence: Array  # the positive classes' probability, or else their margin in score
     point: Bunch  # of `operating_point`
 
@@ -92,24 +92,28 @@ class Assessment(NamedTuple):
         weights = np.ones(len(self.y))
         return self.target.per_class(self.classes, self.y, self.predictions, self.outputs, weights)
 
-    def catches(self) -> Iterator[Catch]:
+    def detections(self) -> Iterator[Detection]:
         """One for the positive classes together, or one for each positive label."""
         if (marks := self.positive) is None:
             return
         if self.target.kind == "labels":
             for it in np.flatnonzero(marks):
                 present, called = self.y[:, it] == 1, self.predictions[:, it] == 1
-                yield self._catch(self.classes[[it]], present, called, self.outputs[:, it])
+                yield self._detection(self.classes[[it]], present, called, self.outputs[:, it])
             return
         own, scores, names = marks[: self.outputs.shape[1]], self.outputs, self.classes[marks]
         evidence = scores[:, own].sum(axis=1)
         if not self.has_probabilities:
             evidence = scores[:, own].max(axis=1) - scores[:, ~own].max(axis=1, initial=-np.inf)
-        yield self._catch(names, np.isin(self.y, names), np.isin(self.predictions, names), evidence)
+        yield self._detection(
+            names, np.isin(self.y, names), np.isin(self.predictions, names), evidence
+        )
 
-    def _catch(self, names: Array, is_positive: Array, is_called: Array, evidence: Array) -> Catch:
-        point = operating_point(is_called, is_positive, self.groups)
-        return Catch(names.tolist(), is_positive, is_called, evidence, point)
+    def _detection(
+        self, names: Array, is_positive: Array, is_flagged: Array, evidence: Array
+    ) -> Detection:
+        point = operating_point(is_flagged, is_positive, self.groups)
+        return Detection(names.tolist(), is_positive, is_flagged, evidence, point)
 
 
 def _as_text(model: BaseEstimator, y: Array) -> tuple[Array, Array]:
@@ -147,12 +151,12 @@ def assess(
     data: Labelled,
     positive: Positive = None,
     leaked: Array | None = None,
-    at_hand: Array | None = None,
+    originals: Array | None = None,
 ) -> Assessment:
     """Predict labelled images for scoring, and set aside those that leak from the training set.
 
     `leaked` marks the images that have a copy or their group in training. By default they are
-    found by the model's digests, and by comparison with any images `at_hand` that it may have been
+    found by the model's digests, and by comparison with any `originals` that it may have been
     trained on. If all are marked, all are scored.
     """
     target, calibrator = target_of(model), view_of(model).calibrator
@@ -167,8 +171,8 @@ def assess(
         leaked = seen_in_training(calibrator._training, data.X, data.groups)
         if not isinstance(data, Independent):
             leaked |= is_trained_patient(calibrator._training, data.X)
-        if at_hand is not None:
-            leaked |= copied_from_training(calibrator._training, data.X, at_hand)
+        if originals is not None:
+            leaked |= copied_from_training(calibrator._training, data.X, originals)
     predictions, outputs, (familiarity, _) = judge(model, data.X)
     if target.kind == "class":
         predictions = classes[places_in(model.classes_, predictions)]

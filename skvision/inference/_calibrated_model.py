@@ -18,7 +18,7 @@ from skvision._runtime.types import Array, Rows, Seed
 from skvision._runtime.validation import check_integer, integer_seed
 from skvision.evaluation import Labelled, Number, checked_groups, read_target
 from skvision.inference import _familiarity
-from skvision.inference._calibrators import CALIBRATORS, Calibrator, ClassShares, check_aim
+from skvision.inference._calibrators import CALIBRATORS, Calibrator, ClassShares, check_positives
 from skvision.inference._held_out import calibration_folds, hold_out
 from skvision.inference._training_record import TrainingRecord
 from skvision.inference._view import scoring_view, target_of
@@ -81,7 +81,7 @@ class CalibratedModel(MetaEstimatorMixin, StoredEstimator):
         check_integer("max_folds", self.max_folds)
         seed = integer_seed(self.random_state)
         folds = calibration_folds(data, seed, self.max_folds)
-        check_aim(data, getattr(self, "positive", None), getattr(self, "recall", None), folds)
+        check_positives(data, getattr(self, "positive", None), getattr(self, "recall", None), folds)
 
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)

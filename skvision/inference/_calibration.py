@@ -15,11 +15,7 @@ from skvision._runtime.formats import StoredEstimator
 from skvision._runtime.targets import NamedLabelsMixin
 from skvision._runtime.types import Array, Rows, Seed
 from skvision.evaluation import Positive
-from skvision.inference._calibrated_model import (
-    CalibratedModel,
-    Judgement as Judgement,
-    samples_to_fit,
-)
+from skvision.inference._calibrated_model import CalibratedModel, samples_to_fit
 from skvision.inference._view import view_of
 
 DECISION_PARAMETERS = entries("""

@@ -143,8 +143,8 @@ class ClassCalibrator(Calibrator):
             return np.asarray(head.predict(features))
         scores = self.scores(head, features) if scores is None else scores
         if model.threshold_ is not None:  # the best class on the side that the threshold chooses
-            is_called = self._positive_probability(scores) >= model.threshold_
-            is_allowed = is_called[:, None] == np.isin(model.classes_, model.positive_)
+            is_flagged = self._positive_probability(scores) >= model.threshold_
+            is_allowed = is_flagged[:, None] == np.isin(model.classes_, model.positive_)
             scores = np.where(is_allowed, scores, -np.inf)
         return model.classes_[scores.argmax(axis=1)]
 
@@ -223,13 +223,12 @@ class LabelCalibrator(Calibrator):
         name = model.target_names_.tolist()[column]
         is_positive = model.positive_ is not None and name in model.positive_.tolist()
         if is_positive and model.recall is not None:
-            model.threshold_[column] = _threshold.threshold_for(
-                model.recall, chances, truth, groups
-            )
+            threshold = _threshold.threshold_for(model.recall, chances, truth, groups)
         else:
-            model.threshold_[column] = _threshold.best_f1_threshold(chances, truth, share)
+            threshold = _threshold.best_f1_threshold(chances, truth, share)
+        model.threshold_[column] = threshold
         if is_positive:
-            called, folds = chances >= model.threshold_[column], held.folds[known]
+            called, folds = chances >= threshold, held.folds[known]
             point = _threshold.expected_point(called, truth, groups, folds, model.recall)
             model.operating_point_[name] = point
         return True
@@ -307,7 +306,9 @@ CALIBRATORS: dict[TargetKind, type[Calibrator]] = {
 }
 
 
-def check_aim(data: Labelled, positive: Positive, recall: float | None, folds: list[Split]) -> None:
+def check_positives(
+    data: Labelled, positive: Positive, recall: float | None, folds: list[Split]
+) -> None:
     """Raise before any fit if there are too few positive validation images for the `recall`."""
     _threshold.check_recall(recall, positive, data.target.kind)
     if positive is None:

@@ -107,10 +107,8 @@ def _columns(model: BaseEstimator, X: ImageBatch, label: object, count: int) -> 
     # Several labels may also be given by index. A name that is a number takes precedence.
     columns: dict[object, int] = {}
     if target.kind == "labels":
-        columns.update({index: index for index in range(len(names))})
-        columns.update(
-            {int(it): index for index, it in enumerate(map(str, names)) if it.isdecimal()}
-        )
+        columns |= {index: index for index in range(len(names))}
+        columns |= {int(it): index for index, it in enumerate(map(str, names)) if it.isdecimal()}
     columns |= {name: index for index, name in enumerate(names)}
     wanted = np.broadcast_to(labels, count).tolist()
     if unknown := [it for it in wanted if it not in columns]:

@@ -162,9 +162,8 @@ def _clusters(rows: Array, groups: Array | None) -> Iterator[list[int]]:
             is_open &= ~is_same[members[-1]]
         is_free[first] = False
         # An extreme image would dominate its centre, so it is left out.
-        if len(members) == _CLUSTER and isolation[first] <= _OUTLIER * max(
-            isolation[members[1:]].max(), 1
-        ):
+        limit = _OUTLIER * isolation[members[1:]].max(initial=1)
+        if len(members) == _CLUSTER and isolation[first] <= limit:
             # With a duplicate in another centre, the image could be computed from the centres.
             is_free &= ~is_copy[members].any(axis=0)
             yield members

@@ -21,6 +21,7 @@ from skvision._runtime.types import Array, Rows
 from skvision._runtime.validation import check_integer, check_number
 from skvision.evaluation import label_probabilities
 from skvision.images import (
+    READ_ERRORS,
     ChannelsError,
     ImageBatch,
     ScaleError,
@@ -166,18 +167,16 @@ def _judged(
             yield paths, judge(model, paths, review.class_shares)
             return
         failure: Exception = ScaleError(f"Cannot predict {paths[0]}: {reason}.")
-    except (ValueError, OSError, ImportError, MemoryError, cv2.error) as error:
+    except (*READ_ERRORS, MemoryError, cv2.error) as error:
         failure = error.with_traceback(None)  # its frames would hold the pixels
     if len(paths) > 1:
         for half in paths[: len(paths) // 2], paths[len(paths) // 2 :]:
             yield from _judged(model, half, review)
     elif isinstance(failure, MemoryError) or "memory" in getattr(failure, "err", "").lower():
         yield paths, f"Cannot predict {paths[0]}: it is too large for the available memory."
-    elif (
-        problem := str(failure)
-        if isinstance(failure, ChannelsError | ScaleError)
-        else why_unusable(paths[0])
-    ):
+    elif isinstance(failure, ChannelsError | ScaleError):
+        yield paths, str(failure)
+    elif problem := why_unusable(paths[0]):
         yield paths, problem
     else:  # the image can be read, so the model is at fault
         raise failure

@@ -30,7 +30,7 @@ def check_recall(recall: float | None, positive: object, kind: TargetKind | None
         )
     check_number("recall", recall, "(0, 1)", also=(None,))
     if recall is not None and positive is None:
-        raise ValueError("recall needs positive= (--positive), the classes that it is to hold for.")
+        raise ValueError("recall needs positive= (--positive), the classes whose recall is meant.")
 
 
 def check_enough_positives(recall: float, groups: Array, names: list[object]) -> None:
@@ -38,11 +38,7 @@ def check_enough_positives(recall: float, groups: Array, names: list[object]) ->
     count, needed = len(set(groups.tolist())), math.ceil(round(1 / (1 - recall), 9)) - 1
     if count >= max(needed, 2):
         return
-    have = (
-        f"{count}"
-        if count == len(groups)
-        else f"{len(groups)}, in {count} groups or sets of duplicates"
-    )
+    have = f"{len(groups)}" + f", in {count} groups or sets of duplicates" * (count < len(groups))
     lower = f", or ask for a recall of {math.floor(100 * count / (count + 1)) / 100} at most"
     raise ValueError(
         f"A recall of {recall:g} needs at least {max(needed, 2)} independent positive images to "

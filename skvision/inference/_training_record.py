@@ -122,18 +122,18 @@ def record_training(X: ImageBatch, groups: Array | None) -> TrainingRecord:
 
 
 def copied_from_training(
-    record: TrainingRecord, X: Array | Sequence[Item], at_hand: Array
+    record: TrainingRecord, X: Array | Sequence[Item], originals: Array
 ) -> Array:
-    """For each image, whether it duplicates one of the images `at_hand` that was trained on.
+    """For each image, whether it duplicates one of the `originals` that was trained on.
 
     With the originals to compare, this finds the crops and other duplicates that digests miss.
     """
-    if len(at_hand) + len(X) > NEAR_SEARCH_LIMIT:
+    if len(originals) + len(X) > NEAR_SEARCH_LIMIT:
         return np.zeros(len(X), bool)
-    theirs, own = np.split(without_blanks(search_copies(at_hand, X)).groups, [len(at_hand)])
+    theirs, own = np.split(without_blanks(search_copies(originals, X)).groups, [len(originals)])
     rows = np.flatnonzero(np.isin(theirs, own))
     if len(rows):
-        rows = rows[seen_in_training(record, at_hand[rows], None)]
+        rows = rows[seen_in_training(record, originals[rows], None)]
     return np.isin(own, theirs[rows])
 
 

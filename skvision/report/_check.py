@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from skvision._runtime.extras import require
 from skvision.checking import DataCheck, Entry, class_table, count_sets, headline
 from skvision.images import ImageBatch, as_images
-from skvision.report._html import fill_in, thumbnail
+from skvision.report._html import check_can_render, fill_in, thumbnail
 
 # These keep the page within a few megabytes, whatever was found.
 _SETS = 60  # of each kind
@@ -14,14 +13,9 @@ _IMAGES_OF_A_SET = 6
 _ROWS = 200  # of classes, and of unreadable files
 
 
-def check_can_render_findings() -> None:
-    """Raise before the work, not after it, if the page's extra is missing."""
-    require("jinja2", "plot", "The report")
-
-
 def render_findings(found: DataCheck, images: Mapping[str, ImageBatch]) -> str:
     """Fill in the page. `images` holds each part that was checked."""
-    check_can_render_findings()
+    check_can_render()
     items = {part: as_images(batch).items for part, batch in images.items()}
 
     def picture_and_name(image: Entry) -> tuple[str | None, str]:

@@ -6,7 +6,8 @@ from skvision._runtime.files import check_writable_folder, write_text
 from skvision._runtime.types import StrPath
 from skvision.evaluation import Ranking
 from skvision.report import _tables
-from skvision.report._page import check_can_render, render
+from skvision.report._html import check_can_render
+from skvision.report._page import render
 from skvision.report._write_up import write_up
 
 
@@ -139,5 +140,5 @@ class Comparison(Ranking):
         ...     [path.name for path in result.write_up(folder)[:4]]
         ['results.md', 'results.tex', 'results.csv', 'scores.pdf']
         """
-        check_can_render()
+        check_can_render(figures=True)
         return write_up(self.anonymized(), check_writable_folder("folder", folder))

@@ -8,12 +8,19 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
+from skvision._runtime.extras import require
 from skvision._runtime.text import printable
 from skvision._runtime.types import Array
 from skvision.images import Geometry, ImageBatch, as_images, with_own_range
 from skvision.plotting import visible
 
 _CHARACTERS = 300
+
+
+def check_can_render(figures: bool = False) -> None:
+    """Raise if the ``plot`` extra is missing, so that a command can fail before its work."""
+    for module in ("matplotlib", "jinja2") if figures else ("jinja2",):
+        require(module, "plot", "The report")
 
 
 def _shortened(value: object, most: int = _CHARACTERS) -> str:

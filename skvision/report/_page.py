@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from skvision._runtime.extras import require
 from skvision.evaluation import (
     Ranking,
     findings,
@@ -19,16 +18,10 @@ from skvision.recipes import description_of
 from skvision.report import _examples, _tables
 from skvision.report._errors import Errors, amount, errors_of
 from skvision.report._figures import figures_of
-from skvision.report._html import data_url, fill_in, picture
+from skvision.report._html import check_can_render, data_url, fill_in, picture
 
 _LISTED_CLASSES = 2000
 _DRAWN_MODELS = 12
-
-
-def check_can_render() -> None:
-    """Raise if the ``plot`` extra is missing, so that a command can fail before its work."""
-    for module in ("matplotlib", "jinja2"):
-        require(module, "plot", "The report")
 
 
 def _learned(comparison: Ranking, names: list[str]) -> dict[str, Learned]:
@@ -67,7 +60,7 @@ def _wins_and_losses(errors: Mapping[str, Errors], best: str) -> dict[str, tuple
 
 def render(comparison: Ranking) -> str:
     """Return the report as HTML."""
-    check_can_render()
+    check_can_render(figures=True)
     best = comparison.best
     errors = {name: errors_of(comparison, name) for name, it in comparison.items() if it.finished}
     informative = [name for name in errors if not is_at_chance(comparison, comparison[name])]

@@ -192,7 +192,7 @@ def test_the_folders_of_the_training_and_test_sets_are_no_groups(tmp_path):
     train, test = ((X[sources == it], y[sources == it]) for it in ("north", "south"))
     assert hidden_groups(X, y)
     assert "look alike" not in str(check_dataset(*train, test=test, duplicates=False))
-    model = make_pipeline(RawPixels(size=2), RidgeClassifier())
+    model = make_pipeline(RawPixels(), RidgeClassifier())
     assert compare({"m": model}, *train, test=test, n_jobs=1, duplicates="ignore")["m"].finished
 
 

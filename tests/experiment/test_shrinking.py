@@ -20,7 +20,7 @@ def test_poor_scores_on_shrunken_images_say_by_how_much(resnet_folder, short_res
     network = sv.PretrainedFeatures(size=(10, 15), resize_mode="pad", weights=resnet_folder)
     words = sv.VLAD(n_words=2, max_area=24 * 16, random_state=0)
     (text,) = notes(X, pixels=sv.RawPixels(4), network=network)
-    assert "Even network, which keeps most, saw 40x60 pixels as 10x15, 4.0 times" in text
+    assert "Even network, which shrinks them least, saw 40x60 pixels as 10x15, 4.0 times" in text
     (text,) = notes(X, words=words)
     assert "words saw 40x60 pixels as 16x24, 2.5 times" in text
     assert "tiles=auto" in text

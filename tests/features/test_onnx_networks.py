@@ -493,4 +493,4 @@ def test_a_file_over_the_limit_is_refused_before_it_is_read(tmp_path):
     with (path := tmp_path / "large.onnx").open("wb") as file:
         file.truncate(2_050_000_000)  # a sparse file
     with pytest.raises(ValueError, match=r"takes 2\.05 GB, and the limit for ONNX is 2 GB"):
-        PretrainedFeatures(model=str(path)).fit(np.zeros((2, 8, 8, 3), np.uint8))
+        sv.PretrainedFeatures(model=str(path)).fit(np.zeros((2, 8, 8, 3), np.uint8))

@@ -51,7 +51,7 @@ def check_duplicates(duplicates: Duplicates, limit: int | None) -> None:
     check_integer("duplicates_limit", limit, 0, also=(None,))
 
 
-def unflattened(X: Rows, models: Iterable[BaseEstimator]) -> Rows:
+def _unflattened(X: Rows, models: Iterable[BaseEstimator]) -> Rows:
     """Flat rows as images, if some model's `image_shape` says that they are."""
     if sparse.issparse(X) or len(getattr(X, "shape", ())) != 2:
         return X
@@ -82,7 +82,7 @@ def refuse_long_search(
 
 def _pictures(parts: list[Labelled], models: Iterable[BaseEstimator]) -> list[list[Array]]:
     """Each part's columns of images, or nothing if some part holds other samples."""
-    found = [picture_columns(unflattened(part.X, models)) for part in parts]
+    found = [picture_columns(_unflattened(part.X, models)) for part in parts]
     return found if all(found) else []
 
 
