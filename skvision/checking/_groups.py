@@ -11,8 +11,8 @@ can then recognise the source in place of the class:
   recognised because the likeness ends at the border of the class.
 
 For a number, the classes are ranges of it, within which it still varies. A column that rises or
-falls with it, as age does with height, would seem to mark groups. So such a column is tested only
-among images with nearly the same target.
+falls with it, as age does with height, would seem to mark groups. So for such a column, the part of
+the looks that a quadratic in the target explains is removed first.
 """
 
 import os
@@ -43,7 +43,6 @@ _CLASSES, _IMAGES = 6, 150  # the most that are read for one candidate
 _MIN_YOUDEN = 0.15  # Youden's index; for two classes, a balanced accuracy of 57.5%
 _MIN_AUC = 0.65  # AUC; the breeds and models within CIFAR-10's classes reach 0.59
 _MIN_CORRELATION = 0.5  # Spearman's, from which a column follows a numeric target
-_NEAREST = 2  # so many values of the target, on either side, count as nearly the same
 _PERMUTATIONS = 500  # a meaningless candidate beats all of them once in 500
 _SIDE, _CROP = 64, 256  # pixels
 
@@ -190,7 +189,7 @@ def _inflates_scores(
 ) -> bool:
     """Whether the values predict the label, and images that share a value look alike.
 
-    With `targets`, an image is compared only with those whose target is nearly its own.
+    With `targets`, only the likeness that they do not explain counts.
     """
     rng = np.random.default_rng(0)
     # An image without a value shares it with no other.
@@ -207,13 +206,10 @@ def _inflates_scores(
     if not read:
         return False
     values, labels = values[list(read)], labels[list(read)]
-    distances = _distances(list(read.values()), labels)
+    targets = None if targets is None else targets[list(read)]
+    distances = _distances(list(read.values()), labels, targets)
     same_class = labels[:, None] == labels
-    compared = same_class
-    if targets is not None:
-        ranks = rankdata(targets[list(read)], "dense").astype(int)
-        compared = same_class & (np.abs(ranks[:, None] - ranks) <= _NEAREST)
-    auc = _likeness(distances, compared)
+    auc = _likeness(distances, same_class)
     within = auc(values)
     if within.max() < _MIN_AUC:
         return False
@@ -274,13 +270,16 @@ def _comparable_rows(values: Array, labels: Array, rng: np.random.Generator) -> 
     return sample[:_IMAGES]
 
 
-def _distances(looks: list[Appearance], labels: Array) -> Array:
+def _distances(looks: list[Appearance], labels: Array, targets: Array | None) -> Array:
     """Distances of shape (n_aspects + 1, n, n): for each aspect of the looks, and for all."""
-    distances = []
+    # Each class's mean is removed, so that images of two classes can be compared.
+    distances, basis = [], (labels[:, None] == np.unique(labels)).astype(float)
+    if targets is not None:
+        scaled = (targets - targets.mean()) / (targets.std() or 1)
+        basis = np.column_stack([basis, scaled, scaled**2])
     for aspect in zip(*looks, strict=True):
         features = np.nan_to_num(np.reshape(aspect, (len(looks), -1)).astype(float))
-        for label in np.unique(labels):  # so that images of two classes can be compared
-            features[labels == label] -= features[labels == label].mean(axis=0)
+        features -= basis @ np.linalg.lstsq(basis, features, rcond=None)[0]
         distances.append(cdist(features, features).round(6))
     return np.array([*distances, sum(it / (it.mean() or 1) for it in distances)])
 

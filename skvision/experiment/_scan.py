@@ -241,7 +241,8 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
         tables = [_metadata(part.X) for part in parts]
         shared = [name for name in tables[0] if all(name in table for table in tables)]
         if cells := {name: [it for table in tables for it in table[name]] for name in shared}:
-            refuse_groups_in_frame(cells, columns[0], labels, given)
+            numbers = [it for part in parts if part.target.kind == "number" for it in part.y]
+            refuse_groups_in_frame(cells, columns[0], labels, given, numbers)
     label_sets = [np.flatnonzero(row) for part in parts if part.y.ndim == 2 for row in part.y]
     sides = [side for side, part in enumerate(parts) for _ in part.y]
     for files in columns:

@@ -197,7 +197,7 @@ def test_the_folders_of_the_training_and_test_sets_are_no_groups(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(("steps", "stain"), [(50, 0), (10, 0), (20, 20)])
+@pytest.mark.parametrize(("steps", "stain"), [(50, 0), (20, 0), (8, 0), (20, 20), (10, 20)])
 def test_a_column_that_follows_a_number_marks_groups_only_by_looks_of_its_own(
     tmp_path, steps, stain, seed
 ):

@@ -88,10 +88,12 @@ def refuse_groups_in_frame(
     images: Array,
     labels: list[str],
     splits: Sequence[tuple[Array, Array]] | None,
+    numbers: Sequence[float],
 ) -> None:
     """Raise if a `DataFrame` has a column of groups that `splits`, or random folds, would divide.
 
-    `cells` are its other columns as text, with "" where a value is missing.
+    `cells` are its other columns as text, with "" where a value is missing. `numbers` are the
+    values of a numeric target.
     """
 
     def is_cut(column: list[str]) -> bool:
@@ -110,7 +112,9 @@ def refuse_groups_in_frame(
             "together, or groups=False if the images are independent."
         )
     unused = {it: cut[it] for it in cut if not _MEASURES.intersection(words(it)[-1:])}
-    if text := hidden_groups(images, labels, splits, columns=unused, in_paths=False):
+    if text := hidden_groups(
+        images, labels, splits, columns=unused, in_paths=False, numbers=numbers
+    ):
         raise ValueError(f"{text} With a DataFrame, pass that column as groups=.")
 
 
@@ -141,8 +145,10 @@ def groups_in_columns(
             cells.setdefault(name, {}).update(by_file)
     labels: dict[str, object] = {}
     sets: dict[str, Array] = {}
+    numbers: dict[str, float] = {}
+    split_of: dict[str, int] = {}
     seen: set[tuple[object, object]] = set()
-    for split in (split for split in splits if split.data.ndim == 1):
+    for index, split in enumerate(it for it in splits if it.data.ndim == 1):
         classes = strata(split.target, split.target_kind)
         for row in np.random.default_rng(0).permutation(len(split.data)).tolist():
             if split.groups is not None:
@@ -150,9 +156,11 @@ def groups_in_columns(
                 if (split.groups[row], classes[row]) in seen:
                     continue
                 seen.add((split.groups[row], classes[row]))
-            labels[split.data[row]] = classes[row]
+            labels[split.data[row]], split_of[split.data[row]] = classes[row], index
             if split.target.ndim == 2:
                 sets[split.data[row]] = np.flatnonzero(split.target[row])
+            elif split.target_kind == "number":
+                numbers[split.data[row]] = split.target[row]
     if not cells and not seen:
         return None
     values = {}
@@ -163,7 +171,13 @@ def groups_in_columns(
     # Without groups, `compare` tests the paths itself, and knows the splits.
     y = list(map(str, labels.values()))
     text = hidden_groups(
-        list(labels), y, columns=values, in_paths=bool(seen), label_sets=list(sets.values())
+        list(labels),
+        y,
+        columns=values,
+        in_paths=bool(seen),
+        label_sets=list(sets.values()),
+        numbers=list(numbers.values()),
+        parts=list(split_of.values()),
     )
     if text and seen:
         text += " To keep the groups that the table already has, name their column instead."
