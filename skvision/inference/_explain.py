@@ -50,7 +50,7 @@ def explain(
     label : class label, or array-like of shape (n_images,), optional
         The class to explain, for all images or for each; by default the predicted one. With several
         labels, a label's name or else its index; by default the likeliest. A regressor takes none:
-        its map shows what raises the prediction.
+        its map shows what raises the prediction, before any clipping to the training values.
     column : str or int, optional
         The column of images to explain, if the model reads several.
 
