@@ -75,7 +75,7 @@ def hidden_groups(
 
     No file is read unless some value repeats within a class. A candidate that the `splits`
     already keep on one side is skipped. With several labels, `y` has only one of each image's
-    labels, and `label_sets` has them all. For a number, `y` has ranges, and `numbers` the values.
+    labels, and `label_sets` their names. For a number, `y` has ranges, and `numbers` the values.
     `parts` tells training from test images; a candidate that only does the same is skipped.
     """
     files = [os.fspath(item) for item in X if is_path(item)]
@@ -85,6 +85,7 @@ def hidden_groups(
     rows = _sampled_rows(everything)
     paths = [everything[row] for row in rows]
     labels = np.unique([str(label) for label in np.ravel(y)[rows]], return_inverse=True)[1]
+    sets = [tuple(label_sets[row]) for row in rows] if label_sets else []
     look = cache(lambda index: _appearance(files[rows[index]]))
     candidates = [
         _Candidate([cells[row] for row in rows], column=name)
@@ -97,7 +98,7 @@ def hidden_groups(
             continue
         if splits is not None and _stay_whole(dict(zip(rows, values, strict=True)), splits):
             continue
-        if label_sets and _names_a_label(values, [tuple(label_sets[row]) for row in rows]):
+        if sets and (_names_a_label(values, sets) or _are_categories(values, sets, paths)):
             continue
         if parts and _names_a_label(values, [(parts[row],) for row in rows]):
             continue
@@ -142,6 +143,20 @@ def _names_a_label(values: list[str], label_sets: list[tuple[Hashable, ...]]) ->
     """Whether the values follow from the labels and are no more than they, as class folders are."""
     follows = len(set(zip(label_sets, values, strict=True))) == len(set(label_sets))
     return follows and len(set(values)) <= len(set().union(*label_sets))
+
+
+def _are_categories(
+    values: list[str], label_sets: list[tuple[Hashable, ...]], paths: list[str]
+) -> bool:
+    """Whether the values are kinds of subject, such as airplane, beach and forest, and not sources.
+
+    Sets with several labels are often made by annotating a set of class folders. The sign is that
+    some values are also labels. It holds only for a whole level of the paths, without numbering.
+    """
+    pairs = zip(values, label_sets, strict=True)
+    shared = {value for value, labels in pairs if value in labels and len(labels) > 1}
+    is_level = len({path.count("/") for path in paths}) == 1
+    return len(shared) > 1 and is_level and not re.search(r"\d", "".join(set(values)))
 
 
 def _follows(cells: list[str], targets: Array | None) -> bool:

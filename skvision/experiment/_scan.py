@@ -243,7 +243,7 @@ def refuse_hidden_groups(parts: list[Labelled], given: list[Split] | None) -> No
         if cells := {name: [it for table in tables for it in table[name]] for name in shared}:
             numbers = [it for part in parts if part.target.kind == "number" for it in part.y]
             refuse_groups_in_frame(cells, columns[0], labels, given, numbers)
-    label_sets = [np.flatnonzero(row) for part in parts if part.y.ndim == 2 for row in part.y]
+    label_sets = [it.target.classes()[row == 1] for it in parts if it.y.ndim == 2 for row in it.y]
     sides = [side for side, part in enumerate(parts) for _ in part.y]
     for files in columns:
         if text := hidden_groups(files, labels, given, label_sets=label_sets, parts=sides):

@@ -1,4 +1,6 @@
 import re
+from contextlib import nullcontext
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -215,3 +217,31 @@ def test_a_column_that_follows_a_number_marks_groups_only_by_looks_of_its_own(
             load_splits(tmp_path / "t.csv", target="number")
     else:
         assert load_splits(tmp_path / "t.csv", target="number")["train"].groups is None
+
+
+@pytest.mark.parametrize(
+    ("folders", "is_a_leak"),
+    [
+        (["airplane", "beach", "forest", "harbor", "river", "trees"], False),
+        (["berlin", "cairo", "lima", "oslo", "paris", "rome"], True),
+        (["airplane", "site1", "site2", "site3", "site4", "trees"], True),
+        (["airplane", "trees/a", "trees/b", "trees/c", "trees/d", "trees"], True),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The scores are poor")
+def test_annotated_class_folders_are_no_groups(tmp_path, folders, is_a_leak):
+    rng, X, y = np.random.default_rng(0), [], []
+    for number, folder in enumerate(folders):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        colour = rng.uniform(40, 215, 3)
+        for letters in product("abcde", repeat=2):
+            X.append(str(tmp_path / folder / f"{''.join(letters)}.png"))
+            Image.fromarray(rng.normal(colour, 9, (8, 8, 3)).astype("u1")).save(X[-1])
+            y.append([number < 3, number >= 3, rng.random() < 0.6])
+    model, names = (
+        make_pipeline(RawPixels(size=2), RidgeClassifier()),
+        ["airplane", "trees", "cars"],
+    )
+    assert ("look alike" in str(check_dataset(X, y, target_names=names))) == is_a_leak
+    with pytest.raises(ValueError, match="look alike") if is_a_leak else nullcontext():
+        compare({"m": model}, X, y, cv=2, target_names=names, n_jobs=1, duplicates="ignore")

@@ -158,7 +158,7 @@ def groups_in_columns(
                 seen.add((split.groups[row], classes[row]))
             labels[split.data[row]], split_of[split.data[row]] = classes[row], index
             if split.target.ndim == 2:
-                sets[split.data[row]] = np.flatnonzero(split.target[row])
+                sets[split.data[row]] = split.target_names[split.target[row] == 1]
             elif split.target_kind == "number":
                 numbers[split.data[row]] = split.target[row]
     if not cells and not seen:
