@@ -207,14 +207,14 @@ def _differences(found: Array, expected: Array, output: Output, kind: TargetKind
 
 
 def _scale_of(numbers: list[float], model: BaseEstimator) -> float:
-    """A model's margin of error, so that its intervals hold for the file; else its deviation.
+    """A model's margin of error, so that its intervals hold for the file; else its range.
 
     The magnitude is only the last resort: 2% of a year such as 2020 would accept any file.
     """
     margin = np.nan_to_num(getattr(view_of(model).calibrator, "margin_", 0), posinf=0)
     if not (spread := np.ptp(numbers)):
         return float(margin or abs(numbers[0]) / 1000 or 1)
-    return float(max(margin or np.std(numbers), spread / 100))  # an exact model is rounded too
+    return float(max(margin or spread, spread / 100))  # an exact model is rounded too
 
 
 def _chunks(samples: Iterator[_Sample]) -> Iterator[list[_Sample]]:

@@ -69,7 +69,7 @@ def export_onnx(
         probabilities within `tolerance` of the model's (0.02, or 0.1 in 8 bits), and
         `largest_difference` is the worst. For scores and features, both are fractions of their
         range. For a number they have its unit, and `tolerance` is that fraction of the interval's
-        half-width, or without one of the predictions' standard deviation. Every number must be
+        half-width, or without one of the predictions' range. Every number must be
         within it, and even in 8 bits `mean_difference` must be within the fraction 0.02.
         `n_resized` images were first resized to the graph's size. Of those, and of the images that
         lost channels, the fraction `same_label_as_originals` got the model's prediction for the

@@ -38,7 +38,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def inner_groups(model, groups):
-    """The arguments of `fit` for the one drawn model that validates by groups."""
+    """The arguments of `fit` for the drawn models that validate by groups."""
+    if hasattr(model, "steps") and isinstance(model[-1], sv.LinearClassifier):
+        return {"classifier__groups": groups}
     return {"groups": groups} if isinstance(model, sv.RegionClassifier) else {}
 
 
@@ -130,12 +132,9 @@ def test_the_shipped_model_gives_its_own_labels_everywhere(seed, tmp_path, capsy
     labels = model.predict(new[0])
     if "recall" not in aim:
         scored = sv.make_recipe(auto.recipe_) if model is auto else clone(recipe)
-        if model is auto:  # its recipes choose alpha on folds that keep groups and copies together
-            copies = np.unique(X, axis=0, return_inverse=True)[1].ravel()
-            is_tied = groups is not None or copies.max() + 1 < len(X)
-            scored.fit(X, y, classifier__groups=joined(copies, groups) if is_tied else None)
-        else:
-            scored.fit(X, y, **inner_groups(scored, None if model is recipe else groups))
+        copies = np.unique(X, axis=0, return_inverse=True)[1].ravel()
+        ties = joined(copies, groups) if model is auto else None if model is recipe else groups
+        scored.fit(X, y, **inner_groups(scored, ties))
         np.testing.assert_array_equal(labels, scored.predict(new[0]))
 
     sv.save(model, tmp_path / "model.skv")
