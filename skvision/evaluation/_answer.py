@@ -107,7 +107,7 @@ def _toughest(rivals: list[ModelResult]) -> ModelResult:
 def _among(comparison: Ranking) -> str:
     """A claim's limit. A model that failed or was left out might have won; a stopped one not."""
     scores = [it.scores.get(comparison.metric, math.nan) for it in comparison.values()]
-    return " among those with a score" * any(map(math.isnan, scores))
+    return " among the models that finished" * any(map(math.isnan, scores))
 
 
 def _stopped_ahead_of(comparison: Ranking, rival: ModelResult) -> ModelResult | None:

@@ -38,7 +38,7 @@ from skvision.evaluation import (
 from skvision.experiment import _scan
 from skvision.experiment._design import Design
 from skvision.experiment._folds import Finished, Grid, Settings, Work, candidates, search
-from skvision.experiment._ladder import Ladder, fit_on_largest_sample, last_fit_seconds
+from skvision.experiment._ladder import SAFETY, Ladder, fit_on_largest_sample, last_fit_seconds
 from skvision.experiment._monitor import Monitor, table_so_far
 from skvision.experiment._patients import with_patient_groups
 from skvision.experiment._rung import Rung, RungBuilder, SplitOptions
@@ -292,7 +292,7 @@ class Experiment:
             least, most = (share * self._limit for share in _FOR_THE_LAST_FIT)
             leader = rung and self.leader(rung=rung)
             needed = rung and leader and last_fit_seconds(rung, leader, len(self._work.data.y))
-            reserve += min(max(needed or 0, least), most)
+            reserve += min(max((needed or 0) / SAFETY, least), most)
         return self._start + self._limit - reserve
 
     def run(self, later: Collection[str] = ()) -> None:
@@ -452,7 +452,8 @@ def _send_once_for_each_cause(folds: dict[str, list[Finished]]) -> None:
 def _warn_of_sample(rung: Rung) -> None:
     splits, y = rung.splits, rung.design.tested.y
     tested = np.concatenate([rows for _, rows in splits])
-    folds = f"{len(splits)} of the {len(rung.all_splits)} folds, with " * (len(rung.all_splits) > 1)
+    count = len(rung.all_splits)
+    folds = f"{len(splits)} of the {count} folds, with " * (len(splits) < count)
     text = (
         f"The time limit allowed only a sample: {folds}{len(splits[0][0]):,} of the "
         f"{len(rung.design.data.y):,} images to train on, and {len(tested):,} tested. With more "

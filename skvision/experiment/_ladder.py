@@ -23,7 +23,7 @@ T = TypeVar("T")
 _FIRST_SAMPLE = 1000  # images; or one for each second of the limit, if that is more
 _STEP_DOWN = 8  # if nothing finishes on a sample, the next is so many times smaller
 _FIRST_TURN = 0.5  # the share of the remaining time for a model's first fold, while others wait
-_SAFETY = 0.8  # the share of the remaining time that an estimate may fill
+SAFETY = 0.8  # the share of the remaining time that an estimate may fill
 
 
 def _smallest(data: Labelled) -> int:
@@ -183,7 +183,7 @@ class Ladder:
         return True
 
     def _seconds_left(self) -> float:
-        return _SAFETY * (self._end_for(self.rung) - time.time())
+        return SAFETY * (self._end_for(self.rung) - time.time())
 
     def _fits(self, names: list[str], size: int, n_splits: int) -> bool:
         return n_splits * self._fold_seconds(names, size) < self._seconds_left()
@@ -229,7 +229,7 @@ def fit_on_largest_sample(
     with suppress(OutOfTime), deadline(end):
         while done < len(y):
             start = time.time()
-            room = _SAFETY * (end - start) / pace
+            room = SAFETY * (end - start) / pace
             size = next((it for it in sizes if last_fit_seconds(rung, name, it) < room), 0)
             if size < min(1.3 * done + 1, len(y)):
                 break

@@ -78,7 +78,7 @@ def test_a_win_must_be_significant_against_each_model_of_another_kind():
 def test_a_model_that_failed_limits_the_claim():
     result = result_of(net=TOP, pixels=FAR)
     result.results["words"] = ModelResult("words", error="Bad.", verdict="words failed. Bad.")
-    assert result.answer.startswith("Pretrained features win among those with a score:")
+    assert result.answer.startswith("Pretrained features win among the models that finished:")
     assert re.search(r"^words +failed", str(result), re.MULTILINE)
     assert "words failed. Bad." in str(result)
 

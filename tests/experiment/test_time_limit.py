@@ -306,6 +306,13 @@ def test_auto_keeps_time_for_its_last_fit(slow_recipes):
     assert (auto.comparison_["s900"].left_out, elapsed() <= 200) == (True, True)
 
 
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_a_model_that_never_ends_leaves_the_winner_time_for_all_images(slow_recipes):
+    labels = np.arange(4000) % 2
+    auto = sv.AutoClassifier(1100, recipes=["s20", "s900"], n_jobs=1).fit(labels[:, None], labels)
+    assert (auto.recipe_, auto.n_samples_fit_, elapsed() <= 1100) == ("s20", 4000, True)
+
+
 @pytest.mark.slow
 def test_auto_says_if_it_fits_its_winner_on_a_sample(slow_recipes):
     labels = np.arange(50_000) % 2
