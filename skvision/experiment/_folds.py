@@ -20,7 +20,7 @@ from skvision._runtime.clock import OutOfTime, check_deadline, deadline, stopwat
 from skvision._runtime.groups import fit_with_groups
 from skvision._runtime.messages import Message, collected_messages
 from skvision._runtime.parallel.threads import Team, thread_limit
-from skvision._runtime.pipelines import steps_of
+from skvision._runtime.pipelines import estimators_in, steps_of
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation import (
     FoldResult,
@@ -168,8 +168,17 @@ def _without_lambdas(step: BaseEstimator) -> BaseEstimator:
 
 def _to_keep(model: BaseEstimator, size: float) -> BaseEstimator | None:
     """What the report may draw of a model: the steps that are small, and can be pickled."""
-    if holds_frozen_network(model):  # it learned nothing from these images
-        return None
+    if holds_frozen_network(model):
+        if np.isnan(size):
+            return None
+        # The copy has None in place of each network, which is loaded again if it is needed.
+        networks = {
+            id(vars(step)[name]): None
+            for step in estimators_in(model)
+            for name in vars(step).keys() & getattr(step, "_network_attributes", ())
+        }
+        model = copy.deepcopy(model, networks)
+        size = _pickled_size(model)
     if size <= _KEPT_BYTES:
         return model
     parts = map(_without_lambdas, steps_of(model))

@@ -75,6 +75,7 @@ class FrozenNetworkMixin:
     """For the estimators that hold a pretrained network and never change it."""
 
     _holds_frozen_network = True  # the cache stores their outputs, but not fitted copies
+    _network_attributes = "graph_", "layers_", "params_", "state_"
 
     model: StrPath
     size: int | tuple[int, int] | None
@@ -130,7 +131,7 @@ class FrozenNetworkMixin:
 
     def _load(self, resize_mode: ResizeMode) -> list[str]:
         """Load the network into the fitted attributes, and return its class names, if any."""
-        for name in ("graph_", "layers_", "params_", "state_"):
+        for name in self._network_attributes:
             vars(self).pop(name, None)
         if found := self._check_network(None):
             if self.device == "cuda":
@@ -150,6 +151,11 @@ class FrozenNetworkMixin:
         return loaded.class_names
 
     def _extractor(self) -> Extractor:
+        if getattr(self, "graph_", getattr(self, "params_", None)) is None:
+            # A comparison keeps a fitted copy without its network, for the report's heat maps.
+            fitted = self.preprocessing_
+            self._load("stretch")
+            self.preprocessing_ = fitted
         common = self.preprocessing_, getattr(self, "tiles_", (1, 1)), self.device
         if hasattr(self, "graph_"):
             return GraphExtractor(*common, self.graph_)

@@ -20,7 +20,7 @@ from skvision.inference._calibrators import (
     LABEL_SMOOTHING as LABEL_SMOOTHING,
     check_positives as check_positives,
 )
-from skvision.inference._explain import explain
+from skvision.inference._explain import explain, has_exact_maps as has_exact_maps
 from skvision.inference._held_out import calibration_folds as calibration_folds
 from skvision.inference._occlusion import occlusion_maps as occlusion_maps
 from skvision.inference._prediction import (

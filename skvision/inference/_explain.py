@@ -91,6 +91,11 @@ def explain(
         return [np.asarray(values, np.float32) for values in maps]
 
 
+def has_exact_maps(model: BaseEstimator, X: ImageBatch) -> bool:
+    """Whether `explain` needs no occlusion for this model and these images."""
+    return exact_maps(view_of(model).steps, X, np.zeros(len(to_array(X)), int)) is not None
+
+
 def _columns(model: BaseEstimator, X: ImageBatch, label: object, count: int) -> Array:
     """For each image, the column of the model's scores to explain."""
     target = target_of(model)

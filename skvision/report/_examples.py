@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import Bunch
 
+from skvision._runtime.cache.store import holds_frozen_network
 from skvision._runtime.types import Array, Rows
 from skvision.evaluation import Ranking
 from skvision.images import is_path
@@ -95,8 +96,9 @@ def explained(comparison: Ranking, errors: Errors) -> list[tuple[Tile, str]]:
     if model is None or not isinstance(images, np.ndarray) or images.ndim == 2:
         return []
     found = []
+    exact_only = holds_frozen_network(model)  # occlusion would run it 50 times for each map
     for index, caption, labels in errors.to_explain():
-        drawn = (heat_map(model, images[[index]], label) for label in labels)
+        drawn = (heat_map(model, images[[index]], label, exact_only) for label in labels)
         maps = [heat for heat in drawn if heat is not None]
         found += [(index, caption, maps)] if maps else []
     peak, shown = heat_peak(heat for *_, maps in found for heat in maps), []

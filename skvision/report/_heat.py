@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from skvision._runtime.types import Array
 from skvision.images import ImageBatch
-from skvision.inference import explain
+from skvision.inference import explain, has_exact_maps
 from skvision.report._html import picture, preview
 
 _SIDE = 336  # of the square into which each panel fits
@@ -19,11 +19,14 @@ _WEAK, _STRONG = np.array([[0.9, 0.1, 0.1], [1, 0.9, 0.1]], np.float32)  # red, 
 _OPACITY = 0.65
 
 
-def heat_map(model: BaseEstimator, batch: ImageBatch, label: object) -> Array | None:
+def heat_map(
+    model: BaseEstimator, batch: ImageBatch, label: object, exact_only: bool = False
+) -> Array | None:
     """`explain`'s map of a batch's one image, or None if the page must go without it."""
     # A user's model may raise anything, and a fold may lack a class.
     with suppress(Exception), catch_warnings(action="ignore"):
-        return explain(model, batch, label)[0]
+        if not exact_only or has_exact_maps(model, batch):
+            return explain(model, batch, label)[0]
     return None
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from skvision._runtime.cache.store import holds_frozen_network
 from skvision.evaluation import (
     Ranking,
     findings,
@@ -34,6 +35,8 @@ def _learned(comparison: Ranking, names: list[str]) -> dict[str, Learned]:
             title, tiles = comparison._learned[name]
             found[name] = Learned("filters", title, {None: mosaic(tiles)})
         elif (model := (comparison._fitted or {}).get(name)) is not None:
+            if holds_frozen_network(model):  # drawing its words would run the network again
+                continue
             figures = comparison[name].per_class
             success = {
                 label: float(np.fmin(it.recall, it.precision))

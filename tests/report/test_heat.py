@@ -1,11 +1,15 @@
 import base64
 import io
+import pickle
 
 import numpy as np
+import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 
 import skvision as sv
+from skvision.datasets import load_image_folder
+from skvision.recipes import set_everywhere
 from skvision.report._heat import heat_picture
 
 
@@ -38,6 +42,18 @@ def test_the_page_explains_held_out_successes_and_mistakes_of_the_rare_class_fir
     assert [pixels_of(figures[n].img["src"]).shape[1] // 336 for n in (0, 4)] == [2, 3]
     shown = {int(figure.select_one(".name").text.split()[1]) for figure in figures}
     assert shown <= set(result.indices[result.folds == 0].tolist())
+
+
+@pytest.mark.usefixtures("tiny_dinov2")
+@pytest.mark.parametrize("recipe", ["dinov2", "dinov2-regions", "dinov2-words"])
+def test_a_pretrained_winner_gets_its_exact_maps_without_keeping_its_network(recipe, folder):
+    X, y = load_image_folder(folder, return_X_y=True, max_per_class=6)
+    model = set_everywhere(sv.make_recipe(recipe), "size", 28)
+    result = sv.compare({"m": model}, X, y, cv=2, duplicates="ignore", n_jobs=1)
+    kept, fitted = result._fitted["m"], model.fit(X[result.folds != 0], y[result.folds != 0])
+    assert len(pickle.dumps(kept)) < len(pickle.dumps(fitted)) / 2
+    assert ('id="evidence"' in result.to_html()) == (recipe != "dinov2-words")
+    np.testing.assert_allclose(kept.decision_function(X), fitted.decision_function(X), atol=1e-4)
 
 
 def test_a_faint_map_stays_faint_on_the_scale_of_a_strong_one():
