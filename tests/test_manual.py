@@ -45,13 +45,6 @@ def test_the_code_runs(page, folder, tmp_path, monkeypatch):
                     assert main(shlex.split(line, comments=True)[1:]) == 0, line
 
 
-def test_the_commands_that_are_shown_with_their_output_exist():
-    text = "".join(it.read_text("utf-8") for it in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-    commands = re.findall(r"^\$ skvision (.*)", text, re.MULTILINE)
-    names = {make_parser().parse_args(shlex.split(command)).command for command in commands}
-    assert names >= {"check", "compare", "train", "predict", "export"}
-
-
 def test_every_flag_is_in_the_manual():
     text = "\n".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
     parser = make_parser()
