@@ -107,10 +107,11 @@ class DataCheck:
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{h}x{w} ({n})" for (h, w), n in self.sizes.most_common(4))
+        others = f" and {len(self.sizes) - 4:,} more" * (len(self.sizes) > 4)
         lines = [
             f"{headline(self)}\n",
             table(class_table(self)),
-            f"\nSizes (height x width): {len(self.sizes)} different; most often {sizes}",
+            f"\nSizes (height x width): {sizes}{others}",
             "Modes: " + ", ".join(f"{mode} ({n})" for mode, n in self.modes.most_common()),
             f"Unreadable files: {len(self.unreadable)}",
             *(f"  {printable(problem)}" for problem in self.unreadable),

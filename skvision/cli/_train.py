@@ -35,7 +35,7 @@ def _expectation(trained: Trained) -> Iterator[str]:
     if kind == "number":
         yield f"{start} a mean absolute error of about {said['mean_absolute_error']}."
     elif kind == "labels":
-        yield "The F1 scores above are those before each label got a threshold of its own."
+        yield "The F1 scores above were computed before each label's threshold was tuned."
     elif calibrator.threshold_ is None:
         accuracy, balanced = said["accuracy"], said["balanced_accuracy"]
         per_class = f", and a balanced accuracy of {balanced}" * (balanced != accuracy)

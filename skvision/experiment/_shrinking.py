@@ -65,7 +65,8 @@ def warn_of_shrinking(comparison: Ranking, found: dict[str, Shrinkage]) -> None:
         more = " The recipe dinov2-regions with tiles=auto shrinks nothing."
         more *= comparison.target != "number"
         warn(
-            f"The scores are poor, and the images were shrunk: small details may be lost. {which} "
+            f"The scores may be limited by details that are lost in shrinking the images. {which} "
             f"saw {size[0]}x{size[1]} pixels as {scaled[0]}x{scaled[1]}, {factor:.1f} times "
-            f"smaller along a side. Crop the images to the part that matters, or raise size.{more}"
+            "smaller along a side. If such details matter, crop the images, or raise the "
+            f"parameter size.{more}"
         )

@@ -228,7 +228,7 @@ def test_a_column_that_follows_a_number_marks_groups_only_by_looks_of_its_own(
         (["airplane", "trees/a", "trees/b", "trees/c", "trees/d", "trees"], True),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The scores are poor")
+@pytest.mark.filterwarnings("ignore:The scores may be limited")
 def test_annotated_class_folders_are_no_groups(tmp_path, folders, is_a_leak):
     rng, X, y = np.random.default_rng(0), [], []
     for number, folder in enumerate(folders):

@@ -4,7 +4,7 @@ from sklearn.pipeline import make_pipeline
 
 import skvision as sv
 
-pytestmark = pytest.mark.filterwarnings("ignore:The scores are poor")
+pytestmark = pytest.mark.filterwarnings("ignore:The scores may be limited")
 X, y = np.random.default_rng(0).integers(200, size=(24, 40, 60), dtype=np.uint8), np.arange(24) % 2
 
 
@@ -13,7 +13,7 @@ def notes(X, **steps):
         name: make_pipeline(it, sv.LinearClassifier(alpha=0.01)) for name, it in steps.items()
     }
     result = sv.compare(models, X, y, cv=2, duplicates="ignore", n_jobs=1)
-    return [text for text in result.warnings if "shrunk" in text]
+    return [text for text in result.warnings if "shrinking" in text]
 
 
 def test_poor_scores_on_shrunken_images_say_by_how_much(resnet_folder, short_resnet):
