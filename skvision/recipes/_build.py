@@ -63,7 +63,7 @@ def _for_number(name: str) -> Recipe:
         )
     features = recipe.features
     if features is not None and features.kind == "PretrainedFeatures":
-        # On the solar cells' training images, statistics lower the error from 0.274 to 0.244.
+        # On the solar cells' training images, statistics gave a lower error than the mean.
         features = Step(features.kind, **{"pooling": "statistics"} | features.parameters)
     return recipe._replace(features=features, classifier=_RIDGE)
 
