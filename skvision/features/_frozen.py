@@ -75,7 +75,7 @@ class FrozenNetworkMixin:
     """For the estimators that hold a pretrained network and never change it."""
 
     _holds_frozen_network = True  # the cache stores their outputs, but not fitted copies
-    _network_attributes = "graph_", "layers_", "params_", "state_"
+    _network_attributes = "graph_", "layers_", "params_", "state_", "class_names_"
 
     model: StrPath
     size: int | tuple[int, int] | None
